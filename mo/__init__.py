@@ -1,0 +1,1 @@
+"""An offline compiler from ONNX to leaner ONNX or a TensorRT engine."""

@@ -1,0 +1,45 @@
+"""The errors that users see. Each is printed as it is, with no traceback, and has its own exit status."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class MoError(Exception):
+    """The model cannot be read, compiled or written."""
+
+    exit_status = 1
+
+
+class ShapeError(MoError):
+    """An op cannot take the shapes that reach it."""
+
+
+class UsageError(MoError):
+    """A flag is wrong."""
+
+    exit_status = 2
+
+
+class MismatchError(MoError):
+    """The result computes something other than the source does."""
+
+    exit_status = 3
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of the `known` names, or nothing when there are none."""
+    import difflib
+
+    names = list(known)
+    same_but_case = [other for other in names if other.lower() == name.lower()]
+    nearest = same_but_case or difflib.get_close_matches(name, names, n=3, cutoff=0.5)
+    if nearest:
+        return f" Did you mean {' or '.join(map(repr, nearest))}?"
+    if 0 < len(names) <= 8:
+        return f" The choices are {', '.join(map(repr, names))}."
+    return ""
+
+
+def missing_extra(purpose: str, package: str, extra: str) -> str:
+    return f"{purpose} needs {package}: pip install {package} (mo's '{extra}' extra)"
