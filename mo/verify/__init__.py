@@ -1,0 +1,1 @@
+"""Run the source and the result, and compare them."""

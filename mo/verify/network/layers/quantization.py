@@ -1,0 +1,84 @@
+"""Quantize and dequantize, per tensor, axis or block, and with scales found at run time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mo.verify.network.dtypes import DTYPES, Array, carrier, round_to
+from mo.verify.network.layer import Layer, along, kernel
+
+_LIMITS = {
+    DTYPES["INT4"]: (-8.0, 7.0),
+    DTYPES["INT8"]: (-128.0, 127.0),
+    DTYPES["UINT8"]: (0.0, 255.0),
+    DTYPES["FP4"]: (-6.0, 6.0),
+    DTYPES["FP8"]: (-448.0, 448.0),
+    DTYPES["E8M0"]: (2.0**-127, 2.0**127),
+}
+
+
+def saturate(x: Array, dtype: np.dtype[Any]) -> Array:
+    """The nearest values of `dtype`, with ties to even and no overflow."""
+    clipped = np.clip(x, *_LIMITS.get(dtype, (-np.inf, np.inf)))
+    return round_to(clipped if carrier(dtype).kind == "f" else np.rint(clipped).astype(carrier(dtype)), dtype)
+
+
+def _block_shape(layer: Layer) -> tuple[int, ...]:
+    try:
+        return tuple(layer.api.block_shape or ())
+    except (AttributeError, RuntimeError):  # older editions lack it, and newer ones raise while it is not set
+        return ()
+
+
+def _spread(layer: Layer, factors: Array, shape: tuple[int, ...]) -> Array:
+    """Scales or zero points, shaped to broadcast against the data."""
+    if factors.size == 1:
+        return factors.reshape(())
+    if factors.ndim == 1 and len(shape) > 1:
+        return along(factors, layer.api.axis, len(shape))
+    blocks = _block_shape(layer)
+    for axis, (count, length) in enumerate(zip(factors.shape, shape, strict=True)):
+        if count not in (1, length):
+            block = blocks[axis] if blocks else -(-length // count)
+            factors = factors.take(np.arange(length) // block, axis)
+    return factors
+
+
+@kernel("QUANTIZE", "IQuantizeLayer")
+def quantize(layer: Layer, x: Array, scale: Array, zero_point: Array | None = None) -> Array:
+    dtype = layer.outputs[0].dtype
+    steps = x / _spread(layer, scale, x.shape)
+    if zero_point is not None and zero_point.any():
+        steps = (steps if carrier(dtype).kind == "f" else np.rint(steps)) + _spread(layer, zero_point, x.shape)
+    return saturate(steps, dtype)
+
+
+@kernel("DEQUANTIZE", "IDequantizeLayer")
+def dequantize(layer: Layer, x: Array, scale: Array, zero_point: Array | None = None) -> Array:
+    steps = x.astype(np.float32)
+    if zero_point is not None:
+        steps = steps - _spread(layer, zero_point, x.shape)
+    return steps * _spread(layer, scale, x.shape)
+
+
+@kernel("DYNAMIC_QUANTIZE", "IDynamicQuantizeLayer")
+def dynamic_quantize(layer: Layer, x: Array, scale_of_scales: Array | None = None) -> tuple[Array, Array]:
+    """Each block's scale maps its largest magnitude to the largest quantized value, and is itself quantized."""
+    data_type, scale_type = (output.dtype for output in layer.outputs)
+    blocks = _block_shape(layer)
+    if not blocks:
+        blocks = tuple(layer.api.block_size if axis == layer.api.axis % x.ndim else 1 for axis in range(x.ndim))
+    blocks = tuple(length if block == -1 else block for block, length in zip(blocks, x.shape, strict=True))
+    peaks = np.abs(x)
+    for axis, block in enumerate(blocks):
+        peaks = np.maximum.reduceat(peaks, np.arange(0, x.shape[axis], block), axis)
+
+    outer = 1.0 if scale_of_scales is None else scale_of_scales.item()
+    scales = peaks / _LIMITS[data_type][1] / outer
+    if scale_type == DTYPES["E8M0"]:
+        scales = np.exp2(np.ceil(np.log2(scales, dtype=np.float64)))
+    scales = saturate(scales, scale_type)
+    divisors = scales[np.ix_(*(np.arange(n) // block for n, block in zip(x.shape, blocks, strict=True)))] * outer
+    return saturate(np.where(divisors == 0, 0, x / divisors), data_type), scales
