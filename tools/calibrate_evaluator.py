@@ -30,7 +30,7 @@ KNOWN_DIFFERENCES: dict[str, str] = {
     r"spacetodepth_crd_mode\w*": "the parser ignores `mode`",
     r"(gru|lstm|simple_rnn)_batchwise": "the parser ignores `layout` and iterates over the batch",
     r"mvn_epsilon": "the parser ignores `epsilon`",
-    r"hammingwindow\w*": "the parser has 25/46 for the coefficient, whatever the node's attributes",
+    r"hammingwindow\w*": "the parser ignores `alpha` and `beta`, and their defaults",
     r"negative_pad_wrap": "the parser wraps around the whole input, not what is left of it after cropping",
     r"averagepool_2d_ceil_last_window_starts_on_pad|maxpool_2d_ceil_output_size_reduce_by_one": (
         "the parser keeps a last window that starts in the padding"

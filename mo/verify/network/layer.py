@@ -60,6 +60,22 @@ class Layer:
             raise CannotEvaluate(f"its input {index} is not set")
         return tensor
 
+    def dims(self, attribute: str, override: Array | None = None) -> list[int]:
+        """The integers of the tensor input that overrides an attribute, or else the attribute's own."""
+        dims = self.optional_dims(attribute, override)
+        if dims is None:
+            raise CannotEvaluate(f"its {attribute} is not set")
+        return dims
+
+    def optional_dims(self, attribute: str, override: Array | None = None) -> list[int] | None:
+        if override is not None:
+            return override.reshape(-1).tolist()
+        try:
+            dims = getattr(self.api, attribute, None)
+            return None if dims is None else list(dims)
+        except (RuntimeError, ValueError):  # some attributes raise while they are not set
+            return None
+
     def weights(self, attribute: str) -> Array:
         """The flat weights in an attribute, which are empty when they are not set."""
         weights = getattr(self.api, attribute)
@@ -98,11 +114,6 @@ def kernel(kind: str, api_class: str) -> Callable[[K], K]:
         return function
 
     return register
-
-
-def ints(override: Array | None, attribute: Any) -> list[int]:
-    """The integers in a tensor input when it is set, and otherwise those of the attribute that it overrides."""
-    return list(attribute) if override is None else override.reshape(-1).tolist()
 
 
 def axes_in(mask: int, rank: int) -> tuple[int, ...]:

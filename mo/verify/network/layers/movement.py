@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mo.verify.network.dtypes import Array
-from mo.verify.network.layer import CannotEvaluate, Layer, along, ints, kernel
+from mo.verify.network.layer import CannotEvaluate, Layer, along, kernel
 from mo.verify.network.layers.windows import reframe
 
 
@@ -20,8 +20,8 @@ def shuffle(layer: Layer, x: Array, shape: Array | None = None) -> Array:
     api = layer.api
     # A Permutation has eight entries whatever the rank.
     x = x.transpose(list(api.first_transpose)[: x.ndim])
-    if shape is not None or api.reshape_dims is not None:
-        dims = ints(shape, api.reshape_dims)
+    dims = layer.optional_dims("reshape_dims", shape)
+    if dims is not None:
         if min(dims, default=0) < -1:
             raise CannotEvaluate(f"it reshapes to {dims}")
         if api.zero_is_placeholder:
@@ -73,12 +73,11 @@ def slice_(
     axes: Array | None = None,
 ) -> Array:
     api = layer.api
-    listed = getattr(api, "axes", None)
     plan = zip(
-        ints(axes, range(x.ndim) if listed is None else listed),
-        ints(starts, api.start),
-        ints(sizes, api.shape),
-        ints(strides, api.stride),
+        layer.optional_dims("axes", axes) or range(x.ndim),
+        layer.dims("start", starts),
+        layer.dims("shape", sizes),
+        layer.dims("stride", strides),
         strict=True,
     )
     spans = {axis % x.ndim: (start, size, stride) for axis, start, size, stride in plan}

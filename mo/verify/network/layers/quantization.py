@@ -25,20 +25,13 @@ def saturate(x: Array, dtype: np.dtype[Any]) -> Array:
     return round_to(clipped if carrier(dtype).kind == "f" else np.rint(clipped).astype(carrier(dtype)), dtype)
 
 
-def _block_shape(layer: Layer) -> tuple[int, ...]:
-    try:
-        return tuple(layer.api.block_shape or ())
-    except (AttributeError, RuntimeError):  # older editions lack it, and newer ones raise while it is not set
-        return ()
-
-
 def _spread(layer: Layer, factors: Array, shape: tuple[int, ...]) -> Array:
     """Scales or zero points, shaped to broadcast against the data."""
     if factors.size == 1:
         return factors.reshape(())
     if factors.ndim == 1 and len(shape) > 1:
         return along(factors, layer.api.axis, len(shape))
-    blocks = _block_shape(layer)
+    blocks = layer.optional_dims("block_shape")
     for axis, (count, length) in enumerate(zip(factors.shape, shape, strict=True)):
         if count not in (1, length):
             block = blocks[axis] if blocks else -(-length // count)
@@ -67,10 +60,10 @@ def dequantize(layer: Layer, x: Array, scale: Array, zero_point: Array | None = 
 def dynamic_quantize(layer: Layer, x: Array, scale_of_scales: Array | None = None) -> tuple[Array, Array]:
     """Each block's scale maps its largest magnitude to the largest quantized value, and is itself quantized."""
     data_type, scale_type = (output.dtype for output in layer.outputs)
-    blocks = _block_shape(layer)
+    blocks = layer.optional_dims("block_shape")
     if not blocks:
-        blocks = tuple(layer.api.block_size if axis == layer.api.axis % x.ndim else 1 for axis in range(x.ndim))
-    blocks = tuple(length if block == -1 else block for block, length in zip(blocks, x.shape, strict=True))
+        blocks = [layer.api.block_size if axis == layer.api.axis % x.ndim else 1 for axis in range(x.ndim)]
+    blocks = [length if block == -1 else block for block, length in zip(blocks, x.shape, strict=True)]
     peaks = np.abs(x)
     for axis, block in enumerate(blocks):
         peaks = np.maximum.reduceat(peaks, np.arange(0, x.shape[axis], block), axis)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mo.verify.network.dtypes import Array
-from mo.verify.network.layer import Layer, along, ints, kernel
+from mo.verify.network.layer import Layer, along, kernel
 from mo.verify.network.layers.movement import reflect
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
@@ -38,7 +38,7 @@ def resize(layer: Layer, x: Array, shape: Array | None = None) -> Array:
     if shape is None and len(api.scales):
         sizes = np.floor(np.array(x.shape, np.float32) * np.array(api.scales, np.float32)).astype(int).tolist()
     else:
-        sizes = ints(shape, api.shape)
+        sizes = layer.dims("shape", shape)
     result = x
     for axis, (length, size) in enumerate(zip(x.shape, sizes, strict=True)):
         if length != size:

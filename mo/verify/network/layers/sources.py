@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mo.verify.network.dtypes import Array, carrier, widen
-from mo.verify.network.layer import CannotEvaluate, Layer, along, ints, kernel
+from mo.verify.network.layer import CannotEvaluate, Layer, along, kernel
 
 
 @kernel("CONSTANT", "IConstantLayer")
@@ -31,7 +31,7 @@ def fill(layer: Layer, dims: Array | None = None, start: Array | None = None, st
     api = layer.api
     if api.operation.name != "LINSPACE":
         raise CannotEvaluate("its values are random")
-    sizes = ints(dims, api.shape)
+    sizes = layer.dims("shape", dims)
     start = np.asarray(api.alpha) if start is None else start
     steps = np.asarray(api.beta) if steps is None else steps
     if steps.size != len(sizes):
