@@ -1,0 +1,56 @@
+"""What a graph forces to be true of its dims, such as the inner sizes of a MatMul being equal."""
+
+from __future__ import annotations
+
+from mo.graph import dims
+from mo.graph.dims import Atom, Dim, Expr
+
+_MOST_STEPS = 64  # how far one fact may raise a symbol's lower bound
+
+
+class Facts:
+    """Each fact holds on every run that the source completes.
+
+    So they are learned only while `learning` is set: from the source's ops, and not in a body, which may never run.
+    """
+
+    def __init__(self) -> None:
+        self.learning = False
+        self.count = 0
+        self._known: dict[Atom, Dim] = {}
+
+    def resolve(self, dim: Dim) -> Dim:
+        """`dim` in its simplest known form."""
+        # An atom only ever stands for older ones, so this ends.
+        while self._known and (simpler := dims.substitute(dim, self._known)) != dim:
+            dim = simpler
+        return dim
+
+    def learn_equal(self, a: Dim, b: Dim) -> None:
+        if not self.learning or not isinstance(difference := self.resolve(a) - self.resolve(b), Expr):
+            return
+        newest = max(dims.atoms(difference), key=lambda atom: atom.age)
+        factor = difference.terms.get((newest,), 0)
+        rest = difference - factor * dims.from_atom(newest)
+        if newest not in dims.atoms(rest) and (value := dims.exact_divide(-rest, factor)) is not None:
+            self._known[newest] = value
+            self.count += 1
+
+    def learn_positive(self, dim: Dim) -> None:
+        if not self.learning or dims.at_least(dim, 1):
+            return
+        if len(symbols := dims.symbols(dim)) == 1:
+            self._raise_bound(symbols[0], dim)
+        for factor in dims.factors(dim):
+            if factor != dim and dims.at_least(factor, 0):
+                self.learn_positive(factor)
+
+    def _raise_bound(self, symbol: dims.Symbol, dim: Dim) -> None:
+        for size in range(symbol.low, int(min(symbol.low + _MOST_STEPS, symbol.high))):
+            try:
+                if dims.at_least(dims.substitute(dim, {symbol: size}), 1):
+                    return
+            except ZeroDivisionError:
+                return
+            symbol.low = size + 1
+            self.count += 1

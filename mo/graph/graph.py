@@ -1,0 +1,252 @@
+"""A scope of the IR, the main graph or a body, and the edit API through which every change goes."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import onnx
+
+from mo.errors import MoError
+from mo.graph import schemas
+from mo.graph.attributes import normalized
+from mo.graph.nodes import ABSENT, Data, Op, Output, Port
+from mo.graph.tensor import Tensor
+
+if TYPE_CHECKING:
+    from mo.graph.model import Model
+
+_FEW_USERS = 8  # past this, an edit does not queue a value's other readers, which would take quadratic time
+
+
+def constant(tensor: Tensor, name: str = "constant") -> Data:
+    """A data node with a value. It belongs to no scope, and is part of the model for as long as an op reads it."""
+    data = Data(name, None)
+    data.tensor, data.dtype, data.shape = tensor, tensor.dtype, tensor.shape
+    return data
+
+
+class Graph:
+    """An op in a body reads outer values directly, so a capture is a use like any other."""
+
+    def __init__(self, model: Model, parent: Graph | None = None) -> None:
+        self.model, self.parent = model, parent
+        self.owner: Op | None = None  # the If, Loop or Scan whose body this is
+        self.inputs: list[Data] = []
+        self.outputs: list[Output] = []
+        self.header = onnx.GraphProto()  # name, doc string and metadata
+        self._ops: dict[Op, None] = {}
+        self._sorted: tuple[int, list[Op]] = (-1, [])
+
+    # Reading
+
+    @property
+    def ops(self) -> list[Op]:
+        """This scope's ops, each after those that it depends on. The list is yours: edits do not change it."""
+        if self._sorted[0] != self.model.edits:
+            self._sorted = self.model.edits, self._in_order()
+        return list(self._sorted[1])
+
+    def walk(self) -> Iterator[Op]:
+        """The ops here and in every body, in order, bodies before their owner. It skips ops removed meanwhile."""
+        for op in self.ops:
+            for body in op.bodies:
+                yield from body.walk()
+            if op in op.graph._ops:
+                yield op
+
+    def scopes(self) -> Iterator[Graph]:
+        yield self
+        for op in list(self._ops):
+            for body in op.bodies:
+                yield from body.scopes()
+
+    def captures(self) -> list[Data]:
+        """The outer values, constants aside, that this body reads."""
+        inner = dict.fromkeys(self.scopes())
+        readers = (op for scope in inner for op in (*scope._ops, *scope.outputs))
+        return list(dict.fromkeys(x for op in readers for x in op.inputs if x.graph and x.graph not in inner))
+
+    def sees(self, data: Data) -> bool:
+        scope: Graph | None = self
+        while scope is not None and scope is not data.graph:
+            scope = scope.parent
+        return scope is data.graph
+
+    def _in_order(self) -> list[Op]:
+        def needs(op: Op) -> list[Op]:
+            read = [*op.inputs, *(data for body in op.bodies for data in body.captures())] if op.bodies else op.inputs
+            return [x.producer for x in read if x.producer is not None and x.graph is self and x.producer not in done]
+
+        done: dict[Op, None] = {}
+        for start in self._ops:
+            if start in done:
+                continue
+            path = {start: needs(start)[::-1]}
+            while path:
+                op = next(reversed(path))
+                if not path[op]:
+                    done[path.popitem()[0]] = None
+                elif (earlier := path[op].pop()) in path:
+                    cycle = list(path)[list(path).index(earlier) :]
+                    raise MoError(f"the graph has a cycle: {' needs '.join(map(str, [*cycle[:8], earlier]))}")
+                elif earlier not in done:
+                    path[earlier] = needs(earlier)[::-1]
+        return list(done)
+
+    # Adding
+
+    def add_input(self, port: Port) -> Data:
+        data = Data(port.name, self)
+        self.declare_input(data, port)
+        self.inputs.append(data)
+        self.model.store.add_node(data)
+        return data
+
+    def declare_input(self, data: Data, port: Port) -> None:
+        """Give an input another name, type or shape. The graph must be inferred again."""
+        data.name, data.port, data.dtype, data.shape = port.name, port, port.dtype, port.shape
+        if port.proto is not None and port.proto.type.WhichOneof("value") not in (None, "tensor_type"):
+            data.container = port.proto.type
+        self.model.edits += 1
+
+    def add_output(self, data: Data, port: Port) -> Output:
+        output = Output(port, self)
+        self.outputs.append(output)
+        self.set_inputs(output, [data])
+        return output
+
+    def add_op(
+        self,
+        op_type: str,
+        inputs: Sequence[Data | None] = (),
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        name: str,
+        sources: tuple[str, ...],
+        outputs: int | Sequence[str] = 1,
+    ) -> Op:
+        """`outputs` is their count or their names. The results have no types or shapes until the op is inferred."""
+        op = Op(op_type, name, self, sources)
+        domain, _, bare_type = op_type.rpartition("::")
+        opset = self.model.opsets.get(domain, 1) if domain else schemas.NEWEST_OPSET
+        op.schema = schemas.schema(bare_type, opset, domain)
+        if isinstance(outputs, int):
+            outputs = [f"{name}:{index}" for index in range(outputs)]
+        op.outputs = tuple(Data(output, self, op) for output in outputs)
+        self._ops[op] = None
+        self.model.store.add_node(op)
+        for data in op.outputs:
+            self.model.store.add_edge(op, data)
+        self.set_inputs(op, inputs)
+        for key, value in (attrs or {}).items():
+            self.set_attribute(op, key, value)
+        return op
+
+    # Changing
+
+    def set_inputs(self, op: Op, inputs: Sequence[Data | None]) -> None:
+        """What loses its last reader stays in the graph until `remove_unused` takes it."""
+        new = [data or ABSENT for data in inputs]
+        while new and not new[-1] and op.schema:
+            new.pop()
+        store = self.model.store
+        for data in new:
+            if op not in data._users and data is not ABSENT:
+                data._users[op] = None
+                store.add_edge(data, op)
+        kept = set(new)
+        for data in op.inputs:
+            if data not in kept and op in data._users:
+                self._unlink(data, op)
+        op.inputs = tuple(new)
+        self._touch(op)
+
+    def set_input(self, op: Op, index: int, data: Data | None) -> None:
+        inputs: list[Data | None] = [*op.inputs, *[None] * (index + 1 - len(op.inputs))]
+        inputs[index] = data
+        self.set_inputs(op, inputs)
+
+    def set_attribute(self, op: Op, name: str, value: Any) -> None:
+        """None removes the attribute."""
+        if value is None:
+            op.attrs.pop(name, None)
+        else:
+            op.attrs[name] = normalized(value)
+        if isinstance(value, Graph):
+            value.owner, value.parent = op, op.graph
+            op.bodies = tuple(body for body in op.attrs.values() if isinstance(body, Graph))
+        self._touch(op)
+
+    def replace_uses(self, old: Data, new: Data, sparing: Container[Op] = ()) -> None:
+        for user in old.users:
+            if user not in sparing:
+                self.set_inputs(user, [new if data is old else data for data in user.inputs])
+
+    def adopt(self, op: Op) -> None:
+        """Move an op here from another scope."""
+        del op.graph._ops[op]
+        self._ops[op], op.graph = None, self
+        for data in op.outputs:
+            data.graph = self
+        for body in op.bodies:
+            body.parent = self
+        self._touch(op)
+
+    # Removing
+
+    def remove_unused(self, candidates: Iterable[Op | None]) -> list[Op]:
+        """Remove those ops whose results nobody reads, then what only they needed. Return all that went."""
+        removed: list[Op] = []
+        pending = [op for op in candidates if op is not None]
+        while pending:
+            op = pending.pop()
+            if op in op.graph._ops and not any(data._users for data in op.outputs):
+                inner = [x for body in op.bodies for scope in body.scopes() for x in (*scope._ops, *scope.outputs)]
+                pending += [data.producer for each in (op, *inner) for data in each.inputs if data.producer]
+                self.model.store.remove_nodes_from([x for body in op.bodies for s in body.scopes() for x in s.inputs])
+                self._detach([op, *inner])
+                removed.append(op)
+        return removed
+
+    def remove_input(self, data: Data) -> None:
+        assert not data._users, f"{data} is still read"
+        self.inputs.remove(data)
+        self.model.store.remove_node(data)
+        self.model.edits += 1
+
+    def remove_output(self, output: Output) -> None:
+        producer = output.data.producer
+        self.outputs.remove(output)
+        self._detach([output])
+        self.remove_unused([producer])
+
+    def _detach(self, ops: list[Op]) -> None:
+        for op in ops:
+            for data in op.inputs:
+                if op in data._users:
+                    self._unlink(data, op)
+        for op in ops:
+            op.graph._ops.pop(op, None)
+            self.model.store.remove_nodes_from((op, *op.outputs))
+        self.model.edits += 1
+
+    def _unlink(self, data: Data, op: Op) -> None:
+        del data._users[op]
+        if data.graph is None and not data._users:
+            self.model.store.remove_node(data)
+            return
+        self.model.store.remove_edge(data, op)
+        # Rules that want a value to themselves may now apply to its other readers.
+        if data.graph is not None and len(data._users) <= _FEW_USERS:
+            for user in data._users:
+                self.model.touched.setdefault(user, False)
+
+    def _touch(self, op: Op) -> None:
+        self.model.touched[op] = True
+        self.model.edits += 1
+
+    def __str__(self) -> str:
+        from mo.graph.printer import listing
+
+        return listing(self)

@@ -1,0 +1,26 @@
+"""A whole model: the main graph, and what its scopes share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import onnx
+
+from mo.graph.facts import Facts
+from mo.graph.graph import Graph
+from mo.graph.nodes import Data, Op
+
+
+class Model:
+    def __init__(self) -> None:
+        self.store: nx.DiGraph[Op | Data] = nx.DiGraph()  # the nodes of every scope, with edges the way values flow
+        self.graph = Graph(self)
+        self.facts = Facts()
+        self.opsets: dict[str, int] = {}  # each domain's version in the source, where "" is ONNX's own
+        self.header = onnx.ModelProto()  # the source without its graph: IR version, producer, metadata
+        self.files: list[Path] = []  # what the model was read from, and must never be written over
+        self.definitions: dict[str, Any] = {}  # the ops that extensions define, by type
+        self.touched: dict[Op, bool] = {}  # the ops that rules should look at, and whether to infer them first
+        self.edits = 0  # grows with every edit

@@ -1,0 +1,97 @@
+"""Where the bytes of large tensors live: in the files they came from, or in a scratch file."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from mo.errors import MoError
+
+CHUNK = 4 << 20
+MEMORY_BUDGET = 64 << 20  # computed tensors stay in memory until together they reach this
+
+
+class SourceFile:
+    """A file that tensors point into. It is opened for each read, since a model may have thousands of them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self._stamp = self._current_stamp()
+        self.size = self._stamp[0]
+
+    def _current_stamp(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
+        if not self.path.exists() or self._current_stamp() != self._stamp:
+            raise MoError(f"'{self.path}' has changed since it was read, and the model's weights are still in it")
+        with self.path.open("rb") as file:
+            yield file
+
+
+class ScratchFile:
+    """A nameless file, which goes when the last tensor in it does."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by the finalizer
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
+        with self._lock:
+            yield self._file
+
+    def append(self, chunks: Iterable[bytes | memoryview]) -> Span:
+        with self.opened() as file:
+            start = file.seek(0, 2)
+            length = sum(file.write(chunk) for chunk in chunks)
+            file.flush()
+        return Span(self, start, length)
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    file: SourceFile | ScratchFile
+    offset: int
+    length: int
+
+    def read(self, count: int | None = None, start: int = 0) -> bytes:
+        with self.file.opened() as file:
+            file.seek(self.offset + start)
+            return file.read(self.length if count is None else min(count, self.length - start))
+
+    def chunks(self) -> Iterator[bytes]:
+        # Plain reads, because mapped pages would count in the process's peak memory.
+        return (self.read(CHUNK, start) for start in range(0, self.length, CHUNK))
+
+
+class _Memory:
+    held = 0
+    scratch: Callable[[], ScratchFile | None] = staticmethod(lambda: None)
+
+
+def _release(count: int) -> None:
+    _Memory.held -= count
+
+
+def held_or_spilled(owner: object, count: int, chunks: Callable[[], Iterable[bytes | memoryview]]) -> Span | None:
+    """Charge `count` bytes to the memory budget while `owner` lives, or move them to disk when it is spent."""
+    if _Memory.held + count <= MEMORY_BUDGET:
+        _Memory.held += count
+        weakref.finalize(owner, _release, count)
+        return None
+    try:
+        scratch = _Memory.scratch() or ScratchFile()
+        _Memory.scratch = weakref.ref(scratch)
+        return scratch.append(chunks())
+    except OSError:  # with no room for temporary files, memory still serves
+        return None
