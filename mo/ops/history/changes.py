@@ -1,0 +1,48 @@
+"""The changes between opsets that a table can state, and that therefore work in both directions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mo.graph import DType, dtypes
+from mo.ops import families
+
+
+@dataclass(frozen=True)
+class Move:
+    """An attribute that became an input."""
+
+    since: int
+    attribute: str
+    index: int
+    dtype: DType | None = dtypes.INT64  # None for that of the first input
+    in_vector: bool = False  # a single number that is now a vector of one
+
+
+MOVES: dict[str, tuple[Move, ...]] = {
+    **dict.fromkeys(families.REDUCTIONS, (Move(18, "axes", 1),)),
+    "ReduceSum": (Move(13, "axes", 1),),
+    "Squeeze": (Move(13, "axes", 1),),
+    "Unsqueeze": (Move(13, "axes", 1),),
+    "Split": (Move(13, "split", 1),),
+    "Slice": (Move(10, "starts", 1), Move(10, "ends", 2), Move(10, "axes", 3)),
+    "TopK": (Move(10, "k", 1, in_vector=True),),
+    "Clip": (Move(11, "min", 1, None), Move(11, "max", 2, None)),
+    "Pad": (Move(11, "pads", 1), Move(11, "value", 2, None)),
+    "Dropout": (Move(12, "ratio", 1, dtypes.FLOAT32),),
+    "DFT": (Move(20, "axis", 2),),
+    "Upsample": (Move(9, "scales", 1, dtypes.FLOAT32),),
+}
+
+IMPLIED: dict[str, tuple[int, dict[str, object]]] = {
+    "RoiAlign": (16, {"coordinate_transformation_mode": "output_half_pixel"}),
+    "HammingWindow": (29, {"alpha": 25 / 46, "beta": 21 / 46}),
+}
+"""Attributes that came with an opset, and the values that ops before it behaved as, where those are not the default."""
+
+RENAMED_MODES: dict[str, tuple[int, dict[str, str]]] = {
+    "GridSample": (20, {"bilinear": "linear", "bicubic": "cubic"}),
+}
+
+LEGACY = "ai.onnx.v"
+"""An old op with no exact counterpart keeps its meaning under a type such as "ai.onnx.v8::Scan", and passes through."""

@@ -1,0 +1,131 @@
+"""Bring the ops of any opset to their newest meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from mo.graph import Graph, Op, Tensor, schemas
+from mo.graph.graph import constant
+from mo.ops import families
+from mo.ops.history.changes import IMPLIED, LEGACY, MOVES, RENAMED_MODES
+from mo.ops.history.node import Node
+from mo.ops.inference import infer_op
+from mo.ops.operands import Unknown, shape
+from mo.ops.table import OpTable
+
+_lift: OpTable[Callable[[Node, int], None]] = OpTable("lift")
+"""What the tables of `changes` cannot say. An entry edits the node, or raises `Unknown` if no new op is the same."""
+
+
+def lift_graph(graph: Graph, opsets: Mapping[Op, int]) -> None:
+    """Lift each standard op from its opset, inferring on the way, since some need their input's type or rank."""
+    for op in graph.walk():
+        if op in opsets:
+            op = _lifted(op, opsets[op])
+        infer_op(op, lenient=True)
+
+
+def _lifted(op: Op, opset: int) -> Op:
+    old = schemas.schema(op.type, opset)
+    if old is None or not (op.type in MOVES or op.type in _lift.built_in or op.type in IMPLIED.keys() | RENAMED_MODES):
+        return op
+    node = Node.of(op)
+    try:
+        _apply_tables(node, opset)
+        if special := _lift.built_in.get(op.type):
+            special(node, opset)
+    except Unknown:
+        node = Node.of(op)
+        node.type = f"{LEGACY}{old.since}::{op.type}"
+    return node.put_in_place_of(op)
+
+
+def _apply_tables(node: Node, opset: int) -> None:
+    for move in MOVES.get(node.type, ()):
+        if opset < move.since and (value := node.attrs.pop(move.attribute, None)) not in (None, ()):
+            if (dtype := move.dtype or node.operand(0).dtype) is None:
+                raise Unknown
+            with np.errstate(over="ignore"):
+                node.set_input(move.index, constant(Tensor.of([value] if move.in_vector else value, dtype)))
+    since, implied = IMPLIED.get(node.type, (0, {}))
+    if opset < since:
+        node.attrs.update(implied)
+    since, renamed = RENAMED_MODES.get(node.type, (0, {}))
+    if opset < since and "mode" in node.attrs:
+        node.attrs["mode"] = renamed.get(node.attrs["mode"], node.attrs["mode"])
+
+
+@_lift(*families.SOFTMAXES)
+def _softmax(node: Node, opset: int) -> None:
+    """These once worked on all the axes from `axis` on, as if they were one."""
+    if opset < 13:
+        axis = node.attrs["axis"] = node.attrs.get("axis", 1)
+        if axis != -1 and axis + 1 != node.operand(0).rank:
+            node.attrs["function"], node.type = node.type, "mo::FlattenedSoftmax"
+
+
+@_lift("Upsample", "Resize")
+def _resize(node: Node, opset: int) -> None:
+    if opset >= 11:
+        node.inputs[1:] = [None if data is None or data.shape == (0,) else data for data in node.inputs[1:]]
+        if node.attrs.get("coordinate_transformation_mode") == "tf_half_pixel_for_nn":
+            raise Unknown
+        return
+    scales, rounding = node.operand(1), "floor"
+    if node.type == "Resize" and node.attrs.get("mode", "nearest") == "nearest":
+        # ONNX Runtime rounds down along an axis that grows, and up along one that shrinks.
+        if (factors := scales.value) is None or factors.min() < 1 < factors.max():
+            raise Unknown
+        rounding = "ceil" if factors.min() < 1 else "floor"
+    node.type, node.inputs[1:] = "Resize", [None, scales]
+    mode = "nearest" if node.attrs.get("mode", "nearest") == "nearest" else "linear"
+    node.attrs.update(mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
+
+
+@_lift("GroupNormalization")
+def _group_normalization(node: Node, opset: int) -> None:
+    """Scale and bias were once given for each group, and are now given for each channel."""
+    if opset >= 21:
+        return
+    channels = shape(node.operand(0))[1]
+    for index in (1, 2):
+        if (per_group := node.operand(index).value) is None or not isinstance(channels, int):
+            raise Unknown
+        node.set_input(index, constant(Tensor.of(np.repeat(per_group, channels // node.attrs["num_groups"]))))
+
+
+@_lift("BatchNormalization")
+def _batch_normalization(node: Node, opset: int) -> None:
+    if opset < 14 and (not node.attrs.pop("spatial", 1) or len(node.outputs) > 1):
+        raise Unknown
+
+
+@_lift("Split")
+def _split(node: Node, opset: int) -> None:
+    if opset < 18 and node.input(1) is None:
+        node.attrs["num_outputs"] = len(node.outputs)
+
+
+@_lift("DFT")
+def _dft(node: Node, opset: int) -> None:
+    if opset < 20 and node.input(2) is None:
+        node.set_input(2, constant(Tensor.of(1)))
+
+
+@_lift("Dropout")
+def _dropout(node: Node, opset: int) -> None:
+    if opset < 10 and len(node.outputs) > 1 and node.outputs[1].user_count:
+        raise Unknown  # the mask was not yet boolean
+
+
+@_lift("Scatter")
+def _scatter(node: Node, opset: int) -> None:
+    node.type = "ScatterElements"
+
+
+@_lift("Scan")
+def _scan(node: Node, opset: int) -> None:
+    if opset < 9:
+        raise Unknown  # it had a batch axis

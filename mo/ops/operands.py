@@ -1,0 +1,89 @@
+"""Reading an op's operands while inferring. Each reader raises `Unknown` when the answer is not known yet."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mo.errors import ShapeError
+from mo.graph import Data, Dim, Op, Shape, dims
+from mo.graph.tensor import Array
+
+MOST_ELEMENTS = 64  # the largest tensor whose elements are followed as dims
+
+
+class Unknown(Exception):
+    """Something that the answer depends on is known only at run time. In a rule, it means "does not apply"."""
+
+
+def shape(data: Data) -> Shape:
+    if data.shape is None:
+        raise Unknown
+    return data.shape
+
+
+def symbolic(data: Data) -> Array | None:
+    """A small tensor of whole numbers as an object array of dims, where None is an unknown element."""
+    tensor = data.tensor
+    if data.symbolic is None and tensor is not None and tensor.size <= MOST_ELEMENTS and tensor.dtype.bits >= 8:
+        if tensor.dtype.kind in ("string", "complex"):
+            return None
+        items = tensor.array.reshape(-1).tolist()
+        if not tensor.dtype.is_float or all(abs(item) < 2**24 and item == int(item) for item in items):
+            data.symbolic = np.array([int(item) for item in items], object).reshape(tensor.shape)
+    return data.symbolic
+
+
+def elements(data: Data) -> list[Dim | None]:
+    """The elements of a vector of sizes, each as far as it is known."""
+    if data.tensor is not None:
+        return [int(item) for item in data.tensor.array.flat]
+    if data.symbolic is not None:
+        return list(data.symbolic.flat)
+    count = dims.product(shape(data))
+    if not isinstance(count, int) or count > MOST_ELEMENTS:
+        raise Unknown
+    return [None] * count
+
+
+def known_elements(data: Data) -> list[Dim]:
+    found = elements(data)
+    known = [item for item in found if item is not None]
+    if len(known) < len(found):
+        raise Unknown
+    return known
+
+
+def ints(data: Data) -> tuple[int, ...]:
+    found = dims.static(tuple(known_elements(data)))
+    if found is None:
+        raise Unknown
+    return found
+
+
+def axis_of(op: Op, axis: int, rank: int) -> int:
+    """`axis` counted from the front."""
+    if not -rank <= axis < rank:
+        raise ShapeError(f"{op} names axis {axis}, but there are only {rank} axes")
+    return axis % rank
+
+
+def axes_of(op: Op, axes: Sequence[int], rank: int) -> tuple[int, ...]:
+    return tuple(axis_of(op, axis, rank) for axis in axes)
+
+
+def agree(op: Op, a: Dim, b: Dim) -> Dim | None:
+    """The size of two dims that `op` needs equal, or None if they cannot be."""
+    if a == b:
+        return a
+    if dims.equal(a, b) is False:
+        return None
+    if op.graph.parent is None:
+        op.graph.model.facts.learn_equal(a, b)
+    return min(a, b, key=dims.size)
+
+
+def require_positive(op: Op, dim: Dim) -> None:
+    if op.graph.parent is None and not isinstance(dim, int):
+        op.graph.model.facts.learn_positive(dim)

@@ -1,0 +1,139 @@
+"""Ops that change a shape and nothing else, read one, or make a tensor from one."""
+
+from __future__ import annotations
+
+import math
+
+from mo.errors import ShapeError
+from mo.graph import Dim, Op, Shape, dims
+from mo.ops.operands import Unknown, agree, axes_of, elements, ints, require_positive, shape, symbolic
+from mo.ops.shapes.elementwise import broadcast_shapes
+from mo.ops.shapes.table import PartialShape, shape_of
+
+
+@shape_of("Reshape")
+def _reshape(op: Op) -> PartialShape:
+    x, target = op.inputs[0].shape, elements(op.inputs[1])
+    sizes = [_target_size(op, x, target, axis) for axis in range(len(target))]
+    open_axes = [axis for axis, size in enumerate(sizes) if size is None]
+    if x is None or len(open_axes) > 1:
+        return tuple(sizes)
+    total, rest = dims.product(x), dims.product(size for size in sizes if size is not None)
+    if not open_axes:
+        fits = agree(op, total, rest) is not None
+    else:
+        is_inferred = target[open_axes[0]] == -1
+        if is_inferred:
+            require_positive(op, rest)
+        fits = not (isinstance(total, int) and isinstance(rest, int) and rest and total % rest)
+        if rest != 0 and (is_inferred or dims.at_least(rest, 1)):
+            sizes[open_axes[0]] = total // rest
+    if not fits:
+        raise ShapeError(
+            f"{op} cannot turn {dims.show(x)} into {dims.show(target)}: the numbers of elements differ\n"
+            "  The target was probably fixed at export, for an input of another size."
+        )
+    return tuple(sizes)
+
+
+def _target_size(op: Op, x: Shape | None, target: list[Dim | None], axis: int) -> Dim | None:
+    """What one entry of a Reshape's target means. An entry that is 0 at run time copies the input's size."""
+    entry = target[axis]
+    if entry is None or not dims.at_least(entry, 0):
+        return None
+    if op["allowzero"] or dims.at_least(entry, 1):
+        return entry
+    if x is None:
+        return None
+    if entry == 0:
+        if axis >= len(x):
+            raise ShapeError(f"{op} cannot copy axis {axis} of {dims.show(x)} into {dims.show(target)}")
+        return x[axis]
+    if axis >= len(x):
+        return entry
+    others = [x[at] if size == 0 and at < len(x) else size for at, size in enumerate(target) if at != axis]
+    for factor in dims.factors(entry):
+        copies_zero = dims.at_least(factor, 1) or _vanishes_with(x[axis], factor)
+        # Or the input is empty and the result is not, so the source fails, unless two sizes are 0 at once.
+        fails = _vanishes_with(dims.product(x), factor) and all(
+            size is not None and size != -1 and not _vanishes_with(size, factor) for size in others
+        )
+        if not (copies_zero or fails):
+            return None
+    return entry
+
+
+def _vanishes_with(dim: Dim, factor: Dim) -> bool:
+    return factor in dims.factors(dim) or dims.exact_divide(dim, factor) is not None
+
+
+@shape_of("Flatten")
+def _flatten(op: Op) -> PartialShape:
+    if (x := op.inputs[0].shape) is None:
+        return None, None
+    return dims.product(x[: op["axis"]]), dims.product(x[op["axis"] :])
+
+
+def squeezed_axes(op: Op) -> tuple[int, ...]:
+    x = shape(op.inputs[0])
+    if op.input(1) is None:
+        if any(dims.equal(size, 1) is None for size in x):
+            raise Unknown
+        return tuple(axis for axis, size in enumerate(x) if size == 1)
+    if not (listed := ints(op.inputs[1])):
+        raise Unknown  # ONNX Runtime then squeezes every axis of size 1, and onnx's inference none
+    return axes_of(op, listed, len(x))
+
+
+@shape_of("Squeeze")
+def _squeeze(op: Op) -> Shape:
+    x, axes = shape(op.inputs[0]), squeezed_axes(op)
+    for axis in axes:
+        if agree(op, x[axis], 1) is None:
+            raise ShapeError(f"{op} cannot remove axis {axis} of {dims.show(x)}: its size is {x[axis]}, not 1")
+    return tuple(size for axis, size in enumerate(x) if axis not in axes)
+
+
+@shape_of("Unsqueeze")
+def _unsqueeze(op: Op) -> PartialShape:
+    x, listed = shape(op.inputs[0]), elements(op.inputs[1])
+    rank = len(x) + len(listed)
+    if not all(isinstance(axis, int) for axis in listed):
+        return (None,) * rank
+    axes, remaining = axes_of(op, ints(op.inputs[1]), rank), list(x)
+    return tuple(1 if axis in axes else remaining.pop(0) for axis in range(rank))
+
+
+@shape_of("Shape")
+def _shape(op: Op) -> PartialShape:
+    x = op.inputs[0].shape
+    return (None if x is None else len(x[op["start"] : op.get("end")]),)
+
+
+@shape_of("Size")
+def _size(op: Op) -> Shape:
+    return ()
+
+
+@shape_of("ConstantOfShape")
+def _constant_of_shape(op: Op) -> PartialShape:
+    return tuple(elements(op.inputs[0]))
+
+
+@shape_of("Expand")
+def _expand(op: Op) -> PartialShape:
+    x, target = shape(op.inputs[0]), elements(op.inputs[1])
+    if any(isinstance(size, int) and size < 0 for size in target):
+        return (None,) * max(len(x), len(target))
+    stand_in = dims.symbol()
+    result = broadcast_shapes(op, [x, tuple(stand_in if size is None else size for size in target)])
+    return tuple(None if stand_in.atom in dims.symbols(size) else size for size in result)
+
+
+@shape_of("Range")
+def _range(op: Op) -> PartialShape:
+    values = [symbolic(data) for data in op.inputs]
+    start, limit, step = (None if value is None else value.item() for value in values)
+    if start is None or limit is None or not isinstance(step, int) or step == 0:
+        return (None,)
+    return (dims.maximum(dims.ceil_divide((limit - start) * int(math.copysign(1, step)), abs(step)), 0),)
