@@ -1,1 +1,23 @@
-"""An offline compiler from ONNX to leaner ONNX or a TensorRT engine."""
+"""An offline compiler from ONNX to leaner ONNX or a TensorRT engine. What this module exports is the public API."""
+
+from mo.api import Result, convert_model
+from mo.errors import MismatchError, MoError, UsageError
+from mo.graph import Data, Graph, Op
+from mo.transform import Builder, Context, graph_transform, rule
+from mo.version import __version__
+
+__all__ = [
+    "Builder",
+    "Context",
+    "Data",
+    "Graph",
+    "MismatchError",
+    "MoError",
+    "Op",
+    "Result",
+    "UsageError",
+    "__version__",
+    "convert_model",
+    "graph_transform",
+    "rule",
+]

@@ -1,0 +1,1 @@
+"""Lowering to a target, and writing it."""

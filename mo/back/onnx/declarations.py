@@ -1,0 +1,95 @@
+"""The types and shapes that a written graph declares for its inputs and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import onnx
+
+from mo.graph import Data, Dim, Model, Output, Tensor, dims
+from mo.ops import families
+
+Dimension = onnx.TensorShapeProto.Dimension
+
+
+def declare_input(info: onnx.ValueInfoProto, name: str, data: Data) -> None:
+    port = data.port
+    assert port is not None
+    if port.proto is not None:
+        info.CopyFrom(port.proto)
+    info.name = name
+    if dtype := port.dtype or (data.dtype if data.container is None else None):
+        info.type.tensor_type.elem_type = dtype.code
+    if port.shape is not None:
+        for declared, size in zip(_with_rank(info, len(port.shape)), port.shape, strict=True):
+            if isinstance(size, int):
+                declared.dim_value = size
+            elif label := _label(size):
+                declared.dim_param = label
+            elif declared.dim_value >= 0:  # some exporters write -1, and that stays
+                declared.ClearField("value")
+
+
+def declare_output(info: onnx.ValueInfoProto, name: str, output: Output) -> None:
+    """The source's declaration, corrected where inference shows it stale, and completed where it has no number."""
+    data = output.data
+    if output.port.proto is not None:
+        info.CopyFrom(output.port.proto)
+    info.name = name
+    if info.type.WhichOneof("value") not in (None, "tensor_type"):
+        return
+    if data.container is not None:
+        info.type.CopyFrom(data.container)
+        return
+    if dtype := data.dtype or output.port.dtype:
+        info.type.tensor_type.elem_type = dtype.code
+    if data.shape is None or not dtype:
+        return
+    is_body = output.graph.parent is not None
+    if is_body and not info.type.tensor_type.HasField("shape"):
+        return
+    for declared, size in zip(_with_rank(info, len(data.shape)), data.shape, strict=True):
+        if isinstance(size, int):
+            if not is_body or declared.HasField("dim_value"):
+                declared.dim_value = size
+        elif not declared.dim_param and (declared.dim_value >= 0 or _label(size)):
+            declared.ClearField("value")
+            if not is_body and (label := _label(size)):
+                declared.dim_param = label
+
+
+def _with_rank(info: onnx.ValueInfoProto, rank: int) -> Sequence[Dimension]:
+    shape = info.type.tensor_type.shape
+    shape.SetInParent()
+    if len(shape.dim) != rank:
+        del shape.dim[:]
+        shape.dim.extend(Dimension() for _ in range(rank))
+    return shape.dim
+
+
+def _label(size: Dim) -> str:
+    atom = None if isinstance(size, int) else size.atom
+    return atom.name if isinstance(atom, dims.Symbol) else ""
+
+
+def withdraw_disputed_dims(proto: onnx.ModelProto, model: Model, weights: Sequence[tuple[str, Tensor]]) -> None:
+    """Leave an output's dim open where onnx's inference finds another size than runtimes do, or its checker objects."""
+    if not any(
+        (op.type == "ConvTranspose" or op.type in families.POOLS)
+        and (op.get("ceil_mode") or op["auto_pad"].startswith("SAME") or op.get("output_shape"))
+        for op in model.graph.walk()
+    ):
+        return
+    probe = onnx.ModelProto()
+    probe.CopyFrom(proto)
+    known = {info.name for info in probe.graph.input}
+    declared = [onnx.helper.make_tensor_value_info(n, t.dtype.code, t.shape) for n, t in weights if n not in known]
+    probe.graph.input.extend(declared)
+    for info in probe.graph.output:
+        if info.type.HasField("tensor_type"):
+            info.type.tensor_type.ClearField("shape")
+    inferred = onnx.shape_inference.infer_shapes(probe).graph.output
+    for ours, theirs in zip(proto.graph.output, inferred, strict=True):
+        for mine, other in zip(ours.type.tensor_type.shape.dim, theirs.type.tensor_type.shape.dim, strict=False):
+            if mine.HasField("dim_value") and other.HasField("dim_value") and mine.dim_value != other.dim_value:
+                mine.ClearField("value")

@@ -1,0 +1,131 @@
+"""From the IR to a ModelProto that lacks only its large weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import onnx
+
+from mo.back.onnx.declarations import declare_input, declare_output, withdraw_disputed_dims
+from mo.errors import MoError
+from mo.graph import Data, Graph, Model, Op, Tensor, dtypes, schemas
+from mo.graph.attributes import fill_proto
+from mo.graph.names import UniqueNames
+from mo.graph.tensor import LARGE
+from mo.ops.history.node import Node
+from mo.ops.history.spelling import Inexpressible, is_expressible, spell
+
+Weights: TypeAlias = list[tuple[str, Tensor]]
+
+
+def model_skeleton(model: Model, opset: int | None) -> tuple[onnx.ModelProto, Weights]:
+    """The weights are to become initializers of the main graph. `opset` None keeps the source's."""
+    proto = onnx.ModelProto()
+    proto.CopyFrom(model.header)
+    writer = _Writer(model, opset or model.opsets.get("", 13))
+    writer.write_graph(model.graph, proto.graph)
+    opsets = dict.fromkeys(writer.domains, 1) | model.opsets
+    if "" in opsets:
+        opsets[""] = writer.opset
+    proto.opset_import.extend(onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items())
+    # From version 4 on, an initializer need not be an input.
+    needed = onnx.helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True) if opset else 0
+    proto.ir_version = max(proto.ir_version, needed, 4)
+    withdraw_disputed_dims(proto, model, writer.weights)
+    return proto, writer.weights
+
+
+class _Writer:
+    def __init__(self, model: Model, opset: int) -> None:
+        self.opset = opset
+        self.weights: Weights = []
+        self.domains: dict[str, None] = {}
+        self.names: dict[Data, str] = {}
+        self.protos: dict[Graph, onnx.GraphProto] = {}
+        self.root = model.graph
+        self.tensor_names = UniqueNames([x.name for x in self.root.inputs] + [x.name for x in self.root.outputs])
+        self.node_names = UniqueNames()
+
+    def write_graph(self, graph: Graph, proto: onnx.GraphProto) -> None:
+        proto.CopyFrom(graph.header)
+        proto.name = proto.name or "graph"
+        self.protos[graph] = proto
+        for data in graph.inputs:
+            name = self.names[data] = data.name if graph is self.root else self.tensor_names.claim(data.name)
+            declare_input(proto.input.add(), name, data)
+            if data.port and data.port.default:
+                self._write_tensor(name, data.port.default, graph)
+        copies = self._name_outputs(graph, proto)
+        for op in graph.ops:
+            self._write_op(op, proto)
+        for name, data in copies.items():
+            self.domains[""] = None
+            proto.node.add(op_type="Identity", input=[self._name(data, graph)], output=[name])
+
+    def _name_outputs(self, graph: Graph, proto: onnx.GraphProto) -> dict[str, Data]:
+        """Give each result its output's name. Return the outputs whose value already has another."""
+        copies = {}
+        for output in graph.outputs:
+            data, name = output.data, output.name if graph is self.root else self.tensor_names.claim(output.name)
+            declare_output(proto.output.add(), name, output)
+            if data not in self.names and data.graph is graph:
+                self.names[data] = name
+            elif data not in self.names and data.tensor and graph is self.root and data.tensor.sparse is None:
+                self.names[data] = name
+                self._write_tensor(name, data.tensor, graph)
+            elif self.names.get(data) != name:
+                copies[name] = data
+        return copies
+
+    def _write_op(self, op: Op, graph_proto: onnx.GraphProto) -> None:
+        node = self._spelled(op)
+        domain, _, op_type = node.type.rpartition("::")
+        self.domains[domain] = None
+        inputs = ["" if data is None else self._name(data, op.graph) for data in node.inputs]
+        outputs = [self._name(data, op.graph) if data.name or data.user_count else "" for data in node.outputs]
+        proto = onnx.NodeProto(op_type=op_type, input=inputs, output=outputs, name=self.node_names.claim(op.name))
+        if domain:
+            proto.domain = domain
+        if op.extras is not None:
+            proto.MergeFrom(op.extras)
+        schema = schemas.schema(op_type, op.graph.model.opsets.get(domain, 1) if domain else self.opset, domain)
+        for name, value in node.attrs.items():
+            if isinstance(value, Graph):
+                self.write_graph(value, proto.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g)
+            else:
+                fill_proto(proto.attribute.add(), name, value, schema.attribute_types.get(name) if schema else None)
+        graph_proto.node.append(proto)
+        if schema is None:
+            self._declare_results(node.outputs, graph_proto)
+
+    def _spelled(self, op: Op) -> Node:
+        try:
+            return spell(op, self.opset)
+        except Inexpressible as reason:
+            later = (n for n in range(self.opset, schemas.NEWEST_OPSET + 1) if is_expressible(op, n))
+            remedy = f"\n  The lowest opset that would do is {lowest}." if (lowest := next(later, None)) else ""
+            raise MoError(f"{op} cannot be written at opset {self.opset}, because {reason}{remedy}") from None
+
+    def _declare_results(self, results: Iterable[Data], proto: onnx.GraphProto) -> None:
+        """No reader can infer what an unknown op yields."""
+        for data in results:
+            if data.port and data in self.names and not any(user.type == "mo::Output" for user in data.users):
+                declare_input(proto.value_info.add(), self.names[data], data)
+
+    def _name(self, data: Data, reader: Graph) -> str:
+        if data not in self.names:
+            name = self.names[data] = self.tensor_names.claim(data.name)
+            if data.tensor is not None:
+                is_private = all(user.graph is reader for user in data.users)
+                self._write_tensor(name, data.tensor, reader if is_private else self.root)
+        return self.names[data]
+
+    def _write_tensor(self, name: str, tensor: Tensor, scope: Graph) -> None:
+        if tensor.sparse is not None and self.opset >= 11 and not any(data.name == name for data in scope.inputs):
+            self.domains[""] = None
+            self.protos[scope].node.append(onnx.helper.make_node("Constant", [], [name], sparse_value=tensor.sparse))
+        elif tensor.nbytes > LARGE and tensor.dtype is not dtypes.STRING and tensor.sparse is None:
+            self.weights.append((name, tensor))
+        else:
+            self.protos[scope].initializer.append(tensor.to_proto(name))

@@ -1,0 +1,43 @@
+"""From a source and options to a transformed model, with nothing written or checked yet."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+
+from mo import pipeline
+from mo.front.onnx.loader import load_onnx
+from mo.options import Options
+from mo.transform import Context
+from mo.transform.extensions import installed_extensions
+from mo.transform.plan import Plan
+from mo.transform.runner import Observer, run_plan
+
+
+def plan_for(options: Options) -> Plan:
+    return pipeline.BUILT_IN.extended(installed_extensions()).selected(options)
+
+
+def compile_model(source: Path | onnx.ModelProto, options: Options, after_step: Observer | None = None) -> Context:
+    """The result is the context's `model`."""
+    plan = plan_for(options)
+    with _collector_paused():
+        context = Context(load_onnx(source, options.trust_dim_names), options)
+        run_plan(plan, context, after_step)
+    return context
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A graph is very many small objects that all stay alive, so collecting only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,1 @@
+"""Readers, and the transforms that reshape a model's interface."""

@@ -1,0 +1,236 @@
+"""From ModelProto to the IR. Local functions are inlined, Constant nodes become constants, and ops are lifted."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import networkx as nx
+import onnx
+from onnx import AttributeProto
+
+from mo.errors import MoError, did_you_mean
+from mo.front.onnx.tensors import TensorReader
+from mo.front.onnx.validation import check_node, check_opsets
+from mo.graph import ABSENT, Data, Dim, Graph, Model, Op, Port, Tensor, dims, dtypes
+from mo.graph.attributes import plain_value
+from mo.graph.graph import constant
+from mo.ops.history.lifting import lift_graph
+
+_DEEPEST_CALLS = 64
+_LITERAL_TYPES = {"value_float": dtypes.FLOAT32, "value_int": dtypes.INT64, "value_string": dtypes.STRING}
+
+
+def read_model(proto: onnx.ModelProto, tensors: TensorReader, trust_dim_names: bool = False) -> Model:
+    model = Model()
+    model.opsets = _opsets(
+        [*(entry for function in proto.functions for entry in function.opset_import), *proto.opset_import]
+    )
+    check_opsets(model.opsets)
+    _copy_fields(proto, model.header, leaving=("graph", "functions", "opset_import", "training_info"))
+    reader = _Reader(proto, model, tensors, trust_dim_names)
+    reader.read_graph(proto.graph, model.graph, _Context(ChainMap(), model.opsets))
+    model.files = tensors.files
+    for scope in reversed(list(model.graph.scopes())):
+        scope.remove_unused(scope.ops)
+    lift_graph(model.graph, reader.opset_of)
+    return model
+
+
+def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in imports}
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _copy_fields(source: Any, target: Any, leaving: Sequence[str]) -> None:
+    kept = {descriptor.name: value for descriptor, value in source.ListFields() if descriptor.name not in leaving}
+    target.MergeFrom(type(target)(**kept))
+
+
+@dataclass(frozen=True)
+class _Context:
+    """What names mean in one graph or one call of a function."""
+
+    names: ChainMap[str, Data]
+    opsets: dict[str, int]
+    prefix: str = ""
+    arguments: dict[str, AttributeProto] = field(default_factory=dict)
+    calls: tuple[str, ...] = ()  # the names of the nodes whose functions are being inlined
+
+
+class _Reader:
+    def __init__(self, proto: onnx.ModelProto, model: Model, tensors: TensorReader, trust_dim_names: bool) -> None:
+        self.model, self.tensors = model, tensors
+        self.functions = {(_domain(f.domain), f.name, f.overload): f for f in proto.functions}
+        self.opset_of: dict[Op, int] = {}
+        self.named_dims: dict[str, Dim] | None = {} if trust_dim_names else None
+        self.node_count = 0
+
+    def read_graph(self, proto: onnx.GraphProto, graph: Graph, outer: _Context) -> None:
+        context = replace(outer, names=outer.names.new_child())
+        graph.header = onnx.GraphProto(
+            name=proto.name, doc_string=proto.doc_string, metadata_props=proto.metadata_props
+        )
+        values = {tensor.name: self.tensors.read(tensor) for tensor in proto.initializer}
+        values |= {sparse.values.name: self.tensors.read_sparse(sparse) for sparse in proto.sparse_initializer}
+        for info in proto.input:
+            # Until IR version 4 every initializer had to be listed as an input, so being one meant nothing.
+            if info.name not in values or self.model.header.ir_version >= 4:
+                port = replace(self._port(info, is_input=graph.parent is None), default=values.pop(info.name, None))
+                self._define(context, info.name, graph.add_input(port))
+        for name, tensor in values.items():
+            self._define(context, name, constant(tensor, context.prefix + name))
+        self._read_nodes(proto.node, graph, context, {info.name: info for info in (*proto.value_info, *proto.output)})
+        for info in proto.output:
+            graph.add_output(self._find(context, info.name, f"output '{info.name}'"), self._port(info, is_input=False))
+
+    def _port(self, info: onnx.ValueInfoProto, is_input: bool) -> Port:
+        """Only the main graph's inputs have shapes to rely on. Other declarations are often stale."""
+        tensor, shape = info.type.tensor_type, None
+        if is_input and tensor.HasField("shape"):
+            shape = tuple(map(self._dim, tensor.shape.dim))
+        dtype = dtypes.from_code(tensor.elem_type) if tensor.elem_type else None
+        return Port(info.name, dtype, shape, proto=onnx.ValueInfoProto.FromString(info.SerializeToString()))
+
+    def _dim(self, dim: onnx.TensorShapeProto.Dimension) -> Dim:
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            return dim.dim_value
+        if self.named_dims is None or dim.dim_param in ("", "?"):
+            return dims.symbol(dim.dim_param)
+        return self.named_dims.setdefault(dim.dim_param, dims.symbol(dim.dim_param))
+
+    def _define(self, context: _Context, name: str, data: Data) -> None:
+        if name in context.names.maps[0]:
+            raise MoError(f"tensor '{name}' is defined twice: each name needs exactly one producer")
+        context.names[name] = data
+
+    def _find(self, context: _Context, name: str, reader: str) -> Data:
+        for names in context.names.maps:
+            if name in names:
+                return names[name]
+        raise MoError(f"{reader} reads '{name}', which nothing produces.{did_you_mean(name, context.names)}")
+
+    def _read_nodes(
+        self, nodes: Sequence[onnx.NodeProto], graph: Graph, context: _Context, hints: dict[str, onnx.ValueInfoProto]
+    ) -> None:
+        for node in _in_dependency_order(nodes):
+            self.node_count += 1
+            name = context.prefix + (node.name or f"{node.op_type}_{self.node_count}")
+            reader = f"{node.op_type} '{name}'"
+            inputs = [self._find(context, each, reader) if each else ABSENT for each in node.input]
+            domain, attributes = _domain(node.domain), list(_bound_attributes(node, context))
+            if function := self.functions.get((domain, node.op_type, node.overload)):
+                results = self._inline(function, name, inputs, attributes, graph, context)
+            elif node.op_type == "Constant" and not domain and node.output:
+                results = [constant(self._literal(reader, attributes), context.prefix + node.output[0])]
+            else:
+                results = list(self._add_op(node, name, inputs, attributes, graph, context).outputs)
+            for output, data in zip(node.output, results, strict=False):
+                if output:
+                    self._define(context, output, data)
+                    if data.producer and not data.producer.schema and output in hints:
+                        data.port = self._port(hints[output], is_input=False)
+
+    def _add_op(
+        self,
+        node: onnx.NodeProto,
+        name: str,
+        inputs: list[Data],
+        attributes: list[tuple[str, AttributeProto]],
+        graph: Graph,
+        context: _Context,
+    ) -> Op:
+        domain = _domain(node.domain)
+        check_node(node, name, domain, inputs, attributes, context.opsets)
+        outputs = [output and context.prefix + output for output in node.output]
+        while len(outputs) > 1 and not outputs[-1] and not domain:
+            outputs.pop()
+        values = {key: self._attribute(attribute, graph, context) for key, attribute in attributes}
+        op_type = f"{domain}::{node.op_type}" if domain else node.op_type
+        op = graph.add_op(op_type, inputs, values, name=name, sources=(name, *context.calls), outputs=outputs)
+        if node.doc_string or node.metadata_props:
+            op.extras = onnx.NodeProto(doc_string=node.doc_string, metadata_props=node.metadata_props)
+        if not domain:
+            self.opset_of[op] = context.opsets[""]
+        return op
+
+    def _attribute(self, proto: AttributeProto, graph: Graph, context: _Context) -> Any:
+        match proto.type:
+            case AttributeProto.TENSOR:
+                return self.tensors.read(proto.t)
+            case AttributeProto.GRAPH:
+                body = Graph(self.model, graph)
+                self.read_graph(proto.g, body, context)
+                return body
+            case AttributeProto.GRAPHS:
+                raise MoError(f"attribute '{proto.name}' holds a list of graphs, which mo cannot follow")
+        return plain_value(proto)
+
+    def _literal(self, reader: str, attributes: list[tuple[str, AttributeProto]]) -> Tensor:
+        for key, proto in attributes:
+            if proto.type == AttributeProto.TENSOR:
+                return self.tensors.read(proto.t)
+            if proto.type == AttributeProto.SPARSE_TENSOR:
+                return self.tensors.read_sparse(proto.sparse_tensor)
+            if dtype := _LITERAL_TYPES.get(key.removesuffix("s")):
+                value = plain_value(proto)
+                return Tensor.of(() if isinstance(value, AttributeProto) else value, dtype)
+        raise MoError(f"{reader} has no value")
+
+    def _inline(
+        self,
+        function: onnx.FunctionProto,
+        name: str,
+        inputs: list[Data],
+        attributes: list[tuple[str, AttributeProto]],
+        graph: Graph,
+        caller: _Context,
+    ) -> list[Data]:
+        if len(caller.calls) >= _DEEPEST_CALLS:
+            raise MoError(f"function '{function.name}' calls itself, or calls are nested over {_DEEPEST_CALLS} deep")
+        bound = dict.fromkeys(function.input, ABSENT) | dict(zip(function.input, inputs, strict=False))
+        arguments = {default.name: default for default in function.attribute_proto} | dict(attributes)
+        opsets = caller.opsets | _opsets(function.opset_import)
+        context = _Context(ChainMap(bound), opsets, f"{name}/", arguments, (name, *caller.calls))
+        self._read_nodes(function.node, graph, context, {info.name: info for info in function.value_info})
+        return [self._find(context, output, f"function '{function.name}'") for output in function.output]
+
+
+def _bound_attributes(node: onnx.NodeProto, context: _Context) -> Iterable[tuple[str, AttributeProto]]:
+    for attribute in node.attribute:
+        if not attribute.ref_attr_name:
+            yield attribute.name, attribute
+        elif attribute.ref_attr_name in context.arguments:
+            yield attribute.name, context.arguments[attribute.ref_attr_name]
+
+
+def _names_read(node: onnx.NodeProto) -> list[str]:
+    names = list(node.input)
+    for attribute in node.attribute:
+        if attribute.type == AttributeProto.GRAPH:
+            body = attribute.g
+            local = {value.name for value in body.input} | {tensor.name for tensor in body.initializer}
+            local.update(name for inner in body.node for name in inner.output)
+            read = [name for inner in body.node for name in _names_read(inner)] + [end.name for end in body.output]
+            names += [name for name in read if name not in local]
+    return names
+
+
+def _in_dependency_order(nodes: Sequence[onnx.NodeProto]) -> Sequence[onnx.NodeProto]:
+    nodes = list(nodes)
+    producer = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    edges = [(producer[x], index) for index, node in enumerate(nodes) for x in _names_read(node) if x in producer]
+    if all(earlier < later for earlier, later in edges):
+        return nodes
+    order = nx.DiGraph(edges)
+    order.add_nodes_from(range(len(nodes)))
+    if not nx.is_directed_acyclic_graph(order):
+        cycle = [nodes[index] for index, *_ in nx.find_cycle(order)]
+        steps = [f"{node.op_type} '{node.name or node.output[0]}'" for node in [*cycle[:8], cycle[0]]]
+        raise MoError(f"the graph has a cycle: {' feeds '.join(steps)}")
+    return [nodes[index] for index in nx.lexicographical_topological_sort(order)]

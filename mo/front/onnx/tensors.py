@@ -1,0 +1,106 @@
+"""From TensorProto to Tensor, leaving large and external ones on disk."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+import onnx
+from onnx import numpy_helper
+
+from mo.errors import MoError
+from mo.front.onnx import scanner
+from mo.graph import DType, Tensor, dtypes
+from mo.graph.storage import SourceFile, Span
+from mo.graph.tensor import LARGE
+
+_PACKED_TYPES = {
+    scanner.FLOAT_DATA: (dtypes.FLOAT32, dtypes.COMPLEX64),
+    scanner.DOUBLE_DATA: (dtypes.FLOAT64, dtypes.COMPLEX128),
+}
+
+
+class TensorReader:
+    def __init__(self, model_path: Path | None) -> None:
+        self._model_file = SourceFile(model_path) if model_path else None
+        self._data_files: dict[str, SourceFile] = {}
+
+    @property
+    def files(self) -> list[Path]:
+        return [file.path for file in (self._model_file, *self._data_files.values()) if file]
+
+    def read(self, proto: onnx.TensorProto) -> Tensor:
+        dtype, shape = dtypes.from_code(proto.data_type), tuple(proto.dims)
+        if min(shape, default=0) < 0:
+            raise MoError(f"tensor '{proto.name}' has the shape {list(shape)}, with a negative size")
+        expected = dtype.bytes_for(math.prod(shape))
+        if (span := self._span(proto, dtype, expected)) is None:
+            try:
+                return Tensor.of(numpy_helper.to_array(proto), dtype)
+            except (ValueError, TypeError, OverflowError) as error:
+                raise MoError(f"tensor '{proto.name}' does not hold the data of a {dtype}{list(shape)}") from error
+        if span.length != expected or dtype is dtypes.STRING:
+            raise MoError(f"tensor '{proto.name}' has {span.length} bytes, but a {dtype}{list(shape)} takes {expected}")
+        tensor = Tensor(dtype, shape, span)
+        return tensor if span.length > LARGE else Tensor.of(tensor.array, dtype)
+
+    def read_sparse(self, proto: onnx.SparseTensorProto) -> Tensor:
+        values, indices = self.read(proto.values), self.read(proto.indices)
+        tensor = Tensor(values.dtype, tuple(proto.dims), None)
+        tensor.sparse = onnx.SparseTensorProto(
+            values=values.to_proto(proto.values.name), indices=indices.to_proto(), dims=proto.dims
+        )
+        try:
+            onnx.checker.check_sparse_tensor(
+                onnx.SparseTensorProto(values=values.to_proto("v"), indices=tensor.sparse.indices, dims=proto.dims)
+            )
+        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+            raise MoError(f"sparse tensor '{proto.values.name}' is malformed: {error}") from error
+        return tensor
+
+    def _span(self, proto: onnx.TensorProto, dtype: DType, expected: int) -> Span | None:
+        if not proto.external_data and proto.data_location != onnx.TensorProto.EXTERNAL:
+            return None
+        notes = {entry.key: entry.value for entry in proto.external_data}
+        try:
+            if proto.data_location == onnx.TensorProto.EXTERNAL:
+                file = self._data_file(notes.get("location", ""), proto.name)
+                offset, length = int(notes.get("offset") or 0), int(notes.get("length") or expected)
+            elif scanner.SPAN_KEY in notes and self._model_file:
+                file = self._model_file
+                field, offset, length = map(int, notes[scanner.SPAN_KEY].split())
+                if field in _PACKED_TYPES and dtype not in _PACKED_TYPES[field]:
+                    raise MoError(f"tensor '{proto.name}' is a {dtype}, but holds floats of another type")
+            else:
+                return None
+        except ValueError as error:
+            raise MoError(f"tensor '{proto.name}' has an offset or length that is not a number") from error
+        if not 0 <= offset <= offset + length <= file.size:
+            raise MoError(
+                f"'{file.path}' is too short: it has {file.size} bytes, and tensor '{proto.name}' takes {length} from "
+                f"offset {offset}\n  Copy or download the file again."
+            )
+        return Span(file, offset, length)
+
+    def _data_file(self, location: str, name: str) -> SourceFile:
+        if location not in self._data_files:
+            if self._model_file is None:
+                raise MoError(f"tensor '{name}' is in the file '{location}': pass the model's path, not a ModelProto")
+            self._data_files[location] = SourceFile(_resolve(self._model_file.path, location, name))
+        return self._data_files[location]
+
+
+def _resolve(model: Path, location: str, name: str) -> Path:
+    """A model must not be able to copy just any file of its user's into the result."""
+    subject = f"tensor '{name}' keeps its data in '{location}'"
+    forms = (PurePosixPath(location), PureWindowsPath(location))
+    if not location or "\0" in location or any(form.anchor or ".." in form.parts for form in forms):
+        raise MoError(f"{subject}, which is not inside the model's folder\n  Save the model with its data beside it.")
+    path = model.parent / location
+    if not path.is_file():
+        raise MoError(f"{subject}, but there is no file '{path}'\n  Put the data file beside the model.")
+    target = path.resolve()
+    # A download cache links both the model and its data into one folder of blobs.
+    if not target.is_relative_to(model.parent.resolve()) and target.parent != model.resolve().parent:
+        raise MoError(f"{subject}, a link that leads out of the model's folder, to '{target}'\n  Copy the file in.")
+    return path

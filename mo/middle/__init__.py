@@ -1,0 +1,1 @@
+"""Transforms that make a graph leaner without regard to its target."""

@@ -1,0 +1,74 @@
+"""Computing each value once."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Hashable
+from typing import Any
+
+import onnx
+
+from mo.graph import Data, Graph, Op, Tensor
+from mo.graph.tensor import LARGE
+from mo.ops import families
+from mo.transform import Context, graph_transform
+
+
+@graph_transform()
+def merge_duplicates(graph: Graph, context: Context) -> None:
+    """Merge equal constants, ops that repeat an earlier one, and shape arithmetic that yields the same dims."""
+    _merge_constants(graph)
+    _merge_ops(graph, ChainMap())
+
+
+def _merge_constants(graph: Graph) -> None:
+    alike: dict[Hashable, list[Data]] = {}
+    for data in dict.fromkeys(data for op in graph.walk() for data in op.inputs if data.tensor is not None):
+        assert data.tensor is not None
+        alike.setdefault(data.tensor.likeness(), []).append(data)
+    for group in alike.values():
+        first: dict[bytes, Data] = {}
+        for data in group if len(group) > 1 else ():
+            assert data.tensor is not None
+            if (earlier := first.setdefault(data.tensor.digest(), data)) is not data:
+                graph.replace_uses(data, earlier)
+
+
+def _merge_ops(graph: Graph, seen: ChainMap[Hashable, Any]) -> None:
+    table = seen if graph.parent else seen.maps[0]
+    for op in graph.ops:
+        if not op.is_alive:
+            continue
+        for body in op.bodies:
+            _merge_ops(body, seen.new_child())
+        if op.bodies or not families.is_repeatable(op):
+            continue
+        if (earlier := table.get(key := _op_key(op))) is not None and earlier.is_alive:
+            for old, new in zip(op.outputs, earlier.outputs, strict=True):
+                graph.replace_uses(old, new)
+            earlier.sources = tuple(dict.fromkeys(earlier.sources + op.sources))[:64]
+        else:
+            table[key] = op
+            for data in op.outputs:
+                if data.symbolic is not None and None not in (items := tuple(data.symbolic.flat)):
+                    key = (data.dtype, data.shape, items)
+                    if (twin := table.get(key)) is not None and twin.producer.is_alive:
+                        graph.replace_uses(data, twin)
+                    else:
+                        table[key] = data
+        graph.remove_unused([op])
+
+
+def _op_key(op: Op) -> Hashable:
+    inputs = frozenset(op.inputs) if op.type in families.COMMUTATIVE else op.inputs
+    if not op.attrs:
+        return op.type, inputs, len(op.outputs)
+    defaults = op.schema.defaults if op.schema else {}
+    settings = frozenset((name, _value_key(x)) for name, x in op.attrs.items() if x != defaults.get(name))
+    return (op.type, inputs, len(op.outputs), settings) if settings else (op.type, inputs, len(op.outputs))
+
+
+def _value_key(value: Any) -> Hashable:
+    if isinstance(value, Tensor):
+        return value.digest() if value.nbytes <= LARGE else value
+    return value.SerializeToString() if isinstance(value, onnx.AttributeProto) else value

@@ -1,0 +1,58 @@
+"""How a flag is declared, and the grammars that many flags share.
+
+A grammar takes what was typed, or the natural Python value, and raises UsageError or ValueError if it is neither.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from mo.errors import did_you_mean
+
+Value = TypeVar("Value")
+
+
+@dataclasses.dataclass(frozen=True)
+class Flag:
+    parse: Callable[[Any], Any]
+    help: str
+    group: str  # the heading that it has in --help
+    metavar: str | None
+    aliases: tuple[str, ...]
+    repeats: bool  # giving it again adds to it
+
+
+def flag(
+    default: Value,
+    parse: Callable[[Any], Value],
+    help: str,
+    *,
+    group: str,
+    metavar: str | None = None,
+    aliases: tuple[str, ...] = (),
+    repeats: bool = False,
+) -> Value:
+    return dataclasses.field(default=default, metadata={"flag": Flag(parse, help, group, metavar, aliases, repeats)})
+
+
+def switch(value: Any) -> bool:
+    if str(value).lower() not in ("true", "false", "1", "0", "yes", "no"):
+        raise ValueError("expected True or False")
+    return str(value).lower() in ("true", "1", "yes")
+
+
+def choice(*choices: str) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        for each in choices:
+            if each.lower() == str(value).lower():
+                return each
+        raise ValueError(f"there is no such choice.{did_you_mean(str(value), choices)}")
+
+    return parse
+
+
+def names(value: str | Iterable[str]) -> tuple[str, ...]:
+    parts = [value] if isinstance(value, str) else value
+    return tuple(name.strip() for part in parts for name in part.split(",") if name.strip())

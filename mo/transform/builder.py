@@ -1,0 +1,137 @@
+"""Making ops, and putting them in the place of others."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import onnx
+
+from mo.errors import MoError, did_you_mean
+from mo.graph import Data, Dim, DType, Graph, Op, Tensor, dims, dtypes, schemas
+from mo.graph.graph import constant
+from mo.ops.inference import infer_op
+from mo.transform import sizes
+
+if TYPE_CHECKING:
+    from mo.transform.context import Context
+
+_MOST_SOURCES = 64
+
+
+class Builder:
+    """`build.Add(x, 1)` makes an op, infers it and returns its result.
+
+    An operand may be a data node, None for one left out, or numbers, which take the type that the op ties them to.
+    """
+
+    __slots__ = ("context", "edited_in_place", "graph", "made", "name", "replaced", "sources")
+
+    def __init__(self, context: Context, graph: Graph, name: str, sources: tuple[str, ...]) -> None:
+        self.context, self.graph, self.name, self.sources = context, graph, name, sources
+        self.made: dict[Op, None] = {}
+        self.replaced: list[Data] = []
+        self.edited_in_place = False  # set by a rule that changed its op through `graph`, as one with bodies must be
+
+    def __getattr__(self, op_type: str) -> Callable[..., Data]:
+        if schemas.schema(op_type) is None:
+            known = [native.name for native in onnx.defs.get_all_schemas()]
+            raise AttributeError(f"ONNX has no op '{op_type}'.{did_you_mean(op_type, known)}")
+        return functools.partial(self.op, op_type)
+
+    def op(self, op_type: str, /, *operands: Any, **attributes: Any) -> Data:
+        """An op of any type, such as "com.example::Custom", that has one result."""
+        return self.op_with_outputs(op_type, 1, *operands, **attributes)[0]
+
+    def op_with_outputs(self, op_type: str, count: int, /, *operands: Any, **attributes: Any) -> tuple[Data, ...]:
+        schema = schemas.schema(op_type)
+        inputs = [self._operand(schema, operands, index) for index in range(len(operands))]
+        name = f"{self.name[:200]}/{op_type.rpartition('::')[2]}"
+        op = self.graph.add_op(op_type, inputs, attributes, name=name, sources=self.sources, outputs=count)
+        self.made[op] = None
+        infer_op(op)
+        return op.outputs
+
+    def copy(self, op: Op, inputs: Sequence[Any] | None = None, /, **changes: Any) -> tuple[Data, ...]:
+        """The results of an op like `op`, with other inputs or attributes. An attribute set to None is left out."""
+        assert not op.bodies, "an op with bodies is changed in place"
+        operands = op.inputs if inputs is None else inputs
+        return self.op_with_outputs(op.type, len(op.outputs), *operands, **(op.attrs | changes))
+
+    def constant(self, value: Any, dtype: DType | None = None) -> Data:
+        """With no `dtype`, an array keeps its own, and Python's numbers become int64 or float32."""
+        if not isinstance(value, Tensor):
+            array = np.asarray(value)
+            if dtype is None and not isinstance(value, np.ndarray | np.generic) and array.dtype.kind in "fi":
+                dtype = dtypes.FLOAT32 if array.dtype.kind == "f" and array.size else dtypes.INT64
+            value = Tensor.of(array, dtype)
+        return constant(value, f"{self.name[:200]}/constant")
+
+    def reshape(self, data: Data, shape: Sequence[Dim], near: Sequence[Data] = ()) -> Data:
+        """`data` in `shape`, whose dims may be symbolic. `near` are more tensors whose shapes hold those dims."""
+        return sizes.reshape(self, data, tuple(shape), near)
+
+    def sizes(self, values: Sequence[Dim], near: Sequence[Data] = ()) -> Data:
+        """An int64 vector of dims, computed at run time from the shapes of `near` or of the model's inputs."""
+        return sizes.vector(self, values, near)
+
+    def _operand(self, schema: schemas.Schema | None, operands: Sequence[Any], index: int) -> Data | None:
+        value = operands[index]
+        if value is None or isinstance(value, Data):
+            return value
+        if schema is None or isinstance(value, Tensor):
+            return self.constant(value)
+        variable = schema.input_variable(index)
+        tied = (
+            x.dtype for at, x in enumerate(operands) if isinstance(x, Data) and schema.input_variable(at) == variable
+        )
+        return self.constant(value, next(filter(None, tied), None))
+
+    def replace(self, old: Data, new: Data, changes_shape: bool = False) -> None:
+        """Have the readers of `old` read `new`, except the ops made here. A rule may also just return `new`."""
+        if new is old:
+            return
+        if not changes_shape:
+            _check_same_type(old, new)
+        if new.producer in self.made or (new.tensor is not None and not new.user_count):
+            if old.producer is not None:  # an input keeps its name
+                new.name = old.name or new.name
+            if new.producer is not None and not changes_shape:
+                new.producer.name = old.producer.name if old.producer else new.producer.name
+                _inherit(old, new)
+        self.graph.replace_uses(old, new, sparing=self.made)
+        self.replaced.append(old)
+
+    def finish(self) -> None:
+        """Remove what is no longer read, and credit the new ops with the source nodes of the old."""
+        removed = self.graph.remove_unused([*self.made, *(data.producer for data in self.replaced)])
+        inherited = [name for op in removed if op not in self.made for name in op.sources]
+        if inherited:
+            sources = tuple(dict.fromkeys([*self.sources, *inherited]))[:_MOST_SOURCES]
+            for op in self.made:
+                op.sources = sources
+
+
+def _check_same_type(old: Data, new: Data) -> None:
+    differs = old.dtype is not None and new.dtype is not None and old.dtype is not new.dtype
+    if old.shape != new.shape and old.shape is not None and new.shape is not None:
+        pairs = zip(old.shape, new.shape, strict=False)
+        differs |= old.rank != new.rank or any(dims.equal(a, b) is False for a, b in pairs)
+    if differs:
+        raise MoError(
+            f"the replacement for {old} is a {new.dtype}{dims.show(new.shape)}\n"
+            "  If that is meant, give the rule changes_shape=True."
+        )
+
+
+def _inherit(old: Data, new: Data) -> None:
+    """They are the same tensor, so what was known of the old one holds. Keeping its dims spares its readers a visit."""
+    new.dtype, new.container = new.dtype or old.dtype, new.container or old.container
+    if new.shape is None:
+        new.shape = old.shape
+    elif old.shape is not None:
+        new.shape = tuple(b if isinstance(b, int) else a for a, b in zip(old.shape, new.shape, strict=True))
+    if new.symbolic is None:
+        new.symbolic = old.symbolic

@@ -1,0 +1,47 @@
+"""What one compile's transforms share."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from mo.graph import Graph, Model, Op, schemas
+from mo.options import Options
+from mo.transform.builder import Builder
+
+
+@dataclass
+class Tally:
+    """What a transform did."""
+
+    changes: int = 0
+    seconds: float = 0
+
+
+@dataclass
+class Context:
+    model: Model
+    options: Options
+    warnings: list[str] = field(default_factory=list)
+    tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    findings: dict[str, Any] = field(default_factory=dict)  # what transforms leave for the verifier and the report
+
+    @property
+    def target_opset(self) -> int | None:
+        """The opset that will be written, or None if the target is not ONNX."""
+        if self.options.backend != "onnx":
+            return None
+        return self.options.opset or self.model.opsets.get("", 13)
+
+    def target_has(self, op_type: str) -> bool:
+        """Whether the op can be written as it is, rather than in terms of others."""
+        return schemas.exists(op_type, self.target_opset or schemas.NEWEST_OPSET)
+
+    def builder(self, at: Op, graph: Graph | None = None) -> Builder:
+        """A builder whose ops stand for `at`, and go in its scope unless another is given."""
+        return Builder(self, graph or at.graph, at.name, at.sources)
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)

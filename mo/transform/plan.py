@@ -1,0 +1,81 @@
+"""Which transforms run, and in what order."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from mo.errors import MoError, UsageError, did_you_mean
+from mo.options import Options
+from mo.options.flag import names
+from mo.transform.transforms import PHASES, Phase, Transform
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: Mapping[Phase, Sequence[Transform]]
+    cleanup: Mapping[Phase, Sequence[Transform]]  # these follow every step of the phase that changes the graph
+
+    @property
+    def transforms(self) -> list[Transform]:
+        return list(dict.fromkeys(each for phase in PHASES for each in (*self.cleanup[phase], *self.steps[phase])))
+
+    def extended(self, extensions: Sequence[Transform]) -> Plan:
+        """Each extension goes as late in its phase as `before` allows. Ties go by name, never by import order."""
+        known: dict[str, Transform] = {}
+        for each in (*self.transforms, *extensions):
+            if known.setdefault(each.name, each) is not each:
+                raise MoError(f"two transforms are named '{each.name}'\n  Give one another, with name=.")
+        by_name = sorted(set(extensions), key=lambda each: each.name)
+        default = {phase: [*self.steps[phase], *(x for x in by_name if x.phase == phase)] for phase in PHASES}
+        phase_of = {each.name: phase for phase in PHASES for each in default[phase]}
+        for each in by_name:
+            _check_placement(each, phase_of)
+        return Plan({phase: _ordered(default[phase], self.steps[phase]) for phase in PHASES}, self.cleanup)
+
+    def selected(self, options: Options) -> Plan:
+        """Without the transforms that are off, or are for another back end."""
+        disabled = {*options.disable, *names(os.environ.get("MO_DISABLED_TRANSFORMS", ""))}
+        enabled = {*options.enable, *names(os.environ.get("MO_ENABLED_TRANSFORMS", ""))}
+        known = [each.name for each in self.transforms]
+        for name in sorted((disabled | enabled).difference(known)):
+            raise UsageError(f"there is no transform '{name}'.{did_you_mean(name, known)} See --list_transforms.")
+
+        def runs(each: Transform) -> bool:
+            is_on = each.name not in disabled and (each.enabled or each.name in enabled)
+            return is_on and each.backend in (None, options.backend)
+
+        steps, cleanup = ({p: list(filter(runs, lists[p])) for p in PHASES} for lists in (self.steps, self.cleanup))
+        return Plan(steps, cleanup)
+
+
+def _check_placement(each: Transform, phase_of: Mapping[str, Phase]) -> None:
+    if each.phase not in PHASES:
+        raise MoError(f"transform '{each.name}' has the phase '{each.phase}'.{did_you_mean(each.phase, PHASES)}")
+    for word, others, sign in (("before", each.before, 1), ("after", each.after, -1)):
+        for other in others:
+            wish = f"transform '{each.name}' is to run {word} '{other}'"
+            if other not in phase_of:
+                raise MoError(f"{wish}, which is not a step of the pipeline.{did_you_mean(other, phase_of)}")
+            if sign * (PHASES.index(phase_of[other]) - PHASES.index(each.phase)) < 0:
+                raise MoError(f"{wish}, but its phase is {each.phase} and the other's is {phase_of[other]}")
+
+
+def _ordered(default: Sequence[Transform], built_in: Sequence[Transform]) -> list[Transform]:
+    placed: dict[Transform, None] = {}
+
+    def place(each: Transform, waiting: tuple[Transform, ...]) -> None:
+        if each in waiting:
+            circle = ", ".join(other.name for other in waiting[waiting.index(each) :])
+            raise MoError(f"no order satisfies the `before` and `after` of these transforms: {circle}")
+        if each not in placed:
+            earlier = built_in[: built_in.index(each)] if each in built_in else ()
+            for other in default:
+                if other in earlier or other.name in each.after or each.name in other.before:
+                    place(other, (*waiting, each))
+            placed[each] = None
+
+    for each in default:
+        place(each, ())
+    return list(placed)

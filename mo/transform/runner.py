@@ -1,0 +1,54 @@
+"""Run a plan on a model."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable, Sequence
+
+from mo.transform.context import Context
+from mo.transform.plan import Plan
+from mo.transform.transforms import PHASES, GraphTransform, Rule, Transform
+from mo.transform.worklist import Worklist
+
+Observer = Callable[[Sequence[Transform], Context], None]
+_MOST_ROUNDS = 10
+
+
+def run_plan(plan: Plan, context: Context, after_step: Observer | None = None) -> None:
+    """Rules that are neighbours in the plan share a worklist, and so make one step."""
+    for phase in PHASES:
+        cleanup = plan.cleanup[phase]
+        for _, neighbours in itertools.groupby(plan.steps[phase], lambda each: isinstance(each, Rule) or each):
+            step, edits = list(neighbours), context.model.edits
+            if isinstance(step[0], GraphTransform):
+                _run_whole(step[0], context)
+            else:
+                Worklist(context, _rules(step), _rules(cleanup)).run()
+            if context.model.edits != edits or context.model.touched:
+                _clean_up(cleanup, context)
+            if after_step:
+                after_step(step, context)
+
+
+def _rules(transforms: Sequence[Transform]) -> list[Rule]:
+    return [each for each in transforms if isinstance(each, Rule)]
+
+
+def _run_whole(transform: GraphTransform, context: Context) -> None:
+    edits, start = context.model.edits, time.perf_counter()
+    transform.function(context.model.graph, context)
+    tally = context.tallies[transform.name]
+    tally.changes += context.model.edits != edits
+    tally.seconds += time.perf_counter() - start
+
+
+def _clean_up(cleanup: Sequence[Transform], context: Context) -> None:
+    for _ in range(_MOST_ROUNDS):
+        if context.model.touched:
+            Worklist(context, (), _rules(cleanup)).run()
+        for each in cleanup:
+            if isinstance(each, GraphTransform):
+                _run_whole(each, context)
+        if not context.model.touched:
+            return

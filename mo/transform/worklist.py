@@ -1,0 +1,115 @@
+"""Apply rules until none applies, looking again only at what an edit touched."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import time
+from collections import deque
+from collections.abc import Sequence
+
+from mo.errors import MoError
+from mo.graph import Data, Op, Output
+from mo.ops.inference import infer_graph, infer_op
+from mo.ops.operands import Unknown
+from mo.transform.context import Context
+from mo.transform.transforms import Rule
+
+_FIRINGS_PER_OP = 100  # far more than any rules that settle need
+
+
+class _RulesByRoot(dict[str, list[Rule]]):
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.rules = rules
+
+    def __missing__(self, op_type: str) -> list[Rule]:
+        return self.setdefault(op_type, [rule for rule in self.rules if not rule.roots or op_type in rule.roots])
+
+
+class Worklist:
+    """Ops are visited in the order of the graph, so that a change of shape travels down it once."""
+
+    def __init__(self, context: Context, rules: Sequence[Rule], cleanup: Sequence[Rule]) -> None:
+        self.context, self.model = context, context.model
+        self.for_every_op = _RulesByRoot(rules)
+        self.for_touched_ops = _RulesByRoot([*cleanup, *rules])
+        self.recent: deque[str] = deque(maxlen=24)
+        self.firings_left = _FIRINGS_PER_OP * len(self.model.store) + 1000
+
+    def run(self) -> None:
+        # A deep pattern can be completed by an edit far from its root, hence the further sweep.
+        while self._sweep() and self.for_every_op.rules:
+            pass
+
+    def _sweep(self) -> bool:
+        ops = list(self.model.graph.walk())
+        position = {op: index for index, op in enumerate(ops)}
+        heap = [(index, index, op) for index, op in enumerate(ops) if self.for_every_op[op.type]]
+        ties = itertools.count(len(ops))
+        touched: dict[Op, bool] = {}
+        here, fired = 0, False
+        while True:
+            for op, is_stale in self.model.touched.items():
+                if op not in touched:
+                    heapq.heappush(heap, (position.setdefault(op, here), next(ties), op))
+                touched[op] = is_stale or touched.get(op, False)
+            self.model.touched.clear()
+            if not heap:
+                return fired
+            here, _, op = heapq.heappop(heap)
+            was_stale = touched.pop(op, None)
+            if not op.is_alive:
+                continue
+            if was_stale:
+                self._infer(op)
+            rules = (self.for_every_op if was_stale is None else self.for_touched_ops)[op.type]
+            if not isinstance(op, Output):
+                fired |= any(self._apply(rule, op) for rule in rules)
+
+    def _infer(self, op: Op) -> None:
+        touched = self.model.touched
+        if isinstance(op, Output):
+            if op.graph.owner is not None:
+                touched[op.graph.owner] = True
+            return
+        changed = infer_op(op)
+        del touched[op]
+        for data in op.outputs:
+            for user in data.users:
+                touched[user] = changed or touched.get(user, False)
+
+    def _apply(self, rule: Rule, op: Op) -> bool:
+        build, start = self.context.builder(op), time.perf_counter()
+        try:
+            result = rule.function(op, build)
+            for old, new in zip(op.outputs, [result] if isinstance(result, Data) else result or (), strict=False):
+                if new is not None:
+                    build.replace(old, new, rule.changes_shape)
+        except Unknown:
+            pass
+        except MoError as error:
+            raise type(error)(f"{error}\n  This arose in the rule '{rule.name}', at {op}.") from error
+        if not build.replaced and not build.edited_in_place:
+            if build.made:
+                # Dropping what the rule made changes nothing, and must not bring this op back for another try.
+                pending, self.model.touched = self.model.touched, {}
+                build.finish()
+                self.model.touched = pending
+            return False
+        build.finish()
+        if rule.changes_shape:
+            infer_graph(self.model.graph)
+        self._count(rule, time.perf_counter() - start)
+        return True
+
+    def _count(self, rule: Rule, seconds: float) -> None:
+        tally = self.context.tallies[rule.name]
+        tally.changes += 1
+        tally.seconds += seconds
+        self.recent.append(rule.name)
+        self.firings_left -= 1
+        if not self.firings_left:
+            raise MoError(
+                f"these rules never finish, as each undoes another or matches its own result: "
+                f"{', '.join(sorted(set(self.recent)))}\n  Skip one with --disable."
+            )
