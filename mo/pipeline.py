@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mo.middle import common_subexpressions, folding, inference, known_values, no_ops, transposes
+from mo.middle.layout.choice import choose_layout
 from mo.transform import Transform
 from mo.transform.plan import Plan
 
@@ -32,6 +33,7 @@ FRONT: list[Transform] = []
 MIDDLE: list[Transform] = [
     inference.infer_shapes,
     inference.canonicalize,
+    choose_layout,
 ]
 
 BACK: list[Transform] = []
