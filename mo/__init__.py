@@ -3,7 +3,8 @@
 from mo.api import Result, convert_model
 from mo.errors import MismatchError, MoError, UsageError
 from mo.graph import Data, Graph, Op
-from mo.transform import Builder, Context, graph_transform, rule
+from mo.ops.operands import Unknown
+from mo.transform import Builder, Context, OpDefinition, graph_transform, rule
 from mo.version import __version__
 
 __all__ = [
@@ -14,7 +15,9 @@ __all__ = [
     "MismatchError",
     "MoError",
     "Op",
+    "OpDefinition",
     "Result",
+    "Unknown",
     "UsageError",
     "__version__",
     "convert_model",

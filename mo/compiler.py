@@ -13,20 +13,23 @@ from mo import pipeline
 from mo.front.onnx.loader import load_onnx
 from mo.options import Options
 from mo.transform import Context
-from mo.transform.extensions import installed_extensions
+from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
 from mo.transform.runner import Observer, run_plan
 
 
-def plan_for(options: Options) -> Plan:
-    return pipeline.BUILT_IN.extended(installed_extensions()).selected(options)
+def plan_for(options: Options, extensions: Extensions | None = None) -> Plan:
+    extensions = extensions or load_extensions(options.extensions)
+    return pipeline.BUILT_IN.extended(extensions.transforms).selected(options)
 
 
 def compile_model(source: Path | onnx.ModelProto, options: Options, after_step: Observer | None = None) -> Context:
     """The result is the context's `model`."""
-    plan = plan_for(options)
+    extensions = load_extensions(options.extensions)
+    plan = plan_for(options, extensions)
     with _collector_paused():
         context = Context(load_onnx(source, options.trust_dim_names), options)
+        context.model.definitions = extensions.definitions
         run_plan(plan, context, after_step)
     return context
 

@@ -6,7 +6,9 @@ A grammar takes what was typed, or the natural Python value, and raises UsageErr
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 from mo.errors import did_you_mean
@@ -56,3 +58,12 @@ def choice(*choices: str) -> Callable[[Any], str]:
 def names(value: str | Iterable[str]) -> tuple[str, ...]:
     parts = [value] if isinstance(value, str) else value
     return tuple(name.strip() for part in parts for name in part.split(",") if name.strip())
+
+
+def paths_or_objects(value: Any) -> tuple[Any, ...]:
+    """Text is paths with commas between. From Python, an object passes as it is."""
+    if isinstance(value, list | tuple):
+        return tuple(each for part in value for each in paths_or_objects(part))
+    if isinstance(value, str):
+        return tuple(map(Path, names(value)))
+    return (Path(value) if isinstance(value, os.PathLike) else value,)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mo.errors import UsageError, did_you_mean
-from mo.options.flag import Flag, choice, flag, names, switch
+from mo.options.flag import Flag, choice, flag, names, paths_or_objects, switch
 
 _BACKENDS = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".xml": "ir"}
 
@@ -36,6 +36,14 @@ class Options:
 
     trust_dim_names: bool = flag(False, switch, "take input dims of the same name to be equal", group="interface")
 
+    extensions: tuple[Any, ...] = flag(
+        (),
+        paths_or_objects,
+        "Python files and folders that hold rules, graph transforms and op definitions",
+        group="transforms",
+        metavar="PATH",
+        repeats=True,
+    )
     disable: tuple[str, ...] = flag((), names, "transforms to skip", group="transforms", metavar="NAME", repeats=True)
     enable: tuple[str, ...] = flag(
         (), names, "transforms to run that are off by default", group="transforms", metavar="NAME", repeats=True

@@ -1,15 +1,155 @@
-"""Finding extensions."""
+"""Finding extensions: in installed packages, in the files and folders that the user names, and as objects."""
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import importlib
+import inspect
+import itertools
+import pkgutil
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any
 
-from mo.transform.transforms import Transform
+from mo.errors import MoError, UsageError, did_you_mean
+from mo.transform.definitions import OpDefinition
+from mo.transform.faults import guarded, located
+from mo.transform.transforms import PHASES, GraphTransform, Phase, Rule
 
 ENTRY_POINTS = "mo.extensions"
 
+Extension = Rule | GraphTransform | OpDefinition
+_serials = itertools.count()
 
-def installed_extensions() -> list[Transform]:
-    """The transforms that the modules named by installed packages' entry points hold."""
-    modules = [entry.load() for entry in metadata.entry_points(group=ENTRY_POINTS)]
-    return [value for module in modules for value in vars(module).values() if isinstance(value, Transform)]
+
+@dataclass
+class Extensions:
+    """Those of one compile."""
+
+    transforms: list[Rule | GraphTransform] = field(default_factory=list)
+    definitions: dict[str, OpDefinition] = field(default_factory=dict)
+    users_own: set[str] = field(default_factory=set)  # the names of the transforms that were not merely installed
+
+
+def load_extensions(given: Iterable[Any] = ()) -> Extensions:
+    """The installed extensions and the `given` ones. Of two definitions of an op, the later holds."""
+    installed = dict(pair for entry in metadata.entry_points(group=ENTRY_POINTS) for pair in _installed(entry))
+    users = dict(pair for each in given for pair in _given(each))
+    found = Extensions()
+    for each, phase in (installed | users).items():
+        if isinstance(each, OpDefinition):
+            aspects = {name: value for name, value in vars(each).items() if callable(value)}
+            safe: dict[str, Any] = {
+                name: guarded(value, f"the {name} of {each.type}") for name, value in aspects.items()
+            }
+            found.definitions[each.type] = dataclasses.replace(each, **safe)
+            continue
+        changes: dict[str, Any] = {"function": guarded(each.function, f"the extension '{each.name}'")}
+        if phase and not each.chose_phase:
+            changes["phase"] = phase
+        found.transforms.append(dataclasses.replace(each, **changes))
+        if each not in installed:
+            found.users_own.add(each.name)
+    return found
+
+
+def _installed(entry: metadata.EntryPoint) -> list[tuple[Extension, Phase | None]]:
+    with _loading(f"the installed extension '{entry.value}'"):
+        return _held_by(entry.load())
+
+
+def _given(each: Any) -> list[tuple[Extension, Phase | None]]:
+    if not isinstance(each, Path):
+        return _held_by(each)
+    if not each.exists():
+        beside = [path.name for path in each.parent.glob("*") if path.is_dir() or path.suffix == ".py"]
+        raise UsageError(f"--extensions: there is no file or folder '{each}'.{did_you_mean(each.name, beside)}")
+    if not each.is_dir() and each.suffix != ".py":
+        raise UsageError(f"--extensions takes Python files and folders, and '{each}' is neither")
+    with _loading(f"the extension '{each}'"):
+        found = _from_path(each.resolve())
+    if not found:
+        raise UsageError(
+            f"--extensions: '{each}' holds no rule, graph transform or op definition\n"
+            "  `mo --new_extension NAME` writes one to start from."
+        )
+    return found
+
+
+def _held_by(holder: Any) -> list[tuple[Extension, Phase | None]]:
+    """An extension itself, or those in a module or in every module of a package."""
+    if isinstance(holder, Extension):
+        return [(holder, None)]
+    if not isinstance(holder, ModuleType):
+        name = getattr(holder, "__name__", repr(holder))
+        raise UsageError(f"{name} is not an extension\n  Decorate a function with @mo.rule or @mo.graph_transform.")
+    modules = [holder]
+    for module in modules:
+        for inner in pkgutil.iter_modules(getattr(module, "__path__", [])):
+            if _is_source(inner.name):
+                modules.append(importlib.import_module(f"{module.__name__}.{inner.name}"))
+    return _in_modules(modules, Path(holder.__path__[0]) if hasattr(holder, "__path__") else None)
+
+
+def _from_path(path: Path) -> list[tuple[Extension, Phase | None]]:
+    """The folder becomes a package with a name of its own, so its files may import each other with `from . import`."""
+    folder = path if path.is_dir() else path.parent
+    files = [path.relative_to(folder)] if path.is_file() else list(_sources(folder))
+    package = ModuleType(f"_mo_extension_{next(_serials)}")
+    package.__path__ = [str(folder)]
+    sys.modules[package.__name__] = package
+    wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # a cache can miss a quick edit
+    importlib.invalidate_caches()
+    try:
+        if dotted := [file for file in files if "." in file.stem]:
+            raise UsageError(f"Python cannot import '{dotted[0]}'\n  Take the dot out of its name.")
+        names = [".".join((package.__name__, *file.with_suffix("").parts)) for file in files]
+        return _in_modules([importlib.import_module(_package_if_init(name)) for name in names], folder)
+    finally:
+        sys.dont_write_bytecode = wrote_bytecode
+        for name in [name for name in sys.modules if name.partition(".")[0] == package.__name__]:
+            del sys.modules[name]
+
+
+def _package_if_init(name: str) -> str:
+    """A subfolder's `__init__.py` is its package. The top folder's is loaded as any other file is."""
+    return name.removesuffix(".__init__") if name.count(".") > 1 else name
+
+
+def _sources(folder: Path) -> Iterator[Path]:
+    """The Python files in a folder, and at any depth in the subfolders that Model Optimizer's layout has."""
+    nested = (file for name in ("ops", *PHASES) for file in sorted((folder / name).rglob("*.py")))
+    for file in (*sorted(folder.glob("*.py")), *nested):
+        relative = file.relative_to(folder)
+        if all(map(_is_source, relative.with_suffix("").parts)):
+            yield relative
+
+
+def _is_source(name: str) -> bool:
+    is_test = name.startswith("test_") or name.endswith("_test") or name in ("tests", "conftest")
+    return not is_test and not name.startswith(".") and name not in ("setup", "__main__")
+
+
+def _in_modules(modules: Iterable[ModuleType], root: Path | None) -> list[tuple[Extension, Phase | None]]:
+    def phase(each: Extension) -> Phase | None:
+        code = None if isinstance(each, OpDefinition) else getattr(inspect.unwrap(each.function), "__code__", None)
+        inside = (name for name in PHASES if root and code and Path(code.co_filename).is_relative_to(root / name))
+        return next(inside, None)
+
+    values = (value for module in modules for value in vars(module).values())
+    return [(each, phase(each)) for each in values if isinstance(each, Extension)]
+
+
+@contextlib.contextmanager
+def _loading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:
+        raise MoError(f"{what} cannot be loaded: {located(error)}") from error

@@ -33,6 +33,7 @@ class Transform:
     name: str
     summary: str
     phase: Phase = "middle"
+    chose_phase: bool = False  # if not, the folder that it is in may
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     backend: str | None = None
@@ -72,6 +73,7 @@ def graph_transform(**placement: Unpack[Placement]) -> Callable[[Callable[[Graph
 def _common(function: Callable[..., Any], placement: Placement) -> dict[str, Any]:
     summary = " ".join((function.__doc__ or "").strip().split("\n\n")[0].split())
     fields: dict[str, Any] = {"name": function.__name__, "summary": summary, **placement}
+    fields["chose_phase"] = "phase" in placement
     for key in ("before", "after"):
         listed = fields.get(key, ())
         fields[key] = (listed,) if isinstance(listed, str) else tuple(listed)
