@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from mo.errors import MoError
 from mo.graph import Dim, DType, Op
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mo.transform.builder import Builder
     from mo.transform.transforms import Replacement
 
-_Shape = tuple[Dim | None, ...]
+_Shape: TypeAlias = "tuple[Dim | None, ...]"
 
 
 @dataclass(frozen=True, eq=False)
