@@ -1,0 +1,108 @@
+"""Ops that move or measure data, in forms that older opsets and other targets lack."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mo.back.lowering.table import decomposition_of, dtype
+from mo.graph import Data, Op, dims
+from mo.ops.operands import axes_of, ints, shape
+from mo.transform import Builder
+
+_END = 2**63 - 1
+
+
+@decomposition_of("Shape")
+def _part_of_shape(op: Op, build: Builder) -> Data | None:
+    if not op["start"] and op.get("end") is None:
+        return None
+    return build.Slice(build.Shape(op.inputs[0]), [op["start"]], [op.get("end", _END)])
+
+
+@decomposition_of("CastLike")
+def _cast_like(op: Op, build: Builder) -> Data:
+    return build.Cast(op.inputs[0], to=dtype(op.inputs[1]), **op.attrs)
+
+
+@decomposition_of("DepthToSpace")
+def _depth_to_space(op: Op, build: Builder) -> Data:
+    x, block = op.inputs[0], op["blocksize"]
+    batch, channels, height, width = shape(x)
+    depth = channels // block**2
+    if op["mode"] == "CRD":
+        parts, order = (depth, block, block), (0, 1, 4, 2, 5, 3)
+    else:
+        parts, order = (block, block, depth), (0, 3, 4, 1, 5, 2)
+    blocks = build.Transpose(build.reshape(x, (batch, *parts, height, width)), perm=order)
+    return build.reshape(blocks, (batch, depth, height * block, width * block), near=[x])
+
+
+@decomposition_of("SpaceToDepth")
+def _space_to_depth(op: Op, build: Builder) -> Data:
+    x, block = op.inputs[0], op["blocksize"]
+    batch, channels, height, width = shape(x)
+    if op["mode"] == "CRD" and isinstance(channels, int):
+        # The two modes differ only in the order of the result's channels.
+        order = np.arange(block**2 * channels).reshape(-1, channels).T.reshape(-1)
+        return build.Gather(build.SpaceToDepth(x, blocksize=block), order, axis=1)
+    rows, columns = height // block, width // block
+    blocks = build.reshape(x, (batch, channels, rows, block, columns, block))
+    moved = build.Transpose(blocks, perm=(0, 1, 3, 5, 2, 4) if op["mode"] == "CRD" else (0, 3, 5, 1, 2, 4))
+    return build.reshape(moved, (batch, channels * block**2, rows, columns), near=[x])
+
+
+def _for_every_axis(build: Builder, given: Data, axes: Sequence[int], others: Data, rank: int, runs: int = 1) -> Data:
+    """`given` has `runs` runs of a value for each of `axes`. The values of the other axes come from `others`."""
+    count = runs * len(axes)
+    places = [
+        run * len(axes) + axes.index(axis) if axis in axes else count + run * rank + axis
+        for run in range(runs)
+        for axis in range(rank)
+    ]
+    return build.Gather(build.Concat(given, others, axis=0), places, axis=0)
+
+
+@decomposition_of("Pad")
+def _pad(op: Op, build: Builder) -> Data | None:
+    x, pads = op.inputs[:2]
+    rank = len(shape(x))
+    if (listed := op.input(3)) is not None:
+        zeros = build.constant([0] * 2 * rank)
+        pads = _for_every_axis(build, pads, axes_of(op, ints(listed), rank), zeros, rank, runs=2)
+        return build.copy(op, [x, pads, op.input(2)])[0]
+    if op["mode"] != "wrap" or min(amounts := ints(pads)) < 0:
+        return None
+    for axis, size in enumerate(shape(x)):
+        if amounts[axis] or amounts[rank + axis]:
+            if not isinstance(size, int) or not size:
+                return None
+            x = build.Gather(x, np.arange(-amounts[axis], size + amounts[rank + axis]) % size, axis=axis)
+    return x
+
+
+@decomposition_of("Resize")
+def _resize_of_some_axes(op: Op, build: Builder) -> Data | None:
+    if not op.get("axes") or (op.input(3) and op["keep_aspect_ratio_policy"] != "stretch"):
+        return None
+    x, roi, scales, sizes = op.inputs[0], op.input(1), op.input(2), op.input(3)
+    rank = len(shape(x))
+    axes = axes_of(op, op["axes"], rank)
+    if roi:
+        roi = _for_every_axis(build, roi, axes, build.constant([0] * rank + [1] * rank, roi.dtype), rank, runs=2)
+    if scales:
+        scales = _for_every_axis(build, scales, axes, build.constant([1.0] * rank), rank)
+    if sizes:
+        sizes = _for_every_axis(build, sizes, axes, build.Shape(x), rank)
+    return build.copy(op, [x, roi, scales, sizes], axes=None, keep_aspect_ratio_policy=None)[0]
+
+
+@decomposition_of("Split")
+def _split_with_a_shorter_last_part(op: Op, build: Builder) -> Sequence[Data] | None:
+    if op.input(1):
+        return None
+    x, count = op.inputs[0], len(op.outputs)
+    whole = shape(x)[op["axis"]]
+    part = dims.ceil_divide(whole, count)
+    return build.copy(op, [x, build.sizes([part] * (count - 1) + [whole - part * (count - 1)], [x])], num_outputs=None)

@@ -1,0 +1,24 @@
+"""The table of decompositions, and what its entries share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mo.graph import Data, DType, Op
+from mo.ops.operands import Unknown
+from mo.ops.table import OpTable
+from mo.transform import Builder
+from mo.transform.transforms import Replacement
+
+decomposition_of: OpTable[Callable[[Op, Builder], Replacement]] = OpTable("decompose")
+"""An entry writes an op in the fewest simpler ones. It returns None, or raises `Unknown`, for a form that it cannot."""
+
+
+def dtype(data: Data) -> DType:
+    if data.dtype is None:
+        raise Unknown
+    return data.dtype
+
+
+def cast(build: Builder, data: Data, to: DType) -> Data:
+    return data if data.dtype is to else build.Cast(data, to=to)

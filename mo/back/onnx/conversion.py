@@ -1,0 +1,95 @@
+"""The steps that leave only ops which the target opset can spell."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mo.back.lowering import decompose
+from mo.errors import MoError, UsageError
+from mo.graph import Graph, Op, dims, schemas
+from mo.ops.history.spelling import Inexpressible, is_expressible, spell
+from mo.transform import Builder, Context, graph_transform, rule
+from mo.transform.transforms import Replacement
+
+OLDEST_TARGET = 11
+_NEVER = schemas.NEWEST_OPSET + 1
+
+
+@dataclass(frozen=True)
+class _Origin:
+    """The op that another was written out of, and the lowest opset at which it would not have come to that."""
+
+    label: str
+    lowest: int
+
+
+@graph_transform(backend="onnx")
+def check_opset(graph: Graph, context: Context) -> None:
+    """Refuse an --opset that mo cannot convert to."""
+    opset = context.options.opset
+    if opset not in (None, graph.model.opsets.get(""), *range(OLDEST_TARGET, _NEVER)):
+        raise UsageError(
+            f"--opset {opset}: choose one from {OLDEST_TARGET} to {schemas.NEWEST_OPSET}\n"
+            "  Without the flag, the source's opset is kept."
+        )
+
+
+@rule(backend="onnx")
+def lower_to_opset(op: Op, build: Builder) -> Replacement:
+    """Write out, in simpler ops, each op that the target opset cannot spell as one node."""
+    context = build.context
+    opset = context.target_opset
+    assert opset is not None
+    is_extension = getattr(context.model.definitions.get(op.type), "decompose", None) is not None
+    if not is_extension and is_expressible(op, opset):
+        return None
+    replacement = _without_allowzero(op, build) if op.type == "Reshape" else decompose(op, build)
+    origin = _origin(op, context, opset)
+    context.findings["origins"].update(dict.fromkeys(build.made, origin))
+    return replacement
+
+
+def _without_allowzero(op: Op, build: Builder) -> Replacement:
+    if not op["allowzero"]:
+        return None
+    result = op.output.shape or ()
+    if 0 in result or 0 in (op.inputs[1].ints or ()):  # always empty, so the difference is certain
+        fixed = dims.static(op.output.shape)
+        return None if fixed is None or not op.output.dtype else build.constant(np.empty(fixed), op.output.dtype)
+    build.context.warn(
+        f"opset {build.context.target_opset} has no allowzero for Reshape, so it was dropped: the result differs only "
+        "if a tensor that is reshaped is empty. Opset 14 and later keep it."
+    )
+    return build.copy(op, allowzero=None)
+
+
+def _origin(op: Op, context: Context, opset: int) -> _Origin:
+    lowest = next((later for later in range(opset + 1, _NEVER) if is_expressible(op, later)), _NEVER)
+    earlier = context.findings.setdefault("origins", {}).get(op) or _Origin(_label(op), _NEVER)
+    return _Origin(earlier.label, min(lowest, earlier.lowest))
+
+
+def _label(op: Op) -> str:
+    return f"{op.type.rpartition('::')[2]} '{op.name}'"
+
+
+@graph_transform(backend="onnx")
+def require_opset(graph: Graph, context: Context) -> None:
+    """Stop at an op that has no faithful form in the target opset, and say which opset would do."""
+    opset = context.target_opset
+    assert opset is not None
+    failures = []
+    for op in graph.walk():
+        try:
+            spell(op, opset)
+        except Inexpressible as reason:
+            failures.append((_origin(op, context, opset), str(reason)))
+    if failures:
+        origin, why = max(failures, key=lambda failure: failure[0].lowest)
+        remedy = f"The lowest opset that would do is {origin.lowest}."
+        raise MoError(
+            f"{origin.label} cannot be written at opset {opset}, because {why}\n"
+            f"  {remedy if origin.lowest < _NEVER else 'No later opset would do.'}"
+        )
