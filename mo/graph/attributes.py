@@ -11,8 +11,12 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto
 
+from mo.graph import dtypes
 from mo.graph.dtypes import DType
 from mo.graph.tensor import Tensor
+
+LITERAL_TYPES = {"value_float": dtypes.FLOAT32, "value_int": dtypes.INT64, "value_string": dtypes.STRING}
+"""The attributes of Constant that hold no tensor. Each also has a plural."""
 
 
 def plain_value(proto: AttributeProto) -> Any:

@@ -22,11 +22,11 @@ def infer(op: Op) -> Sequence[Sequence[Dim | None] | None]:
         return []
     labels: dict[Dim, str] = {}
     inputs = {f"in{index}": data for index, data in enumerate(op.inputs) if data}
-    types = {name: _type_proto(data, labels) for name, data in inputs.items()}
+    types = {name: type_proto(data, labels) for name, data in inputs.items()}
     small = {name: x.tensor.to_proto(name) for name, x in inputs.items() if x.tensor and x.tensor.nbytes <= LARGE}
     opsets = {**op.graph.model.opsets, "": schemas.NEWEST_OPSET}
     imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
-    node = _node_proto(op, op.schema)
+    node = node_proto(op, op.schema)
     try:
         found = shape_inference.infer_node_outputs(op.schema.native, node, types, small, opset_imports=imports)
     except (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError):
@@ -35,7 +35,7 @@ def infer(op: Op) -> Sequence[Sequence[Dim | None] | None]:
     return [_read_type(data, found.get(name), by_label) for name, data in zip(node.output, op.outputs, strict=True)]
 
 
-def _node_proto(op: Op, schema: schemas.Schema) -> onnx.NodeProto:
+def node_proto(op: Op, schema: schemas.Schema) -> onnx.NodeProto:
     node = onnx.NodeProto(op_type=schema.native.name, domain=op.domain)
     node.input.extend(f"in{index}" if data else "" for index, data in enumerate(op.inputs))
     node.output.extend(f"out{index}" for index in range(len(op.outputs)))
@@ -44,12 +44,12 @@ def _node_proto(op: Op, schema: schemas.Schema) -> onnx.NodeProto:
     return node
 
 
-def _type_proto(data: Data, labels: dict[Dim, str]) -> onnx.TypeProto:
+def type_proto(data: Data, labels: dict[Dim, str]) -> onnx.TypeProto:
     if data.container is not None:
         return _without_shapes(data.container)
     assert data.dtype is not None
     sizes = [d if isinstance(d, int) else labels.setdefault(d, f"d{len(labels)}") for d in data.shape or ()]
-    return onnx.helper.make_tensor_type_proto(data.dtype.code, None if data.shape is None else sizes)
+    return onnx.helper.make_tensortype_proto(data.dtype.code, None if data.shape is None else sizes)
 
 
 def _without_shapes(container: onnx.TypeProto) -> onnx.TypeProto:

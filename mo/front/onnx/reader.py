@@ -15,12 +15,11 @@ from mo.errors import MoError, did_you_mean
 from mo.front.onnx.tensors import TensorReader
 from mo.front.onnx.validation import check_node, check_opsets
 from mo.graph import ABSENT, Data, Dim, Graph, Model, Op, Port, Tensor, dims, dtypes
-from mo.graph.attributes import plain_value
+from mo.graph.attributes import LITERAL_TYPES, plain_value
 from mo.graph.graph import constant
 from mo.ops.history.lifting import lift_graph
 
 _DEEPEST_CALLS = 64
-_LITERAL_TYPES = {"value_float": dtypes.FLOAT32, "value_int": dtypes.INT64, "value_string": dtypes.STRING}
 
 
 def read_model(proto: onnx.ModelProto, tensors: TensorReader, trust_dim_names: bool = False) -> Model:
@@ -177,7 +176,7 @@ class _Reader:
                 return self.tensors.read(proto.t)
             if proto.type == AttributeProto.SPARSE_TENSOR:
                 return self.tensors.read_sparse(proto.sparse_tensor)
-            if dtype := _LITERAL_TYPES.get(key.removesuffix("s")):
+            if dtype := LITERAL_TYPES.get(key.removesuffix("s")):
                 value = plain_value(proto)
                 return Tensor.of(() if isinstance(value, AttributeProto) else value, dtype)
         raise MoError(f"{reader} has no value")

@@ -46,3 +46,5 @@ RENAMED_MODES: dict[str, tuple[int, dict[str, str]]] = {
 
 LEGACY = "ai.onnx.v"
 """An old op with no exact counterpart keeps its meaning under a type such as "ai.onnx.v8::Scan", and passes through."""
+
+PER_GROUP_NORMALIZATION = f"{LEGACY}18::GroupNormalization"

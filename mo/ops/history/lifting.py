@@ -33,13 +33,18 @@ def _lifted(op: Op, opset: int) -> Op:
         return op
     node = Node.of(op)
     try:
-        _apply_tables(node, opset)
-        if special := _lift.built_in.get(op.type):
-            special(node, opset)
+        lift(node, opset)
     except Unknown:
         node = Node.of(op)
         node.type = f"{LEGACY}{old.since}::{op.type}"
     return node.put_in_place_of(op)
+
+
+def lift(node: Node, opset: int) -> None:
+    """Reword a node of `opset`, or raise `Unknown` if no op of the newest opset is the same."""
+    _apply_tables(node, opset)
+    if special := _lift.built_in.get(node.type):
+        special(node, opset)
 
 
 def _apply_tables(node: Node, opset: int) -> None:

@@ -28,7 +28,7 @@ def spell(op: Op, opset: int) -> Node:
     if special := _spell.built_in.get(op.type):
         special(op, node, opset)
     if "::" in node.type:
-        if op.domain == schemas.INTERNAL:
+        if node.type.startswith(f"{schemas.INTERNAL}::"):
             raise Inexpressible("ONNX has no such op")
         return node
     target = schemas.schema(node.type, opset)
@@ -158,6 +158,12 @@ def _scatter_elements(op: Op, node: Node, opset: int) -> None:
 def _dft(op: Op, node: Node, opset: int) -> None:
     if opset < 20 and node.input(2) is None:
         node.attrs["axis"] = -2
+
+
+@_spell("Gemm")
+def _gemm(op: Op, node: Node, opset: int) -> None:
+    if opset < 29 and op.inputs[0].rank != 2 and (op.inputs[0].rank or op.graph.model.opsets[""] >= 29):
+        raise Inexpressible("its Gemm takes only matrices")
 
 
 @_spell("Slice")
