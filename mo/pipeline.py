@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mo.back.onnx import conversion
 from mo.middle import common_subexpressions, folding, inference, known_values, no_ops, transposes
 from mo.middle.layout.choice import choose_layout
 from mo.transform import Transform
@@ -27,7 +28,9 @@ CANONICAL: list[Transform] = [
 ]
 """These follow every middle step too. They give each computation one form, so that a pattern need know no other."""
 
-FRONT: list[Transform] = []
+FRONT: list[Transform] = [
+    conversion.check_opset,
+]
 """The graph is as it was read, and the source's names all hold."""
 
 MIDDLE: list[Transform] = [
@@ -36,7 +39,10 @@ MIDDLE: list[Transform] = [
     choose_layout,
 ]
 
-BACK: list[Transform] = []
+BACK: list[Transform] = [
+    conversion.lower_to_opset,
+    conversion.require_opset,
+]
 """Lowering to what the target has."""
 
 BUILT_IN = Plan(
