@@ -11,7 +11,7 @@ from mo.errors import MoError
 from mo.graph import schemas
 from mo.graph.attributes import normalized
 from mo.graph.nodes import ABSENT, Data, Op, Output, Port
-from mo.graph.tensor import Tensor
+from mo.graph.tensor import LARGE, Tensor
 
 if TYPE_CHECKING:
     from mo.graph.model import Model
@@ -238,7 +238,7 @@ class Graph:
             return
         self.model.store.remove_edge(data, op)
         # Rules that want a value to themselves may now apply to its other readers.
-        if data.graph is not None and len(data._users) <= _FEW_USERS:
+        if len(data._users) <= _FEW_USERS and (data.tensor is None or data.tensor.nbytes > LARGE):
             for user in data._users:
                 self.model.touched.setdefault(user, False)
 

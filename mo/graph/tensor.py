@@ -24,7 +24,7 @@ LARGE = 4096  # bytes from which a tensor is worth leaving on disk
 class Tensor:
     """An immutable constant."""
 
-    __slots__ = ("__weakref__", "_content", "_digest", "_likeness", "dtype", "shape", "sparse", "unrounded")
+    __slots__ = ("__weakref__", "_content", "_digest", "_likeness", "dtype", "growth", "shape", "sparse", "unrounded")
 
     def __init__(self, dtype: DType, shape: tuple[int, ...], content: Array | Span | None) -> None:
         self.dtype, self.shape, self._content = dtype, shape, content
@@ -32,6 +32,7 @@ class Tensor:
         self._likeness: Hashable = None
         self.sparse: onnx.SparseTensorProto | None = None  # stands in for the content, and is written back as it came
         self.unrounded: Tensor | None = None  # for a folded 16-bit float, the float32 that it was rounded from
+        self.growth = 0  # for a folded constant, the bytes by which it outgrew what it was computed from
 
     @staticmethod
     def of(value: Any, dtype: DType | None = None) -> Tensor:

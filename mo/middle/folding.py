@@ -1,28 +1,137 @@
-"""Computing at compile time what does not depend on the inputs."""
+"""Computing at compile time what does not depend on the inputs, as long as the file hardly grows.
+
+An op whose result is too large to fold alone may still fold as part of a group: with the readers that make its result
+small again, or with the other readers of its weight, which together free it.
+"""
 
 from __future__ import annotations
 
-import numpy as np
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TypeAlias
 
-from mo.graph import Data, Op, dims
-from mo.ops.values import value_of
+from mo.graph import Data, Op, Tensor, dims, dtypes
+from mo.ops.operands import Unknown
+from mo.ops.values.interpreter import Interpreter, can_run
 from mo.transform import Builder, rule
 
-MOST_GROWTH = 4096  # bytes that a fold may add to the file
+MOST_GROWTH = 4096  # bytes that a fold, or a chain of them, may add to the file
+_MOST_OPS = 32  # in one group, which keeps the work for each op constant
+
+Group: TypeAlias = dict[Op, None]  # each op comes after those that it reads
 
 
 @rule()
-def fold_constants(op: Op, build: Builder) -> list[Data] | None:
-    """Replace an op whose inputs are all constant by its result, unless that makes the file larger."""
-    if not all(data.is_constant for data in op.inputs if data) or (evaluate := value_of.find(op)) is None:
+def fold_constants(op: Op, build: Builder) -> None:
+    """Replace an op that depends only on constants by its result, unless that makes the file larger."""
+    group: Group = {}
+    _gather(op, group)
+    roots = [op]
+    if not _may_fit(roots, group):
+        roots = _with_fellow_readers(op, group)
+        if len(roots) == 1 or not _may_fit(roots, group):
+            return
+    interpreter, twins = Interpreter(), _twins(roots)
+    for member in group:
+        if twins.get(member, member) is member or any(user in group for x in member.outputs for user in x.users):
+            interpreter.run(member)
+    results = {data: interpreter[data] for data in _results(roots)}
+    tensors = {data: tensor for data, tensor in results.items() if isinstance(tensor, Tensor)}
+    growth = _growth(sum(tensor.nbytes for tensor in tensors.values()), roots, group)
+    if growth is None or len(tensors) < len(results):
+        return
+    constants = {data: build.constant(tensor) for data, tensor in tensors.items()}
+    for tensor in tensors.values():
+        tensor.growth = min(growth, tensor.nbytes)
+    for root, twin in twins.items():
+        for data, same in zip(root.outputs, twin.outputs, strict=True):
+            if data.user_count:
+                build.replace(data, constants[same])
+
+
+def _reads(op: Op) -> Iterable[Data]:
+    return [*op.inputs, *(data for body in op.bodies for data in body.captures())] if op.bodies else op.inputs
+
+
+def _gather(op: Op, group: Group, depth: int = 0) -> None:
+    """Add `op` to the group, after the ops that it needs and that could not fold alone."""
+    for data in _reads(op):
+        if data.tensor is not None or not data or data.producer in group:
+            continue
+        is_held_back = data.container is not None or (_bytes(data) or 0) > MOST_GROWTH
+        if data.producer is None or not is_held_back or depth + len(group) >= _MOST_OPS or not can_run(op):
+            raise Unknown
+        _gather(data.producer, group, depth + 1)
+    if not can_run(op):
+        raise Unknown
+    group[op] = None
+
+
+def _with_fellow_readers(op: Op, group: Group) -> list[Op]:
+    """`op` and the other readers of the large values in its group, which grows to hold them."""
+    roots = [op]
+    for data in dict.fromkeys(data for member in group for data in member.inputs):
+        if (_bytes(data) or 0) > MOST_GROWTH and data.user_count <= _MOST_OPS:
+            for reader in data.users:
+                if reader not in group:
+                    _gather(reader, group)
+                    roots.append(reader)
+    return roots
+
+
+def _bytes(data: Data) -> int | None:
+    """What `data` would take in the file, if that is known before it is computed."""
+    if data.tensor is not None:
+        return data.tensor.nbytes
+    shape = dims.static(data.shape)
+    if shape is None or data.dtype is None or data.dtype is dtypes.STRING:
         return None
-    freed = sum(data.tensor.nbytes for data in set(op.inputs) if data.tensor and data.sole_user is op)
-    sizes = [(data.dtype, dims.static(data.shape)) for data in op.outputs]
-    if any(dtype is None or shape is None for dtype, shape in sizes):
-        return None
-    if sum(dtype.bytes_for(int(np.prod(shape))) for dtype, shape in sizes if dtype and shape) > freed + MOST_GROWTH:
-        return None
-    with np.errstate(all="ignore"):
-        found = evaluate(op, *(data.value for data in op.inputs))
-    results = found if isinstance(found, list) else [found]
-    return [build.constant(result, data.dtype) for result, data in zip(results, op.outputs, strict=False)]
+    return data.dtype.bytes_for(math.prod(shape))
+
+
+def _twins(roots: Sequence[Op]) -> dict[Op, Op]:
+    """For each op, the first one that computes the same."""
+
+    def identity(data: Data) -> Hashable:
+        is_argument = data.tensor is not None and data.tensor.nbytes <= MOST_GROWTH
+        return data.tensor.digest() if data.tensor is not None and is_argument else data
+
+    def computation(op: Op) -> Hashable:
+        if op.bodies or any(isinstance(value, Tensor) for value in op.attrs.values()):
+            return op
+        used = tuple(bool(data.user_count) for data in op.outputs)
+        return op.type, repr(sorted(op.attrs.items())), tuple(map(identity, op.inputs)), used
+
+    if len(roots) == 1:
+        return {roots[0]: roots[0]}
+    first: dict[Hashable, Op] = {}
+    return {op: first.setdefault(computation(op), op) for op in roots}
+
+
+def _results(roots: Sequence[Op]) -> list[Data]:
+    return [data for op in dict.fromkeys(_twins(roots).values()) for data in op.outputs if data.user_count]
+
+
+def _may_fit(roots: Sequence[Op], group: Group) -> bool:
+    results = _results(roots)
+    if any(data.container is not None for data in results):
+        raise Unknown
+    size = sum(_bytes(data) or 0 for data in results)
+    return _growth(size, roots, group) is not None
+
+
+def _growth(size: int, roots: Sequence[Op], group: Group) -> int | None:
+    """How much of results of `size` bytes is owed to folding, or None if they are too large."""
+    gone = set(roots)
+
+    def is_freed(data: Data) -> bool:
+        return data.user_count <= len(gone) and gone.issuperset(data.users)
+
+    for member in reversed(group):
+        if all(map(is_freed, member.outputs)):
+            gone.add(member)
+            gone.update(op for body in member.bodies for s in body.scopes() for op in (*s.ops, *s.outputs))
+    freed = [data.tensor for data in {data for op in gone for data in op.inputs} if data.tensor and is_freed(data)]
+    added = size - sum(tensor.nbytes for tensor in freed)
+    growth = max(added + sum(tensor.growth for tensor in freed), 0)
+    return growth if added <= 0 or growth <= MOST_GROWTH else None
