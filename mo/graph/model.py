@@ -21,6 +21,7 @@ class Model:
         self.opsets: dict[str, int] = {}  # each domain's version in the source, where "" is ONNX's own
         self.header = onnx.ModelProto()  # the source without its graph: IR version, producer, metadata
         self.files: list[Path] = []  # what the model was read from, and must never be written over
+        self.named_constants: dict[str, Data] = {}  # by the source's names, until the graph has been cut
         self.definitions: dict[str, Any] = {}  # the ops that extensions define, by type
         self.touched: dict[Op, bool] = {}  # the ops that rules should look at, and whether to infer them first
         self.edits = 0  # grows with every edit

@@ -7,9 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from mo.errors import UsageError, did_you_mean
+from mo.options import channel_values, inputs, layouts, shapes
 from mo.options.flag import Flag, choice, flag, names, paths_or_objects, switch
 
 _BACKENDS = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".xml": "ir"}
+_EXCLUSIVE = (
+    ("batch", "input_shape"),
+    ("layout", "source_layout"),
+    ("layout", "target_layout"),
+    ("scale", "scale_values"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +41,48 @@ class Options:
     )
     opset: int | None = flag(None, int, "the opset to write; by default the source's", group="output", metavar="N")
 
+    input: tuple[inputs.InputSpec, ...] = flag(
+        (),
+        inputs.inputs,
+        "the inputs, in order: an inner tensor or node cuts the model there, and a value freezes it",
+        group="interface",
+        metavar="NAME[SHAPE]{TYPE}->VALUE,...",
+    )
+    output: tuple[str, ...] = flag(
+        (), inputs.outputs, "the outputs, in order: tensors, nodes or node:port", group="interface", metavar="NAME,..."
+    )
+    input_shape: tuple[shapes.Sizes, ...] = flag(
+        (),
+        shapes.shapes,
+        "a shape for each input, in the model's own layout; a size may be ? or a range such as 1..8",
+        group="interface",
+        metavar="[1,3,224,224],...",
+    )
+    batch: shapes.Size | None = flag(
+        None,
+        shapes.batch,
+        "the batch size, a range such as 1..8, or -1 for any; mends a batch of 1 that the exporter hard-coded",
+        group="interface",
+        metavar="N",
+        aliases=("-b",),
+    )
+    static_shape: bool = flag(False, switch, "insist that every input has fixed sizes", group="interface")
+    freeze_placeholder_with_value: tuple[inputs.InputSpec, ...] = flag(
+        (), inputs.frozen_inputs, "inputs to turn into constants", group="interface", metavar="NAME->VALUE,..."
+    )
+    layout: tuple[layouts.LayoutSpec, ...] = flag(
+        (),
+        layouts.layouts,
+        "the model's layout and the one that callers will use, for inputs and outputs",
+        group="interface",
+        metavar="NAME(nhwc->nchw),...",
+    )
+    source_layout: tuple[layouts.LayoutSpec, ...] = flag(
+        (), layouts.source_layouts, "the left half of --layout", group="interface", metavar="NAME(nhwc),..."
+    )
+    target_layout: tuple[layouts.LayoutSpec, ...] = flag(
+        (), layouts.target_layouts, "the right half of --layout", group="interface", metavar="NAME(nchw),..."
+    )
     trust_dim_names: bool = flag(False, switch, "take input dims of the same name to be equal", group="interface")
 
     extensions: tuple[Any, ...] = flag(
@@ -44,6 +93,37 @@ class Options:
         metavar="PATH",
         repeats=True,
     )
+    reverse_input_channels: bool = flag(
+        False, switch, "take BGR where the model takes RGB, or the reverse", group="preprocessing"
+    )
+    mean_values: tuple[channel_values.ChannelValues, ...] = flag(
+        (),
+        channel_values.means,
+        "subtract these from the inputs, in the model's own channel order",
+        group="preprocessing",
+        metavar="NAME[R,G,B],...",
+    )
+    scale_values: tuple[channel_values.ChannelValues, ...] = flag(
+        (), channel_values.scales, "then divide by these", group="preprocessing", metavar="NAME[R,G,B],..."
+    )
+    scale: float | None = flag(
+        None,
+        channel_values.scale,
+        "or divide every float input by this",
+        group="preprocessing",
+        metavar="X",
+        aliases=("-s",),
+    )
+
+    precision: str = flag(
+        "fp32",
+        choice("fp32", "fp16", "bf16"),
+        "the type to compute in; inputs and outputs keep theirs",
+        group="precision",
+        metavar="fp32|fp16|bf16",
+    )
+    compress_to_fp16: bool = flag(False, switch, "store weights as fp16, and compute as before", group="precision")
+
     disable: tuple[str, ...] = flag((), names, "transforms to skip", group="transforms", metavar="NAME", repeats=True)
     enable: tuple[str, ...] = flag(
         (), names, "transforms to run that are off by default", group="transforms", metavar="NAME", repeats=True
@@ -66,10 +146,18 @@ class Options:
                     values[name] = flags[name].parse(value)
                 except (ValueError, TypeError) as error:
                     raise UsageError(f"--{name} {value}: {error}") from None
+        for one, other in _EXCLUSIVE:
+            if values.get(one) and values.get(other):
+                raise UsageError(f"--{one} and --{other} exclude each other: give one of them")
         backend = _BACKENDS.get(Path(values.get("output_dir", "")).suffix.lower())
         if backend and values.setdefault("backend", backend) != backend:
             raise UsageError(f"--backend {values['backend']} does not write '{values['output_dir']}'")
         return Options(**values)
+
+    @property
+    def cuts(self) -> bool:
+        """Whether a flag may name a tensor inside the model."""
+        return bool(self.input or self.output or self.freeze_placeholder_with_value)
 
     def output_path(self, source_name: str) -> Path:
         folder = self.output_dir or Path()

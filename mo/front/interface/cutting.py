@@ -1,0 +1,126 @@
+"""`--input` and `--output`: which tensors the model starts from and ends at, and which are frozen."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import onnx
+
+from mo.errors import UsageError
+from mo.front.interface import ports
+from mo.front.interface.freezing import frozen_constant
+from mo.front.interface.places import Place, Places
+from mo.graph import Data, Graph, Port, dims, dtypes
+from mo.ops.inference import forget, infer_op
+from mo.options import Options
+from mo.options.inputs import InputSpec
+from mo.transform import Context, graph_transform
+
+
+@graph_transform()
+def cut_and_freeze(graph: Graph, context: Context) -> None:
+    """Start at the tensors of --input and end at those of --output, and turn frozen inputs into constants."""
+    options = context.options
+    if not options.cuts:
+        return
+    places = Places(graph)
+    requests = _requests(options, places)
+    _set_outputs(graph, options.output, places)
+    had = list(graph.inputs)
+    listed: dict[Data, InputSpec] = {}
+    for place, spec in sorted(requests.items(), key=lambda request: request[0].reader is None):
+        if spec.value is not None:
+            _feed(graph, place, frozen_constant(spec, place.data))
+        elif place.data in had and place.reader is None:
+            listed[place.data] = spec
+        else:
+            listed[_cut(graph, place, spec, context)] = spec
+    order = list(requests.values())
+    listed = dict(sorted(listed.items(), key=lambda item: order.index(item[1])))
+    for scope in reversed(list(graph.scopes())):
+        scope.remove_unused(scope.ops)
+    graph.model.named_constants.clear()
+
+    is_cut = bool(options.output) or any(place.reader or place.data not in had for place in requests)
+    for data in list(graph.inputs):
+        if not data.user_count and data not in had:
+            raise UsageError(f"--input: no output depends on '{listed[data].name}'\n  Leave it out, or change --output.")
+        if not data.user_count and data not in listed and (is_cut or Place(data) in requests):
+            graph.remove_input(data)
+    graph.inputs[:] = [*listed, *(data for data in graph.inputs if data not in listed)]
+    context.findings["listed_inputs"] = {data.name: spec for data, spec in listed.items()}
+    forget(graph)
+    for op in graph.walk():
+        infer_op(op, lenient=True)  # the new shapes are yet to come
+
+
+def _requests(options: Options, places: Places) -> dict[Place, InputSpec]:
+    """--input, with what --input_shape and --freeze_placeholder_with_value add to it."""
+    specs = [spec.among(places) for spec in options.input]
+    if any(spec.shape is not None and spec.value is None for spec in specs):
+        for flag in ("input_shape", "batch"):
+            if getattr(options, flag):
+                raise UsageError(f"--{flag} and shapes in --input exclude each other: give the sizes in one of them")
+    if specs and options.input_shape:
+        is_paired = [len(specs) == len(options.input_shape) or spec.value is None for spec in specs]
+        if sum(is_paired) != len(options.input_shape):
+            raise UsageError(
+                f"--input_shape expects a shape for each of the {sum(is_paired)} names in --input, "
+                f"not {len(options.input_shape)}"
+            )
+        shapes = iter(options.input_shape)
+        specs = [replace(x, shape=next(shapes)) if paired else x for x, paired in zip(specs, is_paired, strict=True)]
+    requests: dict[Place, InputSpec] = {}
+    for spec in specs:
+        place = places.find(spec.name, "--input", is_input=True)
+        if requests.setdefault(place, spec) is not spec:
+            raise UsageError(f"--input: '{requests[place].name}' and '{spec.name}' are the same tensor")
+    for spec in options.freeze_placeholder_with_value:
+        spec = spec.among(places)
+        place = places.find(spec.name, "--freeze_placeholder_with_value", is_input=True)
+        if (earlier := requests.get(place, spec)).value not in (None, spec.value):
+            raise UsageError(f"'{spec.name}' is frozen twice, at different values")
+        requests[place] = replace(earlier, value=spec.value)
+    return requests
+
+
+def _set_outputs(graph: Graph, names: tuple[str, ...], places: Places) -> None:
+    if not names:
+        return
+    old = list(graph.outputs)
+    declared = {output.name: output.port for output in old}
+    chosen: dict[str, str] = {}
+    for name in names:
+        data = places.find(name, "--output", is_input=False).data
+        port = declared.get(name) or declared.get(data.name) or _port_like(data, data.name)
+        if chosen.setdefault(port.name, name) != name:
+            raise UsageError(f"--output: '{chosen[port.name]}' and '{name}' are the same tensor")
+        graph.add_output(data, replace(port, shape=None))
+    for output in old:
+        graph.remove_output(output)
+
+
+def _port_like(data: Data, name: str) -> Port:
+    """Only fixed sizes carry over: what ties the others together is cut away."""
+    shape = data.shape and tuple(x if isinstance(x, int) else dims.symbol(ports.label(x)) for x in data.shape)
+    proto = None if data.container is None else onnx.ValueInfoProto(type=data.container)
+    return Port(name, data.dtype, shape, proto=proto)
+
+
+def _cut(graph: Graph, place: Place, spec: InputSpec, context: Context) -> Data:
+    name = f"{place.reader.name}/placeholder_port_{place.index}" if place.reader else place.data.name
+    port = _port_like(place.data, name)
+    if port.dtype is None and port.proto is None:
+        port = replace(port, dtype=dtypes.from_numpy(spec.dtype or "float32"))
+    if port.shape is None and port.proto is None and spec.shape is None:
+        context.warn(f"the shape of '{spec.name}' is not known; give it in --input, as some runtimes need its rank")
+    data = graph.add_input(port)
+    _feed(graph, place, data)
+    return data
+
+
+def _feed(graph: Graph, place: Place, data: Data) -> None:
+    if place.reader is None:
+        graph.replace_uses(place.data, data)
+    elif place.reader.is_alive:
+        graph.set_input(place.reader, place.index, data)

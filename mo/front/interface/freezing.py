@@ -1,0 +1,69 @@
+"""The constant that `name->value` stands for."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from mo.errors import UsageError
+from mo.graph import Data, DType, Tensor, dims, dtypes
+from mo.graph.graph import constant
+from mo.graph.tensor import Array
+from mo.options.inputs import InputSpec, Value
+from mo.options.shapes import show
+
+
+def frozen_constant(spec: InputSpec, replaced: Data) -> Data:
+    """It has the type of the tensor that it replaces, so that the ops that read it stay valid."""
+    assert spec.value is not None
+    given = dtypes.from_numpy(spec.dtype) if spec.dtype else None
+    dtype = replaced.dtype or given or dtypes.FLOAT32
+    if replaced.container is not None or dtype.kind == "string":
+        raise UsageError(f"'{spec.name}' does not hold numbers, so it cannot be frozen")
+    array = _exactly(spec.name, spec.value.elements, given or dtype)
+    array = _exactly(spec.name, tuple(array.tolist()), dtype)
+    shape = _shape(spec, spec.value, replaced)
+    filled = np.broadcast_to(array[0], shape) if spec.value.shape == () else array.reshape(shape)
+    return constant(Tensor.of(filled, dtype), replaced.name)
+
+
+def _exactly(name: str, elements: tuple[float, ...], dtype: DType) -> Array:
+    try:
+        with np.errstate(all="ignore"):
+            array = np.array(elements, dtype.numpy)
+    except (OverflowError, ValueError, TypeError):
+        raise UsageError(f"'{name}' holds {dtype}, and its value is out of that type's range") from None
+    for given, held in zip(elements, array.tolist(), strict=True):
+        if (math.isinf(held) and held != given) if dtype.is_float else held != given:
+            raise UsageError(f"'{name}' holds {dtype}, which cannot be {given}")
+    return array
+
+
+def _shape(spec: InputSpec, value: Value, replaced: Data) -> tuple[int, ...]:
+    count = len(value.elements)
+    if spec.shape is not None:
+        fixed = tuple(size for size in spec.shape if isinstance(size, int))
+        if fixed != spec.shape or math.prod(fixed) != count:
+            raise UsageError(f"'{spec.name}' is frozen at {count} value(s), so expected a fixed shape of that many "
+                             f"elements, not {show(spec.shape)}")
+        if replaced.rank in (None, len(fixed)):
+            return fixed
+    declared = replaced.shape
+    if declared is None:
+        return value.shape
+    if len(value.shape) == len(declared) > 1:
+        if all(dims.equal(a, b) is not False for a, b in zip(value.shape, declared, strict=True)):
+            return value.shape
+    elif (static := dims.static(declared)) is not None:
+        if math.prod(static) == count or value.shape == ():
+            return static
+    else:
+        known = math.prod(size for size in declared if isinstance(size, int))
+        is_settled = count == known or sum(not isinstance(size, int) for size in declared) == 1
+        if known and count % known == 0 and is_settled:
+            return tuple(size if isinstance(size, int) else count // known for size in declared)
+    raise UsageError(
+        f"'{spec.name}' is {dims.show(declared)}, which {count} value(s) do not fill\n"
+        "  Give a value for each element, with the shape if it is open: name[2,2]->[1,2,3,4]."
+    )

@@ -1,0 +1,43 @@
+"""Editing what the main graph declares."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import onnx
+
+from mo.graph import Dim, Graph, Port, dims
+from mo.options.shapes import Size
+
+
+def label(size: Dim) -> str:
+    atom = None if isinstance(size, int) else size.atom
+    return atom.name if isinstance(atom, dims.Symbol) else ""
+
+
+def dim_for(size: Size, name: str) -> Dim:
+    return size if isinstance(size, int) else dims.symbol(name, size.low, size.high)
+
+
+def permuted(port: Port, order: Sequence[int]) -> Port:
+    proto = _copy(port.proto)
+    if proto is not None and len(declared := proto.type.tensor_type.shape.dim) == len(order):
+        moved = [type(declared[axis]).FromString(declared[axis].SerializeToString()) for axis in order]
+        del declared[:]
+        declared.extend(moved)
+    return replace(port, shape=port.shape and tuple(port.shape[axis] for axis in order), proto=proto)
+
+
+def forget_output_sizes(graph: Graph) -> None:
+    """The sizes that the source declared held for its own inputs. The writer puts in those that inference finds."""
+    for output in graph.outputs:
+        if (proto := _copy(output.port.proto)) is not None:
+            for declared in proto.type.tensor_type.shape.dim:
+                if declared.HasField("dim_value"):
+                    declared.ClearField("value")
+            output.port = replace(output.port, proto=proto)
+
+
+def _copy(proto: onnx.ValueInfoProto | None) -> onnx.ValueInfoProto | None:
+    return None if proto is None else onnx.ValueInfoProto.FromString(proto.SerializeToString())

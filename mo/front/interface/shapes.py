@@ -1,0 +1,108 @@
+"""`--input_shape`, shapes and types in `--input`, and `--static_shape`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from mo.errors import ShapeError, UsageError
+from mo.front.interface import ports
+from mo.graph import Data, Dim, DType, Graph, Shape, dims, dtypes
+from mo.ops.inference import infer_graph
+from mo.options.shapes import Size, Sizes, show
+from mo.transform import Builder, Context, graph_transform
+from mo.transform.interface import adapt_input, fed_inputs
+
+
+@graph_transform()
+def set_shapes(graph: Graph, context: Context) -> None:
+    """Give inputs the shapes and ranges of --input and --input_shape."""
+    requested = _requested(graph, context)
+    if not requested:
+        return
+    flag = "--input_shape" if context.options.input_shape else "--input"
+    before = {data: data.shape for data in requested}
+    _declare(graph, requested, flag)
+    try:
+        infer_graph(graph, learn=True)
+    except ShapeError as error:
+        hints = (_hint(data.name, before[data], sizes, flag) for data, sizes in requested.items())
+        hint = next(filter(None, hints), f"The model does not fit the shapes given to {flag}.")
+        raise UsageError(f"{error}\n  {hint}") from error
+    for data, sizes in requested.items():
+        for axis, (old, size, found) in enumerate(zip(before[data] or (), sizes, data.shape or (), strict=False)):
+            if isinstance(old, int) and isinstance(found, int) and not isinstance(size, int):
+                raise UsageError(f"{flag}: axis {axis} of '{data.name}' cannot be {size}: the model's ops need {found}")
+
+
+def _requested(graph: Graph, context: Context) -> dict[Data, Sizes]:
+    shapes, inputs = context.options.input_shape, fed_inputs(graph)
+    if shapes and not context.options.input:
+        if len(shapes) != len(inputs):
+            raise UsageError(
+                f"--input_shape expects a shape for each of the inputs {', '.join(repr(x.name) for x in inputs)}, "
+                f'not {len(shapes)}\n  Or name those that you mean: --input "name[1,3,224,224]".'
+            )
+        return dict(zip(inputs, shapes, strict=True))
+    listed = context.findings.get("listed_inputs", {})
+    return {x: listed[x.name].shape for x in graph.inputs if x.name in listed and listed[x.name].shape is not None}
+
+
+def _declare(graph: Graph, requested: dict[Data, Sizes], flag: str) -> None:
+    narrowed: dict[tuple[Dim, Size], Dim] = {}  # dims that were one stay one
+
+    def dim(old: Dim, size: Size, name: str) -> Dim:
+        new = ports.dim_for(size, ports.label(old) or name)
+        return new if isinstance(old, int) else narrowed.setdefault((old, size), new)
+
+    for data, sizes in requested.items():
+        assert data.port is not None
+        if data.container is not None or (data.port.default and data.port.default.shape != sizes):
+            raise UsageError(f"{flag}: '{data.name}' has a default value or is no tensor, so its shape must stay")
+        if data.rank not in (None, len(sizes)):
+            raise UsageError(
+                f"{flag}: '{data.name}' is {dims.show(data.shape)}, so expected {data.rank} sizes, not {show(sizes)}"
+            )
+        old = data.shape or (0,) * len(sizes)
+        shape = tuple(dim(old[axis], size, f"{data.name}_dim{axis}") for axis, size in enumerate(sizes))
+        if any(isinstance(a, int) and a != b for a, b in zip(old, shape, strict=True)):
+            ports.forget_output_sizes(graph)
+        graph.declare_input(data, replace(data.port, shape=shape))
+
+
+def _hint(name: str, declared: Shape | None, sizes: Sizes, flag: str) -> str | None:
+    if declared is None or len(declared) < 3:
+        return None
+    for looks, given, own in (("channels-last", -1, 1), ("channels-first", 1, -1)):
+        if isinstance(declared[own], int) and sizes[given] == declared[own] != sizes[own]:
+            return (
+                f"The shape given to {flag} looks {looks}; the model's input '{name}' is {dims.show(declared)}.\n"
+                "  Shapes are in the model's own layout. To feed it another, add --layout."
+            )
+    return None
+
+
+@graph_transform()
+def require_static_shapes(graph: Graph, context: Context) -> None:
+    """With --static_shape, refuse inputs whose sizes are open. Fixed sizes fold with or without it."""
+    for data in fed_inputs(graph) if context.options.static_shape else ():
+        if dims.static(data.shape) is None:
+            raise UsageError(
+                f"--static_shape needs fixed sizes, but input '{data.name}' is {dims.show(data.shape)}\n"
+                "  Give them with --input_shape, --input or --batch."
+            )
+
+
+@graph_transform()
+def set_input_types(graph: Graph, context: Context) -> None:
+    """Take inputs in the types of --input, and cast them to those that the model works in."""
+    listed = context.findings.get("listed_inputs", {})
+    for data in graph.inputs:
+        if data.name in listed and listed[data.name].dtype and data.port is not None:
+            port = replace(data.port, dtype=dtypes.from_numpy(listed[data.name].dtype))
+            if data.dtype is not port.dtype:
+                adapt_input(context, data, port, partial(_cast, data.dtype))
+
+
+def _cast(dtype: DType | None, build: Builder, data: Data) -> Data:
+    return data if dtype is None else build.Cast(data, to=dtype.code)

@@ -1,0 +1,125 @@
+"""The grammar of `--input`, `name[shape]{type}->value`, and of the flags that share parts of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mo.errors import did_you_mean
+from mo.options import shapes
+from mo.options.lists import entries, is_bracketed, items, require_distinct, split_suffix
+
+_TYPES = {
+    "boolean": "bool",
+    "bf16": "bfloat16",
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"i{bits}": f"int{bits}" for bits in (4, 8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (4, 8, 16, 32, 64)},
+}
+
+Number = bool | int | float
+
+
+@dataclass(frozen=True)
+class Value:
+    elements: tuple[Number, ...]
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    name: str
+    shape: shapes.Sizes | None = None
+    dtype: str | None = None  # as NumPy names it
+    value: Value | None = None
+    whole: str | None = None  # the name and the shape as they were typed, since a name may itself end in `[0]`
+
+    def among(self, known: Any) -> InputSpec:
+        """This entry as it reads in a model that has the `known` names."""
+        return replace(self, name=self.whole, shape=None) if self.whole and self.whole in known else self
+
+
+def inputs(value: Any) -> tuple[InputSpec, ...]:
+    """From Python also a dict of shapes, or a list of entries and of tuples `(name, shape, type)`."""
+    if isinstance(value, Mapping):
+        specs = [InputSpec(str(name), None if x is None else shapes.shape(x)) for name, x in value.items()]
+    elif isinstance(value, str):
+        specs = [_entry(text) for text in entries(value)]
+    elif isinstance(value, tuple) and not all(isinstance(each, str | tuple) for each in value):
+        specs = [_from_tuple(*value)]
+    else:
+        specs = [spec for each in value for spec in (inputs(each) if isinstance(each, str) else [_from_tuple(*each)])]
+    require_distinct(spec.whole or spec.name for spec in specs)
+    return tuple(specs)
+
+
+def frozen_inputs(value: Any) -> tuple[InputSpec, ...]:
+    if isinstance(value, Mapping):
+        return tuple(InputSpec(str(name), value=_value(each)) for name, each in value.items())
+    specs = inputs(value)
+    for spec in specs:
+        if spec.value is None:
+            raise ValueError(f"'{spec.name}' has no value: expected name->value")
+    return specs
+
+
+def outputs(value: Any) -> tuple[str, ...]:
+    """The names in a list are taken whole, so that they can hold commas."""
+    found = entries(value) if isinstance(value, str) else [str(name) for name in value]
+    require_distinct(found)
+    return tuple(found)
+
+
+def _from_tuple(name: str, shape: Any = None, dtype: Any = None) -> InputSpec:
+    return InputSpec(str(name), None if shape is None else shapes.shape(shape), None if dtype is None else _type(dtype))
+
+
+def _entry(text: str) -> InputSpec:
+    head, arrow, tail = text.rpartition("->")
+    value, text = (_value(tail.strip()), head.rstrip()) if arrow else (None, text)
+    text, braces = split_suffix(text, "{}")
+    dtype = _type(braces[1:-1].strip()) if braces else None
+    name, brackets = split_suffix(text, "[]")
+    if not name:
+        raise ValueError(f"'{text}' has no name: expected name[shape]{{type}}->value")
+    if brackets is None:
+        return InputSpec(name, None, dtype, value)
+    try:
+        return InputSpec(name, shapes.shape(brackets), dtype, value, whole=text)
+    except ValueError:
+        if set(brackets) & set(",. "):
+            raise
+        return InputSpec(text, None, dtype, value)
+
+
+def _type(value: Any) -> str:
+    name = value.lower() if isinstance(value, str) else np.dtype(value).name
+    if name == "u1":
+        raise ValueError("ONNX has no 1-bit type: use boolean or u8")
+    if name not in _TYPES and name not in _TYPES.values():
+        raise ValueError(f"there is no type '{name}'.{did_you_mean(name, _TYPES)}")
+    return _TYPES.get(name, name)
+
+
+def _value(value: Any) -> Value:
+    if not isinstance(value, str):
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf":
+            raise ValueError("expected numbers, True or False")
+        return Value(tuple(array.reshape(-1).tolist()), array.shape)
+    elements = tuple(map(_number, items(value)))
+    if not is_bracketed(value) and len(elements) != 1:
+        raise ValueError("expected one value after ->, or a list in brackets")
+    return Value(elements, (len(elements),) if is_bracketed(value) else ())
+
+
+def _number(text: str) -> Number:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    try:
+        return int(text) if text.lstrip("+-").isdigit() else float(text)
+    except ValueError:
+        raise ValueError(f"'{text}' is not a number, True or False") from None

@@ -1,0 +1,63 @@
+"""Lists as people type them, in which brackets protect commas."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+_OPENING, _CLOSING = "([{", ")]}"
+
+
+def entries(text: str) -> list[str]:
+    """The parts of `text` between commas that no bracket encloses."""
+    parts, depth, start = [], 0, 0
+    for at, letter in enumerate(text):
+        depth += (letter in _OPENING) - (letter in _CLOSING)
+        if depth < 0:
+            break
+        if letter == "," and not depth:
+            parts.append(text[start:at].strip())
+            start = at + 1
+    if depth:
+        raise ValueError("its brackets do not pair up")
+    parts.append(text[start:].strip())
+    if not all(parts):
+        raise ValueError("an entry is empty")
+    return parts
+
+
+def is_bracketed(text: str) -> bool:
+    return text[:1] + text[-1:] in ("[]", "()")
+
+
+def items(text: str) -> list[str]:
+    """The words of `[1,2]`, `(1 2)` or `1, 2`."""
+    inner = (text[1:-1] if is_bracketed(text) else text).strip().removesuffix(",").rstrip()
+    return re.split(r"\s*,\s*|\s+", inner) if inner else []
+
+
+def split_suffix(text: str, *brackets: str) -> tuple[str, str | None]:
+    """`name` and `[...]`, if `text` ends in one of these kinds of bracket."""
+    for pair in brackets:
+        if text.endswith(pair[1]) and (at := text.rfind(pair[0])) >= 0:
+            return text[:at].rstrip(), text[at:]
+    return text, None
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0
+
+
+def require_distinct(names: Iterable[str | None]) -> None:
+    seen = set()
+    for name in filter(None, names):
+        if name in seen:
+            raise ValueError(f"'{name}' is listed twice")
+        seen.add(name)
+
+
+def require_all_named_or_none(names: list[str | None]) -> None:
+    if any(names) and not all(names):
+        raise ValueError("name every entry, or none")
+    require_distinct(names)

@@ -1,0 +1,39 @@
+"""What the transforms that adapt a model's inputs share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mo.errors import UsageError
+from mo.graph import Data, Graph, Port
+from mo.options.layouts import LayoutSpec, layouts_by_name
+from mo.transform.builder import Builder
+from mo.transform.context import Context
+
+
+def fed_inputs(graph: Graph) -> list[Data]:
+    """The inputs that a flag means when it names none: tensors, and not those that have a default."""
+    return [data for data in graph.inputs if data.container is None and not (data.port and data.port.default)]
+
+
+def named_layouts(graph: Graph, context: Context) -> dict[str, LayoutSpec]:
+    flags = {name: getattr(context.options, name) for name in ("layout", "source_layout", "target_layout")}
+    return layouts_by_name(flags, [data.name for data in fed_inputs(graph)], [end.name for end in graph.outputs])
+
+
+def known_rank(data: Data, name: str, flag: str) -> int:
+    if data.rank is None:
+        raise UsageError(f"{flag} needs the rank of '{name}', which the model does not give\n  Add --input_shape.")
+    return data.rank
+
+
+def adapt_input(context: Context, data: Data, port: Port, restore: Callable[[Builder, Data], Data]) -> None:
+    """Declare an input as `port`, and have its readers read what `restore` makes of it."""
+    graph = context.model.graph
+    if data not in fed_inputs(graph):
+        raise UsageError(f"input '{data.name}' has a default value or is no tensor, so it must stay as it is")
+    build = Builder(context, graph, data.name, (data.name,))
+    graph.declare_input(data, port)
+    echoes = [end for end in graph.outputs if end.name == data.name]  # one name cannot stand for two values
+    graph.replace_uses(data, restore(build, data), sparing={*build.made, *echoes})
+    graph.remove_unused(build.made)
