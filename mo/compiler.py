@@ -28,7 +28,7 @@ def compile_model(source: Path | onnx.ModelProto, options: Options, after_step: 
     extensions = load_extensions(options.extensions)
     plan = plan_for(options, extensions)
     with _collector_paused():
-        context = Context(load_onnx(source, options.trust_dim_names), options)
+        context = Context(load_onnx(source, options.trust_dim_names, for_cutting=options.cuts), options)
         context.model.definitions = extensions.definitions
         run_plan(plan, context, after_step)
     return context

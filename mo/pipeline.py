@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mo.back.onnx import conversion
+from mo.front.interface import cutting, layouts, shapes
 from mo.middle import common_subexpressions, folding, inference, known_values, no_ops, transposes
 from mo.middle.layout.choice import choose_layout
 from mo.transform import Transform
@@ -30,6 +31,11 @@ CANONICAL: list[Transform] = [
 
 FRONT: list[Transform] = [
     conversion.check_opset,
+    cutting.cut_and_freeze,
+    shapes.set_shapes,
+    shapes.require_static_shapes,
+    shapes.set_input_types,
+    layouts.set_layouts,
 ]
 """The graph is as it was read, and the source's names all hold."""
 

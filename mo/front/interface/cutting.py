@@ -44,7 +44,9 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
     is_cut = bool(options.output) or any(place.reader or place.data not in had for place in requests)
     for data in list(graph.inputs):
         if not data.user_count and data not in had:
-            raise UsageError(f"--input: no output depends on '{listed[data].name}'\n  Leave it out, or change --output.")
+            raise UsageError(
+                f"--input: no output depends on '{listed[data].name}'\n  Leave it out, or change --output."
+            )
         if not data.user_count and data not in listed and (is_cut or Place(data) in requests):
             graph.remove_input(data)
     graph.inputs[:] = [*listed, *(data for data in graph.inputs if data not in listed)]

@@ -45,8 +45,10 @@ def _shape(spec: InputSpec, value: Value, replaced: Data) -> tuple[int, ...]:
     if spec.shape is not None:
         fixed = tuple(size for size in spec.shape if isinstance(size, int))
         if fixed != spec.shape or math.prod(fixed) != count:
-            raise UsageError(f"'{spec.name}' is frozen at {count} value(s), so expected a fixed shape of that many "
-                             f"elements, not {show(spec.shape)}")
+            raise UsageError(
+                f"'{spec.name}' is frozen at {count} value(s), so expected a fixed shape of that many "
+                f"elements, not {show(spec.shape)}"
+            )
         if replaced.rank in (None, len(fixed)):
             return fixed
     declared = replaced.shape

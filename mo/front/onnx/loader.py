@@ -14,9 +14,9 @@ from mo.front.onnx.tensors import TensorReader
 from mo.graph import Model
 
 
-def load_onnx(source: Path | onnx.ModelProto, trust_dim_names: bool = False) -> Model:
+def load_onnx(source: Path | onnx.ModelProto, trust_dim_names: bool = False, for_cutting: bool = False) -> Model:
     if isinstance(source, onnx.ModelProto):
-        return read_model(source, TensorReader(None), trust_dim_names)
+        return read_model(source, TensorReader(None), trust_dim_names, for_cutting)
     try:
         with source.open("rb") as file:
             proto = scan(file)
@@ -26,4 +26,4 @@ def load_onnx(source: Path | onnx.ModelProto, trust_dim_names: bool = False) -> 
         raise MoError(f"'{source}' is not an ONNX model, or is cut short") from error
     if not proto.HasField("graph"):
         raise MoError(f"'{source}' is not an ONNX model: it holds no graph")
-    return read_model(proto, TensorReader(source), trust_dim_names)
+    return read_model(proto, TensorReader(source), trust_dim_names, for_cutting)

@@ -22,7 +22,10 @@ from mo.ops.history.lifting import lift_graph
 _DEEPEST_CALLS = 64
 
 
-def read_model(proto: onnx.ModelProto, tensors: TensorReader, trust_dim_names: bool = False) -> Model:
+def read_model(
+    proto: onnx.ModelProto, tensors: TensorReader, trust_dim_names: bool = False, for_cutting: bool = False
+) -> Model:
+    """`for_cutting` keeps what no output needs, since a cut may name it."""
     model = Model()
     model.opsets = _opsets(
         [*(entry for function in proto.functions for entry in function.opset_import), *proto.opset_import]
@@ -32,8 +35,10 @@ def read_model(proto: onnx.ModelProto, tensors: TensorReader, trust_dim_names: b
     reader = _Reader(proto, model, tensors, trust_dim_names)
     reader.read_graph(proto.graph, model.graph, _Context(ChainMap(), model.opsets))
     model.files = tensors.files
-    for scope in reversed(list(model.graph.scopes())):
-        scope.remove_unused(scope.ops)
+    if not for_cutting:
+        model.named_constants.clear()
+        for scope in reversed(list(model.graph.scopes())):
+            scope.remove_unused(scope.ops)
     lift_graph(model.graph, reader.opset_of)
     return model
 
@@ -85,6 +90,8 @@ class _Reader:
         for name, tensor in values.items():
             self._define(context, name, constant(tensor, context.prefix + name))
         self._read_nodes(proto.node, graph, context, {info.name: info for info in (*proto.value_info, *proto.output)})
+        if graph.parent is None:
+            self.model.named_constants |= {name: x for name, x in context.names.maps[0].items() if x.is_constant}
         for info in proto.output:
             graph.add_output(self._find(context, info.name, f"output '{info.name}'"), self._port(info, is_input=False))
 
@@ -127,11 +134,15 @@ class _Reader:
                 results = self._inline(function, name, inputs, attributes, graph, context)
             elif node.op_type == "Constant" and not domain and node.output:
                 results = [constant(self._literal(reader, attributes), context.prefix + node.output[0])]
+                if graph.parent is None:
+                    self.model.named_constants[name] = results[0]
             else:
                 results = list(self._add_op(node, name, inputs, attributes, graph, context).outputs)
             for output, data in zip(node.output, results, strict=False):
                 if output:
                     self._define(context, output, data)
+                    if function and data not in inputs:
+                        data.name = context.prefix + output
                     if data.producer and not data.producer.schema and output in hints:
                         data.port = self._port(hints[output], is_input=False)
 
