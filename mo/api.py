@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnx
 
@@ -14,6 +15,9 @@ from mo.compiler import compile_model
 from mo.options import Options
 from mo.transform import Context
 
+if TYPE_CHECKING:
+    from mo.back.tensorrt.network import Network
+
 
 class Result:
     """A compiled model."""
@@ -21,9 +25,21 @@ class Result:
     def __init__(self, context: Context) -> None:
         self._context = context
 
+    @functools.cached_property
+    def network(self) -> Network:
+        """The live TensorRT network. What you change in it is in the engine that `save` builds."""
+        from mo.back.tensorrt.network import make_network
+
+        return make_network(self._context)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         with staged(Path(path), self._context.model.files) as temporary:
-            write_onnx(self._context.model, self._context.options.opset, temporary)
+            if self._context.options.backend == "tensorrt":
+                from mo.back.tensorrt.building import build_engine
+
+                temporary.write_bytes(build_engine(self.network, self._context.options))
+            else:
+                write_onnx(self._context.model, self._context.options.opset, temporary)
 
     def to_proto(self) -> onnx.ModelProto:
         return to_model_proto(self._context.model, self._context.options.opset)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mo.errors import UsageError, did_you_mean
-from mo.options import channel_values, inputs, layouts, shapes
+from mo.options import channel_values, inputs, layouts, shapes, tensorrt
 from mo.options.flag import Flag, choice, flag, names, paths_or_objects, switch
 
 _BACKENDS = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".xml": "ir"}
@@ -128,6 +128,53 @@ class Options:
     enable: tuple[str, ...] = flag(
         (), names, "transforms to run that are off by default", group="transforms", metavar="NAME", repeats=True
     )
+
+    opt_shape: tensorrt.NamedShapes = flag(
+        (),
+        tensorrt.named_shapes,
+        "the shapes to tune the engine for; by default the largest in range",
+        group="tensorrt",
+        metavar="NAME[SHAPE]",
+        repeats=True,
+    )
+    minShapes: tensorrt.NamedShapes = flag(
+        (), tensorrt.named_shapes, "the least shapes, as for trtexec", group="tensorrt", metavar="NAME:1x3x8x8"
+    )
+    optShapes: tensorrt.NamedShapes = flag(
+        (), tensorrt.named_shapes, "the usual shapes, as for trtexec", group="tensorrt", metavar="NAME:4x3x8x8"
+    )
+    maxShapes: tensorrt.NamedShapes = flag(
+        (), tensorrt.named_shapes, "the greatest shapes, as for trtexec", group="tensorrt", metavar="NAME:8x3x8x8"
+    )
+    shape_values: tensorrt.NamedValues = flag(
+        (),
+        tensorrt.named_values,
+        "the values of inputs that decide shapes",
+        group="tensorrt",
+        metavar="NAME[3,64..512]",
+        repeats=True,
+    )
+    workspace: int | None = flag(
+        None,
+        tensorrt.byte_count,
+        "the most scratch memory that layers may use, as in 2G",
+        group="tensorrt",
+        metavar="SIZE",
+    )
+    optimization_level: int | None = flag(
+        None, tensorrt.optimization_level, "how hard the builder searches", group="tensorrt", metavar="0..5"
+    )
+    compute_capability: tuple[str, ...] = flag(
+        (),
+        tensorrt.compute_capabilities,
+        "the GPUs to build for with TensorRT-RTX",
+        group="tensorrt",
+        metavar="8.6,8.9",
+    )
+    plugins: tuple[Path, ...] = flag(
+        (), tensorrt.libraries, "plugin libraries to load", group="tensorrt", metavar="LIB", repeats=True
+    )
+    dry_run: bool = flag(False, switch, "say whether the model can be converted, and write nothing", group="tensorrt")
 
     no_verify: bool = flag(False, switch, "do not check the result against the source", group="verification")
 

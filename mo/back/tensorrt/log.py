@@ -1,0 +1,51 @@
+"""TensorRT reports most faults only to its logger, and carries on. Here they become exceptions."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+_log = logging.getLogger("mo.tensorrt")
+_PREAMBLE = re.compile(r"^.*?Error Code \d+: [\w ]+? \((.*)\)\s*$", re.DOTALL)
+_LOCATION = re.compile(r"\s+In \S+ at \S+:\d+")
+
+
+class Refusal(Exception):
+    """What TensorRT logged as errors."""
+
+
+@functools.cache
+def logger(trt: ModuleType) -> Any:
+    """One for the process, since TensorRT keeps the first that it is given and ignores the others."""
+
+    class Logger(trt.ILogger):  # type: ignore[name-defined, misc]
+        def __init__(self) -> None:
+            trt.ILogger.__init__(self)
+            self.errors: list[str] = []
+
+        def log(self, severity: Any, message: str) -> None:
+            if int(severity) <= int(trt.ILogger.Severity.ERROR):
+                self.errors.append(_LOCATION.sub("", _PREAMBLE.sub(r"\1", message)).strip())
+            _log.debug("%s", message)
+
+    return Logger()
+
+
+@contextmanager
+def raising_logged_errors(trt: ModuleType) -> Iterator[None]:
+    errors = logger(trt).errors
+    start = len(errors)
+    try:
+        yield
+    except Exception:
+        # A call that TensorRT refuses returns None, and what Python then raises is only a symptom.
+        if len(errors) == start:
+            raise
+    if logged := errors[start:]:
+        del errors[start:]
+        raise Refusal("\n  ".join(list(dict.fromkeys(logged))[:3]))

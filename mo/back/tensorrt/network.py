@@ -1,0 +1,96 @@
+"""From a lowered graph to a live TensorRT network."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+from mo.back.tensorrt.conversion import convert_scope
+from mo.back.tensorrt.editions import Edition, installed_edition
+from mo.back.tensorrt.layers import Layers
+from mo.back.tensorrt.log import Refusal, logger, raising_logged_errors
+from mo.back.tensorrt.preflight import obstacles
+from mo.back.tensorrt.profile import Range, shape_ranges, value_ranges
+from mo.errors import MoError, UsageError
+from mo.graph import Dim, Graph, Output
+from mo.graph.tensor import Array
+from mo.transform import Context
+
+
+@dataclass(repr=False)
+class Network:
+    """A network that may be edited before it is built. It points into `weights`, so keep this while you use it."""
+
+    edition: Edition
+    builder: Any
+    network: Any
+    profile: dict[str, Range]  # the shapes of every input, by name
+    shape_values: dict[str, Range] = field(default_factory=dict)  # the values of the inputs that decide shapes
+    weights: list[Any] = field(default_factory=list)
+    opaque_weights: dict[str, Array] = field(default_factory=dict)  # those that TensorRT does not hand back, by layer
+    origins: dict[str, str] = field(default_factory=dict)  # by layer name, the op that it was made for
+
+    @property
+    def trt(self) -> ModuleType:
+        return self.edition.trt
+
+
+def make_network(context: Context) -> Network:
+    edition, graph = installed_edition(), context.model.graph
+    _preflight(context)
+    try:
+        with raising_logged_errors(edition.trt):
+            builder = edition.trt.Builder(logger(edition.trt))
+            names = [data.name for data in graph.inputs] + [output.port.name for output in graph.outputs]
+            net = Layers(edition, edition.create_network(builder), names)
+            inputs = _add_inputs(graph, net)
+            convert_scope(graph, net)
+            for output in graph.outputs:
+                _mark_output(output, net)
+            counts = {x.name: math.prod(x.shape) for x in inputs if x.is_shape_tensor}
+    except Refusal as refusal:
+        raise MoError(f"{edition} cannot make the network:\n  {refusal}") from None
+    profile, values = shape_ranges(context, counts), value_ranges(context.options, counts)
+    return Network(edition, builder, net.network, profile, values, net.kept, net.opaque_weights, net.origins)
+
+
+def _preflight(context: Context) -> None:
+    if not (found := obstacles(context.model.graph)):
+        return
+    try:
+        shape_ranges(context)
+    except UsageError as error:
+        found.append(str(error))
+    listed = "".join("\n- " + paragraph for paragraph in found)
+    raise MoError(f"{installed_edition()} cannot take this model:{listed}")
+
+
+def _add_inputs(graph: Graph, net: Layers) -> list[Any]:
+    tensors = []
+    names: dict[Dim, str] = {}
+    for data in graph.inputs:
+        assert data.shape is not None and data.dtype is not None
+        shape = [size if isinstance(size, int) else -1 for size in data.shape]
+        tensor = net.network.add_input(data.name, net.edition.data_type(data.dtype), shape)
+        for axis, size in enumerate(data.shape):
+            if not isinstance(size, int):
+                # TensorRT takes dims of one name to be equal, so only those that provably are may share one.
+                label = str(size) if str(size) not in names.values() else f"{size}#{len(names)}"
+                tensor.set_dimension_name(axis, names.setdefault(size, label))
+        net.define(data, tensor)
+        tensors.append(tensor)
+    return tensors
+
+
+def _mark_output(output: Output, net: Layers) -> None:
+    name = output.port.name
+    with net.naming(name, f"output '{name}'"):
+        tensor = net.tensor(output.data)
+        if tensor.is_network_input and tensor.name == name:
+            raise MoError(f"'{name}' is both an input and an output, and an engine needs a name for each")
+        if tensor.is_network_input or tensor.is_network_output or output.data.is_constant:
+            tensor = net.add("identity", tensor)
+    tensor.name = name
+    net.network.mark_output(tensor)
