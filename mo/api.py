@@ -3,52 +3,100 @@
 from __future__ import annotations
 
 import functools
+import logging
 import os
+import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import onnx
 
-from mo.back.onnx.writer import to_model_proto, write_onnx
-from mo.back.staging import staged
+from mo.back.onnx.writer import to_model_proto
+from mo.back.staging import refuse_overwriting, staged
+from mo.backends import Backend, backend_named
 from mo.compiler import compile_model
+from mo.errors import UsageError
 from mo.options import Options
-from mo.transform import Context
+from mo.report.record import Run, record_of, total_size
+from mo.transform import Context, Transform
+from mo.verify.outcome import Verification
 
-if TYPE_CHECKING:
-    from mo.back.tensorrt.network import Network
+log = logging.getLogger("mo")
 
 
 class Result:
-    """A compiled model."""
+    """A compiled model. It reads its weights from the source's files, which must stay as they are while it is used."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
-
-    @functools.cached_property
-    def network(self) -> Network:
-        """The live TensorRT network. What you change in it is in the engine that `save` builds."""
-        from mo.back.tensorrt.network import make_network
-
-        return make_network(self._context)
+    def __init__(self, run: Run, backend: Backend) -> None:
+        self._run, self._backend = run, backend
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        with staged(Path(path), self._context.model.files) as temporary:
-            if self._context.options.backend == "tensorrt":
-                from mo.back.tensorrt.building import build_engine
-
-                temporary.write_bytes(build_engine(self.network, self._context.options))
-            else:
-                write_onnx(self._context.model, self._context.options.opset, temporary)
+        """Write the model in its back end's format. The file appears whole or not at all."""
+        with staged(Path(path), self._run.context.model.files) as temporary:
+            self._backend.write(temporary)
 
     def to_proto(self) -> onnx.ModelProto:
-        return to_model_proto(self._context.model, self._context.options.opset)
+        """The model in memory, weights and all."""
+        context = self._run.context
+        return to_model_proto(context.model, context.options.opset)
+
+    @property
+    def verification(self) -> Verification:
+        """What was checked against the source, and what was not."""
+        return self._run.verification
+
+    @functools.cached_property
+    def report(self) -> dict[str, Any]:
+        """What was done: the content of `--report out.json`."""
+        return record_of(self._run)
 
 
 def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags: Any) -> Result:
-    options = Options.parse(**flags)
-    source = input_model if isinstance(input_model, onnx.ModelProto) else Path(input_model)
-    result = Result(compile_model(source, options))
-    if options.output_dir or options.model_name:
-        result.save(options.output_path(source.stem if isinstance(source, Path) else "model"))
-    return result
+    """Compile and verify a model. `flags` are those of the command, without their dashes.
+
+    Files are written only if `output_dir` or `model_name` is given. Every failure is a MoError.
+    """
+    options, start = Options.parse(**flags), time.perf_counter()
+    if "log_level" in flags:
+        log.setLevel(logging.getLevelNamesMapping()[options.log_level] or logging.DEBUG)
+    source = _source_of(input_model)
+    target = _target_of(source, options)
+    backend_type = backend_named(options.backend)
+
+    log.info("reading and transforming")
+    context = compile_model(source, options, _log_step)
+    for warning in context.warnings:
+        log.warning("%s", warning)
+    backend = backend_type(context)
+    run = Run(source, context, Verification("not verified", "--no_verify was given"))
+    if target is not None:
+        with staged(target, context.model.files) as temporary:
+            log.info("writing %s", target)
+            backend.write(temporary)
+            run.output_bytes = total_size(list(temporary.parent.iterdir()))
+    run.output, run.seconds = target, time.perf_counter() - start
+    return Result(run, backend)
+
+
+def _source_of(input_model: object) -> Path | onnx.ModelProto:
+    if isinstance(input_model, onnx.ModelProto):
+        return input_model
+    if not isinstance(input_model, str | os.PathLike):
+        raise UsageError(f"the model must be a path or an onnx.ModelProto, not a {type(input_model).__name__}")
+    return Path(input_model)
+
+
+def _target_of(source: Path | onnx.ModelProto, options: Options) -> Path | None:
+    """The file to write, if one is wanted. What is sure to be refused is refused now, before the long work."""
+    wanted = options.output_dir or options.model_name
+    target = options.output_path(source.stem if isinstance(source, Path) else "model") if wanted else None
+    for path in filter(None, (target, options.report)):
+        refuse_overwriting(path, [source] if isinstance(source, Path) else [])
+        if path.is_dir():
+            raise UsageError(f"the output '{path}' is a folder\n  Choose another name.")
+    return target
+
+
+def _log_step(step: Sequence[Transform], context: Context) -> None:
+    log.debug("finished %s", ", ".join(each.name for each in step))

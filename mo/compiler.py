@@ -10,6 +10,7 @@ from pathlib import Path
 import onnx
 
 from mo import pipeline
+from mo.errors import UsageError, did_you_mean
 from mo.front.onnx.loader import load_onnx
 from mo.options import Options
 from mo.transform import Context
@@ -27,11 +28,21 @@ def compile_model(source: Path | onnx.ModelProto, options: Options, after_step: 
     """The result is the context's `model`."""
     extensions = load_extensions(options.extensions)
     plan = plan_for(options, extensions)
+    _check_topics(options, plan)
     with _collector_paused():
         context = Context(load_onnx(source, options.trust_dim_names, for_cutting=options.cuts), options)
         context.model.definitions = extensions.definitions
         run_plan(plan, context, after_step)
     return context
+
+
+def _check_topics(options: Options, plan: Plan) -> None:
+    topics = ["layout", *(each.name for each in plan.transforms)]
+    for topic in options.explain:
+        if topic not in topics:
+            raise UsageError(
+                f"--explain takes 'layout' or a transform that runs, not '{topic}'.{did_you_mean(topic, topics)}"
+            )
 
 
 @contextlib.contextmanager

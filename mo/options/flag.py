@@ -45,6 +45,21 @@ def switch(value: Any) -> bool:
     return str(value).lower() in ("true", "1", "yes")
 
 
+def not_negative(value: Any) -> float:
+    if not 0 <= float(value) < float("inf"):
+        raise ValueError("expected a number that is not negative")
+    return float(value)
+
+
+def file_ending_in(*endings: str) -> Callable[[Any], Path]:
+    def parse(value: Any) -> Path:
+        if Path(value).suffix.lower() not in endings:
+            raise ValueError(f"the name must end in {' or '.join(endings)}")
+        return Path(value)
+
+    return parse
+
+
 def choice(*choices: str) -> Callable[[Any], str]:
     def parse(value: Any) -> str:
         for each in choices:

@@ -8,7 +8,7 @@ from typing import Any
 
 from mo.errors import UsageError, did_you_mean
 from mo.options import channel_values, inputs, layouts, shapes, tensorrt
-from mo.options.flag import Flag, choice, flag, names, paths_or_objects, switch
+from mo.options.flag import Flag, choice, file_ending_in, flag, names, not_negative, paths_or_objects, switch
 
 _BACKENDS = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".xml": "ir"}
 _EXCLUSIVE = (
@@ -177,6 +177,37 @@ class Options:
     dry_run: bool = flag(False, switch, "say whether the model can be converted, and write nothing", group="tensorrt")
 
     no_verify: bool = flag(False, switch, "do not check the result against the source", group="verification")
+    verify_inputs: Path | None = flag(
+        None, Path, "check on these arrays, named as the result's inputs", group="verification", metavar="F.npz"
+    )
+    tolerance: float | None = flag(
+        None,
+        not_negative,
+        "the relative difference to allow; by default it follows the model's precision",
+        group="verification",
+        metavar="X",
+    )
+
+    report: Path | None = flag(
+        None, file_ending_in(".html", ".json"), "write a report of what was done", group="messages", metavar="F.html"
+    )
+    explain: tuple[str, ...] = flag(
+        (),
+        names,
+        "say why Transposes remain (layout), or why a rule did not match (its name)",
+        group="messages",
+        metavar="TOPIC",
+        repeats=True,
+    )
+    log_level: str = flag(
+        "WARNING",
+        choice("CRITICAL", "ERROR", "WARN", "WARNING", "INFO", "DEBUG", "NOTSET"),
+        "ERROR hides warnings, INFO adds each stage, DEBUG adds tracebacks",
+        group="messages",
+        metavar="LEVEL",
+    )
+    silent: bool = flag(False, switch, "leave out the closing summary", group="messages")
+    progress: bool | None = flag(None, switch, "show progress; by default only on a terminal", group="messages")
 
     @staticmethod
     def flags() -> dict[str, Flag]:

@@ -1,0 +1,35 @@
+"""The targets, behind one interface. Each imports what it needs only when it is used."""
+
+from __future__ import annotations
+
+import abc
+from pathlib import Path
+
+from mo.back.onnx.writer import write_onnx
+from mo.errors import UsageError
+from mo.transform import Context
+
+
+class Backend(abc.ABC):
+    """Makes one target's files from a compiled model."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @abc.abstractmethod
+    def write(self, path: Path) -> None:
+        """Companion files go beside `path`."""
+
+
+class OnnxBackend(Backend):
+    def write(self, path: Path) -> None:
+        write_onnx(self.context.model, self.context.options.opset, path)
+
+
+_BY_NAME: dict[str, type[Backend]] = {"onnx": OnnxBackend}
+
+
+def backend_named(name: str) -> type[Backend]:
+    if name not in _BY_NAME:
+        raise UsageError(f"this version of mo has no back end '{name}'")
+    return _BY_NAME[name]

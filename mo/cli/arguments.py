@@ -1,0 +1,121 @@
+"""The command's parser, made from the fields of `Options`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from mo.errors import UsageError, did_you_mean
+from mo.options import Options
+from mo.options.flag import switch
+from mo.version import __version__
+
+_DESCRIPTION = "Compile an ONNX model into a leaner ONNX model or a TensorRT engine, and check the result."
+_EPILOG = """\
+Flags take _ or -, and a switch also takes =True or =False.
+
+examples:
+  mo model.onnx                  write model.opt.onnx
+  mo model.onnx -o model.engine  build a TensorRT engine
+
+exit status: 0 done, 1 the model cannot be read or compiled, 2 wrong flags,
+             3 the result differs from the source"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self) -> None:
+        super().__init__(
+            prog="mo",
+            usage="mo MODEL [flags]",
+            description=_DESCRIPTION,
+            epilog=_EPILOG,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,  # or each new flag would break someone's script
+        )
+        self.valued: set[str] = set()
+        self.switches: set[str] = set()
+        self.plain = {"-h", "--help", "--version", "--list_transforms"}
+        self._add_commands()
+        self._add_options()
+
+    def _add_commands(self) -> None:
+        self.add_argument("models", nargs="*", metavar="MODEL", help="the model to compile")
+        named = self.add_argument(
+            "--input_model", "-m", "-w", action="append", default=[], metavar="MODEL", help="the same, as a flag"
+        )
+        self.valued.update(named.option_strings)
+        self.add_argument("--version", action="version", version=f"mo {__version__}")
+        self.add_argument("--list_transforms", action="store_true", help="print the transforms in order, and stop")
+
+    def _add_options(self) -> None:
+        flags = Options.flags()
+        groups = {title: self.add_argument_group(title) for title in dict.fromkeys(x.group for x in flags.values())}
+        for name, flag in flags.items():
+            spellings, text = (f"--{name}", *flag.aliases), flag.help.replace("%", "%%")
+            if flag.parse is switch:
+                self.switches.update(spellings)
+                groups[flag.group].add_argument(*spellings, action="store_const", const=True, help=text)
+                self.add_argument(*map(_with_value, spellings), dest=name, help=argparse.SUPPRESS)
+            else:
+                self.valued.update(spellings)
+                action = "append" if flag.repeats else "store"
+                groups[flag.group].add_argument(*spellings, action=action, metavar=flag.metavar, help=text)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}\n  See mo --help.")
+
+    def respelled(self, words: Sequence[str]) -> list[str]:
+        """Each flag in its one spelling and joined to its value, since argparse misreads values such as -1,3."""
+        pending, result = list(reversed(words)), []
+        known = self.valued | self.switches | self.plain
+        while pending:
+            word = pending.pop()
+            if word == "--":
+                return [*result, word, *reversed(pending)]
+            if not word.startswith("-"):
+                result.append(word)
+                continue
+            name, has_value, value = _split(word)
+            following = pending[-1] if pending else None
+            if name not in known:
+                long_name = f"--{name.lstrip('-')}"
+                raise UsageError(f"there is no flag '{word.partition('=')[0]}'.{_suggestion(long_name, known)}")
+            if name in self.valued and not has_value:
+                if following is None or following.startswith("--") or following in known:
+                    self.error(f"{name} needs a value")
+                has_value, value = True, pending.pop()
+            elif name in self.switches and not has_value and str(following).lower() in ("true", "false"):
+                has_value, value = True, pending.pop()
+            name = _with_value(name) if has_value and name in self.switches else name
+            result.append(f"{name}={value}" if has_value else name)
+        return result
+
+
+def _with_value(switch_name: str) -> str:
+    """A hidden twin takes a switch's value, so that the switch itself can never swallow the model's path."""
+    return f"--{switch_name.lstrip('-')}:value"
+
+
+def _split(word: str) -> tuple[str, bool, str]:
+    name, equals, value = word.partition("=")
+    return name[:2] + name[2:].replace("-", "_"), bool(equals), value
+
+
+def _suggestion(name: str, known: set[str]) -> str:
+    completions = [other for other in sorted(known) if other.startswith(name)]
+    return did_you_mean(name, completions or sorted(known)) or " See mo --help."
+
+
+def parse_arguments(words: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
+    """What is the command's own, with the model's path as `model`, and the flags to hand to `convert_model`."""
+    parser = _Parser()
+    command = parser.parse_intermixed_args(parser.respelled(words))
+    models = [*command.models, *command.input_model]
+    if len(models) > 1:
+        raise UsageError(
+            f"mo compiles one model, but got {' and '.join(map(repr, models))}\n  Name the output with -o."
+        )
+    command.model = models[0] if models else None
+    flags = {name: value for name in Options.flags() if (value := getattr(command, name)) is not None}
+    return command, flags

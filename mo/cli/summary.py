@@ -1,0 +1,57 @@
+"""What the command prints when it is done."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from mo.report.census import changed_kinds, readable_size
+
+_MOST_KINDS, _MOST_PORTS = 10, 6
+
+
+def summary(report: Mapping[str, Any]) -> Iterator[str]:
+    before, after = report["before"], report["after"]
+    kinds = changed_kinds(before["ops"], after["ops"])
+    rows = [("", "before", "after"), ("ops", f"{sum(before['ops'].values()):,}", f"{sum(after['ops'].values()):,}")]
+    rest = kinds[_MOST_KINDS:]
+    if rest:
+        kinds[_MOST_KINDS:] = [(f"{len(rest)} other kinds", sum(x[1] for x in rest), sum(x[2] for x in rest))]
+    rows += [(f"  {kind}", f"{old:,}", f"{new:,}") for kind, old, new in kinds]
+    rows.append(("size", readable_size(before["bytes"]), readable_size(after["bytes"])))
+    width = max(len(row[0]) for row in rows)
+    yield from (f"{name:<{width}}  {old:>9}  {new:>9}" for name, old, new in rows)
+    yield ""
+    yield from _ports("input ", before["inputs"], after["inputs"])
+    yield from _ports("output", before["outputs"], after["outputs"])
+    yield ""
+    yield f"wrote {report['output']} in {report['seconds']:.1f} s"
+    yield from _verification(report["verification"])
+
+
+def _ports(word: str, before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:
+    names = list(dict.fromkeys([*after, *before]))
+    for name in names[:_MOST_PORTS]:
+        old, new = before.get(name), after.get(name, "removed")
+        yield f"{word}  {name}  {new}" + ("" if old == new else f"  (was {old})" if old else "  (new)")
+    if len(names) > _MOST_PORTS:
+        yield f"{word}  and {len(names) - _MOST_PORTS} more"
+
+
+def _verification(found: Mapping[str, Any]) -> Iterator[str]:
+    if found["status"] == "not verified":
+        yield f"not verified: {found['detail']}"
+    else:
+        yield f"{found['status']} in {found['seconds']:.1f} s: {found['detail']}"
+        largest = max(found["differences"].values(), default=0)
+        yield f"  largest difference {largest:.2g}, on {len(found['inputs'])} set(s) of inputs"
+    yield from (f"  {note}" for note in found["notes"])
+
+
+def explanations(report: Mapping[str, Any], topics: Sequence[str]) -> Iterator[str]:
+    changes = {each["name"]: each["changes"] for each in report["transforms"]}
+    for topic in dict.fromkeys(topics):
+        otherwise = "nothing to explain" if topic == "layout" else f"it made {changes.get(topic, 0)} change(s)"
+        yield f"{topic}:"
+        yield from (f"  {line}" for line in report["explanations"].get(topic) or [otherwise])
+        yield ""

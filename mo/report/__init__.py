@@ -1,0 +1,1 @@
+"""What a compile did, as plain data and as a page."""

@@ -1,0 +1,77 @@
+"""The record of one compile. The closing summary, the JSON report and the page all show this."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from mo.back.onnx.protos import model_skeleton
+from mo.front.onnx.scanner import scan
+from mo.report.census import census_of_model, census_of_proto
+from mo.transform import Context
+from mo.verify.outcome import Verification
+from mo.version import __version__
+
+FORMAT = 1  # grows when a key goes or changes its meaning
+
+
+@dataclass
+class Run:
+    """One call of `convert_model`, filled in as it goes."""
+
+    source: Path | onnx.ModelProto
+    context: Context
+    verification: Verification
+    seconds: float = 0  # to compile and write, without verifying
+    output: Path | None = None
+    output_bytes: int | None = None
+
+
+def record_of(run: Run) -> dict[str, Any]:
+    """Only dicts, lists, strings, numbers and None."""
+    context, verification = run.context, dataclasses.asdict(run.verification)
+    explanations = context.findings.get("explain", {})
+    return {
+        "format": FORMAT,
+        "mo": __version__,
+        "source": str(run.source) if isinstance(run.source, Path) else None,
+        "output": run.output and str(run.output),
+        "backend": context.options.backend,
+        "seconds": run.seconds,
+        "before": _census_of_source(run),
+        "after": _census_of_result(run),
+        "transforms": [
+            {"name": name, "changes": tally.changes, "seconds": tally.seconds}
+            for name, tally in context.tallies.items()
+        ],
+        "explanations": {topic: list(lines) for topic, lines in explanations.items()},
+        "warnings": list(context.warnings),
+        "verification": {key: list(x) if isinstance(x, tuple) else x for key, x in verification.items()},
+    }
+
+
+def total_size(files: Sequence[Path]) -> int:
+    return sum(file.stat().st_size for file in files)
+
+
+def _census_of_source(run: Run) -> dict[str, Any]:
+    if isinstance(run.source, onnx.ModelProto):
+        return census_of_proto(run.source, None)
+    with run.source.open("rb") as file:
+        return census_of_proto(scan(file), total_size(run.context.model.files))
+
+
+def _census_of_result(run: Run) -> dict[str, Any]:
+    """For ONNX, the nodes as they are written, which at an older opset are not quite the IR's."""
+    model, options = run.context.model, run.context.options
+    if options.backend != "onnx":
+        return census_of_model(model, run.output_bytes)
+    if run.output is not None and run.output.exists():
+        with run.output.open("rb") as file:
+            return census_of_proto(scan(file), run.output_bytes)
+    return census_of_proto(model_skeleton(model, options.opset)[0], run.output_bytes)
