@@ -4,13 +4,29 @@ from __future__ import annotations
 
 from mo.back.onnx import conversion
 from mo.front.interface import cutting, layouts, shapes
-from mo.middle import common_subexpressions, folding, inference, known_values, no_ops, transposes
+from mo.middle import (
+    algebra,
+    broadcasts,
+    casts,
+    common_subexpressions,
+    constant_arguments,
+    control_flow,
+    folding,
+    inference,
+    no_ops,
+    padding,
+    reshapes,
+    shape_arithmetic,
+    slices,
+    transposes,
+    unit_axes,
+)
 from mo.middle.layout.choice import choose_layout
 from mo.transform import Transform
 from mo.transform.plan import Plan
 
 TIDY: list[Transform] = [
-    known_values.fold_known_dims,
+    shape_arithmetic.fold_known_dims,
     folding.fold_constants,
     no_ops.remove_identity,
     no_ops.remove_idle_cast,
@@ -20,12 +36,41 @@ TIDY: list[Transform] = [
     no_ops.remove_lone_operand,
     no_ops.remove_neutral_operand,
     transposes.merge_transposes,
+    reshapes.merge_reshapes,
+    constant_arguments.constant_reshape_target,
+    casts.merge_casts,
+    casts.cast_like_to_cast,
+    control_flow.inline_known_branch,
     common_subexpressions.merge_duplicates,
 ]
 """These follow every middle and back step. They never bring in a kind of op, so they cannot undo a lowering."""
 
 CANONICAL: list[Transform] = [
     no_ops.remove_idle_reduction,
+    control_flow.drop_unused_branch_results,
+    control_flow.drop_unused_loop_state,
+    shape_arithmetic.read_shape_later,
+    constant_arguments.constant_expand_target,
+    constant_arguments.constant_slice_bounds,
+    constant_arguments.constant_resize_scales,
+    reshapes.merge_reshapes_across_elementwise,
+    reshapes.reshape_into_reduction,
+    reshapes.reshape_into_gather,
+    reshapes.multiply_without_flattening,
+    unit_axes.drop_unit_spatial_axis,
+    slices.merge_slices,
+    slices.cut_of_concat,
+    slices.slice_and_squeeze_to_gather,
+    slices.simplify_concat,
+    padding.merge_pads,
+    broadcasts.leave_broadcasting_to_reader,
+    broadcasts.expand_last,
+    broadcasts.drop_zero_initial_state,
+    algebra.cancel_double_negation,
+    algebra.remove_repetition,
+    algebra.absorb_negation,
+    algebra.simplify_where,
+    algebra.merge_clamps,
 ]
 """These follow every middle step too. They give each computation one form, so that a pattern need know no other."""
 
@@ -43,6 +88,9 @@ MIDDLE: list[Transform] = [
     inference.infer_shapes,
     inference.canonicalize,
     choose_layout,
+    padding.absorb_padding,
+    slices.slices_to_split,
+    shape_arithmetic.rebuild_shape_arithmetic,
 ]
 
 BACK: list[Transform] = [

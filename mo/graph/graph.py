@@ -215,6 +215,14 @@ class Graph:
         self.model.store.remove_node(data)
         self.model.edits += 1
 
+    def remove_result(self, data: Data) -> None:
+        """Take one unread result from an op that may have any number."""
+        op = data.producer
+        assert op is not None and not data._users, f"{data} is still read"
+        op.outputs = tuple(other for other in op.outputs if other is not data)
+        self.model.store.remove_node(data)
+        self._touch(op)
+
     def remove_output(self, output: Output) -> None:
         producer = output.data.producer
         self.outputs.remove(output)

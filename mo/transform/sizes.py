@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from mo.graph import Data, Dim, Shape, dims, dtypes
@@ -79,50 +79,76 @@ def _zero_would_copy(source: Shape | None, result: Shape) -> bool:
 
 
 def vector(build: Builder, values: Sequence[Dim], near: Sequence[Data] = ()) -> Data:
-    tensors = [data for data in (*near, *build.graph.model.graph.inputs) if data.shape]
-    parts, remaining = [], tuple(values)
-    while remaining:
-        numbers = next((at for at, size in enumerate(remaining) if not isinstance(size, int)), len(remaining))
-        part, used = (build.constant(remaining[:numbers]), numbers) if numbers else _leading(build, remaining, tensors)
-        parts.append(part)
-        remaining = remaining[used:]
-    if not parts:
-        return build.constant([], dtypes.INT64)
-    return parts[0] if len(parts) == 1 else build.Concat(*parts, axis=0)
+    return Sizes([*near, *build.graph.model.graph.inputs]).vector(build, tuple(values))
 
 
-def _leading(build: Builder, values: Shape, tensors: Sequence[Data]) -> tuple[Data, int]:
-    """A vector of as many of the first `values` as one tensor's shape holds, and their count."""
+class Sizes:
+    """Computes dims from the shapes of the tensors that it was offered, the earliest first, and each only once."""
 
-    def held(data: Data) -> int:
-        return next((at for at, size in enumerate(values) if size not in (data.shape or ())), len(values))
+    def __init__(self, tensors: Iterable[Data]) -> None:
+        self._holder: dict[Dim, Data] = {}
+        self._with_shape: dict[Shape, Data] = {}
+        self._made: dict[Shape, Data] = {}
+        for data in tensors:
+            self.offer(data)
 
-    best = max(tensors, key=held, default=None)
-    if best is None or best.shape is None or not (count := held(best)):
-        return _computed(build, values[0], tensors), 1
-    whole = build.Shape(best)
-    if values[:count] == best.shape:
-        return whole, count
-    return build.Gather(whole, [best.shape.index(size) for size in values[:count]], axis=0), count
+    def offer(self, data: Data) -> None:
+        if data.shape:
+            self._with_shape.setdefault(data.shape, data)
+            for size in data.shape:
+                self._holder.setdefault(size, data)
 
+    def vector(self, build: Builder, values: Shape) -> Data:
+        if (fixed := dims.static(values)) is not None:
+            return build.constant(list(fixed), dtypes.INT64)
+        if values not in self._made:
+            self._made[values] = self._make(build, values)
+        return self._made[values]
 
-def _computed(build: Builder, size: Dim, tensors: Sequence[Data]) -> Data:
-    def one(value: Dim) -> Data:
-        return vector(build, [value], tensors)
+    def scalar(self, build: Builder, size: Dim) -> Data:
+        if (holder := self._holder.get(size)) is None or not holder.shape:
+            return build.Squeeze(self.vector(build, (size,)), [0])
+        return build.Gather(self.vector(build, holder.shape), holder.shape.index(size), axis=0)
 
-    assert not isinstance(size, int)
-    atom = size.atom
-    if isinstance(atom, dims.Symbol):
+    def _make(self, build: Builder, values: Shape) -> Data:
+        if values in self._with_shape:
+            return build.Shape(self._with_shape[values])
+        held = self._held_with(values[0])
+        if all(size in held for size in values):
+            return build.Gather(self.vector(build, held), [held.index(size) for size in values], axis=0)
+        if len(values) == 1:
+            return self._computed(build, values[0])
+        runs: list[list[Dim]] = []
+        for size in values:
+            if runs and (
+                isinstance(runs[-1][0], int) if isinstance(size, int) else size in self._held_with(runs[-1][0])
+            ):
+                runs[-1].append(size)
+            else:
+                runs.append([size])
+        return build.Concat(*(self.vector(build, tuple(run)) for run in runs), axis=0)
+
+    def _held_with(self, size: Dim) -> Shape:
+        """The shape from which a symbolic `size` is read."""
+        return () if isinstance(size, int) or size not in self._holder else self._holder[size].shape or ()
+
+    def _computed(self, build: Builder, size: Dim) -> Data:
+        def one(value: Dim) -> Data:
+            return self.vector(build, (value,))
+
+        assert not isinstance(size, int)
+        atom = size.atom
+        if isinstance(atom, dims.Symbol):
+            raise Unknown
+        if atom is None:
+            (monomial, factor), *others = sorted(size.terms.items(), key=lambda term: (bool(term[0]), term[1]))
+            term = dims.from_terms({monomial: factor})
+            if others:
+                return build.Sub(one(size - term), one(-term)) if factor < 0 else build.Add(one(size - term), one(term))
+            last = factor if factor != 1 else dims.from_atom(monomial[-1])
+            return build.Mul(one(term // last), one(last))
+        if atom.kind == "div" and all(dims.at_least(arg, 0) for arg in atom.args):  # Div rounds toward zero
+            return build.Div(*map(one, atom.args))
+        if atom.kind in ("min", "max") and (build.context.target_opset or 12) >= 12:  # they take integers from then on
+            return functools.reduce(build.Min if atom.kind == "min" else build.Max, map(one, atom.args))
         raise Unknown
-    if atom is None:
-        (monomial, factor), *others = sorted(size.terms.items(), key=lambda term: not term[0])
-        term = dims.from_terms({monomial: factor})
-        if others:
-            return build.Add(one(term), one(size - term))
-        last = factor if factor != 1 else dims.from_atom(monomial[-1])
-        return build.Mul(one(term // last), one(last))
-    if atom.kind == "div" and all(dims.at_least(arg, 0) for arg in atom.args):  # Div rounds toward zero
-        return build.Div(*map(one, atom.args))
-    if atom.kind in ("min", "max") and (build.context.target_opset or 12) >= 12:  # they take integers from then on
-        return functools.reduce(build.Min if atom.kind == "min" else build.Max, map(one, atom.args))
-    raise Unknown

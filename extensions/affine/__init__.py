@@ -1,0 +1,1 @@
+"""Constant scales and shifts, merged with each other and into the layers beside them."""

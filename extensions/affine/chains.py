@@ -1,0 +1,25 @@
+"""Affine ops in a row."""
+
+from __future__ import annotations
+
+import numpy as np
+
+import mo
+
+from .steps import AFFINE_OPS, affine_chain, stored
+
+
+@mo.rule(*AFFINE_OPS, after="absorb_padding", before="slices_to_split")
+def merge_affine_chain(op: mo.Op, build: mo.Builder) -> mo.Data | None:
+    """A chain of constant Mul, Add, Sub and Div is at most one Mul and one Add."""
+    found = affine_chain(op.output)
+    if found is None:
+        return None
+    whole, count = found
+    if count <= whole.scales + whole.shifts or count == 1:
+        return None
+    scale = stored(whole.scale, op.output)
+    if np.count_nonzero(scale) != np.count_nonzero(whole.scale):
+        return None
+    result = build.Mul(whole.x, scale) if whole.scales else whole.x
+    return build.Add(result, stored(whole.shift, op.output)) if whole.shifts else result

@@ -1,0 +1,155 @@
+"""Affine ops that go into the weights of the layer before or after them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import mo
+
+from .steps import AFFINE_OPS, Array, affine_chain, affine_step, stored
+
+_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_NORMS = ("BatchNormalization", "InstanceNormalization", "GroupNormalization", "LayerNormalization")
+_SMALL = 4096  # bytes of a shared weight that may be copied
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """A linear layer with constant weights."""
+
+    op: mo.Op
+    groups: int
+    inputs: int
+    outputs: int
+    axis: int  # that of the channels, counted from the end
+    is_output_first: bool  # in the weight's shape
+
+    @staticmethod
+    def of(op: mo.Op | None) -> _Layer:
+        if op is None or op.type not in _LAYERS or (weight := op.inputs[1].tensor) is None or not weight.size:
+            raise mo.Unknown
+        if len(weight.shape) < 2 or (op.input(2) and not op.inputs[2].is_constant):
+            raise mo.Unknown
+        first, second, groups = *weight.shape[:2], op.get("group", 1)
+        if op.type == "Conv":
+            return _Layer(op, groups, second * groups, first, 1 - len(weight.shape), True)
+        if op.type == "ConvTranspose":
+            return _Layer(op, groups, first, second * groups, 1 - len(weight.shape), False)
+        if len(weight.shape) != 2:
+            raise mo.Unknown
+        return _Layer(op, 1, second, first, -1, True) if op.get("transB") else _Layer(op, 1, first, second, -1, False)
+
+    def bias(self) -> Array:
+        if (bias := self.op.input(2)) is None:
+            return np.zeros(self.outputs)
+        return np.asarray(bias.value, np.float64) * self.op.get("beta", 1)
+
+    def _grouped_weight(self) -> Array:
+        """As [groups, first axis, second axis, kernel]."""
+        weight = self.op.inputs[1].value
+        assert weight is not None
+        wide = weight.astype(np.result_type(np.float32 if weight.itemsize < 4 else weight.dtype), copy=False)
+        return wide.reshape(self.groups, weight.shape[0] // self.groups, weight.shape[1], -1)
+
+    def _spread(self, vector: Array, of_outputs: bool) -> Array:
+        first = of_outputs == self.is_output_first
+        return vector.reshape((self.groups, -1, 1, 1) if first else (self.groups, 1, -1, 1))
+
+    def scaled_weight(self, scale: Array, of_outputs: bool) -> mo.Data | Array:
+        data = self.op.inputs[1]
+        assert data.tensor is not None
+        if (scale == 1).all():
+            return data
+        if not data.sole_user and data.tensor.nbytes > _SMALL:
+            raise mo.Unknown
+        weight = self._grouped_weight()
+        return stored((weight * self._spread(scale, of_outputs).astype(weight.dtype)).reshape(data.tensor.shape), data)
+
+    def response_to(self, shift: Array) -> Array:
+        """What each output channel gains when the input channels are shifted."""
+        per_channel = self._grouped_weight().sum(axis=3, dtype=np.float64, keepdims=True) * self._spread(shift, False)
+        return per_channel.sum(axis=2 if self.is_output_first else 1).reshape(-1) * self.op.get("alpha", 1)
+
+    def rebuilt(self, build: mo.Builder, x: mo.Data, weight: mo.Data | Array, bias: Array) -> mo.Data:
+        op = self.op
+        if op.type == "MatMul":
+            product = build.MatMul(x, weight)
+            return build.Add(product, stored(bias, x)) if bias.any() else product
+        kept = stored(bias, op.inputs[1]) if bias.any() or op.type == "Gemm" else None
+        return build.copy(op, [x, weight, kept], beta=None)[0]
+
+
+@mo.rule(*AFFINE_OPS, after="absorb_padding", before="slices_to_split")
+def fold_into_previous_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
+    """A scale or shift for each channel goes into the Conv, ConvTranspose, Gemm or MatMul before it."""
+    step = affine_step(op)
+    if step is None or not step.x.sole_user:
+        return None
+    # A MatMul's bias is an op of its own.
+    bias_step = affine_step(step.x.made_by("Add"))
+    if bias_step and bias_step.x.made_by("MatMul") and bias_step.x.sole_user:
+        step = bias_step.then(step)
+    layer = _Layer.of(step.x.producer)
+    if layer.op.type == "MatMul" and not step.scales:
+        return None
+    scale, shift = step.along(layer.axis, layer.outputs)
+    weight = layer.scaled_weight(scale, of_outputs=True)
+    return layer.rebuilt(build, layer.op.inputs[0], weight, layer.bias() * scale + shift)
+
+
+@mo.rule(*_LAYERS, after="absorb_padding", before="slices_to_split")
+def fold_into_next_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
+    """A scale goes into the layer after it, and so does a shift unless the layer pads with zeros."""
+    found = affine_chain(op.inputs[0]) if op.inputs[0].sole_user and not op.get("transA") else None
+    if found is None:
+        return None
+    step, layer = found[0], _Layer.of(op)
+    scale, shift = step.along(layer.axis, layer.inputs)
+    if not step.shifts or _sees_only_its_input(op):
+        bias = layer.bias() + layer.response_to(shift) if step.shifts else layer.bias()
+        return layer.rebuilt(build, step.x, layer.scaled_weight(scale, of_outputs=False), bias)
+    # Shift first, by as much less as the scale will make it more.
+    if not step.scales or not scale.all() or np.abs(shift / scale).max() > 2.0**14:
+        return None
+    shifted = build.Add(step.x, stored(step.shift / step.scale, step.x))
+    return layer.rebuilt(build, shifted, layer.scaled_weight(scale, of_outputs=False), layer.bias())
+
+
+def _sees_only_its_input(op: mo.Op) -> bool:
+    if op.type != "Conv":
+        return op.type != "ConvTranspose"
+    is_pointwise = set((op.inputs[1].shape or ())[2:]) == {1}
+    return is_pointwise if op["auto_pad"].startswith("SAME") else not any(op.get("pads", ()))
+
+
+@mo.rule(*AFFINE_OPS, after="absorb_padding", before="slices_to_split")
+def fold_into_normalization(op: mo.Op, build: mo.Builder) -> mo.Data | None:
+    """A scale or shift for each channel goes into the scale and bias of the normalization before it."""
+    step = affine_step(op)
+    norm = step.x.made_by(*_NORMS) if step and step.x.sole_user else None
+    if step is None or norm is None or len(norm.outputs) > 1 or not all(x.is_constant for x in norm.inputs[1:3]):
+        return None
+    gamma = np.asarray(norm.inputs[1].value, np.float64)
+    beta = np.asarray(norm.inputs[2].value if norm.input(2) else np.zeros_like(gamma), np.float64)
+    if gamma.ndim != 1 or beta.shape != gamma.shape or not step.x.shape:
+        return None
+    axis = -1 if norm.type == "LayerNormalization" else 1 - len(step.x.shape)
+    scale, shift = step.along(axis, gamma.size)
+    new = [build.constant(stored(values, norm.inputs[1])) for values in (gamma * scale, beta * scale + shift)]
+    return build.copy(norm, [norm.inputs[0], *new, *norm.inputs[3:]])[0]
+
+
+@mo.rule("Add", after="absorb_padding", before="slices_to_split")
+def fuse_gemm(op: mo.Op, build: mo.Builder) -> mo.Data | None:
+    """A product of two matrices, plus something that fits its result, is a Gemm."""
+    if op.output.dtype is None or op.output.dtype.name not in ("float", "float16", "double"):
+        return None
+    for x, addend in (op.inputs, op.inputs[::-1]):
+        product = x.made_by("MatMul", "Gemm")
+        if product is None or product.input(2) or not x.sole_user or x is addend or x.shape != op.output.shape:
+            continue
+        if product.inputs[0].rank == product.inputs[1].rank == 2:
+            return build.Gemm(*product.inputs[:2], addend, **product.attrs | {"beta": None})
+    return None

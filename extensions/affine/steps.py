@@ -1,0 +1,113 @@
+"""Reading Mul, Add, Sub, Div, Neg and BatchNormalization with constant operands as `x * scale + shift`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import mo
+
+Array: TypeAlias = NDArray[Any]
+
+AFFINE_OPS = ("Mul", "Add", "Sub", "Div", "Neg", "BatchNormalization")
+
+_LARGEST_SHIFT = 2.0**14  # adding more may be meant to round or to mask, and regrouping it would cancel real digits
+_MOST_ELEMENTS = 2**16
+
+
+@dataclass(frozen=True)
+class Affine:
+    """`x * scale + shift`, where the constants are float64 and broadcast as NumPy's do."""
+
+    x: mo.Data
+    scale: Array
+    shift: Array
+
+    @property
+    def scales(self) -> bool:
+        return bool((self.scale != 1).any())
+
+    @property
+    def shifts(self) -> bool:
+        return bool(self.shift.any())
+
+    def then(self, later: Affine) -> Affine:
+        return Affine(self.x, self.scale * later.scale, self.shift * later.scale + later.shift)
+
+    def along(self, axis: int, size: int) -> tuple[Array, Array]:
+        """The scale and the shift as vectors for one axis, counted from the end. They must not vary along another."""
+        vectors = []
+        for values in (self.scale, self.shift):
+            if values.size != 1 and not (values.ndim >= -axis and values.size == values.shape[axis] == size):
+                raise mo.Unknown
+            vectors.append(np.broadcast_to(values.reshape(-1), size))
+        return vectors[0], vectors[1]
+
+
+def affine_step(op: mo.Op | None) -> Affine | None:
+    """What `op` does, if it is affine and keeps its operand's shape."""
+    if op is None or op.type not in AFFINE_OPS or len(op.outputs) > 1:
+        return None
+    varying = [data for data in op.inputs if not data.is_constant]
+    dtype = op.output.dtype
+    if len(varying) != 1 or dtype is None or not dtype.is_float or dtype.bits < 16:
+        return None
+    x = varying[0]
+    if x.shape is None or x.shape != op.output.shape:
+        return None
+    if any(data.tensor and data.tensor.size > _MOST_ELEMENTS for data in op.inputs):
+        return None
+    constants = [np.asarray(data.value, np.float64) for data in op.inputs if data is not x]
+    with np.errstate(all="ignore"):
+        found = _coefficients(op, x, constants)
+    if found is None:
+        return None
+    scale, shift = np.asarray(found[0], np.float64), np.asarray(found[1], np.float64)
+    is_tame = scale.size and shift.size and np.isfinite(scale).all() and (np.abs(shift) <= _LARGEST_SHIFT).all()
+    return Affine(x, scale, shift) if is_tame else None
+
+
+def _coefficients(op: mo.Op, x: mo.Data, constants: list[Array]) -> tuple[Any, Any] | None:
+    is_first = op.inputs[0] is x
+    match op.type:
+        case "Neg":
+            return -1, 0
+        case "Mul":
+            return constants[0], 0
+        case "Add":
+            return 1, constants[0]
+        case "Sub":
+            return (1, -constants[0]) if is_first else (-1, constants[0])
+        case "Div" if is_first:
+            return 1 / constants[0], 0
+        case "BatchNormalization" if is_first and not op["training_mode"]:
+            gamma, beta, mean, variance = (each.reshape(-1, *[1] * ((x.rank or 0) - 2)) for each in constants)
+            scale = gamma / np.sqrt(variance + op["epsilon"])
+            return scale, beta - mean * scale
+    return None
+
+
+def affine_chain(data: mo.Data) -> tuple[Affine, int] | None:
+    """What the affine ops that lead up to `data` do together, and how many they are. Only the last may be shared."""
+    whole, count = affine_step(data.producer), 1
+    while whole and whole.x.sole_user and (earlier := affine_step(whole.x.producer)):
+        pairs = ((earlier.scale, whole.scale), (earlier.shift, whole.scale), (earlier.shift, whole.shift))
+        if any(np.broadcast(a, b).size > max(a.size, b.size) for a, b in pairs):
+            break
+        whole, count = earlier.then(whole), count + 1
+    return (whole, count) if whole else None
+
+
+def stored(values: Array, like: mo.Data) -> Array:
+    """`values` in the type of `like`. A fold is given up if they overflow it, or mostly vanish in it."""
+    assert like.dtype is not None
+    with np.errstate(all="ignore"):
+        rounded = values.astype(like.dtype.numpy, copy=False)
+    if not np.isfinite(rounded).all():
+        raise mo.Unknown
+    if like.dtype.name == "float16" and 0 < np.abs(values).max(initial=0) < 2.0**-12:
+        raise mo.Unknown
+    return rounded

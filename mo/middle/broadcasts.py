@@ -1,0 +1,57 @@
+"""Tensors that are expanded or filled only for an op that would broadcast them anyway."""
+
+from __future__ import annotations
+
+from mo.graph import Data, Op, Tensor, dtypes
+from mo.ops import families
+from mo.ops.operands import shape
+from mo.ops.shapes.elementwise import broadcast_shapes
+from mo.transform import Builder, rule
+
+
+def _unexpanded(data: Data, build: Builder) -> Data | None:
+    if expand := data.made_by("Expand"):
+        return expand.inputs[0]
+    if fill := data.made_by("ConstantOfShape"):
+        return build.constant((fill.get("value") or Tensor.of(0, dtypes.FLOAT32)).reshaped(()))
+    return None
+
+
+@rule(*(op_type for op_type in families.BROADCASTING if op_type != "PRelu"))
+def leave_broadcasting_to_reader(op: Op, build: Builder) -> Data | None:
+    """Drop an Expand or ConstantOfShape where the other operands already give the result its shape."""
+    if op.type in ("Sum", "Mean", "Min", "Max") and (build.context.target_opset or 8) < 8:  # these did not broadcast
+        return None
+    for index, data in enumerate(op.inputs):
+        if (small := _unexpanded(data, build)) is not None:
+            operands = [*op.inputs[:index], small, *op.inputs[index + 1 :]]
+            if broadcast_shapes(op, map(shape, operands)) == op.output.shape:
+                return build.copy(op, operands)[0]
+    return None
+
+
+@rule(*families.UNARY, *families.BROADCASTING)
+def expand_last(op: Op, build: Builder) -> Data | None:
+    """Do elementwise work before an Expand rather than after it, when there is less of it."""
+    expanded = [data for data in op.inputs if data.shape != ()]
+    if len(expanded) != 1 or not expanded[0].sole_user or not (expand := expanded[0].made_by("Expand")):
+        return None
+    if op.type == "PRelu" or op.output.dtype not in (expand.output.dtype, dtypes.FLOAT32, dtypes.INT64, dtypes.BOOL):
+        return None
+    (small,) = build.copy(op, [expand.inputs[0] if data is expand.output else data for data in op.inputs])
+    return build.Expand(small, expand.inputs[1])
+
+
+def _is_all_zero(data: Data, build: Builder) -> bool:
+    while moved := data.made_by("Slice", "Split", "Transpose", "Tile", "Gather", "Expand", *families.RESHAPES):
+        data = moved.inputs[0]
+    return (_unexpanded(data, build) or data).uniform_value == 0
+
+
+@rule("RNN", "GRU", "LSTM")
+def drop_zero_initial_state(op: Op, build: Builder) -> tuple[Data, ...] | None:
+    """A recurrent layer starts from zeros unless told otherwise."""
+    zeros = [index for index in (5, 6) if (state := op.input(index)) and _is_all_zero(state, build)]
+    if not zeros:
+        return None
+    return build.copy(op, [None if index in zeros else data for index, data in enumerate(op.inputs)])

@@ -1,0 +1,67 @@
+"""Pads that their readers can do themselves."""
+
+from __future__ import annotations
+
+import math
+
+from mo.graph import Data, Op, dims
+from mo.ops.operands import Unknown
+from mo.ops.shapes.convolution import Window, explicit_pads
+from mo.ops.shapes.movement import pad_amounts
+from mo.transform import Builder, rule
+
+
+def _constant_padding(pad: Op) -> tuple[list[int], list[int], float]:
+    """What a Pad adds before and after each axis, and with which value."""
+    value = pad.inputs[2].uniform_value if pad.input(2) else 0
+    pairs = [(a, b) for a, b in pad_amounts(pad) if isinstance(a, int) and isinstance(b, int) and min(a, b) >= 0]
+    if pad["mode"] != "constant" or value is None or len(pairs) != pad.output.rank:
+        raise Unknown
+    return [before for before, _ in pairs], [after for _, after in pairs], value
+
+
+@rule("Pad")
+def merge_pads(outer: Op, build: Builder) -> Data | None:
+    """Two Pads in a row with the same value are one."""
+    inner = outer.inputs[0].made_by("Pad")
+    if inner is None:
+        return None
+    first, second = _constant_padding(inner), _constant_padding(outer)
+    if first[2] != second[2]:
+        return None
+    amounts = [a + b for a, b in zip(first[0] + first[1], second[0] + second[1], strict=True)]
+    return build.Pad(inner.inputs[0], amounts, inner.input(2))
+
+
+def _is_never_negative(data: Data) -> bool:
+    clip = data.made_by("Clip")
+    if clip and all(limit.uniform_value is not None and limit.uniform_value >= 0 for limit in clip.inputs[1:]):
+        return clip.input(1) is not None
+    return data.made_by("Relu", "Sigmoid", "HardSigmoid", "Abs", "Softmax") is not None
+
+
+@rule("Conv", "AveragePool", "MaxPool")
+def absorb_padding(op: Op, build: Builder) -> tuple[Data, ...] | None:
+    """A Pad of the spatial axes becomes the padding of the Conv or pool after it."""
+    pad = op.inputs[0].made_by("Pad")
+    if pad is None or len(op.outputs) > 1:
+        return None
+    before, after, value = _constant_padding(pad)
+    if any(before[:2] + after[:2]):
+        return None
+    window, own = Window.of(op), explicit_pads(op)
+    pads = [a + b for a, b in zip(own, before[2:] + after[2:], strict=True)]
+    inputs = [pad.inputs[0], *op.inputs[1:]]
+    if op.type == "Conv":
+        return build.copy(op, inputs, pads=pads, auto_pad=None) if value == 0 else None
+    # With ceil_mode a window that starts in the padding is dropped. And runtimes want every window to touch the input.
+    if op["ceil_mode"] or set(window.dilations) != {1}:
+        return None
+    if not all(dims.at_least(size - 1, amount) for size, amount in zip(window.kernel * 2, pads, strict=True)):
+        return None
+    if op.type == "MaxPool":
+        never_wins = value == -math.inf or (value <= 0 and _is_never_negative(pad.inputs[0]))
+        return build.copy(op, inputs, pads=pads, auto_pad=None) if never_wins else None
+    if value != 0 or (any(own) and not op["count_include_pad"]):
+        return None
+    return build.copy(op, inputs, pads=pads, auto_pad=None, count_include_pad=1)

@@ -1,0 +1,112 @@
+"""Reshape, Flatten, Squeeze and Unsqueeze: fewer of them, with constant arguments."""
+
+from __future__ import annotations
+
+from mo.graph import Data, Op, dims
+from mo.ops import families
+from mo.ops.operands import Unknown, known_elements, shape
+from mo.ops.shapes.reduction import reduced_axes
+from mo.transform import Builder, rule
+from mo.transform.sizes import reshape_by_constants
+
+_LONGEST_CHAIN = 16
+
+
+def redo_reshape(op: Op, x: Data, build: Builder) -> Data:
+    """The result of the reshaping `op`, in at most one op, from `x`, which has the same elements in another shape."""
+    if op.output.shape is not None:
+        if x.shape == op.output.shape:
+            return x
+        if (direct := reshape_by_constants(build, x, op.output.shape)) is not None:
+            return direct
+    if op.type != "Reshape":
+        raise Unknown
+    # An entry of 0 copies a size from the input, so it must find the same one in `x`.
+    for axis, entry in enumerate(() if op["allowzero"] else known_elements(op.inputs[1])):
+        if dims.equal(entry, 0) is not False and shape(x)[axis : axis + 1] != shape(op.inputs[0])[axis : axis + 1]:
+            if shape(op.output)[axis] != entry or axis >= len(shape(x)):
+                raise Unknown
+            if dims.exact_divide(shape(x)[axis], entry) is None:
+                raise Unknown
+    return build.copy(op, [x, op.inputs[1]])[0]
+
+
+@rule(*families.RESHAPES)
+def merge_reshapes(op: Op, build: Builder) -> Data | None:
+    """Reshapes, Flattens, Squeezes and Unsqueezes in a row are one."""
+    inner = op.inputs[0].made_by(*families.RESHAPES)
+    return redo_reshape(op, inner.inputs[0], build) if inner else None
+
+
+def _varying_operand(op: Op) -> int | None:
+    """The operand of an elementwise op that is not a single constant number, if there is just one."""
+    if op.type not in (*families.UNARY, *families.BROADCASTING, "Clip"):
+        return None
+    varying = [index for index, x in enumerate(op.inputs) if x and not (x.tensor and x.tensor.size == 1)]
+    return varying[0] if len(varying) == 1 and op.inputs[varying[0]].rank == op.output.rank else None
+
+
+@rule(*families.RESHAPES)
+def merge_reshapes_across_elementwise(op: Op, build: Builder) -> Data | None:
+    """Two reshapes are one even with elementwise ops between them."""
+    x, chain = op.inputs[0], []
+    while x.producer and x.sole_user and len(chain) < _LONGEST_CHAIN:
+        if (index := _varying_operand(x.producer)) is None:
+            break
+        chain.append((x.producer, index))
+        x = x.producer.inputs[index]
+    if not chain or not x.sole_user or not (inner := x.made_by(*families.RESHAPES)):
+        return None
+    x = inner.inputs[0]
+    for step, index in reversed(chain):
+        operands = [x if at == index else each and build.reshape(each, ()) for at, each in enumerate(step.inputs)]
+        (x,) = build.copy(step, operands)
+    return redo_reshape(op, x, build)
+
+
+@rule(*families.RESHAPES)
+def reshape_into_reduction(op: Op, build: Builder) -> Data | None:
+    """A reshape that only adds or drops the axes of a reduction is its `keepdims`."""
+    reduction = op.inputs[0].made_by(*families.REDUCTIONS, "ArgMax", "ArgMin")
+    if reduction is None or not reduction.output.sole_user:
+        return None
+    axes, keep = reduced_axes(reduction), not reduction["keepdims"]
+    sizes = enumerate(shape(reduction.inputs[0]))
+    other = tuple(1 if axis in axes else size for axis, size in sizes if keep or axis not in axes)
+    return build.copy(reduction, keepdims=keep)[0] if other == op.output.shape else None
+
+
+@rule(*families.RESHAPES)
+def reshape_into_gather(op: Op, build: Builder) -> Data | None:
+    """A reshape of what constant indices gathered is a reshape of the indices, if it touches only their axes."""
+    gather = op.inputs[0].made_by("Gather")
+    if gather is None or not gather.output.sole_user or (indices := gather.inputs[1].tensor) is None:
+        return None
+    x, result = shape(gather.inputs[0]), shape(op.output)
+    axis = gather["axis"] % len(x)
+    middle = dims.static(result[axis : len(result) - len(x) + axis + 1])
+    if middle is None or result != (*x[:axis], *middle, *x[axis + 1 :]) or dims.product(middle) != indices.size:
+        return None
+    return build.Gather(gather.inputs[0], indices.reshaped(middle), axis=axis)
+
+
+@rule(*families.RESHAPES)
+def multiply_without_flattening(op: Op, build: Builder) -> Data | None:
+    """MatMul takes any number of leading axes, so it needs no reshape to a matrix and back."""
+    product = op.inputs[0].made_by("MatMul", "Gemm")
+    if product is None or not product.output.sole_user or not (inner := product.inputs[0].made_by(*families.RESHAPES)):
+        return None
+    x, weight, bias = inner.inputs[0], product.inputs[1], product.input(2)
+    if weight.rank != 2 or not x.shape or x.shape[-1:] != shape(inner.output)[-1:]:
+        return None
+    if op.output.shape != (*x.shape[:-1], shape(product.output)[-1]):
+        return None
+    if product.type == "Gemm":
+        if product["transA"] or product["alpha"] != 1 or (bias and (product["beta"] != 1 or bias.rank != 1)):
+            return None
+        if product["transB"]:
+            if not weight.is_constant or not weight.sole_user:
+                return None
+            weight = build.Transpose(weight, perm=[1, 0])
+    result = build.MatMul(x, weight)
+    return build.Add(result, bias) if bias else result

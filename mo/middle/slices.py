@@ -1,0 +1,161 @@
+"""Slice, Split and Concat, in chains and side by side."""
+
+from __future__ import annotations
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from mo.graph import Data, Op, dims
+from mo.graph.tensor import LARGE
+from mo.ops import families
+from mo.ops.operands import Unknown, ints, shape
+from mo.ops.shapes.indexing import slice_spans
+from mo.transform import Builder, rule
+
+
+class Piece(NamedTuple):
+    """The elements `start` up to `stop` along one axis of `whole`."""
+
+    whole: Data
+    axis: int
+    start: int
+    stop: int
+
+
+def piece_of(data: Data) -> Piece | None:
+    """What `data` is, if a Slice or a Split cut it from another tensor at fixed places."""
+    op = data.made_by("Slice", "Split")
+    if op is None or (x := op.inputs[0].shape) is None or any(part.shape is None for part in op.outputs):
+        return None
+    if op.type == "Split":
+        axis, before = op["axis"] % len(x), op.outputs[: op.outputs.index(data)]
+        start, count = sum(shape(part)[axis] for part in before), shape(data)[axis]
+    else:
+        try:
+            cut = [(at, span) for at, span in slice_spans(op).items() if span != (0, x[at], 1)]
+        except Unknown:
+            return None
+        if len(cut) != 1 or cut[0][1] is None or cut[0][1].step != 1:
+            return None
+        axis, (start, count, _) = cut[0][0], cut[0][1]
+    return (
+        Piece(op.inputs[0], axis, start, start + count) if isinstance(start, int) and isinstance(count, int) else None
+    )
+
+
+def _bounds(op: Op) -> dict[int, tuple[int, int, int]]:
+    starts, ends, rank = ints(op.inputs[1]), ints(op.inputs[2]), len(shape(op.inputs[0]))
+    axes = ints(op.inputs[3]) if op.input(3) else range(len(starts))
+    steps = ints(op.inputs[4]) if op.input(4) else [1] * len(starts)
+    return {axis % rank: (start, end, step) for axis, start, end, step in zip(axes, starts, ends, steps, strict=True)}
+
+
+@rule("Slice")
+def merge_slices(outer: Op, build: Builder) -> Data | None:
+    """Two Slices in a row are one."""
+    inner = outer.inputs[0].made_by("Slice")
+    if inner is None:
+        return None
+    first, second = _bounds(inner), _bounds(outer)
+    merged = first | second
+    for axis in first.keys() & second.keys():
+        a, b = slice_spans(inner)[axis], slice_spans(outer)[axis]
+        if a is None or b is None:
+            return None
+        start, count, step = a.start + b.start * a.step, b.count, a.step * b.step
+        if not isinstance(start, int) or not isinstance(count, int) or not count:
+            return None
+        end = start + (count - 1) * step + (1 if step > 0 else -1)
+        merged[axis] = start, end if end >= 0 else -(2**63), step
+    if not merged:
+        return None
+    starts, ends, steps = map(list, zip(*merged.values(), strict=True))
+    return build.Slice(inner.inputs[0], starts, ends, list(merged), steps if set(steps) != {1} else None)
+
+
+@rule("Slice", "Split")
+def cut_of_concat(op: Op, build: Builder) -> list[Data | None] | None:
+    """A piece of a Concat that is exactly one of its operands is that operand."""
+    concat = op.inputs[0].made_by("Concat")
+    if concat is None:
+        return None
+    axis = concat["axis"] % len(shape(concat.output))
+    edges = [0, *itertools.accumulate(shape(part)[axis] for part in concat.inputs)]
+    parts = {(concat.output, axis, *span): x for span, x in zip(itertools.pairwise(edges), concat.inputs, strict=True)}
+    return [parts.get(piece) if data.user_count and (piece := piece_of(data)) else None for data in op.outputs]
+
+
+@rule(*families.RESHAPES)
+def slice_and_squeeze_to_gather(op: Op, build: Builder) -> Data | None:
+    """Cutting out one position and dropping its axis is a Gather."""
+    if not op.inputs[0].made_by("Slice") or not op.inputs[0].sole_user or not (piece := piece_of(op.inputs[0])):
+        return None
+    x = shape(piece.whole)
+    if piece.stop - piece.start != 1 or op.output.shape != x[: piece.axis] + x[piece.axis + 1 :]:
+        return None
+    return build.Gather(piece.whole, piece.start, axis=piece.axis)
+
+
+@rule("Slice")
+def slices_to_split(op: Op, build: Builder) -> None:
+    """Slices that between them cut an axis into adjoining parts are one Split."""
+    first = piece_of(op.output)
+    if first is None or first.start != 0:
+        return
+    by_start = {
+        piece.start: (piece, user.output)
+        for user in first.whole.users
+        if user.type == "Slice" and user.graph is op.graph and (piece := piece_of(user.output))
+        if piece[:2] == first[:2] and piece.stop > piece.start
+    }
+    parts = [(first, op.output)]
+    while following := by_start.pop(parts[-1][0].stop, None):
+        parts.append(following)
+    if len(parts) > 1 and parts[-1][0].stop == shape(first.whole)[first.axis]:
+        sizes = [piece.stop - piece.start for piece, _ in parts]
+        results = build.op_with_outputs("Split", len(parts), first.whole, sizes, axis=first.axis)
+        for (_, old), new in zip(parts, results, strict=True):
+            build.replace(old, new)
+
+
+@rule("Concat")
+def simplify_concat(op: Op, build: Builder) -> Data | None:
+    """Open nested Concats, drop empty operands, join neighbouring constants, and rejoin what was cut apart."""
+    axis = op["axis"] % len(shape(op.output))
+    parts: list[Data] = []
+    for x in op.inputs:
+        inner = x.made_by("Concat")
+        if inner and x.sole_user and x.rank == op.output.rank and inner["axis"] % len(shape(x)) == axis:
+            parts += inner.inputs
+        elif x.rank != op.output.rank or shape(x)[axis] != 0:
+            parts.append(x)
+    parts = _constants_joined(_rejoined(parts, axis), axis, build)
+    return build.Concat(*parts, axis=axis) if parts and tuple(parts) != op.inputs else None
+
+
+def _rejoined(parts: list[Data], axis: int) -> list[Data]:
+    result: list[Data] = []
+    run_start, run = 0, None  # the piece that the operands from `run_start` on make up
+    for x in parts:
+        piece = piece_of(x)
+        if piece and piece.axis == axis and piece.start == 0:
+            run_start, run = len(result), piece
+        else:
+            run = piece if piece and run and piece[:3] == (run.whole, axis, run.stop) else None
+        result.append(x)
+        if run and dims.equal(run.stop, shape(run.whole)[axis]):
+            result[run_start:], run = [run.whole], None
+    return result
+
+
+def _constants_joined(parts: list[Data], axis: int, build: Builder) -> list[Data]:
+    result: list[Data] = []
+    for is_constant, group in itertools.groupby(parts, lambda x: x.is_constant and 0 not in shape(x)):
+        run = list(group)
+        tensors = [x.tensor for x in run if x.tensor]
+        if is_constant and len(run) > 1 and sum(tensor.nbytes for tensor in tensors) <= LARGE:
+            run = [build.constant(np.concatenate([tensor.array for tensor in tensors], axis))]
+        result += run
+    return result
