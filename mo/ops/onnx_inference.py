@@ -49,7 +49,7 @@ def type_proto(data: Data, labels: dict[Dim, str]) -> onnx.TypeProto:
         return _without_shapes(data.container)
     assert data.dtype is not None
     sizes = [d if isinstance(d, int) else labels.setdefault(d, f"d{len(labels)}") for d in data.shape or ()]
-    return onnx.helper.make_tensortype_proto(data.dtype.code, None if data.shape is None else sizes)
+    return onnx.helper.make_tensor_type_proto(data.dtype.code, None if data.shape is None else sizes)
 
 
 def _without_shapes(container: onnx.TypeProto) -> onnx.TypeProto:
