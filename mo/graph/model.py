@@ -19,6 +19,7 @@ class Model:
         self.graph = Graph(self)
         self.facts = Facts()
         self.opsets: dict[str, int] = {}  # each domain's version in the source, where "" is ONNX's own
+        self.source_types: set[str] = set()  # the standard ops that the source held, before any was lifted
         self.header = onnx.ModelProto()  # the source without its graph: IR version, producer, metadata
         self.files: list[Path] = []  # what the model was read from, and must never be written over
         self.named_constants: dict[str, Data] = {}  # by the source's names, until the graph has been cut

@@ -36,7 +36,7 @@ def infer(op: Op) -> Sequence[Sequence[Dim | None] | None]:
 
 
 def node_proto(op: Op, schema: schemas.Schema) -> onnx.NodeProto:
-    node = onnx.NodeProto(op_type=schema.native.name, domain=op.domain)
+    node = onnx.NodeProto(op_type=schema.native.name, domain=schema.native.domain)
     node.input.extend(f"in{index}" if data else "" for index, data in enumerate(op.inputs))
     node.output.extend(f"out{index}" for index in range(len(op.outputs)))
     for name, value in op.attrs.items():

@@ -1,9 +1,11 @@
-"""Comparisons and products."""
+"""Comparisons and arithmetic, in forms and types that older opsets lack."""
 
 from __future__ import annotations
 
-from mo.back.lowering.table import decomposition_of, dtype
-from mo.graph import Data, Op
+import functools
+
+from mo.back.lowering.table import cast, decomposition_of, dtype
+from mo.graph import Data, Op, dtypes
 from mo.ops.operands import shape
 from mo.transform import Builder
 
@@ -14,6 +16,33 @@ def _or_equal(op: Op, build: Builder) -> Data:
     if dtype(op.inputs[0]).is_float:  # negating the opposite would be true of NaN
         return build.Or(build.op(strict, *op.inputs), build.Equal(*op.inputs))
     return build.Not(build.op(opposite, *op.inputs))
+
+
+@decomposition_of("Min", "Max")
+def _extreme_of_integers(op: Op, build: Builder) -> Data | None:
+    if not dtype(op.inputs[0]).is_integer:
+        return None
+    beats = "Less" if op.type == "Min" else "Greater"
+    return functools.reduce(lambda a, b: build.Where(build.op(beats, a, b), a, b), op.inputs)
+
+
+@decomposition_of("Clip")
+def _clip(op: Op, build: Builder) -> Data:
+    x, low, high = op.inputs[0], op.input(1), op.input(2)
+    x = build.Max(x, low) if low else x
+    return build.Min(x, high) if high else x
+
+
+@decomposition_of("Pow")
+def _power_of_mixed_types(op: Op, build: Builder) -> Data | None:
+    base, exponent = op.inputs
+    if dtype(base).is_float and base.dtype is dtype(exponent):
+        return None
+    if dtype(base).bits >= 32 and dtype(base).is_float:
+        return build.Pow(base, cast(build, exponent, dtype(base)))
+    if dtype(base).bits > 32:
+        return None  # a double does not hold every int64
+    return cast(build, build.Pow(*(cast(build, data, dtypes.FLOAT64) for data in op.inputs)), dtype(base))
 
 
 @decomposition_of("Gemm")

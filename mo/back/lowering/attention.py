@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mo.back.lowering.table import cast, decomposition_of, dtype
+from mo.back.lowering.table import cast, decomposition_of, dtype, positions
 from mo.graph import Data, Dim, Op, dtypes
 from mo.ops.operands import Unknown, shape
 from mo.transform import Builder
@@ -65,11 +65,8 @@ def _for_each_head(build: Builder, x: Data, heads: Dim) -> Data:
 
 
 def _is_future(build: Builder, query: Data, key: Data, past: Dim) -> Data:
-    def positions(start: Dim, stop: Dim) -> Data:
-        first, last = (build.Squeeze(build.sizes([size], [query, key]), [0]) for size in (start, stop))
-        return build.Range(first, last, 1)
-
-    return build.Greater(positions(0, shape(key)[2]), build.Unsqueeze(positions(past, past + shape(query)[2]), [1]))
+    queries = positions(build, past, past + shape(query)[2], [query, key])
+    return build.Greater(positions(build, 0, shape(key)[2], [key]), build.Unsqueeze(queries, [1]))
 
 
 def _masked_softmax(op: Op, build: Builder, scores: Data) -> Data:
@@ -89,13 +86,13 @@ def _masked_softmax(op: Op, build: Builder, scores: Data) -> Data:
 
 @decomposition_of("RotaryEmbedding")
 def _rotary_embedding(op: Op, build: Builder) -> Data:
-    source, positions = op.inputs[0], op.input(3)
+    source, ids = op.inputs[0], op.input(3)
     is_packed = len(shape(source)) == 3
     x = _split_heads(build, source, op["num_heads"]) if is_packed else source
     size = _fixed(shape(x)[3])
     half = (op["rotary_embedding_dim"] or size) // 2
     cos, sin = (
-        build.Unsqueeze(build.Gather(table, positions, axis=0) if positions else table, [2 if is_packed else 1])
+        build.Unsqueeze(build.Gather(table, ids, axis=0) if ids else table, [2 if is_packed else 1])
         for table in op.inputs[1:3]
     )
     if shape(cos)[3] != half:

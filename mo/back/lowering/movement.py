@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mo.back.lowering.table import decomposition_of, dtype
-from mo.graph import Data, Op, dims
+from mo.back.lowering.table import decomposition_of, dtype, positions
+from mo.graph import Data, Op, dims, dtypes
+from mo.ops.history.changes import ROUNDING_RESIZE
 from mo.ops.operands import axes_of, ints, shape
 from mo.transform import Builder
 
@@ -96,6 +97,50 @@ def _resize_of_some_axes(op: Op, build: Builder) -> Data | None:
     if sizes:
         sizes = _for_every_axis(build, sizes, axes, build.Shape(x), rank)
     return build.copy(op, [x, roi, scales, sizes], axes=None, keep_aspect_ratio_policy=None)[0]
+
+
+@decomposition_of(ROUNDING_RESIZE)
+def _resize_both_ways(op: Op, build: Builder) -> Data:
+    """Opset 10 rounds up along the axes that shrink and down along those that grow, so each kind gets a Resize."""
+    x, scales = op.inputs
+    for factors, rounding in ((build.Min(scales, 1), "ceil"), (build.Max(scales, 1), "floor")):
+        x = build.Resize(x, None, factors, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
+    return x
+
+
+@decomposition_of("Flatten")
+def _flatten(op: Op, build: Builder) -> Data:
+    x, axis = op.inputs[0], op["axis"]
+    return build.Reshape(x, build.sizes([dims.product(shape(x)[:axis]), dims.product(shape(x)[axis:])], [x]))
+
+
+@decomposition_of("Slice")
+def _strided_slice(op: Op, build: Builder) -> Data | None:
+    if op.input(4) is None:
+        return None
+    x, starts, ends, steps = op.inputs[0], ints(op.inputs[1]), ints(op.inputs[2]), ints(op.inputs[4])
+    axes = ints(op.inputs[3]) if op.input(3) else range(len(starts))
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        size, count = shape(x)[axis], shape(op.output)[axis]
+        if step == 1:
+            x = build.Slice(x, [start], [end], [axis])
+        elif isinstance(size, int) and isinstance(count, int):
+            first = min(max(start + size if start < 0 else start, 0), size - 1)
+            x = build.Gather(x, first + step * np.arange(count), axis=axis)
+        else:
+            return None
+    return x
+
+
+@decomposition_of("Trilu")
+def _triangle(op: Op, build: Builder) -> Data:
+    x, offset = op.inputs[0], op.input(1)
+    rows, columns = (positions(build, 0, size, [x]) for size in shape(x)[-2:])
+    diagonal = build.Unsqueeze(rows if offset is None else build.Add(rows, offset), [1])
+    is_cut = build.op("Less" if op["upper"] else "Greater", columns, diagonal)
+    if dtype(x) is dtypes.BOOL:  # ONNX Runtime has no Where of booleans
+        return build.And(x, build.Not(is_cut))
+    return build.Where(is_cut, "" if x.dtype is dtypes.STRING else 0, x)
 
 
 @decomposition_of("Split")

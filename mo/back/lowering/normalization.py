@@ -8,7 +8,7 @@ import numpy as np
 
 from mo.back.lowering.table import cast, decomposition_of, dtype
 from mo.graph import Data, Op, dims, dtypes
-from mo.ops.history.changes import PER_GROUP_NORMALIZATION
+from mo.ops.history.changes import PER_ELEMENT_NORMALIZATION, PER_GROUP_NORMALIZATION
 from mo.ops.operands import axis_of, shape
 from mo.transform import Builder
 
@@ -70,7 +70,14 @@ def _rms_normalization(op: Op, build: Builder) -> Data:
 def _group_normalization(op: Op, build: Builder) -> Data:
     x, scale, bias = op.inputs
     groups, epsilon = op["num_groups"], op.get("epsilon", 1e-5)
-    wide = _stashed(op, build)
+    wide, channels = _stashed(op, build), shape(x)[1]
+    if (
+        op.type == PER_GROUP_NORMALIZATION
+        and isinstance(channels, int)
+        and build.context.target_has("GroupNormalization")
+    ):
+        scale, bias = (build.Gather(data, np.arange(groups).repeat(channels // groups)) for data in (scale, bias))
+        return build.GroupNormalization(x, scale, bias, **op.attrs)
     grouped, kind = _in_groups(build, wide, groups), dtype(wide)
     per_group = [scale, bias] if op.type == PER_GROUP_NORMALIZATION else _per_group(build, [scale, bias], groups)
     neutral = [build.constant(np.full(groups, value), kind) for value in (1, 0)]
@@ -82,6 +89,15 @@ def _group_normalization(op: Op, build: Builder) -> Data:
         normal = build.InstanceNormalization(grouped, *inner, epsilon=epsilon)
     restored = cast(build, _out_of_groups(build, normal, x), dtype(x))
     return restored if per_group else _channel_affine(build, restored, [scale, bias])
+
+
+@decomposition_of(PER_ELEMENT_NORMALIZATION)
+def _batch_normalization_of_each_element(op: Op, build: Builder) -> Data | None:
+    if len(op.outputs) > 1:
+        return None  # it is training
+    x, scale, bias, mean, variance = op.inputs
+    factor = build.Div(scale, build.Sqrt(build.Add(variance, op["epsilon"])))
+    return _affine(build, x, factor, build.Sub(bias, build.Mul(mean, factor)))
 
 
 def _per_group(build: Builder, vectors: Sequence[Data], groups: int) -> list[Data] | None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from mo.graph import Data, DType, Op
+from mo.graph import Data, Dim, DType, Op
 from mo.ops.operands import Unknown
 from mo.ops.table import OpTable
 from mo.transform import Builder
@@ -22,3 +22,9 @@ def dtype(data: Data) -> DType:
 
 def cast(build: Builder, data: Data, to: DType) -> Data:
     return data if data.dtype is to else build.Cast(data, to=to)
+
+
+def positions(build: Builder, start: Dim, stop: Dim, near: Sequence[Data]) -> Data:
+    """The whole numbers from `start` up to `stop`, which are dims of the tensors `near`."""
+    first, last = (build.Squeeze(build.sizes([size], near), [0]) for size in (start, stop))
+    return build.Range(first, last, 1)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mo.back.lowering import decompose
+from mo.back.onnx.widening import in_wider_type
 from mo.errors import MoError, UsageError
 from mo.graph import Graph, Op, dims, schemas
 from mo.ops.history.spelling import Inexpressible, is_expressible, spell
@@ -45,14 +46,14 @@ def lower_to_opset(op: Op, build: Builder) -> Replacement:
     is_extension = getattr(context.model.definitions.get(op.type), "decompose", None) is not None
     if not is_extension and is_expressible(op, opset):
         return None
-    replacement = _without_allowzero(op, build) if op.type == "Reshape" else decompose(op, build)
+    replacement = _without_allowzero(op, build) or in_wider_type(op, build, opset) or decompose(op, build)
     origin = _origin(op, context, opset)
     context.findings["origins"].update(dict.fromkeys(build.made, origin))
     return replacement
 
 
 def _without_allowzero(op: Op, build: Builder) -> Replacement:
-    if not op["allowzero"]:
+    if op.type != "Reshape" or not op["allowzero"] or build.context.target_opset not in range(14):
         return None
     result = op.output.shape or ()
     if 0 in result or 0 in (op.inputs[1].ints or ()):  # always empty, so the difference is certain
@@ -66,7 +67,9 @@ def _without_allowzero(op: Op, build: Builder) -> Replacement:
 
 
 def _origin(op: Op, context: Context, opset: int) -> _Origin:
-    lowest = next((later for later in range(opset + 1, _NEVER) if is_expressible(op, later)), _NEVER)
+    lowest = next(
+        (later for later in range(max(opset + 1, OLDEST_TARGET), _NEVER) if is_expressible(op, later)), _NEVER
+    )
     earlier = context.findings.setdefault("origins", {}).get(op) or _Origin(_label(op), _NEVER)
     return _Origin(earlier.label, min(lowest, earlier.lowest))
 

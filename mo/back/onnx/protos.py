@@ -14,9 +14,19 @@ from mo.graph.attributes import fill_proto
 from mo.graph.names import UniqueNames
 from mo.graph.tensor import LARGE
 from mo.ops.history.node import Node
-from mo.ops.history.spelling import Inexpressible, is_expressible, spell
+from mo.ops.history.spelling import Inexpressible, lowest_opset_to_copy, spell
 
 Weights: TypeAlias = list[tuple[str, Tensor]]
+
+_FIRST_TYPES = {
+    9: dtypes.FLOAT8E4M3FN,
+    10: dtypes.UINT4,
+    11: dtypes.FLOAT4E2M1,
+    12: dtypes.FLOAT8E8M0,
+    13: dtypes.UINT2,
+    14: dtypes.FLOAT6E2M3,
+}
+"""The first element type that each IR version added."""
 
 
 def model_skeleton(model: Model, opset: int | None) -> tuple[onnx.ModelProto, Weights]:
@@ -26,14 +36,28 @@ def model_skeleton(model: Model, opset: int | None) -> tuple[onnx.ModelProto, We
     writer = _Writer(model, opset or model.opsets.get("", 13))
     writer.write_graph(model.graph, proto.graph)
     opsets = dict.fromkeys(writer.domains, 1) | model.opsets
-    if "" in opsets:
+    if "" in opsets or opset:
         opsets[""] = writer.opset
     proto.opset_import.extend(onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items())
-    # From version 4 on, an initializer need not be an input.
-    needed = onnx.helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True) if opset else 0
-    proto.ir_version = max(proto.ir_version, needed, 4)
+    proto.ir_version = _ir_version(proto, model, writer.opset)
     withdraw_disputed_dims(proto, model, writer.weights)
     return proto, writer.weights
+
+
+def _ir_version(proto: onnx.ModelProto, model: Model, opset: int) -> int:
+    """The source's where that will do. A runtime that needs an older opset needs an older IR version too."""
+    source_opset = model.opsets.get("", opset)
+    types = {node.dtype for node in model.store if isinstance(node, Data)}
+    # From version 4 on, an initializer need not be an input.
+    needed = [
+        4,
+        *(version for version, first in _FIRST_TYPES.items() if any(t and t.code >= first.code for t in types)),
+    ]
+    if opset != source_opset:
+        needed.append(onnx.helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True))
+    if opset >= source_opset or proto.configuration:
+        needed.append(proto.ir_version)
+    return max(needed)
 
 
 class _Writer:
@@ -60,8 +84,16 @@ class _Writer:
         for op in graph.ops:
             self._write_op(op, proto)
         for name, data in copies.items():
-            self.domains[""] = None
-            proto.node.add(op_type="Identity", input=[self._name(data, graph)], output=[name])
+            self._write_copy(data, name, graph)
+
+    def _write_copy(self, data: Data, name: str, graph: Graph) -> None:
+        self.domains[""] = None
+        if (lowest := lowest_opset_to_copy(data)) > self.opset:
+            raise MoError(
+                f"output '{name}' cannot be written at opset {self.opset}, because Identity does not take its type\n"
+                f"  The lowest opset that would do is {lowest}."
+            )
+        self.protos[graph].node.add(op_type="Identity", input=[self._name(data, graph)], output=[name])
 
     def _name_outputs(self, graph: Graph, proto: onnx.GraphProto) -> dict[str, Data]:
         """Give each result its output's name. Return the outputs whose value already has another."""
@@ -103,9 +135,7 @@ class _Writer:
         try:
             return spell(op, self.opset)
         except Inexpressible as reason:
-            later = (n for n in range(self.opset, schemas.NEWEST_OPSET + 1) if is_expressible(op, n))
-            remedy = f"\n  The lowest opset that would do is {lowest}." if (lowest := next(later, None)) else ""
-            raise MoError(f"{op} cannot be written at opset {self.opset}, because {reason}{remedy}") from None
+            raise MoError(f"{op} cannot be written at opset {self.opset}, because {reason}") from None
 
     def _declare_results(self, results: Iterable[Data], proto: onnx.GraphProto) -> None:
         """No reader can infer what an unknown op yields."""

@@ -9,8 +9,7 @@ from onnx import AttributeProto
 
 from mo.errors import MoError
 from mo.graph import Data, schemas
-
-OLDEST_OPSET = 7
+from mo.ops.history.changes import OLDEST_OPSET
 
 
 def check_opsets(opsets: Mapping[str, int]) -> None:
@@ -39,7 +38,11 @@ def check_node(
     opset = opsets[domain]
     if (schema := schemas.schema(node.op_type, opset, domain)) is None:
         return
-    if not domain and opset < OLDEST_OPSET and schema.since != getattr(schemas.schema(node.op_type, 7), "since", 0):
+    if (
+        not domain
+        and opset < OLDEST_OPSET
+        and schema.since != getattr(schemas.schema(node.op_type, OLDEST_OPSET), "since", 0)
+    ):
         raise MoError(
             f"{subject} is in its form of opset {opset}, and mo reads ops as they are from opset {OLDEST_OPSET} on\n"
             "  Convert the model first, with onnx.version_converter."

@@ -44,7 +44,23 @@ RENAMED_MODES: dict[str, tuple[int, dict[str, str]]] = {
     "GridSample": (20, {"bilinear": "linear", "bicubic": "cubic"}),
 }
 
+NEW_CHOICES: dict[str, tuple[int, str, tuple[str, ...]]] = {
+    "Pad": (19, "mode", ("wrap",)),
+    "Resize": (19, "coordinate_transformation_mode", ("half_pixel_symmetric",)),
+    "ScatterElements": (18, "reduction", ("max", "min")),
+    "ScatterND": (18, "reduction", ("max", "min")),
+}
+"""Values that an older attribute gained with an opset."""
+
+OLDEST_OPSET = 7  # an op of an earlier opset is read and written only if it had not changed by this one
+NEGATIVE_AXES_SINCE = 11
+
 LEGACY = "ai.onnx.v"
-"""An old op with no exact counterpart keeps its meaning under a type such as "ai.onnx.v8::Scan", and passes through."""
+"""An old op with no exact counterpart keeps its meaning under a type such as "ai.onnx.v8::Scan", and passes through.
+
+It keeps its old schema too. Where a few newer ops do the same, it has a decomposition.
+"""
 
 PER_GROUP_NORMALIZATION = f"{LEGACY}18::GroupNormalization"
+ROUNDING_RESIZE = f"{LEGACY}10::Resize"
+PER_ELEMENT_NORMALIZATION = f"{LEGACY}7::BatchNormalization"

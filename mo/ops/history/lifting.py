@@ -23,6 +23,7 @@ def lift_graph(graph: Graph, opsets: Mapping[Op, int]) -> None:
     """Lift each standard op from its opset, inferring on the way, since some need their input's type or rank."""
     for op in graph.walk():
         if op in opsets:
+            graph.model.source_types.add(op.type)
             op = _lifted(op, opsets[op])
         infer_op(op, lenient=True)
 
@@ -37,6 +38,9 @@ def _lifted(op: Op, opset: int) -> Op:
     except Unknown:
         node = Node.of(op)
         node.type = f"{LEGACY}{old.since}::{op.type}"
+        legacy = node.put_in_place_of(op)
+        legacy.schema = old
+        return legacy
     return node.put_in_place_of(op)
 
 
@@ -73,10 +77,10 @@ def _softmax(node: Node, opset: int) -> None:
 
 @_lift("Upsample", "Resize")
 def _resize(node: Node, opset: int) -> None:
-    if opset >= 11:
+    if opset >= 11 and node.type == "Resize":
         node.inputs[1:] = [None if data is None or data.shape == (0,) else data for data in node.inputs[1:]]
         if node.attrs.get("coordinate_transformation_mode") == "tf_half_pixel_for_nn":
-            raise Unknown
+            _shift_by_half_a_pixel(node)
         return
     scales, rounding = node.operand(1), "floor"
     if node.type == "Resize" and node.attrs.get("mode", "nearest") == "nearest":
@@ -89,16 +93,29 @@ def _resize(node: Node, opset: int) -> None:
     node.attrs.update(mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
 
 
+def _shift_by_half_a_pixel(node: Node) -> None:
+    """TensorFlow's coordinates are half_pixel's plus 0.5, which two ways of rounding can make up for."""
+    rounding = {"floor": "round_prefer_ceil", "round_prefer_floor": "ceil"}.get(
+        node.attrs.get("nearest_mode", "round_prefer_floor")
+    )
+    if rounding is None or node.attrs.get("mode", "nearest") != "nearest":
+        raise Unknown
+    node.attrs.update(coordinate_transformation_mode="half_pixel", nearest_mode=rounding)
+
+
 @_lift("GroupNormalization")
 def _group_normalization(node: Node, opset: int) -> None:
     """Scale and bias were once given for each group, and are now given for each channel."""
     if opset >= 21:
         return
-    channels = shape(node.operand(0))[1]
+    channels = next(iter(shape(node.operand(0))[1:]), None)
     for index in (1, 2):
-        if (per_group := node.operand(index).value) is None or not isinstance(channels, int):
+        per_group = node.operand(index).value
+        if per_group is None or per_group.size != node.attrs["num_groups"] or not isinstance(channels, int):
             raise Unknown
-        node.set_input(index, constant(Tensor.of(np.repeat(per_group, channels // node.attrs["num_groups"]))))
+        node.set_input(
+            index, constant(Tensor.of(per_group.repeat(channels // per_group.size)), node.operand(index).name)
+        )
 
 
 @_lift("BatchNormalization")
