@@ -241,6 +241,8 @@ def floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     offset = terms(rest).get((), 0)
     if (inner := _call(rest - offset, "div")) and isinstance(inner.args[1], int):
         return whole + floor_divide(inner.args[0] + offset * inner.args[1], inner.args[1] * divisor)
+    if inner := _call(rest - offset, "min") or _call(rest - offset, "max"):
+        return whole + _REBUILD[inner.kind](*((arg + offset) // divisor for arg in inner.args))
     low, high = bounds(rest)
     if math.isfinite(high - low) and low // divisor == high // divisor:
         return whole + int(low // divisor)

@@ -49,7 +49,8 @@ def _varying_operand(op: Op) -> int | None:
 @rule(*families.RESHAPES)
 def merge_reshapes_across_elementwise(op: Op, build: Builder) -> Data | None:
     """Two reshapes are one even with elementwise ops between them."""
-    x, chain = op.inputs[0], []
+    x = op.inputs[0]
+    chain: list[tuple[Op, int]] = []
     while x.producer and x.sole_user and len(chain) < _LONGEST_CHAIN:
         if (index := _varying_operand(x.producer)) is None:
             break
@@ -97,10 +98,14 @@ def multiply_without_flattening(op: Op, build: Builder) -> Data | None:
     if product is None or not product.output.sole_user or not (inner := product.inputs[0].made_by(*families.RESHAPES)):
         return None
     x, weight, bias = inner.inputs[0], product.inputs[1], product.input(2)
-    if weight.rank != 2 or not x.shape or x.shape[-1:] != shape(inner.output)[-1:]:
+    if weight.rank != 2 or shape(op.output)[-1:] != shape(product.output)[-1:]:
         return None
-    if op.output.shape != (*x.shape[:-1], shape(product.output)[-1]):
-        return None
+    if x.shape != (unflattened := shape(op.output)[:-1] + shape(inner.output)[-1:]):
+        # The first reshape then stays, so this pays only if it spares an op or a computed target.
+        pays = inner.output.sole_user and (bias is None or not all(each.is_constant for each in op.inputs[1:]))
+        if not pays or (reshaped := reshape_by_constants(build, x, unflattened)) is None:
+            return None
+        x = reshaped
     if product.type == "Gemm":
         if product["transA"] or product["alpha"] != 1 or (bias and (product["beta"] != 1 or bias.rank != 1)):
             return None

@@ -155,7 +155,7 @@ def _pooled_size(op: Op, window: Window, axis: int, x: Shape) -> Dim | None:
         return None
     if not op["ceil_mode"]:
         # The runtime divides toward zero, so a window that overhangs by less than a stride still yields an element.
-        return (dims.maximum(room, 0) if stride > 1 else room) // stride + 1
+        return dims.maximum(room // stride + 1, 1) if stride > 1 else room + 1
     # A window that would start in the end padding is dropped.
     return dims.minimum(dims.ceil_divide(room, stride) + 1, dims.ceil_divide(size + window.pads[axis], stride))
 

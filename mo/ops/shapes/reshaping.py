@@ -52,6 +52,10 @@ def _target_size(op: Op, x: Shape | None, target: list[Dim | None], axis: int) -
     if axis >= len(x):
         return entry
     others = [x[at] if size == 0 and at < len(x) else size for at, size in enumerate(target) if at != axis]
+    # If an axis that is split into blocks has no whole one, a copied size makes too many elements: the source fails.
+    blocks = [size for size in others if isinstance(size, int) and size > 1]
+    if None not in others and -1 not in others and any(size // block == entry for size in x for block in blocks):
+        return entry
     for factor in dims.factors(entry):
         copies_zero = dims.at_least(factor, 1) or _vanishes_with(x[axis], factor)
         # Or the input is empty and the result is not, so the source fails, unless two sizes are 0 at once.

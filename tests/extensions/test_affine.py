@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+
+from tests.support import compiled_and_compared
+
+NORM = dict.fromkeys(("gamma", "beta", "mean", "variance"), (4,))
+IMAGE = {"w": (4, 4, 3, 3), "grouped": (4, 2, 3, 3), "b": (4,), "s": (4, 1, 1), "t": (4, 1, 1), "row": (4,), **NORM}
+
+
+def op_types(body, x="float[n,4,6,6]", weights=IMAGE, **settings):
+    return compiled_and_compared(f"g ({x} x) => (y) {{ {body} }}", weights=weights, **settings).op_types
+
+
+@pytest.mark.parametrize(
+    "layer",
+    ["Conv(x, w)", "Conv<group=2, pads=[1,1,1,1]>(x, grouped, b)", "ConvTranspose(x, w, b)", "ConvTranspose<group=2>(x, grouped)"],  # noqa: E501
+)  # fmt: skip
+@pytest.mark.parametrize(
+    "after",
+    [
+        "y = BatchNormalization<epsilon=0.1>(c, gamma, beta, mean, variance)",
+        "m = Mul(s, c) y = Add(m, t)",
+        "m = Sub(t, c) y = Div(m, s)",
+    ],
+)
+def test_channel_affine_ops_go_into_the_convolution_before(layer, after):
+    assert op_types(f"c = {layer} {after}") == [layer.split("(")[0].split("<")[0]]
+
+
+@pytest.mark.parametrize("after", ["y = Mul(c, row)", "y = Div(s, c)", "m = Mul(c, s) y = Max(m, c)"])
+def test_other_ops_after_a_convolution_stay(after):
+    assert op_types(f"c = Conv(x, w) {after}")[1] in ("Mul", "Div")
+
+
+def test_a_large_shared_weight_is_not_copied():
+    weights = {"w": (40, 40, 1, 1), "s": (40, 1, 1)}
+    found = op_types("c = Conv(x, w) m = Mul(c, s) r = Tanh(m) y = Conv(r, w)", "float[1,40,2,2]", weights)
+    assert found == ["Conv", "Mul", "Tanh", "Conv"]
+
+
+@pytest.mark.parametrize(
+    ("layer", "expected"),
+    [
+        ("Conv(a, w, b)", ["Conv"]),
+        ("Conv<group=2>(a, grouped)", ["Conv"]),
+        ("Conv<pads=[1,1,1,1]>(a, w)", ["Add", "Conv"]),
+        ('Conv<auto_pad="SAME_UPPER">(a, w)', ["Add", "Conv"]),
+        ("ConvTranspose<group=2>(a, grouped)", ["Add", "ConvTranspose"]),
+    ],
+)
+def test_a_shift_goes_into_the_layer_after_only_without_padding(layer, expected):
+    assert op_types(f"m = Mul(x, s) a = Add(m, t) y = {layer}") == expected
+
+
+@pytest.mark.parametrize("layer", ["Gemm<alpha=0.5, beta=2.0, transB=1>(a, w, b)", "Gemm(a, w)", "MatMul(a, w)"])
+def test_affine_ops_on_both_sides_go_into_a_dense_layer(layer):
+    body = f"m = Mul(x, b) a = Sub(m, b) c = {layer} y = BatchNormalization(c, gamma, beta, mean, variance)"
+    assert op_types(body, "float[n,4]", {"w": (4, 4), "b": (4,), **NORM}) == ["Gemm"]
+
+
+def test_a_scale_goes_through_the_bias_of_a_matmul():
+    body = "p = MatMul(x, w) a = Add(p, b) y = Mul(a, b)"
+    assert op_types(body, "float[n,2,4]", {"w": (4, 4), "b": (4,)}) == ["MatMul", "Add"]
+
+
+@pytest.mark.parametrize(("bias", "expected"), [((1, 5), ["Gemm"]), ((2, 1, 5), ["MatMul", "Add"])])
+def test_matmul_and_add_are_a_gemm_if_the_sum_is_a_matrix(bias, expected):
+    assert op_types("p = MatMul(x, w) y = Add(b, p)", "float[n,4]", {"w": (4, 5), "b": bias}) == expected
+
+
+@pytest.mark.parametrize(("scale", "expected"), [("s", []), ("row", ["Mul"])])
+def test_a_channel_scale_goes_into_the_normalization_before(scale, expected):
+    found = op_types(f"c = InstanceNormalization(x, gamma, beta) y = Mul(c, {scale})", "float[n,4,3,4]")
+    assert found == ["InstanceNormalization", *expected]
+
+
+def test_a_chain_is_one_mul_and_one_add():
+    assert op_types("a = Add(x, t) m = Div(a, s) g = Neg(m) d = Sub(t, g) y = Mul(d, t)") == ["Mul", "Add"]
+
+
+def test_integer_division_is_not_regrouped():
+    assert op_types("d = Div(x, c) y = Mul(d, c)", "int64[n]", {"c": np.array(2)}) == ["Div", "Mul"]
+
+
+def test_adding_and_subtracting_a_huge_number_still_rounds():
+    weights = {"c": np.array(1.5 * 2**23, np.float32)}
+    assert op_types("a = Add(x, c) y = Sub(a, c)", weights=weights) == ["Add", "Sub"]
+
+
+def test_scales_whose_product_overflows_float16_stay_apart():
+    feeds = [{"x": np.full(2, 1e-3, np.float16)}]
+    weights = {"c": np.array(1000, np.float16)}
+    assert op_types("a = Mul(x, c) y = Mul(a, c)", "float16[2]", weights, feeds=feeds) == ["Mul", "Mul"]

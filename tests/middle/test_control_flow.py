@@ -1,0 +1,49 @@
+import pytest
+
+from tests.support import compiled_and_compared
+
+
+@pytest.mark.parametrize(("width", "expected"), [("3", ["Relu"]), ("m", None)])
+def test_an_if_on_a_known_size_is_its_branch(width, expected):
+    model = f"""g (float[n,{width}] x) => (y) <int64[1] three = {{3}}> {{
+        size = Shape<start=1>(x)
+        is_three = Equal(size, three)
+        y = If(is_three) <then_branch = a () => (r) {{ r = Relu(x) }}, else_branch = b () => (s) {{ s = Sin(x) }}>
+    }}"""
+    found = compiled_and_compared(model, sizes=(3, 4)).op_types
+    assert found == (expected or ["Shape", "Equal", "If", "Relu", "Sin"])
+
+
+def test_rules_apply_inside_bodies_and_unread_results_go():
+    model = """g (float[n,3] x, bool c) => (y) <float one = {1}> {
+        y, unread = If(c) <
+            then_branch = a () => (r, r2) { m = Mul(x, one)  r = Relu(m)  r2 = Cos(x) },
+            else_branch = b () => (s, s2) { s = Sin(x)  s2 = Exp(x) }
+        >
+    }"""
+    assert compiled_and_compared(model, sizes=(1, 2, 3, 4)).op_types == ["If", "Relu", "Sin"]
+
+
+def test_an_op_in_one_branch_does_not_stand_in_for_its_twin_in_the_other():
+    model = """g (float[n,3] x, bool c) => (y) {
+        y = If(c) <then_branch = a () => (r) { r = Sin(x) }, else_branch = b () => (s) { t = Sin(x)  s = Relu(t) }>
+    }"""
+    assert compiled_and_compared(model, sizes=(1, 2, 3, 4)).op_types == ["If", "Sin", "Sin", "Relu"]
+
+
+@pytest.mark.parametrize(("addend", "states"), [("fixed", 1), ("counter", 2)])
+def test_a_loop_carries_only_what_changes_and_matters(addend, states):
+    model = f"""g (float[3] x, float[3] z) => (y) <int64 trips = {{3}}, bool go = {{1}}> {{
+        y, last_fixed, last_counter, history = Loop(trips, go, x, z, z) <
+            body = b (int64 i, bool c, float[3] sum, float[3] fixed, float[3] counter)
+                  => (bool c2, float[3] sum2, float[3] fixed2, float[3] counter2, float[3] seen) {{
+                c2 = Identity(c)
+                sum2 = Add(sum, {addend})
+                fixed2 = Identity(fixed)
+                counter2 = Sin(counter)
+                seen = Cos(sum)
+            }}
+        >
+    }}"""
+    loop = compiled_and_compared(model).op("Loop")
+    assert (len(loop.inputs) - 2, len(loop.outputs)) == (states, states)

@@ -1,0 +1,52 @@
+import pytest
+
+from tests.support import compiled_and_compared
+
+SPATIAL = "0,0,1,0,0,0,1,2"
+
+
+def op_types(reader, pad="Pad(x, p)", pads=SPATIAL, before=""):
+    model = f"""g (float[n,2,5,7] x) => (y) <int64[8] p = {{{pads}}}, float one = {{1}}> {{
+        {before} padded = {pad}
+        y = {reader}
+    }}"""
+    return compiled_and_compared(model, weights={"w": (3, 2, 3, 3)}).op_types
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        "Conv(padded, w)",
+        "Conv<pads=[1,0,2,0], strides=[2,2]>(padded, w)",
+        'Conv<auto_pad="SAME_LOWER", strides=[2,2]>(padded, w)',
+        "AveragePool<kernel_shape=[3,3]>(padded)",
+    ],
+)
+def test_zero_padding_goes_into_its_reader(reader):
+    assert op_types(reader) == [reader.split("<")[0].split("(")[0]]
+
+
+@pytest.mark.parametrize(
+    ("reader", "settings"),
+    [
+        ("Conv(padded, w)", {"pad": "Pad(x, p, one)"}),
+        ("Conv(padded, w)", {"pad": 'Pad<mode="reflect">(x, p)'}),
+        ("Conv(padded, w)", {"pads": "1,0,1,1,0,0,1,1"}),
+        ("Conv(padded, w)", {"pads": "0,0,-1,1,0,0,1,1"}),
+        ("MaxPool<kernel_shape=[3,3]>(padded)", {}),
+        ("AveragePool<kernel_shape=[3,3], pads=[1,0,0,0]>(padded)", {}),
+        ("AveragePool<kernel_shape=[2,2]>(padded)", {}),
+        ("AveragePool<kernel_shape=[3,3], strides=[3,3], ceil_mode=1>(padded)", {}),
+    ],
+)
+def test_other_padding_stays(reader, settings):
+    assert op_types(reader, **settings)[0] == "Pad"
+
+
+def test_zeros_never_win_a_max_pool_after_a_relu():
+    assert op_types("MaxPool<kernel_shape=[3,3]>(padded)", "Pad(r, p)", before="r = Relu(x)") == ["Relu", "MaxPool"]
+
+
+@pytest.mark.parametrize(("second", "count"), [("Pad(padded, p)", 1), ("Pad(padded, p, one)", 2)])
+def test_pads_of_one_value_are_one(second, count):
+    assert op_types(second) == ["Pad"] * count

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+from tests.support import compiled_and_compared
+
+
+def test_a_chain_of_reshapes_is_one():
+    model = """g (float[n,4,6] x) => (y) <int64[1] a = {1}, int64[3] s = {0,3,8}> {
+        u = Unsqueeze(x, a)
+        r = Reshape(u, s)
+        y = Flatten(r)
+    }"""
+    assert compiled_and_compared(model, sizes=(0, 1, 3)).op_types == ["Reshape"]
+
+
+def test_reshapes_that_undo_each_other_go():
+    model = """g (float[n,m] x) => (y) <int64[1] a = {1}> {
+        u = Unsqueeze(x, a)
+        s = Squeeze(u, a)
+        y = Relu(s)
+    }"""
+    assert compiled_and_compared(model, sizes=(0, 3)).op_types == ["Relu"]
+
+
+def test_a_zero_in_the_target_keeps_the_size_that_it_copied():
+    model = """g (float[n,m,k] x) => (y) <int64[1] a = {0}, int64[4] s = {1,0,0,-1}> {
+        u = Unsqueeze(x, a)
+        t = Flatten<axis=3>(u)
+        v = Unsqueeze(t, a)
+        y = Reshape(v, s)
+    }"""
+    compiled_and_compared(model, sizes=({"n": 2, "m": 3, "k": 4},))
+
+
+@pytest.mark.parametrize(("addend", "expected"), [("float[1] c = {2}", ["Relu", "Add"]), ("float[2] c = {2,3}", None)])
+def test_reshapes_merge_across_elementwise_ops_on_single_numbers(addend, expected):
+    model = f"""g (float[3,4] x) => (y) <int64[2] s = {{6,2}}, int64[2] t = {{3,4}}, {addend}> {{
+        r = Reshape(x, s)
+        a = Relu(r)
+        b = Add(a, c)
+        y = Reshape(b, t)
+    }}"""
+    assert compiled_and_compared(model).op_types == (expected or ["Reshape", "Relu", "Add", "Reshape"])
+
+
+@pytest.mark.parametrize(("axis", "expected"), [(1, ["ReduceMax"]), (2, ["ReduceMax", "Unsqueeze"])])
+def test_an_unsqueeze_of_the_reduced_axis_is_keepdims(axis, expected):
+    model = f"""g (float[n,3,5] x) => (y) <int64[1] a = {{{axis}}}> {{
+        r = ReduceMax<axes=[1], keepdims=0>(x)
+        y = Unsqueeze(r, a)
+    }}"""
+    assert compiled_and_compared(model).op_types == expected
+
+
+@pytest.mark.parametrize(("axis", "expected"), [(1, ["Gather"]), (0, ["Gather", "Unsqueeze"])])
+def test_an_unsqueeze_of_the_gathered_axis_goes_into_the_indices(axis, expected):
+    model = f"""g (float[n,3,5] x) => (y) <int64 i = {{2}}, int64[1] a = {{{axis}}}> {{
+        r = Gather<axis=1>(x, i)
+        y = Unsqueeze(r, a)
+    }}"""
+    assert compiled_and_compared(model).op_types == expected
+
+
+def test_a_dense_layer_needs_no_flattening():
+    model = """g (float[n,t,4] x) => (y) <int64[2] flat = {-1,4}, int64[1] six = {6}> {
+        rows = Reshape(x, flat)
+        product = Gemm<transB=1>(rows, w, b)
+        leading = Shape<end=2>(x)
+        target = Concat<axis=0>(leading, six)
+        y = Reshape(product, target)
+    }"""
+    assert compiled_and_compared(model, weights={"w": (6, 4), "b": (6,)}).op_types == ["MatMul", "Add"]
+
+
+def test_a_dense_layer_with_a_bias_for_each_row_stays_flat():
+    model = """g (float[2,3,4] x) => (y) <int64[2] flat = {6,4}, int64[3] back = {2,3,5}> {
+        rows = Reshape(x, flat)
+        product = Gemm(rows, w, b)
+        y = Reshape(product, back)
+    }"""
+    assert compiled_and_compared(model, weights={"w": (4, 5), "b": (6, 5)}).op_types == ["Reshape", "Gemm", "Reshape"]
+
+
+@pytest.mark.parametrize("layer", ["Conv<pads=[0,1,0,2], strides=[1,2]>(u, w)", "MaxPool<kernel_shape=[1,2]>(u)"])
+def test_a_2d_layer_on_one_row_is_1d(layer):
+    model = f"""g (float[n,3,9] x) => (y) <int64[1] a = {{2}}> {{
+        u = Unsqueeze(x, a)
+        c = {layer}
+        y = Squeeze(c, a)
+    }}"""
+    assert compiled_and_compared(model, weights={"w": (4, 3, 1, 3)}).op_types == [layer.split("<")[0]]
+
+
+def test_a_kernel_that_reaches_into_the_padding_of_the_row_stays_2d():
+    model = """g (float[n,3,9] x) => (y) <int64[1] a = {2}> {
+        u = Unsqueeze(x, a)
+        c = Conv<pads=[1,0,1,0]>(u, w)
+        y = Squeeze(c, a)
+    }"""
+    result = compiled_and_compared(model, weights={"w": np.arange(36, dtype=np.float32).reshape(4, 3, 3, 1)})
+    assert result.op_types == ["Unsqueeze", "Conv", "Squeeze"]

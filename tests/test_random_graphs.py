@@ -1,0 +1,29 @@
+import numpy as np
+from hypothesis import HealthCheck, given, note, settings
+from hypothesis import strategies as st
+
+from tests.random_graphs import random_graph, show
+from tests.support import assert_same, compiled, run
+
+
+def check_random_graph(random, report=note, **flags):
+    model, feeds = random_graph(random, run)
+    report(show(model))
+    result = compiled(model, **flags)
+    report(show(result.proto))
+    assert len(result.op_types) <= len(model.graph.node) or flags
+    for index, feed in enumerate(feeds):
+        try:
+            wanted = run(model, feed)
+        except Exception:
+            assert index, "the graph was grown on the first feed"
+            continue
+        if all(np.isfinite(value).all() for value in wanted):
+            report(str({name: value.shape for name, value in feed.items()}))
+            assert_same(run(result.proto, feed), wanted, tolerance=1e-3)
+
+
+@settings(max_examples=250, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(st.randoms(use_true_random=True))
+def test_a_random_graph_gives_the_same_numbers_with_no_more_ops(random):
+    check_random_graph(random)
