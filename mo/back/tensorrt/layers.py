@@ -116,36 +116,41 @@ class Layers:
     # Sizes. Work them out with the operators of dims and `mo.graph.dims`; they become layers only when they must.
 
     def shape(self, x: Operand) -> Shape:
-        if isinstance(x, Data) and x.shape is not None and self._sizes.reaches(x.shape):
+        if isinstance(x, Data) and x.shape is not None and self.reaches(x.shape):
             return x.shape
         found = self._resolved(x)
         if isinstance(found, Tensor):
             return found.shape
         if ("dims", found.name) not in self._memory:
-            self._note(found, tuple(size if size >= 0 else dims.symbol() for size in found.shape))
+            self.known_as(found, tuple(size if size >= 0 else dims.symbol() for size in found.shape))
         return self._memory["dims", found.name]
 
-    def _note(self, tensor: ITensor, shape: Shape) -> ITensor:
+    def known_as(self, tensor: ITensor, shape: Shape) -> ITensor:
+        """Give a tensor its symbolic shape, where TensorRT would only say that dims are dynamic."""
         self._memory["dims", tensor.name] = shape
         self._sizes.note_shape(tensor, shape)
         return tensor
 
-    def elements(self, x: Data) -> Shape:
-        """The elements of a small integer tensor as dims, whether or not they are known before it runs."""
-        if x.ints is not None:
-            return x.ints
+    def elements(self, x: Operand) -> Shape:
+        """The elements of a small tensor of whole numbers as dims, whether or not they are known before it runs."""
         count = dims.product(self.shape(x))
         assert isinstance(count, int), f"{x} has no fixed length"
-        known = [None] * count if x.symbolic is None else list(x.symbolic.flat)
-        found = tuple(
-            dims.symbol("", *_INT64_SPAN) if size is None or not self._sizes.reaches([size]) else size for size in known
-        )
+        if isinstance(x, Data) and x.symbolic is not None:
+            known = list(x.symbolic.flat)
+        else:
+            constant = self._resolved(x)
+            known = list(map(int, constant.array.flat)) if isinstance(constant, Tensor) else [None] * count
+        found = [dims.symbol("", *_INT64_SPAN) if n is None or not self.reaches([n]) else n for n in known]
         self._sizes.note_vector(lambda: self.cast(self.reshape(x, (count,)), dtypes.INT64), found)
-        return found
+        return tuple(found)
+
+    def reaches(self, values: Sequence[Dim]) -> bool:
+        """Whether these dims can be computed from the tensors that exist so far."""
+        return self._sizes.reaches(values)
 
     def result_shape(self, result: Data) -> Shape | None:
         """The shape that inference gave a result, if it can be computed before that result is."""
-        return result.shape if result.shape is not None and self._sizes.reaches(result.shape) else None
+        return result.shape if result.shape is not None and self.reaches(result.shape) else None
 
     def sizes(self, values: Sequence[Dim]) -> ITensor:
         """Dims as an int64 vector."""
@@ -182,7 +187,7 @@ class Layers:
             result = self.add("shuffle", x, reshape_dims=target)
         else:
             result = self.add("shuffle", x, inputs={1: self.sizes(shape)}, zero_is_placeholder=False)
-        return self._note(result, shape)
+        return self.known_as(result, shape)
 
     def transpose(self, x: Operand, order: Sequence[int]) -> Operand:
         if list(order) == sorted(order):
@@ -190,7 +195,7 @@ class Layers:
         if isinstance(found := self._resolved(x), Tensor):
             return found.array.transpose(order)
         shape = self.shape(x)
-        return self._note(self.add("shuffle", found, first_transpose=tuple(order)), tuple(shape[at] for at in order))
+        return self.known_as(self.add("shuffle", found, first_transpose=tuple(order)), tuple(shape[at] for at in order))
 
     def aligned(self, *operands: Operand) -> list[ITensor]:
         """Tensors of one rank, as layers that broadcast need. A Python number takes the last other operand's type."""
@@ -250,7 +255,13 @@ class Layers:
         result = self.add(
             "slice", self.tensor(x), *stand_ins, inputs=inputs, mode=getattr(self.trt.SampleMode, outside)
         )
-        return self._note(result, vectors[1])
+        return self.known_as(result, vectors[1])
+
+    def slice_axis(self, x: Operand, axis: int, start: Dim, size: Dim, stride: Dim = 1) -> ITensor:
+        spans: list[tuple[Dim, Dim, Dim]] = [(0, length, 1) for length in self.shape(x)]
+        spans[axis] = start, size, stride
+        starts, sizes, strides = zip(*spans, strict=True)
+        return self.slice(x, starts, sizes, strides)
 
     def expand(self, x: Operand, shape: Sequence[Dim]) -> Operand:
         """Broadcast `x` to exactly this shape."""
@@ -277,7 +288,7 @@ class Layers:
         if data.shape is None or isinstance(found, Tensor) or callable(found):
             return
         if len(found.shape) == len(data.shape):
-            self._note(found, data.shape)
+            self.known_as(found, data.shape)
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:

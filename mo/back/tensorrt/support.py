@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mo.back.tensorrt.editions import installed_edition
-from mo.graph import DType, Op, dtypes
-from mo.ops.operands import Unknown
+from mo.graph import DType, Op, dims, dtypes
+from mo.ops.operands import Unknown, ints
 from mo.ops.table import OpTable
 
 if TYPE_CHECKING:
@@ -52,6 +52,26 @@ def converts(
         return convert
 
     return add
+
+
+def needs_constant(index: int, what: str) -> Check:
+    """A check that an input, if it is given, is known when compiling."""
+
+    def check(op: Op) -> str | None:
+        try:
+            if data := op.input(index):
+                ints(data)
+        except Unknown:
+            return f"TensorRT needs its {what} when building, not at run time"
+        return None
+
+    return check
+
+
+def needs_fixed_rank(op: Op) -> str | None:
+    """For an op whose last input lists its result's sizes."""
+    sizes = op.inputs[-1].shape
+    return "the rank of its result is known only at run time" if sizes and dims.static(sizes) is None else None
 
 
 @functools.cache

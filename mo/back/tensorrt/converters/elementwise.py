@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, MOVABLE, NUMBERS, converts
+from mo.back.tensorrt.support import FLOATS, INTEGERS, MOVABLE, NUMBERS, converts
 from mo.graph import Op, dtypes
 
 # Each with the attributes that become its alpha and beta.
@@ -105,6 +105,13 @@ def compare_or_equal(op: Op, net: Layers) -> Operand:
 def power(op: Op, net: Layers) -> Operand:
     base, exponent = op.inputs
     return net.binary("POW", base, net.cast(exponent, net.dtype(base)))
+
+
+@converts("Mod", types=INTEGERS)
+def remainder(op: Op, net: Layers) -> Operand:
+    a, b = op.inputs
+    quotient = net.binary("DIV" if op["fmod"] else "FLOOR_DIV", a, b)
+    return net.binary("SUB", a, net.binary("PROD", quotient, b))
 
 
 @converts("Where", typed_input=1)

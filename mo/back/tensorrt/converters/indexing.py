@@ -1,0 +1,120 @@
+"""The Gather and Scatter families, OneHot, NonZero and non-maximum suppression."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mo.back.tensorrt.converters.sources import count_up
+from mo.back.tensorrt.editions import installed_edition
+from mo.back.tensorrt.layers import Layers, Operand
+from mo.back.tensorrt.support import FLOATS, converts
+from mo.graph import Data, Op, Shape, dims, dtypes
+from mo.ops.operands import shape
+
+
+def _from_front(net: Layers, indices: Data, lengths: Shape) -> Operand:
+    """Indices with no negative one. There is a length for each column, or one for all."""
+    dtype, values, fixed = net.dtype(indices), indices.value, dims.static(lengths)
+    if values is not None and (values >= 0).all():
+        return indices
+    if values is not None and fixed is not None:
+        return np.where(values < 0, values + (fixed if fixed[1:] else fixed[0]), values).astype(dtype.numpy)
+    if values is not None and values.ndim == 0:
+        return net.size(lengths[0] + values.item())
+    ends = net.cast(net.sizes(lengths), dtype) if lengths[1:] else net.size(lengths[0], dtype)
+    return net.select(net.binary("LESS", indices, 0), net.binary("SUM", indices, ends), indices)
+
+
+def _gathered(op: Op, net: Layers, axes: slice) -> Operand:
+    """The indices for a gather layer, which leaves negative ones undefined on a dynamic axis."""
+    x, indices = op.inputs
+    if indices.is_constant or -1 in tuple(net.tensor(x).shape)[axes]:
+        return net.tensor(_from_front(net, indices, net.shape(x)[axes]))
+    return indices
+
+
+@converts("Gather", "GatherElements")
+def gather(op: Op, net: Layers) -> Operand:
+    axis = op["axis"] % len(net.shape(op.inputs[0]))
+    mode = net.trt.GatherMode.DEFAULT if op.type == "Gather" else net.trt.GatherMode.ELEMENT
+    return net.add("gather_v2", op.inputs[0], _gathered(op, net, slice(axis, axis + 1)), mode, axis=axis)
+
+
+def _check_depth(op: Op) -> str | None:
+    return None if isinstance(shape(op.inputs[1])[-1], int) else "the length of its indices is known only at run time"
+
+
+@converts("GatherND", check=_check_depth)
+def gather_nd(op: Op, net: Layers) -> Operand:
+    batch = op["batch_dims"]
+    indices = _gathered(op, net, slice(batch, batch + shape(op.inputs[1])[-1]))
+    return net.add("gather_v2", op.inputs[0], indices, net.trt.GatherMode.ND, num_elementwise_dims=batch)
+
+
+def _check_scatter(op: Op) -> str | None:
+    if op["reduction"] != "none":
+        return "TensorRT's Scatter has no reduction"
+    return _check_depth(op) if op.type == "ScatterND" else None
+
+
+@converts("ScatterElements", "ScatterND", check=_check_scatter)
+def scatter(op: Op, net: Layers) -> Operand:
+    x, indices, updates = op.inputs
+    if op.type == "ScatterND":
+        places = _from_front(net, indices, net.shape(x)[: shape(indices)[-1]])
+        return net.add("scatter", x, net.tensor(places), updates, net.trt.ScatterMode.ND)
+    axis = op["axis"] % len(net.shape(x))
+    places = _from_front(net, indices, net.shape(x)[axis : axis + 1])
+    return net.add("scatter", x, net.tensor(places), updates, net.trt.ScatterMode.ELEMENT, axis=axis)
+
+
+@converts("OneHot", typed_input=2)
+def one_hot(op: Op, net: Layers) -> Operand:
+    indices, depth, values = op.inputs
+    whole = indices if net.dtype(indices) is dtypes.INT32 else net.cast(indices, dtypes.INT64)
+    classes = net.tensor(net.size(net.elements(depth)[0], dtypes.INT32))
+    return net.add("one_hot", net.tensor(whole), values, classes, op["axis"] % (len(net.shape(indices)) + 1))
+
+
+def _check_data_dependent(op: Op) -> str | None:
+    if installed_edition().has_data_dependent_shapes:
+        return None
+    return "the shape of its result depends on the data, which TensorRT-RTX cannot build"
+
+
+@converts("NonZero", check=_check_data_dependent)
+def non_zero(op: Op, net: Layers) -> Operand:
+    x = op.inputs[0]
+    return net.cast(net.add("non_zero", net.tensor(net.reshape(x, net.shape(x) or (1,)))), dtypes.INT64)
+
+
+@converts("NonMaxSuppression", types=FLOATS, check=_check_data_dependent)
+def non_maximum_suppression(op: Op, net: Layers) -> Operand:
+    def scalar(index: int, default: Operand) -> Operand:
+        return net.reshape(op.input(index) or default, ())
+
+    boxes, scores, most = op.inputs[0], op.inputs[1], scalar(2, np.int64(0))
+    limit = np.iinfo(np.int32).max
+    most = min(net.elements(most)[0], limit) if not op.input(2) or op.inputs[2].is_constant else most
+    most = np.int32(most) if isinstance(most, int) else net.cast(net.binary("MIN", most, limit), dtypes.INT32)
+    formats = net.trt.BoundingBoxFormat
+    rows = net.add(
+        "nms",
+        boxes,
+        net.tensor(net.transpose(scores, (0, 2, 1))),
+        net.tensor(most),
+        inputs={3: scalar(3, np.float32(0)), 4: scalar(4, np.finfo(np.float32).min)},
+        bounding_box_format=formats.CENTER_SIZES if op["center_point_box"] else formats.CORNER_PAIRS,
+    )
+    rows, classes = net.cast(rows, dtypes.INT64), net.shape(scores)[1]
+    return rows if classes == 1 else _by_class(net, rows, classes)
+
+
+def _by_class(net: Layers, rows: Operand, classes: dims.Dim) -> Operand:
+    """TensorRT orders an image's boxes by score alone, and ONNX by class first. A row goes after all with lesser keys."""
+    count = net.shape(rows)[0]
+    weighted = net.binary("PROD", rows, net.sizes([classes * count, count, 0]))
+    keys = net.binary("SUM", net.reduce("SUM", weighted, [1], keep=False), count_up(net, count))
+    lesser = net.binary("LESS", keys, net.reshape(keys, (net.shape(keys)[0], 1)))
+    places = net.reduce("SUM", net.cast(lesser, dtypes.INT32), [1])
+    return net.add("scatter", rows, places, rows, net.trt.ScatterMode.ND)

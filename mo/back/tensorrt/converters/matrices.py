@@ -1,0 +1,101 @@
+"""Matrix products, Einstein sums and attention."""
+
+from __future__ import annotations
+
+import string
+from collections import Counter
+from typing import Any
+
+from mo.back.tensorrt.editions import installed_edition
+from mo.back.tensorrt.layers import Layers, Operand
+from mo.back.tensorrt.support import FLOATS, converts
+from mo.graph import Dim, Op, dims
+from mo.ops.operands import shape
+
+
+def _role(net: Layers, transposed: bool) -> Any:
+    return net.trt.MatrixOperation.TRANSPOSE if transposed else net.trt.MatrixOperation.NONE
+
+
+def product(net: Layers, a: Operand, b: Operand, transpose_a: bool = False, transpose_b: bool = False) -> Operand:
+    left, right = net.aligned(a, b)
+    return net.add("matrix_multiply", left, _role(net, transpose_a), right, _role(net, transpose_b))
+
+
+@converts("MatMul", types=FLOATS)
+def matrix_product(op: Op, net: Layers) -> Operand:
+    (a, b), (left, right) = op.inputs, map(net.shape, op.inputs)
+    if len(left) > 1 and len(right) > 1:
+        return product(net, a, b)
+    y = product(net, net.reshape(a, (1, *left)[-max(len(left), 2) :]), b if right[1:] else net.reshape(b, (*right, 1)))
+    *batch, rows, columns = net.shape(y)
+    return net.reshape(y, [*batch, *[rows] * (len(left) > 1), *[columns] * (len(right) > 1)])
+
+
+@converts("Gemm", types=FLOATS)
+def gemm(op: Op, net: Layers) -> Operand:
+    def scaled(x: Operand, factor: float) -> Operand:
+        return x if factor == 1 else net.binary("PROD", x, factor)
+
+    y = scaled(product(net, op.inputs[0], op.inputs[1], op["transA"], op["transB"]), op["alpha"])
+    return net.binary("SUM", y, scaled(op.inputs[2], op["beta"])) if op.input(2) and op["beta"] else y
+
+
+def _subscripts(op: Op) -> tuple[list[str], str]:
+    """The operands' and the result's, in the lower-case letters that TensorRT takes, with every ellipsis spelled out."""
+    operands, arrow, result = op["equation"].replace(" ", "").replace("...", ".").partition("->")
+    terms = operands.split(",")
+    if not arrow:
+        counts = Counter(filter(str.isalpha, operands))
+        result = "." + "".join(sorted(letter for letter, count in counts.items() if count == 1))
+    widths = [len(shape(x)) - len(term) + 1 if "." in term else 0 for term, x in zip(terms, op.inputs, strict=True)]
+    dots = string.digits[: max(widths)]
+    terms = [term.replace(".", dots[len(dots) - width :]) for term, width in zip(terms, widths, strict=True)]
+    renamed = str.maketrans(dict(zip(dict.fromkeys("".join(terms)), string.ascii_lowercase, strict=False)))
+    return [term.translate(renamed) for term in terms], result.replace(".", dots).translate(renamed)
+
+
+def _check_einsum(op: Op) -> str | None:
+    if len(op.inputs) > 2:
+        return "TensorRT's Einsum takes at most two operands"
+    if any(len(set(term)) < len(term) for term in _subscripts(op)[0]):
+        return "TensorRT's Einsum takes no diagonals"
+    return None
+
+
+@converts("Einsum", types=FLOATS, check=_check_einsum)
+def einsum(op: Op, net: Layers) -> Operand:
+    terms, result = _subscripts(op)
+    sizes: dict[str, Dim] = {}
+    for term, x in zip(terms, op.inputs, strict=True):
+        for letter, size in zip(term, net.shape(x), strict=True):
+            sizes[letter] = dims.broadcast(sizes.get(letter, 1), size)
+    operands = [net.expand(x, [sizes[letter] for letter in term]) for term, x in zip(terms, op.inputs, strict=True)]
+    return net.add("einsum", list(map(net.tensor, operands)), f"{','.join(terms)}->{result}")
+
+
+def _check_attention(op: Op) -> str | None:
+    """The rest is written out, and TensorRT fuses that too. Its own layer gives NaN for a row that is all masked."""
+    if not installed_edition().has_layer("attention"):
+        return f"{installed_edition()} has no attention layer"
+    query, key, value = map(shape, op.inputs[:3])
+    if len(op.inputs) > 3 or any(data.user_count for data in op.outputs[1:]):
+        return "it has a mask, a cache or more than one result"
+    if any(op[name] != op.schema.defaults.get(name) for name in op.attrs.keys() - {"scale", "is_causal"} if op.schema):
+        return "it has attributes other than scale and is_causal"
+    if len(query) != 4 or dims.static((query[1], key[1], query[3])) is None or value[3] != query[3]:
+        return "its heads are not of one fixed size, on an axis of their own"
+    return None if len({data.dtype for data in op.inputs}) == 1 else "its inputs differ in type"
+
+
+@converts("Attention", types=FLOATS, check=_check_attention)
+def attention(op: Op, net: Layers) -> Operand:
+    query, key, value = op.inputs
+    size: Any = shape(query)[3]
+    scaled = net.binary("PROD", query, op.get("scale", size**-0.5))  # the layer does not scale its scores
+    softmax = net.trt.AttentionNormalizationOp.SOFTMAX
+    made = net.network.add_attention(scaled, net.tensor(key), net.tensor(value), softmax, bool(op["is_causal"]))
+    made.decomposable = True  # or the build fails on GPUs and types that have no fused kernel
+    for index in (-2, -1):
+        net.named(net.network.get_layer(net.network.num_layers + index))
+    return made.get_output(0)
