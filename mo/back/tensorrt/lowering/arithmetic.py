@@ -1,0 +1,119 @@
+"""Elementwise functions and normalizations."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from mo.back.lowering.table import cast, dtype
+from mo.back.tensorrt.lowering.pieces import in_float32, padded_rank
+from mo.back.tensorrt.lowering.table import lowering_of
+from mo.graph import Data, Op
+from mo.ops.operands import shape
+from mo.transform import Builder
+
+
+@lowering_of("Mod")
+def _remainder(op: Op, build: Builder) -> Data:
+    x, y = (in_float32(build, data) for data in op.inputs)
+    rest = _float_remainder(op, build, x, y) if dtype(x).is_float else build.Sub(x, build.Mul(build.Div(x, y), y))
+    if not op["fmod"]:  # the result takes the sign of the divisor
+        lean = rest if (y.uniform_value or 0) > 0 else build.Where(build.Less(y, 0), build.Neg(rest), rest)
+        rest = build.Where(build.Less(lean, 0), build.Add(rest, y), rest)
+    return cast(build, rest, dtype(op.output))
+
+
+def _float_remainder(op: Op, build: Builder, x: Data, y: Data) -> Data:
+    """With the sign of x."""
+    if math.frexp(op.inputs[1].uniform_value or 0)[0] != 0.5:  # by a power of two, every step is exact
+        build.context.warn(
+            f"TensorRT has no remainder of floats: {op} becomes x - trunc(x / y) * y, which is off by the rounding "
+            "of x, and so by a whole y where x is that close to a multiple of y"
+        )
+    size, step = build.Abs(x), build.Abs(y)
+    rest = build.Max(build.Sub(size, build.Mul(build.Floor(build.Div(size, step)), step)), 0)
+    rest = build.Where(build.Less(size, step), size, rest)  # y may be infinite
+    is_defined = build.And(build.Less(size, np.inf), build.Greater(step, 0))
+    return build.Where(is_defined, build.Mul(rest, build.Sign(x)), np.nan)
+
+
+@lowering_of("Expm1")
+def _expm1(op: Op, build: Builder) -> Data:
+    """Near zero, where exp(x) - 1 cancels, a Taylor series."""
+    x = in_float32(build, op.inputs[0])
+    series = build.Mul(x, _polynomial(build, x, [1 / math.factorial(n) for n in range(1, 8)]))
+    result = build.Where(build.Less(build.Abs(x), 0.3), series, build.Sub(build.Exp(x), 1))
+    return cast(build, result, dtype(op.output))
+
+
+@lowering_of("Log1p")
+def _log1p(op: Op, build: Builder) -> Data:
+    """Near zero, the series of 2 atanh(x / (2 + x))."""
+    x = in_float32(build, op.inputs[0])
+    shifted = build.Add(x, 2)
+    ratio = build.Div(x, shifted)
+    series = _polynomial(build, build.Mul(ratio, ratio), [2 / n for n in (1, 3, 5, 7, 9)])
+    near_zero = build.Mul(x, build.Div(series, shifted))
+    result = build.Where(build.Less(build.Abs(x), 0.3), near_zero, build.Log(build.Add(x, 1)))
+    return cast(build, result, dtype(op.output))
+
+
+def _polynomial(build: Builder, x: Data, coefficients: list[float]) -> Data:
+    total = build.constant(coefficients[-1], x.dtype)
+    for coefficient in coefficients[-2::-1]:
+        total = build.Add(build.Mul(total, x), coefficient)
+    return total
+
+
+@lowering_of("Pow")
+def _power(op: Op, build: Builder) -> Data | None:
+    """A constant exponent of a type that TensorRT lacks, where the base's type holds it."""
+    base, exponent = op.inputs[0], op.inputs[1].value
+    if exponent is None or op.inputs[1].dtype is base.dtype:
+        return None
+    converted = exponent.astype(dtype(base).numpy)
+    return build.Pow(base, converted) if converted.tolist() == exponent.tolist() else None
+
+
+@lowering_of("Dropout")
+def _dropout(op: Op, build: Builder) -> list[Data] | None:
+    x, ratio, training = op.inputs[0], op.input(1), op.input(2)
+    if training is not None and training.uniform_value != 0 and (ratio is None or ratio.uniform_value != 0):
+        return None
+    return [x, build.Expand(build.constant(True), build.Shape(x))]
+
+
+@lowering_of("ai.onnx.ml::Binarizer")
+def _binarize(op: Op, build: Builder) -> Data | None:
+    x = op.inputs[0]
+    return cast(build, build.Greater(x, op["threshold"]), dtype(x)) if dtype(x).is_float else None
+
+
+@lowering_of("LpNormalization")
+def _lp_normalization(op: Op, build: Builder) -> Data:
+    x = in_float32(build, op.inputs[0])
+    norm = build.op({1: "ReduceL1", 2: "ReduceL2"}[op["p"]], x, [op["axis"]])
+    return cast(build, build.Where(build.Equal(norm, 0), 0, build.Div(x, norm)), dtype(op.output))
+
+
+@lowering_of("BatchNormalization")
+def _batch_normalization(op: Op, build: Builder) -> list[Data] | None:
+    x, scale, bias, old_mean, old_variance = (in_float32(build, data) for data in op.inputs)
+    mean, variance, rank, updated = old_mean, old_variance, len(shape(x)), []
+
+    def per_channel(vector: Data) -> Data:
+        return padded_rank(build, vector, max(rank - 2, 0))
+
+    if op["training_mode"]:
+        axes = [0, *range(2, rank)]
+        mean = build.ReduceMean(x, axes, keepdims=0)
+        centred = build.Sub(x, per_channel(mean))
+        variance = build.ReduceMean(build.Mul(centred, centred), axes, keepdims=0)
+        for old, new in ((old_mean, mean), (old_variance, variance)):
+            updated.append(build.Add(build.Mul(old, op["momentum"]), build.Mul(new, 1 - op["momentum"])))
+    factor = build.Div(scale, build.Sqrt(build.Add(variance, op["epsilon"])))
+    y = build.Add(build.Mul(build.Sub(x, per_channel(mean)), per_channel(factor)), per_channel(bias))
+    if len(op.outputs) > 1 + len(updated):
+        return None
+    return [cast(build, new, old.dtype or dtype(new)) for old, new in zip(op.outputs, [y, *updated], strict=False)]

@@ -1,0 +1,62 @@
+"""Which way an op is lowered. The ops that come of it are offered in their turn."""
+
+from __future__ import annotations
+
+import contextlib
+
+from mo.back.lowering import decompose
+from mo.back.lowering.table import cast, dtype
+from mo.back.tensorrt.lowering import (  # noqa: F401  fill the table
+    arithmetic,
+    bits,
+    containers,
+    indexing,
+    matrices,
+    pooling,
+    quantization,
+    resize,
+    sampling,
+    signals,
+    types,
+)
+from mo.back.tensorrt.lowering.table import lowering_of
+from mo.back.tensorrt.support import converter_for, form_obstacle, obstacle
+from mo.graph import Data, DType, Op, dtypes
+from mo.ops.operands import Unknown
+from mo.transform import Builder
+from mo.transform.transforms import Replacement
+
+# Types that TensorRT has, but not for every layer, and a type that holds all their values.
+_STAND_INS: tuple[dict[DType | None, DType], ...] = (
+    {dtypes.BOOL: dtypes.INT32},
+    {dtypes.FLOAT16: dtypes.FLOAT32, dtypes.BFLOAT16: dtypes.FLOAT32},
+)
+
+
+def lowered(op: Op, build: Builder) -> Replacement:
+    if op.type == "Cast":
+        return types.legalize_cast(op, build)
+    if types.can_be_carried(op) and not _moves_quantized_data(op):
+        return types.in_carriers(op, build)
+    if obstacle(op) is None:
+        return None
+    for attempt in (_in_another_type, lowering_of.find(op), decompose):
+        with contextlib.suppress(Unknown):
+            if attempt and ((replacement := attempt(op, build)) is not None or build.replaced):
+                return replacement
+    return None
+
+
+def _moves_quantized_data(op: Op) -> bool:
+    return op.type in types.MOVEMENTS and op.output.dtype is dtypes.INT8 and obstacle(op) is None
+
+
+def _in_another_type(op: Op, build: Builder) -> list[Data] | None:
+    if op.bodies or not op.inputs or converter_for(op) is None or form_obstacle(op):
+        return None
+    for stand_ins in _STAND_INS:
+        if op.inputs[0].dtype in stand_ins and types.admits(op, stand_ins):
+            results = build.copy(op, [x and cast(build, x, stand_ins.get(x.dtype, dtype(x))) for x in op.inputs])
+            if (maker := results[0].producer) and obstacle(maker) is None:
+                return [cast(build, new, dtype(old)) for old, new in zip(op.outputs, results, strict=True)]
+    return None

@@ -1,0 +1,164 @@
+"""Ops that choose elements by their positions, as comparisons with a range of indices."""
+
+from __future__ import annotations
+
+from mo.back.lowering.table import cast, dtype
+from mo.back.tensorrt.lowering.pieces import (
+    extremes,
+    fixed,
+    floor_divide,
+    from_front,
+    in_float32,
+    iota,
+    padded_rank,
+    positions,
+    scalar,
+)
+from mo.back.tensorrt.lowering.table import lowering_of
+from mo.graph import Data, Op, dims, dtypes
+from mo.ops.operands import axis_of, ints, shape
+from mo.transform import Builder
+
+_LARGE = 2**24  # elements
+
+
+@lowering_of("Trilu")
+def _triangle(op: Op, build: Builder) -> Data:
+    x, offset = op.inputs[0], op.input(1)
+    diagonal = build.Sub(positions(build, x, -1), positions(build, x, -2))
+    is_outside = build.op("Less" if op["upper"] else "Greater", diagonal, offset or 0)
+    return build.Where(is_outside, 0, x)
+
+
+@lowering_of("EyeLike")
+def _eye(op: Op, build: Builder) -> Data:
+    x = op.inputs[0]
+    is_on = build.Equal(positions(build, x, 1), build.Add(positions(build, x, 0), op["k"]))
+    return cast(build, is_on, dtype(op.output))
+
+
+@lowering_of("OneHot")
+def _one_hot(op: Op, build: Builder) -> Data:
+    indices, depth, values = op.inputs
+    rank = len(shape(indices)) + 1
+    axis = axis_of(op, op["axis"], rank)
+    depth = build.reshape(cast(build, depth, dtypes.INT64), ())
+    classes = padded_rank(build, build.Range(build.constant(0), depth, 1), rank - 1 - axis)
+    is_on = build.Equal(build.Unsqueeze(from_front(build, indices, depth), [axis]), classes)
+    return build.Where(is_on, build.Gather(values, 1), build.Gather(values, 0))
+
+
+@lowering_of("Hardmax")
+def _hardmax(op: Op, build: Builder) -> Data:
+    x, axis = op.inputs[0], op["axis"]
+    return cast(build, build.Equal(build.ArgMax(x, axis=axis), positions(build, x, axis)), dtype(x))
+
+
+@lowering_of("ArgMax", "ArgMin")
+def _position_of_extreme(op: Op, build: Builder) -> Data:
+    """For any type, any length, and either end of a tie."""
+    x, axis = op.inputs[0], op["axis"]
+    best = build.op("ReduceMax" if op.type == "ArgMax" else "ReduceMin", x, [axis])
+    is_beaten = build.op("Less" if op.type == "ArgMax" else "Greater", x, best)
+    reduction, loser = ("ReduceMax", 0) if op["select_last_index"] else ("ReduceMin", 2**31 - 1)
+    return build.op(
+        reduction, build.Where(is_beaten, loser, positions(build, x, axis)), [axis], keepdims=op["keepdims"]
+    )
+
+
+@lowering_of("CumProd")
+def _running_product(op: Op, build: Builder) -> Data:
+    """Each step doubles the number of factors that an element has taken in."""
+    x = in_float32(build, op.inputs[0])
+    axis = axis_of(op, ints(op.inputs[1])[0], len(shape(x)))
+    (length,) = fixed([shape(x)[axis]])
+
+    def shifted(data: Data, by: int) -> Data:
+        pads = [-by, by] if op["reverse"] else [by, -by]
+        longer = build.Pad(data, [max(pad, 0) for pad in pads], 1, [axis])
+        start = by if op["reverse"] else 0
+        return build.Slice(longer, [start], [start + length], [axis])
+
+    x = shifted(x, 1) if op["exclusive"] and length else x
+    for step in range(max(length - 1, 0).bit_length()):
+        x = build.Mul(x, shifted(x, 2**step))
+    return cast(build, x, dtype(op.output))
+
+
+@lowering_of("ScatterElements")
+def _scatter_elements(op: Op, build: Builder) -> Data | None:
+    data, indices, updates = op.inputs
+    sizes = shape(data)
+    axis = axis_of(op, op["axis"], len(sizes))
+    if op["reduction"] == "none":
+        return None
+    indices = from_front(build, indices, scalar(build, sizes[axis], data))
+    missing = [0 if at == axis else a - b for at, (a, b) in enumerate(zip(sizes, shape(indices), strict=True))]
+    if any(size != 0 for size in missing):  # the updates may cover just a corner of the other axes
+        pads = build.sizes([0] * len(sizes) + missing, [data, indices])
+        indices, updates = build.Pad(indices, pads, -1), build.Pad(updates, pads)
+    return _accumulate(op, build, data, indices, updates, axis)
+
+
+@lowering_of("ScatterND")
+def _scatter_slices(op: Op, build: Builder) -> Data | None:
+    data, indices, updates = op.inputs
+    if op["reduction"] == "none":
+        return None
+    sizes, (depth,) = shape(data), fixed(shape(indices)[-1:])
+    count, inner = dims.product(shape(indices)[:-1]), dims.product(sizes[depth:])
+    strides = build.sizes([dims.product(sizes[at + 1 : depth]) for at in range(depth)], [data])
+    tuples = from_front(build, build.reshape(indices, (count, depth)), build.sizes(sizes[:depth], [data]))
+    rows = build.reshape(data, (dims.product(sizes[:depth]), inner))
+    targets = build.ReduceSum(build.Mul(tuples, strides), [1])
+    result = _accumulate(op, build, rows, targets, build.reshape(updates, (count, inner), [data, indices]), 0)
+    return build.reshape(result, sizes, [data])
+
+
+def _accumulate(op: Op, build: Builder, data: Data, indices: Data, updates: Data, axis: int) -> Data:
+    """TensorRT's scatter only overwrites, so each place along `axis` looks through all the updates for its own."""
+    if not dims.at_least(_LARGE, dims.product(shape(data)) * shape(updates)[axis]):
+        build.context.warn(
+            f"TensorRT has no scatter with a reduction: {op} compares every update with every place, "
+            "which is slow for large tensors"
+        )
+    data, updates = (
+        cast(build, x, dtypes.INT32) if x.dtype is dtypes.BOOL else in_float32(build, x) for x in (data, updates)
+    )
+    lowest, highest = extremes(dtype(data))
+    reduce, combine, neutral = {
+        "add": ("ReduceSum", "Add", 0),
+        "mean": ("ReduceSum", "Add", 0),
+        "mul": ("ReduceProd", "Mul", 1),
+        "max": ("ReduceMax", "Max", lowest),
+        "min": ("ReduceMin", "Min", highest),
+    }[op["reduction"]]
+    hits = build.Equal(build.Unsqueeze(indices, [axis]), padded_rank(build, positions(build, data, axis), 1))
+    if op["reduction"] == "mean" and dtype(data).is_integer:  # the sum may not fit where the mean does
+        data, updates = cast(build, data, dtypes.INT64), cast(build, updates, dtypes.INT64)
+    own = build.Where(hits, build.Unsqueeze(updates, [axis]), neutral)
+    result = build.op(combine, data, build.op(reduce, own, [axis + 1], keepdims=0))
+    if op["reduction"] == "mean":
+        count = build.Add(build.ReduceSum(cast(build, hits, dtype(data)), [axis + 1], keepdims=0), 1)
+        result = build.Div(result, count) if dtype(data).is_float else floor_divide(build, result, count)
+    return cast(build, result, dtype(op.output))
+
+
+@lowering_of("TensorScatter")
+def _update_cache(op: Op, build: Builder) -> Data:
+    cache, update, starts = op.inputs[0], op.inputs[1], op.input(2)
+    sizes = shape(cache)
+    axis = axis_of(op, op["axis"], len(sizes))
+    places = padded_rank(build, iota(build, shape(update)[axis], update), len(sizes) - 1 - axis)
+    if starts is not None:
+        places = build.Add(places, padded_rank(build, starts, len(sizes) - 1))
+    if op["mode"] == "circular":
+        places = build.Mod(places, scalar(build, sizes[axis], cache))
+    return build.ScatterElements(cache, build.Expand(places, build.Shape(update)), update, axis=axis)
+
+
+@lowering_of("ai.onnx.ml::ArrayFeatureExtractor")
+def _extract_features(op: Op, build: Builder) -> Data:
+    x, indices = op.inputs
+    x = build.Unsqueeze(x, [0]) if x.rank == 1 else x
+    return build.Gather(x, build.Reshape(indices, [-1]), axis=-1)

@@ -1,0 +1,84 @@
+"""Small computations that many lowerings are made of. Each raises `Unknown` if a type or a rank is not known."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mo.back.lowering.table import cast, dtype
+from mo.graph import Data, Dim, DType, dims, dtypes
+from mo.ops.operands import MOST_ELEMENTS, Unknown, shape
+from mo.transform import Builder
+
+
+def fixed(sizes: Sequence[Dim]) -> tuple[int, ...]:
+    if (found := dims.static(tuple(sizes))) is None:
+        raise Unknown
+    return found
+
+
+def in_float32(build: Builder, data: Data) -> Data:
+    """A 16-bit float as float32, so that a computation of several steps rounds once, as one op would."""
+    return cast(build, data, dtypes.FLOAT32) if dtype(data).is_float and dtype(data).bits < 32 else data
+
+
+def extremes(of: DType) -> tuple[Any, Any]:
+    """The lowest and the highest value."""
+    if of.is_float:
+        return -np.inf, np.inf
+    if of.kind == "int":
+        return -(2 ** (of.bits - 1)), 2 ** (of.bits - 1) - 1
+    return 0, 1 if of is dtypes.BOOL else 2**of.bits - 1
+
+
+def scalar(build: Builder, size: Dim, *near: Data) -> Data:
+    """A dim as an int64 of no axes."""
+    return build.constant(size) if isinstance(size, int) else build.Squeeze(build.sizes([size], near), [0])
+
+
+def iota(build: Builder, size: Dim, *near: Data) -> Data:
+    """0, 1, ... up to `size`."""
+    if isinstance(size, int) and size <= MOST_ELEMENTS:
+        return build.constant(np.arange(size, dtype=np.int64))
+    result = build.Range(build.constant(0), scalar(build, size, *near), 1)
+    result.shape = (size,)
+    return result
+
+
+def padded_rank(build: Builder, data: Data, trailing: int) -> Data:
+    """`data` with more axes of size 1 at its end, so that it broadcasts against earlier axes."""
+    rank = len(shape(data))
+    return build.Unsqueeze(data, list(range(rank, rank + trailing))) if trailing else data
+
+
+def positions(build: Builder, data: Data, axis: int) -> Data:
+    """Each element's index along `axis`, in a shape that broadcasts against `data`."""
+    sizes = shape(data)
+    return padded_rank(build, iota(build, sizes[axis], data), len(sizes) - 1 - axis % len(sizes))
+
+
+def clamp(build: Builder, data: Data, low: Any, high: Any) -> Data:
+    return build.Min(build.Max(data, low), high)
+
+
+def within(build: Builder, data: Data, low: Any, high: Any) -> Data:
+    """Whether low <= data <= high."""
+    return build.Not(build.Or(build.Less(data, low), build.Greater(data, high)))
+
+
+def from_front(build: Builder, indices: Data, size: Data) -> Data:
+    """Indices as int64, with the negative ones counted from the front."""
+    indices = cast(build, indices, dtypes.INT64)
+    return build.Where(build.Less(indices, 0), build.Add(indices, size), indices)
+
+
+def floor_divide(build: Builder, dividend: Data, divisor: Data) -> Data:
+    """For integers and a positive divisor. Div rounds toward zero."""
+    quotient = build.Div(dividend, divisor)
+    return build.Where(build.Greater(build.Mul(quotient, divisor), dividend), build.Sub(quotient, 1), quotient)
+
+
+def part(build: Builder, data: Data, axis: int, start: int, end: int) -> Data:
+    return build.Slice(data, [start], [end], [axis])

@@ -1,0 +1,128 @@
+"""Pooling of any form, and its inverses. Windows are gathered and reduced one axis at a time."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mo.back.lowering.table import cast, dtype
+from mo.back.tensorrt.lowering.pieces import clamp, extremes, fixed, in_float32, iota, padded_rank, scalar, within
+from mo.back.tensorrt.lowering.table import lowering_of
+from mo.back.tensorrt.lowering.types import carried, exact_cast
+from mo.graph import Data, Op, dims
+from mo.ops.operands import ints, shape
+from mo.ops.shapes.convolution import Window, explicit_pads
+from mo.transform import Builder
+
+
+@dataclass(frozen=True)
+class _Taps:
+    """The windows along one axis, as [window, tap]. The masks broadcast against what `of` returns."""
+
+    axis: int
+    indices: Data
+    in_input: Data
+    in_padded_input: Data
+
+    def of(self, build: Builder, data: Data) -> Data:
+        return build.Gather(data, self.indices, axis=self.axis)
+
+    def reduced(self, build: Builder, reduction: str, taps: Data, neutral: float) -> Data:
+        return build.op(reduction, build.Where(self.in_input, taps, neutral), [self.axis + 1], keepdims=0)
+
+
+def _taps(op: Op, build: Builder) -> list[_Taps]:
+    x, window, pads, found = op.inputs[0], Window.of(op), explicit_pads(op), []
+    count = len(window.kernel)
+    for at, kernel in enumerate(fixed(window.kernel)):
+        size, windows = shape(x)[2 + at], shape(op.output)[2 + at]
+        starts = build.Mul(padded_rank(build, iota(build, windows, x), 1), window.strides[at])
+        places = build.Add(starts, np.arange(kernel) * window.dilations[at] - pads[at])
+        last, spread = scalar(build, size - 1, x), padded_rank(build, places, count - 1 - at)
+        in_padded_input = build.Less(spread, scalar(build, size + pads[count + at], x))
+        found.append(_Taps(2 + at, clamp(build, places, 0, last), within(build, spread, 0, last), in_padded_input))
+    return found
+
+
+@lowering_of("MaxPool")
+def _max_pool(op: Op, build: Builder) -> list[Data]:
+    source = op.inputs[0]
+    x, sizes, lowest = carried(build, source), shape(source), extremes(dtype(source))[0]
+    wants_indices = len(op.outputs) > 1 and op.outputs[1].user_count > 0
+    counting = iota(build, dims.product(sizes), source) if wants_indices else None
+    places = counting and build.reshape(counting, sizes, [source])
+    for taps in reversed(_taps(op, build)):  # in this order, the lowest index wins a tie
+        values = taps.of(build, x)
+        x = taps.reduced(build, "ReduceMax", values, lowest)
+        if places is not None:
+            is_beaten = build.Less(values, build.Unsqueeze(x, [taps.axis + 1]))
+            places = taps.reduced(build, "ReduceMin", build.Where(is_beaten, 2**62, taps.of(build, places)), 2**62)
+    y = exact_cast(build, x, dtype(source))
+    if counting is None or places is None:
+        return [y]
+    if op["storage_order"]:
+        by_columns = build.reshape(counting, (*sizes[:2], *sizes[:1:-1]), [source])
+        table = build.Transpose(by_columns, perm=[0, 1, *range(len(sizes) - 1, 1, -1)])
+        places = build.Gather(build.Reshape(table, [-1]), places)
+    return [y, places]
+
+
+@lowering_of("AveragePool")
+def _average_pool(op: Op, build: Builder) -> Data:
+    x = in_float32(build, op.inputs[0])
+    for taps in _taps(op, build):
+        counted = cast(build, taps.in_padded_input if op["count_include_pad"] else taps.in_input, dtype(x))
+        count = build.Max(build.ReduceSum(counted, [1], keepdims=0), 1)
+        x = build.Div(taps.reduced(build, "ReduceSum", taps.of(build, x), 0), count)
+    return cast(build, x, dtype(op.output))
+
+
+@lowering_of("LpPool", "GlobalLpPool")
+def _lp_pool(op: Op, build: Builder) -> Data:
+    x = in_float32(build, op.inputs[0])
+    x = build.Pow(build.Abs(x), build.constant(op["p"], x.dtype))
+    if op.type == "GlobalLpPool":
+        x = build.ReduceSum(x, list(range(2, len(shape(x)))))
+    else:
+        for taps in _taps(op, build):
+            x = taps.reduced(build, "ReduceSum", taps.of(build, x), 0)
+    return cast(build, build.Pow(x, build.constant(1 / op["p"], x.dtype)), dtype(op.output))
+
+
+@lowering_of("MaxUnpool")
+def _max_unpool(op: Op, build: Builder) -> Data:
+    x, indices, target = op.inputs[0], op.inputs[1], op.input(2)
+    if target is None:
+        window, sizes = Window.of(op), shape(x)
+        spatial = [
+            (size - 1) * window.strides[at] + window.extent(at) - window.padding(at)
+            for at, size in enumerate(sizes[2:])
+        ]
+        target = build.sizes([*sizes[:2], *spatial], [x])
+    zeros = build.Reshape(build.Expand(build.constant(0, x.dtype), target), [-1])
+    filled = build.ScatterElements(zeros, build.Reshape(indices, [-1]), build.Reshape(x, [-1]))
+    return build.Reshape(filled, target)
+
+
+@lowering_of("Col2Im")
+def _columns_to_image(op: Op, build: Builder) -> Data:
+    """Each pixel gathers what each tap of the block put on it, or an added zero."""
+    x, image, block = in_float32(build, op.inputs[0]), ints(op.inputs[1]), ints(op.inputs[2])
+    count = len(image)
+    strides, dilations = (op.get(name) or (1,) * count for name in ("strides", "dilations"))
+    pads = op.get("pads") or (0,) * 2 * count
+    pixels = np.indices(image).reshape(count, -1, 1)
+    taps = np.indices(block).reshape(count, 1, -1)
+    source, is_hit, blocks = np.arange(math.prod(block))[None], np.array(True), 1
+    for at in range(count):
+        along = (image[at] + pads[at] + pads[count + at] - dilations[at] * (block[at] - 1) - 1) // strides[at] + 1
+        which, rest = np.divmod(pixels[at] + pads[at] - taps[at] * dilations[at], strides[at])
+        source, is_hit = source * along + which, is_hit & (rest == 0) & (which >= 0) & (which < along)
+        blocks *= along
+    batch, channels, zero = shape(x)[0], shape(x)[1] // math.prod(block), math.prod(block) * blocks
+    columns = build.Pad(build.reshape(x, (batch, channels, zero)), [0, 0, 0, 0, 0, 1])
+    gathered = build.Gather(columns, np.where(is_hit, source, zero).astype(np.int32), axis=2)
+    result = build.reshape(build.ReduceSum(gathered, [3], keepdims=0), (batch, channels, *image), [x])
+    return cast(build, result, dtype(op.output))

@@ -1,0 +1,82 @@
+"""Ops that read an image between its pixels, at places that are known only at run time."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+
+import numpy as np
+
+from mo.back.lowering.table import cast, dtype
+from mo.back.tensorrt.lowering.pieces import clamp, fixed, in_float32, padded_rank, part, scalar, within
+from mo.back.tensorrt.lowering.table import lowering_of
+from mo.graph import Data, Op, dims, dtypes
+from mo.ops.operands import shape
+from mo.ops.shapes.convolution import Window
+from mo.transform import Builder
+
+
+@lowering_of("RoiAlign")
+def _roi_align(op: Op, build: Builder) -> Data | None:
+    if op["sampling_ratio"] <= 0:  # the number of samples then depends on each box
+        return None
+    x, boxes, images = in_float32(build, op.inputs[0]), in_float32(build, op.inputs[1]), op.inputs[2]
+    batch, channels, height, width = shape(x)
+    pixels = build.reshape(build.Transpose(x, perm=[0, 2, 3, 1]), (batch * height * width, channels))
+    rows = _neighbours(op, build, boxes, 1, op["output_height"], scalar(build, height, x))
+    columns = _neighbours(op, build, boxes, 0, op["output_width"], scalar(build, width, x))
+    first_row = build.Mul(padded_rank(build, images, 2), scalar(build, height, x))
+    corners = []  # each is [box, bin down, sample down, bin across, sample across, channel]
+    for (row, down), (column, across) in itertools.product(rows, columns):
+        row_start = build.Mul(build.Add(first_row, row), scalar(build, width, x))
+        values = build.Gather(pixels, build.Add(padded_rank(build, row_start, 2), build.Unsqueeze(column, [1, 2])))
+        weight = build.Mul(padded_rank(build, down, 3), build.Unsqueeze(across, [1, 2, 5]))
+        corners.append(build.Mul(values, weight))
+    combine, reduction = (build.Add, build.ReduceMean) if op["mode"] == "avg" else (build.Max, build.ReduceMax)
+    pooled = reduction(functools.reduce(combine, corners), [2, 4], keepdims=0)
+    return cast(build, build.Transpose(pooled, perm=[0, 3, 1, 2]), dtype(op.output))
+
+
+def _neighbours(op: Op, build: Builder, boxes: Data, side: int, bins: int, size: Data) -> list[tuple[Data, Data]]:
+    """Along one axis, the pixels before and after each [box, bin, sample], with their weights."""
+    is_centred, samples = op["coordinate_transformation_mode"] == "half_pixel", op["sampling_ratio"]
+    scaled = build.Sub(build.Mul(boxes, op["spatial_scale"]), 0.5 * is_centred)
+    start, end = (padded_rank(build, part(build, scaled, 1, at, at + 1), 1) for at in (side, side + 2))
+    extent = build.Sub(end, start) if is_centred else build.Max(build.Sub(end, start), 1)
+    steps = np.arange(bins)[:, None] + (np.arange(samples) + 0.5) / samples
+    places = build.Add(start, build.Mul(build.Div(extent, bins), steps))
+    size = cast(build, size, dtype(boxes))
+    counts, last = cast(build, within(build, places, -1, size), dtype(boxes)), build.Sub(size, 1)
+    places = clamp(build, places, 0, last)
+    before = build.Floor(places)
+    after, share = build.Min(build.Add(before, 1), last), build.Sub(places, before)
+    pairs = (before, build.Sub(1, share)), (after, share)
+    return [(cast(build, index, dtypes.INT64), build.Mul(weight, counts)) for index, weight in pairs]
+
+
+@lowering_of("DeformConv")
+def _deformable_convolution(op: Op, build: Builder) -> Data | None:
+    """Sample the input under every tap, and then convolve those samples as channels."""
+    x, weight, offsets = (in_float32(build, data) for data in op.inputs[:3])
+    bias, mask, window = op.input(3), op.input(4), Window.of(op)
+    if len(window.kernel) != 2:
+        return None
+    batch, groups = shape(x)[0], op["offset_group"]
+    channels, height, width = fixed(shape(x)[1:])
+    kernel, (filters, down, across) = fixed(window.kernel), fixed(shape(op.output)[1:])
+    taps, windows = kernel[0] * kernel[1], down * across
+    regular = (
+        np.indices(kernel).reshape(2, taps, 1).transpose(1, 2, 0) * window.dilations
+        + np.indices((down, across)).reshape(2, windows).T * window.strides
+        - window.pads[:2]
+    )
+    moves = build.Transpose(build.reshape(offsets, (batch * groups, taps, 2, windows), [x]), perm=[0, 1, 3, 2])
+    places = build.Gather(build.Add(moves, regular + 0.5), [1, 0], axis=3)  # GridSample takes x before y
+    grid = build.Sub(build.Mul(places, [2 / width, 2 / height]), 1)
+    samples = build.GridSample(build.reshape(x, (batch * groups, channels // groups, height, width)), grid)
+    if mask is not None:
+        samples = build.Mul(samples, build.reshape(in_float32(build, mask), (batch * groups, 1, taps, windows), [x]))
+    columns = build.reshape(samples, (batch, channels * taps, down, across), [x])
+    weight = build.reshape(weight, (filters, dims.product(shape(weight)[1:]), 1, 1))
+    result = build.Conv(columns, weight, bias and in_float32(build, bias), group=op["group"])
+    return cast(build, result, dtype(op.output))

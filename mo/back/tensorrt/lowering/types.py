@@ -1,0 +1,186 @@
+"""Types that TensorRT does not compute in. Each has a carrier: a type that it does compute in, which holds the values.
+
+An op in such a type becomes: Cast to the carrier, the op, Cast back. Casts that meet then cancel, and those at the
+network's inputs and outputs remain. A Cast to an integer type wraps around in ONNX and not in TensorRT, so each one is
+first made *exact*, with the wrapping spelled out before it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from mo.back.lowering.table import cast, dtype
+from mo.back.tensorrt.lowering.pieces import extremes
+from mo.graph import Data, DType, Graph, Op, Output, Port, Tensor, dtypes
+from mo.ops import families
+from mo.ops.inference import infer_op
+from mo.transform import Builder, Context
+
+CARRIERS: dict[DType | None, DType] = {
+    dtypes.UINT8: dtypes.INT32,
+    dtypes.INT8: dtypes.INT32,
+    dtypes.UINT16: dtypes.INT32,
+    dtypes.INT16: dtypes.INT32,
+    dtypes.UINT32: dtypes.INT64,
+    dtypes.FLOAT64: dtypes.FLOAT32,
+}
+_AT_THE_INTERFACE = (dtypes.UINT8, dtypes.INT8)  # an engine can take and give these
+
+# The width of the type is part of what these mean.
+_TYPE_BOUND = {"BitCast", "BitShift", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Cast", "CastLike"}
+_TYPE_BOUND |= {"DequantizeLinear", "QuantizeLinear"}
+MOVEMENTS = {*families.RESHAPES, "Concat", "DepthToSpace", "Expand", "Gather", "GatherElements", "GatherND", "Identity"}
+MOVEMENTS |= {"Pad", "ReverseSequence", "Slice", "SpaceToDepth", "Split", "Tile", "Transpose", "Trilu", "Where"}
+_NEVER_OVERFLOW = MOVEMENTS | {"Clip", "ConstantOfShape", "Max", "Min", "Mod", "ReduceMax", "ReduceMin", "Relu", "TopK"}
+_TYPE_ATTRIBUTES = ("dtype", "output_datatype", "stash_type", "softmax_precision")
+
+
+def exact_cast(build: Builder, data: Data, to: DType) -> Data:
+    """A Cast of values that are known to lie in the range of `to`."""
+    if to not in CARRIERS:
+        return cast(build, data, to)
+    result = build.Cast(cast(build, data, CARRIERS[to]), to=to.code)
+    _exact_casts(build.context).add(result.producer)
+    return result
+
+
+def _exact_casts(context: Context) -> set[Op | None]:
+    found: set[Op | None] = context.findings.setdefault("exact_casts", set())
+    return found
+
+
+def carried(build: Builder, data: Data) -> Data:
+    """`data` in its carrier, if it needs one."""
+    if (carrier := CARRIERS.get(data.dtype)) is None:
+        return data
+    if data.dtype is dtypes.FLOAT64:
+        build.context.warn("TensorRT has no float64: what the model computes in float64 is narrowed to float32")
+    if data.tensor is not None:
+        return build.constant(_converted(data.tensor, carrier))
+    if (maker := data.made_by("Cast")) and _is_exact(maker, build.context):
+        return cast(build, carried(build, maker.inputs[0]), carrier)
+    return build.Cast(data, to=carrier.code)
+
+
+def _converted(tensor: Tensor, to: DType) -> Tensor:
+    with np.errstate(over="ignore"):
+        return Tensor.of(tensor.array.astype(to.numpy))
+
+
+def _is_exact(op: Op, context: Context) -> bool:
+    (low, high), (lowest, highest) = extremes(dtype(op.inputs[0])), extremes(dtype(op.output))
+    return op in _exact_casts(context) or bool(lowest <= low and high <= highest)
+
+
+def legalize_cast(op: Op, build: Builder) -> Data | None:
+    x, to = op.inputs[0], dtype(op.output)
+    is_exact = to not in CARRIERS or _is_exact(op, build.context)
+    maker = x.made_by("Cast")
+    if x.dtype in CARRIERS and (x.is_constant or (maker and _is_exact(maker, build.context))):
+        x = carried(build, x)
+    elif is_exact:
+        return None
+    if not is_exact:
+        lowest, highest = extremes(to)
+        x = x if x.dtype is dtypes.INT64 else cast(build, x, CARRIERS[to])
+        x = build.Mod(build.Sub(x, lowest) if lowest else x, highest - lowest + 1)
+        x = build.Add(x, lowest) if lowest else x
+    return exact_cast(build, x, to)
+
+
+def can_be_carried(op: Op) -> bool:
+    """Whether the op has a type that needs a carrier, and means the same in the carrier."""
+    if op.type in _TYPE_BOUND or not any(data.dtype in CARRIERS for data in (*op.inputs, *op.outputs)):
+        return False
+    return op.domain == "mo" or admits(op, CARRIERS)
+
+
+def admits(op: Op, stand_ins: dict[DType | None, DType]) -> bool:
+    """Whether ONNX defines the op with these types in the place of those that it has."""
+    if (schema := op.schema) is None:
+        return False
+    formal = [(schema.input_variable(at), x) for at, x in enumerate(op.inputs)]
+    formal += [(schema.output_variable(at), y) for at, y in enumerate(op.outputs)]
+    return all(
+        f"tensor({stand_ins[data.dtype]})" in schema.allowed[variable] and data.container is None
+        for variable, data in formal
+        if data.dtype in stand_ins
+    )
+
+
+def in_carriers(op: Op, build: Builder) -> list[Data] | None:
+    if op.bodies:
+        _carry_through_bodies(op, build)
+        return None
+    changes: dict[str, Any] = {
+        name: CARRIERS[named].code
+        for name in _TYPE_ATTRIBUTES
+        if op.attrs.get(name) and (named := dtypes.from_code(op[name])) in CARRIERS
+    }
+    if op.type == "ConstantOfShape":
+        changes["value"] = _converted(op["value"], CARRIERS[op["value"].dtype])
+    results = build.copy(op, [carried(build, x) for x in op.inputs], **changes)
+    back = exact_cast if op.type in _NEVER_OVERFLOW else cast
+    return [back(build, new, dtype(old)) for old, new in zip(op.outputs, results, strict=True)]
+
+
+def _carry_through_bodies(op: Op, build: Builder) -> None:
+    before = [y.dtype for y in op.outputs]
+    for body in op.bodies:
+        _retype_ports(body, build.context, ())
+    op.graph.set_inputs(op, [carried(build, x) for x in op.inputs])
+    for y in op.outputs:
+        y.dtype = CARRIERS.get(y.dtype, y.dtype)
+    infer_op(op)
+    for y, old in zip(op.outputs, before, strict=True):
+        if old is not None and old in CARRIERS:
+            _restore_type(build, y, old)
+    build.edited_in_place = True
+
+
+def _restore_type(build: Builder, data: Data, old: DType) -> None:
+    """`data` has just become its carrier. Its readers go on seeing the type that they were inferred with."""
+    restored = exact_cast(build, data, old)
+    restored.name = f"{data.name}/{old}"
+    build.graph.replace_uses(data, restored, sparing=[restored.producer])
+    build.graph.remove_unused([restored.producer])
+
+
+def retype_interface(graph: Graph, context: Context) -> None:
+    for kind, port in _retype_ports(graph, context, _AT_THE_INTERFACE):
+        new = CARRIERS[port.dtype].numpy
+        assert port.dtype is not None
+        change = "narrowed" if port.dtype is dtypes.FLOAT64 else "widened"
+        context.warn(f"TensorRT has no {port.dtype.numpy}: the engine's {kind} '{port.name}' is {change} to {new}")
+
+
+def _retype_ports(graph: Graph, context: Context, kept: tuple[DType, ...]) -> list[tuple[str, Port]]:
+    """Return the ports that changed, as they were."""
+    changed: list[tuple[str, Port]] = []
+    for x in graph.inputs:
+        if x.port and (old := x.dtype) and old in CARRIERS and old not in kept and x.container is None:
+            changed.append(("input", x.port))
+            sizes = x.shape
+            graph.declare_input(x, _in_carrier(x.port, old))
+            x.shape = sizes
+            _restore_type(Builder(context, graph, x.name, (x.name,)), x, old)
+    for output in graph.outputs:
+        if (old := output.data.dtype) and old in CARRIERS and old not in kept and output.data.container is None:
+            changed.append(("output", dataclasses.replace(output.port, dtype=old)))
+            output.port = _in_carrier(output.port, old)
+            _carry_output(output, context)
+    return changed
+
+
+def _in_carrier(port: Port, old: DType) -> Port:
+    default = port.default and _converted(port.default, CARRIERS[old])
+    return dataclasses.replace(port, dtype=CARRIERS[old], default=default)
+
+
+def _carry_output(output: Output, context: Context) -> None:
+    before = output.data.producer
+    output.graph.set_inputs(output, [carried(context.builder(output), output.data)])
+    output.graph.remove_unused([before])
