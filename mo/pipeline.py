@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mo.back.onnx import conversion
+from mo.back.tensorrt import lowering
 from mo.front.interface import cutting, layouts, shapes
 from mo.middle import (
     algebra,
@@ -96,6 +97,8 @@ MIDDLE: list[Transform] = [
 BACK: list[Transform] = [
     conversion.lower_to_opset,
     conversion.require_opset,
+    lowering.retype_for_tensorrt,
+    lowering.lower_to_tensorrt,
 ]
 """Lowering to what the target has."""
 

@@ -19,6 +19,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from mo.back.tensorrt.building import build_engine
+from mo.back.tensorrt.lowering import choice  # noqa: F401  loaded once, for every worker and for the page
 from mo.back.tensorrt.network import make_network
 from mo.compiler import compile_model
 from mo.errors import MoError

@@ -145,7 +145,7 @@ def _restore_type(build: Builder, data: Data, old: DType) -> None:
     """`data` has just become its carrier. Its readers go on seeing the type that they were inferred with."""
     restored = exact_cast(build, data, old)
     restored.name = f"{data.name}/{old}"
-    build.graph.replace_uses(data, restored, sparing=[restored.producer])
+    build.graph.replace_uses(data, restored, sparing=build.made)
     build.graph.remove_unused([restored.producer])
 
 

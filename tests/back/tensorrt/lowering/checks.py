@@ -1,0 +1,50 @@
+"""One call that lowers a model for TensorRT and compares with the source: on ONNX Runtime, and as a real network."""
+
+import pytest
+
+from mo.back.onnx.writer import to_model_proto
+from mo.back.tensorrt.building import build_engine
+from mo.back.tensorrt.network import make_network
+from mo.compiler import compile_model
+from mo.errors import MoError
+from mo.graph.checker import check
+from mo.options import Options
+from mo.verify.network import evaluate_network
+from tests.support import Compiled, assert_same, parse, random_feed, run
+
+OPSET = 22
+
+
+def _range(info):
+    dims = [str(dim.dim_value) if dim.HasField("dim_value") else "1..16" for dim in info.type.tensor_type.shape.dim]
+    return f"{info.name}[{','.join(dims)}]"
+
+
+def _compiled(source):
+    ranges = ",".join(map(_range, source.graph.input))
+    options = Options.parse(backend="tensorrt", **({"input": ranges} if ".." in ranges else {}))
+    return compile_model(source, options, lambda _, context: check(context.model))
+
+
+def lowered(model, weights=None, feeds=None, sizes=(6, 11), opset=OPSET, oracle=None, build=False):
+    """`oracle` gives the outputs for a feed where ONNX Runtime cannot run the source. Engines are slow to `build`."""
+    source = parse(model, opset, weights)
+    context = _compiled(source)
+    result, network = Compiled(source, to_model_proto(context.model, OPSET), context), make_network(context)
+    declared = {x.name: x.dtype.numpy for x in context.model.graph.inputs}
+    for feed in feeds or [random_feed(source, size, seed) for seed, size in enumerate(sizes)]:
+        wanted = oracle(**feed) if oracle else run(source, feed)
+        feed = {name: value.astype(declared[name]) for name, value in feed.items()}
+        evaluated = evaluate_network(network.trt, network.network, feed, network.opaque_weights)
+        for outputs in (run(result.proto, feed), list(evaluated.values())):
+            for info, got, expected in zip(source.graph.output, outputs, wanted, strict=True):
+                is_retyped = any(f"output '{info.name}'" in warning for warning in context.warnings)
+                assert_same(got.astype(expected.dtype) if is_retyped else got, expected)
+    if build:
+        assert build_engine(network, context.options).nbytes
+    return result
+
+
+def assert_refused(model, op_type, weights=None, opset=OPSET):
+    with pytest.raises(MoError, match=f"- {op_type} "):
+        make_network(_compiled(parse(model, opset, weights)))

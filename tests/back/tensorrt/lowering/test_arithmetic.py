@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from tests.back.tensorrt.lowering.checks import assert_refused, lowered, run
+
+
+@pytest.mark.parametrize(("name", "fmod"), [("int32", 0), ("int64", 0), ("int32", 1), ("float", 1)])
+def test_remainders_of_every_sign(name, fmod):
+    kind = np.float32 if name == "float" else name
+    feed = {"a": np.array([7, -7, 7, -7, 6, 0], kind), "b": np.array([3, 3, -3, -3, -3, 5], kind)}
+    lowered(f"g ({name}[6] a, {name}[6] b) => (y) {{ y = Mod<fmod={fmod}>(a, b) }}", feeds=[feed])
+
+
+@pytest.mark.parametrize(("op", "exact"), [("Expm1", np.expm1), ("Log1p", np.log1p)])
+def test_small_arguments_keep_their_precision(op, exact):
+    x = np.concatenate([np.geomspace(1e-30, 10, 200), -np.geomspace(1e-30, 0.99, 200)]).astype(np.float32)
+    model = f"g (float[400] x) => (y) {{ y = {op}(x) }}"
+    result = lowered(model, feeds=[{"x": x}], opset=29, oracle=lambda x: [exact(x)])
+    np.testing.assert_allclose(run(result.proto, {"x": x})[0], exact(x), rtol=1e-6)
+
+
+def test_batch_normalization_in_training():
+    model = "g (float[N,3,4] x) => (y, m, v) { y, m, v = BatchNormalization<training_mode=1>(x, a, b, c, d) }"
+    assert "BatchNormalization" not in lowered(model, dict.fromkeys("abcd", (3,))).op_types
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_lp_normalization_of_a_row_of_zeros(p):
+    feed = {"x": np.array([[0, 0], [-3, 4]], np.float32)}
+    lowered(f"g (float[2,2] x) => (y) {{ y = LpNormalization<p={p}>(x) }}", feeds=[feed])
+
+
+def test_dropout_that_drops_is_not_an_identity():
+    assert_refused("g (float[4] x) => (y) <float r = {0.5}, bool t = {1}> { y = Dropout(x, r, t) }", "Dropout")
