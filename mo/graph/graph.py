@@ -204,8 +204,9 @@ class Graph:
             if op in op.graph._ops and not any(data._users for data in op.outputs):
                 inner = [x for body in op.bodies for scope in body.scopes() for x in (*scope._ops, *scope.outputs)]
                 pending += [data.producer for each in (op, *inner) for data in each.inputs if data.producer]
-                self.model.store.remove_nodes_from([x for body in op.bodies for s in body.scopes() for x in s.inputs])
+                entering = [x for body in op.bodies for scope in body.scopes() for x in scope.inputs]
                 self._detach([op, *inner])
+                self.model.store.remove_nodes_from(entering)
                 removed.append(op)
         return removed
 

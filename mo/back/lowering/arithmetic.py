@@ -20,10 +20,19 @@ def _or_equal(op: Op, build: Builder) -> Data:
 
 @decomposition_of("Min", "Max")
 def _extreme_of_integers(op: Op, build: Builder) -> Data | None:
-    if not dtype(op.inputs[0]).is_integer:
+    if not dtype(op.inputs[0]).is_integer or op.output.dtype is dtypes.UINT64:  # ONNX Runtime has no Where of it
         return None
     beats = "Less" if op.type == "Min" else "Greater"
     return functools.reduce(lambda a, b: build.Where(build.op(beats, a, b), a, b), op.inputs)
+
+
+@decomposition_of("ArgMax", "ArgMin")
+def _last_extreme(op: Op, build: Builder) -> Data | None:
+    if not op["select_last_index"]:
+        return None
+    x, axis = op.inputs[0], op["axis"]
+    backwards = build.copy(op, [build.Slice(x, [-1], [-(2**63)], [axis], [-1])], select_last_index=None)[0]
+    return build.Sub(build.Squeeze(build.sizes([shape(x)[axis] - 1], [x]), [0]), backwards)
 
 
 @decomposition_of("Clip")

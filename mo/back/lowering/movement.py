@@ -8,6 +8,7 @@ import numpy as np
 
 from mo.back.lowering.table import decomposition_of, dtype, positions
 from mo.graph import Data, Op, dims, dtypes
+from mo.ops import families
 from mo.ops.history.changes import ROUNDING_RESIZE
 from mo.ops.operands import axes_of, ints, shape
 from mo.transform import Builder
@@ -20,6 +21,12 @@ def _part_of_shape(op: Op, build: Builder) -> Data | None:
     if not op["start"] and op.get("end") is None:
         return None
     return build.Slice(build.Shape(op.inputs[0]), [op["start"]], [op.get("end", _END)])
+
+
+@decomposition_of("Dropout")
+def _dropout_at_inference(op: Op, build: Builder) -> list[Data] | None:
+    x = op.inputs[0]
+    return None if families.is_random(op) else [x, build.ConstantOfShape(build.Shape(x), value=np.array([True]))]
 
 
 @decomposition_of("CastLike")

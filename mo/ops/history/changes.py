@@ -44,13 +44,12 @@ RENAMED_MODES: dict[str, tuple[int, dict[str, str]]] = {
     "GridSample": (20, {"bilinear": "linear", "bicubic": "cubic"}),
 }
 
-NEW_CHOICES: dict[str, tuple[int, str, tuple[str, ...]]] = {
-    "Pad": (19, "mode", ("wrap",)),
-    "Resize": (19, "coordinate_transformation_mode", ("half_pixel_symmetric",)),
-    "ScatterElements": (18, "reduction", ("max", "min")),
-    "ScatterND": (18, "reduction", ("max", "min")),
+NEW_CHOICES: dict[str, tuple[str, dict[str, int]]] = {
+    "Pad": ("mode", {"wrap": 19}),
+    "Resize": ("coordinate_transformation_mode", {"half_pixel_symmetric": 19}),
+    **dict.fromkeys(("ScatterElements", "ScatterND"), ("reduction", {"max": 18, "min": 18, "mean": 29})),
 }
-"""Values that an older attribute gained with an opset."""
+"""Values that an older attribute gained, each with its opset."""
 
 OLDEST_OPSET = 7  # an op of an earlier opset is read and written only if it had not changed by this one
 NEGATIVE_AXES_SINCE = 11

@@ -138,8 +138,8 @@ def _dft(node: Node, opset: int) -> None:
 
 @_lift("Dropout")
 def _dropout(node: Node, opset: int) -> None:
-    if opset < 10 and len(node.outputs) > 1 and node.outputs[1].user_count:
-        raise Unknown  # the mask was not yet boolean
+    if opset < 12 and len(node.outputs) > 1 and node.outputs[1].user_count:
+        raise Unknown  # the mask was not yet defined, and ONNX Runtime fills it with zeros, not ones
 
 
 @_lift("Scatter")
