@@ -22,6 +22,7 @@ from mo.middle import (
     transposes,
     unit_axes,
 )
+from mo.middle.layout import explanation, neighbours, shuffles
 from mo.middle.layout.choice import choose_layout
 from mo.transform import Transform
 from mo.transform.plan import Plan
@@ -89,6 +90,14 @@ MIDDLE: list[Transform] = [
     inference.infer_shapes,
     inference.canonicalize,
     choose_layout,
+    neighbours.sink_transpose_after_convolution,
+    neighbours.raise_transpose_before_convolution,
+    shuffles.merge_transposes_across_reshape,
+    shuffles.join_heads_before_transposing,
+    shuffles.recognize_pixel_shuffle,
+    transposes.measure_before_transpose,
+    transposes.transpose_into_gemm,
+    transposes.unit_transpose_to_reshape,
     padding.absorb_padding,
     slices.slices_to_split,
     shape_arithmetic.rebuild_shape_arithmetic,
@@ -99,6 +108,7 @@ BACK: list[Transform] = [
     conversion.require_opset,
     lowering.retype_for_tensorrt,
     lowering.lower_to_tensorrt,
+    explanation.explain_layout,
 ]
 """Lowering to what the target has."""
 

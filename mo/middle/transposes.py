@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from mo.graph import Data, Op
+from mo.graph import Data, Op, dtypes
+from mo.ops.axes.orders import moves_elements
+from mo.ops.operands import shape
 from mo.ops.shapes.movement import permutation
 from mo.transform import Builder, rule
+from mo.transform.sizes import reshape_by_constants
+
+SIZE_READERS = ("Shape", "Size")
 
 
 @rule("Transpose")
@@ -16,3 +21,45 @@ def merge_transposes(outer: Op, build: Builder) -> Data | None:
     if perm == tuple(range(len(perm))):
         return x
     return build.Transpose(x, perm=perm) if inner else None
+
+
+@rule("Transpose")
+def measure_before_transpose(op: Op, build: Builder) -> None:
+    """A Transpose of which only the shape is read need not run."""
+    x, readers = op.inputs[0], op.output.users
+    if not all(reader.type in SIZE_READERS for reader in readers):
+        return
+    perm = permutation(op)
+    for reader in readers:
+        if reader.type == "Size":
+            build.replace(reader.output, build.Size(x))
+        elif axes := perm[reader["start"] : reader.get("end")]:
+            build.replace(reader.output, build.Gather(build.Shape(x), axes, axis=0))
+
+
+@rule("Transpose")
+def unit_transpose_to_reshape(op: Op, build: Builder) -> Data | None:
+    """A Transpose that moves only axes of size 1 is a Reshape, or nothing."""
+    x, result = op.inputs[0], shape(op.output)
+    if moves_elements(shape(x), permutation(op)):
+        return None
+    if x.shape == result:
+        return x
+    if (reshaped := reshape_by_constants(build, x, result)) is not None:
+        return reshaped
+    before, after = ([axis for axis, size in enumerate(sizes) if size == 1] for sizes in (shape(x), result))
+    return build.Unsqueeze(build.Squeeze(x, before), after)
+
+
+@rule("Gemm", "MatMul")
+def transpose_into_gemm(op: Op, build: Builder) -> Data | None:
+    """Gemm reads a matrix by rows or by columns, so it needs no Transpose before it."""
+    operands, flags = list(op.inputs), {}
+    if op.type == "MatMul":
+        can_omit_bias = (build.context.target_opset or 11) >= 11
+        if not can_omit_bias or op.output.dtype is not dtypes.FLOAT32 or any(x.rank != 2 for x in operands):
+            return None
+    for at, flag in enumerate(("transA", "transB")):
+        if (transpose := operands[at].made_by("Transpose")) and permutation(transpose) == (1, 0):
+            operands[at], flags[flag] = transpose.inputs[0], not op.get(flag)
+    return build.Gemm(*operands, **(op.attrs | flags)) if flags else None

@@ -1,14 +1,38 @@
-"""The step that chooses layouts."""
+"""The step that chooses layouts: grow regions from the Transposes, cut each at the least cost, and move its ops."""
 
 from __future__ import annotations
 
-from mo.graph import Graph
-from mo.middle.transposes import merge_transposes
+from mo.graph import Graph, Op
+from mo.middle import folding, transposes
+from mo.middle.layout.costs import best_moves
+from mo.middle.layout.moving import apply_moves
+from mo.middle.layout.regions import Region, Search
 from mo.transform import Context, graph_transform
 from mo.transform.worklist import Worklist
+
+_MOST_ROUNDS = 6
+_MOST_ATTEMPTS = 3
+_BETWEEN_ROUNDS = (transposes.merge_transposes, transposes.measure_before_transpose, folding.fold_constants)
 
 
 @graph_transform()
 def choose_layout(graph: Graph, context: Context) -> None:
     """Order the axes of every tensor so that Transposes move the fewest bytes."""
-    Worklist(context, [merge_transposes], ()).run()
+    pinned: set[Op] = set()
+    for _ in range(_MOST_ROUNDS):
+        improved = [_improve(region, pinned, context) for region in Search(pinned).regions(graph)]
+        if not any(improved):
+            return
+        Worklist(context, (), _BETWEEN_ROUNDS).run()
+
+
+def _improve(region: Region, pinned: set[Op], context: Context) -> bool:
+    for _ in range(_MOST_ATTEMPTS):
+        if not (moves := best_moves(region)):
+            break
+        if not (refused := apply_moves(moves, region.views, context)):
+            return True
+        pinned.update(refused)
+        for op in refused:
+            del region.moves[op]
+    return False
