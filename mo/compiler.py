@@ -14,6 +14,7 @@ from mo.errors import UsageError, did_you_mean
 from mo.front.onnx.loader import load_onnx
 from mo.options import Options
 from mo.transform import Context
+from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
 from mo.transform.runner import Observer, run_plan
@@ -33,6 +34,7 @@ def compile_model(source: Path | onnx.ModelProto, options: Options, after_step: 
         context = Context(load_onnx(source, options.trust_dim_names, for_cutting=options.cuts), options)
         context.model.definitions = extensions.definitions
         run_plan(plan, context, after_step)
+    explain_rules(plan, extensions.users_own, context)
     return context
 
 

@@ -135,6 +135,7 @@ class Graph:
             outputs = [f"{name}:{index}" for index in range(outputs)]
         op.outputs = tuple(Data(output, self, op) for output in outputs)
         self._ops[op] = None
+        self.model.op_types.add(op_type)
         self.model.store.add_node(op)
         for data in op.outputs:
             self.model.store.add_edge(op, data)

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
+from mo.errors import MoError, did_you_mean
 from mo.graph import Data, Graph, Op
+from mo.transform.matcher import Match
+from mo.transform.pattern_rules import on_ops
+from mo.transform.patterns import Pattern, root_types
 
 if TYPE_CHECKING:
     from mo.transform.builder import Builder
@@ -52,17 +56,41 @@ class GraphTransform(Transform):
     function: Callable[[Graph, Context], None]
 
 
+@overload
 def rule(
     *roots: str, changes_shape: bool = False, **placement: Unpack[Placement]
-) -> Callable[[Callable[[Op, Builder], Replacement]], Rule]:
-    """Make a function a rule, which is offered every op of the types `roots`.
+) -> Callable[[Callable[[Op, Builder], Replacement]], Rule]: ...
+@overload
+def rule(
+    pattern: Pattern, /, *, allow_shared: bool = False, changes_shape: bool = False, **placement: Unpack[Placement]
+) -> Callable[[Callable[[Match, Builder], Replacement]], Rule]: ...
+def rule(
+    *roots: Any, allow_shared: bool = False, changes_shape: bool = False, **placement: Unpack[Placement]
+) -> Callable[[Callable[[Any, Builder], Replacement]], Rule]:
+    """Make a function a rule. It is offered each op of the types `roots`, or each `Match` of a pattern, and a `Builder`.
 
     It returns what replaces the op's result, a list if there are several, or None if it does not apply. What it built
     and did not use is dropped. A replacement of another type or shape is refused, unless `changes_shape` is set.
+    With `allow_shared`, a pattern also matches where other ops read its inner results, which then stay for them.
+
+    By default a rule runs at the end of the middle phase, on a graph that is inferred, simplified and fused.
+    `placement` moves it: `phase` ("front" is the graph as it was read, with no shapes yet, and "back" is for
+    lowering), `before` and `after` (names from --list_transforms), `backend`, `name` and `enabled`.
     """
-    return lambda function: Rule(
-        roots=roots, function=function, changes_shape=changes_shape, **_common(function, placement)
-    )
+    is_pattern = len(roots) == 1 and isinstance(roots[0], Pattern)
+    if not is_pattern and not all(isinstance(root, str) for root in roots):
+        raise MoError('a rule takes op types or one pattern, as in @mo.rule("Relu") or @mo.rule(x * ops.Sigmoid(x))')
+    types = tuple(root_types(roots[0])) if is_pattern else roots
+    if is_pattern and not types:
+        raise MoError(f"the pattern {roots[0]} must end in the first result of an op")
+
+    def make(function: Callable[[Any, Builder], Replacement]) -> Rule:
+        fields = _common(function, placement)
+        if is_pattern:
+            function = on_ops(roots[0], function, fields["name"], allow_shared)
+        return Rule(roots=types, function=function, changes_shape=changes_shape, **fields)
+
+    return make
 
 
 def graph_transform(**placement: Unpack[Placement]) -> Callable[[Callable[[Graph, Context], None]], GraphTransform]:
@@ -71,6 +99,8 @@ def graph_transform(**placement: Unpack[Placement]) -> Callable[[Callable[[Graph
 
 
 def _common(function: Callable[..., Any], placement: Placement) -> dict[str, Any]:
+    for key in sorted(placement.keys() - Placement.__annotations__.keys()):
+        raise MoError(f"a transform has no setting '{key}'.{did_you_mean(key, Placement.__annotations__)}")
     summary = " ".join((function.__doc__ or "").strip().split("\n\n")[0].split())
     fields: dict[str, Any] = {"name": function.__name__, "summary": summary, **placement}
     fields["chose_phase"] = "phase" in placement

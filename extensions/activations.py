@@ -1,0 +1,87 @@
+"""Activations that exporters spell out."""
+
+from __future__ import annotations
+
+import math
+
+import mo
+from mo.patterns import Pattern, constant, number, ops, tensor
+
+from .common import is_single_or_half, shape
+
+x = tensor("x").where(is_single_or_half)
+alpha, beta = number("alpha"), number("beta")
+
+
+def _gate(odd: Pattern) -> Pattern:
+    """x, times a function that is taken from between -1 and 1 to between 0 and 1."""
+    return x * (odd + 1) * 0.5 | x * (0.5 * odd + 0.5)
+
+
+@mo.rule(_gate(ops.Erf(x / math.sqrt(2))), before="choose_layout")
+def fuse_gelu(match: mo.Match, build: mo.Builder) -> mo.Data:
+    """x * (1 + erf(x / sqrt(2))) / 2 is Gelu."""
+    return build.Gelu(match[x])
+
+
+_SLOPE, _CUBIC = math.sqrt(2 / math.pi), 0.044715
+_cubic = _SLOPE * (x + _CUBIC * x**3) | _SLOPE * x * (1 + _CUBIC * x**2) | _SLOPE * x + _SLOPE * _CUBIC * x**3
+
+
+@mo.rule(_gate(ops.Tanh(_cubic)), before="choose_layout")
+def fuse_tanh_gelu(match: mo.Match, build: mo.Builder) -> mo.Data:
+    """The approximation of Gelu by tanh is Gelu with approximate="tanh"."""
+    return build.Gelu(match[x], approximate="tanh")
+
+
+@mo.rule(x * ops.Sigmoid(alpha * x), before="choose_layout")
+def fuse_swish(match: mo.Match, build: mo.Builder) -> mo.Data:
+    """x * sigmoid(alpha * x) is Swish."""
+    return build.Swish(match[x], alpha=match[alpha])
+
+
+@mo.rule(x * ops.Tanh(ops.Softplus(x)), before="choose_layout")
+def fuse_mish(match: mo.Match, build: mo.Builder) -> mo.Data:
+    """x * tanh(softplus(x)) is Mish."""
+    return build.Mish(match[x])
+
+
+_sixth_of_relu6 = ops.Clip(x + 3, 0, 6) / 6
+
+
+@mo.rule(_sixth_of_relu6 | ops.Clip(alpha * x + beta, 0, 1) | ops.Clip((x + 3) / 6, 0, 1), before="choose_layout")
+def fuse_hard_sigmoid(match: mo.Match, build: mo.Builder) -> mo.Data | None:
+    """A line that is clipped to between 0 and 1 is HardSigmoid, as is relu6(x + 3) / 6."""
+    if len(match.ops) == 1:
+        return None
+    slope, offset = (match[alpha], match[beta]) if alpha in match else (1 / 6, 0.5)
+    return build.HardSigmoid(match[x], alpha=slope, beta=offset)
+
+
+@mo.rule(x * ops.HardSigmoid(x, alpha=1 / 6, beta=0.5) | x * _sixth_of_relu6, before="choose_layout")
+def fuse_hard_swish(match: mo.Match, build: mo.Builder) -> mo.Data:
+    """x * relu6(x + 3) / 6 is HardSwish."""
+    return build.HardSwish(match[x])
+
+
+slope = constant("slope")
+_positive = ops.Relu(x) | ops.Max(x, 0)
+_negative = slope * ops.Min(x, 0) | -slope * ops.Relu(-x) | slope * (x - ops.Abs(x)) / 2
+_is_positive, _is_negative = ops["Greater", "GreaterOrEqual"](x, 0), ops["Less", "LessOrEqual"](x, 0)
+_gentle = ops.Max(x, slope * x)
+
+
+@mo.rule(
+    _positive + _negative | ops.Where(_is_positive, x, slope * x) | ops.Where(_is_negative, slope * x, x) | _gentle,
+    before="choose_layout",
+)
+def fuse_leaky_relu(match: mo.Match, build: mo.Builder) -> mo.Data | None:
+    """x where it is positive, and a multiple of x where it is not, is LeakyRelu or PRelu."""
+    slopes = match[slope].value
+    if slopes is None or (slopes.ndim and shape(match[x]) != match.root.output.shape):
+        return None
+    if _gentle in match and not (slopes <= 1).all():
+        return None
+    if (same := match[slope].uniform_value) is not None:
+        return build.LeakyRelu(match[x], alpha=same)
+    return build.PRelu(match[x], match[slope])

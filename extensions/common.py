@@ -1,0 +1,38 @@
+"""What the fusions share."""
+
+from __future__ import annotations
+
+import mo
+from mo.patterns import Pattern, ops
+
+RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+
+
+def is_single_or_half(data: mo.Data) -> bool:
+    """Runtimes have few fused kernels for other types, and an attribute could not hold a double's constants."""
+    return data.dtype is not None and data.dtype.name in ("float", "float16")
+
+
+def is_half(data: mo.Data) -> bool:
+    return data.dtype is not None and data.dtype.name == "float16"
+
+
+def reshaped(inner: Pattern) -> Pattern:
+    return ops[RESHAPES](inner, ...)
+
+
+def shape(data: mo.Data) -> mo.Shape:
+    if data.shape is None:
+        raise mo.Unknown
+    return data.shape
+
+
+def fixed(size: mo.Dim) -> int:
+    if not isinstance(size, int):
+        raise mo.Unknown
+    return size
+
+
+def padded_shape(data: mo.Data, rank: int) -> mo.Shape:
+    """The shape as broadcasting sees it."""
+    return (1,) * (rank - len(shape(data))) + shape(data)

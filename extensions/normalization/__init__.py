@@ -1,0 +1,1 @@
+"""Normalizations: first found by their statistics, then given the op that suits the chosen layout."""

@@ -1,0 +1,84 @@
+"""GroupNormalization, which exporters write as another normalization between two Reshapes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import mo
+from mo.patterns import constant, ops, optional, tensor
+
+from ..common import fixed, is_half, is_single_or_half, reshaped, shape
+
+x = tensor("x").where(is_single_or_half)
+scale, bias, group_scale, group_bias = map(constant, ("scale", "bias", "group_scale", "group_bias"))
+grouped = reshaped(x)
+normal = ops["mo::Standardize"](grouped) | ops.InstanceNormalization(grouped, group_scale, group_bias)
+
+
+@mo.rule(reshaped(optional(optional(normal * scale) + bias)), before="choose_layout")
+def fuse_group_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | None:
+    """Standardizing each group of channels is GroupNormalization, or InstanceNormalization if a group is one channel."""
+    data, inner = match[x], match.op(normal)
+    sizes, parts = shape(data), shape(match[grouped])
+    kept = [axis for axis in range(len(parts)) if axis not in inner.get("axes", range(2, len(parts)))]
+    if len(sizes) < 3 or match.root.output.shape != sizes or match.root.inputs[0].shape != parts:
+        return None
+    if len(kept) != 2 or kept[0] != 0 or parts[0] != sizes[0]:
+        return None
+    groups = fixed(parts[kept[1]])
+    axis = _channel_axis(sizes, math.prod(parts[1 : kept[1]]), groups)
+    channels = fixed(sizes[axis])
+    if groups != channels and is_half(data) and not build.context.target_has("GroupNormalization"):
+        return None  # it would be written out with Casts
+
+    gain, offset = np.ones(channels), np.zeros(channels)
+    if group_scale in match:
+        gain, offset = (_values(match[each]).repeat(channels // groups) for each in (group_scale, group_bias))
+    if scale in match:
+        factor = _per_channel(match[scale], parts, kept[1], channels)
+        gain, offset = gain * factor, offset * factor
+    if bias in match:
+        offset = offset + _per_channel(match[bias], parts, kept[1], channels)
+
+    # The Transposes that channels-last data needs here meet those of the convolutions around it, and cancel.
+    order = [0, axis, *(other for other in range(1, len(sizes)) if other != axis)]
+    operands = [build.Transpose(data, perm=order), build.constant(gain, data.dtype), build.constant(offset, data.dtype)]
+    if groups == channels:
+        result = build.InstanceNormalization(*operands, epsilon=inner["epsilon"])
+    else:
+        result = build.GroupNormalization(*operands, num_groups=groups, epsilon=inner["epsilon"])
+    return build.Transpose(result, perm=np.argsort(order).tolist())
+
+
+def _channel_axis(sizes: mo.Shape, positions_before: mo.Dim, groups: int) -> int:
+    """The axis that the groups divide, given how many positions of a sample come before it."""
+    fitting = [
+        axis
+        for axis, size in enumerate(sizes)
+        if axis
+        and math.prod(sizes[1:axis]) == positions_before
+        and isinstance(size, int)
+        and groups
+        and not size % groups
+    ]
+    if not fitting or 0 in sizes:
+        raise mo.Unknown
+    return fitting[-1]
+
+
+def _values(data: mo.Data) -> NDArray[Any]:
+    return np.asarray(data.value, np.float64)
+
+
+def _per_channel(data: mo.Data, parts: mo.Shape, group_axis: int, channels: int) -> NDArray[Any]:
+    """A constant that applies to the grouped tensor, as one number for each channel."""
+    groups, values = fixed(parts[group_axis]), _values(data)
+    sizes = (1,) * (len(parts) - values.ndim) + values.shape
+    table = (*sizes, 1)[group_axis : group_axis + 2]
+    if math.prod(table) != values.size or table[1] not in (1, channels // groups):
+        raise mo.Unknown
+    return np.broadcast_to(values.reshape(table), (groups, channels // groups)).reshape(-1)

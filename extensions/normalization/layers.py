@@ -1,0 +1,111 @@
+"""From mo::Standardize to ONNX's normalizations, once the layout is chosen. Each then takes in its scale and bias."""
+
+from __future__ import annotations
+
+import numpy as np
+
+import mo
+from mo.patterns import ops, tensor
+
+from ..common import fixed, is_half, padded_shape, shape
+
+_AFTER_LAYOUT: mo.Placement = {"after": "choose_layout", "before": "absorb_padding"}
+
+
+@mo.rule("mo::Standardize", **_AFTER_LAYOUT)
+def choose_normalization(op: mo.Op, build: mo.Builder) -> mo.Data | None:
+    """Standardizing the last axes is LayerNormalization, and the axes after the channels InstanceNormalization."""
+    x, axes, epsilon = op.inputs[0], op["axes"], op["epsilon"]
+    sizes = shape(x)
+    others = [axis for axis in range(len(sizes)) if axis not in axes]
+    varying, has_layer = _axes_of_scale(op), build.context.target_has("LayerNormalization")
+    is_static = all(isinstance(sizes[axis], int) for axis in axes)
+    # Over one axis with no scale to go by, it is likelier a transformer's, and a runtime has a faster kernel for that.
+    if (
+        others == [0, 1]
+        and isinstance(sizes[1], int)
+        and (varying == {1} or not is_static or (len(axes) > 1 and not varying))
+    ):
+        ones = np.ones(sizes[1], x.dtype and x.dtype.numpy)
+        return build.InstanceNormalization(x, ones, ones * 0, epsilon=epsilon)
+    if not has_layer and is_half(x):  # it would be written out with Casts
+        return None
+    order = [*others, *axes]
+    is_last = order == sorted(order)
+    if not is_last and not has_layer:
+        return None
+    ones = np.ones([fixed(sizes[axis]) for axis in axes])
+    moved = x if is_last else build.Transpose(x, perm=order)
+    result = build.LayerNormalization(moved, build.constant(ones, x.dtype), axis=-len(axes), epsilon=epsilon)
+    if is_last:
+        return result
+    # The scale and the bias go between the Transposes too, or they could not join the normalization.
+    last = op.output
+    while (step := last.sole_user) and (values := _constant_operand(step)) and step.output.shape == sizes:
+        table = np.asarray(values.value).reshape([fixed(size) for size in padded_shape(values, len(sizes))])
+        result, last = build.op(step.type, result, table.transpose(order)), step.output
+    build.replace(last, build.Transpose(result, perm=np.argsort(order).tolist()))
+    return None
+
+
+def _constant_operand(op: mo.Op) -> mo.Data | None:
+    return next((data for data in op.inputs if data.is_constant), None) if op.type in ("Mul", "Add") else None
+
+
+def _axes_of_scale(op: mo.Op) -> set[int]:
+    """The axes along which the constant that is next applied to the op's result varies."""
+    values = _constant_operand(user) if (user := op.output.sole_user) else None
+    sizes = padded_shape(values, len(shape(op.output))) if values else ()
+    return {axis for axis, size in enumerate(sizes) if size != 1}
+
+
+x, scale, bias, other = map(tensor, ("x", "scale", "bias", "other"))
+unscaled = ops["LayerNormalization", "RMSNormalization"](x, scale.where(lambda data: data.uniform_value == 1))
+unbiased = ops.LayerNormalization(x, scale)
+
+
+def _as_parameter(match: mo.Match, build: mo.Builder, norm: mo.Op) -> mo.Data:
+    """`other` in the shape of the normalized axes, if it varies along no others."""
+    sizes, data = shape(match[x]), match[other]
+    wanted = sizes[norm["axis"] :]
+    if len(norm.outputs) > 1 or data.dtype is not match[x].dtype or match.root.output.shape != sizes:
+        raise mo.Unknown
+    if data.shape == wanted:
+        return data
+    own = [fixed(size) for size in padded_shape(data, len(sizes))]
+    if data.value is None or any(size != 1 for size in own[: -len(wanted)]):
+        raise mo.Unknown
+    return build.constant(np.broadcast_to(data.value.reshape(own[-len(wanted) :]), [fixed(size) for size in wanted]))
+
+
+@mo.rule(ops.Mul(unscaled, other), **_AFTER_LAYOUT)
+def fuse_normalization_scale(match: mo.Match, build: mo.Builder) -> mo.Data:
+    """What multiplies a LayerNormalization or an RMSNormalization that has no scale is its scale."""
+    norm = match.op(unscaled)
+    return build.copy(norm, [match[x], _as_parameter(match, build, norm)])[0]
+
+
+@mo.rule(ops.Add(unbiased, other.where(lambda data: data.producer is None)), **_AFTER_LAYOUT)
+def fuse_normalization_bias(match: mo.Match, build: mo.Builder) -> mo.Data:
+    """A weight that is added to a LayerNormalization with no bias is its bias."""
+    norm = match.op(unbiased)
+    return build.copy(norm, [match[x], match[scale], _as_parameter(match, build, norm)])[0]
+
+
+widened = ops.Cast(x.where(is_half), to=1)
+wide = ops["LayerNormalization", "RMSNormalization", "GroupNormalization"](widened, ..., stash_type=1)
+
+
+@mo.rule(ops.Cast(wide).where(is_half), **_AFTER_LAYOUT)
+def drop_casts_around_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | None:
+    """These ops take their statistics in float32 whatever their input, so they need no Casts around them."""
+    norm = match.op(wide)
+    if not build.context.target_has(norm.type) or len(norm.outputs) > 1:
+        return None
+    halves = [build.constant(data.value, match[x].dtype) for data in norm.inputs[1:] if data.is_constant]
+    if len(halves) != len(norm.inputs) - 1:
+        return None
+    is_exact = all(
+        np.array_equal(np.asarray(a.value), np.asarray(b.value)) for a, b in zip(halves, norm.inputs[1:], strict=True)
+    )
+    return build.copy(norm, [match[x], *halves])[0] if is_exact else None

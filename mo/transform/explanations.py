@@ -1,0 +1,47 @@
+"""Telling the author of a rule why it did not fire."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from mo.transform.context import Context
+from mo.transform.plan import Plan
+from mo.transform.transforms import Rule, Transform
+
+_MOST_MISSES = 5
+
+
+def explain_rules(plan: Plan, users_own: Container[str], context: Context) -> None:
+    """After the plan has run, answer `--explain RULE`, and warn of the user's rules that never fired."""
+    for each in plan.transforms:
+        if each.name in context.options.explain:
+            context.findings.setdefault("explain", {}).setdefault(each.name, _explanation(each, context))
+        elif each.name in users_own and isinstance(each, Rule) and not _changes(each, context):
+            context.warn(f"the rule '{each.name}' never fired; `--explain {each.name}` says why")
+    context.findings.pop("misses", None)
+
+
+def _changes(transform: Transform, context: Context) -> int:
+    return context.tallies[transform.name].changes if transform.name in context.tallies else 0
+
+
+def _explanation(transform: Transform, context: Context) -> list[str]:
+    count = _changes(transform, context)
+    if not isinstance(transform, Rule):
+        return [f"{transform.name} {'changed' if count else 'did not change'} the graph"]
+    lines = [f"{transform.name} fired {count} time{'s' * (count != 1)}"]
+    misses = context.findings.get("misses", {}).get(transform.name)
+    if misses:
+        nearest = sorted(misses.items(), key=lambda item: -item[1].progress)[:_MOST_MISSES]
+        return [*lines, "The nearest misses:", *(f"  ending at {op}: {miss.reason}" for op, miss in nearest)]
+    left = [op for op in context.model.graph.walk() if op.type in transform.roots]
+    if left and misses is None:
+        more = f" and {len(left) - _MOST_MISSES} more" * (len(left) > _MOST_MISSES)
+        lines.append(f"These are left, of the types that it takes: {', '.join(map(str, left[:_MOST_MISSES]))}{more}")
+    elif not count and transform.roots:
+        lines.append(f"The graph had no {' or '.join(transform.roots)} when the rule's turn came.")
+        if context.model.op_types.intersection(transform.roots):
+            lines.append(
+                "Another transform had replaced them, or made them later: move the rule with before= or after=."
+            )
+    return lines
