@@ -21,7 +21,7 @@ normal = ops["mo::Standardize"](grouped) | ops.InstanceNormalization(grouped, gr
 
 @mo.rule(reshaped(optional(optional(normal * scale) + bias)), before="choose_layout")
 def fuse_group_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | None:
-    """Standardizing each group of channels is GroupNormalization, or InstanceNormalization if a group is one channel."""
+    """Standardizing each group of channels is GroupNormalization, or InstanceNormalization for groups of one."""
     data, inner = match[x], match.op(normal)
     sizes, parts = shape(data), shape(match[grouped])
     kept = [axis for axis in range(len(parts)) if axis not in inner.get("axes", range(2, len(parts)))]

@@ -26,8 +26,7 @@ def choose_normalization(op: mo.Op, build: mo.Builder) -> mo.Data | None:
         and isinstance(sizes[1], int)
         and (varying == {1} or not is_static or (len(axes) > 1 and not varying))
     ):
-        ones = np.ones(sizes[1], x.dtype and x.dtype.numpy)
-        return build.InstanceNormalization(x, ones, ones * 0, epsilon=epsilon)
+        return build.InstanceNormalization(x, np.ones(sizes[1]), np.zeros(sizes[1]), epsilon=epsilon)
     if not has_layer and is_half(x):  # it would be written out with Casts
         return None
     order = [*others, *axes]

@@ -6,12 +6,15 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-import ml_dtypes
-
 from mo.graph import Data, DType, Op, dtypes
 
 _MOST_OPS = 6  # in one sum or product
-_WRITTEN_PRECISION = 1e-5  # people write 1.4142 for the root of 2, and 0.166667 for a sixth
+_TOLERANCES: dict[DType | None, float] = {
+    dtypes.FLOAT32: 1e-5,  # people write 1.4142 for the root of 2, and 0.166667 for a sixth
+    dtypes.FLOAT16: 2**-10,
+    dtypes.BFLOAT16: 2**-7,
+    dtypes.FLOAT64: 2**-50,
+}
 
 
 class Part(NamedTuple):
@@ -89,6 +92,4 @@ def is_close(found: float, wanted: float, dtype: DType | None) -> bool:
     """Whether a number of this type is `wanted`, as nearly as it would be written. Only 0 is close to 0."""
     if dtype is not None and not dtype.is_float:
         return found == wanted
-    dtype = dtype or dtypes.FLOAT32
-    step = float(ml_dtypes.finfo(dtype.numpy).eps)
-    return math.isclose(found, wanted, rel_tol=max(step, _WRITTEN_PRECISION) if dtype.bits <= 32 else 4 * step)
+    return math.isclose(found, wanted, rel_tol=_TOLERANCES.get(dtype, _TOLERANCES[dtypes.FLOAT32]))

@@ -178,7 +178,7 @@ class Matcher:
 
     def _operand(self, wanted: Operand, data: Data | None, op: Op, state: _State) -> Iterator[_State]:
         if data is None or wanted is None:
-            if data is wanted or (isinstance(wanted, patterns.Either) and wanted.second is None):
+            if (data is None and wanted is None) or (isinstance(wanted, patterns.Either) and wanted.second is None):
                 yield state
             else:
                 self._miss(state, wanted or "no input", data or f"no such input to {op}")

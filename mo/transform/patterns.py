@@ -191,7 +191,7 @@ def tensor(name: str) -> Pattern:
 
 
 def constant(name: str) -> Pattern:
-    """Any constant. Where `x * c` meets a division, or `x + c` a subtraction, the match has the c that makes it true."""
+    """Any constant. Where `x * c` meets a division, or `x + c` a subtraction, the match has a c to suit."""
     return Constant(name)
 
 

@@ -67,7 +67,7 @@ def rule(
 def rule(
     *roots: Any, allow_shared: bool = False, changes_shape: bool = False, **placement: Unpack[Placement]
 ) -> Callable[[Callable[[Any, Builder], Replacement]], Rule]:
-    """Make a function a rule. It is offered each op of the types `roots`, or each `Match` of a pattern, and a `Builder`.
+    """Make a function a rule. It is given each op of the types `roots`, or each `Match` of a pattern, and a builder.
 
     It returns what replaces the op's result, a list if there are several, or None if it does not apply. What it built
     and did not use is dropped. A replacement of another type or shape is refused, unless `changes_shape` is set.
