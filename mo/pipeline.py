@@ -5,10 +5,12 @@ from __future__ import annotations
 from mo.back.onnx import conversion
 from mo.back.tensorrt import lowering
 from mo.front.interface import cutting, layouts, shapes
+from mo.front.interface.batch.setting import set_batch
 from mo.middle import (
     algebra,
     broadcasts,
     casts,
+    channel_order,
     common_subexpressions,
     constant_arguments,
     control_flow,
@@ -16,6 +18,7 @@ from mo.middle import (
     inference,
     no_ops,
     padding,
+    preprocessing,
     reshapes,
     shape_arithmetic,
     slices,
@@ -24,6 +27,8 @@ from mo.middle import (
 )
 from mo.middle.layout import explanation, neighbours, shuffles
 from mo.middle.layout.choice import choose_layout
+from mo.middle.precision.computing import lower_precision
+from mo.middle.precision.weights import compress_weights
 from mo.transform import Transform
 from mo.transform.plan import Plan
 
@@ -80,7 +85,9 @@ FRONT: list[Transform] = [
     conversion.check_opset,
     cutting.cut_and_freeze,
     shapes.set_shapes,
+    set_batch,
     shapes.require_static_shapes,
+    preprocessing.add_preprocessing,
     shapes.set_input_types,
     layouts.set_layouts,
 ]
@@ -98,12 +105,15 @@ MIDDLE: list[Transform] = [
     transposes.measure_before_transpose,
     transposes.transpose_into_gemm,
     transposes.unit_transpose_to_reshape,
+    channel_order.fold_channel_order,
     padding.absorb_padding,
     slices.slices_to_split,
     shape_arithmetic.rebuild_shape_arithmetic,
 ]
 
 BACK: list[Transform] = [
+    lower_precision,
+    compress_weights,
     conversion.lower_to_opset,
     conversion.require_opset,
     lowering.retype_for_tensorrt,

@@ -8,6 +8,8 @@ from dataclasses import replace
 import onnx
 
 from mo.graph import Dim, Graph, Port, dims
+from mo.graph.facts import Facts
+from mo.ops.inference import infer_graph
 from mo.options.shapes import Size
 
 
@@ -29,14 +31,20 @@ def permuted(port: Port, order: Sequence[int]) -> Port:
     return replace(port, shape=port.shape and tuple(port.shape[axis] for axis in order), proto=proto)
 
 
-def forget_output_sizes(graph: Graph) -> None:
+def forget_output_sizes(graph: Graph, names_too: bool = False) -> None:
     """The sizes that the source declared held for its own inputs. The writer puts in those that inference finds."""
     for output in graph.outputs:
         if (proto := _copy(output.port.proto)) is not None:
             for declared in proto.type.tensor_type.shape.dim:
-                if declared.HasField("dim_value"):
+                if names_too or declared.HasField("dim_value"):
                     declared.ClearField("value")
             output.port = replace(output.port, proto=proto)
+
+
+def infer_without_facts(graph: Graph) -> None:
+    """What trying a shape taught of the dims is dropped, since the front phase may yet change the graph."""
+    graph.model.facts = Facts()
+    infer_graph(graph)
 
 
 def _copy(proto: onnx.ValueInfoProto | None) -> onnx.ValueInfoProto | None:

@@ -7,6 +7,7 @@ from functools import partial
 
 from mo.errors import ShapeError, UsageError
 from mo.front.interface import ports
+from mo.front.interface.batch.setting import batch_axis, widen
 from mo.graph import Data, Dim, DType, Graph, Shape, dims, dtypes
 from mo.ops.inference import infer_graph
 from mo.options.shapes import Size, Sizes, show
@@ -23,16 +24,36 @@ def set_shapes(graph: Graph, context: Context) -> None:
     flag = "--input_shape" if context.options.input_shape else "--input"
     before = {data: data.shape for data in requested}
     _declare(graph, requested, flag)
+    if reason := _misfit(graph, requested, before, flag):
+        _mend_batch(requested, before, reason, context)
+    ports.infer_without_facts(graph)
+
+
+def _mend_batch(requested: dict[Data, Sizes], before: dict[Data, Shape | None], reason: str, context: Context) -> None:
+    """The shapes do not fit, for this `reason`. If a batch of 1 was given another size, do as --batch would."""
+    axes = {data: batch_axis(data, context) for data in requested}
+    ones = {x: at for x, at in axes.items() if at is not None and (before[x] or ())[at : at + 1] == (1,)}
+    if len(batches := {requested[data][at] for data, at in ones.items()} - {1}) != 1:
+        raise UsageError(reason)
+    (size,) = batches
+    try:
+        widen(context, {x: at for x, at in ones.items() if requested[x][at] == size}, ports.dim_for(size, "batch"))
+    except ShapeError:
+        raise UsageError(reason) from None
+
+
+def _misfit(graph: Graph, requested: dict[Data, Sizes], before: dict[Data, Shape | None], flag: str) -> str | None:
+    """Why the model, as it is, cannot take the shapes."""
     try:
         infer_graph(graph, learn=True)
     except ShapeError as error:
         hints = (_hint(data.name, before[data], sizes, flag) for data, sizes in requested.items())
-        hint = next(filter(None, hints), f"The model does not fit the shapes given to {flag}.")
-        raise UsageError(f"{error}\n  {hint}") from error
+        return f"{error}\n  {next(filter(None, hints), f'The model does not fit the shapes given to {flag}.')}"
     for data, sizes in requested.items():
         for axis, (old, size, found) in enumerate(zip(before[data] or (), sizes, data.shape or (), strict=False)):
             if isinstance(old, int) and isinstance(found, int) and not isinstance(size, int):
-                raise UsageError(f"{flag}: axis {axis} of '{data.name}' cannot be {size}: the model's ops need {found}")
+                return f"{flag}: axis {axis} of '{data.name}' cannot be {size}: the model's ops need {found}"
+    return None
 
 
 def _requested(graph: Graph, context: Context) -> dict[Data, Sizes]:

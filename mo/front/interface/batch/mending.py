@@ -1,0 +1,160 @@
+"""Making a graph for one sample take a batch.
+
+What does not depend on the samples, shape arithmetic included, stays as it was for one. So only the ops that read
+samples change: Shape goes on telling one sample's sizes, and an op that is handed sizes has them scaled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from mo.front.interface.batch.tracking import Refusal, Step
+from mo.graph import Data, Dim, Op, Shape, dims
+from mo.ops.operands import Unknown, axes_of, elements, ints, known_elements, shape
+from mo.ops.shapes.movement import listed_axes
+from mo.ops.shapes.reshaping import squeezed_axes
+from mo.ops.table import OpTable
+from mo.transform import Builder, Context
+from mo.transform.sizes import constant_target
+
+_mend: OpTable[Callable[[Step, Builder, Dim], Data | None]] = OpTable("mend_batch")
+"""An entry edits the op or returns its replacement. Operands have their new shapes, and results still their old."""
+
+_TO_THE_END = 2**63 - 1
+
+
+def mend(context: Context, inputs: Mapping[Data, int], steps: Sequence[Step], batch: Dim) -> None:
+    graph = context.model.graph
+    for data, axis in inputs.items():
+        assert data.port is not None and data.port.shape is not None
+        inferred = _scaled(shape(data), axis, batch)
+        graph.declare_input(data, replace(data.port, shape=_scaled(data.port.shape, axis, batch)))
+        data.shape = inferred
+    builders = []
+    for step in steps:
+        op, build = step.op, context.builder(step.op)
+        builders.append(build)
+        try:
+            _line_up(step, build, batch)
+            replacement = entry(step, build, batch) if (entry := _mend.find(op)) else None
+        except Unknown:
+            raise Refusal(op, "is given sizes that mo cannot work out for a batch") from None
+        for data, seat in step.results.items():
+            data.shape = _scaled(shape(data), seat.axis, batch)
+        if replacement is not None:
+            replacement.shape = op.output.shape
+            build.replace(op.output, replacement)
+    for build in builders:
+        build.finish()
+    graph.remove_unused(graph.ops)
+
+
+def _scaled(sizes: Sequence[Dim], axis: int, batch: Dim) -> Shape:
+    return tuple(size * batch if at == axis else size for at, size in enumerate(sizes))
+
+
+def _factors(build: Builder, count: int, axis: int, batch: Dim) -> Data:
+    return build.sizes(_scaled([1] * count, axis, batch))
+
+
+def _line_up(step: Step, build: Builder, batch: Dim) -> None:
+    op = step.op
+    for at, axis in step.moves.items():
+        order, old = list(range(len(shape(op.inputs[at])))), step.seats[at].axis
+        order[axis], order[old] = old, axis
+        op.graph.set_input(op, at, build.Transpose(op.inputs[at], perm=order))
+    for at, axis in step.repeats.items():
+        sizes = shape(op.inputs[at])
+        repeat = build.Expand if sizes[axis] == 1 else build.Tile
+        op.graph.set_input(op, at, repeat(op.inputs[at], _factors(build, len(sizes), axis, batch)))
+
+
+def _scale_entry(op: Op, index: int, position: int, build: Builder, batch: Dim) -> None:
+    """Multiply one entry of a vector of sizes by the batch."""
+    listed = elements(op.inputs[index])
+    if (fixed := op.inputs[index].ints) is not None:
+        scaled = build.sizes(_scaled(fixed, position, batch))
+    else:
+        scaled = build.Mul(op.inputs[index], _factors(build, len(listed), position, batch))
+    op.graph.set_input(op, index, scaled)
+
+
+@_mend("Shape")
+def _shape(step: Step, build: Builder, batch: Dim) -> Data | None:
+    op, axis = step.op, step.seats[0].axis
+    told = range(len(shape(op.inputs[0])))[op["start"] : op.get("end")]
+    if axis not in told:
+        return None
+    return build.Div(build.copy(op)[0], _factors(build, len(told), told.index(axis), batch))
+
+
+@_mend("Size")
+def _size(step: Step, build: Builder, batch: Dim) -> Data:
+    return build.Div(build.copy(step.op)[0], build.Squeeze(build.sizes([batch]), [0]))
+
+
+def _reshaped(step: Step, build: Builder, batch: Dim) -> Data:
+    op = step.op
+    return build.reshape(op.inputs[0], _scaled(shape(op.output), step.results[op.output].axis, batch))
+
+
+@_mend("Reshape")
+def _reshape(step: Step, build: Builder, batch: Dim) -> Data | None:
+    op, old, new = step.op, step.seats[0].axis, step.results[step.op.output].axis
+    if (target := constant_target(op.inputs[0].shape, _scaled(shape(op.output), new, batch))) is not None:
+        return build.Reshape(op.inputs[0], target)
+    entries = elements(op.inputs[1])
+    # An entry of 0 copies the input's size, which must not move the batch to another axis.
+    if entries[new] is None or (old != new and (entries[new] == 0 or {0, None} & set(entries[old : old + 1]))):
+        return _reshaped(step, build, batch)
+    if entries[new] not in (0, -1):
+        _scale_entry(op, 1, new, build, batch)
+    return None
+
+
+@_mend("Flatten")
+def _flatten(step: Step, build: Builder, batch: Dim) -> Data | None:
+    op = step.op
+    falls_first = step.seats[0].axis in range(len(shape(op.inputs[0])))[: op["axis"]]
+    return None if falls_first == (step.results[op.output].axis == 0) else _reshaped(step, build, batch)
+
+
+@_mend("Squeeze")
+def _squeeze(step: Step, build: Builder, batch: Dim) -> Data | None:
+    op = step.op
+    is_kept = op.input(1) is not None and step.seats[0].axis not in squeezed_axes(op)
+    return None if is_kept else _reshaped(step, build, batch)
+
+
+@_mend("Expand")
+def _expand(step: Step, build: Builder, batch: Dim) -> None:
+    op, entries = step.op, elements(step.op.inputs[1])
+    axis = step.results[op.output].axis
+    position = axis - len(shape(op.output)) + len(entries)
+    if position >= 0 and entries[position] != 1:
+        if entries[position] != shape(op.output)[axis]:
+            raise Unknown
+        _scale_entry(op, 1, position, build, batch)
+
+
+@_mend("Resize")
+def _resize(step: Step, build: Builder, batch: Dim) -> None:
+    op, axis = step.op, step.seats[0].axis
+    if op.input(3) and axis in (axes := listed_axes(op, op.get("axes"))):
+        _scale_entry(op, 3, axes.index(axis), build, batch)
+
+
+@_mend("Slice")
+def _slice(step: Step, build: Builder, batch: Dim) -> None:
+    """A Slice that took all of one sample takes all of the batch."""
+    op, count = step.op, dims.product(shape(step.op.inputs[1]))
+    assert isinstance(count, int)
+    axes = axes_of(op, ints(op.inputs[3]) if op.input(3) else range(count), len(shape(op.inputs[0])))
+    if step.seats[0].axis in axes:
+        for index, bound in ((1, 0), (2, _TO_THE_END)):
+            bounds = known_elements(op.inputs[index])
+            bounds[axes.index(step.seats[0].axis)] = bound
+            op.graph.set_input(op, index, build.sizes(bounds, near=op.inputs[:1]))
+        for index in range(3, len(op.inputs)):  # all four share a type, which is now int64
+            op.graph.set_input(op, index, build.constant(ints(op.inputs[index])) if op.input(index) else None)

@@ -1,0 +1,144 @@
+"""Giving the inputs another batch, with mending only where the model needs it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import replace
+
+from mo.errors import MoError, ShapeError, UsageError
+from mo.front.interface import ports
+from mo.front.interface.batch.mending import mend
+from mo.front.interface.batch.tracking import Refusal, Step, track
+from mo.graph import Data, Dim, Graph, Tensor, dims
+from mo.graph.facts import Facts
+from mo.graph.graph import constant
+from mo.ops.inference import infer_graph, infer_op
+from mo.ops.operands import MOST_ELEMENTS, Unknown, shape
+from mo.ops.values.evaluation import evaluate
+from mo.options.shapes import Size
+from mo.transform import Context, graph_transform
+from mo.transform.interface import fed_inputs, known_rank, named_layouts
+
+
+@graph_transform()
+def set_batch(graph: Graph, context: Context) -> None:
+    """Give inputs the batch of --batch, mending the ops in which the exporter hard-coded a batch of 1."""
+    if (size := context.options.batch) is None:
+        return
+    inputs = _batched_inputs(graph, context)
+    old = {shape(data)[axis] for data, axis in inputs.items()}
+    name = next((label for each in map(ports.label, old) if len(old) == 1 and (label := each.strip("?"))), "batch")
+    ports.forget_output_sizes(graph)
+    if size == 1 or old == {size}:
+        _require_fit(graph, inputs, size, name)
+    elif 1 in old:
+        widen(context, inputs, ports.dim_for(size, name))
+    elif any(isinstance(each, int) and each for each in old):
+        _require_fit(graph, inputs, size, name)
+    else:
+        _narrow(context, inputs, size, name)
+    ports.infer_without_facts(graph)
+
+
+def widen(context: Context, inputs: Mapping[Data, int], batch: Dim) -> None:
+    """Make what the model computes for one sample its result for each sample of a batch."""
+    mend(context, inputs, _tracked(context.model.graph, inputs), batch)
+    ports.forget_output_sizes(context.model.graph, names_too=True)
+    context.findings["batched_by_sample"] = True
+
+
+def batch_axis(data: Data, context: Context) -> int | None:
+    layout = named_layouts(context.model.graph, context).get(data.name)
+    rank = known_rank(data, data.name, "--batch")
+    return layout.axis("n", rank) if layout and layout.source else 0 if rank else None
+
+
+def _batched_inputs(graph: Graph, context: Context) -> dict[Data, int]:
+    found = {data: axis for data in fed_inputs(graph) if (axis := batch_axis(data, context)) is not None}
+    layouts = named_layouts(graph, context)
+    for data, axis in found.items():
+        if data.name not in layouts and isinstance(size := shape(data)[axis], int) and size > 1:
+            raise UsageError(
+                f"--batch: input '{data.name}' is {dims.show(data.shape)}, so its first axis may not be the batch\n"
+                f'  Say which is, as in --layout "{data.name}(?n...)", or that none is: "{data.name}(...)".'
+            )
+    if not found:
+        raise UsageError("--batch: no input has a batch axis\n  Name it n in --layout.")
+    return found
+
+
+def _declare(graph: Graph, inputs: Mapping[Data, int], batch: Dim) -> None:
+    """Facts about the dims held for another batch, and so are dropped."""
+    graph.model.facts = Facts()
+    for data, axis in inputs.items():
+        assert data.port is not None and data.port.shape is not None
+        sizes = tuple(batch if at == axis else size for at, size in enumerate(data.port.shape))
+        graph.declare_input(data, replace(data.port, shape=sizes))
+
+
+def _tracked(graph: Graph, inputs: Mapping[Data, int]) -> list[Step]:
+    _declare(graph, inputs, 1)
+    infer_graph(graph)
+    _fold_arguments(graph)
+    infer_graph(graph, learn=True)
+    return track(graph, inputs)
+
+
+def _fold_arguments(graph: Graph) -> None:
+    """Exporters compute arguments such as Resize's scales, and tracking needs the shapes that follow from them."""
+    for op in graph.ops:
+        infer_op(op)
+        sizes = [dims.static(data.shape) for data in op.outputs]
+        is_small = all(size is not None and dims.at_least(MOST_ELEMENTS, dims.product(size)) for size in sizes)
+        if is_small and not op.bodies and all(data.is_constant for data in op.inputs if data):
+            with contextlib.suppress(Unknown):
+                for data, value in zip(op.outputs, evaluate(op, [x.tensor for x in op.inputs]), strict=False):
+                    if isinstance(value, Tensor) and op.type not in ("QuantizeLinear", "DequantizeLinear"):
+                        graph.replace_uses(data, constant(value, data.name))
+    graph.remove_unused(graph.ops)
+
+
+def _misfit(graph: Graph, inputs: Mapping[Data, int], batch: Dim) -> str | None:
+    """Why the model, as it is, cannot take this batch."""
+    _declare(graph, inputs, batch)
+    try:
+        infer_graph(graph, learn=True)
+    except ShapeError as error:
+        return str(error)
+    forced = graph.model.facts.resolve(batch)
+    return f"its ops need a batch of {forced}" if forced != batch and isinstance(forced, int) else None
+
+
+def _require_fit(graph: Graph, inputs: Mapping[Data, int], size: Size, name: str) -> None:
+    if reason := _misfit(graph, inputs, ports.dim_for(size, name)):
+        raise MoError(f"the model cannot take --batch {size}: {reason}\n  Only a hard-coded batch of 1 can be mended.")
+
+
+def _narrow(context: Context, inputs: Mapping[Data, int], size: Size, name: str) -> None:
+    """A model that declares an open batch is left as it is, unless it plainly does not live up to that."""
+    graph, any_batch = context.model.graph, dims.symbol(name, low=1)
+    try:
+        seats = [seat for step in _tracked(graph, inputs) for seat in step.results.items()]
+    except Refusal as refusal:
+        if _misfit(graph, inputs, any_batch):
+            raise
+        if refusal.mixed and _is_mixed(refusal.mixed, any_batch, refusal.op.type):
+            raise
+        _require_fit(graph, inputs, size, name)
+        return
+    except ShapeError:  # it was never meant for one sample
+        seats = []
+    if seats and (
+        _misfit(graph, inputs, any_batch) or any(x.shape and isinstance(x.shape[seat.axis], int) for x, seat in seats)
+    ):
+        widen(context, inputs, ports.dim_for(size, name))
+    else:
+        _require_fit(graph, inputs, size, name)
+
+
+def _is_mixed(mixed: tuple[Data, int], batch: Dim, op_type: str) -> bool:
+    """Indices may well pick each sample's own row, and what is joined or cut along the batch may be put back."""
+    data, axis = mixed
+    rearranges = op_type.startswith(("Gather", "Scatter")) or op_type in ("Concat", "Split", "Tile", "Slice")
+    return not rearranges and data.shape is not None and data.shape[axis] == batch

@@ -1,0 +1,1 @@
+"""Sixteen-bit floats: for the weights alone, or for computing."""

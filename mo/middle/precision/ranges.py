@@ -1,0 +1,116 @@
+"""Which ops must stay in float32, because sixteen bits cannot hold what they read or make."""
+
+from __future__ import annotations
+
+import enum
+import functools
+
+from mo.graph import Data, DType, Graph, Op, dtypes
+from mo.graph.graph import constant
+from mo.graph.tensor import LARGE
+from mo.middle.precision.weights import fits
+from mo.ops import families
+
+
+class Kind(enum.Enum):
+    """What sets a float32 value apart from an ordinary activation."""
+
+    WIDE = "it may overflow or vanish: a square, a sum, an exponential, or a mask of huge numbers"
+    INVERSE = "one over a wide value, which brings what it multiplies back into range"
+    COUNT = "it comes from integers alone, as sizes and positions do"
+
+
+MOVEMENTS = (
+    *families.RESHAPES,
+    *("Concat", "DepthToSpace", "Expand", "Gather", "GatherElements", "GatherND", "Identity", "Pad", "Slice"),
+    *("SpaceToDepth", "Split", "Tile", "Transpose", "Trilu"),
+)
+WEIGHTED = ("Conv", "ConvTranspose", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN")
+NORMS = (
+    *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization", "LpNormalization"),
+    *("LRN", "MeanVarianceNormalization", "RMSNormalization", "mo::Standardize"),
+)
+
+_GROWING = (
+    *(name for name in families.REDUCTIONS if name not in ("ReduceMax", "ReduceMean", "ReduceMin")),
+    *("Cosh", "CumProd", "CumSum", "Det", "DFT", "Exp", "Expm1", "GlobalLpPool", "LpPool", "Pow", "Sinh", "STFT"),
+)
+_BOUNDING = (*families.SOFTMAXES, *NORMS, "Attention", "Cos", "Erf", "HardSigmoid", "Log", "Sigmoid", "Sin", "Tanh")
+
+# A small error in these operands is a large one in the result.
+_EXACT_OPERANDS = {
+    **dict.fromkeys(("Ceil", "Cos", "Floor", "Round", "Sin", "Tan"), (0,)),
+    **dict.fromkeys(("Mod", "NonMaxSuppression", "OneHot"), (0, 1)),
+    **dict.fromkeys(("GridSample", "MaxRoiPool", "RoiAlign"), (1,)),
+    "Range": (0, 1, 2),
+}
+PARAMETERS = {"Resize": (1, 2), "Dropout": (1,)}
+"""Operands that keep their type whatever their op computes in."""
+
+
+def float32_ops(graph: Graph, dtype: DType) -> tuple[set[Op], dict[Data, Kind]]:
+    """The ops to leave alone, and the values that are not ordinary."""
+    holds = functools.cache(functools.partial(fits, dtype=dtype))
+    ops, kinds, kept = list(graph.walk()), dict[Data, Kind](), set()
+    for op in ops:
+        floats = [data for at, data in _float_operands(op) if at not in PARAMETERS.get(op.type, ())]
+        kinds.update((data, Kind.WIDE) for data in floats if data.is_constant and not holds(data))
+        if op.type == "Attention" and op.input(3) in floats:
+            floats.remove(op.inputs[3])  # its mask is clamped instead
+        kind = _result_kind(op, floats, kinds, dtype)
+        if kind is not None:
+            kinds.update((data, kind) for data in op.outputs if data.dtype is dtypes.FLOAT32)
+        is_centring = op.type == "ReduceMean" or (op.type == "Sub" and op.inputs[1].made_by("ReduceMean"))
+        if kind or is_centring or any(kinds.get(data) in (Kind.WIDE, Kind.INVERSE) for data in floats):
+            kept.add(op)
+    return kept | _exact_ops(ops), kinds
+
+
+def _float_operands(op: Op) -> list[tuple[int, Data]]:
+    return [(at, data) for at, data in enumerate(op.inputs) if data.dtype is dtypes.FLOAT32]
+
+
+def _result_kind(op: Op, floats: list[Data], kinds: dict[Data, Kind], dtype: DType) -> Kind | None:
+    variables = [data for data in floats if not data.is_constant]
+    found = {kinds.get(data) for data in floats}
+    has_weights = any(data.tensor is not None and data.tensor.nbytes > LARGE for data in floats)
+    if op.type == "ConstantOfShape" and op.output.dtype is dtypes.FLOAT32:
+        return Kind.WIDE if "value" in op.attrs and not fits(constant(op["value"]), dtype) else Kind.COUNT
+    if op.type == "Cast" and (source := op.inputs[0].dtype) is not None and not floats:
+        return Kind.COUNT if source.is_integer and source.bits > 8 else None
+    if op.bodies:  # what passes through a body is as wide as what is in it
+        inner = {kinds.get(end.data) for body in op.bodies for end in body.outputs}
+        return Kind.WIDE if {Kind.WIDE, Kind.INVERSE} & (inner | found) else None
+    if op.type in _BOUNDING:
+        return None
+    if op.type in WEIGHTED and (has_weights or op.type not in ("MatMul", "Einsum")):
+        return Kind.WIDE if any(data.is_constant and data in kinds for data in floats) else None
+    if op.type in ("Div", "Reciprocal") and kinds.get(op.inputs[-1]) is Kind.WIDE and not op.inputs[-1].is_constant:
+        return Kind.INVERSE if len(variables) == 1 else None
+    if op.type == "Pow" and (op.inputs[1].uniform_value or 0) < 0:
+        return Kind.INVERSE
+    if op.type == "Mul" and Kind.INVERSE in found and len(set(variables)) == 2:
+        return None
+    if op.type in _GROWING or Kind.WIDE in found or (op.type == "Mul" and op.inputs[0] is op.inputs[1]):
+        return Kind.WIDE
+    if Kind.INVERSE in found:
+        return Kind.INVERSE
+    is_count = bool(variables) and all(kinds.get(data) is Kind.COUNT for data in variables) and not has_weights
+    return Kind.COUNT if is_count or op.type == "Range" else None
+
+
+def _exact_ops(ops: list[Op]) -> set[Op]:
+    """Ops that are sensitive to rounding, and the arithmetic that feeds them."""
+    needed: set[Data] = set()
+    kept = set()
+    for op in reversed(ops):
+        is_light = op.type in (*MOVEMENTS, *families.UNARY, *families.BROADCASTING, "Clip")
+        truncates = op.type == "Cast" and op.output.dtype is not None and op.output.dtype.is_integer
+        if truncates or (is_light and needed.intersection(op.outputs)):
+            kept.add(op)
+            needed.update(data for _, data in _float_operands(op))
+        if op.type in _EXACT_OPERANDS:
+            kept.add(op)
+        exact = (*_EXACT_OPERANDS.get(op.type, ()), *PARAMETERS.get(op.type, ()))
+        needed.update(data for at, data in _float_operands(op) if at in exact)
+    return kept

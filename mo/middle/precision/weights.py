@@ -1,0 +1,63 @@
+"""Rounding weights to sixteen bits, and `--compress_to_fp16`."""
+
+from __future__ import annotations
+
+import ml_dtypes
+import numpy as np
+
+from mo.graph import Data, DType, Graph, Op, Tensor, dtypes
+from mo.graph.graph import constant
+from mo.middle.folding import MOST_GROWTH
+from mo.ops.operands import MOST_ELEMENTS
+from mo.transform import Context, graph_transform
+
+# These read numbers whose last bits matter, or can be written only with a constant there.
+_EXACT_READERS = (
+    "Cast",
+    "DequantizeLinear",
+    "GridSample",
+    "GroupNormalization",
+    "QuantizeLinear",
+    "Resize",
+    "RoiAlign",
+)
+_DIVIDING_READERS = ("BatchNormalization", "Div", "Log", "Pow", "Reciprocal", "Sqrt")
+
+
+def fits(data: Data, dtype: DType) -> bool:
+    """Whether rounding a constant loses only its last bits. Beside large elements, tiny ones may vanish."""
+    if data.tensor is None or data.tensor.sparse is not None:
+        return False
+    array, limits = data.tensor.array, ml_dtypes.finfo(dtype.numpy)
+    largest = max(array.max(initial=0), -array.min(initial=0))
+    if not np.isfinite(largest):
+        largest = np.abs(array[np.isfinite(array)]).max(initial=0)
+    smallest = largest
+    if any(user.type in _DIVIDING_READERS for user in data.users):
+        smallest = np.abs(array[array != 0]).min(initial=largest)
+    return bool(largest == 0 or (float(limits.smallest_normal) <= smallest and largest <= float(limits.max)))
+
+
+def rounded(data: Data, dtype: DType) -> Data:
+    assert data.tensor is not None
+    return constant(Tensor.of(data.tensor.array, dtype), data.name)
+
+
+@graph_transform()
+def compress_weights(graph: Graph, context: Context) -> None:
+    """With --compress_to_fp16, store float32 weights as float16, each with a Cast back."""
+    if not context.options.compress_to_fp16:
+        return
+    for data in dict.fromkeys(data for op in graph.walk() for data in op.inputs):
+        is_weight = data.tensor is not None and data.dtype is dtypes.FLOAT32 and data.tensor.size > MOST_ELEMENTS
+        if is_weight and all(map(_tolerates_rounding, data.users)) and fits(data, dtypes.FLOAT16):
+            half = rounded(data, dtypes.FLOAT16)
+            assert half.tensor is not None
+            half.tensor.growth = MOST_GROWTH  # it may grow no more, so the Cast is never folded
+            scopes = {user.graph for user in data.users}
+            build = context.builder(data.users[0], scopes.pop() if len(scopes) == 1 else graph)
+            graph.replace_uses(data, build.Cast(half, to=dtypes.FLOAT32.code))
+
+
+def _tolerates_rounding(op: Op) -> bool:
+    return op.schema is not None and not op.domain and op.type not in _EXACT_READERS
