@@ -29,13 +29,17 @@ def parse(text, opset=17, weights=None):
     return model
 
 
-def run(model, feed):
+def session_for(model):
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
-    return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"]).run(None, feed)
+    return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def run(model, feed):
+    return session_for(model).run(None, feed)
 
 
 def random_feed(model, sizes, seed=0):

@@ -36,7 +36,8 @@ def symbolic_results(op: Op) -> Sequence[Array | None]:
     except (IndexError, ValueError, ZeroDivisionError):  # the op would fail at run time too
         return ()
     results = [np.asarray(value, object) for value in (found if isinstance(found, list) else [found])]
-    return [value if _fits(value, data.dtype) else None for value, data in zip(results, op.outputs, strict=True)]
+    pairs = zip(results, op.outputs, strict=True)
+    return [value if value.shape == data.shape and _fits(value, data.dtype) else None for value, data in pairs]
 
 
 def _is_small(found: dims.Shape | None) -> bool:

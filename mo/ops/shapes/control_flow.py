@@ -100,7 +100,15 @@ def _loop(op: Op) -> list[PartialShape | None]:
     stacked = [
         _seen_outside(op, output.data.shape) if runs else None for output in op["body"].outputs[1 + len(states) :]
     ]
-    return [*states, *(None if each is None else (None, *each) for each in stacked)]
+    length = trips.item() if trips is not None and _never_stops_early(op["body"]) else None
+    return [*states, *(None if each is None else (length, *each) for each in stacked)]
+
+
+def _never_stops_early(body: Graph) -> bool:
+    condition = body.outputs[0].data
+    while copy := condition.made_by("Identity"):
+        condition = copy.inputs[0]
+    return condition is body.inputs[1] or condition.uniform_value == 1
 
 
 @shape_of("Scan")

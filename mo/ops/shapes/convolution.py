@@ -109,6 +109,8 @@ def _convolution(op: Op) -> PartialShape:
     sizes = []
     for axis, (size, stride) in enumerate(zip(x[2:], window.strides, strict=True)):
         last_start = size - 1 if window.is_same else size + (window.padding(axis) - window.extent(axis))
+        if op.type == "DeformConv" and stride > 1 and not dims.at_least(-stride, last_start):
+            last_start = dims.maximum(last_start, 0)  # here, as in a pool, the runtime divides toward zero
         sizes.append(_require_room(op, x, window, last_start // stride + 1))
     return (x[0], weight.shape[0] if weight.shape else None, *sizes)
 

@@ -82,6 +82,26 @@ def _gather_nd(op: Op) -> Shape:
     return (*leading, *shape(op.inputs[0])[op["batch_dims"] + depth :])
 
 
+@shape_of("OneHot")
+def _one_hot(op: Op) -> PartialShape:
+    x, (depth,) = shape(op.inputs[0]), elements(op.inputs[1])
+    axis = axis_of(op, op["axis"], len(x) + 1)
+    return (*x[:axis], depth, *x[axis:])
+
+
+@shape_of("AffineGrid")
+def _affine_grid(op: Op) -> PartialShape:
+    batch, _, *sizes = elements(op.inputs[1])
+    return (batch, *sizes, len(sizes))
+
+
+@shape_of("Col2Im")
+def _columns_to_image(op: Op) -> PartialShape:
+    (batch, rows, _), block = shape(op.inputs[0]), elements(op.inputs[2])
+    channels = None if None in block else rows // dims.product(filter(None, block))
+    return (batch, channels, *elements(op.inputs[1]))
+
+
 @shape_of("NonZero")
 def _non_zero(op: Op) -> PartialShape:
     return op.inputs[0].rank or None, None  # runtimes disagree about a scalar

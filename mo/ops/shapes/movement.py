@@ -48,7 +48,8 @@ def _concat(op: Op) -> PartialShape:
             result = [a if at == axis else agree(op, a, x[at]) for at, a in enumerate(result) if a is not None]
         if len(x) != len(result) or None in result:
             raise ShapeError(
-                f"{op} cannot join {dims.show(binding[0])} and {dims.show(x)}: only axis {axis} may differ"
+                f"{op} cannot join {dims.show(binding[0])} and {dims.show(x)}: only axis {axis} may differ\n"
+                "  If the model scales an image down and up again, its input must be a multiple of the whole stride."
             )
     is_complete = len(shapes) == len(op.inputs) and all(len(x) == len(result) for x in shapes)
     result[axis] = sum(x[axis] for x in shapes) if is_complete else None
@@ -67,6 +68,8 @@ def _split(op: Op) -> list[PartialShape | None]:
     else:
         part = dims.ceil_divide(x[axis], count)
         parts = [*[part] * (count - 1), x[axis] - part * (count - 1)]
+        if dims.at_least(part * (count - 1), x[axis] + 1):
+            raise ShapeError(f"{op} cannot cut axis {axis} of {dims.show(x)} into {count} parts: it is too short")
     return [(*x[:axis], part, *x[axis + 1 :]) for part in parts]
 
 
@@ -87,7 +90,10 @@ def _pad(op: Op) -> PartialShape:
         amounts = pad_amounts(op)
     except Unknown:
         return (None,) * len(x)
-    return tuple(None if a is None or b is None else size + a + b for size, (a, b) in zip(x, amounts, strict=True))
+    padded = tuple(None if a is None or b is None else size + a + b for size, (a, b) in zip(x, amounts, strict=True))
+    if any(isinstance(size, int) and size < 0 for size in padded):
+        raise ShapeError(f"{op} cannot turn {dims.show(x)} into {dims.show(padded)}: it cuts off more than there is")
+    return padded
 
 
 @shape_of("Tile")
@@ -123,13 +129,25 @@ def _scaled(size: Dim, factor: float) -> Dim | None:
     return size * ratio.numerator // ratio.denominator if ratio.denominator <= 64 else None
 
 
+def _require_multiple(op: Op, axis: int, divisor: int) -> None:
+    x = shape(op.inputs[0])
+    if isinstance(size := x[axis], int) and size % divisor:
+        raise ShapeError(
+            f"{op} cannot take input {dims.show(x)}: with blocks of {op['blocksize']}, "
+            f"axis {axis} must be a multiple of {divisor}"
+        )
+
+
 @shape_of("DepthToSpace")
 def _depth_to_space(op: Op) -> Shape:
     (batch, channels, height, width), block = shape(op.inputs[0]), op["blocksize"]
+    _require_multiple(op, 1, block**2)
     return batch, channels // block**2, height * block, width * block
 
 
 @shape_of("SpaceToDepth")
 def _space_to_depth(op: Op) -> Shape:
     (batch, channels, height, width), block = shape(op.inputs[0]), op["blocksize"]
+    _require_multiple(op, 2, block)
+    _require_multiple(op, 3, block)
     return batch, channels * block**2, height // block, width // block

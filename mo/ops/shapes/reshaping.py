@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from typing import Any
+
+import numpy as np
 
 from mo.errors import ShapeError
 from mo.graph import Dim, Op, Shape, dims
@@ -134,9 +137,19 @@ def _expand(op: Op) -> PartialShape:
     return tuple(None if stand_in.atom in dims.symbols(size) else size for size in result)
 
 
+def _real_range_length(*operands: Any) -> int | None:
+    """Runtimes count in the operands' precision or in double, so the length is known when both agree."""
+    start, limit, step = operands
+    with np.errstate(all="ignore"):
+        own, double = (np.ceil((limit.astype(kind) - start) / step).item() for kind in (start.dtype, np.float64))
+    return max(int(own), 0) if own == double and math.isfinite(own) else None
+
+
 @shape_of("Range")
 def _range(op: Op) -> PartialShape:
     values = [symbolic(data) for data in op.inputs]
+    if any(value is None for value in values) and all(data.is_constant for data in op.inputs):
+        return (_real_range_length(*(data.value for data in op.inputs)),)
     start, limit, step = (None if value is None else value.item() for value in values)
     if start is None or limit is None or not isinstance(step, int) or step == 0:
         return (None,)

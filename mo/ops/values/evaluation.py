@@ -26,7 +26,7 @@ _CASTS = ("Cast", "CastLike", "BitCast")
 _MOVES = ("Concat", "Expand", "Gather", "Slice", "Split", "Tile", "Transpose")
 
 # Only the evaluator can tell how large these results are, and it keeps them within bounds itself.
-_SIZED_BY_VALUES = {"Compress", "NonMaxSuppression", "NonZero", "Range", "Unique"}
+_SIZED_BY_VALUES = {"Compress", "NonMaxSuppression", "NonZero", "Unique"}
 
 # NumPy's ways to say that the op would fail at run time too.
 _FAILURES = (ArithmeticError, LookupError, MemoryError, TypeError, ValueError)

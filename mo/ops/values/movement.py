@@ -13,7 +13,7 @@ from mo.graph.tensor import Array
 from mo.ops import families
 from mo.ops.operands import axis_of
 from mo.ops.shapes.movement import listed_axes, permutation
-from mo.ops.values.table import MOST_NEW_ELEMENTS, is_integer, require, result_shape, value_of
+from mo.ops.values.table import require, result_shape, value_of
 
 
 @value_of("Identity")
@@ -57,14 +57,9 @@ def _eye(op: Op, x: Array) -> Array:
 
 @value_of("Range")
 def _range(op: Op, start: Array, limit: Array, step: Array) -> Array:
-    first, last, by = start.item(), limit.item(), step.item()
-    count = max(-((first - last) // by) if is_integer(start) else math.ceil((last - first) / by), 0)
-    require(count <= MOST_NEW_ELEMENTS)
-    if not is_integer(start):
-        require(count == max(np.ceil((limit - start) / step).item(), 0))  # runtimes count in either precision
     # Adding up the steps, rather than multiplying, rounds as ONNX Runtime does.
-    steps = np.full(count, by, start.dtype)
-    steps[:1] = first
+    steps = np.full(result_shape(op), step.item(), start.dtype)
+    steps[:1] = start.item()
     return np.cumsum(steps, dtype=start.dtype)
 
 

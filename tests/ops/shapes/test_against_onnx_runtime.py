@@ -1,0 +1,56 @@
+"""Inferred shapes, static and symbolic, are those that ONNX Runtime produces."""
+
+import dataclasses
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mo.ops.operands import Unknown
+from mo.ops.shapes.convolution import explicit_pads
+from tests.ops.random_ops import FAMILIES, quickly
+from tests.ops.shapes.agreement import assert_agrees, inferred
+from tests.support import assert_same
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_single_ops(family):
+    known = []
+
+    @quickly
+    @given(FAMILIES[family])
+    def check(case):
+        if (results := case.results()) is not None:
+            assert_agrees(inferred(case.model("dynamic")), {"x": case.x}, results)
+            assert_agrees(inferred(case.model("static")), {"x": case.x}, results)
+            known.append(assert_agrees(inferred(case.model("constant")), {}, results))
+
+    check()
+    assert len(known) >= 15
+    assert sum(known) >= len(known) / 2
+
+
+@pytest.mark.parametrize("family", ["convolutions", "deconvolutions", "pools"])
+def test_explicit_pads_give_the_same_numbers(family):
+    compared = []
+
+    @quickly
+    @given(
+        FAMILIES[family].filter(lambda case: "pads" not in case.attributes or "output_shape" in case.attributes),
+        st.sampled_from(["static", "dynamic"]),
+    )
+    def check(case, form):
+        if (results := case.results()) is None:
+            return
+        try:
+            pads = explicit_pads(inferred(case.model(form)).ops[0])
+        except Unknown:
+            return
+        kept = {name: value for name, value in case.attributes.items() if name not in ("auto_pad", "output_shape")}
+        spelled_out = dataclasses.replace(case, attributes=kept | {"pads": pads}).results()
+        assert spelled_out is not None, pads
+        assert_same(spelled_out, results)
+        compared.append(case)
+
+    check()
+    assert len(compared) >= 10

@@ -1,0 +1,31 @@
+"""What the evaluators compute is what ONNX Runtime does."""
+
+import pytest
+from hypothesis import given
+
+from mo.ops.operands import Unknown
+from mo.ops.values.evaluation import evaluate
+from tests.ops.random_ops import FAMILIES, quickly
+from tests.ops.shapes.agreement import inferred
+from tests.support import assert_same
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_single_ops(family):
+    evaluated = []
+
+    @quickly
+    @given(FAMILIES[family])
+    def check(case):
+        if (wanted := case.results()) is None:
+            return
+        (op,) = inferred(case.model("constant")).ops
+        try:
+            results = evaluate(op, [data.tensor for data in op.inputs])
+        except Unknown:
+            return
+        assert_same([tensor.array for tensor in results], wanted)
+        evaluated.append(case)
+
+    check()
+    assert len(evaluated) >= 10
