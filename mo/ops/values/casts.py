@@ -32,7 +32,7 @@ def _cast(op: Op, x: Array, like: Array | None = None) -> Array:
 
 def _to_integer(x: Array, target: DType) -> Array:
     if x.dtype.kind == "f":
-        whole, limits = np.trunc(x.astype(np.float64)), ml_dtypes.iinfo(target.numpy)
+        whole, limits = np.trunc(x.astype(np.float64)), ml_dtypes.iinfo(target.numpy)  # type: ignore[no-untyped-call]
         require(((whole >= float(limits.min)) & (whole < float(limits.max + 1))).all())
         require(target.bits >= 8 or (whole == x).all())  # into a narrower type, some runtimes round
     return (x if target.bits >= 8 else x.astype(np.int8)).astype(target.numpy)
@@ -40,7 +40,7 @@ def _to_integer(x: Array, target: DType) -> Array:
 
 def _to_narrow_float(op: Op, x: Array, target: DType) -> Array:
     require(target is not dtypes.FLOAT8E8M0)
-    largest = float(ml_dtypes.finfo(target.numpy).max)
+    largest = float(ml_dtypes.finfo(target.numpy).max)  # type: ignore[no-untyped-call]
     if target not in _SATURATING:
         require((np.abs(x) <= largest).all())
     elif op["saturate"]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from types import EllipsisType
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,16 +14,19 @@ from mo.ops import families
 from mo.ops.shapes.convolution import Window, explicit_pads
 from mo.ops.values.table import MOST_NEW_ELEMENTS, MOST_PRODUCTS, require, result_shape, value_of
 
+Index: TypeAlias = tuple[Any, ...]
+
 _MOST_TAPS = 4096
 
 
-def _taps(window: Window, counts: Sequence[int]) -> Iterator[tuple[tuple[int, ...], tuple[EllipsisType | slice, ...]]]:
+def _taps(window: Window, counts: Sequence[int]) -> Iterator[tuple[Index, Index]]:
     """Each position in the kernel, and the elements of a padded image that it meets in `counts` steps an axis."""
     kernel = dims.static(window.kernel) or ()
     require(math.prod(kernel) <= _MOST_TAPS and min(counts) > 0)
     for tap in np.ndindex(kernel):
         steps = zip(tap, window.dilations, window.strides, counts, strict=True)
-        yield tap, (..., *(slice(at * gap, at * gap + count * stride, stride) for at, gap, stride, count in steps))
+        met = (slice(at * gap, at * gap + count * stride, stride) for at, gap, stride, count in steps)
+        yield (..., *tap), (..., *met)
 
 
 def _padded(x: Array, pads: Sequence[int], fill: float) -> Array:
@@ -50,7 +53,7 @@ def _convolution(op: Op, x: Array, weight: Array, bias: Array | None = None) -> 
     filters = weight.reshape(groups, -1, *weight.shape[1:])
     total = np.zeros(())
     for tap, met in _taps(window, shape[2:]):
-        total = total + filters[(..., *tap)] @ image[met].reshape(len(x), groups, weight.shape[1], -1)
+        total = total + filters[tap] @ image[met].reshape(len(x), groups, weight.shape[1], -1)
     return _with_bias(total.reshape(shape), bias)
 
 
@@ -63,9 +66,9 @@ def _deconvolution(op: Op, x: Array, weight: Array, bias: Array | None = None) -
     filters = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
     grouped = x.astype(np.float64).reshape(len(x), groups, x.shape[1] // groups, -1)
     for tap, met in _taps(window, x.shape[2:]):
-        image[met] += (filters[(..., *tap)] @ grouped).reshape(*shape[:2], *x.shape[2:])
-    kept = (slice(before, before + size) for before, size in zip(pads, shape[2:], strict=False))
-    return _with_bias(image[(..., *kept)], bias)
+        image[met] += (filters[tap] @ grouped).reshape(*shape[:2], *x.shape[2:])
+    kept: Index = (..., *(slice(before, before + size) for before, size in zip(pads, shape[2:], strict=False)))
+    return _with_bias(image[kept], bias)
 
 
 @value_of(*families.POOLS)

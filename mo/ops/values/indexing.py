@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -30,12 +31,13 @@ def _slice(op: Op, x: Array, *_: Array | None) -> Array:
 def _gather(op: Op, x: Array, indices: Array) -> Array:
     size = x.shape[op["axis"]]
     require(((indices >= -size) & (indices < size)).all())
-    return x[(*[slice(None)] * (op["axis"] % x.ndim), indices, ...)]  # np.take would copy all of a broadcast `x`
+    where: tuple[Any, ...] = (*[slice(None)] * (op["axis"] % x.ndim), indices, ...)
+    return x[where]  # np.take would copy all of a broadcast `x`
 
 
 def _along_axis(op: Op, x: Array, indices: Array) -> tuple[Array, ...]:
     require(indices.ndim == x.ndim)
-    positions = list(np.indices(indices.shape, sparse=True))
+    positions: list[Array] = list(np.indices(indices.shape, sparse=True))
     positions[op["axis"]] = indices
     return tuple(positions)
 

@@ -51,7 +51,7 @@ def _integer_reduction(op_type: str, x: Array, axes: tuple[int, ...]) -> Array:
 def _extreme(op_type: str, x: Array, axes: tuple[int, ...]) -> Array:
     require((x == x).all())  # runtimes differ on NaN
     if x.dtype.kind == "b":
-        return x.any(axes) if op_type == "ReduceMax" else x.all(axes)
+        return np.asarray(x.any(axes) if op_type == "ReduceMax" else x.all(axes))
     low, high = (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max) if is_integer(x) else (-np.inf, np.inf)
     return x.max(axes, initial=low) if op_type == "ReduceMax" else x.min(axes, initial=high)
 
