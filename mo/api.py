@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 import os
@@ -12,6 +13,7 @@ from typing import Any
 
 import onnx
 
+from mo import pipeline
 from mo.back.onnx.writer import to_model_proto
 from mo.back.staging import refuse_overwriting, staged
 from mo.backends import Backend, backend_named
@@ -70,13 +72,25 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
         log.warning("%s", warning)
     backend = backend_type(context)
     run = Run(source, context, Verification("not verified", "--no_verify was given"))
-    if target is not None:
-        with staged(target, context.model.files) as temporary:
+    with staged(target, context.model.files) if target else contextlib.nullcontext() as temporary:
+        if temporary is not None:
             log.info("writing %s", target)
             backend.write(temporary)
             run.output_bytes = total_size(list(temporary.parent.iterdir()))
-    run.output, run.seconds = target, time.perf_counter() - start
+        run.seconds = time.perf_counter() - start
+        if not options.no_verify:
+            run.verification = _verified(source, backend, temporary)
+    run.output = target
     return Result(run, backend)
+
+
+def _verified(source: Path | onnx.ModelProto, backend: Backend, written: Path | None) -> Verification:
+    from mo.verify.blame import Blame
+    from mo.verify.verdict import verify
+
+    options = backend.context.options
+    blame = Blame(lambda alter: compile_model(source, options, alter=alter), pipeline.ESSENTIAL)
+    return verify(source, backend.context, backend.subjects(written), blame)
 
 
 def _source_of(input_model: object) -> Path | onnx.ModelProto:

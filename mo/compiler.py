@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import onnx
@@ -25,7 +25,12 @@ def plan_for(options: Options, extensions: Extensions | None = None) -> Plan:
     return pipeline.BUILT_IN.extended(extensions.transforms).selected(options)
 
 
-def compile_model(source: Path | onnx.ModelProto, options: Options, after_step: Observer | None = None) -> Context:
+def compile_model(
+    source: Path | onnx.ModelProto,
+    options: Options,
+    after_step: Observer | None = None,
+    alter: Callable[[Plan], Plan] | None = None,
+) -> Context:
     """The result is the context's `model`."""
     extensions = load_extensions(options.extensions)
     plan = plan_for(options, extensions)
@@ -33,7 +38,7 @@ def compile_model(source: Path | onnx.ModelProto, options: Options, after_step: 
     with _collector_paused():
         context = Context(load_onnx(source, options.trust_dim_names, for_cutting=options.cuts), options)
         context.model.definitions = extensions.definitions
-        run_plan(plan, context, after_step)
+        run_plan(alter(plan) if alter else plan, context, after_step)
     explain_rules(plan, extensions.users_own, context)
     return context
 

@@ -122,6 +122,9 @@ BACK: list[Transform] = [
 ]
 """Lowering to what the target has."""
 
+ESSENTIAL = {*FRONT, inference.infer_shapes, inference.canonicalize, *BACK}
+"""Without these the result is not the one that was asked for, so the search for a faulty transform leaves them on."""
+
 BUILT_IN = Plan(
     steps={"front": FRONT, "middle": MIDDLE, "back": BACK},
     cleanup={"front": [], "middle": TIDY + CANONICAL, "back": TIDY},

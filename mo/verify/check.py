@@ -1,0 +1,145 @@
+"""Check results against one source. Only one of the two models is ever loaded."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import onnx
+
+from mo.back.onnx.protos import model_skeleton
+from mo.errors import MoError, UsageError
+from mo.ops import families
+from mo.transform import Context
+from mo.verify.comparison import FULL, Gap, has_substance, measure, measure_inner, precision_of
+from mo.verify.feeds import fitted, read_arrays
+from mo.verify.instruments import Instruments, is_random
+from mo.verify.outcome import CannotRun
+from mo.verify.outline import Outline
+from mo.verify.reference import Reference
+from mo.verify.runtime import Values
+from mo.verify.subjects import Subject
+from mo.verify.trials import Trial, TrialSearch, describe
+
+log = logging.getLogger("mo")
+_SECOND_OPINIONS = 8  # each has about an even chance to break a tie the other way
+
+
+@dataclass
+class Comparison:
+    """One subject against the source, on every trial."""
+
+    fault: str = ""
+    failing: Trial | None = None
+    proven: dict[str, float] = field(default_factory=dict)  # the outputs shown to agree, and their largest difference
+    unstable: set[str] = field(default_factory=set)  # those that differ, but no more than rounding explains
+    blocked: dict[str, str] = field(default_factory=dict)
+
+
+class Check:
+    """Making one runs the source. CannotRun if that is impossible."""
+
+    def __init__(self, source: Path | onnx.ModelProto, context: Context) -> None:
+        self._source, self.context = source, context
+        options, model = context.options, context.model
+        self._precision = precision_of(model.graph)
+        self.tolerance = self._precision.tolerance if options.tolerance is None else options.tolerance
+        self._outputs = {output.name: output for output in model.graph.outputs}
+        # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
+        self._judges_probes = self.tolerance <= self._precision.tolerance
+        self._noise: dict[tuple[str, str], list[Gap]] = {}
+        given = fitted(read_arrays(options.verify_inputs), model.graph) if options.verify_inputs else None
+        self.instruments = Instruments(model.definitions, self._distinct_draws(), probes=True)
+        log.info("verifying: running the source")
+        with contextlib.closing(Reference(source, context, self.instruments)) as reference:
+            self.blocked = reference.blocked
+            if given is None:
+                extremes, overrides = self._precision == FULL, options.backend == "onnx"
+                self.trials = TrialSearch(reference, model, extremes, overrides).run()
+            else:
+                self.trials = [_given_trial(reference, given, options.verify_inputs)]
+
+    def compare(self, subject: Subject, trials: list[Trial] | None = None) -> Comparison:
+        """CannotRun if the subject cannot be loaded or run."""
+        trials, gaps = trials or self.trials, []
+        with subject.start(self.instruments) as running:
+            found = Comparison(blocked=self.blocked | running.blocked)
+            for trial in trials:
+                try:
+                    got = running.run(trial.feed)
+                except CannotRun as refusal:
+                    raise CannotRun(f"on {trial.label}: {refusal}", refusal.unsupported) from refusal
+                if missing := [name for name in self._outputs if name not in got and name not in found.blocked]:
+                    return Comparison(f"output '{missing[0]}' is missing", trial)
+                gaps.append(self._gaps(got, trial))
+        for trial, by_key in zip(trials, gaps, strict=True):
+            suspects = {key: gap for key, gap in by_key.items() if gap.wrong}
+            for key in self._beyond_rounding(trial, suspects):
+                return Comparison(f"{f'output {key!r}' if key in self._outputs else key} {suspects[key].text}", trial)
+            for name in by_key.keys() & self._outputs.keys():
+                gap, always_empty = by_key[name], 0 in (self._outputs[name].data.shape or ())
+                if gap.wrong:
+                    found.unstable.add(name)
+                if 2 * gap.wrong <= gap.total and (always_empty or has_substance(trial.expected[name])):
+                    found.proven[name] = max(
+                        found.proven.get(name, 0), 0 if gap.wrong or trial.is_extreme else gap.largest
+                    )
+        return found
+
+    def _gaps(self, got: Values, trial: Trial) -> dict[str, Gap]:
+        gaps = {}
+        for key, wanted in trial.expected.items():
+            if key in self._outputs and key in got:
+                gaps[key] = measure(got[key], wanted, self.tolerance, only_finite=trial.is_extreme)
+            elif key in got and self._judges_probes:
+                gaps[key] = measure_inner(got[key], wanted, self.tolerance)
+        return gaps
+
+    def _beyond_rounding(self, trial: Trial, suspects: dict[str, Gap]) -> list[str]:
+        """Those that differ by more than the source does from itself when its rounding is disturbed.
+
+        This is what tells a fault from a tie in ArgMax, a value at a threshold, or an ill-conditioned sum.
+        """
+
+        def unexplained() -> list[str]:
+            noise = {key: self._noise.get((trial.label, key), []) for key in suspects}
+            return [key for key, gap in suspects.items() if not any(map(gap.is_within, noise[key]))]
+
+        was_asked = any((trial.label, key) in self._noise for key in suspects)
+        if not suspects or was_asked or self.tolerance < self._precision.tolerance:
+            return unexplained()
+        log.info("verifying: measuring how far rounding moves the source")
+        instruments = replace(self.instruments, jitter=self._precision.jitter)
+        with (
+            contextlib.suppress(CannotRun),
+            contextlib.closing(Reference(self._source, self.context, instruments)) as reference,
+        ):
+            for _ in range(_SECOND_OPINIONS):
+                for key, gap in self._gaps(reference.expected(trial.feed), trial).items():
+                    self._noise.setdefault((trial.label, key), []).append(gap)
+                if not unexplained():
+                    break
+        return unexplained()
+
+    def _distinct_draws(self) -> set[str]:
+        model = self.context.model
+        if not any(map(families.is_random, model.graph.walk())):
+            return set()
+        try:
+            outlines = Outline.of(self._source), Outline(model_skeleton(model, self.context.options.opset)[0])
+        except MoError:
+            return set()
+        before, after = (Counter(node.output[0] for node in x.nodes() if is_random(node)) for x in outlines)
+        return {name for name in before if before[name] == after[name] == 1}
+
+
+def _given_trial(reference: Reference, feed: Values, path: Path | None) -> Trial:
+    try:
+        return Trial(feed, reference.expected(feed), f"{describe(feed)}, from {path}")
+    except CannotRun as refusal:
+        if refusal.unsupported:
+            raise
+        raise UsageError(f"--verify_inputs: the source does not accept the arrays in '{path}': {refusal}") from None

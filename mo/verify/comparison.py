@@ -1,0 +1,138 @@
+"""How far apart two values are, and how far they may be."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mo.graph import Graph, dims, dtypes
+from mo.graph.tensor import Array
+
+_FLOOR = 5e-3  # smaller values are judged as if they had this size, since a saturated Sigmoid yields only noise
+_QUANTIZING = {"QuantizeLinear", "DynamicQuantizeLinear"}
+
+
+@dataclass(frozen=True)
+class Precision:
+    tolerance: float  # relative to a value's own size plus the typical size in its tensor
+    jitter: float  # well above the error of one rounding
+
+
+FULL, HALF, BRAIN, QUANTIZED = (
+    Precision(2e-4, 4e-6),
+    Precision(2e-2, 2e-3),
+    Precision(1e-1, 1.6e-2),
+    Precision(5e-2, 4e-6),
+)
+
+
+def precision_of(graph: Graph) -> Precision:
+    """That of the coarsest arithmetic in the graph."""
+    found = [FULL]
+    for op in graph.walk():
+        if op.type in _QUANTIZING and not op.inputs[0].is_constant:
+            found.append(QUANTIZED)
+        for dtype in (data.dtype for data in (*op.inputs, *op.outputs)):
+            if dtype is dtypes.FLOAT16 or dtype is dtypes.BFLOAT16:
+                found.append(HALF if dtype is dtypes.FLOAT16 else BRAIN)
+    return Precision(max(x.tolerance for x in found), max(x.jitter for x in found))
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Where a value of another type or shape counts as wrong throughout, by an infinite amount."""
+
+    wrong: int = 0  # elements outside the tolerance
+    total: int = 0
+    largest: float = 0  # the largest absolute difference
+    is_discrete: bool = False  # as indices are, where the size of a difference means nothing
+    text: str = ""
+
+    def is_within(self, noise: Gap) -> bool:
+        """Whether rounding, which moved the source by `noise`, could have caused this."""
+        is_small = self.largest <= 2 * noise.largest or (self.is_discrete and math.isfinite(self.largest))
+        return self.wrong <= 2 * noise.wrong and is_small
+
+
+def has_substance(value: Any) -> bool:
+    """Whether agreeing with this value shows anything."""
+    if isinstance(value, list):
+        return any(map(has_substance, value))
+    if not isinstance(value, np.ndarray):
+        return value is not None
+    return bool(np.isfinite(value).any() if _is_inexact(value) else value.size)
+
+
+def measure(got: Any, wanted: Any, tolerance: float, only_finite: bool = False) -> Gap:
+    """With `only_finite`, anything will do where `wanted` is infinite or NaN."""
+    if _form(got) != _form(wanted):
+        return Gap(1, 1, math.inf, text=f"is {_form(got)}, but the source gives {_form(wanted)}")
+    if isinstance(wanted, dict):
+        got, wanted = (np.array([mapping[key] for key in wanted]) for mapping in (got, wanted))
+    if isinstance(wanted, list):
+        gaps = [measure(a, b, tolerance, only_finite) for a, b in zip(got, wanted, strict=True)]
+        return max(gaps, key=lambda gap: (gap.wrong, gap.largest), default=Gap())
+    if wanted is None or not wanted.size:
+        return Gap()
+    if _is_inexact(wanted):
+        return _measure_floats(got, wanted, tolerance, only_finite)
+    wrong = np.asarray(got != wanted)
+    if not wrong.any():
+        return Gap(total=wanted.size)
+    largest = float(np.abs(got.astype(float) - wanted.astype(float)).max()) if wanted.dtype.kind in "iu" else 1
+    return Gap(int(wrong.sum()), wanted.size, largest, True, _example(got, wanted, wrong, wrong))
+
+
+def measure_inner(got: Any, wanted: Any, tolerance: float) -> Gap:
+    """For an inner tensor, whose layout and type the compiler is free to change."""
+    if not (isinstance(got, np.ndarray) and isinstance(wanted, np.ndarray)) or got.size != wanted.size:
+        return Gap()
+    if not _is_inexact(wanted):
+        return measure(np.sort(got, None), np.sort(wanted, None), tolerance) if got.dtype == wanted.dtype else Gap()
+    if got.dtype != wanted.dtype and not np.isfinite(got).all():  # overflow in a narrower type, soon flattened
+        return Gap()
+    got = got.astype(wanted.dtype)
+    in_place = measure(got, wanted, tolerance, only_finite=True)
+    if not in_place.wrong:
+        return in_place
+    in_any_order = measure(np.sort(got, None), np.sort(wanted, None), tolerance, only_finite=True)
+    return in_place if in_any_order.wrong and got.shape == wanted.shape else in_any_order
+
+
+def _measure_floats(got: Array, wanted: Array, tolerance: float, only_finite: bool) -> Gap:
+    wide = np.result_type(np.float32, wanted.dtype if wanted.dtype.kind in "fc" else np.float32)
+    a, b = np.atleast_1d(got.astype(wide), wanted.astype(wide))
+    finite, sizes = np.isfinite(b), np.abs(b)
+    # The median, because a few huge values, such as a mask's, must not hide faults in the rest.
+    sample = sizes[finite & (sizes > 0)]
+    typical = float(np.median(sample[:: 1 + 2 * (sample.size >> 16)])) if sample.size else 0
+    with np.errstate(all="ignore"):
+        distance = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
+        distance[~finite if only_finite else (a == b) | (np.isnan(a) & np.isnan(b))] = 0
+        wrong = (distance > tolerance * (np.where(finite, sizes, 0) + max(typical, _FLOOR))) | np.isinf(distance)
+    text = _example(a, b, wrong, np.where(wrong, distance, 0)) if wrong.any() else ""
+    return Gap(int(wrong.sum()), b.size, float(distance.max()), text=text)
+
+
+def _example(got: Array, wanted: Array, wrong: Array, badness: Array) -> str:
+    place = np.unravel_index(badness.argmax(), badness.shape)
+    a, b = (f"{x[place]:.7g}" if x.dtype.kind == "f" else str(x[place]) for x in (got, wanted))
+    return (
+        f"differs in {wrong.sum():,} of {wrong.size:,} values: "
+        f"at {dims.show(map(int, place))} it is {a}, but the source gives {b}"
+    )
+
+
+def _is_inexact(array: Array) -> bool:
+    return dtypes.from_numpy(array.dtype).kind in ("float", "complex")
+
+
+def _form(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"{dtypes.from_numpy(value.dtype)}{dims.show(value.shape)}"
+    if isinstance(value, dict):
+        return f"a map of {sorted(value)}"
+    return "nothing" if value is None else f"a sequence of {len(value)}"

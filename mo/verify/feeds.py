@@ -1,0 +1,158 @@
+"""Values for the inputs: drawn at random to suit their roles, or read from the user's file."""
+
+from __future__ import annotations
+
+import math
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+
+from mo.errors import UsageError, did_you_mean
+from mo.graph import Data, DType, Graph, dims, dtypes
+from mo.graph.tensor import Array
+from mo.verify.outcome import CannotRun
+from mo.verify.roles import Role, find_roles
+from mo.verify.runtime import Values
+from mo.verify.sizes import Shapes
+
+_FEW = 16  # elements; an input this small is a setting, not a signal
+_WORDS = ("1", "2", "the", "Cat", "sat down", "3")
+
+
+@dataclass(frozen=True)
+class Style:
+    """A kind of random inputs."""
+
+    low: float  # the range of floats
+    high: float
+    turn: int = 0  # picks among the values of switches, and seeds the rest
+    integers: Literal["signed", "small", "binary", "one", "zero"] = "signed"  # from the sharpest to the safest
+    overrides: bool = False  # also feed the inputs that have defaults
+
+
+class Feeds:
+    def __init__(self, graph: Graph) -> None:
+        self._roles = find_roles(graph)
+        fed = [data for data in graph.inputs if not (data.port and data.port.default)]
+        self.has_floats = any(data.dtype and data.dtype.is_float for data in fed)
+        self.has_integers = any(data.dtype and data.dtype.is_integer for data in fed)
+
+    def draw(self, shapes: Shapes, style: Style) -> Values:
+        rng, feed = np.random.default_rng(style.turn), {}
+        for data, role in self._roles.items():
+            if data.container is not None:
+                feed[data.name] = _container(data.container, style, rng)
+            elif data.name in shapes:
+                if data.dtype is None:
+                    raise CannotRun(f"input '{data.name}' declares no type", unsupported=True)
+                feed[data.name] = _tensor(data.dtype, shapes[data.name], role, style, rng)
+            elif style.overrides and data.port and data.port.default:
+                feed[data.name] = _near(data.port.default.array, role, rng)
+        return feed
+
+
+def _tensor(dtype: DType, shape: tuple[int, ...], role: Role, style: Style, rng: np.random.Generator) -> Array:
+    size = math.prod(shape)
+    landmarks = list(dict.fromkeys([1, 0] if dtype is dtypes.BOOL else role.landmarks))
+    values: Any
+    if dtype is dtypes.STRING:
+        values = rng.choice(_WORDS, shape)
+    elif size == 1 and landmarks and not role.is_index and (dtype is dtypes.BOOL or style.integers == "signed"):
+        values = np.full(shape, landmarks[style.turn % len(landmarks)] if style.turn < 3 else rng.choice(landmarks))
+    elif dtype is dtypes.BOOL or (role.is_mask and not role.is_index):
+        values = _mask(shape, role, rng)
+    elif dtype.is_integer or role.is_index:
+        values = _integers(dtype, shape, role, style, rng)
+    elif role.sets_sizes and size <= _FEW:
+        values = rng.uniform(0.5, 1.5, shape) if style.integers == "signed" else np.ones(shape)
+    else:
+        values = rng.uniform(style.low, style.high, shape)
+    return np.asarray(values).astype(dtype.numpy)
+
+
+def _mask(shape: tuple[int, ...], role: Role, rng: np.random.Generator) -> Array:
+    values = np.asarray(rng.random(shape) < 0.7)
+    if values.ndim > 1 or (values.ndim and role.is_mask):
+        values[..., :1] = True  # attention over nothing has no defined result
+    return values
+
+
+def _integers(dtype: DType, shape: tuple[int, ...], role: Role, style: Style, rng: np.random.Generator) -> Array:
+    low, high = {"signed": (1, 20), "small": (1, 3), "binary": (0, 1), "one": (1, 1), "zero": (0, 0)}[style.integers]
+    if style.integers == "signed":
+        if role.is_index:
+            low, high = 0, int(role.table - 1) if math.isfinite(role.table) else 1
+        elif role.sets_sizes:
+            low, high = 2, 5
+        elif dtype is dtypes.UINT8:
+            high = 255
+        elif dtype.kind == "int" and style.low < 0:  # never 0, since a division by it can kill the process
+            return rng.integers(low, high, shape, endpoint=True) * rng.choice([-1, 1], shape)
+    high = max(0, int(min(high, role.table - 1, 2 ** (dtype.bits - (dtype.kind == "int")) - 1)))
+    return np.asarray(rng.integers(min(low, high), high, shape, endpoint=True))
+
+
+def _near(default: Array, role: Role, rng: np.random.Generator) -> Array:
+    """Another value that is likely to be valid where the default is: a variance stays positive, a shape the same."""
+    if role.sets_sizes or role.is_index or default.dtype.kind not in "fib":
+        return default
+    if default.dtype.kind == "f":
+        return np.asarray(default * rng.uniform(0.7, 1.3, default.shape) + 0.1 * (default == 0), default.dtype)
+    return np.asarray(~default if default.dtype.kind == "b" else default + (default >= 0), default.dtype)
+
+
+def _container(proto: onnx.TypeProto, style: Style, rng: np.random.Generator) -> Any:
+    match proto.WhichOneof("value"):
+        case "optional_type":
+            return None if style.turn == 1 else _container(proto.optional_type.elem_type, style, rng)
+        case "sequence_type":
+            return [_container(proto.sequence_type.elem_type, style, rng) for _ in range(3 - style.turn % 2)]
+        case "map_type":
+            keys = _WORDS if proto.map_type.key_type == dtypes.STRING.code else range(4)
+            return {key: float(rng.uniform(style.low, style.high)) for key in keys}
+        case "tensor_type":
+            tensor = proto.tensor_type
+            shape = tuple(dim.dim_value or 3 for dim in tensor.shape.dim) if tensor.HasField("shape") else (2, 3)
+            return _tensor(dtypes.from_code(tensor.elem_type), shape, Role(), style, rng)
+    raise CannotRun(f"mo cannot make up an input that is a {proto.WhichOneof('value')}", unsupported=True)
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    try:
+        with path.open("rb") as file:
+            return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+    except OSError as error:
+        raise UsageError(f"--verify_inputs: cannot read '{path}': {error.strerror}") from error
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise UsageError(
+            f"--verify_inputs: '{path}' is not an .npz of plain arrays\n  Write it with numpy.savez(file, name=array)."
+        ) from error
+
+
+def fitted(arrays: dict[str, Array], graph: Graph) -> Values:
+    """The user's arrays as a feed for `graph`."""
+    inputs = {data.name: data for data in graph.inputs}
+    for name in sorted(arrays.keys() - inputs.keys()):
+        raise UsageError(f"--verify_inputs: the result has no input '{name}'.{did_you_mean(name, inputs)}")
+    for name, data in inputs.items():
+        if name not in arrays and not (data.port and data.port.default):
+            raise UsageError(f"--verify_inputs has no array for the input '{name}'")
+    return {name: _fitted(np.asarray(array), inputs[name]) for name, array in arrays.items()}
+
+
+def _fitted(array: Array, data: Data) -> Any:
+    if data.container is not None or data.dtype is None:
+        return list(array) if data.container and data.container.HasField("sequence_type") else array
+    shape = data.port.shape if data.port else None
+    kinds = {"float": "fiu", "int": "iub", "uint": "iub", "bool": "b", "string": "U", "complex": "c"}[data.dtype.kind]
+    sizes_fit = all(dims.equal(*pair) is not False for pair in zip(array.shape, shape or (), strict=False))
+    if array.dtype.kind not in kinds or not sizes_fit or (shape is not None and len(shape) != array.ndim):
+        raise UsageError(
+            f"--verify_inputs: '{data.name}' is a {array.dtype}{dims.show(array.shape)}, "
+            f"but the input takes a {data.dtype}{dims.show(shape)}"
+        )
+    return array.astype(data.dtype.numpy)

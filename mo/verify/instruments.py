@@ -1,0 +1,159 @@
+"""Edits that make two models comparable: random ops pinned, inner tensors exposed, and rounding exaggerated."""
+
+from __future__ import annotations
+
+import itertools
+import zlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import onnx
+from onnx import TensorProto
+from onnx.helper import get_attribute_value, make_node
+
+from mo.ops import families
+from mo.transform import OpDefinition
+from mo.verify.outline import Outline, bodies, is_standard, names_read, set_nodes, upstream
+
+_FLATTENING = {
+    *families.SOFTMAXES,
+    *("Sigmoid", "HardSigmoid", "Tanh", "Softsign", "Clip", "Sign", "Round", "Floor", "Ceil"),
+    *("ArgMax", "ArgMin", "TopK", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
+}
+_LAYERS = {"Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum", "LSTM", "GRU", "RNN"}
+_NORMALIZATIONS = {f"{kind}Normalization" for kind in ("Batch", "Instance", "Layer", "Group", "RMS")}
+_ROUNDING = {
+    *_LAYERS,
+    *_NORMALIZATIONS,
+    "Add",
+    "Sub",
+    "Mul",
+    "Div",
+    "ReduceMean",
+    "ReduceSum",
+    "AveragePool",
+    "Sigmoid",
+}
+_FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
+_MOST_PROBES = 16
+
+
+@dataclass(frozen=True)
+class Instruments:
+    """How to run a model. The source and the result get the same, but for `jitter`."""
+
+    definitions: Mapping[str, OpDefinition] = field(default_factory=dict)
+    distinct_draws: Collection[str] = ()  # results of random ops that both models name alike
+    probes: bool = False  # also give the tensors that `find_probes` chooses
+    jitter: float = 0  # the relative noise to add wherever a result is rounded
+
+
+def probe_key(op_type: str, name: str) -> str:
+    """A tensor is the same in both models if it has one name and feeds one kind of op. Its layout may differ."""
+    return f"the input '{name}' of {op_type}"
+
+
+def find_probes(graph: onnx.GraphProto) -> dict[str, str]:
+    """By key, the conditions of Ifs, and what goes into the last ops that flatten, since their results hide faults."""
+    ends = (info.name for info in graph.output)
+    tail = upstream(graph, ends, follows=lambda x: () if x.op_type in {*_LAYERS, "Shape"} else x.input)
+    readers = [node for node in tail if node.op_type in _FLATTENING][-_MOST_PROBES:]
+    readers += [node for node in graph.node if node.op_type == "If"]
+    computed = {name for node in graph.node if node.op_type != "Constant" for name in node.output}
+    computed |= {info.name for info in graph.input} - {tensor.name for tensor in graph.initializer}
+    return {probe_key(x.op_type, x.input[0]): x.input[0] for x in readers if is_standard(x) and x.input[0] in computed}
+
+
+def is_random(node: onnx.NodeProto) -> bool:
+    is_training = node.op_type == "Dropout" and len(node.input) > 2 and bool(node.input[2])
+    return is_standard(node) and (node.op_type in families.RANDOM or is_training)
+
+
+def pin_random_ops(outline: Outline, distinct_draws: Collection[str]) -> None:
+    """Each yields one number throughout. Seeds would not do, as the draws depend on layout and on earlier runs."""
+    for scope in reversed(outline.scopes()):
+        if any(map(is_random, scope.node)):
+            outline.is_edited = True
+            set_nodes(scope, [x for node in scope.node for x in _pinned(node, _draw(node, distinct_draws))])
+
+
+def _draw(node: onnx.NodeProto, distinct_draws: Collection[str]) -> float:
+    """Between 0 and 1. That two ops draw different numbers is what shows it if they are merged."""
+    is_distinct = node.output and node.output[0] in distinct_draws
+    return 0.2 + 0.6 * zlib.crc32(node.output[0].encode()) / 2**32 if is_distinct else 0.4
+
+
+def _pinned(node: onnx.NodeProto, draw: float) -> list[onnx.NodeProto]:
+    if not is_random(node):
+        return [node]
+    given = {x.name: get_attribute_value(x) for x in node.attribute if not x.ref_attr_name}
+    result, inner = node.output[0], f"{node.output[0]}/pinned"
+    if node.op_type == "Dropout":
+        return [make_node("Dropout", node.input[:2], node.output)]
+    if node.op_type == "Multinomial":
+        return [
+            make_node("ArgMax", node.input, [inner], axis=1),
+            make_node("Concat", [inner] * given.get("sample_size", 1), [f"{inner}/all"], axis=1),
+            make_node("Cast", [f"{inner}/all"], [result], to=given.get("dtype", TensorProto.INT32)),
+        ]
+    if node.op_type == "Bernoulli":
+        nodes = [
+            make_node("RandomUniformLike", node.input, [inner], low=draw, high=draw),
+            make_node("Less", [inner, node.input[0]], [f"{inner}/hit"]),
+        ]
+        if "dtype" in given:
+            return [*nodes, make_node("Cast", [f"{inner}/hit"], [result], to=given["dtype"])]
+        return [*nodes, make_node("CastLike", [f"{inner}/hit", node.input[0]], [result])]
+    if node.op_type.startswith("RandomNormal"):
+        value = given.get("mean", 0.0) + draw * given.get("scale", 1.0)
+    else:
+        value = given.get("low", 0.0) * (1 - draw) + given.get("high", 1.0) * draw
+    # Always the uniform op, since a normal one with a scale of 0 aborts the process.
+    pinned = make_node(node.op_type.replace("Normal", "Uniform"), node.input, node.output, low=value, high=value)
+    pinned.attribute.extend(x for x in node.attribute if x.name in ("shape", "dtype"))
+    return [pinned]
+
+
+def add_jitter(outline: Outline, amount: float) -> None:
+    """Disturb each rounded result a little. How far the outputs then move is how far rounding alone can move them."""
+    graph = outline.proto.graph
+    try:
+        typed = Outline(onnx.shape_inference.infer_shapes(outline.proto))
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        typed = outline
+    graphs = [scope for scope in typed.scopes() if isinstance(scope, onnx.GraphProto)]
+    types = {x.name: x.type.tensor_type.elem_type for g in graphs for x in (*g.input, *g.value_info, *g.output)}
+    floats = {name: code for name, code in types.items() if code in _FLOATS}
+    # Floats that come from shapes or integers are exact, and noise in them would change sizes.
+    inexact = {info.name for info in graph.input if info.name in floats}
+    tables = {tensor.name for g in graphs for tensor in g.initializer}
+    seeds = itertools.count(1)
+
+    def disturb(scope: onnx.GraphProto) -> None:
+        nodes = []
+        for node in scope.node:
+            for body in bodies(node):
+                inexact.update(info.name for info in body.input if info.name in floats)
+                disturb(body)
+            nodes.append(node)
+            is_lookup = node.op_type == "Gather" and node.input[0] in tables
+            if node.op_type in _LAYERS or is_lookup or not inexact.isdisjoint(names_read(node)):
+                inexact.update(name for name in node.output if name in floats)
+                if node.op_type in _ROUNDING and (name := node.output[0]) in floats:
+                    spread = max(amount, 2e-3) if floats[name] == TensorProto.FLOAT16 else amount
+                    node.output[0] = f"{name}/exact"
+                    nodes += _noise(name, floats[name], spread, next(seeds))
+        set_nodes(scope, nodes)
+
+    disturb(graph)
+    outline.is_edited = True
+
+
+def _noise(name: str, code: int, spread: float, seed: int) -> list[onnx.NodeProto]:
+    exact, noise, cast = f"{name}/exact", f"{name}/noise", f"{name}/factor"
+    bounds = {"low": 1 - spread, "high": 1 + spread, "seed": float(seed * 7919)}
+    return [
+        make_node("RandomUniformLike", [exact], [noise], dtype=TensorProto.FLOAT, **bounds),  # type: ignore[arg-type]
+        make_node("Cast", [noise], [cast], to=code),
+        make_node("Mul", [exact, cast], [name]),
+    ]

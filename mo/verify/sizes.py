@@ -1,0 +1,106 @@
+"""Shapes to try for the inputs, the likeliest to be accepted first."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TypeAlias
+
+from mo.graph import Dim, Model, Shape, dims
+from mo.graph.dims import Symbol
+
+Shapes: TypeAlias = dict[str, tuple[int, ...]]
+
+_USUAL = (16, 32, 64, 128, 224, 256, 512, 8, 4, 2, 1, 320, 384, 416, 640, 300, 299, 28, 1024)
+_MOST_ELEMENTS = 1 << 22  # unless the smallest shapes already have more
+_RANKS = (2, 4, 1, 3)  # for an input that declares none
+
+
+class Sizes:
+    def __init__(self, model: Model) -> None:
+        inputs = [(x.name, x.port) for x in model.graph.inputs if x.port and not x.port.default and not x.container]
+        self._declared = {name: port.shape for name, port in inputs}
+        self._resolve = model.facts.resolve
+
+    def candidates(self, turn: int) -> Iterator[Shapes]:
+        """Turn 0 starts with a batch of two and odd sizes, which show most faults. Turn 1 differs from it in each."""
+        ranks = _RANKS if None in self._declared.values() else _RANKS[:1]
+        options = [_Symbols(self._with_rank(rank), self._resolve).choices(turn) for rank in ranks]
+        seen = []
+        for shapes in itertools.chain.from_iterable(itertools.zip_longest(*options)):
+            if shapes is not None and shapes not in seen:
+                seen.append(shapes)
+                yield shapes
+
+    def least(self) -> list[Shapes]:
+        """Sizes of one, where broadcasting behaves differently."""
+        return list(_Symbols(self._with_rank(_RANKS[0]), self._resolve).filled(1, [1], "all"))
+
+    def _with_rank(self, rank: int) -> dict[str, Shape]:
+        return {
+            name: tuple(dims.symbol() for _ in range(rank)) if shape is None else shape
+            for name, shape in self._declared.items()
+        }
+
+
+class _Symbols:
+    """The symbols that the graph leaves free, and what their places suggest of them."""
+
+    def __init__(self, declared: dict[str, Shape], resolve: Callable[[Dim], Dim]) -> None:
+        self.declared = declared
+        self.shapes = {name: tuple(map(resolve, shape)) for name, shape in declared.items()}
+        places = [
+            (symbol, axis, len(shape))
+            for shape in self.shapes.values()
+            for axis, dim in enumerate(shape)
+            for symbol in dims.symbols(dim)
+        ]
+        self.all = list(dict.fromkeys(symbol for symbol, _, _ in places))
+        self.batches = {x for x, axis, rank in places if (axis == 0 and rank > 1) or "batch" in x.name.lower()}
+        self.last = {x for x, axis, rank in places if axis == rank - 1}
+        self.rank = max((rank for x, _, rank in places if x not in self.batches), default=0)
+
+    def choices(self, turn: int) -> Iterator[Shapes]:
+        odd, even = {4: (37, 64), 5: (13, 16)}.get(min(self.rank, 5), (7, 8))
+        ladder = (even, *_USUAL) if turn % 2 else (odd, even, *_USUAL)
+        batches = (1, 3, 2) if turn % 2 else (2, 1)
+        smallest = min(map(_elements, self.filled(1, [1], "all")), default=0)
+        for by_name, size, batch in itertools.product((True, False), ladder, batches):
+            unequal = [size * 3 // 2, size, size * 2] if turn % 2 else [size, size * 3 // 2, size * 2]
+            for sizes, which in ((unequal, "inner"), ([size], "inner"), ([size], "last"), ([size], "all")):
+                fitting = self.filled(batch, sizes, which, by_name)
+                yield from (x for x in fitting if _elements(x) <= max(_MOST_ELEMENTS, 4 * smallest))
+
+    def filled(self, batch: int, sizes: Sequence[int], which: str, by_name: bool = True) -> Iterator[Shapes]:
+        """The shapes, if bounds allow them, when `which` symbols take `sizes` in turn and the others take `batch`."""
+        groups: dict[Hashable, list[Symbol]] = {}
+        for symbol in self.all:
+            groups.setdefault(symbol.name if by_name and symbol.name not in ("", "?") else symbol, []).append(symbol)
+        small = {"all": set(), "inner": self.batches, "last": set(self.all) - self.last}[which]
+        supply, chosen = itertools.cycle(sizes), {}
+        for group in groups.values():
+            wish = next(supply) if small.isdisjoint(group) else batch
+            wish = _within(wish, max(x.low for x in group), min(x.high for x in group))
+            chosen |= {symbol: _within(wish, symbol.low, symbol.high) for symbol in group}
+        with contextlib.suppress(ZeroDivisionError):
+            shapes = {name: tuple(_value(dim, chosen) for dim in shape) for name, shape in self.shapes.items()}
+            pairs = (pair for name in shapes for pair in zip(shapes[name], self.declared[name], strict=True))
+            if all(dims.equal(size, dim) is not False for size, dim in pairs):
+                yield shapes
+
+
+def _within(wish: int, low: int, high: float) -> int:
+    """A wish below the range is counted from its start, so that different wishes stay different."""
+    return int(max(low, min(wish if wish >= low else low + wish * (wish > 1), high)))
+
+
+def _value(dim: Dim, chosen: dict[Symbol, int]) -> int:
+    size = dims.substitute(dim, dict(chosen.items()))
+    assert isinstance(size, int)
+    return size
+
+
+def _elements(shapes: Shapes) -> int:
+    return sum(map(math.prod, shapes.values()))

@@ -1,0 +1,66 @@
+"""The forms in which a result can be run. A back end offers its own, the most faithful first."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mo.back.onnx.writer import write_onnx
+from mo.errors import MoError
+from mo.transform import Context
+from mo.verify.instruments import Instruments
+from mo.verify.outcome import CannotRun
+from mo.verify.outline import Outline
+from mo.verify.runtime import Values
+from mo.verify.session import Session
+
+
+@dataclass(frozen=True)
+class Running:
+    run: Callable[[Values], Values]  # raises CannotRun
+    blocked: dict[str, str] = field(default_factory=dict)  # as a Session's
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str  # completes "... agrees with the source"
+    start: Callable[[Instruments], AbstractContextManager[Running]]
+    caveat: str = ""  # what agreement does not show
+    must_run: bool = False  # it is the very thing that the user gets, so a refusal is a fault
+
+
+def onnx_file(path: Path | None, context: Context) -> Subject:
+    """The file at `path`, or with None the one that would be written."""
+    return Subject("the result, run on ONNX Runtime,", lambda x: _on_onnxruntime(path, context, x), must_run=True)
+
+
+def optimized_graph(context: Context, caveat: str = "") -> Subject:
+    return Subject("the optimized graph, run on ONNX Runtime,", lambda x: _on_onnxruntime(None, context, x), caveat)
+
+
+@contextlib.contextmanager
+def written(context: Context) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="mo-") as folder:
+        path = Path(folder) / "result.onnx"
+        try:
+            write_onnx(context.model, context.options.opset, path)
+        except OSError as error:
+            raise CannotRun(f"there is no room for a temporary copy: {error}", unsupported=True) from error
+        except MoError as error:
+            if context.options.backend == "onnx":
+                raise
+            raise CannotRun(str(error).partition("\n")[0], unsupported=True) from error
+        yield path
+
+
+@contextlib.contextmanager
+def _on_onnxruntime(path: Path | None, context: Context, instruments: Instruments) -> Iterator[Running]:
+    with (
+        written(context) if path is None else contextlib.nullcontext(path) as file,
+        contextlib.closing(Session(Outline.of(file), instruments)) as session,
+    ):
+        yield Running(session.run, session.blocked)

@@ -1,0 +1,123 @@
+"""Find inputs that the source accepts, and keep what it gives for them."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mo.graph import Graph, Model, dims
+from mo.verify.comparison import has_substance
+from mo.verify.feeds import Feeds, Style
+from mo.verify.instruments import probe_key
+from mo.verify.outcome import CannotRun
+from mo.verify.reference import Reference
+from mo.verify.runtime import Values
+from mo.verify.sizes import Shapes, Sizes
+
+_SIGNED, _POSITIVE = Style(-2, 2), Style(0.05, 1, turn=1)
+_EXTREME = (Style(-3e-3, 3e-3), Style(0, 255))  # where an epsilon matters or nothing saturates; and pixels
+_FURTHER = (Style(-1, -0.05, turn=2), Style(1, 3, turn=3), Style(-2, 2, turn=4), Style(-30, 30, turn=5))
+_PATIENCE = 30  # seconds to spend on inputs that the source refuses, in each search
+
+
+@dataclass(frozen=True)
+class Trial:
+    feed: Values
+    expected: Values
+    label: str
+    is_extreme: bool = False  # the source may overflow on these, and then owes nothing
+
+
+def describe(feed: Values) -> str:
+    parts = [f"{name}{dims.show(x.shape) if isinstance(x, np.ndarray) else ''}" for name, x in feed.items()]
+    return ", ".join([*parts[:4], *["..."][: len(parts) - 4]] if len(parts) > 4 else parts) or "no inputs"
+
+
+class TrialSearch:
+    def __init__(self, reference: Reference, model: Model, extremes: bool, overrides: bool) -> None:
+        self._reference, self._extremes, self._overrides = reference, extremes, overrides
+        self._graph, self._sizes, self._feeds = model.graph, Sizes(model), Feeds(model.graph)
+        self._trials: list[Trial] = []
+        self._accepted: list[tuple[Shapes, Style]] = []
+        self._first_refusal: CannotRun | None = None
+
+    def run(self) -> list[Trial]:
+        """CannotRun if the source accepts nothing."""
+        first, style = self._first()
+        if not self._graph.inputs:
+            return self._trials
+        positive = replace(_POSITIVE, integers=style.integers, overrides=self._overrides)
+        _ = (
+            self._search((x for x in self._sizes.candidates(1) if x != first), positive)
+            or self._search([first], positive)
+            or self._search([first], replace(positive, overrides=False))
+        )
+        self._search([x for x in self._sizes.least() if all(x != other for other, _ in self._accepted)], style)
+        if self._extremes and self._feeds.has_floats:
+            ordinary = self._accepted[:2]
+            shapes, cheapest = min(ordinary, key=lambda pair: sum(map(math.prod, pair[0].values())))
+            for each in _EXTREME:
+                self._search([shapes], replace(cheapest, low=each.low, high=each.high), is_extreme=True)
+        self._fill_gaps(style)
+        return self._trials
+
+    def _first(self) -> tuple[Shapes, Style]:
+        styles = [_SIGNED, replace(_POSITIVE, turn=0), _POSITIVE]
+        styles += [replace(_POSITIVE, turn=0, integers=kind) for kind in ("small", "one", "binary", "zero")]
+        deadline = time.monotonic() + 2 * _PATIENCE
+        for style in styles[: None if self._feeds.has_integers else -2]:
+            if time.monotonic() < deadline and self._search(self._sizes.candidates(0), style):
+                return self._accepted[0]
+        raise CannotRun(f"the source accepted none of the inputs that mo made up ({self._first_refusal})")
+
+    def _fill_gaps(self, first: Style) -> None:
+        """Try further, for as long as an output has been only NaN or empty, or an If has gone only one way."""
+        for index, style in enumerate(_FURTHER):
+            if not (gaps := self.gaps()):
+                return
+            shapes = [*self._sizes.candidates(index)][index * 4 :] if index > 1 else []
+            shapes += [x for x, _ in self._accepted]
+            if self._search(shapes, replace(style, integers=first.integers)) and self.gaps() == gaps:
+                self._trials.pop()
+
+    def gaps(self) -> list[str]:
+        """The outputs that prove nothing so far, and the Ifs that have a branch not yet taken."""
+        return [*empty_outputs(self._trials, self._graph), *one_sided_ifs(self._trials, self._graph)]
+
+    def _search(self, candidates: Iterable[Shapes], style: Style, is_extreme: bool = False) -> bool:
+        deadline = time.monotonic() + _PATIENCE
+        for shapes in candidates:
+            feed = self._feeds.draw(shapes, style)
+            try:
+                expected = self._reference.expected(feed)
+            except CannotRun as refusal:
+                if refusal.unsupported and not self._trials:
+                    raise
+                self._first_refusal = self._first_refusal or refusal
+                if time.monotonic() > deadline:
+                    break
+                continue
+            floats = f", floats from {style.low:g} to {style.high:g}" if self._feeds.has_floats else ""
+            self._trials.append(Trial(feed, expected, describe(feed) + floats, is_extreme))
+            self._accepted.append((shapes, style))
+            return True
+        return False
+
+
+def empty_outputs(trials: list[Trial], graph: Graph) -> list[str]:
+    """One that is empty whatever the inputs has only its shape to get right, and does not count."""
+    names = [x.name for x in graph.outputs if x.name in trials[0].expected and 0 not in (x.data.shape or ())]
+    return [name for name in names if not any(has_substance(trial.expected[name]) for trial in trials)]
+
+
+def one_sided_ifs(trials: list[Trial], graph: Graph) -> list[str]:
+    keys = {op.name: probe_key("If", op.inputs[0].name) for op in graph.ops if op.type == "If"}
+    return [
+        name
+        for name, key in keys.items()
+        if key in trials[0].expected and len({bool(np.all(trial.expected[key])) for trial in trials}) == 1
+    ]

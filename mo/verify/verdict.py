@@ -1,0 +1,101 @@
+"""Verify a compiled model, and say exactly what that showed."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import onnx
+
+from mo.errors import MismatchError
+from mo.transform import Context
+from mo.verify.blame import Blame
+from mo.verify.check import Check, Comparison
+from mo.verify.outcome import CannotRun, Verification
+from mo.verify.runtime import onnxruntime
+from mo.verify.session import unknown_ops
+from mo.verify.subjects import Subject
+from mo.verify.trials import one_sided_ifs
+
+log = logging.getLogger("mo")
+
+
+def verify(source: Path | onnx.ModelProto, context: Context, subjects: Iterable[Subject], blame: Blame) -> Verification:
+    """Check the first of `subjects` that can be run. MismatchError if it differs from the source."""
+    start = time.perf_counter()
+    return dataclasses.replace(_verify(source, context, subjects, blame), seconds=time.perf_counter() - start)
+
+
+def _verify(
+    source: Path | onnx.ModelProto, context: Context, subjects: Iterable[Subject], blame: Blame
+) -> Verification:
+    try:
+        onnxruntime()
+    except CannotRun as absence:
+        return Verification("not verified", str(absence))
+    try:
+        check = Check(source, context)
+    except CannotRun as refusal:
+        remedy = (
+            () if refusal.unsupported else ("If the model needs particular inputs, give them with --verify_inputs.",)
+        )
+        return Verification("not verified", f"ONNX Runtime cannot run the source: {refusal}", remedy)
+    obstacles = []
+    for subject in subjects:
+        log.info("verifying: running the result")
+        try:
+            found = check.compare(subject)
+        except CannotRun as refusal:
+            if not subject.must_run or (refusal.unsupported and _asks_for_other_ops(context)):
+                obstacles.append(f"{subject.name.partition(',')[0]} cannot be run: {refusal}")
+                continue
+            found = Comparison(f"it cannot be run, although the source can: {refusal}")
+        if found.fault:
+            lines = [f"the result differs from the source: {found.fault}"]
+            lines += [f"Inputs: {found.failing.label}. Tolerance: {check.tolerance:g}."] if found.failing else []
+            raise MismatchError("\n  ".join([*lines, *blame(check, found), "Nothing was written."]))
+        return _agreement(check, subject, found, obstacles)
+    return Verification("not verified", obstacles[-1], tuple(obstacles[:-1]))
+
+
+def _asks_for_other_ops(context: Context) -> bool:
+    """Whether the user chose ops, types or an opset that the source did not have, and the runtime may lack."""
+    options = context.options
+    narrowed = getattr(options, "precision", None) not in (None, "fp32")
+    brings_ops = any(op.schema is None and op.domain != "mo" for op in context.model.graph.walk())
+    return bool(options.opset or options.enable or narrowed or brings_ops or getattr(options, "input", None))
+
+
+def _agreement(check: Check, subject: Subject, found: Comparison, obstacles: list[str]) -> Verification:
+    graph = check.context.model.graph
+    unproven = [output.name for output in graph.outputs if output.name not in found.proven]
+    gaps = [f"output '{name}' was not checked: {_why_unproven(name, found)}" for name in unproven]
+    if not found.proven:
+        return Verification("not verified", gaps[0] if gaps else "the model has no outputs", tuple(gaps[1:]))
+    notes = [*filter(None, [subject.caveat]), *obstacles, *gaps]
+    notes += [
+        f"output '{name}' differs in places, but no more than the source does when its rounding is disturbed"
+        for name in sorted(found.unstable & found.proven.keys())
+    ]
+    if one_sided := one_sided_ifs(check.trials, graph):
+        others = f" and of {len(one_sided) - 1} more" if one_sided[1:] else ""
+        notes.append(f"only one branch was taken of If '{one_sided[0]}'{others}")
+    return Verification(
+        "partly verified" if unproven else "verified",
+        f"{subject.name} agrees with the source",
+        tuple(notes),
+        {output.name: found.proven[output.name] for output in graph.outputs if output.name in found.proven},
+        check.tolerance,
+        tuple(trial.label for trial in check.trials),
+    )
+
+
+def _why_unproven(name: str, found: Comparison) -> str:
+    if name in found.blocked:
+        return f"it depends on {unknown_ops({name: found.blocked[name]})}"
+    if name in found.unstable:
+        return "rounding alone changes most of its values in the source; try --verify_inputs"
+    return "the source gave only NaN, infinities or nothing for it; try --verify_inputs"
