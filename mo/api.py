@@ -20,7 +20,7 @@ from mo.backends import Backend, backend_named
 from mo.compiler import compile_model
 from mo.errors import UsageError
 from mo.options import Options
-from mo.report.record import Run, record_of, total_size
+from mo.report.record import Run, record_of
 from mo.transform import Context, Transform
 from mo.verify.outcome import Verification
 
@@ -65,22 +65,35 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
     source = _source_of(input_model)
     target = _target_of(source, options)
     backend_type = backend_named(options.backend)
+    if options.verify_inputs is not None:
+        from mo.verify.feeds import read_arrays
+
+        read_arrays(options.verify_inputs)  # a bad file is refused before the long work
 
     log.info("reading and transforming")
     context = compile_model(source, options, _log_step)
-    for warning in context.warnings:
-        log.warning("%s", warning)
     backend = backend_type(context)
-    run = Run(source, context, Verification("not verified", "--no_verify was given"))
-    with staged(target, context.model.files) if target else contextlib.nullcontext() as temporary:
-        if temporary is not None:
-            log.info("writing %s", target)
-            backend.write(temporary)
-            run.output_bytes = total_size(list(temporary.parent.iterdir()))
-        run.seconds = time.perf_counter() - start
-        if not options.no_verify:
-            run.verification = _verified(source, backend, temporary)
-    run.output = target
+    run = Run(source, context, Verification("not verified", "--no_verify was given"), target)
+    with contextlib.ExitStack() as staging:
+        # Both are staged before either moves, so that a failure of one leaves neither.
+        report, written = (
+            x and staging.enter_context(staged(x, context.model.files)) for x in (options.report, target)
+        )
+        try:
+            if written is not None:
+                log.info("writing %s", target)
+                backend.write(written)
+                run.take_census(written)
+            run.seconds = time.perf_counter() - start
+            if not options.no_verify:
+                run.verification = _verified(source, backend, written)
+        finally:
+            for warning in context.warnings:
+                log.warning("%s", warning)
+        if report is not None:
+            from mo.report.writing import write_report
+
+            write_report(run, report)
     return Result(run, backend)
 
 

@@ -38,6 +38,7 @@ def compile_model(
     with _collector_paused():
         context = Context(load_onnx(source, options.trust_dim_names, for_cutting=options.cuts), options)
         context.model.definitions = extensions.definitions
+        context.findings["summaries"] = {each.name: each.summary for each in plan.transforms}
         run_plan(alter(plan) if alter else plan, context, after_step)
     explain_rules(plan, extensions.users_own, context)
     return context

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,9 +27,13 @@ class Run:
     source: Path | onnx.ModelProto
     context: Context
     verification: Verification
+    output: Path | None
     seconds: float = 0  # to compile and write, without verifying
-    output: Path | None = None
-    output_bytes: int | None = None
+    written: dict[str, Any] | None = None
+
+    def take_census(self, staged_file: Path) -> None:
+        """It is alone in its folder, but for its companions."""
+        self.written = _census_of_result(self.context, staged_file)
 
 
 def record_of(run: Run) -> dict[str, Any]:
@@ -44,10 +48,11 @@ def record_of(run: Run) -> dict[str, Any]:
         "backend": context.options.backend,
         "seconds": run.seconds,
         "before": _census_of_source(run),
-        "after": _census_of_result(run),
+        "after": run.written or _census_of_result(context, None),
         "transforms": [
-            {"name": name, "changes": tally.changes, "seconds": tally.seconds}
-            for name, tally in context.tallies.items()
+            {"name": name, "summary": summary, "changes": tally.changes, "seconds": tally.seconds}
+            for name, summary in context.findings["summaries"].items()
+            if (tally := context.tallies.get(name))
         ],
         "explanations": {topic: list(lines) for topic, lines in explanations.items()},
         "warnings": list(context.warnings),
@@ -55,7 +60,7 @@ def record_of(run: Run) -> dict[str, Any]:
     }
 
 
-def total_size(files: Sequence[Path]) -> int:
+def _total_size(files: Iterable[Path]) -> int:
     return sum(file.stat().st_size for file in files)
 
 
@@ -63,15 +68,15 @@ def _census_of_source(run: Run) -> dict[str, Any]:
     if isinstance(run.source, onnx.ModelProto):
         return census_of_proto(run.source, None)
     with run.source.open("rb") as file:
-        return census_of_proto(scan(file), total_size(run.context.model.files))
+        return census_of_proto(scan(file), _total_size(run.context.model.files))
 
 
-def _census_of_result(run: Run) -> dict[str, Any]:
+def _census_of_result(context: Context, path: Path | None) -> dict[str, Any]:
     """For ONNX, the nodes as they are written, which at an older opset are not quite the IR's."""
-    model, options = run.context.model, run.context.options
-    if options.backend != "onnx":
-        return census_of_model(model, run.output_bytes)
-    if run.output is not None and run.output.exists():
-        with run.output.open("rb") as file:
-            return census_of_proto(scan(file), run.output_bytes)
-    return census_of_proto(model_skeleton(model, options.opset)[0], run.output_bytes)
+    size = None if path is None else _total_size(path.parent.iterdir())
+    if context.options.backend != "onnx":
+        return census_of_model(context.model, size)
+    if path is None:
+        return census_of_proto(model_skeleton(context.model, context.options.opset)[0], size)
+    with path.open("rb") as file:
+        return census_of_proto(scan(file), size)

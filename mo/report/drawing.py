@@ -1,0 +1,112 @@
+"""The compiled graph as a list of sections, each of which opens into a drawing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element
+
+from mo.graph import Data, Graph, Op, Output
+from mo.ops import families
+from mo.report.census import type_and_shape
+from mo.report.markup import tag
+from mo.report.placement import Box, place
+from mo.report.sections import operands, sections
+
+_MOST_SECTIONS = 150  # a browser slows down with more
+_HEIGHT, _ROW, _LETTER, _LONGEST = 36, 54, 6.4, 30
+KINDS = {
+    "layer": {"Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum", "LSTM", "GRU", "RNN", "Attention"},
+    "transpose": {"Transpose"},
+    "elementwise": {*families.UNARY, *families.BROADCASTING, "Clip"},
+    "movement": {*families.RESHAPES, "Shape", "Slice", "Split", "Concat", "Gather", "Pad", "Expand", "Tile"},
+    "port": {"mo::Output"},
+}
+
+
+def drawing(graph: Graph) -> Iterator[Element]:
+    yield tag("p", *(tag("span", kind, class_=f"key {kind}") for kind in (*KINDS, "other")))
+    parts = [(scope, ops) for scope in graph.scopes() for ops in sections(scope) if ops]
+    number_of = {op: number for number, (_, ops) in enumerate(parts, 1) for op in ops}
+    first_alike: dict[tuple[str, ...], int] = {}
+    for number, (scope, ops) in enumerate(parts[:_MOST_SECTIONS], 1):
+        if scope.owner is not None and scope is not parts[number - 2][0]:
+            attribute = next(name for name, value in scope.owner.attrs.items() if value is scope)
+            yield tag("h3", f"{attribute} of {scope.owner}")
+        twin = first_alike.setdefault(tuple(op.type for op in ops), number)
+        counts = Counter(op.type for op in ops if not isinstance(op, Output)).most_common(4)
+        about = ", ".join(f"{count} {kind}" for kind, count in counts) if twin == number else f"the same ops as {twin}"
+        strip = tag("span", *(tag("i", class_=_kind(op)) for op in ops), class_="strip")
+        heading = tag("summary", tag("b", str(number)), strip, about)
+        shown = {"open": ""} if number == 1 else {}
+        yield tag("details", heading, tag("div", _svg(ops, number_of), id=f"section{number}"), **shown)
+    if rest := parts[_MOST_SECTIONS:]:
+        yield tag("p", f"The last {sum(len(ops) for _, ops in rest):,} ops are not drawn.")
+
+
+def _kind(op: Op) -> str:
+    return next((kind for kind, types in KINDS.items() if op.type in types), "other")
+
+
+def _svg(ops: Sequence[Op], number_of: dict[Op, int]) -> Element:
+    boxes: dict[Op | Data, Box] = {}
+    for op in ops:
+        sources = dict.fromkeys(x.producer if x.producer and x.producer in boxes else x for x in operands(op))
+        for node in (*sources, op):
+            if node not in boxes:
+                above = [boxes[source] for source in sources] if node is op else []
+                boxes[node] = Box(24 + _LETTER * max(map(len, _label(node, number_of))), above)
+    placed = place(list(boxes.values()))
+    width, height = (
+        max(box.x + box.width / 2 for box in placed) + 4,
+        max(box.row for box in placed) * _ROW + _HEIGHT + 4,
+    )
+    edges = "".join(_edge(upper, lower) for lower in placed for upper in lower.above)
+    shapes = [_node(node, box, number_of) for node, box in boxes.items()]
+    size = {"width": f"{width:.0f}", "height": height, "viewBox": f"-2 -2 {width:.0f} {height}"}
+    return tag("svg", tag("path", d=edges), *shapes, **size)
+
+
+def _edge(upper: Box, lower: Box) -> str:
+    top, bottom = upper.row * _ROW + _HEIGHT, lower.row * _ROW
+    middle, through = (top + bottom) // 2, "" if lower.width else f"v{_HEIGHT}"
+    return f"M{upper.x:.0f} {top}C{upper.x:.0f} {middle} {lower.x:.0f} {middle} {lower.x:.0f} {bottom}{through}"
+
+
+def _label(node: Op | Data, number_of: dict[Op, int]) -> tuple[str, str]:
+    if isinstance(node, Data):
+        lines = f"from section {number_of[node.producer]}" if node.producer else node.name, type_and_shape(node)
+    elif isinstance(node, Output):
+        lines = node.name, type_and_shape(node.data)
+    else:
+        lines = node.type, type_and_shape(node.output) if node.outputs else ""
+    title, shape = (line if len(line) <= _LONGEST else f"{line[: _LONGEST - 1]}…" for line in lines)
+    return title, shape
+
+
+def _node(node: Op | Data, box: Box, number_of: dict[Op, int]) -> Element:
+    title, shape = _label(node, number_of)
+    group = tag(
+        "g",
+        tag("title", _tooltip(node)),
+        tag("rect", x=f"{-box.width / 2:.0f}", width=f"{box.width:.0f}", height=_HEIGHT, rx=6),
+        tag("text", title, y=15),
+        tag("text", shape, y=29, class_="shape"),
+        transform=f"translate({box.x:.0f} {box.row * _ROW})",
+        class_="port" if isinstance(node, Data) else _kind(node),
+    )
+    if isinstance(node, Data) and node.producer:
+        return tag("a", group, href=f"#section{number_of[node.producer]}")
+    return group
+
+
+def _tooltip(node: Op | Data) -> str:
+    if isinstance(node, Data):
+        return repr(node)
+    lines = [
+        str(node),
+        *(f"{key} = {value}"[:120] for key, value in node.attrs.items() if not isinstance(value, Graph)),
+    ]
+    lines += [f"in: {data.tensor or data}"[:200] for data in node.inputs[:12] if data]
+    lines += [f"out: {data}" for data in node.outputs[:12]]
+    return "\n".join([*lines, f"from: {', '.join(node.sources[:6])}{' ...' if node.sources[6:] else ''}"])
