@@ -111,7 +111,7 @@ def non_maximum_suppression(op: Op, net: Layers) -> Operand:
 
 
 def _by_class(net: Layers, rows: Operand, classes: dims.Dim) -> Operand:
-    """TensorRT orders an image's boxes by score alone, and ONNX by class first. A row goes after all with lesser keys."""
+    """TensorRT orders an image's boxes by score, and ONNX by class first. A row goes after all with lesser keys."""
     count = net.shape(rows)[0]
     weighted = net.binary("PROD", rows, net.sizes([classes * count, count, 0]))
     keys = net.binary("SUM", net.reduce("SUM", weighted, [1], keep=False), count_up(net, count))

@@ -42,7 +42,7 @@ def gemm(op: Op, net: Layers) -> Operand:
 
 
 def _subscripts(op: Op) -> tuple[list[str], str]:
-    """The operands' and the result's, in the lower-case letters that TensorRT takes, with every ellipsis spelled out."""
+    """The operands' and the result's, in the lower-case letters that TensorRT takes, with no ellipsis."""
     operands, arrow, result = op["equation"].replace(" ", "").replace("...", ".").partition("->")
     terms = operands.split(",")
     if not arrow:
