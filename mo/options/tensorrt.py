@@ -92,4 +92,5 @@ def compute_capabilities(value: Any) -> tuple[str, ...]:
 
 
 def libraries(value: Any) -> tuple[Path, ...]:
-    return tuple(map(Path, names(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value))))
+    listed = [value] if isinstance(value, str | os.PathLike) else value
+    return tuple(map(Path, names(map(str, listed))))

@@ -26,6 +26,7 @@ TYPE_NAMES: dict[DType, str] = {
     dtypes.FLOAT4E2M1: "FP4",
     dtypes.FLOAT8E8M0: "E8M0",
 }
+TYPES = {name: dtype for dtype, name in TYPE_NAMES.items()}
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Edition:
     def has_data_dependent_shapes(self) -> bool:
         """RTX lets NonZero and NMS layers be added, and then fails to build them."""
         return not self.is_rtx
+
+    @property
+    def has_plugins(self) -> bool:
+        return self.has_layer("plugin_v3")
 
     def has_layer(self, kind: str) -> bool:
         return hasattr(self.trt.INetworkDefinition, f"add_{kind}")

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mo.back.tensorrt.editions import TYPE_NAMES, Edition
+from mo.back.tensorrt.editions import TYPE_NAMES, TYPES, Edition
 from mo.back.tensorrt.sizes import Sizes
 from mo.graph import Data, Dim, DType, Shape, Tensor, dims, dtypes
 from mo.graph.tensor import Array
@@ -18,7 +18,6 @@ from mo.transform.sizes import constant_target
 ITensor: TypeAlias = Any
 Operand: TypeAlias = Any  # a data node of the IR, an ITensor or an array; beside one of those, also a Python number
 
-_BY_TYPE_NAME = {name: dtype for dtype, name in TYPE_NAMES.items()}
 _READABLE = ("FLOAT", "HALF", "INT8", "UINT8", "INT32", "INT64", "BOOL")  # the weights that TensorRT hands back
 _SMALL = 64  # constants of up to this many elements are shared by value
 _INT64_SPAN = -(2**63), 2**63
@@ -111,7 +110,7 @@ class Layers:
         if isinstance(x, Data) and x.dtype is not None:
             return x.dtype
         found = self._resolved(x)
-        return found.dtype if isinstance(found, Tensor) else _BY_TYPE_NAME[found.dtype.name]
+        return found.dtype if isinstance(found, Tensor) else TYPES[found.dtype.name]
 
     # Sizes. Work them out with the operators of dims and `mo.graph.dims`; they become layers only when they must.
 

@@ -11,6 +11,7 @@ from mo.back.tensorrt.conversion import convert_scope
 from mo.back.tensorrt.editions import Edition, installed_edition
 from mo.back.tensorrt.layers import Layers
 from mo.back.tensorrt.log import Refusal, logger, raising_logged_errors
+from mo.back.tensorrt.plugins import load_plugins
 from mo.back.tensorrt.preflight import obstacles
 from mo.back.tensorrt.profile import Range, shape_ranges, value_ranges
 from mo.errors import MoError, UsageError
@@ -39,6 +40,7 @@ class Network:
 
 def make_network(context: Context) -> Network:
     edition, graph = installed_edition(), context.model.graph
+    load_plugins(context.options.plugins)
     _preflight(context)
     try:
         with raising_logged_errors(edition.trt):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mo.back.tensorrt.editions import installed_edition
+from mo.back.tensorrt.plugins import convert_by_plugin, find_creator
 from mo.graph import DType, Op, dims, dtypes
 from mo.ops.operands import Unknown, ints
 from mo.ops.table import OpTable
@@ -84,6 +85,8 @@ def converter_for(op: Op) -> Converter | None:
     """An extension may give a bare function."""
     built_in_converters()
     found = converters.find(op)
+    if found is None and op.schema is None and installed_edition().has_plugins and find_creator(op) is not None:
+        found = convert_by_plugin
     return found if found is None or isinstance(found, Converter) else Converter(found)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from mo.back.tensorrt.converters.sources import count_up
@@ -40,14 +42,18 @@ def gather(op: Op, net: Layers) -> Operand:
     return net.add("gather_v2", op.inputs[0], _gathered(op, net, slice(axis, axis + 1)), mode, axis=axis)
 
 
+def _depth(op: Op) -> Any:
+    return shape(op.inputs[1])[-1]
+
+
 def _check_depth(op: Op) -> str | None:
-    return None if isinstance(shape(op.inputs[1])[-1], int) else "the length of its indices is known only at run time"
+    return None if isinstance(_depth(op), int) else "the length of its indices is known only at run time"
 
 
 @converts("GatherND", check=_check_depth)
 def gather_nd(op: Op, net: Layers) -> Operand:
     batch = op["batch_dims"]
-    indices = _gathered(op, net, slice(batch, batch + shape(op.inputs[1])[-1]))
+    indices = _gathered(op, net, slice(batch, batch + _depth(op)))
     return net.add("gather_v2", op.inputs[0], indices, net.trt.GatherMode.ND, num_elementwise_dims=batch)
 
 
@@ -61,7 +67,7 @@ def _check_scatter(op: Op) -> str | None:
 def scatter(op: Op, net: Layers) -> Operand:
     x, indices, updates = op.inputs
     if op.type == "ScatterND":
-        places = _from_front(net, indices, net.shape(x)[: shape(indices)[-1]])
+        places = _from_front(net, indices, net.shape(x)[: _depth(op)])
         return net.add("scatter", x, net.tensor(places), updates, net.trt.ScatterMode.ND)
     axis = op["axis"] % len(net.shape(x))
     places = _from_front(net, indices, net.shape(x)[axis : axis + 1])
@@ -93,10 +99,8 @@ def non_maximum_suppression(op: Op, net: Layers) -> Operand:
     def scalar(index: int, default: Operand) -> Operand:
         return net.reshape(op.input(index) or default, ())
 
-    boxes, scores, most = op.inputs[0], op.inputs[1], scalar(2, np.int64(0))
-    limit = np.iinfo(np.int32).max
-    most = min(net.elements(most)[0], limit) if not op.input(2) or op.inputs[2].is_constant else most
-    most = np.int32(most) if isinstance(most, int) else net.cast(net.binary("MIN", most, limit), dtypes.INT32)
+    boxes, scores = op.inputs[:2]
+    most = net.size(dims.minimum(net.elements(op.inputs[2])[0] if op.input(2) else 0, 2**31 - 1), dtypes.INT32)
     formats = net.trt.BoundingBoxFormat
     rows = net.add(
         "nms",

@@ -24,10 +24,12 @@ def product(net: Layers, a: Operand, b: Operand, transpose_a: bool = False, tran
 
 @converts("MatMul", types=FLOATS)
 def matrix_product(op: Op, net: Layers) -> Operand:
-    (a, b), (left, right) = op.inputs, map(net.shape, op.inputs)
+    (a, b), (left, right) = op.inputs[:2], map(net.shape, op.inputs[:2])
+    transposed = op.get("transA") and len(left) > 1, op.get("transB")
     if len(left) > 1 and len(right) > 1:
-        return product(net, a, b)
-    y = product(net, net.reshape(a, (1, *left)[-max(len(left), 2) :]), b if right[1:] else net.reshape(b, (*right, 1)))
+        return product(net, a, b, *transposed)
+    matrices = a if left[1:] else net.reshape(a, (1, *left)), b if right[1:] else net.reshape(b, (*right, 1))
+    y = product(net, *matrices, *transposed)
     *batch, rows, columns = net.shape(y)
     return net.reshape(y, [*batch, *[rows] * (len(left) > 1), *[columns] * (len(right) > 1)])
 
@@ -37,7 +39,7 @@ def gemm(op: Op, net: Layers) -> Operand:
     def scaled(x: Operand, factor: float) -> Operand:
         return x if factor == 1 else net.binary("PROD", x, factor)
 
-    y = scaled(product(net, op.inputs[0], op.inputs[1], op["transA"], op["transB"]), op["alpha"])
+    y = scaled(matrix_product(op, net), op["alpha"])
     return net.binary("SUM", y, scaled(op.inputs[2], op["beta"])) if op.input(2) and op["beta"] else y
 
 
