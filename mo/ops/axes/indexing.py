@@ -20,7 +20,8 @@ def _slice(op: Op, end: End, order: Order) -> Move:
 def _gather(op: Op, end: End, order: Order) -> Move | None:
     """The axes that the indices bring must stay together, in their order."""
     table, rank, count = op.inputs[0], len(shape(op.inputs[0])), len(shape(op.inputs[1]))
-    if table.is_constant or table.made_by("DequantizeLinear", "Cast"):
+    widening = table.made_by("DequantizeLinear", "Cast")
+    if (widening.inputs[0] if widening else table).is_constant:
         return None  # looking up columns instead of rows would only hide the Transpose
     axis = axis_of(op, op["axis"], rank)
     if len(order) != (rank + count - 1 if end.is_result else rank):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from mo.front.interface.batch.tracking import Refusal, Step
+from mo.front.interface.batch.tracking import Refusal, Seat, Step
 from mo.graph import Data, Dim, Op, Shape, dims
 from mo.ops.operands import Unknown, axes_of, elements, ints, known_elements, shape
 from mo.ops.shapes.movement import listed_axes
@@ -60,14 +60,22 @@ def _factors(build: Builder, count: int, axis: int, batch: Dim) -> Data:
 
 def _line_up(step: Step, build: Builder, batch: Dim) -> None:
     op = step.op
-    for at, axis in step.moves.items():
-        order, old = list(range(len(shape(op.inputs[at])))), step.seats[at].axis
-        order[axis], order[old] = old, axis
-        op.graph.set_input(op, at, build.Transpose(op.inputs[at], perm=order))
+    for at, (seat, axis) in step.moves.items():
+        op.graph.set_input(op, at, _moved(op.inputs[at], seat, axis, build, batch))
     for at, axis in step.repeats.items():
         sizes = shape(op.inputs[at])
         repeat = build.Expand if sizes[axis] == 1 else build.Tile
         op.graph.set_input(op, at, repeat(op.inputs[at], _factors(build, len(sizes), axis, batch)))
+
+
+def _moved(data: Data, seat: Seat, target: int, build: Builder, batch: Dim) -> Data:
+    """`data` with its batch on the axis `target`, which has size 1."""
+    sizes = list(shape(data))
+    sizes[seat.axis] = sizes[seat.axis] // batch
+    apart = [*sizes[: seat.axis], seat.outer, batch, sizes[seat.axis] // seat.outer, *sizes[seat.axis + 1 :]]
+    order, old, new = list(range(len(apart))), seat.axis + 1, target + 2 * (target > seat.axis)
+    order[old], order[new] = new, old
+    return build.reshape(build.Transpose(build.reshape(data, apart), perm=order), _scaled(sizes, target, batch))
 
 
 def _scale_entry(op: Op, index: int, position: int, build: Builder, batch: Dim) -> None:

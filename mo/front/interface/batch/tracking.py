@@ -27,7 +27,7 @@ class Step:
 
     op: Op
     seats: dict[int, Seat]  # of the operands that carry the batch
-    moves: dict[int, int] = field(default_factory=dict)  # the axis to which an operand's batch must go
+    moves: dict[int, tuple[Seat, int]] = field(default_factory=dict)  # a batch that must go to an axis of size 1
     repeats: dict[int, int] = field(default_factory=dict)  # the axis along which each sample needs its own copy
     results: dict[Data, Seat] = field(default_factory=dict)
 
@@ -38,7 +38,7 @@ class Refusal(MoError):
     def __init__(self, op: Op, reason: str, mixed: tuple[Data, int] | None = None) -> None:
         subject = f"output '{op.name}'" if op.type == "mo::Output" else str(op)
         super().__init__(
-            f"the batch cannot change: {subject} {reason}\n  Export the model with the batch that you need."
+            f"the batch cannot change: {subject} {reason}\n  Export the model with the batch that you need. If it takes any as it is, use --input_shape."
         )
         self.op = op
         self.mixed = mixed  # the tensor and axis that the op works across
@@ -86,7 +86,12 @@ def _follow_signature(step: Step, signature: Signature) -> None:
             continue
         if at >= len(signature.inputs) or seat.axis >= len(signature.inputs[at]):
             raise Unknown
-        labels[at] = signature.inputs[at][seat.axis]
+        own, sizes = signature.inputs[at], shape(op.inputs[at])
+        free = [axis for axis, size in enumerate(sizes[: len(own)]) if size == 1 and own[axis] is not None]
+        if own[seat.axis] is None and sizes[seat.axis] != 1 and free:  # a Reshape merged the batch into the wrong axis
+            step.moves[at] = seat, free[0]
+            seat = step.seats[at] = Seat(free[0])
+        labels[at] = own[seat.axis]
         if labels[at] is None:
             reason = f"mixes the samples: it works across axis {seat.axis} of '{op.inputs[at].name}', which holds them"
             raise Refusal(op, reason, (op.inputs[at], seat.axis))
@@ -114,8 +119,8 @@ def _line_up(step: Step, at: int, axis: int | None, size: Dim, leader: Seat, bro
             if shape(data)[axis] != size or leader.outer != 1:
                 raise Refusal(step.op, f"pairs the samples with the {shape(data)[axis]} slices of '{data.name}'")
             step.repeats[at] = axis
-    elif axis is not None and seat.axis != axis and shape(data)[seat.axis] == shape(data)[axis] == size == 1:
-        step.moves[at] = axis
+    elif axis is not None and seat.axis != axis and shape(data)[axis] == size == 1:
+        step.moves[at] = step.moves.get(at, (seat,))[0], axis
     elif axis is None or seat != Seat(axis, leader.outer) or shape(data)[axis] != size:
         raise Refusal(step.op, "mixes the samples: its operands hold them on axes that do not match")
 
