@@ -18,11 +18,15 @@ def check(model: Model) -> None:
 
 def _faults(model: Model) -> Iterator[str]:
     reached: set[Op | Data] = set()
+    declared = {data for scope in model.graph.scopes() for data in scope.inputs}
+    reached.update(declared)
     for scope in model.graph.scopes():
-        reached.update(scope.inputs)
         for op in (*scope.ops, *scope.outputs):  # sorting also finds cycles
             reached.update((op, *filter(None, op.inputs), *op.outputs))
             yield from _op_faults(op, scope)
+    for data in reached - declared:
+        if isinstance(data, Data) and data.producer is None and data.tensor is None:
+            yield f"an op reads {data}, which nothing provides"
     for node in model.store:
         if node not in reached:
             yield f"{node} is in the store but in no scope"
@@ -44,8 +48,6 @@ def _op_faults(op: Op, scope: Graph) -> Iterator[str]:
             yield f"{op} reads {data} from a scope that it cannot see"
         elif data.producer is not None and not data.producer.is_alive:
             yield f"{op} reads {data}, whose producer was removed"
-        elif data.producer is None and data.tensor is None and (data.graph is None or data.port is None):
-            yield f"{op} reads {data}, which nothing provides"
     if any(data.producer is not op or data.graph is not scope for data in op.outputs):
         yield f"an output of {op} does not point back to it"
     if any(body.owner is not op or body.parent is not scope for body in op.bodies):

@@ -91,10 +91,10 @@ class Tensor:
 
     def head(self, count: int = 256) -> bytes:
         """The first bytes, which tell most tensors apart."""
-        if isinstance(self._content, Span):
-            return self._content.read(count)
         if self.dtype is dtypes.STRING or self.dtype.bits < 8 or self.sparse is not None:
             return b""
+        if isinstance(self._content, Span):
+            return self._content.read(count)
         return self.array.flat[: count * 8 // self.dtype.bits].tobytes()
 
     def likeness(self) -> Hashable:

@@ -12,7 +12,7 @@ from mo.ops.operands import Unknown
 from mo.ops.values.evaluation import Value, element_count, evaluate
 from mo.ops.values.table import MOST_NEW_ELEMENTS, require, value_of
 
-_MOST_STEPS = 2000  # ops and iterations that one fold may run inside bodies
+_MOST_STEPS = 1000  # ops and iterations that one fold may run inside bodies
 _CONTROL_FLOW = ("If", "Loop", "Scan")
 
 

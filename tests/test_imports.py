@@ -1,0 +1,73 @@
+"""The folders are layers, and imports point only down through them."""
+
+import ast
+from pathlib import Path
+
+import mo
+import mo.patterns
+
+ROOT = Path(__file__).parent.parent
+
+# From the top down. The parts of one layer do not import each other.
+LAYERS = [
+    {"__main__"},
+    {"cli"},
+    {"__init__", "patterns"},
+    {"api"},
+    {"backends"},
+    {"compiler"},
+    {"pipeline"},
+    {"report"},
+    {"verify"},
+    {"front", "middle", "back"},
+    {"transform"},
+    {"ops"},
+    {"graph"},
+    {"options"},
+    {"errors", "version"},
+]
+DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
+PUBLIC_MODULES = {"mo": mo, "mo.patterns": mo.patterns}
+
+
+def imports(path):
+    """Each import of the package, wherever in the file, as its module and the name taken from that, if any."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, None) for alias in node.names if alias.name.split(".")[0] == "mo")
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level or "extensions" in path.relative_to(ROOT).parts[:1], f"{path} has a relative import"
+            if not node.level and node.module.split(".")[0] == "mo":
+                yield from ((node.module, alias.name) for alias in node.names)
+
+
+def part_named(module, name):
+    part = [*module.split("."), name][1]
+    return part if part in DEPTH else "__init__"
+
+
+def test_every_part_has_its_layer():
+    parts = {path.relative_to(ROOT / "mo").parts[0].removesuffix(".py") for path in (ROOT / "mo").rglob("*.py")}
+    assert parts == set(DEPTH)
+
+
+def test_imports_point_down():
+    upward = set()
+    for path in (ROOT / "mo").rglob("*.py"):
+        own = path.relative_to(ROOT / "mo").parts[0].removesuffix(".py")
+        for module, name in imports(path):
+            if (other := part_named(module, name)) != own and DEPTH[other] <= DEPTH[own]:
+                upward.add(f"{path.relative_to(ROOT)} imports {module}")
+    assert upward == set()
+
+
+def test_extensions_import_only_the_public_api():
+    private, seen = set(), 0
+    for path in (ROOT / "extensions").rglob("*.py"):
+        for module, name in imports(path):
+            seen += 1
+            is_public = module in PUBLIC_MODULES and name in (None, *PUBLIC_MODULES[module].__all__)
+            if not is_public and f"{module}.{name}" not in PUBLIC_MODULES:
+                private.add(f"{path.relative_to(ROOT)} imports {name or 'all'} from {module}")
+    assert seen
+    assert private == set()
