@@ -31,7 +31,7 @@ STEPS = [
     "@a = Gather(A, first)  @b = Concat<axis=0>(@a, minus)  @c = Reshape(x, @b)  @ = Shape(@c)",
     "@a = Expand(x, A)  @ = Shape(@a)",
     "@a = ConstantOfShape(A)  @b = Add(@a, x)  @ = Shape(@b)",
-    "@a = ConstantOfShape(A)  @b = Concat<axis=0>(@a, x)  @ = Shape(@b)",
+    "@a = Gather(A, first)  @b = Slice(x, minus, @a)  @c = Concat<axis=0>(@b, x)  @ = Shape(@c)",
     "@a = Concat<axis=0>(A, K)  @b = Pad(x, @a)  @ = Shape(@b)",
     "@a = Tile(x, A)  @ = Shape(@a)",
     "@a = Gather(A, zero)  @b = Gather(B, one)  @c = Range(@a, @b, stride)  @d = Shape(@c)  @ = Expand(@d, two)",
