@@ -16,7 +16,7 @@ import onnx
 from mo import pipeline
 from mo.back.onnx.writer import to_model_proto
 from mo.back.staging import refuse_overwriting, staged
-from mo.backends import Backend, backend_named
+from mo.backends import Backend, TensorRTBackend, backend_named
 from mo.compiler import compile_model
 from mo.errors import UsageError
 from mo.options import Options
@@ -44,6 +44,13 @@ class Result:
         return to_model_proto(context.model, context.options.opset)
 
     @property
+    def network(self) -> Any:
+        """TensorRT's live INetworkDefinition, valid while this result is kept. `save` builds it with your edits."""
+        if not isinstance(self._backend, TensorRTBackend):
+            raise UsageError('only a result for TensorRT has a network\n  Compile with backend="tensorrt".')
+        return self._backend.network.network
+
+    @property
     def verification(self) -> Verification:
         """What was checked against the source, and what was not."""
         return self._run.verification
@@ -65,6 +72,7 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
     source = _source_of(input_model)
     target = _target_of(source, options)
     backend_type = backend_named(options.backend)
+    backend_type.require_packages()
     if options.verify_inputs is not None:
         from mo.verify.feeds import read_arrays
 
@@ -103,7 +111,7 @@ def _verified(source: Path | onnx.ModelProto, backend: Backend, written: Path | 
 
     options = backend.context.options
     blame = Blame(lambda alter: compile_model(source, options, alter=alter), pipeline.ESSENTIAL)
-    return verify(source, backend.context, backend.subjects(written), blame)
+    return verify(source, backend.context, list(backend.subjects(written)), blame)
 
 
 def _source_of(input_model: object) -> Path | onnx.ModelProto:

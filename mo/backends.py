@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,9 +15,15 @@ from mo.transform import Context
 if TYPE_CHECKING:
     from mo.verify.subjects import Subject
 
+log = logging.getLogger("mo")
+
 
 class Backend(abc.ABC):
     """Makes one target's files from a compiled model."""
+
+    @classmethod  # noqa: B027 - most need nothing
+    def require_packages(cls) -> None:
+        """Say what to install, before any long work."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -42,7 +49,42 @@ class OnnxBackend(Backend):
         yield onnx_file(written, self.context)
 
 
-_BY_NAME: dict[str, type[Backend]] = {"onnx": OnnxBackend}
+class TensorRTBackend(Backend):
+    """The engine is built from the network each time that it is written, so edits to the network take effect."""
+
+    @classmethod
+    def require_packages(cls) -> None:
+        from mo.back.tensorrt.editions import installed_edition
+
+        installed_edition()
+
+    def __init__(self, context: Context) -> None:
+        from mo.back.tensorrt.network import make_network
+
+        super().__init__(context)
+        log.info("making the TensorRT network")
+        self.network = make_network(context)
+
+    def write(self, path: Path) -> None:
+        path.write_bytes(self._build())
+
+    def subjects(self, written: Path | None) -> Iterator[Subject]:
+        from mo.verify.engines import engine_subjects
+
+        build = self._build if written is None else lambda: memoryview(written.read_bytes())
+        return engine_subjects(self.context, self.network, build)
+
+    def _build(self) -> memoryview:
+        from mo.back.tensorrt.building import build_engine
+
+        def progress(phase: str, done: int, steps: int) -> None:
+            log.debug("building the engine: %s, %d of %d", phase, done, steps, extra={"is_stage": True})
+
+        log.info("building the engine")
+        return build_engine(self.network, self.context.options, progress)
+
+
+_BY_NAME: dict[str, type[Backend]] = {"onnx": OnnxBackend, "tensorrt": TensorRTBackend}
 
 
 def backend_named(name: str) -> type[Backend]:

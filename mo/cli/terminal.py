@@ -29,7 +29,7 @@ class _Messages(logging.Handler):
         self.writing = threading.Lock()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno == logging.INFO:
+        if record.levelno == logging.INFO or hasattr(record, "is_stage"):
             self.stage = printable(record.getMessage())
         if record.levelno >= self.least:
             prefix = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "

@@ -22,6 +22,7 @@ h2 { margin-top: 2.2rem; font-size: 1.2rem } h3 { font-size: 1rem }
 table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; padding: .2rem .7rem .2rem 0; border-bottom: 1px solid var(--line) }
 th, .quiet, .figures span { color: var(--quiet); font-weight: normal }
+code { white-space: nowrap; font-size: 13px }
 .number { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
 .figures { display: flex; flex-wrap: wrap; gap: .8rem }
 .figures div { flex: 1; border: 1px solid var(--line); border-radius: 8px; padding: .6rem .9rem; white-space: nowrap }
@@ -116,7 +117,7 @@ def _ops(before: Mapping[str, int], after: Mapping[str, int]) -> Element:
 
 def _transforms(transforms: list[Record]) -> Iterator[Element]:
     rows = [
-        (each["name"], f"{each['changes']:,}", f"{each['seconds'] * 1000:,.1f}", each["summary"])
+        (tag("code", each["name"]), f"{each['changes']:,}", f"{each['seconds'] * 1000:,.1f}", each["summary"])
         for each in transforms
         if each["changes"] or each["seconds"] >= 0.005
     ]

@@ -40,12 +40,12 @@ class Comparison:
 
 
 class Check:
-    """Making one runs the source. CannotRun if that is impossible."""
+    """Making one runs the source, on inputs that suit `subject`. CannotRun if that is impossible."""
 
-    def __init__(self, source: Path | onnx.ModelProto, context: Context) -> None:
+    def __init__(self, source: Path | onnx.ModelProto, context: Context, subject: Subject) -> None:
         self._source, self.context = source, context
         options, model = context.options, context.model
-        self._precision = precision_of(model.graph)
+        self._precision = precision_of(model.graph, subject.precision)
         self.tolerance = self._precision.tolerance if options.tolerance is None else options.tolerance
         self._outputs = {output.name: output for output in model.graph.outputs}
         # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
@@ -57,8 +57,7 @@ class Check:
         with contextlib.closing(Reference(source, context, self.instruments)) as reference:
             self.blocked = reference.blocked
             if given is None:
-                extremes, overrides = self._precision == FULL, options.backend == "onnx"
-                self.trials = TrialSearch(reference, model, extremes, overrides).run()
+                self.trials = TrialSearch(reference, model, subject.limits, extremes=self._precision == FULL).run()
             else:
                 self.trials = [_given_trial(reference, given, options.verify_inputs)]
 
@@ -81,12 +80,10 @@ class Check:
                 return Comparison(f"{f'output {key!r}' if key in self._outputs else key} {suspects[key].text}", trial)
             for name in by_key.keys() & self._outputs.keys():
                 gap, always_empty = by_key[name], 0 in (self._outputs[name].data.shape or ())
-                if gap.wrong:
+                if gap.wrong and not trial.is_extreme:
                     found.unstable.add(name)
                 if 2 * gap.wrong <= gap.total and (always_empty or has_substance(trial.expected[name])):
-                    found.proven[name] = max(
-                        found.proven.get(name, 0), 0 if gap.wrong or trial.is_extreme else gap.largest
-                    )
+                    found.proven[name] = max(found.proven.get(name, 0), 0 if trial.is_extreme else gap.largest)
         return found
 
     def _gaps(self, got: Values, trial: Trial) -> dict[str, Gap]:

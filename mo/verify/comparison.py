@@ -21,17 +21,16 @@ class Precision:
     jitter: float  # well above the error of one rounding
 
 
-FULL, HALF, BRAIN, QUANTIZED = (
-    Precision(2e-4, 4e-6),
-    Precision(2e-2, 2e-3),
-    Precision(1e-1, 1.6e-2),
-    Precision(5e-2, 4e-6),
-)
+FULL = Precision(2e-4, 4e-6)
+TENSOR_FLOAT = Precision(1e-2, 2e-3)  # a GPU multiplies float32 with 10 bits of mantissa
+HALF = Precision(2e-2, 2e-3)
+BRAIN = Precision(1e-1, 1.6e-2)
+QUANTIZED = Precision(5e-2, 4e-6)
 
 
-def precision_of(graph: Graph) -> Precision:
+def precision_of(graph: Graph, at_best: Precision) -> Precision:
     """That of the coarsest arithmetic in the graph."""
-    found = [FULL]
+    found = [at_best]
     for op in graph.walk():
         if op.type in _QUANTIZING and not op.inputs[0].is_constant:
             found.append(QUANTIZED)

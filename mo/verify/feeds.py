@@ -12,12 +12,12 @@ import numpy as np
 import onnx
 
 from mo.errors import UsageError, did_you_mean
-from mo.graph import Data, DType, Graph, dims, dtypes
+from mo.graph import Data, DType, Graph, Shape, dims, dtypes
 from mo.graph.tensor import Array
 from mo.verify.outcome import CannotRun
 from mo.verify.roles import Role, find_roles
 from mo.verify.runtime import Values
-from mo.verify.sizes import Shapes
+from mo.verify.sizes import Limits, Shapes
 
 _FEW = 16  # elements; an input this small is a setting, not a signal
 _WORDS = ("1", "2", "the", "Cat", "sat down", "3")
@@ -35,10 +35,10 @@ class Style:
 
 
 class Feeds:
-    def __init__(self, graph: Graph) -> None:
-        self._roles = find_roles(graph)
+    def __init__(self, graph: Graph, limits: Limits) -> None:
+        self._roles, self._given = find_roles(graph), limits.values
         fed = [data for data in graph.inputs if not (data.port and data.port.default)]
-        self.has_floats = any(data.dtype and data.dtype.is_float for data in fed)
+        self.has_floats = any(x.dtype and x.dtype.is_float and not _is_setting(self._roles[x], x.shape) for x in fed)
         self.has_integers = any(data.dtype and data.dtype.is_integer for data in fed)
 
     def draw(self, shapes: Shapes, style: Style) -> Values:
@@ -49,10 +49,18 @@ class Feeds:
             elif data.name in shapes:
                 if data.dtype is None:
                     raise CannotRun(f"input '{data.name}' declares no type", unsupported=True)
-                feed[data.name] = _tensor(data.dtype, shapes[data.name], role, style, rng)
+                if corners := self._given.get(data.name):
+                    feed[data.name] = np.array(corners[1 - style.turn % 2], data.dtype.numpy).reshape(shapes[data.name])
+                else:
+                    feed[data.name] = _tensor(data.dtype, shapes[data.name], role, style, rng)
             elif style.overrides and data.port and data.port.default:
                 feed[data.name] = _near(data.port.default.array, role, rng)
         return feed
+
+
+def _is_setting(role: Role, shape: Shape | None) -> bool:
+    sizes = dims.static(shape)
+    return role.sets_sizes and sizes is not None and math.prod(sizes) <= _FEW
 
 
 def _tensor(dtype: DType, shape: tuple[int, ...], role: Role, style: Style, rng: np.random.Generator) -> Array:
@@ -67,7 +75,7 @@ def _tensor(dtype: DType, shape: tuple[int, ...], role: Role, style: Style, rng:
         values = _mask(shape, role, rng)
     elif dtype.is_integer or role.is_index:
         values = _integers(dtype, shape, role, style, rng)
-    elif role.sets_sizes and size <= _FEW:
+    elif _is_setting(role, shape):
         values = rng.uniform(0.5, 1.5, shape) if style.integers == "signed" else np.ones(shape)
     else:
         values = rng.uniform(style.low, style.high, shape)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from mo.graph import Dim, Model, Shape, dims
 from mo.graph.dims import Symbol
+from mo.graph.facts import Facts
 
 Shapes: TypeAlias = dict[str, tuple[int, ...]]
 
@@ -18,39 +20,56 @@ _MOST_ELEMENTS = 1 << 22  # unless the smallest shapes already have more
 _RANKS = (2, 4, 1, 3)  # for an input that declares none
 
 
+@dataclass(frozen=True)
+class Limits:
+    """What an engine is built for: the least, the usual and the greatest of each, by input."""
+
+    shapes: Mapping[str, Sequence[tuple[int, ...]]] = field(default_factory=dict)
+    values: Mapping[str, Sequence[tuple[int, ...]]] = field(default_factory=dict)
+
+
 class Sizes:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, limits: Limits) -> None:
         inputs = [(x.name, x.port) for x in model.graph.inputs if x.port and not x.port.default and not x.container]
         self._declared = {name: port.shape for name, port in inputs}
-        self._resolve = model.facts.resolve
+        self._facts, self._limits = model.facts, limits.shapes
 
     def candidates(self, turn: int) -> Iterator[Shapes]:
         """Turn 0 starts with a batch of two and odd sizes, which show most faults. Turn 1 differs from it in each."""
         ranks = _RANKS if None in self._declared.values() else _RANKS[:1]
-        options = [_Symbols(self._with_rank(rank), self._resolve).choices(turn) for rank in ranks]
+        options = [self._symbols(rank).choices(turn) for rank in ranks]
+        corners = [{name: sizes[at] for name, sizes in self._limits.items()} for at in range(3) if self._limits]
         seen = []
-        for shapes in itertools.chain.from_iterable(itertools.zip_longest(*options)):
+        for shapes in itertools.chain(*itertools.zip_longest(*options), corners):
             if shapes is not None and shapes not in seen:
                 seen.append(shapes)
                 yield shapes
 
     def least(self) -> list[Shapes]:
         """Sizes of one, where broadcasting behaves differently."""
-        return list(_Symbols(self._with_rank(_RANKS[0]), self._resolve).filled(1, [1], "all"))
+        return list(self._symbols(_RANKS[0]).filled(1, [1], "all"))
 
-    def _with_rank(self, rank: int) -> dict[str, Shape]:
-        return {
+    def _symbols(self, rank: int) -> _Symbols:
+        declared = {
             name: tuple(dims.symbol() for _ in range(rank)) if shape is None else shape
             for name, shape in self._declared.items()
         }
+        return _Symbols(declared, self._facts, self._limits)
 
 
 class _Symbols:
     """The symbols that the graph leaves free, and what their places suggest of them."""
 
-    def __init__(self, declared: dict[str, Shape], resolve: Callable[[Dim], Dim]) -> None:
-        self.declared = declared
-        self.shapes = {name: tuple(map(resolve, shape)) for name, shape in declared.items()}
+    def __init__(
+        self, declared: dict[str, Shape], facts: Facts, limits: Mapping[str, Sequence[tuple[int, ...]]]
+    ) -> None:
+        self.shapes = {name: tuple(map(facts.resolve, shape)) for name, shape in declared.items()}
+        self.ranges: dict[Dim, tuple[float, float]] = {}
+        for name, shape in self.shapes.items():
+            for axis, dim in enumerate(shape):
+                spans = [self.ranges.get(dim) or dims.bounds(dim), dims.bounds(declared[name][axis])]
+                spans += [(limits[name][0][axis], limits[name][-1][axis])] if name in limits else []
+                self.ranges[dim] = _common(spans)
         places = [
             (symbol, axis, len(shape))
             for shape in self.shapes.values()
@@ -82,16 +101,20 @@ class _Symbols:
         supply, chosen = itertools.cycle(sizes), {}
         for group in groups.values():
             wish = next(supply) if small.isdisjoint(group) else batch
-            wish = _within(wish, max(x.low for x in group), min(x.high for x in group))
-            chosen |= {symbol: _within(wish, symbol.low, symbol.high) for symbol in group}
+            spans = {x: self.ranges.get(dims.from_atom(x), (x.low, x.high)) for x in group}
+            wish = _within(wish, *_common(spans.values()))
+            chosen |= {symbol: _within(wish, *span) for symbol, span in spans.items()}
         with contextlib.suppress(ZeroDivisionError):
-            shapes = {name: tuple(_value(dim, chosen) for dim in shape) for name, shape in self.shapes.items()}
-            pairs = (pair for name in shapes for pair in zip(shapes[name], self.declared[name], strict=True))
-            if all(dims.equal(size, dim) is not False for size, dim in pairs):
-                yield shapes
+            if all(low <= _value(dim, chosen) <= high for dim, (low, high) in self.ranges.items()):
+                yield {name: tuple(_value(dim, chosen) for dim in shape) for name, shape in self.shapes.items()}
 
 
-def _within(wish: int, low: int, high: float) -> int:
+def _common(spans: Iterable[tuple[float, float]]) -> tuple[float, float]:
+    lows, highs = zip(*spans, strict=True)
+    return max(lows), min(highs)
+
+
+def _within(wish: int, low: float, high: float) -> int:
     """A wish below the range is counted from its start, so that different wishes stay different."""
     return int(max(low, min(wish if wish >= low else low + wish * (wish > 1), high)))
 

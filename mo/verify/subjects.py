@@ -12,11 +12,13 @@ from pathlib import Path
 from mo.back.onnx.writer import write_onnx
 from mo.errors import MoError
 from mo.transform import Context
+from mo.verify.comparison import FULL, Precision
 from mo.verify.instruments import Instruments
 from mo.verify.outcome import CannotRun
 from mo.verify.outline import Outline
 from mo.verify.runtime import Values
 from mo.verify.session import Session
+from mo.verify.sizes import Limits
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class Subject:
     start: Callable[[Instruments], AbstractContextManager[Running]]
     caveat: str = ""  # what agreement does not show
     must_run: bool = False  # it is the very thing that the user gets, so a refusal is a fault
+    is_stand_in: bool = False  # it is a stage short of the result, which is then only partly verified
+    limits: Limits = field(default_factory=Limits)
+    precision: Precision = FULL  # of its arithmetic, where that is coarser than the graph's types
 
 
 def onnx_file(path: Path | None, context: Context) -> Subject:
@@ -38,8 +43,8 @@ def onnx_file(path: Path | None, context: Context) -> Subject:
     return Subject("the result, run on ONNX Runtime,", lambda x: _on_onnxruntime(path, context, x), must_run=True)
 
 
-def optimized_graph(context: Context, caveat: str = "") -> Subject:
-    return Subject("the optimized graph, run on ONNX Runtime,", lambda x: _on_onnxruntime(None, context, x), caveat)
+def optimized_graph(context: Context) -> Subject:
+    return Subject("the optimized graph, run on ONNX Runtime,", lambda x: _on_onnxruntime(None, context, x))
 
 
 @contextlib.contextmanager

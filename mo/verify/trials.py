@@ -16,7 +16,7 @@ from mo.verify.instruments import probe_key
 from mo.verify.outcome import CannotRun
 from mo.verify.reference import Reference
 from mo.verify.runtime import Values
-from mo.verify.sizes import Shapes, Sizes
+from mo.verify.sizes import Limits, Shapes, Sizes
 
 _SIGNED, _POSITIVE = Style(-2, 2), Style(0.05, 1, turn=1)
 _EXTREME = (Style(-3e-3, 3e-3), Style(0, 255))  # where an epsilon matters or nothing saturates; and pixels
@@ -38,9 +38,9 @@ def describe(feed: Values) -> str:
 
 
 class TrialSearch:
-    def __init__(self, reference: Reference, model: Model, extremes: bool, overrides: bool) -> None:
-        self._reference, self._extremes, self._overrides = reference, extremes, overrides
-        self._graph, self._sizes, self._feeds = model.graph, Sizes(model), Feeds(model.graph)
+    def __init__(self, reference: Reference, model: Model, limits: Limits, extremes: bool) -> None:
+        self._reference, self._extremes = reference, extremes
+        self._graph, self._sizes, self._feeds = model.graph, Sizes(model, limits), Feeds(model.graph, limits)
         self._trials: list[Trial] = []
         self._accepted: list[tuple[Shapes, Style]] = []
         self._first_refusal: CannotRun | None = None
@@ -50,7 +50,7 @@ class TrialSearch:
         first, style = self._first()
         if not self._graph.inputs:
             return self._trials
-        positive = replace(_POSITIVE, integers=style.integers, overrides=self._overrides)
+        positive = replace(_POSITIVE, integers=style.integers, overrides=True)
         _ = (
             self._search((x for x in self._sizes.candidates(1) if x != first), positive)
             or self._search([first], positive)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
@@ -23,21 +23,21 @@ from mo.verify.trials import one_sided_ifs
 log = logging.getLogger("mo")
 
 
-def verify(source: Path | onnx.ModelProto, context: Context, subjects: Iterable[Subject], blame: Blame) -> Verification:
+def verify(source: Path | onnx.ModelProto, context: Context, subjects: Sequence[Subject], blame: Blame) -> Verification:
     """Check the first of `subjects` that can be run. MismatchError if it differs from the source."""
     start = time.perf_counter()
     return dataclasses.replace(_verify(source, context, subjects, blame), seconds=time.perf_counter() - start)
 
 
 def _verify(
-    source: Path | onnx.ModelProto, context: Context, subjects: Iterable[Subject], blame: Blame
+    source: Path | onnx.ModelProto, context: Context, subjects: Sequence[Subject], blame: Blame
 ) -> Verification:
     try:
         onnxruntime()
     except CannotRun as absence:
         return Verification("not verified", str(absence))
     try:
-        check = Check(source, context)
+        check = Check(source, context, subjects[0])
     except CannotRun as refusal:
         remedy = (
             () if refusal.unsupported else ("If the model needs particular inputs, give them with --verify_inputs.",)
@@ -64,9 +64,9 @@ def _verify(
 def _asks_for_other_ops(context: Context) -> bool:
     """Whether the user chose ops, types or an opset that the source did not have, and the runtime may lack."""
     options = context.options
-    narrowed = getattr(options, "precision", None) not in (None, "fp32")
+    narrowed = options.precision != "fp32" or options.compress_to_fp16
     brings_ops = any(op.schema is None and op.domain != "mo" for op in context.model.graph.walk())
-    return bool(options.opset or options.enable or narrowed or brings_ops or getattr(options, "input", None))
+    return bool(options.opset or options.enable or narrowed or brings_ops)
 
 
 def _agreement(check: Check, subject: Subject, found: Comparison, obstacles: list[str]) -> Verification:
@@ -84,7 +84,7 @@ def _agreement(check: Check, subject: Subject, found: Comparison, obstacles: lis
         others = f" and of {len(one_sided) - 1} more" if one_sided[1:] else ""
         notes.append(f"only one branch was taken of If '{one_sided[0]}'{others}")
     return Verification(
-        "partly verified" if unproven else "verified",
+        "partly verified" if unproven or subject.is_stand_in else "verified",
         f"{subject.name} agrees with the source",
         tuple(notes),
         {output.name: found.proven[output.name] for output in graph.outputs if output.name in found.proven},

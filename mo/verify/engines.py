@@ -1,0 +1,56 @@
+"""The ways to run what the TensorRT back end made."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+
+from mo.back.tensorrt.network import Network
+from mo.back.tensorrt.runtime import Engine, has_gpu
+from mo.errors import MoError
+from mo.ops import families
+from mo.transform import Context
+from mo.verify.comparison import TENSOR_FLOAT
+from mo.verify.instruments import Instruments
+from mo.verify.network import CannotEvaluate, evaluate_network
+from mo.verify.outcome import CannotRun
+from mo.verify.runtime import Values
+from mo.verify.sizes import Limits
+from mo.verify.subjects import Running, Subject, optimized_graph
+
+
+def engine_subjects(context: Context, network: Network, build: Callable[[], memoryview]) -> Iterator[Subject]:
+    @contextlib.contextmanager
+    def on_gpu(instruments: Instruments) -> Iterator[Running]:
+        if any(map(families.is_random, context.model.graph.walk())):
+            raise CannotRun("its random layers cannot be pinned", unsupported=True)
+        serialized = build()
+        with _refusals():
+            engine = Engine(serialized)
+        with contextlib.closing(engine):
+            yield Running(_refusals()(engine.run))
+
+    def evaluate(feed: Values) -> Values:
+        with _refusals():
+            return evaluate_network(network.trt, network.network, feed, network.opaque_weights)
+
+    limits = Limits(network.profile, network.shape_values)
+    if has_gpu():
+        yield Subject("the engine, run on the GPU,", on_gpu, limits=limits, precision=TENSOR_FLOAT)
+    yield Subject(
+        "the TensorRT network as defined, evaluated on the CPU,",
+        lambda _: contextlib.nullcontext(Running(evaluate)),
+        "the built engine was not run, so TensorRT's kernels were not checked",
+        limits=limits,
+    )
+    caveat = "neither the TensorRT network nor the built engine was checked"
+    yield dataclasses.replace(optimized_graph(context), caveat=caveat, is_stand_in=True)
+
+
+@contextlib.contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except (CannotEvaluate, MoError) as error:
+        raise CannotRun(" ".join(str(error).split()), unsupported=True) from error
