@@ -18,19 +18,29 @@ from enum import Enum
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+import numpy as np
+from onnx.reference import ReferenceEvaluator
+
 from mo.back.tensorrt.building import build_engine
 from mo.back.tensorrt.lowering import choice  # noqa: F401  loaded once, for every worker and for the page
-from mo.back.tensorrt.network import make_network
+from mo.back.tensorrt.network import Network, make_network
 from mo.compiler import compile_model
-from mo.errors import MoError
+from mo.errors import MoError, UsageError
 from mo.graph import dtypes
 from mo.ops import families
 from mo.options import Options
+from mo.transform import Context
 from mo.verify.network import CannotEvaluate, evaluate_network
 from tools.node_cases import NodeCase, node_cases
 
 # Cases that miss their tolerance by the rounding of an op-by-op evaluation: the cause, and the error that it explains.
-ROUNDING: dict[str, tuple[str, float]] = {}
+ROUNDING: dict[str, tuple[str, float]] = {
+    r"(logsoftmax_small_log_probability|sce_small_loss)_float16_.*": ("log(1 + x) is 0 for x under a step of 1", 1e-3),
+    r"(logsoftmax_small_log_probability|sce_small_loss)_float32_.*": ("log(1 + x) is 0 for x under a step of 1", 2e-7),
+    r"(logsoftmax_small_log_probability|sce_small_loss)_float64_.*": ("log(1 + x) is 0 for x under a step of 1", 2e-16),
+    r"attention_4d_causal_fp16_expanded": ("two steps of float16", 5e-4),
+    r"dft_inverse(_opset19)?|basic_deform_conv_with_padding": ("2e-7 beside an exact zero", 3e-7),
+}
 
 _PATIENCE = 300  # seconds for one case
 
@@ -39,6 +49,7 @@ class Verdict(Enum):
     RIGHT = "built, and right"
     RETYPED = "built, and right, with an input or output in another type (reported)"
     ROUNDING = "built, and differs only by rounding"
+    NARROWED = "built, and right only for its float64 inputs as float32 holds them (reported)"
     UNCHECKED = "built, but not evaluable"
     WRONG = "built, and wrong"
     REFUSED = "refused"
@@ -57,13 +68,25 @@ class Outcome:
     parser_builds: bool = False
 
 
-def judge(case: NodeCase, build: bool = True) -> tuple[Verdict, str]:
-    options = Options.parse(backend="tensorrt")
+def _network(case: NodeCase) -> tuple[Context, Network]:
+    """An input that decides a shape needs a range, and is given the one value that the case feeds it."""
+    context = compile_model(case.model, Options.parse(backend="tensorrt"))
     try:
-        context = compile_model(case.model, options)
-        network = make_network(context)
+        return context, make_network(context)
+    except UsageError as error:
+        names = [name for name in case.feeds if f"'{name}'" in str(error)]
+        if "--shape_values" not in str(error) or any(case.feeds[name].dtype.kind != "i" for name in names):
+            raise
+    values = ",".join(f"{name}{case.feeds[name].reshape(-1).tolist()}" for name in names)
+    context = compile_model(case.model, Options.parse(backend="tensorrt", shape_values=values))
+    return context, make_network(context)
+
+
+def judge(case: NodeCase, build: bool = True) -> tuple[Verdict, str]:
+    try:
+        context, network = _network(case)
         if build:
-            build_engine(network, options)
+            build_engine(network, context.options)
     except MoError as error:
         return Verdict.REFUSED, _cause(str(error))
     graph = context.model.graph
@@ -85,9 +108,16 @@ def judge(case: NodeCase, build: bool = True) -> tuple[Verdict, str]:
     if (difference := case.difference(outputs)) is None:
         return Verdict.RETYPED if retyped else Verdict.RIGHT, ""
     for pattern, (cause, error_explained) in ROUNDING.items():
-        if re.fullmatch(f"test_(?:{pattern})", case.name):
-            if replace(case, atol=error_explained).difference(outputs) is None:
-                return Verdict.ROUNDING, cause
+        is_listed = re.fullmatch(f"test_(?:{pattern})", case.name)
+        if is_listed and replace(case, atol=error_explained).difference(outputs) is None:
+            return Verdict.ROUNDING, cause
+    narrowed = {name: retyped[name].astype(x.dtype) for name, x in case.feeds.items() if name in retyped}
+    if any(not np.array_equal(x, case.feeds[name], equal_nan=True) for name, x in narrowed.items()):
+        with np.errstate(all="ignore"):
+            results = ReferenceEvaluator(case.model).run(list(outputs), case.feeds | narrowed)
+        wanted = {name: np.asarray(y, outputs[name].dtype) for name, y in zip(outputs, results, strict=True)}
+        if replace(case, expected=wanted).difference(outputs) is None:
+            return Verdict.NARROWED, difference
     return Verdict.WRONG, difference
 
 

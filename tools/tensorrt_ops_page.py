@@ -49,6 +49,7 @@ can be. What remains is refused, all in one error, before anything is built.
 | Mod of floats | `x - trunc(x / y) * y` | Rounds where ONNX is exact; warns |
 | Integer MatMul | Mul and ReduceSum | Exact, and slower than a matrix layer |
 | DFT, STFT | A product with a constant matrix | A fixed length of at most 4,096 |
+| Dilated AveragePool | Gathers | Not with both `ceil_mode` and `count_include_pad`, where runtimes differ |
 | Det | Gaussian elimination | A fixed size of at most 32 |
 | RoiAlign | Gathers | Needs a `sampling_ratio` above 0 |
 | DeformConv | GridSample and Conv | 2-D, with a fixed height and width |

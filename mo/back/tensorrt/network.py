@@ -15,7 +15,7 @@ from mo.back.tensorrt.plugins import load_plugins
 from mo.back.tensorrt.preflight import obstacles
 from mo.back.tensorrt.profile import Range, shape_ranges, value_ranges
 from mo.errors import MoError, UsageError
-from mo.graph import Dim, Graph, Output
+from mo.graph import Dim, Graph, Output, dtypes
 from mo.graph.tensor import Array
 from mo.transform import Context
 
@@ -89,7 +89,10 @@ def _add_inputs(graph: Graph, net: Layers) -> list[Any]:
 def _mark_output(output: Output, net: Layers) -> None:
     name = output.port.name
     with net.naming(name, f"output '{name}'"):
-        tensor = net.tensor(output.data)
+        if output.data.dtype in (dtypes.UINT8, dtypes.INT8) and (value := output.data.value) is not None:
+            tensor = net.cast(net.tensor(value.astype("float32")), output.data.dtype)  # there are no such constants
+        else:
+            tensor = net.tensor(output.data)
         if tensor.is_network_input and tensor.name == name:
             raise MoError(f"'{name}' is both an input and an output, and an engine needs a name for each")
         if tensor.is_network_input or tensor.is_network_output or output.data.is_constant:

@@ -34,7 +34,11 @@ def matrix_product(op: Op, net: Layers) -> Operand:
     return net.reshape(y, [*batch, *[rows] * (len(left) > 1), *[columns] * (len(right) > 1)])
 
 
-@converts("Gemm", types=FLOATS)
+def _check_gemm(op: Op) -> str | None:
+    return None if len(shape(op.inputs[0])) == 2 else "its first input is not a matrix"
+
+
+@converts("Gemm", types=FLOATS, check=_check_gemm)
 def gemm(op: Op, net: Layers) -> Operand:
     def scaled(x: Operand, factor: float) -> Operand:
         return x if factor == 1 else net.binary("PROD", x, factor)
@@ -43,7 +47,7 @@ def gemm(op: Op, net: Layers) -> Operand:
     return net.binary("SUM", y, scaled(op.inputs[2], op["beta"])) if op.input(2) and op["beta"] else y
 
 
-def _subscripts(op: Op) -> tuple[list[str], str]:
+def subscripts(op: Op) -> tuple[list[str], str]:
     """The operands' and the result's, in the lower-case letters that TensorRT takes, with no ellipsis."""
     operands, arrow, result = op["equation"].replace(" ", "").replace("...", ".").partition("->")
     terms = operands.split(",")
@@ -60,14 +64,14 @@ def _subscripts(op: Op) -> tuple[list[str], str]:
 def _check_einsum(op: Op) -> str | None:
     if len(op.inputs) > 2:
         return "TensorRT's Einsum takes at most two operands"
-    if any(len(set(term)) < len(term) for term in _subscripts(op)[0]):
+    if any(len(set(term)) < len(term) for term in subscripts(op)[0]):
         return "TensorRT's Einsum takes no diagonals"
     return None
 
 
 @converts("Einsum", types=FLOATS, check=_check_einsum)
 def einsum(op: Op, net: Layers) -> Operand:
-    terms, result = _subscripts(op)
+    terms, result = subscripts(op)
     sizes: dict[str, Dim] = {}
     for term, x in zip(terms, op.inputs, strict=True):
         for letter, size in zip(term, net.shape(x), strict=True):

@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from mo.back.lowering.table import cast, dtype
-from mo.back.tensorrt.lowering.pieces import in_float32, padded_rank
+from mo.back.tensorrt.lowering.pieces import clamp, in_float32, padded_rank, within
 from mo.back.tensorrt.lowering.table import lowering_of
-from mo.graph import Data, Op
+from mo.graph import Data, Op, dtypes
 from mo.ops.operands import shape
 from mo.transform import Builder
 
@@ -68,12 +68,37 @@ def _polynomial(build: Builder, x: Data, coefficients: list[float]) -> Data:
 
 @lowering_of("Pow")
 def _power(op: Op, build: Builder) -> Data | None:
-    """A constant exponent of a type that TensorRT lacks, where the base's type holds it."""
-    base, exponent = op.inputs[0], op.inputs[1].value
-    if exponent is None or op.inputs[1].dtype is base.dtype:
+    base, exponent = op.inputs
+    if exponent.value is not None and exponent.dtype is not base.dtype:
+        with np.errstate(invalid="ignore"):
+            converted = exponent.value.astype(dtype(base).numpy)
+        if converted.tolist() == exponent.value.tolist():
+            return build.Pow(base, converted)
+    if dtype(base).is_float:
         return None
-    converted = exponent.astype(dtype(base).numpy)
-    return build.Pow(base, converted) if converted.tolist() == exponent.tolist() else None
+    if dtype(exponent).is_float:
+        build.context.warn(f"{op} raises integers to a power of floats: it is narrowed to float32, exact up to 2^24")
+        # A GPU's power is approximate, and truncating must not lose a whole result.
+        power = build.Pow(cast(build, base, dtypes.FLOAT32), exponent)
+        nearest = build.Round(power)
+        is_whole = build.Less(build.Abs(build.Sub(power, nearest)), build.Mul(build.Abs(power), 2**-21))
+        return cast(build, build.Where(is_whole, nearest, power), dtype(base))
+    return _integer_power(build, base, exponent)
+
+
+def _integer_power(build: Builder, base: Data, exponent: Data) -> Data:
+    """By repeated squaring. Past the sixth bit, every base but 0, 1 and -1 has overflowed."""
+    is_small = within(build, exponent, 0, 63)
+    is_odd = build.Equal(build.Mod(exponent, 2), 1)
+    result = build.Where(is_odd, base, 1)
+    square, bits = base, clamp(build, exponent, 0, 63)
+    for bit in range(1, min(max(exponent.ints or [63]), 63).bit_length()):
+        square = build.Mul(square, square)
+        result = build.Mul(result, build.Where(build.Equal(build.Mod(build.Div(bits, 2**bit), 2), 1), square, 1))
+    if exponent.ints and 0 <= min(exponent.ints) <= max(exponent.ints) <= 63:
+        return result
+    beyond = build.Where(build.Equal(build.Abs(base), 1), build.Where(is_odd, base, 1), 0)
+    return build.Where(is_small, result, beyond)
 
 
 @lowering_of("Dropout")

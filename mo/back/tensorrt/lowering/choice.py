@@ -11,6 +11,7 @@ from mo.back.tensorrt.lowering import (  # noqa: F401  fill the table
     bits,
     containers,
     indexing,
+    loops,
     matrices,
     pooling,
     quantization,
@@ -58,5 +59,10 @@ def _in_another_type(op: Op, build: Builder) -> list[Data] | None:
         if op.inputs[0].dtype in stand_ins and types.admits(op, stand_ins):
             results = build.copy(op, [x and cast(build, x, stand_ins.get(x.dtype, dtype(x))) for x in op.inputs])
             if (maker := results[0].producer) and obstacle(maker) is None:
-                return [cast(build, new, dtype(old)) for old, new in zip(op.outputs, results, strict=True)]
+                return [_cast_back(build, new, dtype(old)) for old, new in zip(op.outputs, results, strict=True)]
     return None
+
+
+def _cast_back(build: Builder, data: Data, to: DType) -> Data:
+    """The maximum of no integers is the lowest one, which stands for false."""
+    return build.Greater(data, 0) if to is dtypes.BOOL and data.dtype is not to else cast(build, data, to)

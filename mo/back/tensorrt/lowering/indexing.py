@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+
 from mo.back.lowering.table import cast, dtype
 from mo.back.tensorrt.lowering.pieces import (
     extremes,
@@ -11,6 +14,7 @@ from mo.back.tensorrt.lowering.pieces import (
     in_float32,
     iota,
     padded_rank,
+    part,
     positions,
     scalar,
 )
@@ -37,51 +41,39 @@ def _eye(op: Op, build: Builder) -> Data:
     return cast(build, is_on, dtype(op.output))
 
 
-@lowering_of("OneHot")
-def _one_hot(op: Op, build: Builder) -> Data:
-    indices, depth, values = op.inputs
-    rank = len(shape(indices)) + 1
-    axis = axis_of(op, op["axis"], rank)
-    depth = build.reshape(cast(build, depth, dtypes.INT64), ())
-    classes = padded_rank(build, build.Range(build.constant(0), depth, 1), rank - 1 - axis)
-    is_on = build.Equal(build.Unsqueeze(from_front(build, indices, depth), [axis]), classes)
-    return build.Where(is_on, build.Gather(values, 1), build.Gather(values, 0))
-
-
 @lowering_of("Hardmax")
 def _hardmax(op: Op, build: Builder) -> Data:
     x, axis = op.inputs[0], op["axis"]
     return cast(build, build.Equal(build.ArgMax(x, axis=axis), positions(build, x, axis)), dtype(x))
 
 
-@lowering_of("ArgMax", "ArgMin")
-def _position_of_extreme(op: Op, build: Builder) -> Data:
-    """For any type, any length, and either end of a tie."""
-    x, axis = op.inputs[0], op["axis"]
-    best = build.op("ReduceMax" if op.type == "ArgMax" else "ReduceMin", x, [axis])
-    is_beaten = build.op("Less" if op.type == "ArgMax" else "Greater", x, best)
-    reduction, loser = ("ReduceMax", 0) if op["select_last_index"] else ("ReduceMin", 2**31 - 1)
-    return build.op(
-        reduction, build.Where(is_beaten, loser, positions(build, x, axis)), [axis], keepdims=op["keepdims"]
-    )
+@lowering_of("CumProd", "CumSum")
+def _running_total(op: Op, build: Builder) -> Data:
+    combine, neutral = (build.Mul, 1) if op.type == "CumProd" else (build.Add, 0)
+    return _scan(op, build, ints(op.inputs[1])[0], combine, neutral)
 
 
-@lowering_of("CumProd")
-def _running_product(op: Op, build: Builder) -> Data:
-    """Each step doubles the number of factors that an element has taken in."""
+@lowering_of("LogCumSumExp")
+def _running_log_sum_exp(op: Op, build: Builder) -> Data:
+    def combine(a: Data, b: Data) -> Data:
+        gap = build.Where(build.Equal(a, b), 0, build.Abs(build.Sub(a, b)))  # two infinities have no difference
+        return build.Add(build.Max(a, b), build.Log1p(build.Exp(build.Neg(gap))))
+
+    return _scan(op, build, op["axis"], combine, -math.inf)
+
+
+def _scan(op: Op, build: Builder, axis: int, combine: Callable[[Data, Data], Data], neutral: float) -> Data:
+    """Each step doubles the number of elements that a result has taken in."""
     x = in_float32(build, op.inputs[0])
-    axis = axis_of(op, ints(op.inputs[1])[0], len(shape(x)))
     (length,) = fixed([shape(x)[axis]])
 
     def shifted(data: Data, by: int) -> Data:
-        pads = [-by, by] if op["reverse"] else [by, -by]
-        longer = build.Pad(data, [max(pad, 0) for pad in pads], 1, [axis])
-        start = by if op["reverse"] else 0
-        return build.Slice(longer, [start], [start + length], [axis])
+        pads, start = ([0, by], by) if op.get("reverse") else ([by, 0], 0)
+        return part(build, build.Pad(data, pads, neutral, [axis]), axis, start, start + length)
 
-    x = shifted(x, 1) if op["exclusive"] and length else x
+    x = shifted(x, 1) if op.get("exclusive") and length else x
     for step in range(max(length - 1, 0).bit_length()):
-        x = build.Mul(x, shifted(x, 2**step))
+        x = combine(x, shifted(x, 2**step))
     return cast(build, x, dtype(op.output))
 
 

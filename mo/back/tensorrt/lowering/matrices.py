@@ -1,10 +1,11 @@
-"""Products of integer matrices, and determinants."""
+"""Products of integer matrices, Einstein sums and determinants."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from mo.back.lowering.table import cast, dtype
+from mo.back.tensorrt.converters.matrices import subscripts
 from mo.back.tensorrt.lowering.pieces import fixed, in_float32, part, positions
 from mo.back.tensorrt.lowering.table import lowering_of
 from mo.graph import Data, Op
@@ -24,6 +25,26 @@ def _integer_product(op: Op, build: Builder) -> Data | None:
         return build.ReduceSum(build.Mul(a, b), [-1], keepdims=0)
     b = b if len(shape(a)) == 1 else build.Unsqueeze(b, [-3])
     return build.ReduceSum(build.Mul(build.Unsqueeze(a, [-1]), b), [-2], keepdims=0)
+
+
+@lowering_of("Einsum")
+def _einsum(op: Op, build: Builder) -> Data | None:
+    """Take one diagonal, or else multiply the first two of more operands."""
+    (terms, result), operands = subscripts(op), list(op.inputs)
+    for at, term in enumerate(terms):
+        if repeated := next((letter for letter in term if term.count(letter) > 1), None):
+            x, first, second = operands[at], term.index(repeated), term.rindex(repeated)
+            is_on = build.Equal(positions(build, x, first), positions(build, x, second))
+            operands[at] = build.ReduceSum(build.Where(is_on, x, 0), [second], keepdims=0)
+            terms[at] = term[:second] + term[second + 1 :]
+            break
+    else:
+        if len(operands) <= 2:
+            return None
+        kept = "".join(x for x in dict.fromkeys(terms[0] + terms[1]) if x in "".join([*terms[2:], result]))
+        operands[:2] = [build.Einsum(*operands[:2], equation=f"{terms[0]},{terms[1]}->{kept}")]
+        terms[:2] = [kept]
+    return build.Einsum(*operands, equation=f"{','.join(terms)}->{result}")
 
 
 @lowering_of("Det")

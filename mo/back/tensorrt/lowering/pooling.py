@@ -70,7 +70,9 @@ def _max_pool(op: Op, build: Builder) -> list[Data]:
 
 
 @lowering_of("AveragePool")
-def _average_pool(op: Op, build: Builder) -> Data:
+def _average_pool(op: Op, build: Builder) -> Data | None:
+    if op["ceil_mode"] and op["count_include_pad"] and max(Window.of(op).dilations) > 1:
+        return None  # ONNX's tests count the taps that overhang the padding here, and ONNX Runtime does not
     x = in_float32(build, op.inputs[0])
     for taps in _taps(op, build):
         counted = cast(build, taps.in_padded_input if op["count_include_pad"] else taps.in_input, dtype(x))

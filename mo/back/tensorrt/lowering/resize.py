@@ -72,14 +72,26 @@ def _changed_axes(op: Op, build: Builder) -> list[_Axis]:
             count = scalar(build, after[axis], x)
             outputs = iota(build, after[axis], x)
         except Unknown:  # the new length is no function of the input's dims alone
-            if crops or op["keep_aspect_ratio_policy"] != "stretch":
-                raise
-            sizes = op.input(3)
-            count = build.Gather(sizes, at) if sizes else cast(build, build.Mul(length, scale), dtypes.INT64)
+            count = _new_length(op, build, at, build.Mul(length, scale), crop is not None)
             outputs = build.Range(build.constant(0), count, 1)
         new_length, outputs = cast(build, count, dtypes.FLOAT32), cast(build, outputs, dtypes.FLOAT32)
         found.append(_Axis(axis, length, new_length, outputs, scale, scale.uniform_value, crop))
     return found
+
+
+def _new_length(op: Op, build: Builder, at: int, scaled: Data, is_cropped: bool) -> Data:
+    if (sizes := _sizes(op)) is None:
+        if is_cropped:  # runtimes differ on whether the crop counts
+            raise Unknown
+        return cast(build, scaled, dtypes.INT64)
+    if op["keep_aspect_ratio_policy"] == "stretch":
+        return build.Gather(sizes, at)
+    return cast(build, build.Add(scaled, 0.5), dtypes.INT64)
+
+
+def _sizes(op: Op) -> Data | None:
+    sizes = op.input(3)
+    return None if sizes is None or sizes.shape == (0,) else sizes
 
 
 def _element(build: Builder, vector: Data, index: int) -> Data:
@@ -89,8 +101,8 @@ def _element(build: Builder, vector: Data, index: int) -> Data:
 
 
 def _scales(op: Op, build: Builder, axes: tuple[int, ...]) -> list[Data]:
-    x, sizes = op.inputs[0], op.input(3)
-    if sizes is None or sizes.shape == (0,):
+    x, sizes = op.inputs[0], _sizes(op)
+    if sizes is None:
         return [_element(build, op.inputs[2], at) for at in range(len(axes))]
     before, policy = [shape(x)[axis] for axis in axes], op["keep_aspect_ratio_policy"]
     if policy != "stretch":

@@ -123,6 +123,8 @@ def in_carriers(op: Op, build: Builder) -> list[Data] | None:
     if op.type == "ConstantOfShape":
         changes["value"] = _converted(op["value"], CARRIERS[op["value"].dtype])
     results = build.copy(op, [carried(build, x) for x in op.inputs], **changes)
+    if any(new.dtype in CARRIERS for new in results):  # an attribute decides the type
+        return None
     back = exact_cast if op.type in _NEVER_OVERFLOW else cast
     return [back(build, new, dtype(old)) for old, new in zip(op.outputs, results, strict=True)]
 

@@ -26,8 +26,11 @@ def _compiled(source):
     return compile_model(source, options, lambda _, context: check(context.model))
 
 
-def lowered(model, weights=None, feeds=None, sizes=(6, 11), opset=OPSET, oracle=None, build=False):
-    """`oracle` gives the outputs for a feed where ONNX Runtime cannot run the source. Engines are slow to `build`."""
+def lowered(model, weights=None, feeds=None, sizes=(6, 11), opset=OPSET, oracle=None, build=False, on_runtime=True):
+    """`oracle` gives the outputs for a feed where ONNX Runtime cannot run the source. Engines are slow to `build`.
+
+    The runtime adds up int64 as doubles, so a result with large sums is not checked `on_runtime`.
+    """
     source = parse(model, opset, weights)
     context = _compiled(source)
     result, network = Compiled(source, to_model_proto(context.model, OPSET), context), make_network(context)
@@ -36,7 +39,7 @@ def lowered(model, weights=None, feeds=None, sizes=(6, 11), opset=OPSET, oracle=
         wanted = oracle(**feed) if oracle else run(source, feed)
         feed = {name: value.astype(declared[name]) for name, value in feed.items()}
         evaluated = evaluate_network(network.trt, network.network, feed, network.opaque_weights)
-        for outputs in (run(result.proto, feed), list(evaluated.values())):
+        for outputs in [list(evaluated.values())] + ([run(result.proto, feed)] if on_runtime else []):
             for info, got, expected in zip(source.graph.output, outputs, wanted, strict=True):
                 is_retyped = any(f"output '{info.name}'" in warning for warning in context.warnings)
                 assert_same(got.astype(expected.dtype) if is_retyped else got, expected)

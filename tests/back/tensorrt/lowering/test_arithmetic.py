@@ -32,3 +32,15 @@ def test_lp_normalization_of_a_row_of_zeros(p):
 
 def test_dropout_that_drops_is_not_an_identity():
     assert_refused("g (float[4] x) => (y) <float r = {0.5}, bool t = {1}> { y = Dropout(x, r, t) }", "Dropout")
+
+
+def test_integer_powers_are_exact():
+    feed = {"a": np.array([3, -3, 7, 0, 0, -1, -1, 2, 5]), "b": np.array([39, 5, 0, 0, 70, 71, -2, -1, 1])}
+    expected = np.array([3**39, -243, 1, 1, 0, -1, 1, 0, 5])
+    lowered("g (int64[9] a, int64[9] b) => (y) { y = Pow(a, b) }", feeds=[feed], oracle=lambda a, b: [expected])
+
+
+def test_a_float_power_of_integers_is_reported():
+    feed = {"a": np.array([3, 2, 10]), "b": np.array([5, 0.5, 2], np.float32)}
+    result = lowered("g (int64[3] a, float[3] b) => (y) { y = Pow(a, b) }", feeds=[feed])
+    assert "narrowed" in result.context.warnings[0]

@@ -17,7 +17,9 @@ def test_bitwise_ops_are_exact_over_the_whole_range(name):
     model = f"""g ({name}[80] a, {name}[80] b) => (w, x, y, z) {{
         w = BitwiseAnd(a, b) \n x = BitwiseOr(a, b) \n y = BitwiseXor(a, b) \n z = BitwiseNot(a)
     }}"""
-    lowered(model, feeds=[{"a": numbers(name, 0), "b": numbers(name, 1)}], build=name == "int64")
+    lowered(
+        model, feeds=[{"a": numbers(name, 0), "b": numbers(name, 1)}], build=name == "int64", on_runtime=name != "int64"
+    )
 
 
 @pytest.mark.parametrize(("mask", "is_remainder"), [(255, True), (254, False)])

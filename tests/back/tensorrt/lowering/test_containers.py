@@ -20,6 +20,7 @@ def test_a_sequence_as_long_as_a_dynamic_dim_is_refused():
 
 def test_an_optional_that_is_made_here_dissolves():
     model = """g (float[2] x) => (y, has) {
-        maybe = Optional(x) \n has = OptionalHasElement(maybe) \n content = OptionalGetElement(maybe) \n y = Neg(content)
+        maybe = Optional(x) \n has = OptionalHasElement(maybe)
+        content = OptionalGetElement(maybe) \n y = Neg(content)
     }"""
     assert not any("Optional" in op_type for op_type in lowered(model).op_types)

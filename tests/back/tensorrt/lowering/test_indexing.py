@@ -59,3 +59,13 @@ def test_scatter_takes_in_every_update_of_a_place(op, operands, indices, reducti
 def test_a_scatter_that_overwrites_stays():
     model = "g (float[4] x, float[2] u) => (y) <int64[2] i = {3,1}> { y = ScatterElements(x, i, u) }"
     assert lowered(model).op_types == ["ScatterElements"]
+
+
+def test_running_log_sum_exp_neither_overflows_nor_loses_infinities():
+    feed = {"x": np.array([[-np.inf, -np.inf, 1, 900, 899], [-900, 0, np.inf, np.inf, 2]], np.float32)}
+    model = "g (float[2,5] x) => (y) { y = LogCumSumExp<axis=1>(x) }"
+    lowered(model, feeds=[feed], opset=29, oracle=lambda x: [np.logaddexp.accumulate(x, 1)])
+
+
+def test_a_depth_that_is_fed_as_a_float_is_refused():
+    assert_refused("g (int64[6] x, float depth, float[2] v) => (y) { y = OneHot(x, depth, v) }", "OneHot")

@@ -1,16 +1,25 @@
+import itertools
+
 import numpy as np
 import pytest
 
-from tests.back.tensorrt.lowering.checks import lowered
+from tests.back.tensorrt.lowering.checks import assert_refused, lowered
 
 WINDOW = "kernel_shape=[2,3], strides=[2,1], dilations=[2,2], pads=[1,0,1,2]"
 
 
-@pytest.mark.parametrize("ceil_mode", [0, 1])
-@pytest.mark.parametrize("op", ["MaxPool<", "AveragePool<", "AveragePool<count_include_pad=1,", "LpPool<p=3,"])
+@pytest.mark.parametrize(
+    ("op", "ceil_mode"),
+    [*itertools.product(["MaxPool<", "AveragePool<", "LpPool<p=3,"], [0, 1]), ("AveragePool<count_include_pad=1,", 0)],
+)
 def test_dilated_windows(op, ceil_mode):
     result = lowered(f"g (float[2,2,H,7] x) => (y) {{ y = {op}{WINDOW}, {ceil_mode=}>(x) }}")
     assert not any("Pool" in op_type for op_type in result.op_types)
+
+
+def test_an_average_that_runtimes_disagree_on_is_refused():
+    model = f"g (float[2,2,6,7] x) => (y) {{ y = AveragePool<{WINDOW}, ceil_mode=1, count_include_pad=1>(x) }}"
+    assert_refused(model, "AveragePool")
 
 
 @pytest.mark.parametrize("storage_order", [0, 1])

@@ -17,7 +17,7 @@ def scales(*values):
 @pytest.mark.parametrize("coordinates", MODES)
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 def test_positions_follow_the_scale_where_the_length_is_rounded(mode, coordinates):
-    lowered(resize(f'mode="{mode}", coordinate_transformation_mode="{coordinates}"'), scales(0.6, 1.7))
+    lowered(resize(f'mode="{mode}", coordinate_transformation_mode="{coordinates}"'), scales(0.63, 1.7))
 
 
 @pytest.mark.parametrize("mode", ['mode="linear"', 'mode="cubic"'])

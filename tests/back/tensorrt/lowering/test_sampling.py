@@ -18,7 +18,8 @@ def roi_align(attributes):
 @pytest.mark.parametrize("coordinates", ["half_pixel", "output_half_pixel"])
 @pytest.mark.parametrize("mode", ["avg", "max"])
 def test_boxes_inside_and_outside_the_image(mode, coordinates):
-    lowered(roi_align(f'sampling_ratio=2, mode="{mode}", coordinate_transformation_mode="{coordinates}"'), BOXES)
+    model = roi_align(f'sampling_ratio=2, mode="{mode}", coordinate_transformation_mode="{coordinates}"')
+    lowered(model, BOXES, opset=16)
 
 
 def test_a_number_of_samples_that_depends_on_the_box_is_refused():

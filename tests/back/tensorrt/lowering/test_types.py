@@ -80,3 +80,14 @@ def test_booleans_are_reduced_as_integers():
 
 def test_uint64_has_no_carrier():
     assert_refused("g (uint64[2] x) => (y) { y = Add(x, x) }", "Add")
+
+
+def test_the_maximum_of_no_booleans_is_false():
+    model = "g (bool[3,0] x) => (y) <int64[1] axes = {1}> { y = ReduceMax(x, axes) }"
+    lowered(model, oracle=lambda x: [x.any(1, keepdims=True)], on_runtime=False)
+
+
+@pytest.mark.parametrize("name", ["uint8", "int8"])
+def test_an_output_of_constant_bytes(name):
+    model = f"g (float[2] x) => (y, z) <{name}[2] c = {{1,120}}> {{ y = Neg(x) \n z = Identity(c) }}"
+    lowered(model, build=True)
