@@ -89,13 +89,14 @@ def _add_inputs(graph: Graph, net: Layers) -> list[Any]:
 def _mark_output(output: Output, net: Layers) -> None:
     name = output.port.name
     with net.naming(name, f"output '{name}'"):
-        if output.data.dtype in (dtypes.UINT8, dtypes.INT8) and (value := output.data.value) is not None:
+        is_bytes = output.data.dtype in (dtypes.UINT8, dtypes.INT8)
+        if is_bytes and output.data.dtype and (value := output.data.value) is not None:
             tensor = net.cast(net.tensor(value.astype("float32")), output.data.dtype)  # there are no such constants
         else:
             tensor = net.tensor(output.data)
         if tensor.is_network_input and tensor.name == name:
             raise MoError(f"'{name}' is both an input and an output, and an engine needs a name for each")
-        if tensor.is_network_input or tensor.is_network_output or output.data.is_constant:
+        if tensor.is_network_input or tensor.is_network_output or (output.data.is_constant and not is_bytes):
             tensor = net.add("identity", tensor)
     tensor.name = name
     net.network.mark_output(tensor)

@@ -34,11 +34,7 @@ def matrix_product(op: Op, net: Layers) -> Operand:
     return net.reshape(y, [*batch, *[rows] * (len(left) > 1), *[columns] * (len(right) > 1)])
 
 
-def _check_gemm(op: Op) -> str | None:
-    return None if len(shape(op.inputs[0])) == 2 else "its first input is not a matrix"
-
-
-@converts("Gemm", types=FLOATS, check=_check_gemm)
+@converts("Gemm", types=FLOATS)
 def gemm(op: Op, net: Layers) -> Operand:
     def scaled(x: Operand, factor: float) -> Operand:
         return x if factor == 1 else net.binary("PROD", x, factor)

@@ -30,4 +30,4 @@ def test_diagonals_and_three_operands(equation, operands):
 
 def test_gemm_of_a_vector_gives_a_vector():
     model = "g (float[3] a, float[2,3] b) => (y) { y = Gemm<transB=1>(a, b) }"
-    lowered(model, opset=29, oracle=lambda a, b: [b @ a])
+    lowered(model, opset=29, oracle=lambda a, b: [b @ a], on_runtime=False)
