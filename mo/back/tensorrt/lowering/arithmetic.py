@@ -1,4 +1,4 @@
-"""Elementwise functions and normalizations."""
+"""Elementwise functions, reductions and normalizations."""
 
 from __future__ import annotations
 
@@ -113,6 +113,25 @@ def _dropout(op: Op, build: Builder) -> list[Data] | None:
 def _binarize(op: Op, build: Builder) -> Data | None:
     x = op.inputs[0]
     return cast(build, build.Greater(x, op["threshold"]), dtype(x)) if dtype(x).is_float else None
+
+
+@lowering_of("ReduceLogSumExp")
+def _log_sum_exp(op: Op, build: Builder) -> Data | None:
+    """ONNX's own definition avoids overflow by computing in float64. This does by taking out the maximum."""
+    x, axes = in_float32(build, op.inputs[0]), op.input(1)
+    if not dtype(x).is_float:
+        return None
+    largest = build.ReduceMax(x, axes, **op.attrs | {"keepdims": 1})
+    shift = build.Where(build.Less(build.Abs(largest), np.inf), largest, 0)
+    total = build.Log(build.ReduceSum(build.Exp(build.Sub(x, shift)), axes, **op.attrs))
+    return cast(build, build.Add(total, build.reshape(shift, shape(total))), dtype(op.output))
+
+
+@lowering_of("ReduceL2", "ReduceLogSum")
+def _reduce_in_float32(op: Op, build: Builder) -> Data | None:
+    """The sum may overflow 16 bits where the result does not."""
+    x = in_float32(build, op.inputs[0])
+    return None if x is op.inputs[0] else cast(build, build.copy(op, [x, op.input(1)])[0], dtype(op.output))
 
 
 @lowering_of("LpNormalization")

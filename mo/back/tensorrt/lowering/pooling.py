@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mo.back.lowering.table import cast, dtype
-from mo.back.tensorrt.lowering.pieces import clamp, extremes, fixed, in_float32, iota, padded_rank, scalar, within
+from mo.back.tensorrt.lowering.pieces import clamp, fixed, in_float32, iota, padded_rank, scalar, within
 from mo.back.tensorrt.lowering.table import lowering_of
-from mo.back.tensorrt.lowering.types import carried, exact_cast
-from mo.graph import Data, Op, dims
+from mo.back.tensorrt.lowering.types import exact_cast
+from mo.graph import Data, Op, dims, dtypes
 from mo.ops.operands import ints, shape
 from mo.ops.shapes.convolution import Window, explicit_pads
 from mo.transform import Builder
@@ -48,25 +48,27 @@ def _taps(op: Op, build: Builder) -> list[_Taps]:
 
 @lowering_of("MaxPool")
 def _max_pool(op: Op, build: Builder) -> list[Data]:
-    source = op.inputs[0]
-    x, sizes, lowest = carried(build, source), shape(source), extremes(dtype(source))[0]
+    x = source = op.inputs[0]
+    if dtype(x).is_integer:  # bytes, which floats hold
+        y, *indices = build.copy(op, [cast(build, x, dtypes.FLOAT32)])
+        return [exact_cast(build, y, dtype(x)), *indices]
+    sizes = shape(x)
     wants_indices = len(op.outputs) > 1 and op.outputs[1].user_count > 0
     counting = iota(build, dims.product(sizes), source) if wants_indices else None
     places = counting and build.reshape(counting, sizes, [source])
     for taps in reversed(_taps(op, build)):  # in this order, the lowest index wins a tie
         values = taps.of(build, x)
-        x = taps.reduced(build, "ReduceMax", values, lowest)
+        x = taps.reduced(build, "ReduceMax", values, -math.inf)
         if places is not None:
             is_beaten = build.Less(values, build.Unsqueeze(x, [taps.axis + 1]))
             places = taps.reduced(build, "ReduceMin", build.Where(is_beaten, 2**62, taps.of(build, places)), 2**62)
-    y = exact_cast(build, x, dtype(source))
     if counting is None or places is None:
-        return [y]
+        return [x]
     if op["storage_order"]:
         by_columns = build.reshape(counting, (*sizes[:2], *sizes[:1:-1]), [source])
         table = build.Transpose(by_columns, perm=[0, 1, *range(len(sizes) - 1, 1, -1)])
         places = build.Gather(build.Reshape(table, [-1]), places)
-    return [y, places]
+    return [x, places]
 
 
 @lowering_of("AveragePool")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mo.back.lowering.table import cast, dtype
-from mo.back.tensorrt.lowering.pieces import clamp, extremes, fixed, iota, padded_rank, part
+from mo.back.tensorrt.lowering.pieces import extremes, fixed, iota, padded_rank, part
 from mo.back.tensorrt.lowering.table import lowering_of
 from mo.back.tensorrt.lowering.types import CARRIERS, exact_cast
 from mo.graph import Data, DType, Op, dtypes
@@ -51,7 +51,7 @@ def _centred(build: Builder, data: Data, zero: Data | None) -> Data:
 def _saturated(build: Builder, scaled: Data, zero: Data | None, to: DType) -> Data:
     rounded = cast(build, build.Round(scaled), dtypes.FLOAT32)
     rounded = rounded if zero is None else build.Add(rounded, _floats(build, zero))
-    return exact_cast(build, clamp(build, rounded, *extremes(to)), to)
+    return exact_cast(build, build.Clip(rounded, *extremes(to)), to)
 
 
 def _is_shifted_int8(op: Op) -> bool:

@@ -33,7 +33,10 @@ def lowered(model, weights=None, feeds=None, sizes=(6, 11), opset=OPSET, oracle=
     """
     source = parse(model, opset, weights)
     context = _compiled(source)
-    result, network = Compiled(source, to_model_proto(context.model, OPSET if on_runtime else max(opset, OPSET)), context), make_network(context)
+    result, network = (
+        Compiled(source, to_model_proto(context.model, OPSET if on_runtime else max(opset, OPSET)), context),
+        make_network(context),
+    )
     declared = {x.name: x.dtype.numpy for x in context.model.graph.inputs}
     for feed in feeds or [random_feed(source, size, seed) for seed, size in enumerate(sizes)]:
         wanted = oracle(**feed) if oracle else run(source, feed)

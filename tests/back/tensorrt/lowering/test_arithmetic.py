@@ -44,3 +44,16 @@ def test_a_float_power_of_integers_is_reported():
     feed = {"a": np.array([3, 2, 10]), "b": np.array([5, 0.5, 2], np.float32)}
     result = lowered("g (int64[3] a, float[3] b) => (y) { y = Pow(a, b) }", feeds=[feed])
     assert "narrowed" in result.context.warnings[0]
+
+
+@pytest.mark.parametrize("keepdims", [0, 1])
+def test_log_sum_exp_does_not_overflow_float32(keepdims):
+    feed = {"x": np.array([[300, 299], [-300, -301], [-np.inf, -np.inf], [np.inf, 0]], np.float32)}
+    model = f"g (float[N,2] x) => (y) <int64[1] axes = {{1}}> {{ y = ReduceLogSumExp<{keepdims=}>(x, axes) }}"
+    result = lowered(model, feeds=[feed], oracle=lambda x: [np.logaddexp.reduce(x, 1, keepdims=bool(keepdims))])
+    assert result.context.warnings == []
+
+
+def test_a_norm_whose_square_overflows_float16():
+    feed = {"x": np.array([300, 400], np.float16)}
+    lowered("g (float16[2] x) => (y) { y = ReduceL2(x) }", feeds=[feed], oracle=lambda x: [np.array([500], x.dtype)])

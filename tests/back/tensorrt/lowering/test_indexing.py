@@ -69,3 +69,7 @@ def test_running_log_sum_exp_neither_overflows_nor_loses_infinities():
 
 def test_a_depth_that_is_fed_as_a_float_is_refused():
     assert_refused("g (int64[6] x, float depth, float[2] v) => (y) { y = OneHot(x, depth, v) }", "OneHot")
+
+
+def test_a_range_whose_end_is_fed_as_a_float_is_refused():
+    assert_refused("g (float end) => (y) <float one = {1}> { y = Range(one, end, one) }", "Range")

@@ -33,6 +33,12 @@ def test_a_plain_pool_stays():
     assert lowered("g (float[1,2,6,6] x) => (y) { y = MaxPool<kernel_shape=[2,2]>(x) }").op_types == ["MaxPool"]
 
 
+def test_bytes_are_pooled_as_floats():
+    feed = {"x": np.random.default_rng(0).integers(-128, 128, (1, 2, 4, 4), np.int8)}
+    result = lowered("g (int8[1,2,4,4] x) => (y) { y = MaxPool<kernel_shape=[2,2]>(x) }", feeds=[feed])
+    assert "MaxPool" in result.op_types
+
+
 def test_unpooling_puts_the_maxima_back():
     model = """g (float[N,2,4,6] x) => (y) {
         pooled, places = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)

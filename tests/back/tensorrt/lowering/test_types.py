@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from onnx.helper import np_dtype_to_tensor_dtype
 
 from tests.back.tensorrt.lowering.checks import assert_refused, lowered
 
@@ -91,3 +94,28 @@ def test_the_maximum_of_no_booleans_is_false():
 def test_an_output_of_constant_bytes(name):
     model = f"g (float[2] x) => (y, z) <{name}[2] c = {{1,120}}> {{ y = Neg(x) \n z = Identity(c) }}"
     lowered(model, build=True)
+
+
+STEPS = {
+    "Add(x, x)": lambda x: x + x,
+    "Mul(x, x)": lambda x: x * x,
+    "Abs(x)": np.abs,
+    "Max(x, x, x)": lambda x: x,
+    "BitwiseNot(x)": np.invert,
+    "Transpose(x)": np.transpose,
+}
+TYPES = [*SMALL, "int32", "int64"]
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.sampled_from(SMALL), st.lists(st.sampled_from([*STEPS, *TYPES]), min_size=2, max_size=6))
+def test_any_chain_of_casts_and_arithmetic_wraps_as_numpy_does(first, steps):
+    x = y = edges(first)["a"].reshape(7, 7)
+    lines = []
+    for at, step in enumerate(steps):
+        y = STEPS[step](y) if step in STEPS else y.astype(step)
+        call = step if step in STEPS else f"Cast<to={np_dtype_to_tensor_dtype(y.dtype)}>(x)"
+        name, operands = call.split("(")
+        lines.append(f"v{at + 1} = {name}({operands.replace('x', f'v{at}')}")
+    model = f"g ({first}[7,7] v0) => (v{len(steps)}) {{ {' '.join(lines)} }}"
+    lowered(model, feeds=[{"v0": x}], oracle=lambda v0: [y], on_runtime=False)
