@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
+import itertools
 import logging
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnx
 
@@ -23,6 +25,9 @@ from mo.options import Options
 from mo.report.record import Run, record_of
 from mo.transform import Context, Transform
 from mo.verify.outcome import Verification
+
+if TYPE_CHECKING:
+    from mo.verify.subjects import Subject
 
 log = logging.getLogger("mo")
 
@@ -111,7 +116,17 @@ def _verified(source: Path | onnx.ModelProto, backend: Backend, written: Path | 
 
     options = backend.context.options
     blame = Blame(lambda alter: compile_model(source, options, alter=alter), pipeline.ESSENTIAL)
-    return verify(source, backend.context, list(backend.subjects(written)), blame)
+    subjects = itertools.chain(list(backend.subjects(written)), _before_the_cast(source, options))
+    return verify(source, backend.context, subjects, blame)
+
+
+def _before_the_cast(source: Path | onnx.ModelProto, options: Options) -> Iterator[Subject]:
+    """Where the runtime lacks a kernel in sixteen bits, the last resort is the graph before it was cast."""
+    from mo.verify.subjects import optimized_graph
+
+    if options.precision != "fp32":
+        caveat = f"this checked the graph before its cast to {options.precision}, and not the cast itself"
+        yield optimized_graph(compile_model(source, dataclasses.replace(options, precision="fp32")), caveat)
 
 
 def _source_of(input_model: object) -> Path | onnx.ModelProto:

@@ -64,7 +64,7 @@ def _verify(
 def _asks_for_other_ops(context: Context) -> bool:
     """Whether the user chose ops, types or an opset that the source did not have, and the runtime may lack."""
     options = context.options
-    narrowed = options.precision != "fp32" or options.compress_to_fp16
+    narrowed = options.precision != "fp32" or options.compress_to_fp16 or any(x.dtype for x in options.input)
     brings_ops = any(op.schema is None and op.domain != "mo" for op in context.model.graph.walk())
     return bool(options.opset or options.enable or narrowed or brings_ops)
 

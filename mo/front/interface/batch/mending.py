@@ -135,6 +135,15 @@ def _squeeze(step: Step, build: Builder, batch: Dim) -> Data | None:
     return None if is_kept else _reshaped(step, build, batch)
 
 
+@_mend("Unsqueeze")
+def _unsqueeze(step: Step, build: Builder, batch: Dim) -> Data | None:
+    """A batch that was merged into another axis may get its own back."""
+    op, axis = step.op, step.results[step.op.output].axis
+    added = axes_of(op, ints(op.inputs[1]), len(shape(op.output)))
+    is_kept = axis not in added and axis - sum(each < axis for each in added) == step.seats[0].axis
+    return None if is_kept else _reshaped(step, build, batch)
+
+
 @_mend("Expand")
 def _expand(step: Step, build: Builder, batch: Dim) -> None:
     op, entries = step.op, elements(step.op.inputs[1])

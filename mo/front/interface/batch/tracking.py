@@ -37,9 +37,8 @@ class Refusal(MoError):
 
     def __init__(self, op: Op, reason: str, mixed: tuple[Data, int] | None = None) -> None:
         subject = f"output '{op.name}'" if op.type == "mo::Output" else str(op)
-        super().__init__(
-            f"the batch cannot change: {subject} {reason}\n  Export the model with the batch that you need. If it takes any as it is, use --input_shape."
-        )
+        remedy = "Export the model with the batch that you need. If it takes any as it is, use --input_shape."
+        super().__init__(f"the batch cannot change: {subject} {reason}\n  {remedy}")
         self.op = op
         self.mixed = mixed  # the tensor and axis that the op works across
 
@@ -127,7 +126,7 @@ def _line_up(step: Step, at: int, axis: int | None, size: Dim, leader: Seat, bro
 
 def _after_reshape(op: Op, seat: Seat) -> Seat:
     x, result = shape(op.inputs[0]), shape(op.output)
-    if op.type == "Unsqueeze":
+    if op.type == "Unsqueeze" and x[seat.axis] == 1:
         added = axes_of(op, ints(op.inputs[1]), len(result))
         return Seat([axis for axis in range(len(result)) if axis not in added][seat.axis], seat.outer)
     if op.type == "Squeeze" and seat.axis not in (removed := squeezed_axes(op)):

@@ -1,0 +1,96 @@
+"""Layouts, types and preprocessing, done in NumPy around the source."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mo.graph import Data
+from mo.graph.tensor import Array
+from mo.options.channel_values import ChannelValues
+from mo.options.layouts import Labels, LayoutSpec
+from mo.transform import Context
+from mo.verify.reference.surgery import Surgery
+from mo.verify.runtime import Values
+
+
+def position(labels: Labels, label: str) -> int:
+    """Past an ellipsis, it is counted from the end."""
+    at = labels.index(label)
+    return at - len(labels) if "..." in labels[:at] else at
+
+
+def rearranged(array: Array, old: Labels, new: Labels) -> Array:
+    shared = [label for label in old if label in new and label not in ("?", "...")]
+    return np.moveaxis(array, [position(old, x) for x in shared], [position(new, x) for x in shared])
+
+
+class Adapter:
+    def __init__(self, context: Context, surgery: Surgery) -> None:
+        options, graph, self._surgery = context.options, context.model.graph, surgery
+        self._options = options
+        self.inputs = {x.name: x for x in graph.inputs if x.container is None and not (x.port and x.port.default)}
+        self._outputs = {output.name for output in graph.outputs}
+        self.source_layouts, self._target_layouts = {}, {}
+        for name, spec in (pair for x in ("layout", "source_layout", "target_layout") for pair in self._named(x)):
+            if spec.source:
+                self.source_layouts[name] = spec.source
+            if spec.target:
+                self._target_layouts[name] = spec.target
+        self._means = {name: each.values for name, each in self._named("mean_values")}
+        self._scales = {name: each.values for name, each in self._named("scale_values")}
+
+    def _named(self, flag: str) -> list[tuple[str, Any]]:
+        entries: Sequence[LayoutSpec | ChannelValues] = getattr(self._options, flag)
+        if entries and entries[0].name is None:
+            return list(zip(self.inputs, entries, strict=False))
+        aliases = {alias: name for alias, name in self._surgery.aliases.items() if alias not in self._outputs}
+        return [(aliases.get(str(each.name), str(each.name)), each) for each in entries]
+
+    def source_inputs(self, feed: Values) -> Values:
+        adapted = {name: self._source_input(self.inputs[name], x) for name, x in feed.items() if name in self.inputs}
+        return feed | adapted | self._surgery.frozen
+
+    def result_outputs(self, values: Values) -> Values:
+        moved = self._outputs & self._target_layouts.keys() & values.keys()
+        return values | {x: rearranged(values[x], self.source_layouts[x], self._target_layouts[x]) for x in moved}
+
+    def in_source_layout(self, name: str, array: Array) -> Array:
+        if name not in self._target_layouts:
+            return array
+        return rearranged(array, self._target_layouts[name], self.source_layouts[name])
+
+    def fixed_sizes(self, data: Data) -> tuple[int, ...]:
+        """Those of one of the result's inputs, in the source's layout, and with 0 for an open one."""
+        sizes = [size if isinstance(size, int) else 0 for size in (data.port and data.port.shape) or ()]
+        return self.in_source_layout(data.name, np.broadcast_to(0, sizes)).shape
+
+    def _source_input(self, data: Data, array: Array) -> Array:
+        name, options = data.name, self._options
+        array = self.in_source_layout(name, array)
+        if (dtype := self._surgery.dtype(name)) is not None and array.dtype.kind not in "OU":
+            array = array.astype(dtype, copy=False)
+        is_image = name in self.source_layouts or array.ndim in (3, 4, 5)
+        if options.reverse_input_channels and is_image and (axis := self._channel_axis(data, 3)) is not None:
+            array = np.flip(array, axis)
+        if name in self._means:
+            array = array - self._along_channels(data, self._means[name], array)
+        if name in self._scales:
+            array = array / self._along_channels(data, self._scales[name], array)
+        if options.scale and array.dtype.kind in "fV":
+            array = array / array.dtype.type(options.scale)
+        return np.asarray(array, order="C")
+
+    def _channel_axis(self, data: Data, count: int) -> int | None:
+        sizes = self.fixed_sizes(data)
+        if (labels := self.source_layouts.get(data.name)) is not None:
+            axis = position(labels, "c") % len(sizes) if "c" in labels else None
+            return axis if axis is not None and sizes[axis] in (0, count) else None
+        usual = [axis for axis in (len(sizes) - 1, 1, *[0][: len(sizes) == 3]) if 0 <= axis < len(sizes)]
+        return next((axis for axis in usual if sizes[axis] == count), None)
+
+    def _along_channels(self, data: Data, values: Sequence[float], array: Array) -> Array:
+        axis = self._channel_axis(data, len(values))
+        return np.array(values, array.dtype).reshape([-1 if at == axis else 1 for at in range(array.ndim)])

@@ -1,0 +1,50 @@
+"""Running the source on what stands for the result's inputs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import onnx
+
+from mo.transform import Context
+from mo.verify.instruments import Instruments
+from mo.verify.outcome import CannotRun
+from mo.verify.outline import Outline
+from mo.verify.reference.adapter import Adapter
+from mo.verify.reference.samples import Samples
+from mo.verify.reference.surgery import Surgery
+from mo.verify.runtime import Values
+from mo.verify.session import Session
+
+
+class Reference:
+    """Says what the result must give. Nothing else in verification runs the source."""
+
+    def __init__(self, source: Path | onnx.ModelProto, context: Context, instruments: Instruments) -> None:
+        outline = Outline.of(source)
+        surgery = Surgery(outline, context)
+        self._adapter = Adapter(context, surgery)
+        self._samples = Samples(context, surgery, self._adapter)
+        self._session = Session(outline, instruments)
+        self.blocked = self._session.blocked  # the outputs that it cannot give, with the op in the way of each
+
+    def expected(self, feed: Values) -> Values:
+        """The result's outputs for the result's inputs, and the session's probes as they are.
+
+        CannotRun means that the source does not accept these inputs.
+        """
+        feed = self._adapter.source_inputs(feed)
+        if len(parts := self._samples.split(feed)) > 1:
+            try:
+                return self._samples.joined([self._run(part) for part in parts])
+            except CannotRun:
+                # A source that takes a batch may pad its samples to one length, or need more than one.
+                if self._samples.were_mended:
+                    raise
+        return self._run(feed)
+
+    def _run(self, feed: Values) -> Values:
+        return self._adapter.result_outputs(self._session.run(feed))
+
+    def close(self) -> None:
+        self._session.close()

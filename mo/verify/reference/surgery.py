@@ -1,0 +1,159 @@
+"""Cuts, frozen values and new shapes, made on the source's proto."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.helper import make_tensor_value_info, tensor_dtype_to_np_dtype
+
+from mo.errors import MismatchError
+from mo.options.inputs import InputSpec
+from mo.transform import Context
+from mo.verify.outcome import CannotRun
+from mo.verify.outline import Outline, names_read, set_nodes, upstream
+from mo.verify.runtime import Values
+
+
+class Surgery:
+    """Making one edits `outline`, so that it has the result's inputs, the frozen ones, and the result's outputs."""
+
+    def __init__(self, outline: Outline, context: Context) -> None:
+        options, self._graph = context.options, outline.proto.graph
+        self.frozen: Values = {}
+        self.aliases: dict[str, str] = {}  # the input that each name in --input stands for
+        self.declared = {
+            info.name: onnx.TypeProto.FromString(info.type.SerializeToString()) for info in self._graph.input
+        }
+        self._result = context.model.graph
+        if options.cuts:
+            self._cut(outline, [*options.input, *options.freeze_placeholder_with_value], options.output)
+        if options.cuts or options.input_shape or options.batch:
+            outline.is_edited = True
+            self._open_shapes(outline)
+
+    def dtype(self, name: str) -> np.dtype[Any] | None:
+        """That in which the source reads an input."""
+        code = self.declared[name].tensor_type.elem_type if name in self.declared else 0
+        return tensor_dtype_to_np_dtype(code) if code else None
+
+    def sizes(self, name: str) -> list[int | None] | None:
+        """Those that the source has for an input, with None for an open one."""
+        if name not in self.declared or not (tensor := self.declared[name].tensor_type).HasField("shape"):
+            return None
+        return [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
+
+    def _cut(self, outline: Outline, specs: list[InputSpec], outputs: tuple[str, ...]) -> None:
+        graph, names = self._graph, _Names(self._graph)
+        types = _types(outline.proto)
+        specs = [spec.among(names) for spec in specs]
+        starts = [names.find(spec.name, is_input=True) for spec in specs]
+        if ends := [names.find(name, is_input=False)[0] for name in outputs]:
+            del graph.output[:]
+            graph.output.extend(onnx.ValueInfoProto(name=name, type=types.get(name)) for name in ends)
+        for spec, (tensor, reader, port) in zip(specs, starts, strict=True):
+            name = self.aliases[spec.name] = f"{reader.name}/placeholder_port_{port}" if reader else tensor
+            if reader:
+                reader.input[port] = name
+            if name not in self.declared:
+                self._add_input(name, types.get(tensor), spec)
+            if spec.value is not None:
+                self.frozen[name] = self._frozen_value(name, spec)
+        self._prune()
+
+    def _add_input(self, name: str, known: onnx.TypeProto | None, spec: InputSpec) -> None:
+        if known is None or not known.WhichOneof("value"):
+            dtypes = {x.name: x.dtype.code for x in self._result.inputs if x.dtype and not spec.dtype}
+            known = make_tensor_value_info(name, dtypes.get(name, onnx.TensorProto.FLOAT), None).type
+        self.declared[name] = known
+        self._graph.input.add(name=name, type=known)
+        for node in self._graph.node:
+            if name in node.output:
+                node.output[list(node.output).index(name)] = f"{name}/cut away"
+        _remove(self._graph.initializer, {name})
+
+    def _frozen_value(self, name: str, spec: InputSpec) -> Any:
+        assert spec.value is not None
+        array = np.array(spec.value.elements, spec.dtype).astype(self.dtype(name)).reshape(spec.value.shape)
+        sizes = self.sizes(name)
+        if spec.shape is not None and (sizes is None or len(sizes) == len(spec.shape)):
+            return array.reshape([size for size in spec.shape if isinstance(size, int)])
+        if sizes is None or array.ndim == len(sizes):
+            return array
+        if not array.ndim:
+            return np.full([size or 1 for size in sizes], array)
+        return array.reshape([size or (-1 if sizes.count(None) == 1 else 1) for size in sizes])
+
+    def _prune(self) -> None:
+        graph, result = self._graph, self._result
+        ends = [info.name for info in graph.output]
+        set_nodes(graph, upstream(graph, ends))
+        read = {*ends, *(name for node in graph.node for name in names_read(node))}
+        weights = {tensor.name for tensor in graph.initializer} | {x.values.name for x in graph.sparse_initializer}
+        fed = {data.name for data in result.inputs}
+        _remove(graph.initializer, weights - read)
+        _remove(graph.input, self.declared.keys() - read)
+        for name in sorted((read & self.declared.keys()) - weights - fed - self.frozen.keys()):
+            raise MismatchError(f"the result differs from the source: it lacks the input '{name}'")
+        if ends != (given := [output.name for output in result.outputs]):
+            raise MismatchError(f"the result differs from the source: its outputs are {given}, not {ends}")
+
+    def _open_shapes(self, outline: Outline) -> None:
+        """The runtime holds a model to the sizes that it declares, and those were for other inputs."""
+        weights = {tensor.name for tensor in self._graph.initializer}
+        for scope in outline.scopes():
+            del scope.value_info[:]
+            for info in (*scope.input, *scope.output) if isinstance(scope, onnx.GraphProto) else ():
+                if info.type.HasField("tensor_type") and info.name not in weights:
+                    info.type.tensor_type.ClearField("shape")
+
+
+def _remove(entries: Any, names: set[str]) -> None:
+    for at in reversed(range(len(entries))):
+        if entries[at].name in names:
+            del entries[at]
+
+
+def _types(proto: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
+    del proto.graph.value_info[:]  # it may be stale
+    with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        proto = onnx.shape_inference.infer_shapes(proto)
+    graph = proto.graph
+    weights = (make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims) for tensor in graph.initializer)
+    infos = (*weights, *graph.value_info, *graph.output, *graph.input)
+    return {info.name: onnx.TypeProto.FromString(info.type.SerializeToString()) for info in infos}
+
+
+class _Names:
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self._nodes = {node.name: node for node in graph.node}
+        self._tensors = {name for node in graph.node for name in node.output}
+        self._tensors |= {info.name for info in graph.input} | {tensor.name for tensor in graph.initializer}
+        self._uses = Counter(name for node in graph.node for name in names_read(node))
+        self._uses.update(info.name for info in graph.output)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._tensors or name in self._nodes
+
+    def find(self, name: str, is_input: bool) -> tuple[str, onnx.NodeProto | None, int]:
+        """The tensor, and the node and port if only one of its uses is meant."""
+        if name in self._tensors:
+            return name, None, 0
+        first, last = name.partition(":")[0], name.rpartition(":")[2]
+        if name in self._nodes:
+            node, port = self._nodes[name], 0
+        elif last.isdecimal() and name[: -len(last) - 1] in self._nodes:
+            node, port, is_input = self._nodes[name[: -len(last) - 1]], int(last), False
+        elif first.isdecimal() and name[len(first) + 1 :] in self._nodes:
+            node, port, is_input = self._nodes[name[len(first) + 1 :]], int(first), True
+        else:
+            raise CannotRun(f"'{name}' is a name that mo gave, and the source's main graph lacks it", unsupported=True)
+        ends = node.input if is_input else node.output
+        if port >= len(ends):
+            if node.op_type != "Constant":
+                raise CannotRun(f"at the source's opset, node '{node.name}' has no port {port}", unsupported=True)
+            return node.output[0], None, 0
+        return ends[port], node if is_input and self._uses[ends[port]] > 1 else None, port

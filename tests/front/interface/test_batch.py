@@ -1,0 +1,118 @@
+import re
+
+import numpy as np
+import pytest
+
+from mo.errors import MoError, UsageError
+from tests.deploying import SPEECH, declared, op_types, verified
+from tests.support import assert_same, compiled, parse, run
+
+WEIGHTS = {"token": (1, 1, 4), "table": (2, 3, 4), "m": (4, 4), "k": (1, 8, 4), "r": (1, 8, 2), "h": (1, 1, 2)}
+
+
+def model(body, shape="1,6,4"):
+    """Lists in braces become int64 constants."""
+    lists = dict.fromkeys(re.findall(r"\{[-\d,]+\}", body))
+    for at, listed in enumerate(lists):
+        body = f"c{at} = Constant<value_ints=[{listed[1:-1]}]>() {body.replace(listed, f'c{at}')}"
+    return parse(f"g (float[{shape}] x) => (y) {{ {body} }}", 17, {k: v for k, v in WEIGHTS.items() if k in body})
+
+
+def assert_sample_by_sample(source, result, count, sizes=(6, 4)):
+    x = np.random.default_rng(0).normal(size=(count, *sizes)).astype(np.float32)
+    wanted = np.concatenate([run(source, {"x": sample[None]})[0] for sample in x])
+    assert_same(run(result, {"x": x})[0], wanted)
+
+
+MENDED = {
+    "reshape": "y = Reshape(x, {1,24})",
+    "reshape with -1": "y = Reshape(x, {1,-1,2})",
+    "merged rows": "a = Reshape(x, {6,4}) b = Gemm(a, m) y = Reshape(b, {1,6,4})",
+    "class token": "y = Concat<axis=1>(token, x)",
+    "expanded token": "t = Expand(token, {1,2,4}) y = Concat<axis=1>(t, x)",
+    "zeros": "z = ConstantOfShape({1,2,4}) y = Concat<axis=1>(x, z)",
+    "tile": "y = Tile(x, {1,2,1})",
+    "expand": "a = Reshape(x, {6,1,4}) b = Expand(a, {6,2,4}) y = Reshape(b, {1,48})",
+    "table for each head": "a = Reshape(x, {2,3,4}) b = Add(a, table) y = Reshape(b, {1,24})",
+    "resize": "y = Resize(x, , , {1,6,8})",
+    "slice": "y = Slice(x, {0,1}, {1,4})",
+    "squeeze all": "a = ReduceMax<axes=[2]>(x) b = Squeeze(a) c = Sin(b) y = Unsqueeze(c, {0})",
+    "flatten all": "y = Flatten<axis=0>(x)",
+    "size": "n = Size(x) f = Cast<to=1>(n) y = Div(x, f)",
+    "computed target": "s = Shape(x) a = Reshape(x, {1,24}) b = Softmax(a) y = Reshape(b, s)",
+    "recurrent state": "t = Transpose<perm=[1,0,2]>(x) o, l = LSTM<hidden_size=2>(t, k, r, , , h, h) "
+    "y = Reshape(l, {1,2})",
+    "transpose written as reshape": "t = Reshape(x, {6,1,4}) o, l = LSTM<hidden_size=2>(t, k, r) y = Squeeze(l, {0})",
+    "sequence first": "t = Transpose<perm=[1,0,2]>(x) a = Reshape(t, {6,4}) b = Gemm(a, m) c = Reshape(b, {6,2,2}) "
+    "d = Softmax<axis=0>(c) e = Reshape(d, {6,1,4}) y = Transpose<perm=[1,0,2]>(e)",
+    "unit axes that disagree": "a = Unsqueeze(x, {0}) b = Unsqueeze(x, {1}) c = Sin(a) y = Mul(b, c)",
+    "einsum": 'y = Einsum<equation="bic,bjc->bij">(x, x)',
+}
+
+
+@pytest.mark.parametrize("body", MENDED.values(), ids=MENDED)
+@pytest.mark.parametrize("batch", [3, -1])
+def test_each_sample_is_as_if_it_ran_alone(body, batch):
+    source = model(body)
+    result = verified(source, batch=batch)
+    for count in (3,) if batch == 3 else (1, 2):
+        assert_sample_by_sample(source, result, count)
+
+
+def test_other_sizes_may_be_open():
+    source = model("n = Shape<start=1, end=2>(x) s = Concat<axis=0>({1}, n, {2,2}) y = Reshape(x, s)", "1,n,4")
+    assert_sample_by_sample(source, verified(source, batch=-1), 3, (5, 4))
+
+
+def test_a_declared_batch_that_the_ops_ignore_is_mended():
+    source = model("y = Reshape(x, {1,-1,2})", "n,6,4")
+    assert_sample_by_sample(source, verified(source, batch=3), 3)
+
+
+def test_an_open_batch_is_only_set():
+    result = verified(SPEECH, batch=4)
+    assert (declared(result.graph.input)["audio"], op_types(result)) == ([4, "length"], ["Equal", "If"])
+
+
+@pytest.mark.parametrize("shape", ["1,6,4", "n,6,4"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "[guilty] y = ReduceMean(x)",
+        "[guilty] y = Softmax<axis=0>(x)",
+        '[guilty] y = Einsum<equation="bic,bjc->ij">(x, x)',
+        "[guilty] q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z)",
+    ],
+)
+def test_what_mixes_samples_is_named(body, shape):
+    with pytest.raises(MoError, match="'guilty' mixes the samples"):
+        compiled(model(body, shape), batch=2)
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("[guilty] y = Concat<axis=0>(x, x)", "'guilty' mixes"),
+        ("[guilty] y = Gather(x, {0})", "'guilty' mixes"),
+        ("[guilty] y = NonZero(x)", "'guilty' reads the samples"),
+        ("[guilty] y = Expand(x, {2,6,4})", "'guilty' stretches"),
+        ("a = ReduceMax<axes=[1]>(x) [guilty] y = Add(a, table)", "'guilty' pairs the samples"),
+        ("t = Transpose<perm=[1,0,2]>(x) y = Reshape(t, {6,4})", "output 'y' would hold the samples interleaved"),
+    ],
+)
+def test_what_cannot_be_followed_is_named(body, said):
+    with pytest.raises(MoError, match=said):
+        compiled(model(body), batch=2)
+
+
+def test_the_layout_says_where_the_batch_is():
+    source = "g (float[2,1,4] state, float[1,4] x, float[4] gain) => (y) { a = Add(state, x) y = Mul(a, gain) }"
+    with pytest.raises(UsageError, match="first axis may not be the batch"):
+        compiled(source, batch=3)
+    result = verified(source, batch=3, layout="state(?nc),gain(c)")
+    assert declared(result.graph.input) == {"state": [2, 3, 4], "x": [3, 4], "gain": [4]}
+
+
+def test_only_a_batch_of_one_is_mended():
+    with pytest.raises(MoError, match="Only a hard-coded batch of 1"):
+        compiled(model("y = Reshape(x, {8,24})", "8,6,4"), batch=2, layout="n??")

@@ -1,0 +1,105 @@
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+from mo import convert_model
+from mo.errors import UsageError
+from mo.graph import dtypes
+from tests.deploying import SPEECH, photo, verified
+from tests.support import compiled, parse, run
+
+EYE = {"w": np.eye(40, dtype=np.float32) + np.float32(0.01)}
+
+
+def weight_types(proto):
+    return {tensor.data_type for tensor in proto.graph.initializer if np.prod(tensor.dims) > 64}
+
+
+def in_halves(body, x, opset=17, inputs="", feed=None, **flags):
+    """Checked on onnx's evaluator, which computes in float16 where ONNX Runtime's CPU provider would widen."""
+    text = f"""g (float[n,40] x{inputs}) => (float[n,?] y) <float two = {{2}}, float tiny = {{1e-12}},
+        float one = {{1}}, float huge = {{-3.4e38}}, int64[1] last = {{1}}> {{ h = MatMul(x, w) {body} }}"""
+    result, feed = compiled(text, opset, EYE, precision="fp16", **flags), {"x": np.float32(x), **(feed or {})}
+    onnx.checker.check_model(result.proto, full_check=True)
+    (got,), (wanted,) = ReferenceEvaluator(result.proto).run(None, feed), run(result.source, feed)
+    np.testing.assert_allclose(got, wanted, rtol=2e-2, atol=1e-2 * np.abs(wanted).max(), strict=True)
+    assert np.isfinite(got).all()
+    assert weight_types(result.proto) == {onnx.TensorProto.FLOAT16}
+    return result
+
+
+LOUD = np.random.default_rng(0).normal(0, 2000, (2, 40))
+LOUD[1] = 0
+
+
+@pytest.mark.parametrize("opset", [13, 17])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "m = ReduceMean<axes=[1]>(h) c = Sub(h, m) s = Pow(c, two) v = ReduceMean<axes=[1]>(s) e = Add(v, tiny) "
+        "d = Sqrt(e) n = Div(c, d) y = MatMul(n, w)",
+        "s = Mul(h, h) v = ReduceMean<axes=[1]>(s) e = Add(v, tiny) d = Sqrt(e) r = Reciprocal(d) n = Mul(h, r) "
+        "y = MatMul(n, w)",
+        "l = ReduceL2<axes=[1]>(h) e = Max(l, tiny) n = Div(h, e) y = MatMul(n, w)",
+        "a = Abs(h) b = Add(a, a) y = ReduceSum(b, last)",
+    ],
+    ids=["layer norm", "rms norm", "l2 norm", "sum"],
+)
+def test_what_would_overflow_keeps_float32(body, opset):
+    in_halves(body, LOUD, opset)
+
+
+def test_a_fully_masked_row_is_as_in_the_source():
+    body = "f = Cast<to=1>(mask) o = Sub(one, f) b = Mul(o, huge) s = Add(h, b) p = Softmax(s) y = MatMul(p, w)"
+    mask = np.int64([[1] * 20 + [0] * 20, [0] * 40])
+    in_halves(body, np.linspace(-90, -85, 80).reshape(2, 40), inputs=", int64[n,40] mask", feed={"mask": mask})
+
+
+def test_positions_and_their_angles_keep_float32():
+    body = "f = Cast<to=1>(at) a = Div(f, two) s = Sin(a) y = Mul(h, s)"
+    in_halves(body, np.ones((1, 40)), inputs=", int64[n,40] at", feed={"at": np.arange(70001, 70041)[None]})
+
+
+def test_sizes_computed_in_floats_keep_float32():
+    model = """g (float[n] x) => (y) <float k = {0.7}, int64[1] zero = {0}> {
+        s = Shape(x) f = Cast<to=1>(s) p = Mul(f, k) e = Cast<to=7>(p) c = Slice(x, zero, e) y = Relu(c) }"""
+    result = compiled(model, precision="fp16")
+    assert (result.op("Mul").output.dtype, result.op("Relu").output.dtype) == (dtypes.FLOAT32, dtypes.FLOAT16)
+
+
+def test_the_interface_keeps_its_types():
+    result = verified(photo(), precision="fp16")
+    assert {x.type.tensor_type.elem_type for x in (*result.graph.input, *result.graph.output)} == {1}
+    assert weight_types(result) == {onnx.TensorProto.FLOAT16}
+
+
+def test_bodies_are_lowered_too():
+    onnx.checker.check_model(verified(SPEECH, precision="fp16"), full_check=True)
+    assert compiled(SPEECH, precision="fp16").op("Abs").output.dtype is dtypes.FLOAT16
+
+
+def test_an_op_that_lacks_the_type_stays_and_says_so():
+    result = compiled(photo(), precision="bf16")
+    assert (result.op("Conv").output.dtype, result.op("Relu").output.dtype) == (dtypes.FLOAT32, dtypes.BFLOAT16)
+    assert "--opset 22" in result.context.warnings[0]
+    with pytest.raises(UsageError, match="opset 13"):
+        compiled(photo(), precision="bf16", opset=11)
+
+
+def test_without_a_kernel_the_graph_is_checked_before_the_cast():
+    result = convert_model(photo(), precision="bf16", opset=22)
+    onnx.checker.check_model(result.to_proto(), full_check=True)
+    assert weight_types(result.to_proto()) == {onnx.TensorProto.BFLOAT16}
+    assert "before its cast to bf16" in result.verification.notes[0]
+
+
+def test_compression_halves_the_weights_and_computes_as_before():
+    assert weight_types(verified(photo(), compress_to_fp16=True)) == {onnx.TensorProto.FLOAT16}
+    assert compiled(photo(), compress_to_fp16=True).op("Conv").output.dtype is dtypes.FLOAT32
+
+
+@pytest.mark.parametrize(("op", "odd"), [("Add", 1e6), ("Div", 1e-9)])
+def test_weights_that_float16_cannot_hold_are_not_compressed(op, odd):
+    model = parse(f"g (float[100] x) => (y) {{ y = {op}(x, w) }}", weights={"w": np.float32([odd, *range(1, 100)])})
+    assert weight_types(verified(model, compress_to_fp16=True)) == {onnx.TensorProto.FLOAT}
