@@ -50,19 +50,30 @@ class NodeCase:
         for name, expected in self.expected.items():
             if name not in outputs:
                 return f"{name} is missing"
-            actual = outputs[name]
-            if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
-                return f"{name} is {actual.dtype}{list(actual.shape)}, not {expected.dtype}{list(expected.shape)}"
-            if expected.dtype.kind in "biuOSU":
-                wrong = np.asarray(actual != expected)
-            else:
-                # As in ONNX's own runner: the default tolerance is finer than one step of bfloat16.
-                rtol = max(self.rtol, 2**-6) if expected.dtype == ml_dtypes.bfloat16 else self.rtol
-                wide = actual.astype(np.float64), expected.astype(np.float64)
-                wrong = ~np.isclose(*wide, rtol=rtol, atol=self.atol, equal_nan=True)
-            if wrong.any():
-                example = f"{actual[wrong][0]} for {expected[wrong][0]}"
-                return f"{name} differs in {wrong.sum()} of {wrong.size} values, such as {example}"
+            if found := self._difference(name, outputs[name], expected):
+                return found
+        return None
+
+    def _difference(self, name: str, actual: Any, expected: Any) -> str | None:
+        if expected is None or actual is None:
+            return None if actual is expected else f"{name} is empty on one side only"
+        if isinstance(expected, list):
+            if len(actual) != len(expected):
+                return f"{name} has {len(actual)} items, not {len(expected)}"
+            found = (self._difference(name, a, _as_array(b)) for a, b in zip(actual, expected, strict=True))
+            return next(filter(None, found), None)
+        if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+            return f"{name} is {actual.dtype}{list(actual.shape)}, not {expected.dtype}{list(expected.shape)}"
+        if expected.dtype.kind in "biuOSU":
+            wrong = np.asarray(actual != expected)
+        else:
+            # As in ONNX's own runner: the default tolerance is finer than one step of bfloat16.
+            rtol = max(self.rtol, 2**-6) if expected.dtype == ml_dtypes.bfloat16 else self.rtol
+            wide = actual.astype(np.float64), expected.astype(np.float64)
+            wrong = ~np.isclose(*wide, rtol=rtol, atol=self.atol, equal_nan=True)
+        if wrong.any():
+            example = f"{actual[wrong][0]} for {expected[wrong][0]}"
+            return f"{name} differs in {wrong.sum()} of {wrong.size} values, such as {example}"
         return None
 
 

@@ -79,7 +79,7 @@ class _Writer:
             name = self.names[data] = data.name if graph is self.root else self.tensor_names.claim(data.name)
             declare_input(proto.input.add(), name, data)
             if data.port and data.port.default:
-                self._write_tensor(name, data.port.default, graph)
+                self._write_tensor(name, data.port.default, graph, is_default=True)
         copies = self._name_outputs(graph, proto)
         for op in graph.ops:
             self._write_op(op, proto)
@@ -141,7 +141,14 @@ class _Writer:
         """No reader can infer what an unknown op yields."""
         for data in results:
             if data.port and data in self.names and not any(user.type == "mo::Output" for user in data.users):
-                declare_input(proto.value_info.add(), self.names[data], data)
+                declare_input(info := proto.value_info.add(), self.names[data], data)
+                if not self._has_source_inputs() and info.type.HasField("tensor_type"):
+                    info.type.tensor_type.ClearField("shape")
+
+    def _has_source_inputs(self) -> bool:
+        """If not, the shapes that the source declared may no longer hold."""
+        pairs = zip(self.root.inputs, self.protos[self.root].input, strict=True)
+        return all(data.port and data.port.proto and data.port.proto.type == info.type for data, info in pairs)
 
     def _name(self, data: Data, reader: Graph) -> str:
         if data not in self.names:
@@ -151,11 +158,12 @@ class _Writer:
                 self._write_tensor(name, data.tensor, reader if is_private else self.root)
         return self.names[data]
 
-    def _write_tensor(self, name: str, tensor: Tensor, scope: Graph) -> None:
-        if tensor.sparse is not None and self.opset >= 11 and not any(data.name == name for data in scope.inputs):
+    def _write_tensor(self, name: str, tensor: Tensor, scope: Graph, is_default: bool = False) -> None:
+        can_move = scope is self.root or not is_default
+        if tensor.sparse is not None and self.opset >= 11 and not is_default:
             self.domains[""] = None
             self.protos[scope].node.append(onnx.helper.make_node("Constant", [], [name], sparse_value=tensor.sparse))
-        elif tensor.nbytes > LARGE and tensor.dtype is not dtypes.STRING and tensor.sparse is None:
+        elif tensor.nbytes > LARGE and tensor.dtype is not dtypes.STRING and tensor.sparse is None and can_move:
             self.weights.append((name, tensor))
         else:
             self.protos[scope].initializer.append(tensor.to_proto(name))

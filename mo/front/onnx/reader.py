@@ -13,13 +13,14 @@ from onnx import AttributeProto
 
 from mo.errors import MoError, did_you_mean
 from mo.front.onnx.tensors import TensorReader
-from mo.front.onnx.validation import check_node, check_opsets
+from mo.front.onnx.validation import check_node, check_opsets, check_same_definition
 from mo.graph import ABSENT, Data, Dim, Graph, Model, Op, Port, Tensor, dims, dtypes
 from mo.graph.attributes import LITERAL_TYPES, plain_value
 from mo.graph.graph import constant
 from mo.ops.history.lifting import lift_graph
 
 _DEEPEST_CALLS = 64
+_COUNT_THEIR_OUTPUTS = ("If", "Loop", "Scan", "SequenceMap", "Split")
 
 
 def read_model(
@@ -35,6 +36,8 @@ def read_model(
     reader = _Reader(proto, model, tensors, trust_dim_names)
     reader.read_graph(proto.graph, model.graph, _Context(ChainMap(), model.opsets))
     model.files = tensors.files
+    for domain in {domain for domain, _, _ in reader.functions} - reader.domains - {""}:
+        model.opsets.pop(domain, None)  # it held only functions, which are now inlined
     if not for_cutting:
         model.named_constants.clear()
         for scope in reversed(list(model.graph.scopes())):
@@ -74,6 +77,7 @@ class _Reader:
         self.opset_of: dict[Op, int] = {}
         self.named_dims: dict[str, Dim] | None = {} if trust_dim_names else None
         self.node_count = 0
+        self.domains: set[str] = set()
 
     def read_graph(self, proto: onnx.GraphProto, graph: Graph, outer: _Context) -> None:
         context = replace(outer, names=outer.names.new_child())
@@ -157,7 +161,12 @@ class _Reader:
     ) -> Op:
         domain = _domain(node.domain)
         check_node(node, name, domain, inputs, attributes, context.opsets)
+        if domain:
+            check_same_definition(node, name, context.opsets[domain], self.model.opsets[domain])
+            self.domains.add(domain)
         outputs = [output and context.prefix + output for output in node.output]
+        if node.op_type in _COUNT_THEIR_OUTPUTS and not domain:
+            outputs = [output or f"{name}:unused" for output in outputs]
         while len(outputs) > 1 and not outputs[-1] and not domain:
             outputs.pop()
         values = {key: self._attribute(attribute, graph, context) for key, attribute in attributes}

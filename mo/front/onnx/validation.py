@@ -55,3 +55,13 @@ def check_node(
             raise MoError(f"attribute '{key}' of {subject} is of type {found}, and must be {wanted}")
     if schema.required and (missing := schema.required.difference(key for key, _ in attributes)):
         raise MoError(f"{subject} lacks its attribute '{min(missing)}'")
+
+
+def check_same_definition(node: onnx.NodeProto, name: str, own_version: int, model_version: int) -> None:
+    """Only standard ops can be converted, so any other must mean the same once its function is inlined."""
+    own, model = (schemas.schema(node.op_type, version, node.domain) for version in (own_version, model_version))
+    if own is not None and (model is None or model.since != own.since):
+        raise MoError(
+            f"{node.op_type} '{name}' is of version {own_version} of '{node.domain}', and the model imports version "
+            f"{model_version}\n  Have the model and its functions import the same version."
+        )

@@ -23,7 +23,7 @@ def lift_graph(graph: Graph, opsets: Mapping[Op, int]) -> None:
     """Lift each standard op from its opset, inferring on the way, since some need their input's type or rank."""
     for op in graph.walk():
         if op in opsets:
-            graph.model.source_types.add(op.type)
+            graph.model.read_at[op.type] = max(opsets[op], graph.model.read_at.get(op.type, 0))
             op = _lifted(op, opsets[op])
         infer_op(op, lenient=True)
 

@@ -22,12 +22,13 @@ class Inexpressible(Exception):
 
 
 def source_opset(op: Op) -> int:
-    return op.graph.model.opsets.get("", 0)
+    """The newest opset in which the source has such ops, as a local function may import its own."""
+    return op.graph.model.read_at.get(op.type) or op.graph.model.opsets.get("", 0)
 
 
-def _is_as_read(op: Op, opset: int) -> bool:
+def is_as_read(op: Op, opset: int) -> bool:
     """Whether the source had such ops at this very opset."""
-    return opset == source_opset(op) and op.type in op.graph.model.source_types
+    return op.graph.model.read_at.get(op.type) == opset
 
 
 def type_name(data: Data) -> str | None:
@@ -100,7 +101,7 @@ def _group_normalization(op: Op, node: Node, opset: int) -> None:
     for index in (1, 2):
         value = op.inputs[index].value
         if (
-            not _is_as_read(op, opset)
+            not is_as_read(op, opset)
             or value is None
             or ((table := value.reshape(op["num_groups"], -1)) != table[:, :1]).any()
         ):
@@ -177,7 +178,7 @@ def _cast(op: Op, node: Node, opset: int) -> None:
 @spelling_of("QuantizeLinear", "DequantizeLinear")
 def _quantization(op: Op, node: Node, opset: int) -> None:
     scale, result = op.inputs[1], op.output.dtype
-    if opset < 13 and source_opset(op) >= 13:
+    if opset < 13 and op.graph.model.read_at.get(op.type, 13) >= 13:
         if scale.shape not in ((), (1,)):
             raise Inexpressible(f"its {op.type} has one scale for the whole tensor")
         node.attrs.pop("axis", None)
@@ -201,7 +202,7 @@ def _mean_variance_normalization(op: Op, node: Node, opset: int) -> None:
 
 @spelling_of("Swish")
 def _swish(op: Op, node: Node, opset: int) -> None:
-    if opset > 24 and not _is_as_read(op, opset):
+    if opset > 24 and not is_as_read(op, opset):
         raise Inexpressible("ONNX Runtime runs Swish only at opset 24")
 
 

@@ -8,7 +8,7 @@ from mo.graph import Data, Op, dims, dtypes, schemas
 from mo.graph.tensor import Array
 from mo.ops.history.changes import IMPLIED, LEGACY, MOVES, NEGATIVE_AXES_SINCE, NEW_CHOICES, OLDEST_OPSET, RENAMED_MODES
 from mo.ops.history.node import Node
-from mo.ops.history.special_spellings import Inexpressible, source_opset, spelling_of, type_name
+from mo.ops.history.special_spellings import Inexpressible, is_as_read, source_opset, spelling_of, type_name
 
 __all__ = ["Inexpressible", "is_expressible", "lowest_opset_to_copy", "spell"]
 
@@ -27,7 +27,7 @@ def spell(op: Op, opset: int) -> Node:
         return node
     target = schemas.schema(node.type, opset)
     if target is None:
-        if op.schema is None:
+        if op.schema is None or is_as_read(op, opset):
             return node  # a runtime's own op in ONNX's domain
         raise Inexpressible(f"it has no {node.type}")
     if opset < OLDEST_OPSET and target.since != getattr(schemas.schema(node.type, OLDEST_OPSET), "since", 0):

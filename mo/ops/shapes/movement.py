@@ -68,6 +68,8 @@ def _split(op: Op) -> list[PartialShape | None]:
     else:
         part = dims.ceil_divide(x[axis], count)
         parts = [*[part] * (count - 1), x[axis] - part * (count - 1)]
+        if isinstance(parts[-1], int) and parts[-1] < 0:
+            raise ShapeError(f"{op} cannot cut axis {axis} of {dims.show(x)} into {count} parts")
         if dims.at_least(part * (count - 1), x[axis] + 1):
             raise ShapeError(f"{op} cannot cut axis {axis} of {dims.show(x)} into {count} parts: it is too short")
     return [(*x[:axis], part, *x[axis + 1 :]) for part in parts]

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from mo.errors import MoError, UsageError
+from tests.support import compiled, compiled_and_compared
+
+RELU = "g (float[n] x) => (y) { y = Relu(x) }"
+
+
+@pytest.mark.parametrize("opset", [-1, 0, 10, 99])
+def test_opset_out_of_range(opset):
+    with pytest.raises(UsageError, match="choose one from 11 to"):
+        compiled(RELU, opset=opset)
+
+
+def test_the_sources_own_opset_may_be_named():
+    assert compiled_and_compared(RELU, 9, opset=9).proto.opset_import[0].version == 9
+
+
+@pytest.mark.parametrize(("source", "target", "ir_version"), [(21, 11, 6), (21, None, 10), (11, 21, 10)])
+def test_ir_version_follows_the_opset(source, target, ir_version):
+    assert compiled_and_compared(RELU, source, opset=target).proto.ir_version == ir_version
+
+
+def test_error_names_the_node_that_needs_the_highest_opset():
+    model = """g (int32[n] x, float[n,3] f) => (y, z) {
+        ["dot"] z = Einsum<equation="ij,kj->ik">(f, f)
+        ["flip"] y = BitwiseNot(x)
+    }"""
+    with pytest.raises(MoError, match=r"(?s)BitwiseNot 'flip' cannot be written at opset 11.*would do is 18\."):
+        compiled(model, 18, opset=11)
+
+
+def test_lowest_opset_takes_decompositions_into_account():
+    model = 'g (float[n,3] x, int64[1] a) => (y) { ["norm"] y = ReduceL1(x, a) }'
+    with pytest.raises(MoError, match=r"(?s)ReduceL1 'norm' .*axes must be constant.*would do is 13\."):
+        compiled(model, 18, opset=11)
+    assert compiled_and_compared(model, 18, opset=13).op_types == ["Abs", "ReduceSum"]
+
+
+def test_allowzero_is_dropped_with_a_warning():
+    model = "g (float[n,4] x, int64[2] s) => (y) { y = Reshape<allowzero=1>(x, s) }"
+    feed = {"x": np.ones((3, 4), np.float32), "s": np.array([2, 6])}
+    (warning,) = compiled_and_compared(model, 14, feeds=[feed], opset=13).context.warnings
+    assert "allowzero" in warning
+    assert not compiled(model, 18, opset=14).context.warnings
+
+
+def test_allowzero_that_cannot_matter_is_dropped_in_silence():
+    model = "g (float[n,4] x) => (y) <int64[2] s = {-1,2}> { y = Reshape<allowzero=1>(x, s) }"
+    assert not compiled_and_compared(model, 14, opset=13).context.warnings
+
+
+def test_allowzero_that_surely_matters_keeps_the_shape():
+    model = "g (float[0,4] x) => (y) <int64[2] s = {4,0}> { y = Reshape<allowzero=1>(x, s) }"
+    assert not compiled_and_compared(model, 14, opset=13).context.warnings
+
+
+@pytest.mark.parametrize(("kind", "call"), [("uint8", "Add(x, z)"), ("int8", "Max(x, z)"), ("int32", "Relu(x)")])
+def test_types_that_an_older_opset_lacks(kind, call):
+    values = np.array([-100, 3, 127, 200]).astype(kind)
+    model = f"g ({kind}[n] x, {kind}[n] z) => (y) {{ y = {call} }}"
+    compiled_and_compared(model, 14, feeds=[{"x": values, "z": values[::-1].copy()}], opset=11)
+
+
+def test_ops_in_bodies_are_converted():
+    model = """g (float[n] x, bool c) => (y) {
+        y = If(c) <then_branch = a () => (float[n] p) { p = Gelu(x) },
+                   else_branch = b () => (float[n] q) { q = Neg(x) }>
+    }"""
+    assert "Erf" in compiled_and_compared(model, 20, sizes=(2, 3, 4), opset=13).op_types
+
+
+def test_a_runtimes_own_op_in_the_default_domain_stays():
+    model = "g (float[n,8] x) => (float[n,8] y) { y = LayerNormalization<axis=-1>(x, s, s) }"
+    assert compiled(model, 12, {"s": (8,)}).op_types == ["LayerNormalization"]
