@@ -35,9 +35,10 @@ def fused_by_onnx_runtime(model, folder):
     ],
 )
 def test_onnx_runtime_fuses_what_is_written_out(model, count, fused, opset, tmp_path):
-    result = compiled_and_compared(model, 24, AFFINE, opset=opset)
-    assert len(result.op_types) == count
-    assert fused_by_onnx_runtime(result.proto, tmp_path) == [fused]
+    followed = model.replace("(y) {", "(z) { z = Sin(y)")  # ONNX Runtime does not fuse all that ends in an output
+    result = compiled_and_compared(followed, 24, AFFINE, opset=opset)
+    assert len(result.op_types) == count + 1
+    assert fused_by_onnx_runtime(result.proto, tmp_path) == [fused, "Sin"]
 
 
 @pytest.mark.parametrize(

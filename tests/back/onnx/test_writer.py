@@ -51,6 +51,7 @@ def test_metadata_is_kept():
         part.doc_string = "about it"
         part.metadata_props.add(key="labels", value="cat,dog")
     graph.node[0].name, graph.input[0].type.denotation = "rectify", "TENSOR"
+    graph.node[0].ClearField("domain")
     assert compiled(model).proto == model
 
 
