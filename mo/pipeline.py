@@ -25,7 +25,7 @@ from mo.middle import (
     transposes,
     unit_axes,
 )
-from mo.middle.layout import explanation, neighbours, shuffles
+from mo.middle.layout import explanation, neighbours, shuffles, upsampling
 from mo.middle.layout.choice import choose_layout
 from mo.middle.precision.computing import lower_precision
 from mo.middle.precision.weights import compress_weights
@@ -101,8 +101,10 @@ MIDDLE: list[Transform] = [
     neighbours.sink_transpose_after_convolution,
     neighbours.raise_transpose_before_convolution,
     shuffles.merge_transposes_across_reshape,
+    shuffles.transpose_without_unit_axes,
     shuffles.join_heads_before_transposing,
     shuffles.recognize_pixel_shuffle,
+    upsampling.recognize_upsampling,
     transposes.measure_before_transpose,
     transposes.transpose_into_gemm,
     transposes.unit_transpose_to_reshape,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mo.graph import Graph, Op
+from mo.graph import Graph
 from mo.middle import folding, transposes
 from mo.middle.layout.costs import best_moves
 from mo.middle.layout.moving import apply_moves
@@ -18,21 +18,23 @@ _BETWEEN_ROUNDS = (transposes.merge_transposes, transposes.measure_before_transp
 @graph_transform()
 def choose_layout(graph: Graph, context: Context) -> None:
     """Order the axes of every tensor so that Transposes move the fewest bytes."""
-    pinned: set[Op] = set()
+    search = Search()
     for _ in range(_MOST_ROUNDS):
-        improved = [_improve(region, pinned, context) for region in Search(pinned).regions(graph)]
+        improved = [_improve(region, search, context) for region in search.regions(graph)]
         if not any(improved):
             return
         Worklist(context, (), _BETWEEN_ROUNDS).run()
 
 
-def _improve(region: Region, pinned: set[Op], context: Context) -> bool:
+def _improve(region: Region, search: Search, context: Context) -> bool:
     for _ in range(_MOST_ATTEMPTS):
         if not (moves := best_moves(region)):
             break
-        if not (refused := apply_moves(moves, region.views, context)):
+        refused, reordered = apply_moves(moves, region.views, context)
+        if not refused:
+            search.reordered |= reordered
             return True
-        pinned.update(refused)
+        search.pinned.update(refused)
         for op in refused:
             del region.moves[op]
     return False

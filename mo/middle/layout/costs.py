@@ -105,12 +105,13 @@ def _quantization_terms(number: dict[Op, int]) -> Iterator[Term]:
 
 def _improving(chosen: set[Op], tensors: list[_Tensor], own: dict[Op, int]) -> set[Op]:
     """The connected parts of `chosen` that leave the graph better by an exact count."""
-    parts, touched = UnionFind(), []
+    parts: UnionFind[Op | None] = UnionFind()
+    touched = []
     for tensor in tensors:
         if moving := [use.op for use in tensor.uses if use.moved and use.op in chosen]:
             parts.union(*moving)
             touched.append((moving[0], tensor))
-    totals: dict[Op, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+    totals: dict[Op | None, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
     for op, tensor in touched:
         (before, ops_before), (after, ops_after) = tensor.copies(()), tensor.copies(chosen)
         changes = before * tensor.size, after * tensor.size, after - before, (ops_after - ops_before) * _OP

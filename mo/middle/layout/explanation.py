@@ -37,7 +37,8 @@ def _explained(op: Op) -> list[str]:
 
 def _cause(start: Data, wanted: Order, downstream: bool) -> str:
     """What stops the Transpose from travelling that way until it vanishes."""
-    reached, seen = [(start, wanted)], set()
+    reached = [(start, wanted)]
+    seen: set[Op] = set()
     for data, order in reached:
         if downstream:
             ends = [End(op, op.inputs.index(data), False) for op in data.users if op.type not in SIZE_READERS]

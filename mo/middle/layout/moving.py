@@ -5,6 +5,7 @@ from __future__ import annotations
 import graphlib
 import operator
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from mo.graph import Data, Op
 from mo.middle.layout.views import Views, as_transpose, is_free, origin
@@ -15,10 +16,15 @@ from mo.ops.operands import Unknown
 from mo.transform import Builder, Context
 
 
-def apply_moves(moves: Mapping[Op, Move], known: Mapping[Data, Views], context: Context) -> list[Op]:
-    """Make all the moves, or none. Return the ops that turned out unable to move."""
+class Outcome(NamedTuple):
+    refused: list[Op]  # the ops that turned out unable to move
+    reordered: dict[Data, Order]  # the new ops' results, each with the order that it was put in
+
+
+def apply_moves(moves: Mapping[Op, Move], known: Mapping[Data, Views], context: Context) -> Outcome:
+    """Make all the moves, or none if any op refuses."""
     if busy := [op for move in moves.values() for op in move.edited if op in moves]:
-        return list(dict.fromkeys(busy))
+        return Outcome(list(dict.fromkeys(busy)), {})
     mover = _Mover(moves, known, context)
     needs = {op: [x for data in op.inputs if (x := origin(data).producer) in moves] for op in moves}
     order = [op for op in graphlib.TopologicalSorter(needs).static_order() if op is not None]
@@ -31,7 +37,7 @@ def apply_moves(moves: Mapping[Op, Move], known: Mapping[Data, Views], context: 
             mover.redirect_readers(op)
     for op in (*reversed(order), *mover.stale, *mover.made):
         op.graph.remove_unused([op])
-    return refused
+    return Outcome(refused, dict(mover.rebuilt.values()))
 
 
 class _Mover:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mo.graph import Data, Graph, Op
@@ -23,20 +23,28 @@ class Region:
 
 
 class Search:
-    """One round of looking for regions. The graph may be edited between one region and the next."""
+    """Looks for regions, round by round. The graph may be edited between one region and the next."""
 
-    def __init__(self, pinned: Container[Op]) -> None:
-        self.pinned = pinned
+    def __init__(self) -> None:
+        self.pinned: set[Op] = set()
+        self.reordered: dict[Data, Order] = {}  # results that were moved, and the order that they were put in
         self.tried: set[tuple[End, Order]] = set()
         self.visits: Counter[Data] = Counter()
 
     def regions(self, graph: Graph) -> Iterator[Region]:
+        self.tried, self.visits = set(), Counter()
         transposed = (op.inputs[0] for op in graph.walk() if as_transpose(op) is not None)
         for root in dict.fromkeys(map(origin, transposed)):
             if root.user_count:
                 for end, order in _seeds(Views.of(root)):
-                    if (end, order) not in self.tried and end.op.is_alive and (region := self._grow(end, order)).moves:
+                    if self._is_worth_trying(end, order) and (region := self._grow(end, order)).moves:
                         yield region
+
+    def _is_worth_trying(self, seed: End, order: Order) -> bool:
+        if (seed, order) in self.tried or not seed.op.is_alive:
+            return False
+        # Moving an op back would only find the region that has just been cut.
+        return self.reordered.get(seed.op.output) != inverse(order) if seed.op.outputs else False
 
     def _grow(self, seed: End, order: Order) -> Region:
         region, ties = Region(), itertools.count()

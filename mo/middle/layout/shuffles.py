@@ -83,6 +83,23 @@ def _reshaped(build: Builder, data: Data, sizes: Shape) -> Data:
     return result
 
 
+@rule(*families.RESHAPES)
+def transpose_without_unit_axes(op: Op, build: Builder) -> Data | None:
+    """A Transpose needs no reshapes that only add, move or drop axes of size 1 around it."""
+    transpose = _sole_producer(op.inputs[0], "Transpose")
+    inner = transpose.inputs[0]
+    x = inner.producer.inputs[0] if inner.producer and inner.made_by(*families.RESHAPES) else inner
+    sizes, result = shape(x), shape(op.output)
+    axes, inner_axes = ([axis for axis, size in enumerate(shape(data)) if size != 1] for data in (x, inner))
+    if len(sizes) != len(result) or [sizes[axis] for axis in axes] != [shape(inner)[axis] for axis in inner_axes]:
+        return None
+    moved = permuted(axes, narrowed(permutation(transpose), inner_axes))
+    if permuted(sizes, moved) != tuple(size for size in result if size != 1):
+        return None
+    others, ones = iter(moved), (axis for axis, size in enumerate(sizes) if size == 1)
+    return build.Transpose(x, perm=[next(ones if size == 1 else others) for size in result])
+
+
 @rule("Reshape")
 def recognize_pixel_shuffle(op: Op, build: Builder) -> Data | None:
     """Reshape, Transpose and Reshape that trade channels for pixels are a DepthToSpace or a SpaceToDepth."""

@@ -1,0 +1,25 @@
+import itertools
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mo.middle.layout.cut import Term, cheapest
+
+TERMS = st.lists(st.tuples(st.sets(st.integers(0, 5), min_size=1, max_size=3), st.booleans(), st.integers(1, 4)))
+
+
+@given(TERMS)
+@settings(max_examples=200, derandomize=True, deadline=None)
+def test_the_cut_is_the_cheapest_subset_and_the_smallest_among_those(terms):
+    def cost(chosen):
+        paid = (weight for items, when_chosen, weight in terms if (items & chosen if when_chosen else items - chosen))
+        return sum(paid), len(chosen)
+
+    subsets = (set(items) for count in range(7) for items in itertools.combinations(range(6), count))
+    assert cost(cheapest([Term(set(items), *rest) for items, *rest in terms])) == min(map(cost, subsets))
+
+
+def test_a_long_chain_is_settled_without_a_cut(monkeypatch):
+    monkeypatch.delattr("networkx.minimum_cut")
+    links = [Term({at, at + 1}, side, 1) for at in range(5000) for side in (False, True)]
+    assert cheapest([Term({0}, False, 1), *links, Term({5000}, False, 1)]) == set(range(5001))
