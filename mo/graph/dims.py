@@ -7,6 +7,7 @@ minimum, maximum or broadcast of other dims. The form is canonical, so `==` mean
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -19,6 +20,7 @@ Atom: TypeAlias = "Symbol | Call"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 
 _serials = itertools.count()
+_remembered = functools.lru_cache(4096)  # a model asks the same few questions at every layer
 
 
 class Symbol:
@@ -64,12 +66,13 @@ class Call:
 class Expr:
     """A dim that is not a constant. It takes `+`, `-`, `*`, `//` and `%` with other dims."""
 
-    __slots__ = ("_hash", "key", "terms")
+    __slots__ = ("_hash", "key", "size", "terms")
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         keyed = sorted(((tuple(atom.key for atom in monomial), factor), monomial) for monomial, factor in terms.items())
         self.terms: dict[Monomial, int] = {monomial: key[1] for key, monomial in keyed}
         self.key: tuple[Any, ...] = tuple(key for key, _ in keyed)
+        self.size: int = sum(atom.size for monomial in terms for atom in monomial)
         self._hash = hash(self.key)
 
     @property
@@ -85,19 +88,10 @@ class Expr:
         return self is other or (isinstance(other, Expr) and self.key == other.key)
 
     def __add__(self, other: Dim) -> Dim:
-        total = dict(self.terms)
-        for monomial, factor in terms(other).items():
-            total[monomial] = total.get(monomial, 0) + factor
-        return from_terms(total)
+        return _add(self, other)
 
     def __mul__(self, other: Dim) -> Dim:
-        if other == 1:
-            return self
-        total: dict[Monomial, int] = {}
-        for (left, a), (right, b) in itertools.product(self.terms.items(), terms(other).items()):
-            monomial = tuple(sorted(left + right, key=lambda atom: atom.key))
-            total[monomial] = total.get(monomial, 0) + a * b
-        return from_terms(total)
+        return _multiply(self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -131,6 +125,29 @@ class Expr:
 
         constant_last = sorted(self.terms.items(), key=lambda term: not term[0])
         return "".join(show(*term) for term in constant_last).removeprefix("+")
+
+
+@_remembered
+def _add(a: Expr, b: Dim) -> Dim:
+    total = dict(a.terms)
+    for monomial, factor in terms(b).items():
+        total[monomial] = total.get(monomial, 0) + factor
+    return from_terms(total)
+
+
+@_remembered
+def _multiply(a: Expr, b: Dim) -> Dim:
+    total: dict[Monomial, int] = {}
+    for (left, m), (right, n) in itertools.product(a.terms.items(), terms(b).items()):
+        monomial = tuple(sorted(left + right, key=lambda atom: atom.key))
+        total[monomial] = total.get(monomial, 0) + m * n
+    return from_terms(total)
+
+
+def forget_bounds() -> None:
+    """To be called when a symbol's bounds narrow, since more can then be proved."""
+    _divide.cache_clear()
+    lower_bound.cache_clear()
 
 
 def symbol(name: str = "", low: int = 0, high: float = math.inf) -> Expr:
@@ -167,7 +184,7 @@ def symbols(dim: Dim) -> list[Symbol]:
 
 def size(dim: Dim) -> int:
     """How many atoms it takes to write `dim`."""
-    return sum(atom.size for monomial in terms(dim) for atom in monomial)
+    return dim.size if isinstance(dim, Expr) else 0
 
 
 def _key(dim: Dim) -> tuple[Any, ...]:
@@ -205,6 +222,7 @@ def factors(dim: Dim) -> list[Dim]:
     return found
 
 
+@_remembered
 def exact_divide(dividend: Dim, divisor: Dim) -> Dim | None:
     """The quotient, if the division provably leaves no remainder."""
 
@@ -227,6 +245,11 @@ def exact_divide(dividend: Dim, divisor: Dim) -> Dim | None:
 def floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     if isinstance(dividend, int) and isinstance(divisor, int):
         return dividend // divisor
+    return dividend if divisor == 1 else _divide(dividend, divisor)
+
+
+@_remembered
+def _divide(dividend: Dim, divisor: Dim) -> Dim:
     if not isinstance(divisor, int):
         exact = exact_divide(dividend, divisor)
         return from_atom(Call("div", (dividend, divisor))) if exact is None else exact
@@ -311,6 +334,7 @@ def bounds(dim: Dim) -> tuple[float, float]:
     return (dim, dim) if isinstance(dim, int) else (lower_bound(dim), -lower_bound(-dim))
 
 
+@_remembered
 def lower_bound(dim: Dim, effort: int = 3) -> float:
     if isinstance(dim, int):
         return dim
@@ -356,6 +380,8 @@ def _atom_range(atom: Atom) -> tuple[float, float]:
 
 def at_least(a: Dim, b: Dim) -> bool | None:
     """Whether a >= b."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a >= b
     difference = a - b
     if lower_bound(difference) >= 0:
         return True
@@ -371,10 +397,9 @@ def equal(a: Dim, b: Dim) -> bool | None:
 
 def static(shape: Shape | None) -> tuple[int, ...] | None:
     """`shape` as ints, if it has nothing else."""
-    if shape is None:
+    if shape is None or Expr in map(type, shape):
         return None
-    ints = tuple(dim for dim in shape if isinstance(dim, int))
-    return ints if len(ints) == len(shape) else None
+    return tuple(shape)  # type: ignore[arg-type]
 
 
 def show(shape: Iterable[Dim | None] | None) -> str:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from typing import Any
+
 from mo.graph import dims
 from mo.graph.dims import Atom, Dim, Expr
 
@@ -17,14 +20,25 @@ class Facts:
     def __init__(self) -> None:
         self.learning = False
         self.count = 0
+        self.conclusions: dict[Hashable, Any] = {}  # what inference found since the last new fact
         self._known: dict[Atom, Dim] = {}
+        self._resolved: dict[Dim, Dim] = {}
 
     def resolve(self, dim: Dim) -> Dim:
         """`dim` in its simplest known form."""
-        # An atom only ever stands for older ones, so this ends.
-        while self._known and (simpler := dims.substitute(dim, self._known)) != dim:
-            dim = simpler
-        return dim
+        if not self._known:
+            return dim
+        if dim not in self._resolved:
+            # An atom only ever stands for older ones, so this ends.
+            simpler = dims.substitute(dim, self._known)
+            self._resolved[dim] = dim if simpler == dim else self.resolve(simpler)
+        return self._resolved[dim]
+
+    def _count_fact(self) -> None:
+        self.count += 1
+        self.conclusions.clear()
+        self._resolved.clear()
+        dims.forget_bounds()
 
     def learn_equal(self, a: Dim, b: Dim) -> None:
         if not self.learning or not isinstance(difference := self.resolve(a) - self.resolve(b), Expr):
@@ -34,7 +48,7 @@ class Facts:
         rest = difference - factor * dims.from_atom(newest)
         if newest not in dims.atoms(rest) and (value := dims.exact_divide(-rest, factor)) is not None:
             self._known[newest] = value
-            self.count += 1
+            self._count_fact()
 
     def learn_positive(self, dim: Dim) -> None:
         if not self.learning or dims.at_least(dim, 1):
@@ -53,4 +67,4 @@ class Facts:
             except ZeroDivisionError:
                 return
             symbol.low = size + 1
-            self.count += 1
+            self._count_fact()

@@ -52,7 +52,7 @@ class Graph:
         for op in self.ops:
             for body in op.bodies:
                 yield from body.walk()
-            if op in op.graph._ops:
+            if op.is_alive:
                 yield op
 
     def scopes(self) -> Iterator[Graph]:
@@ -81,6 +81,9 @@ class Graph:
         done: dict[Op, None] = {}
         for start in self._ops:
             if start in done:
+                continue
+            if not needs(start):
+                done[start] = None
                 continue
             path = {start: needs(start)[::-1]}
             while path:
@@ -136,7 +139,6 @@ class Graph:
         op.outputs = tuple(Data(output, self, op) for output in outputs)
         self._ops[op] = None
         self.model.op_types.add(op_type)
-        self.model.store.add_node(op)
         for data in op.outputs:
             self.model.store.add_edge(op, data)
         self.set_inputs(op, inputs)
@@ -148,8 +150,8 @@ class Graph:
 
     def set_inputs(self, op: Op, inputs: Sequence[Data | None]) -> None:
         """What loses its last reader stays in the graph until `remove_unused` takes it."""
-        new = [data or ABSENT for data in inputs]
-        while new and not new[-1] and op.schema:
+        new = [ABSENT if data is None else data for data in inputs]
+        while new and new[-1] is ABSENT and op.schema:
             new.pop()
         store = self.model.store
         for data in new:
@@ -202,13 +204,17 @@ class Graph:
         pending = [op for op in candidates if op is not None]
         while pending:
             op = pending.pop()
-            if op in op.graph._ops and not any(data._users for data in op.outputs):
-                inner = [x for body in op.bodies for scope in body.scopes() for x in (*scope._ops, *scope.outputs)]
-                pending += [data.producer for each in (op, *inner) for data in each.inputs if data.producer]
-                entering = [x for body in op.bodies for scope in body.scopes() for x in scope.inputs]
-                self._detach([op, *inner])
-                self.model.store.remove_nodes_from(entering)
-                removed.append(op)
+            if not op.is_alive or not op.outputs or op.outputs[0]._users or any(data._users for data in op.outputs):
+                continue
+            scopes = [scope for body in op.bodies for scope in body.scopes()] if op.bodies else ()
+            gone = [op]
+            for scope in scopes:
+                gone += [*scope._ops, *scope.outputs]
+            pending += [data.producer for each in gone for data in each.inputs if data.producer is not None]
+            self._detach(gone)
+            for scope in scopes:
+                self.model.store.remove_nodes_from(scope.inputs)
+            removed.append(op)
         return removed
 
     def remove_input(self, data: Data) -> None:
@@ -238,6 +244,7 @@ class Graph:
                     self._unlink(data, op)
         for op in ops:
             op.graph._ops.pop(op, None)
+            op.is_alive = False
             self.model.store.remove_nodes_from((op, *op.outputs))
         self.model.edits += 1
 

@@ -109,7 +109,19 @@ class Op:
     `type` is "Conv" for a standard op and "domain::Name" for any other, so that a look-alike never passes for it.
     """
 
-    __slots__ = ("attrs", "bodies", "extras", "graph", "inputs", "name", "outputs", "schema", "sources", "type")
+    __slots__ = (
+        "attrs",
+        "bodies",
+        "extras",
+        "graph",
+        "inputs",
+        "is_alive",
+        "name",
+        "outputs",
+        "schema",
+        "sources",
+        "type",
+    )
 
     def __init__(self, op_type: str, name: str, graph: Graph, sources: tuple[str, ...]) -> None:
         self.type, self.name, self.graph = op_type, name, graph
@@ -118,6 +130,7 @@ class Op:
         self.outputs: tuple[Data, ...] = ()
         self.attrs: dict[str, Any] = {}
         self.bodies: tuple[Graph, ...] = ()
+        self.is_alive = True  # until it is removed
         self.schema: Schema | None = None
         self.extras: onnx.NodeProto | None = None  # the source node's doc string and metadata
 
@@ -128,10 +141,6 @@ class Op:
     @property
     def output(self) -> Data:
         return self.outputs[0]
-
-    @property
-    def is_alive(self) -> bool:
-        return self in self.graph.model.store
 
     def input(self, index: int) -> Data | None:
         """An optional input."""

@@ -56,7 +56,8 @@ def _merge_ops(graph: Graph, seen: ChainMap[Hashable, Any]) -> None:
                         graph.replace_uses(data, twin)
                     else:
                         table[key] = data
-        graph.remove_unused([op])
+        if not op.output.user_count:
+            graph.remove_unused([op])
 
 
 def _op_key(op: Op) -> Hashable:

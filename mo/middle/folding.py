@@ -24,6 +24,8 @@ Group: TypeAlias = dict[Op, None]  # each op comes after those that it reads
 @rule()
 def fold_constants(op: Op, build: Builder) -> None:
     """Replace an op that depends only on constants by its result, unless that makes the file larger."""
+    if not all(map(_may_be_constant, op.inputs)):
+        return
     group: Group = {}
     _gather(op, group)
     roots = [op]
@@ -47,6 +49,13 @@ def fold_constants(op: Op, build: Builder) -> None:
         for data, same in zip(root.outputs, twin.outputs, strict=True):
             if data.user_count:
                 build.replace(data, constants[same])
+
+
+def _may_be_constant(data: Data) -> bool:
+    """A quick test that spares most ops the rest."""
+    if data.producer is None:
+        return data.graph is None
+    return data.container is not None or (_bytes(data) or 0) > MOST_GROWTH
 
 
 def _reads(op: Op) -> Iterable[Data]:

@@ -13,15 +13,7 @@ dtype_of: OpTable[Callable[[Op], DType | list[DType | None] | None]] = OpTable("
 """Needed only where the op's schema leaves the type open."""
 
 
-def infer(op: Op) -> bool:
-    changed = False
-    for data, dtype in zip(op.outputs, _types(op), strict=False):
-        if dtype is not None and data.dtype is not dtype:
-            data.dtype, changed = dtype, True
-    return changed
-
-
-def _types(op: Op) -> list[DType | None]:
+def types_of(op: Op) -> list[DType | None]:
     if rule := dtype_of.find(op):
         found = rule(op)
         return found if isinstance(found, list) else [found]

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
-import numpy as np
+from onnx import AttributeProto
 
 from mo.errors import MoError, ShapeError
-from mo.graph import Data, Dim, Graph, Op, Shape, dims
+from mo.graph import Data, Dim, DType, Expr, Graph, Op, Tensor, dims
 from mo.graph.facts import Facts
+from mo.graph.tensor import Array
 from mo.ops import element_types, onnx_inference
-from mo.ops.operands import Unknown
+from mo.ops.operands import MOST_ELEMENTS, Unknown
 from mo.ops.shapes import control_flow, shape_of
 from mo.ops.symbolic_values import symbolic_results
 
 _LARGEST_DIM = 40  # in atoms; a longer expression becomes a symbol, so that depth costs no more than linear time
 _MOST_PASSES = 3
+_IGNORE_VALUES = {"Conv", "ConvTranspose", "BatchNormalization", "Gemm", "MatMul", "Clip"}
 
 
 def infer_graph(graph: Graph, learn: bool = False) -> None:
@@ -61,22 +63,65 @@ def infer_op(op: Op, lenient: bool = False) -> bool:
     """
     model = op.graph.model
     model.touched[op] = False
-    shapes: Sequence[Sequence[Dim | None] | None] = ()
-    values: Sequence[np.ndarray | None] = ()
-    changed = element_types.infer(op)
+    # Models repeat themselves, so most ops have a twin that was inferred before.
+    signature = _signature(op)
+    if (known := model.facts.conclusions.get(signature)) is not None:
+        return _record(op, *known)
+    types = element_types.types_of(op)
+    changed = _record(op, types, (), ())
     try:
         shapes = _shapes(op)
-        for data, found in zip(op.outputs, shapes, strict=False):
-            changed |= _refine(data, found, model.facts)
-        values = symbolic_results(op)
     except Unknown:
-        pass
+        return changed
     except ShapeError:
         if op.graph.parent is None and not lenient:
             raise
-    for data, value in zip(op.outputs, values, strict=False):
-        if value is not None and (data.symbolic is None or data.symbolic.tolist() != value.tolist()):
-            data.symbolic, changed = value, True
+        return changed
+    changed |= _record(op, (), shapes, ())
+    values = symbolic_results(op)
+    if signature is not None and all(shape is not None and None not in shape for shape in shapes):
+        model.facts.conclusions[signature] = types, shapes, values
+    return _record(op, (), (), values) or changed
+
+
+def _signature(op: Op) -> Hashable:
+    """All that a built-in shape rule can see of `op`, or None if that cannot be told cheaply."""
+    if op.bodies or op.type not in shape_of.built_in or op.type in op.graph.model.definitions:
+        return None
+    may_learn = op.graph.model.facts.learning and op.graph.parent is None
+    parts: list[Hashable] = [op.type, len(op.outputs), may_learn]
+    for data in op.inputs:
+        tensor, value = data.tensor, None
+        if tensor is not None:
+            value = _constant_key(tensor) if op.type not in _IGNORE_VALUES else None
+        elif data.symbolic is not None:
+            value = tuple(data.symbolic.flat)
+        elif data.shape is None and data:
+            return None
+        parts += data.dtype, data.shape, value
+    for name, setting in op.attrs.items():
+        if isinstance(setting, AttributeProto):
+            return None
+        parts += name, _constant_key(setting) if isinstance(setting, Tensor) else setting
+    return tuple(parts)
+
+
+def _constant_key(tensor: Tensor) -> Hashable:
+    return tensor.digest() if tensor.size <= MOST_ELEMENTS else None if tensor.dtype.is_float else tensor
+
+
+def _record(
+    op: Op, types: Sequence[DType | None], shapes: Sequence[Sequence[Dim | None] | None], values: Sequence[Array | None]
+) -> bool:
+    changed = False
+    for index, data in enumerate(op.outputs):
+        if index < len(types) and (dtype := types[index]) is not None and dtype is not data.dtype:
+            data.dtype, changed = dtype, True
+        if index < len(shapes) and (found := shapes[index]) is not None:
+            changed |= _refine(data, found, op.graph.model.facts)
+        if index < len(values) and (value := values[index]) is not None and value is not data.symbolic:
+            changed |= data.symbolic is None or data.symbolic.tolist() != value.tolist()
+            data.symbolic = value
     return changed
 
 
@@ -94,23 +139,19 @@ def _shapes(op: Op) -> Sequence[Sequence[Dim | None] | None]:
     return found if isinstance(found, list) else [found]
 
 
-def _refine(data: Data, found: Sequence[Dim | None] | None, facts: Facts) -> bool:
-    if found is None:
-        return False
-    old = data.shape if data.shape is not None and len(data.shape) == len(found) else (None,) * len(found)
-    if found == old and facts.count == 0 and data.shape is not None:
-        return False
-    new: Shape = tuple(_better(dim, before, facts) for dim, before in zip(found, old, strict=True))
-    changed, data.shape = new != data.shape, new
-    return changed
+def _refine(data: Data, found: Sequence[Dim | None], facts: Facts) -> bool:
+    old = data.shape
+    if old is None or len(old) != len(found):
+        data.shape = tuple([dim if isinstance(dim, int) else _better(dim, None, facts) for dim in found])
+        return True
+    data.shape = tuple([dim if isinstance(dim, int) else _better(dim, old[at], facts) for at, dim in enumerate(found)])
+    return data.shape != old
 
 
-def _better(new: Dim | None, old: Dim | None, facts: Facts) -> Dim:
-    if isinstance(new, int):
-        return new
+def _better(new: Expr | None, old: Dim | None, facts: Facts) -> Dim:
     if isinstance(old, int):
         return old
-    if new is not None and dims.size(new) <= _LARGEST_DIM:
+    if new is not None and new.size <= _LARGEST_DIM:
         return facts.resolve(new)
     # Keeping the old symbol is what lets inference settle.
     return dims.symbol() if old is None else facts.resolve(old)

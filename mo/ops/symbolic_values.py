@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,7 +34,7 @@ def symbolic_results(op: Op) -> Sequence[Array | None]:
         return ()
     try:
         found = rule(op)
-    except (IndexError, ValueError, ZeroDivisionError):  # the op would fail at run time too
+    except (Unknown, IndexError, ValueError, ZeroDivisionError):  # the last three would fail at run time too
         return ()
     results = [np.asarray(value, object) for value in (found if isinstance(found, list) else [found])]
     pairs = zip(results, op.outputs, strict=True)
@@ -41,7 +42,7 @@ def symbolic_results(op: Op) -> Sequence[Array | None]:
 
 
 def _is_small(found: dims.Shape | None) -> bool:
-    return (sizes := dims.static(found)) is not None and np.prod(sizes, dtype=object) <= MOST_ELEMENTS
+    return (sizes := dims.static(found)) is not None and math.prod(sizes) <= MOST_ELEMENTS
 
 
 def _fits(value: Array, dtype: dtypes.DType | None) -> bool:

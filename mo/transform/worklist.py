@@ -12,6 +12,7 @@ from mo.errors import MoError
 from mo.graph import Data, Op, Output
 from mo.ops.inference import infer_graph, infer_op
 from mo.ops.operands import Unknown
+from mo.transform.builder import Builder
 from mo.transform.context import Context
 from mo.transform.transforms import Rule
 
@@ -37,34 +38,43 @@ class Worklist:
         self.firings_left = _FIRINGS_PER_OP * len(self.model.store) + 1000
 
     def run(self) -> None:
-        # A deep pattern can be completed by an edit far from its root, hence the further sweep.
         while self._sweep() and self.for_every_op.rules:
             pass
 
     def _sweep(self) -> bool:
-        ops = list(self.model.graph.walk())
+        """Say whether a rule fired behind the sweep, where it may have completed a pattern whose root was passed."""
+        model = self.model
+        if not model.touched and not any(self.for_every_op[op_type] for op_type in model.op_types):
+            return False
+        ops = list(model.graph.walk())
         position = {op: index for index, op in enumerate(ops)}
         heap = [(index, index, op) for index, op in enumerate(ops) if self.for_every_op[op.type]]
         ties = itertools.count(len(ops))
-        touched: dict[Op, bool] = {}
-        here, fired = 0, False
+        queued: dict[Op, bool] = {}
+        here, furthest, fired_behind = 0, 0, False
         while True:
-            for op, is_stale in self.model.touched.items():
-                if op not in touched:
-                    heapq.heappush(heap, (position.setdefault(op, here), next(ties), op))
-                touched[op] = is_stale or touched.get(op, False)
-            self.model.touched.clear()
+            if model.touched:
+                for op, is_stale in model.touched.items():
+                    if op not in queued and op.is_alive:
+                        heapq.heappush(heap, (position.setdefault(op, here), next(ties), op))
+                    queued[op] = is_stale or queued.get(op, False)
+                model.touched.clear()
             if not heap:
-                return fired
+                return fired_behind
             here, _, op = heapq.heappop(heap)
-            was_stale = touched.pop(op, None)
+            furthest = max(furthest, here)
+            was_stale = queued.pop(op, None)
             if not op.is_alive:
                 continue
             if was_stale:
                 self._infer(op)
             rules = (self.for_every_op if was_stale is None else self.for_touched_ops)[op.type]
-            if not isinstance(op, Output):
-                fired |= any(self._apply(rule, op) for rule in rules)
+            if rules and op.outputs:
+                build = self.context.builder(op)
+                for rule in rules:
+                    if self._apply(rule, op, build):
+                        fired_behind |= here < furthest
+                        break
 
     def _infer(self, op: Op) -> None:
         touched = self.model.touched
@@ -78,13 +88,13 @@ class Worklist:
             for user in data.users:
                 touched[user] = changed or touched.get(user, False)
 
-    def _apply(self, rule: Rule, op: Op) -> bool:
-        build, start = self.context.builder(op), time.perf_counter()
+    def _apply(self, rule: Rule, op: Op, build: Builder) -> bool:
+        start = time.perf_counter()
         try:
-            result = rule.function(op, build)
-            for old, new in zip(op.outputs, [result] if isinstance(result, Data) else result or (), strict=False):
-                if new is not None:
-                    build.replace(old, new, rule.changes_shape)
+            if (result := rule.function(op, build)) is not None:
+                for old, new in zip(op.outputs, [result] if isinstance(result, Data) else result, strict=False):
+                    if new is not None:
+                        build.replace(old, new, rule.changes_shape)
         except Unknown:
             pass
         except MoError as error:
@@ -94,6 +104,7 @@ class Worklist:
                 # Dropping what the rule made changes nothing, and must not bring this op back for another try.
                 pending, self.model.touched = self.model.touched, {}
                 build.finish()
+                build.made.clear()
                 self.model.touched = pending
             return False
         build.finish()

@@ -112,7 +112,8 @@ class _Retyper:
             self._swap(op, wrong)
         elif results:
             op.graph.set_attribute(op, "to", self.dtype.code)
-        element_types.infer(op)
+        for data, dtype in zip(op.outputs, element_types.types_of(op), strict=False):
+            data.dtype = dtype or data.dtype
         self.lowered.update(data for data in results if data.dtype is self.dtype)
 
     def restore(self, op: Op) -> None:
