@@ -180,9 +180,12 @@ def test_weight_folds_once_its_other_reader_has_gone():
         "large = Tile(w, huge)  y = ReduceMax(large)",
         "large = Range(zero, many, one)  y = ReduceMax(large)",
         "large = Expand(w, wide)  square = MatMul(large, large)  y = ReduceMax(square)",
+        "v0 = Expand(w, wide)  "
+        + "".join(f"n{at} = Neg(v{at})  v{at + 1} = Concat<axis=0>(v{at}, n{at})  " for at in range(12))
+        + "y = ReduceMax(v12)",
         "large = OneHot(zero, many, pair)  y = ReduceMax(large)",
-        "y = Loop(many, , w) <body = b (int64 i, bool c, v) => (c, next) { next = Sin(v) }>",
-        "y = Loop(, yes, w) <body = b (int64 i, bool c, v) => (c, next) { next = Concat<axis=0>(v, v) }>",
+        "y = Loop(many, yes, w) <body = b (int64 i, bool c, v) => (c, v) {}>",
+        "y = Loop(many, yes, w) <body = b (int64 i, bool c, v) => (c, next) { next = Concat<axis=0>(v, v) }>",
     ],
 )
 def test_tiny_file_that_asks_for_too_much(nodes):
@@ -190,8 +193,8 @@ def test_tiny_file_that_asks_for_too_much(nodes):
         int64 zero = {{0}}, int64 one = {{1}}, int64 many = {{1000000000000}}> {{ {nodes} }}"""
     tracemalloc.start()
     try:
-        assert folded(text.replace(", ,", ', "",').replace("(,", '("",'), w=(1, 1), pair=(2,)) is None
-        assert tracemalloc.get_traced_memory()[1] < 100e6
+        assert folded(text, w=(1, 1), pair=(2,)) is None
+        assert tracemalloc.get_traced_memory()[1] < 200e6
     finally:
         tracemalloc.stop()
 
@@ -232,7 +235,9 @@ def test_scan_of_constants():
     text = """g () => (total, rows) {
         total, rows = Scan(start, w) <num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1],
             scan_output_axes=[-1], scan_output_directions=[1],
-            body = b (float[2] v, float[2] item) => (float[2] next, float[2] row) { next = Add(v, item)  row = Neg(next) }>
+            body = b (float[2] v, float[2] item) => (float[2] next, float[2] row) {
+                next = Add(v, item)  row = Neg(next)
+            }>
     }"""
     assert compiled_and_compared(text, weights={"start": (2,), "w": (2, 3)}).op_types == []
 

@@ -2,8 +2,11 @@
 
 import dataclasses
 
-from mo.compiler import compile_model
+from mo.compiler import plan_for
+from mo.front.onnx.loader import load_onnx
 from mo.options import Options
+from mo.transform import Context
+from mo.transform.runner import run_plan
 from tests.ops.node_case_models import tensors_in, with_constant_inputs
 from tests.support import session_for
 from tools.node_cases import node_cases
@@ -17,9 +20,11 @@ def loads_in_onnx_runtime(model):
     return True
 
 
-def fold(case):
+def fold(case, plan):
     """Whether every output became a constant, and how those that did differ from what the case expects."""
-    graph = compile_model(with_constant_inputs(case), Options.parse()).model.graph
+    context = Context(load_onnx(with_constant_inputs(case)), Options.parse())
+    run_plan(plan, context)
+    graph = context.model.graph
     folded = {output.name: output.data.value for output in graph.outputs if output.data.is_constant}
     for name, value in folded.items():
         expected = tensors_in(case.expected)[name]
@@ -31,7 +36,8 @@ def fold(case):
 
 
 def test_most_node_cases_fold_and_none_is_wrong():
-    outcomes = {case.name: fold(case) for case in node_cases() if loads_in_onnx_runtime(case.model)}
+    plan = plan_for(Options.parse())
+    outcomes = {case.name: fold(case, plan) for case in node_cases() if loads_in_onnx_runtime(case.model)}
     assert {name: difference for name, (_, difference) in outcomes.items() if difference} == {}
     assert len(outcomes) > 1000
     assert sum(is_folded for is_folded, _ in outcomes.values()) >= 0.85 * len(outcomes)

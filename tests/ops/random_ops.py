@@ -1,7 +1,6 @@
 """Hypothesis strategies for single ops with random settings. Some of them are invalid, and ONNX Runtime says which."""
 
 import math
-import os
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +12,7 @@ from onnx import helper, numpy_helper
 from tests.support import run
 
 quickly = settings(
-    max_examples=int(os.environ.get("MO_TEST_EXAMPLES", 60)),
+    max_examples=60,
     deadline=None,
     derandomize=True,
     database=None,

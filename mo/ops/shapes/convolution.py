@@ -153,11 +153,17 @@ def _pooled_size(op: Op, window: Window, axis: int, x: Shape) -> Dim | None:
         return None if disputed else dims.ceil_divide(size, stride)
     room = size + window.padding(axis) - window.extent(axis)
     if dims.at_least(-stride, room):
-        _require_room(op, x, window, room // stride + 2)
+        _require_room(op, x, window, dims.ceil_divide(room, stride) + 2)
         return None
     if not op["ceil_mode"]:
         # The runtime divides toward zero, so a window that overhangs by less than a stride still yields an element.
-        return dims.maximum(room // stride + 1, 1) if stride > 1 else room + 1
+        if stride == 1:
+            return room + 1
+        count = dims.maximum(room // stride + 1, 1)
+        # It takes no empty image, so only a window this wide can overhang by a whole stride, and yield nothing.
+        is_wide = not dims.at_least(window.padding(axis) + stride, window.extent(axis))
+        may_be_empty = is_wide and not dims.at_least(room, 1 - stride)
+        return dims.minimum(count, dims.ceil_divide(room, stride) + 1) if may_be_empty else count
     # A window that would start in the end padding is dropped.
     return dims.minimum(dims.ceil_divide(room, stride) + 1, dims.ceil_divide(size + window.pads[axis], stride))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from mo.graph import Op
 from mo.graph.tensor import Array
-from mo.ops.values.table import is_integer, require, value_of
+from mo.ops.values.table import MOST_NEW_ELEMENTS, is_integer, require, result_shape, value_of
 
 _ANY_TYPE: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
@@ -77,6 +78,7 @@ def _real_function(op: Op, x: Array) -> Array:
 
 @value_of(*_VARIADIC)
 def _variadic(op: Op, *operands: Array) -> Array:
+    require((len(operands) - 8) * math.prod(result_shape(op)) <= MOST_NEW_ELEMENTS)
     total = functools.reduce(_VARIADIC[op.type], operands)
     return total / len(operands) if op.type == "Mean" else total
 

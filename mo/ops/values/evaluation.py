@@ -80,8 +80,6 @@ def element_count(value: Value | None) -> int:
 
 
 def _require_affordable(bound: Op, operands: Sequence[Value | None], is_extension: bool) -> None:
-    # A sparse tensor may stand for far more than the file holds.
-    require(all(x.size <= MOST_NEW_ELEMENTS for x in operands if isinstance(x, Tensor) and x.sparse is not None))
     room = sum(map(element_count, set(operands))) + MOST_NEW_ELEMENTS
     for data in bound.outputs:
         if (shape := dims.static(data.shape)) is not None:

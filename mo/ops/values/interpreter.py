@@ -12,7 +12,8 @@ from mo.ops.operands import Unknown
 from mo.ops.values.evaluation import Value, element_count, evaluate
 from mo.ops.values.table import MOST_NEW_ELEMENTS, require, value_of
 
-_MOST_STEPS = 1000  # ops and iterations that one fold may run inside bodies
+_MOST_STEPS = 2000  # an op in a body takes two, and an iteration one more
+_PASSES = 4  # one fold may handle this many times the elements of its constants, and of the largest new tensor
 _CONTROL_FLOW = ("If", "Loop", "Scan")
 
 
@@ -28,12 +29,16 @@ class Interpreter:
     def __init__(self) -> None:
         self._values: dict[Data, Value] = {}
         self._steps_left = _MOST_STEPS
-        self._elements_left = 4 * MOST_NEW_ELEMENTS  # that bodies may produce
+        self._elements_left = _PASSES * MOST_NEW_ELEMENTS
 
     def __getitem__(self, data: Data) -> Value:
-        if (value := data.tensor or self._values.get(data)) is None:
-            raise Unknown
-        return value
+        if data not in self._values:
+            # A sparse tensor may stand for far more than the file holds.
+            if (tensor := data.tensor) is None or (tensor.sparse is not None and tensor.size > MOST_NEW_ELEMENTS):
+                raise Unknown
+            self._values[data] = tensor
+            self._elements_left += _PASSES * tensor.size
+        return self._values[data]
 
     def run(self, op: Op) -> None:
         operands = [self[data] if data else None for data in op.inputs]
@@ -47,14 +52,14 @@ class Interpreter:
             results = evaluate(op, operands)
         require(len(results) >= len(op.outputs))
         self._values.update(zip(op.outputs, results, strict=False))
+        self._spend(op.outputs)
 
     def _call(self, body: Graph, arguments: Sequence[Value | None]) -> list[Value]:
         require(len(arguments) == len(body.inputs))
         self._values.update((data, x) for data, x in zip(body.inputs, arguments, strict=True) if x is not None)
-        self._spend([])
         for op in body.ops:
             self.run(op)
-            self._spend([data for data in (*op.inputs, *op.outputs) if data])
+            self._spend([data for data in op.inputs if data])
         self._spend([output.data for output in body.outputs])
         return [self[output.data] for output in body.outputs]
 

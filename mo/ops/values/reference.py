@@ -12,11 +12,12 @@ import numpy as np
 from mo.graph import Op, schemas
 from mo.graph.tensor import Array
 from mo.ops.onnx_inference import node_proto
-from mo.ops.operands import Unknown
+from mo.ops.operands import Unknown, shape
 from mo.ops.values.table import require, result_shape, value_of
 
 _MOST_ELEMENTS = {  # in the operands and the results together
-    **dict.fromkeys(("Col2Im", "DeformConv", "GridSample", "STFT"), 1 << 12),  # loops in Python
+    "DeformConv": 1 << 9,
+    **dict.fromkeys(("Col2Im", "GridSample", "STFT"), 1 << 12),
     **dict.fromkeys(("Attention", "GRU", "LSTM", "RNN"), 1 << 13),
     **dict.fromkeys(("BlackmanWindow", "DFT", "HammingWindow", "HannWindow", "StringConcat"), 1 << 14),
     **dict.fromkeys(("AffineGrid", "GeGLU", "RotaryEmbedding", "SwiGLU", "TensorScatter"), 1 << 16),
@@ -49,6 +50,8 @@ def _is_covered(op: Op, operands: tuple[Array | None, ...]) -> bool:
     """The reference ignores some settings without a word, and reads others differently from ONNX Runtime."""
     if op.type in ("GRU", "LSTM", "RNN"):
         return op.input(4) is None and op.attrs.keys() <= {"hidden_size", "layout", "linear_before_reset"}
+    if op.type == "Attention" and op["is_causal"] and op.input(4):
+        return shape(op.inputs[0])[-2] == shape(op.inputs[1])[-2]  # or the two put the diagonal in different places
     if op.type == "GridSample":
         return op["mode"] != "cubic" or op["padding_mode"] == "zeros"
     if op.type in ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss") and (labels := operands[1]) is not None:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mo.ops.operands import Unknown
 from mo.ops.shapes.convolution import explicit_pads
-from tests.ops.random_ops import FAMILIES, quickly
+from tests.ops.random_ops import FAMILIES, Case, floats, quickly
 from tests.ops.shapes.agreement import assert_agrees, inferred
 from tests.support import assert_same
 
@@ -28,6 +28,14 @@ def test_single_ops(family):
     check()
     assert len(known) >= 15
     assert sum(known) >= len(known) / 2
+
+
+@pytest.mark.parametrize("size", range(1, 7))
+@pytest.mark.parametrize("ceil_mode", [0, 1])
+def test_pool_whose_window_overhangs(size, ceil_mode):
+    case = Case("MaxPool", floats(1, 1, size), [], {"kernel_shape": [5], "strides": [3], "ceil_mode": ceil_mode})
+    for form in ("static", "dynamic"):
+        assert_agrees(inferred(case.model(form)), {"x": case.x}, case.results())
 
 
 @pytest.mark.parametrize("family", ["convolutions", "deconvolutions", "pools"])

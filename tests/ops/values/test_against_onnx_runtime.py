@@ -5,7 +5,7 @@ from hypothesis import given
 
 from mo.ops.operands import Unknown
 from mo.ops.values.evaluation import evaluate
-from tests.ops.random_ops import FAMILIES, quickly
+from tests.ops.random_ops import FAMILIES, Case, floats, quickly
 from tests.ops.shapes.agreement import inferred
 from tests.support import assert_same
 
@@ -29,3 +29,11 @@ def test_single_ops(family):
 
     check()
     assert len(evaluated) >= 10
+
+
+def test_causal_attention_that_runtimes_align_differently_stays():
+    keys, past = floats(1, 1, 3, 2), floats(1, 1, 2, 2)
+    case = Case("Attention", floats(1, 1, 1, 2), [keys, keys, None, past, past], {"is_causal": 1}, 3, opset=23)
+    (op,) = inferred(case.model("constant")).ops
+    with pytest.raises(Unknown):
+        evaluate(op, [data.tensor for data in op.inputs])
