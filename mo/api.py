@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import itertools
 import logging
 import os
 import time
@@ -116,7 +115,7 @@ def _verified(source: Path | onnx.ModelProto, backend: Backend, written: Path | 
 
     options = backend.context.options
     blame = Blame(lambda alter: compile_model(source, options, alter=alter), pipeline.ESSENTIAL)
-    subjects = itertools.chain(list(backend.subjects(written)), _before_the_cast(source, options))
+    subjects = [*backend.subjects(written), *_before_the_cast(source, options)]
     return verify(source, backend.context, subjects, blame)
 
 
