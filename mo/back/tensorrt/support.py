@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import importlib
+import itertools
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.plugins import convert_by_plugin, find_creator
-from mo.graph import DType, Op, dims, dtypes
+from mo.graph import Data, DType, Op, dims, dtypes
 from mo.ops.operands import Unknown, ints
 from mo.ops.table import OpTable
 
@@ -25,6 +26,21 @@ INTEGERS = (dtypes.INT32, dtypes.INT64)
 NUMBERS = FLOATS + INTEGERS
 MOVABLE = (*NUMBERS, dtypes.BOOL)  # what layers that only move elements take
 MOST_AXES = 8
+
+# The inputs whose values decide the shape of an op's result.
+_SIZE_INPUTS = {
+    "ConstantOfShape": (0,),
+    "Expand": (1,),
+    "OneHot": (1,),
+    "Pad": (1,),
+    "Range": (0, 1, 2),
+    "Reshape": (1,),
+    "Resize": (3,),
+    "Slice": (1, 2, 4),
+    "Split": (1,),
+    "Tile": (1,),
+}
+_FARTHEST = 32  # how many values are searched for the origin of a size
 
 NO_CONVERTER = "TensorRT has no layer for it"
 
@@ -116,7 +132,26 @@ def form_obstacle(op: Op) -> str | None:
     converter = converter_for(op)
     if any((data.rank or 0) > MOST_AXES for data in (*op.inputs, *op.outputs)):
         return f"TensorRT's tensors have at most {MOST_AXES} axes"
+    if (source := _float_behind_sizes(op)) is not None:
+        return f"its result's shape follows from the values of {source.dtype} input '{source.name}', known at run time"
     try:
         return converter.check(op) if converter and converter.check else None
     except Unknown:
         return "its arguments or the ranks of its inputs are known only at run time"
+
+
+def _float_behind_sizes(op: Op) -> Data | None:
+    """Only integer inputs can decide shapes. TensorRT answers any other with a failed assertion of its own."""
+    pending = [data for index in _SIZE_INPUTS.get(op.type, ()) if (data := op.input(index))]
+    for data in itertools.islice(pending, _FARTHEST):
+        if (
+            data.is_constant
+            or data.made_by("Shape", "Size")
+            or (data.symbolic is not None and None not in data.symbolic)
+        ):
+            continue
+        if data.producer is not None:
+            pending += filter(None, data.producer.inputs)
+        elif data.graph is op.graph.model.graph and data.dtype is not None and data.dtype.is_float:
+            return data
+    return None

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from mo.back.tensorrt.editions import Edition
+from tests.back.tensorrt.engines import all_of, built_and_compared, layer_kinds
+
+INDICES = np.array([[-1, 0], [1, -2]])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "bool"])
+def test_negative_indices_on_dynamic_axes(dtype):
+    lines = [f"{kind}(x, {i})" for kind in ("Gather<axis=1>", "GatherElements<axis=1>", "GatherND") for i in "ic"]
+    lines += ["Gather(x, last)", "ScatterElements<axis=1>(x, i, u)", "r = Gather(u, last); ScatterND(x, i, r)"]
+    values = np.random.default_rng(0).integers(-2, 3, (5, 5)).astype(dtype)
+    feeds = [{"x": values[:n, :n], "i": INDICES, "u": values[3:, 3:]} for n in (3, 5)]
+    name = dtype.removesuffix("32")
+    model = all_of(f"{name}[N,M] x, int64[2,2] i, {name}[2,2] u", *lines, constants="int64 last = {-1}")
+    built_and_compared(model, weights={"c": INDICES}, feeds=feeds)
+
+
+def test_an_embedding_is_one_gather():
+    network = built_and_compared(all_of("int64[N,S] ids", "Gather(table, ids)"), weights={"table": (9, 4)})
+    assert layer_kinds(network) == {"CONSTANT": 1, "GATHER": 1}
+
+
+def test_gather_nd_within_batches():
+    built_and_compared(all_of("float[N,3,4] x, int64[N,2,1] i", "GatherND<batch_dims=1>(x, i)"))
+
+
+def test_one_hot():
+    constants = "int64 depth = {3}, float[2] values = {-1, 2}"
+    model = all_of("int64[2,2] i", "OneHot(i, depth, values)", "OneHot<axis=0>(i, depth, values)", constants=constants)
+    built_and_compared(model, feeds=[{"i": INDICES}])
+
+
+class TestShapesThatDependOnData:
+    """RTX takes these layers into a network, so their numbers can be checked, though it cannot build them."""
+
+    @pytest.fixture(autouse=True)
+    def allowed(self, monkeypatch):
+        monkeypatch.setattr(Edition, "has_data_dependent_shapes", True)
+
+    def test_non_zero(self):
+        built_and_compared(all_of("bool[N,M] x", "n = NonZero(x); t = Transpose(n); Flatten<axis=0>(t)"), build=False)
+
+    @pytest.mark.parametrize("classes", [1, 3])
+    @pytest.mark.parametrize(
+        "arguments", ["(boxes, scores, most, iou)", "<center_point_box=1>(boxes, scores, most, iou, iou)"]
+    )
+    def test_non_maximum_suppression_is_in_onnx_order(self, classes, arguments):
+        rng = np.random.default_rng(0)
+        feed = {"boxes": rng.random((2, 9, 4), np.float32), "scores": rng.random((2, classes, 9), np.float32) - 0.2}
+        inputs, constants = f"float[2,9,4] boxes, float[2,{classes},9] scores", "int64[1] most={7}, float[1] iou={0.3}"
+        model = all_of(inputs, f"NonMaxSuppression{arguments}", constants=constants)
+        built_and_compared(model, feeds=[feed], build=False)
