@@ -49,7 +49,7 @@ class Result:
 
     @property
     def network(self) -> Any:
-        """TensorRT's live INetworkDefinition, valid while this result is kept. `save` builds it with your edits."""
+        """TensorRT's live INetworkDefinition, which keeps its weights alive. `save` builds it with your edits."""
         if not isinstance(self._backend, TensorRTBackend):
             raise UsageError('only a result for TensorRT has a network\n  Compile with backend="tensorrt".')
         return self._backend.network.network
@@ -85,7 +85,8 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
     log.info("reading and transforming")
     context = compile_model(source, options, _log_step)
     backend = backend_type(context)
-    run = Run(source, context, Verification("not verified", "--no_verify was given"), target)
+    skipped = "--dry_run" if options.dry_run else "--no_verify"
+    run = Run(source, context, Verification("not verified", f"{skipped} was given"), target)
     with contextlib.ExitStack() as staging:
         # Both are staged before either moves, so that a failure of one leaves neither.
         report, written = (
@@ -97,7 +98,7 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
                 backend.write(written)
                 run.take_census(written)
             run.seconds = time.perf_counter() - start
-            if not options.no_verify:
+            if not (options.no_verify or options.dry_run):
                 run.verification = _verified(source, backend, written)
         finally:
             for warning in context.warnings:
@@ -138,7 +139,7 @@ def _source_of(input_model: object) -> Path | onnx.ModelProto:
 
 def _target_of(source: Path | onnx.ModelProto, options: Options) -> Path | None:
     """The file to write, if one is wanted. What is sure to be refused is refused now, before the long work."""
-    wanted = options.output_dir or options.model_name
+    wanted = (options.output_dir or options.model_name) and not options.dry_run
     target = options.output_path(source.stem if isinstance(source, Path) else "model") if wanted else None
     for path in filter(None, (target, options.report)):
         refuse_overwriting(path, [source] if isinstance(source, Path) else [])

@@ -43,6 +43,15 @@ class Edition:
         return not self.is_rtx
 
     @property
+    def has_strided_dilated_deconvolution(self) -> bool:
+        return not self.is_rtx
+
+    @property
+    def has_nested_dynamic_conditionals(self) -> bool:
+        """RTX fails an assertion of its own on these."""
+        return not self.is_rtx
+
+    @property
     def has_plugins(self) -> bool:
         return self.has_layer("plugin_v3")
 

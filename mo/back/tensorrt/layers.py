@@ -219,7 +219,11 @@ class Layers:
         return self.add("activation", self.tensor(x), getattr(self.trt.ActivationType, kind), **numbers)
 
     def select(self, condition: Operand, then: Operand, otherwise: Operand) -> ITensor:
-        return self.add("select", *self.aligned(condition, then, otherwise))
+        condition, then, otherwise = self.aligned(condition, then, otherwise)
+        if self.dtype(then) is not dtypes.BOOL:
+            return self.add("select", condition, then, otherwise)
+        unless = self.binary("AND", self.unary("NOT", condition), otherwise)
+        return self.binary("OR", self.binary("AND", condition, then), unless)
 
     def reduce(self, operation: str, x: Operand, axes: Iterable[int], keep: bool = True) -> ITensor:
         """`operation` names a member of `trt.ReduceOperation`."""

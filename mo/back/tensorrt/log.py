@@ -29,7 +29,9 @@ def logger(trt: ModuleType) -> Any:
             self.errors: list[str] = []
 
         def log(self, severity: Any, message: str) -> None:
-            if int(severity) <= int(trt.ILogger.Severity.ERROR):
+            # After a fault TensorRT asks the driver for more, and with no GPU that fails too.
+            is_aftermath = self.errors and "catchCudaError" in message
+            if int(severity) <= int(trt.ILogger.Severity.ERROR) and not is_aftermath:
                 self.errors.append(_LOCATION.sub("", _PREAMBLE.sub(r"\1", message)).strip())
             _log.debug("%s", message)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -22,7 +23,7 @@ from mo.transform import Context
 
 @dataclass(repr=False)
 class Network:
-    """A network that may be edited before it is built. It points into `weights`, so keep this while you use it."""
+    """A network that may be edited before it is built."""
 
     edition: Edition
     builder: Any
@@ -54,6 +55,8 @@ def make_network(context: Context) -> Network:
             counts = {x.name: math.prod(x.shape) for x in inputs if x.is_shape_tensor}
     except Refusal as refusal:
         raise MoError(f"{edition} cannot make the network:\n  {refusal}") from None
+    # The network points into its weights, and may outlive all else that is made here.
+    weakref.finalize(net.network, net.kept.clear)
     profile, values = shape_ranges(context, counts), value_ranges(context.options, counts)
     return Network(edition, builder, net.network, profile, values, net.kept, net.opaque_weights, net.origins)
 
@@ -87,16 +90,13 @@ def _add_inputs(graph: Graph, net: Layers) -> list[Any]:
 
 
 def _mark_output(output: Output, net: Layers) -> None:
-    name = output.port.name
+    name, data = output.port.name, output.data
     with net.naming(name, f"output '{name}'"):
-        is_bytes = output.data.dtype in (dtypes.UINT8, dtypes.INT8)
-        if is_bytes and output.data.dtype and (value := output.data.value) is not None:
-            tensor = net.cast(net.tensor(value.astype("float32")), output.data.dtype)  # there are no such constants
-        else:
-            tensor = net.tensor(output.data)
+        is_bytes = data.is_constant and data.dtype in (dtypes.UINT8, dtypes.INT8)  # no constant layer gives these
+        tensor = net.cast(net.tensor(net.cast(data, dtypes.FLOAT32)), net.dtype(data)) if is_bytes else net.tensor(data)
         if tensor.is_network_input and tensor.name == name:
             raise MoError(f"'{name}' is both an input and an output, and an engine needs a name for each")
-        if tensor.is_network_input or tensor.is_network_output or (output.data.is_constant and not is_bytes):
+        if tensor.is_network_input or tensor.is_network_output or (data.is_constant and not is_bytes):
             tensor = net.add("identity", tensor)
     tensor.name = name
     net.network.mark_output(tensor)

@@ -19,6 +19,10 @@ def infer_bodies(op: Op, infer_body: Callable[[Graph], None]) -> None:
         for inner, outer, axis in zip(op["body"].inputs[-count:], op.inputs[-count:], _scan_axes(op), strict=False):
             _inherit(inner, outer)
             inner.shape = outer.shape and tuple(d for at, d in enumerate(outer.shape) if at != axis % len(outer.shape))
+    elif (counter := op["body"].inputs[0]).port and counter.port.proto:
+        # The runtime makes the iteration number a scalar or a vector of one, as the body declares it.
+        declared = counter.port.proto.type.tensor_type
+        counter.shape = (1,) * min(len(declared.shape.dim), 1) if declared.HasField("shape") else None
     carried = _carried(op)
     for initial, inner, _ in carried:
         _inherit(inner, initial)

@@ -41,7 +41,7 @@ def layer_kinds(network):
 
 
 def built_and_compared(model, opset=19, weights=None, sizes=(4, 7), feeds=None, build=True, tolerance=1e-4, **flags):
-    """Build over the range of `feeds`, or of random inputs of each of `sizes`, and compare with ONNX Runtime on each."""
+    """Build over the range of `feeds`, or of random inputs of `sizes`, and compare with ONNX Runtime on each."""
     source = parse(model, opset, weights)
     feeds = feeds or [random_feed(source, size, seed) for seed, size in enumerate(sizes)]
     context = context_of(source, input=ranges_of(feeds), optimization_level=0, **flags)

@@ -10,7 +10,7 @@ import numpy as np
 from mo.back.tensorrt.conversion import convert_scope
 from mo.back.tensorrt.layers import ITensor, Layers, Operand
 from mo.back.tensorrt.support import MOVABLE, converts
-from mo.graph import Data, Dim, Graph, Op, dtypes
+from mo.graph import Data, Dim, Graph, Op, dims, dtypes
 
 
 class Loop:
@@ -66,8 +66,20 @@ def _check_if(op: Op) -> str | None:
     return _check_types(op)
 
 
+def _must_select(op: Op, net: Layers) -> bool:
+    """Whether to compute both branches and choose afterwards. A loop that was not meant to run might never end."""
+    if net.edition.has_nested_dynamic_conditionals or op.graph.owner is None or op.graph.owner.type != "If":
+        return False
+    pairs = list(zip(*([end.data.shape for end in body.outputs] for body in op.bodies), strict=True))
+    loops = any(inner.type == "Loop" for body in op.bodies for inner in body.walk())
+    return not loops and all(a == b for a, b in pairs) and any(dims.static(a) is None for a, _ in pairs)
+
+
 @converts("If", check=_check_if)
 def conditional(op: Op, net: Layers) -> list[Operand]:
+    if _must_select(op, net):
+        pairs = zip(_run(net, op["then_branch"], []), _run(net, op["else_branch"], []), strict=True)
+        return [net.select(net.reshape(op.inputs[0], ()), *pair) for pair in pairs]
     made = net.network.add_if_conditional()
     net.named(made.set_condition(net.tensor(net.reshape(op.inputs[0], ()))))
     # Only what follows from these inputs is left out when its branch is not taken.

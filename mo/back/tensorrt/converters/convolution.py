@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, converts
-from mo.graph import Op, dims
+from mo.graph import Data, Op, dims
 from mo.ops.operands import Unknown, shape
 from mo.ops.shapes.convolution import Window, explicit_pads
 
@@ -41,21 +45,37 @@ def _zero_padded(net: Layers, x: Operand, before: Sequence[int], after: Sequence
     return net.slice(x, [0, 0, *(-amount for amount in before)], [batch, channels, *sizes], outside="FILL")
 
 
+def _needs_spreading(op: Op) -> bool:
+    window = Window.of(op)
+    is_both = op.type == "ConvTranspose" and max(window.strides) > 1 and max(window.dilations) > 1
+    return is_both and not installed_edition().has_strided_dilated_deconvolution
+
+
+def _spread(kernel: Any, window: Window) -> tuple[Operand, Window]:
+    """The same kernel with its dilation written out as zeros."""
+    sizes: Any = tuple(map(window.extent, range(len(window.kernel))))
+    spread = np.zeros((*kernel.shape[:2], *sizes), kernel.dtype)
+    spread[(..., *(slice(None, None, step) for step in window.dilations))] = kernel
+    return spread, dataclasses.replace(window, kernel=sizes, dilations=(1,) * len(sizes))
+
+
 def _check_convolution(op: Op) -> str | None:
     if dims.static(shape(op.inputs[1])) is None:
         return "the shape of its weights is known only at run time"
     if op.type == "ConvTranspose":
         _cropping(op)
+    if _needs_spreading(op) and not op.inputs[1].is_constant:
+        return "TensorRT-RTX has strides together with dilations only for constant weights"
     return "it has more than three spatial axes" if len(Window.of(op).kernel) > 3 else None
 
 
 def _convolve(op: Op, net: Layers, kind: str, maps: Any, bias: Operand, **settings: Any) -> Operand:
     window, kernel = Window.of(op), op.inputs[1]
-    weights, inputs = [], {}
-    for index, data in enumerate((kernel, bias), 1):
-        weights.append(net.weights(data) if data and data.is_constant else net.trt.Weights())
-        if data and not data.is_constant:
-            inputs[index] = _as_image(net, data)
+    if _needs_spreading(op):
+        kernel, window = _spread(kernel.value, window)
+    given = dict(enumerate([kernel, bias], 1))
+    inputs = {at: _as_image(net, x) for at, x in given.items() if isinstance(x, Data) and not x.is_constant}
+    weights = [net.trt.Weights() if x is None or at in inputs else net.weights(x) for at, x in given.items()]
     x = net.tensor(_as_image(net, op.inputs[0]))
     settings |= {"stride_nd": _planar(window.strides, 1), "dilation_nd": _planar(window.dilations, 1)}
     y = net.add(kind, x, maps, _planar(window.kernel, 1), *weights, inputs=inputs, num_groups=op["group"], **settings)

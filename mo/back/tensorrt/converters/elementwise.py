@@ -116,11 +116,7 @@ def remainder(op: Op, net: Layers) -> Operand:
 
 @converts("Where", typed_input=1)
 def where(op: Op, net: Layers) -> Operand:
-    condition, then, otherwise = op.inputs
-    if net.dtype(then) is not dtypes.BOOL:
-        return net.select(condition, then, otherwise)
-    unless = net.binary("AND", net.unary("NOT", condition), otherwise)
-    return net.binary("OR", net.binary("AND", condition, then), unless)
+    return net.select(*op.inputs)
 
 
 def _check_cast(op: Op) -> str | None:

@@ -7,7 +7,8 @@ from tests.back.tensorrt.engines import built_and_compared, layer_kinds, network
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
-def test_nested_branches_read_outer_values():
+@pytest.mark.parametrize("rows", [(2, 2), (1, 2)])
+def test_nested_branches_read_outer_values(rows):
     model = """g (float[N,3] x, bool a, bool[1] b) => (y) <float two = {2}> {
         y = If(a) <
             then_branch = yes () => (t) {
@@ -17,8 +18,9 @@ def test_nested_branches_read_outer_values():
             else_branch = no () => (e) { e = Add(x, two) }
         >
     }"""
-    feeds = [{"x": X[: 1 + a], "a": np.array(a), "b": np.array([b])} for a in (False, True) for b in (False, True)]
-    assert layer_kinds(built_and_compared(model, feeds=feeds))["CONDITION"] == 2
+    feeds = [{"x": X[: rows[a]], "a": np.array(a), "b": np.array([b])} for a in (False, True) for b in (False, True)]
+    network = built_and_compared(model, feeds=feeds)
+    assert layer_kinds(network)["CONDITION"] == (1 if network.edition.is_rtx and rows[0] != rows[1] else 2)
 
 
 def test_a_counted_loop_carries_and_stacks():

@@ -4,7 +4,7 @@ import pytest
 from mo.back.tensorrt.editions import Edition
 from tests.back.tensorrt.engines import all_of, built_and_compared, layer_kinds
 
-INDICES = np.array([[-1, 0], [1, -2]])
+INDICES = np.array([[-1, 0], [-2, 0]])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64", "bool"])

@@ -14,7 +14,7 @@ def test_gemm():
 
 
 def test_einsum_with_ellipses_capitals_and_broadcasting():
-    equations = "...ij,...kj->...ik", "bIj,bKj", "bij,bkj->"
+    equations = "...ij,...kj->...ik", "bIj,bKj->KI", "bij,bkj", "bij,bkj->"
     lines = [f'Einsum<equation="{equation}">(a, b)' for equation in equations]
     built_and_compared(all_of("float[N,2,3] a, float[1,4,3] b", *lines))
 

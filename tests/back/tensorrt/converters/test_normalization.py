@@ -3,7 +3,7 @@ import pytest
 from mo.back.tensorrt.editions import Edition
 from tests.back.tensorrt.engines import all_of, built_and_compared, layer_kinds
 
-PER_CHANNEL = {name: (6,) for name in ("gain", "bias", "mean", "variance")}
+PER_CHANNEL = dict.fromkeys(("gain", "bias", "mean", "variance"), (6,))
 SHAPES = ["N,6,L", "N,6,H,W", "N,6,2,H,W"]
 
 

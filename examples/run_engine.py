@@ -1,0 +1,70 @@
+"""Load an engine and run it once on random inputs of its usual shapes. This needs an NVIDIA GPU, and nothing of mo's.
+
+pip install cuda-bindings numpy tensorrt-rtx
+mo model.onnx -o model.engine --input "image[1..8,3,224,224]"
+python examples/run_engine.py model.engine
+
+It covers engines whose output shapes follow from their input shapes.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from cuda.bindings import driver
+
+try:
+    import tensorrt as trt
+except ImportError:
+    import tensorrt_rtx as trt
+
+
+def checked(result):
+    """A call of the driver returns its status, and then what it made, if anything."""
+    status, *made = result
+    if status != driver.CUresult.CUDA_SUCCESS:
+        sys.exit(f"the GPU's driver reports {status.name}")
+    return made[0] if made else None
+
+
+def main(path):
+    checked(driver.cuInit(0))
+    checked(driver.cuCtxSetCurrent(checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(0))))))
+    stream = checked(driver.cuStreamCreate(0))
+
+    runtime = trt.Runtime(trt.Logger())
+    engine = runtime.deserialize_cuda_engine(Path(path).read_bytes())
+    if engine is None:
+        sys.exit(f"{path} is not an engine for this GPU and this version of TensorRT")
+    context = engine.create_execution_context()
+    inputs = [name for name in engine if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT]
+    outputs = [name for name in engine if name not in inputs]
+
+    for name in inputs:
+        if -1 in tuple(engine.get_tensor_shape(name)):
+            _, usual, _ = engine.get_tensor_profile_shape(name, 0)
+            context.set_input_shape(name, usual)
+
+    arrays, addresses = {}, {}
+    for name in inputs + outputs:
+        shape, dtype = tuple(context.get_tensor_shape(name)), trt.nptype(engine.get_tensor_dtype(name))
+        array = arrays[name] = np.random.default_rng(0).random(shape).astype(dtype)
+        addresses[name] = checked(driver.cuMemAlloc(max(array.nbytes, 1)))
+        context.set_tensor_address(name, int(addresses[name]))
+
+    for name in inputs:
+        checked(driver.cuMemcpyHtoDAsync(addresses[name], arrays[name].ctypes.data, arrays[name].nbytes, stream))
+    if not context.execute_async_v3(int(stream)):
+        sys.exit("the engine did not run")
+    for name in outputs:
+        checked(driver.cuMemcpyDtoHAsync(arrays[name].ctypes.data, addresses[name], arrays[name].nbytes, stream))
+    checked(driver.cuStreamSynchronize(stream))
+
+    for name in outputs:
+        print(name, arrays[name].shape, arrays[name].reshape(-1)[:8])
+    for address in addresses.values():
+        checked(driver.cuMemFree(address))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] if len(sys.argv) == 2 else sys.exit(__doc__))
