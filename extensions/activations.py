@@ -49,7 +49,7 @@ def fuse_mish(match: mo.Match, build: mo.Builder) -> mo.Data:
 _sixth_of_relu6 = ops.Clip(x + 3, 0, 6) / 6
 
 
-@mo.rule(_sixth_of_relu6 | ops.Clip(alpha * x + beta, 0, 1) | ops.Clip((x + 3) / 6, 0, 1), before="choose_layout")
+@mo.rule(_sixth_of_relu6 | ops.Clip((x + 3) / 6 | alpha * x + beta, 0, 1), before="choose_layout")
 def fuse_hard_sigmoid(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """A line that is clipped to between 0 and 1 is HardSigmoid, as is relu6(x + 3) / 6."""
     if len(match.ops) == 1:

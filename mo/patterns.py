@@ -33,6 +33,9 @@ It does not match a constant that broadcasts the other operand to a larger shape
 
 A pattern object that is used twice stands for the same tensor both times. A pattern does not match while something
 outside it reads one of its inner results, since that work would then be done twice; see `allow_shared` in `mo.rule`.
+
+By default a rule runs after the bundled fusions, and so finds `ops.Gelu(x)` or `ops.GroupNormalization(x, ...)`,
+whatever the exporter and the opset. The rule above would need `before="fuse_gelu"` to have anything left to match.
 `--explain RULE` shows where a pattern came nearest to matching, and what it expected there.
 """
 

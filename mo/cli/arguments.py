@@ -47,6 +47,10 @@ class _Parser(argparse.ArgumentParser):
         self.valued.update(named.option_strings)
         self.add_argument("--version", action="version", version=f"mo {__version__}")
         self.add_argument("--list_transforms", action="store_true", help="print the transforms in order, and stop")
+        self.add_argument(
+            "--new_extension", metavar="NAME", help="write a folder with an extension and its test, and stop"
+        )
+        self.valued.add("--new_extension")
 
     def _add_options(self) -> None:
         flags = Options.flags()

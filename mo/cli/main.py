@@ -14,6 +14,7 @@ from typing import Any
 from mo.api import convert_model
 from mo.cli.arguments import parse_arguments
 from mo.cli.listing import listing
+from mo.cli.new_extension import new_extension
 from mo.cli.summary import explanations, summary
 from mo.cli.terminal import printable, showing_messages
 from mo.errors import MoError, UsageError
@@ -30,7 +31,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options = Options.parse(**flags)
         debugging = options.log_level in ("DEBUG", "NOTSET")
         with _unwinding_on_termination():
-            _print(listing(options) if command.list_transforms else _compile(command.model, flags, options))
+            if command.new_extension is not None:
+                _print(new_extension(command.new_extension))
+            else:
+                _print(listing(options) if command.list_transforms else _compile(command.model, flags, options))
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return _INTERRUPTED

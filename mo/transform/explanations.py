@@ -33,7 +33,8 @@ def _explanation(transform: Transform, context: Context) -> list[str]:
     misses = context.findings.get("misses", {}).get(transform.name)
     if misses:
         nearest = sorted(misses.items(), key=lambda item: -item[1].progress)[:_MOST_MISSES]
-        return [*lines, "The nearest misses:", *(f"  ending at {op}: {miss.reason}" for op, miss in nearest)]
+        lines += ["The nearest misses:", *(f"  ending at {op}: {miss.reason}" for op, miss in nearest)]
+        return lines if count else [*lines, *_hint_of_order(transform, context)]
     left = [op for op in context.model.graph.walk() if op.type in transform.roots]
     if left and misses is None:
         more = f" and {len(left) - _MOST_MISSES} more" * (len(left) > _MOST_MISSES)
@@ -45,3 +46,10 @@ def _explanation(transform: Transform, context: Context) -> list[str]:
                 "Another transform had replaced them, or made them later: move the rule with before= or after=."
             )
     return lines
+
+
+def _hint_of_order(transform: Transform, context: Context) -> list[str]:
+    fusions = [name for name, tally in context.tallies.items() if tally.changes and name.startswith("fuse_")]
+    if not fusions or transform.phase == "front":
+        return []
+    return [f"If one of these took its ops first, match the fused op or run before= it: {', '.join(fusions)}"]

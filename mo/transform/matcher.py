@@ -234,7 +234,7 @@ class Matcher:
                 if self.explaining:
                     self._miss(state, f"{term}**{weight:g}", f"the power {part.weight:g} of {_described(part.data)}")
                 continue
-            for after in self._match(term if part.weight == weight else -term, part.data, state):
+            for after in self._match(term if part.weight == weight else _negated(term), part.data, state):
                 yield from self._terms(pattern, others, [*parts[:index], *parts[index + 1 :]], after)
 
     def _remainder(self, pattern: Chain, rest: list[Part], sign: int, data: Data, state: _State) -> Iterator[_State]:
@@ -270,6 +270,18 @@ class Matcher:
                 yield from self._number(free, excess * weight if is_sum else excess**weight, data, data.producer, state)
         else:
             yield from self._number(pattern.literal, total, data, data.producer, state)
+
+
+def _negated(term: Pattern) -> Pattern:
+    """A minus sign joins the numbers of an alternative that is a product, as it would if that stood alone."""
+    negated, pending = -term, [term]
+    while pending:
+        each = pending.pop()
+        if isinstance(each, patterns.Either):
+            pending += filter(None, (each.second, each.first))
+        elif isinstance(each, Product) and each is not term:
+            negated |= -each
+    return negated
 
 
 def _open_constant(pattern: Chain) -> Pattern | None:

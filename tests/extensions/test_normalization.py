@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+
+from tests.extensions.spelling import spelled
+from tests.support import compiled_and_compared
+
+MEAN = "m = ReduceMean(x, AXES); c = x - m; "
+SPELLINGS = {
+    "pytorch": MEAN + "y = c / Sqrt(ReduceMean(c**2, AXES) + 0.01) * s + b",
+    "power": MEAN + "y = b + s * (c * (0.01 + ReduceMean(c * c, AXES)) ** -0.5)",
+    "keras": MEAN + "e = ReduceMean(c, AXES); v = Max(ReduceMean(c * c, AXES) - e * e, 0);"
+    "y = c * (Reciprocal(Sqrt(v + 0.01)) * s) + b",
+    "moments": MEAN + "y = c * (1 / Sqrt(Relu(ReduceMean(x * x, AXES) - m**2) + 0.01)) * s + b",
+    "tensorflow": MEAN + "i = Reciprocal(Sqrt(ReduceMean(c * c, AXES) + 0.01)) * s; y = x * i + (b - m * i)",
+    "negated": MEAN + "i = s / Sqrt(ReduceMean(c * c, AXES) + 0.01); y = x * i + (-m * i + b)",
+    "unsqueezed": "c = x - Unsqueeze(ReduceMean(x, AXES, keepdims=0), AXES);"
+    "y = c / Sqrt(Unsqueeze(ReduceMean(c**2, AXES, keepdims=0), AXES) + 0.01) * s + b",
+}
+PYTORCH = SPELLINGS["pytorch"]
+
+
+def compiled_norm(formula, axes="[-1]", inputs="float[N,4,3,6] x", scale=(6,), opset=21, outputs="y", **flags):
+    model = spelled(inputs, formula.replace("AXES", axes), max(opset, 18), outputs, s=scale, b=scale)
+    return compiled_and_compared(model, opset=opset, **flags)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize(
+    ("axes", "scale", "fused"), [("[-1]", (6,), "LayerNormalization"), ("[2,3]", (4, 1, 1), "InstanceNormalization")]
+)
+def test_a_spelling_is_fused(spelling, axes, scale, fused):
+    assert compiled_norm(SPELLINGS[spelling], axes, scale=scale).op_types == [fused]
+
+
+def test_a_global_pool_is_a_mean():
+    formula = "c = x - GlobalAveragePool(x); y = c / Sqrt(GlobalAveragePool(c * c) + 0.01) * s + b"
+    assert compiled_norm(formula, inputs="float[N,4,H,W] x", scale=(4, 1, 1)).op_types == ["InstanceNormalization"]
+
+
+def test_the_scale_tells_a_layer_from_an_instance():
+    assert compiled_norm(PYTORCH, "[2,3]", scale=(3, 6)).op_types == ["LayerNormalization"]
+    assert compiled_norm(PYTORCH, "[2]", "float[N,4,6] x", (4, 1)).op_types == ["InstanceNormalization"]
+
+
+def test_channels_are_normalized_between_transposes_only_if_the_target_has_the_op():
+    assert compiled_norm(PYTORCH, "[1]", scale=(4, 1, 1)).op_types == ["Transpose", "LayerNormalization", "Transpose"]
+    assert len(compiled_norm(PYTORCH, "[1]", scale=(4, 1, 1), opset=13).op_types) == 9
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        PYTORCH.replace("c**2, AXES", "c**2, [1]"),
+        PYTORCH.replace("c**2", "c**4"),
+        PYTORCH.replace("x - m", "x + m"),
+        MEAN + "y = c / (Sqrt(ReduceMean(c**2, AXES)) + 0.01)",
+        "c = x - ReduceMean(x, AXES, keepdims=0); y = c / Sqrt(ReduceMean(c**2, AXES) + 0.01)",
+    ],
+)
+def test_a_look_alike_is_left(formula):
+    assert not compiled_norm(formula, inputs="float[6,6,6] x").fired("fuse_standardization")
+
+
+def test_a_mean_that_is_also_an_output_is_not_taken_twice():
+    assert compiled_norm(PYTORCH, outputs="y, m", opset=23).op_types == ["ReduceMean", "Sub", "RMSNormalization", "Add"]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y = s * (x * Reciprocal(Sqrt(ReduceMean(x**2, AXES) + 0.01)))",
+        "y = x * (s / Sqrt(ReduceMean(x * x, AXES) + 0.01))",
+    ],
+)
+def test_root_mean_square(formula):
+    assert compiled_norm(formula, opset=23).op_types == ["RMSNormalization"]
+    assert len(compiled_norm(formula, opset=18).op_types) == 6
+    assert not compiled_norm(formula, "[1]", opset=23).fired("fuse_rms_normalization")
+
+
+def test_casts_around_a_half_precision_norm_go():
+    formula = "x = Cast(h, to=1); y = s * Cast(x / Sqrt(ReduceMean(x * x, [-1]) + e), to=10)"
+    weights = {"s": np.arange(6, dtype=np.float16), "e": np.array(0.01, np.float32)}
+    assert compiled_and_compared(spelled("float16[N,6] h", formula, 23, **weights)).op_types == ["RMSNormalization"]
+
+
+def test_half_precision_gains_no_casts_where_the_target_lacks_the_op():
+    formula = PYTORCH.replace(" * s + b", "")
+    assert len(compiled_norm(formula, inputs="float16[N,6] x", opset=13).op_types) == 7
+
+
+def torch_groups(groups=2, result="Shape(x)", opset=21):
+    formula = f"y = Reshape(InstanceNormalization(Reshape(x, [0,{groups},-1]), g, o), {result}) * s + b"
+    return spelled("float[N,6,H,4] x", formula, opset, g=(groups,), o=(groups,), s=(6, 1, 1), b=(6, 1, 1))
+
+
+def test_pytorchs_groups():
+    result = compiled_and_compared(torch_groups())
+    assert result.op_types == ["GroupNormalization"]
+    assert result.op("GroupNormalization")["num_groups"] == 2
+    assert compiled_and_compared(torch_groups(6)).op_types == ["InstanceNormalization"]
+
+
+def test_groups_are_found_at_any_opset_and_cost_no_ops():
+    result = compiled_and_compared(torch_groups(opset=13))
+    assert result.fired("fuse_group_normalization") == 1
+    assert len(result.op_types) <= 6
+
+
+@pytest.mark.parametrize("model", [torch_groups(4), torch_groups(result="[0,6,4,-1]")])
+def test_groups_that_cut_channels_or_end_in_another_shape_are_left(model):
+    assert "GroupNormalization" not in compiled_and_compared(model).op_types
+
+
+@pytest.mark.parametrize(
+    ("scale", "is_fused"), [((1, 1, 1, 2, 3), True), ((2, 1), True), ((3,), True), ((5, 1, 1), False)]
+)
+def test_channels_last_groups(scale, is_fused):
+    formula = f"x = Reshape(Transpose(p, perm=[0,2,3,1]), [-1,4,5,2,3]); {SPELLINGS['keras']};"
+    formula += "z = Transpose(Reshape(y, [-1,4,5,6]), perm=[0,3,1,2])"
+    result = compiled_norm(formula, "[1,2,4]", "float[N,6,4,5] p", scale, outputs="z")
+    assert (result.op_types == ["GroupNormalization"]) == is_fused
