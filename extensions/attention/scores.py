@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import mo
 from mo.patterns import constant, number, ops, optional, tensor
@@ -58,10 +59,10 @@ def _additive_mask(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     lowest = np.finfo(dtype.numpy).min
     next_up = np.nextafter(lowest, -lowest)
 
-    def faithful(values: object) -> mo.Data:
+    def faithful(values: ArrayLike | None) -> mo.Data:
         return build.constant(np.where(np.asarray(values) == lowest, next_up, np.asarray(values)), dtype)
 
-    def check(is_hidden: object) -> None:
+    def check(is_hidden: ArrayLike) -> None:
         if guarded not in match and np.any(is_hidden):
             raise mo.Unknown
 
@@ -96,7 +97,7 @@ def fuse_grouped_heads(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     if len(match.root.outputs) > 1 or (q.rank, k.rank, v.rank) != (4, 4, 4) or shape(k)[1] != shape(v)[1]:
         return None
     heads, own = fixed(shape(q)[1]), fixed(shape(k)[1])
-    if not own or heads % own or match[order].ints != tuple(np.arange(own).repeat(heads // own)):
+    if not own or heads % own or match[order].ints != tuple(head // (heads // own) for head in range(heads)):
         return None
     return build.copy(match.root, [q, k, v, match.get(mask)])[0]
 
