@@ -8,9 +8,9 @@ import functools
 import logging
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import onnx
 
@@ -24,9 +24,6 @@ from mo.options import Options
 from mo.report.record import Run, record_of
 from mo.transform import Context, Transform
 from mo.verify.outcome import Verification
-
-if TYPE_CHECKING:
-    from mo.verify.subjects import Subject
 
 log = logging.getLogger("mo")
 
@@ -112,21 +109,16 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
 
 def _verified(source: Path | onnx.ModelProto, backend: Backend, written: Path | None) -> Verification:
     from mo.verify.blame import Blame
+    from mo.verify.subjects import before_the_cast
     from mo.verify.verdict import verify
 
     options = backend.context.options
     blame = Blame(lambda alter: compile_model(source, options, alter=alter), pipeline.ESSENTIAL)
-    subjects = [*backend.subjects(written), *_before_the_cast(source, options)]
-    return verify(source, backend.context, subjects, blame)
-
-
-def _before_the_cast(source: Path | onnx.ModelProto, options: Options) -> Iterator[Subject]:
-    """Where the runtime lacks a kernel in sixteen bits, the last resort is the graph before it was cast."""
-    from mo.verify.subjects import optimized_graph
-
+    subjects = list(backend.subjects(written))
     if options.precision != "fp32":
-        caveat = f"this checked the graph before its cast to {options.precision}, and not the cast itself"
-        yield optimized_graph(compile_model(source, dataclasses.replace(options, precision="fp32")), caveat)
+        in_full = dataclasses.replace(options, precision="fp32")
+        subjects.append(before_the_cast(lambda: compile_model(source, in_full), options.precision))
+    return verify(source, backend.context, subjects, blame)
 
 
 def _source_of(input_model: object) -> Path | onnx.ModelProto:

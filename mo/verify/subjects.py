@@ -47,6 +47,16 @@ def optimized_graph(context: Context) -> Subject:
     return Subject("the optimized graph, run on ONNX Runtime,", lambda x: _on_onnxruntime(None, context, x))
 
 
+def before_the_cast(compile_in_full: Callable[[], Context], precision: str) -> Subject:
+    """The last resort, where the runtime lacks a kernel in sixteen bits."""
+    return Subject(
+        "the float32 graph, run on ONNX Runtime,",
+        lambda x: _on_onnxruntime(None, compile_in_full(), x),
+        f"this checked the graph before its cast to {precision}, and not the cast itself",
+        is_stand_in=True,
+    )
+
+
 @contextlib.contextmanager
 def written(context: Context) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="mo-") as folder:

@@ -28,7 +28,7 @@ def fits(data: Data, dtype: DType) -> bool:
     """Whether rounding a constant loses only its last bits. Beside large elements, tiny ones may vanish."""
     if data.tensor is None or data.tensor.sparse is not None:
         return False
-    array, limits = data.tensor.array, ml_dtypes.finfo(dtype.numpy)
+    array, limits = data.tensor.array, ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
     largest = max(array.max(initial=0), -array.min(initial=0))
     if not np.isfinite(largest):
         largest = np.abs(array[np.isfinite(array)]).max(initial=0)

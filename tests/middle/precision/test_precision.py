@@ -91,6 +91,7 @@ def test_without_a_kernel_the_graph_is_checked_before_the_cast():
     result = convert_model(photo(), precision="bf16", opset=22)
     onnx.checker.check_model(result.to_proto(), full_check=True)
     assert weight_types(result.to_proto()) == {onnx.TensorProto.BFLOAT16}
+    assert result.verification.status == "partly verified"
     assert "before its cast to bf16" in result.verification.notes[0]
 
 
