@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import importlib
 import inspect
 import itertools
@@ -38,7 +39,7 @@ class Extensions:
 
 def load_extensions(given: Iterable[Any] = ()) -> Extensions:
     """The installed extensions and the `given` ones. Of two definitions of an op, the later holds."""
-    installed = dict(pair for entry in metadata.entry_points(group=ENTRY_POINTS) for pair in _installed(entry))
+    installed = _all_installed(tuple(sys.path))
     users = dict(pair for each in given for pair in _given(each))
     found = Extensions()
     for each, phase in (installed | users).items():
@@ -56,6 +57,12 @@ def load_extensions(given: Iterable[Any] = ()) -> Extensions:
         if each not in installed:
             found.users_own.add(each.name)
     return found
+
+
+@functools.lru_cache(maxsize=1)
+def _all_installed(search_path: tuple[str, ...]) -> dict[Extension, Phase | None]:
+    """Searching takes longer than compiling a small model, so it is done again only when the path changes."""
+    return dict(pair for entry in metadata.entry_points(group=ENTRY_POINTS) for pair in _installed(entry))
 
 
 def _installed(entry: metadata.EntryPoint) -> list[tuple[Extension, Phase | None]]:

@@ -10,12 +10,18 @@ from mo.back.lowering import decompose
 from mo.back.onnx.widening import in_wider_type
 from mo.errors import MoError, UsageError
 from mo.graph import Graph, Op, dims, schemas
+from mo.ops import families
 from mo.ops.history.spelling import Inexpressible, is_expressible, spell
 from mo.transform import Builder, Context, graph_transform, rule
 from mo.transform.transforms import Replacement
 
 OLDEST_TARGET = 11
 _NEVER = schemas.NEWEST_OPSET + 1
+_UNRUNNABLE_FROM = {
+    **dict.fromkeys((*families.RANDOM, "GlobalLpPool", "MaxRoiPool", "RoiAlign"), 22),
+    **dict.fromkeys(("DequantizeLinear", "QuantizeLinear", "Optional", "OptionalGetElement", "OptionalHasElement"), 28),
+}
+"""Valid ops whose newer versions have no CPU kernel in ONNX Runtime 1.32."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,11 @@ def require_opset(graph: Graph, context: Context) -> None:
     assert opset is not None
     failures = []
     for op in graph.walk():
+        if graph.model.read_at.get(op.type, _NEVER) < (since := _UNRUNNABLE_FROM.get(op.type, 0)) <= opset:
+            context.warn(
+                f"ONNX Runtime 1.32 cannot load {op.type} at opset {opset}, though the model is valid. "
+                f"To run it there, use --opset {since - 1} or lower."
+            )
         try:
             spell(op, opset)
         except Inexpressible as reason:

@@ -74,3 +74,10 @@ def test_ops_in_bodies_are_converted():
 def test_a_runtimes_own_op_in_the_default_domain_stays():
     model = "g (float[n,8] x) => (float[n,8] y) { y = LayerNormalization<axis=-1>(x, s, s) }"
     assert compiled(model, 12, {"s": (8,)}).op_types == ["LayerNormalization"]
+
+
+def test_warning_where_onnx_runtime_lacks_the_newer_kernel():
+    model = "g (float[n] x) => (y) { y = RandomNormalLike(x) }"
+    (warning,) = compiled(model, opset=23).context.warnings
+    assert "RandomNormalLike" in warning and "--opset 21" in warning
+    assert not compiled(model, opset=21).context.warnings
