@@ -1,0 +1,37 @@
+import pytest
+
+import mo
+from mo.back.tensorrt.runtime import has_gpu
+from tests.support import parse
+
+pytest.importorskip("tensorrt_rtx")
+without_gpu = pytest.mark.skipif(has_gpu(), reason="with a GPU the engine itself is run")
+MODEL = parse("g (float[N,S] x) => (y) { y = Sin(x) }")
+PROFILE = {"backend": "tensorrt", "minShapes": "x:3x20", "maxShapes": "x:4x24"}
+
+
+@without_gpu
+def test_the_network_is_evaluated_within_the_profile_and_the_kernels_are_not_claimed():
+    found = mo.convert_model(MODEL, **PROFILE).verification
+    assert str(found).startswith("verified: the TensorRT network as defined")
+    assert "kernels were not checked" in found.notes[0]
+    assert {label.partition(", ")[0] for label in found.inputs} == {"x[4,24]", "x[3,24]", "x[3,20]"}
+
+
+def test_a_wrong_rule_is_blamed_for_an_engine_too():
+    wrong = mo.rule("Sin", name="wrong")(lambda op, build: build.Cos(op.inputs[0]))
+    with pytest.raises(mo.MismatchError, match="--disable wrong avoids it"):
+        mo.convert_model(MODEL, extensions=[wrong], **PROFILE)
+
+
+def test_a_network_that_cannot_be_evaluated_leaves_the_optimized_graph():
+    model = parse("g (float[2,3] x) => (y) { r = RandomUniformLike(x) y = Add(x, r) }")
+    found = mo.convert_model(model, backend="tensorrt").verification
+    assert str(found).startswith("partly verified: the optimized graph, run on ONNX Runtime")
+    assert "neither the TensorRT network nor the built engine" in found.notes[0]
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU")
+def test_with_a_gpu_the_engine_is_run():
+    assert str(mo.convert_model(MODEL, **PROFILE).verification).startswith("verified: the engine, run on the GPU")

@@ -1,0 +1,97 @@
+"""The inputs that are made up suit the model, and the user's own are taken or refused clearly."""
+
+import numpy as np
+import onnx
+import pytest
+
+import mo
+from tests.support import parse
+
+
+def inputs_tried(text, opset=17, weights=None, **flags):
+    found = mo.convert_model(parse(text, opset, weights), **flags).verification
+    assert found.status == "verified", found
+    return [label.partition(", floats")[0] for label in found.inputs]
+
+
+def test_two_sizes_differ_in_every_dim_and_dims_of_one_name_are_equal():
+    tried = inputs_tried("g (float[N,S] a, float[N,S] b) => (y) { y = Add(a, b) }")
+    assert tried[:3] == ["a[2,7], b[2,7]", "a[1,12], b[1,12]", "a[1,1], b[1,1]"]
+
+
+def test_sizes_are_tried_until_the_strides_allow_them():
+    model = """g (float[1,1,H,W] x) => (y) <float[4] s = {1,1,32,32}> {
+        small = MaxPool<kernel_shape=[32,32], strides=[32,32]>(x)
+        large = Resize(small, , s)
+        y = Concat<axis=1>(x, large)
+    }"""
+    assert inputs_tried(model)[:2] == ["x[1,1,64,96]", "x[1,1,96,64]"]
+
+
+def test_sizes_stay_within_the_ranges_given():
+    tried = inputs_tried("g (float[N,S] x) => (y) { y = Abs(x) }", input="x[3..4,100..200]")
+    assert set(tried) == {"x[4,107]", "x[3,112]", "x[3,100]"}
+
+
+def test_ids_reach_the_whole_table_and_stay_inside_it():
+    model = "g (int32[4,50] ids) => (y) { wide = Cast<to=7>(ids) y = Gather(table, wide) }"
+
+    @mo.rule("Gather")
+    def forget_the_last_row(op, build):
+        return None if op.inputs[1].made_by("Min") else build.Gather(op.inputs[0], build.Min(op.inputs[1], 38))
+
+    assert inputs_tried(model, weights={"table": (40, 2)})
+    with pytest.raises(mo.MismatchError):
+        inputs_tried(model, weights={"table": (40, 2)}, extensions=[forget_the_last_row])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "g (string[N] x) => (y) { y = Concat<axis=0>(x, x) }",
+        "g (seq(float[2,3]) x) => (y, seq(float[2,3]) z) { y = ConcatFromSequence<axis=0>(x) z = SequenceErase(x) }",
+        "g (optional(float[2]) x) => (y) { y = OptionalHasElement(x) }",
+        "g (bfloat16[N,2] x) => (bfloat16[2,N] y) { y = Transpose(x) }",
+        "g (float[] x) => (y) { y = GlobalAveragePool(x) }",
+        "g (int64[N] a, int64[N] b) => (y) { y = Div(a, b) }",
+        "g (int64[2] shape) => (y) { y = ConstantOfShape(shape) }",
+        "g (float[0,3] x) => (y) { y = Abs(x) }",
+        "g () => (y) { y = Constant<value_float=1.0>() }",
+    ],
+)
+def test_unusual_inputs_are_made_up(model):
+    assert inputs_tried(model, 18)
+
+
+def test_weights_in_other_files_reach_an_instrumented_model(tmp_path):
+    model = parse("g (float[2,40] x) => (y) { z = MatMul(x, w) y = Softmax(z) }", weights={"w": (40, 50)})
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="m.data")
+    assert mo.convert_model(tmp_path / "m.onnx").verification.status == "verified"
+
+
+PARTICULAR = "g (float[N] x) => (y) <int64[2] s = {-1, 977}> { r = Reshape(x, s) y = Abs(r) }"
+
+
+def test_the_users_inputs_serve_where_made_up_ones_do_not(tmp_path):
+    found = mo.convert_model(parse(PARTICULAR)).verification
+    assert (found.status, "--verify_inputs" in found.notes[0]) == ("not verified", True)
+    np.savez(tmp_path / "f.npz", x=np.ones(977))
+    assert inputs_tried(PARTICULAR, verify_inputs=tmp_path / "f.npz") == [f"x[977], from {tmp_path / 'f.npz'}"]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"X": np.ones(977)}, "Did you mean 'x'"),
+        ({}, "no array for the input 'x'"),
+        ({"x": np.ones((977, 1))}, r"takes a float\[N\]"),
+        ({"x": np.ones(5)}, "the source does not accept"),
+        ({"x": np.array([{}])}, "plain arrays"),
+        (None, "cannot read"),
+    ],
+)
+def test_wrong_inputs_from_the_user_are_a_usage_error(tmp_path, arrays, message):
+    if arrays is not None:
+        np.savez(tmp_path / "f.npz", **arrays)
+    with pytest.raises(mo.UsageError, match=message):
+        mo.convert_model(parse(PARTICULAR), verify_inputs=tmp_path / "f.npz")
