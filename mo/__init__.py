@@ -1,11 +1,28 @@
 """An offline compiler from ONNX to leaner ONNX or a TensorRT engine. What this module exports is the public API."""
 
-from mo.api import Result, convert_model
+import importlib
+from typing import TYPE_CHECKING
+
 from mo.errors import MismatchError, MoError, UsageError
-from mo.graph import Data, Dim, Graph, Op, Shape
-from mo.ops.operands import Unknown
-from mo.transform import Builder, Context, Match, OpDefinition, Placement, graph_transform, rule
 from mo.version import __version__
+
+if TYPE_CHECKING:
+    from mo.api import Result, convert_model
+    from mo.graph import Data, Dim, Graph, Op, Shape
+    from mo.ops.operands import Unknown
+    from mo.transform import Builder, Context, Match, OpDefinition, Placement, graph_transform, rule
+else:
+
+    def __getattr__(name: str) -> object:
+        """The compiler is imported on first use, so that the command can answer --help and Ctrl-C at once."""
+        for home in ("graph", "ops.operands", "transform", "api") if name in __all__ else ():
+            if hasattr(module := importlib.import_module(f"mo.{home}"), name):
+                return getattr(module, name)
+        raise AttributeError(f"module 'mo' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Builder",

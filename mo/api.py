@@ -21,6 +21,7 @@ from mo.backends import Backend, TensorRTBackend, backend_named
 from mo.compiler import compile_model
 from mo.errors import UsageError
 from mo.options import Options
+from mo.options.options import BACKEND_BY_ENDING
 from mo.report.record import Run, record_of
 from mo.transform import Context, Transform
 from mo.verify.outcome import Verification
@@ -36,6 +37,11 @@ class Result:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model in its back end's format. The file appears whole or not at all."""
+        own = self._run.context.options.backend
+        if (other := BACKEND_BY_ENDING.get(Path(path).suffix.lower(), own)) != own:
+            raise UsageError(
+                f'this result is for {own}, and cannot be saved as {path}\n  Compile with backend="{other}".'
+            )
         with staged(Path(path), self._run.context.model.files) as temporary:
             self._backend.write(temporary)
 
@@ -67,10 +73,17 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
 
     Files are written only if `output_dir` or `model_name` is given. Every failure is a MoError.
     """
-    options, start = Options.parse(**flags), time.perf_counter()
-    if "log_level" in flags:
+    options, level = Options.parse(**flags), log.level
+    if flags.get("log_level"):
         log.setLevel(logging.getLevelNamesMapping()[options.log_level] or logging.DEBUG)
-    source = _source_of(input_model)
+    try:
+        return _convert(_source_of(input_model), options)
+    finally:
+        log.setLevel(level)
+
+
+def _convert(source: Path | onnx.ModelProto, options: Options) -> Result:
+    start = time.perf_counter()
     target = _target_of(source, options)
     backend_type = backend_named(options.backend)
     backend_type.require_packages()
@@ -133,8 +146,9 @@ def _target_of(source: Path | onnx.ModelProto, options: Options) -> Path | None:
     """The file to write, if one is wanted. What is sure to be refused is refused now, before the long work."""
     wanted = (options.output_dir or options.model_name) and not options.dry_run
     target = options.output_path(source.stem if isinstance(source, Path) else "model") if wanted else None
+    given = (source, *(value for name, value in vars(options).items() if name not in ("output_dir", "report")))
     for path in filter(None, (target, options.report)):
-        refuse_overwriting(path, [source] if isinstance(source, Path) else [])
+        refuse_overwriting(path, [each for each in given if isinstance(each, Path)])
         if path.is_dir():
             raise UsageError(f"the output '{path}' is a folder\n  Choose another name.")
     return target

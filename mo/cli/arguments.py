@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import difflib
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from mo.errors import UsageError, did_you_mean
+from mo.errors import UsageError
 from mo.options import Options
 from mo.options.flag import switch
 from mo.version import __version__
@@ -83,8 +84,7 @@ class _Parser(argparse.ArgumentParser):
             name, has_value, value = _split(word)
             following = pending[-1] if pending else None
             if name not in known:
-                long_name = f"--{name.lstrip('-')}"
-                raise UsageError(f"there is no flag '{word.partition('=')[0]}'.{_suggestion(long_name, known)}")
+                raise UsageError(f"there is no flag '{word.partition('=')[0]}'.{_suggestion(name, known)}")
             if name in self.valued and not has_value:
                 if following is None or following.startswith("--") or following in known:
                     self.error(f"{name} needs a value")
@@ -107,8 +107,11 @@ def _split(word: str) -> tuple[str, bool, str]:
 
 
 def _suggestion(name: str, known: set[str]) -> str:
-    completions = [other for other in sorted(known) if other.startswith(name)]
-    return did_you_mean(name, completions or sorted(known)) or " See mo --help."
+    bare, flags = name.lstrip("-"), sorted(other[2:] for other in known if other.startswith("--"))
+    nearest = [other for other in flags if other.startswith(bare)] or difflib.get_close_matches(bare, flags, n=2)
+    if not bare or not nearest:
+        return " See mo --help."
+    return f" Did you mean {' or '.join(repr(f'--{other}') for other in nearest[:3])}?"
 
 
 def parse_arguments(words: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:

@@ -9,8 +9,10 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from mo.options import Options
+if TYPE_CHECKING:
+    from mo.options import Options
 
 _PATIENCE = 0.5  # seconds between updates, so that a quick compile shows no progress at all
 

@@ -10,7 +10,7 @@ from mo.errors import UsageError, did_you_mean
 from mo.options import channel_values, inputs, layouts, shapes, tensorrt
 from mo.options.flag import Flag, choice, file_ending_in, flag, names, not_negative, paths_or_objects, switch
 
-_BACKENDS = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".xml": "ir"}
+BACKEND_BY_ENDING = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".xml": "ir"}
 _EXCLUSIVE = (
     ("batch", "input_shape"),
     ("layout", "source_layout"),
@@ -227,7 +227,7 @@ class Options:
         for one, other in _EXCLUSIVE:
             if values.get(one) and values.get(other):
                 raise UsageError(f"--{one} and --{other} exclude each other: give one of them")
-        backend = _BACKENDS.get(Path(values.get("output_dir", "")).suffix.lower())
+        backend = BACKEND_BY_ENDING.get(Path(values.get("output_dir", "")).suffix.lower())
         if backend and values.setdefault("backend", backend) != backend:
             raise UsageError(f"--backend {values['backend']} does not write '{values['output_dir']}'")
         return Options(**values)
@@ -239,8 +239,8 @@ class Options:
 
     def output_path(self, source_name: str) -> Path:
         folder = self.output_dir or Path()
-        if folder.suffix.lower() in _BACKENDS:
+        if folder.suffix.lower() in BACKEND_BY_ENDING:
             return folder
-        ending = next(suffix for suffix, backend in _BACKENDS.items() if backend == self.backend)
+        ending = next(suffix for suffix, backend in BACKEND_BY_ENDING.items() if backend == self.backend)
         default = f"{source_name}.opt" if self.backend == "onnx" else source_name
         return folder / f"{self.model_name or default}{ending}"

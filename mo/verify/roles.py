@@ -14,7 +14,9 @@ _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _GATHERS = {"Gather", "GatherElements", "ScatterElements"}
 _FIRST_SIZE_OPERAND = {
     **dict.fromkeys(("Range", "ConstantOfShape"), 0),
-    **dict.fromkeys(("Reshape", "Expand", "Tile", "Resize", "TopK", "Pad", "Slice", "OneHot", "Split"), 1),
+    **dict.fromkeys(
+        ("Reshape", "Expand", "Tile", "Resize", "TopK", "Pad", "Slice", "OneHot", "Split", "Col2Im", "AffineGrid"), 1
+    ),
 }
 
 

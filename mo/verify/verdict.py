@@ -56,7 +56,15 @@ def _verify(
         if found.fault:
             lines = [f"the result differs from the source: {found.fault}"]
             lines += [f"Inputs: {found.failing.label}. Tolerance: {check.tolerance:g}."] if found.failing else []
-            raise MismatchError("\n  ".join([*lines, *blame(check, found), "Nothing was written."]))
+            raise MismatchError(
+                "\n  ".join(
+                    [
+                        *lines,
+                        *blame(check, found),
+                        "Nothing was written. If the difference is acceptable, give --tolerance or --no_verify.",
+                    ]
+                )
+            )
         return _agreement(check, subject, found, obstacles)
     return Verification("not verified", obstacles[-1], tuple(obstacles[:-1]))
 

@@ -42,7 +42,9 @@ def test_silence_and_log_levels(mo_command):
 
 
 def test_warnings_are_shown_unless_the_log_level_hides_them(mo_command):
-    Path("w.py").write_text("import mo\n@mo.graph_transform()\ndef w(graph, context):\n    context.warn('odd\\x1b[2J')\n")
+    Path("w.py").write_text(
+        "import mo\n@mo.graph_transform()\ndef w(graph, context):\n    context.warn('odd\\x1b[2J')\n"
+    )
     assert "warning: odd\\x1b[2J\n" in mo_command("m.onnx --no_verify --extensions w.py").err
     assert not mo_command("m.onnx --no_verify --extensions w.py --log_level ERROR").err
 

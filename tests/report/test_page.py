@@ -81,7 +81,9 @@ def test_the_page_of_a_huge_graph_says_what_it_leaves_out(tmp_path, monkeypatch)
 def test_boxes_never_overlap_and_edges_go_down_one_row(parents):
     boxes = []
     for indices in parents:
-        boxes.append(Box(50 + 10 * len(indices), [boxes[i] for i in sorted({i % len(boxes) for i in indices if boxes})]))
+        boxes.append(
+            Box(50 + 10 * len(indices), [boxes[i] for i in sorted({i % len(boxes) for i in indices if boxes})])
+        )
     placed = place(boxes)
     assert all(upper.row + 1 == box.row for box in placed for upper in box.above)
     pairs = [(a, b) for a in placed for b in placed if a is not b and a.row == b.row]
