@@ -80,7 +80,7 @@ def _asks_for_other_ops(context: Context) -> bool:
 def _agreement(check: Check, subject: Subject, found: Comparison, obstacles: list[str]) -> Verification:
     graph = check.context.model.graph
     unproven = [output.name for output in graph.outputs if output.name not in found.proven]
-    gaps = [f"output '{name}' was not checked: {_why_unproven(name, found)}" for name in unproven]
+    gaps = [f"output '{name}' was not checked: {_why_unproven(name, check, found)}" for name in unproven]
     if not found.proven:
         return Verification("not verified", gaps[0] if gaps else "the model has no outputs", tuple(gaps[1:]))
     notes = [*filter(None, [subject.caveat]), *obstacles, *gaps]
@@ -101,9 +101,11 @@ def _agreement(check: Check, subject: Subject, found: Comparison, obstacles: lis
     )
 
 
-def _why_unproven(name: str, found: Comparison) -> str:
+def _why_unproven(name: str, check: Check, found: Comparison) -> str:
     if name in found.blocked:
         return f"it depends on {unknown_ops({name: found.blocked[name]})}"
+    if name not in check.trials[0].expected:
+        return "the source has no output of that name"
     if name in found.unstable:
         return "rounding alone changes most of its values in the source; try --verify_inputs"
     return "the source gave only NaN, infinities or nothing for it; try --verify_inputs"
