@@ -50,7 +50,7 @@ class Check:
         self._outputs = {output.name: output for output in model.graph.outputs}
         # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
         self._judges_probes = self.tolerance <= self._precision.tolerance
-        self._noise: dict[tuple[str, str], list[Gap]] = {}
+        self._noise: dict[tuple[Trial, str], list[Gap]] = {}
         given = fitted(read_arrays(options.verify_inputs), model.graph) if options.verify_inputs else None
         self.instruments = Instruments(model.definitions, self._distinct_draws(), probes=True)
         log.info("verifying: running the source")
@@ -102,10 +102,10 @@ class Check:
         """
 
         def unexplained() -> list[str]:
-            noise = {key: self._noise.get((trial.label, key), []) for key in suspects}
+            noise = {key: self._noise.get((trial, key), []) for key in suspects}
             return [key for key, gap in suspects.items() if not any(map(gap.is_within, noise[key]))]
 
-        was_asked = any((trial.label, key) in self._noise for key in suspects)
+        was_asked = any((trial, key) in self._noise for key in suspects)
         if not suspects or was_asked or self.tolerance < self._precision.tolerance:
             return unexplained()
         log.info("verifying: measuring how far rounding moves the source")
@@ -116,7 +116,7 @@ class Check:
         ):
             for _ in range(_SECOND_OPINIONS):
                 for key, gap in self._gaps(reference.expected(trial.feed), trial).items():
-                    self._noise.setdefault((trial.label, key), []).append(gap)
+                    self._noise.setdefault((trial, key), []).append(gap)
                 if not unexplained():
                     break
         return unexplained()

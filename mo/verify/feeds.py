@@ -6,7 +6,7 @@ import math
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import onnx
@@ -22,6 +22,9 @@ from mo.verify.sizes import Limits, Shapes
 _FEW = 16  # elements; an input this small is a setting, not a signal
 _WORDS = ("1", "2", "the", "Cat", "sat down", "3")
 
+Integers: TypeAlias = Literal["signed", "small", "counting", "one", "flattening", "binary", "zero"]
+"""In the order to try them. "counting" suits axes, and "flattening" the target of a Reshape."""
+
 
 @dataclass(frozen=True)
 class Style:
@@ -30,7 +33,7 @@ class Style:
     low: float  # the range of floats
     high: float
     turn: int = 0  # picks among the values of switches, and seeds the rest
-    integers: Literal["signed", "small", "binary", "one", "zero"] = "signed"  # from the sharpest to the safest
+    integers: Integers = "signed"
     overrides: bool = False  # also feed the inputs that have defaults
 
 
@@ -90,6 +93,9 @@ def _mask(shape: tuple[int, ...], role: Role, rng: np.random.Generator) -> Array
 
 
 def _integers(dtype: DType, shape: tuple[int, ...], role: Role, style: Style, rng: np.random.Generator) -> Array:
+    if style.integers in ("counting", "flattening"):
+        places = np.arange(math.prod(shape)).reshape(shape)
+        return places if style.integers == "counting" else np.where(places, 1, -1)
     low, high = {"signed": (1, 20), "small": (1, 3), "binary": (0, 1), "one": (1, 1), "zero": (0, 0)}[style.integers]
     if style.integers == "signed":
         if role.is_index:

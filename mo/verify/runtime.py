@@ -16,7 +16,9 @@ from mo.verify.outcome import CannotRun
 Values: TypeAlias = dict[str, Any]
 """By name: an array, a list for a sequence, a dict for a map, or None for an empty optional."""
 
-_LACKS = re.compile(r"NOT_IMPLEMENTED|not a registered function/op|Unsupported model IR|only \*guarantees\* support")
+_LACKS = re.compile(
+    r"NOT_IMPLEMENTED|Kernel not found|not a registered function/op|Unsupported model IR|only \*guarantees\* support"
+)
 _CLUTTER = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed:|\S+\.(cc|h):\d+ [^(]*\([^)]*\)")
 
 

@@ -6,12 +6,13 @@ import math
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 
 from mo.graph import Graph, Model, dims
 from mo.verify.comparison import has_substance
-from mo.verify.feeds import Feeds, Style
+from mo.verify.feeds import Feeds, Integers, Style
 from mo.verify.instruments import probe_key
 from mo.verify.outcome import CannotRun
 from mo.verify.reference import Reference
@@ -24,7 +25,7 @@ _FURTHER = (Style(-1, -0.05, turn=2), Style(1, 3, turn=3), Style(-2, 2, turn=4),
 _PATIENCE = 30  # seconds to spend on inputs that the source refuses, in each search
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     feed: Values
     expected: Values
@@ -67,9 +68,10 @@ class TrialSearch:
 
     def _first(self) -> tuple[Shapes, Style]:
         styles = [_SIGNED, replace(_POSITIVE, turn=0), _POSITIVE]
-        styles += [replace(_POSITIVE, turn=0, integers=kind) for kind in ("small", "one", "binary", "zero")]
+        kinds = get_args(Integers)[1:] if self._feeds.has_integers else ("one",)
+        styles += [replace(_POSITIVE, turn=0, integers=kind) for kind in kinds]
         deadline = time.monotonic() + 2 * _PATIENCE
-        for style in styles[: None if self._feeds.has_integers else -2]:
+        for style in styles:
             if time.monotonic() < deadline and self._search(self._sizes.candidates(0), style):
                 return self._accepted[0]
         raise CannotRun(f"the source accepted none of the inputs that mo made up ({self._first_refusal})")

@@ -55,6 +55,8 @@ def test_ids_reach_the_whole_table_and_stay_inside_it():
         "g (float[] x) => (y) { y = GlobalAveragePool(x) }",
         "g (int64[N] a, int64[N] b) => (y) { y = Div(a, b) }",
         "g (int64[2] shape) => (y) { y = ConstantOfShape(shape) }",
+        "g (float[7,11] x, int64[3] shape) => (y) { y = Reshape(x, shape) }",
+        "g (float[2] x, int64[3] axes) => (y) { y = Unsqueeze(x, axes) }",
         "g (float[0,3] x) => (y) { y = Abs(x) }",
         "g () => (y) { y = Constant<value_float=1.0>() }",
     ],

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mo
+from mo.graph import Port
 from mo.verify import runtime
 from tests.support import parse
 
@@ -189,3 +190,13 @@ def test_without_onnxruntime_one_line_says_what_to_install(monkeypatch):
     runtime.onnxruntime.cache_clear()
     found = verification("g (float[3] x) => (y) { y = Abs(x) }")
     assert str(found) == "not verified: verifying needs onnxruntime: pip install onnxruntime (mo's 'verify' extra)"
+
+
+def test_an_output_that_an_extension_adds_is_not_checked():
+    @mo.graph_transform()
+    def add_output(graph, context):
+        graph.add_output(graph.inputs[0], Port("extra"))
+
+    found = verification("g (float[3] x) => (y) { y = Abs(x) }", extensions=[add_output])
+    assert found.status == "partly verified"
+    assert found.notes == ("output 'extra' was not checked: the source has no output of that name",)
