@@ -62,6 +62,7 @@ CANONICAL: list[Transform] = [
     constant_arguments.constant_resize_scales,
     reshapes.merge_reshapes_across_elementwise,
     transposes.reshape_past_unit_transpose,
+    transposes.reshape_without_unit_transpose,
     reshapes.reshape_into_reduction,
     reshapes.reshape_into_gather,
     reshapes.multiply_without_flattening,

@@ -39,3 +39,11 @@ def test_gemm_reads_a_transposed_matrix_itself(dtype, product, expected):
 def test_a_transpose_that_is_only_measured_does_not_run():
     text = "g (float[a,b,c] x) => (s, n) { t = Transpose<perm=[2,0,1]>(x) s = Shape<end=-1>(t) n = Size(t) }"
     assert "Transpose" not in compiled_and_compared(text, sizes=[{"a": 2, "b": 3, "c": 5}]).op_types
+
+
+@pytest.mark.parametrize(("sizes", "expected"), [("2,1,4,6", ["Reshape"]), ("2,2,2,6", ["Transpose", "Reshape"])])
+def test_a_reshape_absorbs_a_transpose_of_axes_of_size_one(sizes, expected):
+    text = f"""g (float[{sizes}] x) => (y) <int64[2] s = {{8,6}}> {{
+        t = Transpose<perm=[0,2,3,1]>(x) y = Reshape(t, s)
+    }}"""
+    assert compiled_and_compared(text).op_types == expected

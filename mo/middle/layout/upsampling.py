@@ -1,4 +1,4 @@
-"""Upsampling written as repetition. Channels-last it copies whole pixels; channels-first it would copy single numbers."""
+"""Upsampling written as repetition, which copies whole pixels channels-last, but single numbers channels-first."""
 
 from __future__ import annotations
 

@@ -45,7 +45,7 @@ def broadcasting(
         aligned = [_spread(build, x, gaps[at]) if gaps.get(at) else x for at, x in enumerate(operands)]
         return build.copy(op, aligned, **changes)
 
-    extra = sum(bool(axes) and not op.inputs[at].is_constant for at, axes in gaps.items())
+    extra = sum(bool(axes) and not _is_weight(op.inputs[at]) for at, axes in gaps.items())
     return Move(orders, dict.fromkeys(range(len(op.outputs)), order), rebuild, extra_ops=extra)
 
 
@@ -57,7 +57,21 @@ def _aligned(order: Order, rank: int) -> tuple[Order, list[int]]:
     return narrowed(order, range(missing, len(order))), [] if gaps == list(range(missing)) else gaps
 
 
+def _is_weight(data: Data) -> bool:
+    """Whether this is a constant, or one behind its QuantizeLinear and DequantizeLinear."""
+    for op_type in ("DequantizeLinear", "QuantizeLinear"):
+        if (op := data.made_by(op_type)) and not op.get("block_size") and op.inputs[1].shape is not None:
+            data = op.inputs[0]
+    return data.is_constant
+
+
 def _spread(build: Maker, data: Data, gaps: list[int]) -> Data:
+    """`data` with axes of size 1 at `gaps`."""
+    if (op := data.producer) is not None and _is_weight(data):
+        # The reader must still find the DequantizeLinear right before it, or it cannot run in integers.
+        places = [axis for axis in range(len(shape(data)) + len(gaps)) if axis not in gaps]
+        changes = {} if _is_per_tensor(op) else {"axis": places[op["axis"]]}
+        return build.copy(op, [_spread(build, op.inputs[0], gaps), *op.inputs[1:]], **changes)[0]
     if data.tensor is None or data.tensor.nbytes > LARGE:  # folding knows when a large constant may be copied
         return build.op("Unsqueeze", data, gaps)
     sizes = list(data.tensor.shape)
@@ -87,5 +101,8 @@ def _quantization(op: Op, end: End, order: Order) -> Move | None:
         return None  # few runtimes can transpose these
     if op.get("block_size"):
         return axes_in("axis", inputs=None)(op, end, order)
-    is_per_tensor = shape(op.inputs[1]) in ((), (1,))
-    return (axes_in() if is_per_tensor else axes_in("axis"))(op, end, order)
+    return (axes_in() if _is_per_tensor(op) else axes_in("axis"))(op, end, order)
+
+
+def _is_per_tensor(op: Op) -> bool:
+    return shape(op.inputs[1]) in ((), (1,))

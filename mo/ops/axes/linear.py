@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.axes.elementwise import broadcasting
-from mo.ops.axes.orders import Order, identity
+from mo.ops.axes.orders import Order, identity, permuted
 from mo.ops.axes.table import End, Maker, Move, alike, axes_in, axes_of
 from mo.ops.operands import shape
 
-# In Transposes. A 1×1 Conv does the same sums, but runtimes fuse more around a MatMul. At this price a dense layer
-# between convolutions becomes one, and a norm followed by two dense layers stays as it is.
-_AS_CONVOLUTION = 0.7
+# In Transposes. A 1×1 Conv does the same sums, but runtimes fuse more around a MatMul, so a small saving is not enough.
+_AS_CONVOLUTION = 0.25
 
 
 @axes_of("MatMul")
@@ -33,8 +32,11 @@ def _as_convolution(op: Op, order: Order) -> Move | None:
     weight = op.inputs[1]
     if not weight.is_constant or weight.sole_user is not op or weight.dtype not in (dtypes.FLOAT32, dtypes.FLOAT16):
         return None
-    if not all(dims.at_least(shape(op.inputs[0])[axis], 1) for axis in order[1:]):
+    batch, channels, *pixels = permuted(shape(op.inputs[0]), order)
+    if not all(dims.at_least(size, 1) for size in (channels, *pixels)):
         return None  # unlike a MatMul, a Conv refuses an empty image
+    if dims.at_least(batch, dims.product(pixels) + 1):
+        return None  # a Conv multiplies image by image, which is slow for many small ones
 
     def rebuild(build: Maker, operands: list[Data]) -> Sequence[Data]:
         matrix = operands[1].value

@@ -84,6 +84,17 @@ def test_quantization_pairs_move_together():
     assert result.op_types.count("DequantizeLinear") == 2
 
 
+@pytest.mark.parametrize("step", [(), (4,)])
+def test_a_quantized_bias_keeps_its_dequantize_next_to_its_reader(step):
+    weights = {"step": np.full(step, 0.5, np.float32), "packed": np.arange(4, dtype=np.int8)}
+    result = between_convolutions("w = DequantizeLinear<axis=0>(packed, step) b = Add(a, w)", weights=weights)
+    assert sorted(result.op_types) == ["Add", "Conv", "Conv", "DequantizeLinear"]
+
+
+def test_many_small_images_keep_their_matrix_product():
+    assert "MatMul" in between_convolutions("b = MatMul(a, w)", weights={"w": (4, 4)}, sizes="9,4,2,2").op_types
+
+
 def test_no_transpose_comes_between_quantize_and_dequantize():
     text = """g (float[2,4,6,8] x) => (y) <float s = {0.1}> {
         a = Last(x) q = QuantizeLinear(a, s) y = DequantizeLinear(q, s)

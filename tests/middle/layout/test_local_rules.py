@@ -75,7 +75,8 @@ def test_transposes_merge_across_a_reshape_if_the_shapes_have_common_axes(sizes,
 @pytest.mark.parametrize(("axis", "expected"), [(3, ["Resize"]), (2, ["Unsqueeze", "Tile", "Reshape"])])
 def test_repeating_each_pixel_is_a_resize_but_repeating_the_image_is_not(axis, expected):
     repeats = ",".join("2" if at == axis else "1" for at in range(5))
-    text = f"""g (float[2,3,4,5] x) => (y) <int64[1] a = {{{axis}}}, int64[5] r = {{{repeats}}}, int64[4] s = {{2,3,8,5}}> {{
+    text = f"""g (float[2,3,4,5] x) => (y)
+        <int64[1] a = {{{axis}}}, int64[5] r = {{{repeats}}}, int64[4] s = {{2,3,8,5}}> {{
         u = Unsqueeze(x, a) t = Tile(u, r) y = Reshape(t, s)
     }}"""
     assert checked(text).op_types == expected
