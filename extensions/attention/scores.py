@@ -28,7 +28,10 @@ guarded = ops.Where(ops.IsNaN(softmax), 0, softmax)
 
 @mo.rule(ops.MatMul(guarded | softmax, value), **_FOR_ONNX)
 def fuse_attention(match: mo.Match, build: mo.Builder) -> mo.Data | None:
-    """softmax(query @ key.T * scale + mask) @ value is Attention."""
+    """softmax(query @ key.T * scale + mask) @ value is Attention.
+
+    ONNX Runtime's kernel refuses an empty batch or sequence. A model that is fed those needs this rule disabled.
+    """
     q, v, sizes = match[query], match[value], shape(match[masked])
     scale = float(np.prod([match[each] for each in scales]))
     if not build.context.target_has("Attention") or len(sizes) != 4 or sizes != match[product].shape or scale <= 0:

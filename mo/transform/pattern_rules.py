@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from mo.graph import Op
 from mo.ops.operands import Unknown
 from mo.transform.matcher import Match, Matcher, Miss
-from mo.transform.patterns import Pattern, needed_types
+from mo.transform.patterns import Pattern
+from mo.transform.screening import Screen
 
 if TYPE_CHECKING:
     from mo.transform.builder import Builder
@@ -23,13 +24,13 @@ def on_ops(
     pattern: Pattern, function: Callable[[Match, Builder], Replacement], name: str, allow_shared: bool
 ) -> Callable[[Op, Builder], Replacement]:
     """Offer `function` each match at an op, until it takes one."""
-    needs = needed_types(pattern)
+    screen = Screen(pattern)
 
     @functools.wraps(function)
     def apply(op: Op, build: Builder) -> Replacement:
         context = build.context
         explaining = name in context.options.explain
-        if not explaining and any(map(context.model.op_types.isdisjoint, needs)):
+        if not explaining and not screen.admits(op):
             return None
         matcher = Matcher(explaining)
         misses = context.findings.setdefault("misses", {}).setdefault(name, {}) if explaining else {}

@@ -263,19 +263,3 @@ def root_types(pattern: Pattern | None) -> list[str]:
         case Conditional():
             return root_types(pattern.inner)
     return []
-
-
-def needed_types(pattern: object) -> set[frozenset[str]]:
-    """Sets of op types, such that a model must have one of each for the pattern to be in it."""
-    match pattern:
-        case Call():
-            return {frozenset(pattern.types)}.union(*map(needed_types, pattern.operands))
-        case Chain():
-            return set().union(*(needed_types(term) for term, _ in pattern.terms))
-        case Either():
-            first, second = needed_types(pattern.first), needed_types(pattern.second)
-            unions = {a | b for a in first for b in second}
-            return {each for each in unions if not any(other < each for other in unions)}
-        case Conditional() | OtherOutput():
-            return needed_types(pattern.inner)
-    return set()
