@@ -18,7 +18,7 @@ def _gate(odd: Pattern) -> Pattern:
     return x * (odd + 1) * 0.5 | x * (0.5 * odd + 0.5)
 
 
-@mo.rule(_gate(ops.Erf(x / math.sqrt(2))), before="choose_layout")
+@mo.rule(_gate(ops.Erf(x / math.sqrt(2))) | x * (1 - ops.Erf(-x / math.sqrt(2))) * 0.5, before="choose_layout")
 def fuse_gelu(match: mo.Match, build: mo.Builder) -> mo.Data:
     """x * (1 + erf(x / sqrt(2))) / 2 is Gelu."""
     return build.Gelu(match[x])

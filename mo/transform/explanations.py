@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container
 
+from mo.errors import did_you_mean
 from mo.transform.context import Context
 from mo.transform.plan import Plan
 from mo.transform.transforms import Rule, Transform
@@ -45,6 +46,8 @@ def _explanation(transform: Transform, context: Context) -> list[str]:
             lines.append(
                 "Another transform had replaced them, or made them later: move the rule with before= or after=."
             )
+        elif len(transform.roots) == 1 and (hint := did_you_mean(transform.roots[0], sorted(context.model.op_types))):
+            lines.append(hint.strip())
     return lines
 
 

@@ -50,7 +50,9 @@ def load_extensions(given: Iterable[Any] = ()) -> Extensions:
             }
             found.definitions[each.type] = dataclasses.replace(each, **safe)
             continue
-        changes: dict[str, Any] = {"function": guarded(each.function, f"the extension '{each.name}'")}
+        changes: dict[str, Any] = {
+            "function": guarded(each.function, f"the extension '{each.name}'", isinstance(each, Rule))
+        }
         if phase and not each.chose_phase:
             changes["phase"] = phase
         found.transforms.append(dataclasses.replace(each, **changes))

@@ -12,17 +12,20 @@ from pathlib import Path
 from typing import Any
 
 from mo.errors import MoError
-from mo.graph import Op
+from mo.graph import Data, Op
 from mo.ops.operands import Unknown
 
 
-def guarded(function: Callable[..., Any], what: str) -> Callable[..., Any]:
+def guarded(function: Callable[..., Any], what: str, is_rule: bool = False) -> Callable[..., Any]:
     """`function`, failing with its file and line, and with the op that it was given."""
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:
-            return function(*arguments, **keywords)
+            result = function(*arguments, **keywords)
+            if is_rule and result is not None:
+                _check_replacement(result, function)
+            return result
         except Unknown:
             raise
         except Exception as error:
@@ -33,6 +36,17 @@ def guarded(function: Callable[..., Any], what: str) -> Callable[..., Any]:
             raise kind(f"{what} failed{where}: {located(error, code and code.co_filename)}") from error
 
     return call
+
+
+def _check_replacement(result: object, function: Callable[..., Any]) -> None:
+    results = result if isinstance(result, list | tuple) else [result]
+    if not all(each is None or isinstance(each, Data) for each in results):
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        raise MoError(
+            f"it returned {result!r:.80}, where a rule returns a tensor, a list of them, or None\n"
+            "  An op's tensor is `op.output`, and numbers become one with `build.constant`."
+            + (f"\n  {code.co_filename}:{code.co_firstlineno}" if code else "")
+        )
 
 
 def located(error: Exception, file: str | None = None) -> str:

@@ -227,21 +227,17 @@ class Ops:
     def __getattr__(self, op_type: str) -> Callable[..., Pattern]:
         if op_type.startswith("_"):
             raise AttributeError(op_type)
+        if schemas.schema(op_type) is None:
+            hint = did_you_mean(op_type, {each.name for each in onnx.defs.get_all_schemas() if not each.domain})
+            raise MoError(f"ONNX has no op '{op_type}'.{hint} For any other, write ops['domain::Name'].")
         return self[op_type]
 
     def __getitem__(self, types: str | tuple[str, ...]) -> Callable[..., Pattern]:
         return functools.partial(_call, (types,) if isinstance(types, str) else types)
 
 
-def check_op_type(op_type: str) -> None:
-    if "::" not in op_type and schemas.schema(op_type) is None:
-        hint = did_you_mean(op_type, {native.name for native in onnx.defs.get_all_schemas() if not native.domain})
-        raise MoError(f"ONNX has no op '{op_type}'.{hint} An op of another domain is written 'domain::Name'.")
-
-
 def _call(types: tuple[str, ...], /, *operands: Operand, **attributes: Any) -> Pattern:
     for op_type in types:
-        check_op_type(op_type)
         known = schemas.schema(op_type)
         for name in attributes:
             if known and name not in known.attribute_types:

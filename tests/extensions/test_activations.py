@@ -22,6 +22,7 @@ def ops_of(formula, opset=24, inputs="float[N,3] x", **more):
         (f"x * 0.5 * ({CUBIC} + 1)", "Gelu"),
         ("0.5 * x * (1 + Tanh(0.7978846 * (x + 0.044715 * (x * (x * x)))))", "Gelu"),
         ("0.5 * x * (1 + Tanh(x * 0.7978846 * (1 + 0.044715 * x * x)))", "Gelu"),
+        ("0.5 * x * (1 - Erf(-x * 0.70710678))", "Gelu"),
         ("Sigmoid(x) * x", "Swish"),
         ("x * Sigmoid(1.702 * x)", "Swish"),
         ("x * Tanh(Softplus(x))", "Mish"),

@@ -85,3 +85,15 @@ def test_a_path_without_extensions_is_refused(tmp_path, name, message):
 def test_a_plain_function_is_refused():
     with pytest.raises(mo.UsageError, match="Decorate"):
         compiled(MODEL, extensions=[write])
+
+
+def test_a_rule_that_returns_no_tensor_is_named(tmp_path):
+    file = write(tmp_path / "mine.py", TO_MAX.replace("build.Max(op.inputs[0], 0)", "op"))
+    with pytest.raises(mo.MoError, match=r"(?s)'relu_to_max' failed at Relu.*returns a tensor.*mine\.py:4"):
+        compiled(MODEL, extensions=file)
+
+
+def test_a_misspelt_op_type_is_explained(tmp_path):
+    file = write(tmp_path / "mine.py", TO_MAX.replace('"Relu"', '"ReLU"'))
+    result = compiled(MODEL, extensions=file, explain="relu_to_max")
+    assert result.context.findings["explain"]["relu_to_max"][-1] == "Did you mean 'Relu'?"
