@@ -25,7 +25,7 @@ from mo.middle import (
     transposes,
     unit_axes,
 )
-from mo.middle.layout import explanation, neighbours, shuffles, upsampling
+from mo.middle.layout import explanation, neighbours, shuffles
 from mo.middle.layout.choice import choose_layout
 from mo.middle.precision.computing import lower_precision
 from mo.middle.precision.weights import compress_weights
@@ -62,7 +62,6 @@ CANONICAL: list[Transform] = [
     constant_arguments.constant_resize_scales,
     reshapes.merge_reshapes_across_elementwise,
     transposes.reshape_past_unit_transpose,
-    transposes.reshape_without_unit_transpose,
     reshapes.reshape_into_reduction,
     reshapes.reshape_into_gather,
     reshapes.multiply_without_flattening,
@@ -106,7 +105,6 @@ MIDDLE: list[Transform] = [
     shuffles.transpose_without_unit_axes,
     shuffles.join_heads_before_transposing,
     shuffles.recognize_pixel_shuffle,
-    upsampling.recognize_upsampling,
     transposes.measure_before_transpose,
     transposes.transpose_into_gemm,
     transposes.unit_transpose_to_reshape,

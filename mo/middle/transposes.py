@@ -5,8 +5,6 @@ from __future__ import annotations
 from mo.graph import Data, Op, dtypes
 from mo.middle.reshapes import redo_reshape
 from mo.ops import families
-from mo.middle.reshapes import redo_reshape
-from mo.ops import families
 from mo.ops.axes.orders import moves_elements
 from mo.ops.operands import shape
 from mo.ops.shapes.movement import permutation
@@ -58,15 +56,6 @@ def unit_transpose_to_reshape(op: Op, build: Builder) -> Data | None:
 @rule(*families.RESHAPES)
 def reshape_past_unit_transpose(op: Op, build: Builder) -> Data | None:
     """A Transpose that moves only axes of size 1 changes nothing for the reshape that follows."""
-    inner = op.inputs[0].made_by("Transpose")
-    if inner is None or moves_elements(shape(inner.inputs[0]), permutation(inner)):
-        return None
-    return redo_reshape(op, inner.inputs[0], build)
-
-
-@rule(*families.RESHAPES)
-def reshape_without_unit_transpose(op: Op, build: Builder) -> Data | None:
-    """A reshape needs no Transpose before it that moves only axes of size 1."""
     inner = op.inputs[0].made_by("Transpose")
     if inner is None or moves_elements(shape(inner.inputs[0]), permutation(inner)):
         return None

@@ -55,7 +55,7 @@ def shuffled(sizes, split, perm, merged):
         ([1, 12, 3, 5], [3, 2, 2, 3, 5], [0, 3, 1, 4, 2], [1, 3, 6, 10], ["DepthToSpace"]),
         ([2, 3, 6, 10], [2, 3, 3, 2, 5, 2], [0, 3, 5, 1, 2, 4], [2, 12, 3, 5], ["SpaceToDepth"]),
         ([2, 12, 3, 5], [2, 3, 2, 2, 3, 5], [0, 1, 4, 3, 5, 2], [2, 3, 6, 10], ["Reshape", "Transpose", "Reshape"]),
-        ([2, 3, 6, 10], [2, 3, 3, 2, 5, 2], [0, 1, 3, 5, 2, 4], [2, 12, 3, 5], ["Reshape", "Transpose", "Reshape"]),
+        ([2, 3, 6, 10], [2, 3, 3, 2, 5, 2], [0, 5, 3, 1, 2, 4], [2, 12, 3, 5], ["Reshape", "Transpose", "Reshape"]),
         ([2, 3, 5], [2, 1, 3, 5], [0, 3, 1, 2], [2, 5, 3], ["Transpose"]),
         ([2, 3, 5], [2, 1, 5, 3], [0, 3, 1, 2], [2, 3, 5], ["Reshape", "Transpose", "Reshape"]),
     ],
@@ -70,13 +70,3 @@ def test_transposes_merge_across_a_reshape_if_the_shapes_have_common_axes(sizes,
         a = Transpose<perm=[0,2,1]>(x) r = Reshape(a, s) y = Transpose<perm=[0,2,1]>(r)
     }}"""
     assert transposes(checked(text)) == left
-
-
-@pytest.mark.parametrize(("axis", "expected"), [(3, ["Resize"]), (2, ["Unsqueeze", "Tile", "Reshape"])])
-def test_repeating_each_pixel_is_a_resize_but_repeating_the_image_is_not(axis, expected):
-    repeats = ",".join("2" if at == axis else "1" for at in range(5))
-    text = f"""g (float[2,3,4,5] x) => (y)
-        <int64[1] a = {{{axis}}}, int64[5] r = {{{repeats}}}, int64[4] s = {{2,3,8,5}}> {{
-        u = Unsqueeze(x, a) t = Tile(u, r) y = Reshape(t, s)
-    }}"""
-    assert checked(text).op_types == expected
