@@ -25,7 +25,7 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
     yield from _ports("input ", before["inputs"], after["inputs"])
     yield from _ports("output", before["outputs"], after["outputs"])
     yield ""
-    yield f"wrote {report['output']} in {report['seconds']:.1f} s"
+    yield f"wrote {report['output'] or 'nothing'} in {report['seconds']:.1f} s"
     yield from _verification(report["verification"])
 
 

@@ -140,7 +140,7 @@ class Layers:
             constant = self._resolved(x)
             known = list(map(int, constant.array.flat)) if isinstance(constant, Tensor) else [None] * count
         found = [dims.symbol("", *_INT64_SPAN) if n is None or not self.reaches([n]) else n for n in known]
-        self._sizes.note_vector(lambda: self.cast(self.reshape(x, (count,)), dtypes.INT64), found)
+        self._sizes.note_vector(lambda: self.cast(self.reshape(x, (count,)), dtypes.INT64), found, only_new=True)
         return tuple(found)
 
     def reaches(self, values: Sequence[Dim]) -> bool:

@@ -25,10 +25,13 @@ class Sizes:
 
         self.note_vector(measure, shape)
 
-    def note_vector(self, vector: Callable[[], ITensor], values: Sequence[Dim]) -> None:
-        """Remember that these dims are the elements of an int64 vector, which is made only if one is asked for."""
+    def note_vector(self, vector: Callable[[], ITensor], values: Sequence[Dim], only_new: bool = False) -> None:
+        """Remember that these dims are the elements of an int64 vector, which is made only if one is asked for.
+
+        `only_new` leaves out those that can be had otherwise, since making the vector may itself ask for them.
+        """
         for index, size in enumerate(values):
-            if isinstance(size, Expr):
+            if isinstance(size, Expr) and not (only_new and self.reaches([size])):
                 self._memory.setdefault(("source", size), (vector, tuple(values), index))
 
     def reaches(self, values: Sequence[Dim]) -> bool:

@@ -117,7 +117,7 @@ def _check_loop(op: Op) -> str | None:
 def loop(op: Op, net: Layers) -> list[Operand]:
     body, trips = op["body"], op.input(0)
     is_counted = trips is not None and _never_breaks(op)
-    made = Loop(net, net.elements(op.inputs[0])[0] if is_counted else None)
+    made = Loop(net, dims.maximum(net.elements(op.inputs[0])[0], 0) if is_counted else None)
     index, states = made.state(np.int64(0)), [made.state(x) for x in op.inputs[2:]]
     onward = None if is_counted else made.state(net.reshape(op.input(1) or np.array(True), ()))
     with net.scope():

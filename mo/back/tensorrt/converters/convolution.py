@@ -12,7 +12,7 @@ import numpy as np
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, converts
-from mo.graph import Data, Op, dims
+from mo.graph import Data, Op, dims, dtypes
 from mo.ops.operands import Unknown, shape
 from mo.ops.shapes.convolution import Window, explicit_pads
 
@@ -74,7 +74,12 @@ def _convolve(op: Op, net: Layers, kind: str, maps: Any, bias: Operand, **settin
     if _needs_spreading(op):
         kernel, window = _spread(kernel.value, window)
     given = dict(enumerate([kernel, bias], 1))
-    inputs = {at: _as_image(net, x) for at, x in given.items() if isinstance(x, Data) and not x.is_constant}
+    # TensorRT does not hand bfloat16 weights back, so only as constant layers can they be verified.
+    inputs = {
+        at: _as_image(net, x)
+        for at, x in given.items()
+        if x is not None and (net.dtype(x) is dtypes.BFLOAT16 or (isinstance(x, Data) and not x.is_constant))
+    }
     weights = [net.trt.Weights() if x is None or at in inputs else net.weights(x) for at, x in given.items()]
     x = net.tensor(_as_image(net, op.inputs[0]))
     settings |= {"stride_nd": _planar(window.strides, 1), "dilation_nd": _planar(window.dilations, 1)}

@@ -26,3 +26,8 @@ def test_random_numbers_build():
 def test_a_float_input_cannot_decide_a_shape():
     with pytest.raises(mo.MoError, match="follows from the values of float input 'end'"):
         network_of(all_of("float end", "Range(one, end, one)", constants="float one = {1}"))
+
+
+def test_a_size_that_is_computed_serves_as_a_shape():
+    line = "n = Size(x); s = Unsqueeze(n, zero); ConstantOfShape(s)"
+    built_and_compared(all_of("float[N,M] x", line, "Tile(zero, s)", constants="int64[1] zero = {0}"))
