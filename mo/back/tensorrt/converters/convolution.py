@@ -111,7 +111,7 @@ def _cropping(op: Op) -> tuple[list[int], list[int]]:
     return before, [amount - extra for amount, extra in zip(after, extras, strict=True)]
 
 
-@converts("ConvTranspose", types=FLOATS, check=_check_convolution)
+@converts("ConvTranspose", types=(dtypes.FLOAT32, dtypes.FLOAT16), check=_check_convolution)
 def deconvolution(op: Op, net: Layers) -> Operand:
     (before, after), bias, maps = _cropping(op), op.input(2), shape(op.inputs[1])[1] * op["group"]
     padding = _padding(before, [max(amount, 0) for amount in after])
