@@ -72,7 +72,8 @@ class _Parser(argparse.ArgumentParser):
 
     def respelled(self, words: Sequence[str]) -> list[str]:
         """Each flag in its one spelling and joined to its value, since argparse misreads values such as -1,3."""
-        pending, result = list(reversed(words)), []
+        pending = list(reversed(words))
+        result: list[str] = []
         known = self.valued | self.switches | self.plain
         while pending:
             word = pending.pop()

@@ -30,7 +30,8 @@ def run_defined_op(
     try:
         op = _alone(node, operands, definitions)
         results = _evaluated(op, operands, definition) if definition.evaluate else _decomposed(op, definition)
-        return [np.asarray(x, data.dtype and data.dtype.numpy) for x, data in zip(results, op.outputs, strict=True)]
+        types = [data.dtype.numpy if data.dtype else None for data in op.outputs]
+        return [np.asarray(x, dtype) for x, dtype in zip(results, types, strict=True)]
     except Unknown:
         raise CannotRun(f"the definition of {definition.type} does not cover '{node.name}'", unsupported=True) from None
     except Exception as error:  # an extension's own code

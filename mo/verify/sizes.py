@@ -98,7 +98,8 @@ class _Symbols:
         for symbol in self.all:
             groups.setdefault(symbol.name if by_name and symbol.name not in ("", "?") else symbol, []).append(symbol)
         small = {"all": set(), "inner": self.batches, "last": set(self.all) - self.last}[which]
-        supply, chosen = itertools.cycle(sizes), {}
+        supply = itertools.cycle(sizes)
+        chosen: dict[Symbol, int] = {}
         for group in groups.values():
             wish = next(supply) if small.isdisjoint(group) else batch
             spans = {x: self.ranges.get(dims.from_atom(x), (x.low, x.high)) for x in group}
