@@ -1,6 +1,6 @@
 """Compile each of ONNX's node cases for TensorRT, build its engine, and check its network's numbers on the CPU.
 
-    python -m tools.sweep_tensorrt [--only REGEX] [--no_build] [--parser] [--verbose] [--write docs/tensorrt-ops.md]
+    python -m tools.sweep_tensorrt [--only REGEX] [--no_build] [--parser] [--verbose] [--jobs N] [--write PAGE]
 
 The exit status is 1 if a network gives wrong numbers, or if mo fails in any way other than a refusal.
 """
@@ -8,6 +8,7 @@ The exit status is 1 if a network gives wrong numbers, or if mo fails in any way
 from __future__ import annotations
 
 import argparse
+import itertools
 import multiprocessing
 import re
 import sys
@@ -147,7 +148,12 @@ def _work(cases: Sequence[NodeCase], build: bool, ask_parser: bool, pipe: Connec
         pipe.send((verdict, detail, ask_parser and not verdict.is_built and parser_builds(case)))
 
 
-def sweep(cases: Sequence[NodeCase], build: bool = True, ask_parser: bool = False) -> Iterator[Outcome]:
+def sweep(cases: Sequence[NodeCase], build: bool = True, ask_parser: bool = False, jobs: int = 1) -> Iterator[Outcome]:
+    shares = [_sweep_share(cases[start::jobs], build, ask_parser) for start in range(jobs)]
+    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*shares)))
+
+
+def _sweep_share(cases: Sequence[NodeCase], build: bool, ask_parser: bool) -> Iterator[Outcome]:
     """The work is done in a child process, and another takes over if TensorRT ends it."""
     done = 0
     while done < len(cases):
@@ -176,12 +182,13 @@ def main() -> int:
     parser.add_argument("--no_build", action="store_true", help="make and evaluate the networks, but no engines")
     parser.add_argument("--parser", action="store_true", help="try NVIDIA's parser on the cases that mo refuses")
     parser.add_argument("--verbose", action="store_true", help="list the refused cases too")
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="how many processes share the cases")
     parser.add_argument("--write", type=Path, metavar="PAGE", help="write the table of supported ops; implies --parser")
     arguments = parser.parse_args()
     if arguments.write and (arguments.only or arguments.no_build):
         parser.error("--write needs every case built")
     outcomes, cases = [], list(node_cases(arguments.only))
-    for outcome in sweep(cases, not arguments.no_build, arguments.parser or bool(arguments.write)):
+    for outcome in sweep(cases, not arguments.no_build, arguments.parser or bool(arguments.write), max(arguments.jobs, 1)):
         outcomes.append(outcome)
         if outcome.detail and (arguments.verbose or outcome.parser_builds or outcome.verdict is not Verdict.REFUSED):
             note = ", though the parser builds it" * outcome.parser_builds

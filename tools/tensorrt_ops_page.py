@@ -23,7 +23,7 @@ _TEXT = """\
 
 This page is generated. To measure again and rewrite it:
 
-    python -m tools.sweep_tensorrt --write docs/tensorrt-ops.md
+    python -m tools.sweep_tensorrt --jobs 3 --write docs/tensorrt-ops.md
 
 An op that TensorRT has a layer for is *converted*. Any other op, form or type is first *lowered*: written in ops that
 can be. What remains is refused, all in one error, before anything is built.
