@@ -188,7 +188,9 @@ def main() -> int:
     if arguments.write and (arguments.only or arguments.no_build):
         parser.error("--write needs every case built")
     outcomes, cases = [], list(node_cases(arguments.only))
-    for outcome in sweep(cases, not arguments.no_build, arguments.parser or bool(arguments.write), max(arguments.jobs, 1)):
+    for outcome in sweep(
+        cases, not arguments.no_build, arguments.parser or bool(arguments.write), max(arguments.jobs, 1)
+    ):
         outcomes.append(outcome)
         if outcome.detail and (arguments.verbose or outcome.parser_builds or outcome.verdict is not Verdict.REFUSED):
             note = ", though the parser builds it" * outcome.parser_builds
