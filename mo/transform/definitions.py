@@ -38,7 +38,8 @@ class OpDefinition:
         dtype: The result's type. By default it is the first input's.
         evaluate: The result as an array, given the op and an array for each input. It serves to fold constants.
         decompose: A rule that writes the op in standard ones, for a target that lacks it.
-        tensorrt: A converter that adds the op to a TensorRT network.
+        tensorrt: Given the op and `net`, adds its layers and returns their ITensor. `net.network` is the network,
+            `net.trt` the TensorRT module, and `net.tensor(op.inputs[0])` an input's ITensor.
         axes: What lets the op run in another layout: "elementwise" if it treats all axes alike and its inputs
             broadcast, or the names of the attributes that hold axes if, those aside, it does. By default it stays put.
     """

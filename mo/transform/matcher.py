@@ -198,13 +198,15 @@ class Matcher:
         else:
             self._miss(state, f"the number {wanted}", data)
 
-    def _number(self, wanted: Number | float, value: float, like: Data, op: object, state: _State) -> Iterator[_State]:
+    def _number(
+        self, wanted: Number | float, value: float, like: Data, op: object, state: _State, noun: str = "number"
+    ) -> Iterator[_State]:
         if isinstance(wanted, Number) and wanted not in state.found:
             yield state.having(wanted, value)
         elif chains.is_close(value, number := state.found.get(wanted, wanted), like.dtype):
             yield state
         elif self.explaining:
-            self._miss(state, f"the number {number:.7g}", f"{value:.7g} at {op}", 0.75)
+            self._miss(state, f"the {noun} {number:.7g}", f"{value:.7g} at {op}", 0.75)
 
     # Sums and products
 
@@ -270,7 +272,9 @@ class Matcher:
             if is_sum or weight == 1 or (weight == -1 and excess):
                 yield from self._number(free, excess * weight if is_sum else excess**weight, data, data.producer, state)
         else:
-            yield from self._number(pattern.literal, total, data, data.producer, state)
+            yield from self._number(
+                pattern.literal, total, data, data.producer, state, "number" if is_sum else "factor"
+            )
 
 
 def _negated(term: Pattern) -> Pattern:
