@@ -69,6 +69,11 @@ def test_a_declared_batch_that_the_ops_ignore_is_mended():
     assert_sample_by_sample(source, verified(source, batch=3), 3)
 
 
+def test_the_number_of_samples_stays_out_of_their_values():
+    source = model("n = Size(x) f = Cast<to=1>(n) y = Div(x, f)", "n,6,4")
+    assert_sample_by_sample(source, verified(source, batch=3), 3)
+
+
 def test_an_open_batch_is_only_set():
     result = verified(SPEECH, batch=4)
     assert (declared(result.graph.input)["audio"], op_types(result)) == ([4, "length"], ["Equal", "If"])

@@ -56,6 +56,17 @@ def test_a_fully_masked_row_is_as_in_the_source():
     in_halves(body, np.linspace(-90, -85, 80).reshape(2, 40), inputs=", int64[n,40] mask", feed={"mask": mask})
 
 
+def test_attention_runs_in_halves_with_a_finite_mask():
+    model = """g (float[1,2,3,4] x, float[1,1,3,3] hidden) => (float[1,2,3,4] y) <float huge = {-3.4e38}> {
+        mask = Mul(hidden, huge) y = Attention(x, x, x, mask) }"""
+    result = compiled(model, 23, precision="fp16")
+    assert result.op("Attention").output.dtype is dtypes.FLOAT16
+    feed = {"x": np.float32(LOUD[0, :24] / 1000).reshape(1, 2, 3, 4), "hidden": np.float32([[np.tri(3).T]])}
+    (got,), (wanted,) = ReferenceEvaluator(result.proto).run(None, feed), run(result.source, feed)
+    assert np.isfinite(got).all()
+    np.testing.assert_allclose(got[:, :, 1:], wanted[:, :, 1:], atol=2e-2)  # the first row is fully masked
+
+
 def test_positions_and_their_angles_keep_float32():
     body = "f = Cast<to=1>(at) a = Div(f, two) s = Sin(a) y = Mul(h, s)"
     in_halves(body, np.ones((1, 40)), inputs=", int64[n,40] at", feed={"at": np.arange(70001, 70041)[None]})

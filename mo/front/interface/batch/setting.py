@@ -9,8 +9,8 @@ from dataclasses import replace
 from mo.errors import MoError, ShapeError, UsageError
 from mo.front.interface import ports
 from mo.front.interface.batch.mending import mend
-from mo.front.interface.batch.tracking import Refusal, Step, track
-from mo.graph import Data, Dim, Graph, Tensor, dims
+from mo.front.interface.batch.tracking import Refusal, Seat, Step, track
+from mo.graph import Data, Dim, Expr, Graph, Tensor, dims
 from mo.graph.facts import Facts
 from mo.graph.graph import constant
 from mo.ops.inference import infer_graph, infer_op
@@ -19,6 +19,8 @@ from mo.ops.values.evaluation import evaluate
 from mo.options.shapes import Size
 from mo.transform import Context, graph_transform
 from mo.transform.interface import fed_inputs, known_rank, named_layouts
+
+_TAKE_SIZES = ("ConstantOfShape", "Expand", "Reshape", "Resize", "Slice", "Tile")
 
 
 @graph_transform()
@@ -129,12 +131,26 @@ def _narrow(context: Context, inputs: Mapping[Data, int], size: Size, name: str)
         return
     except ShapeError:  # it was never meant for one sample
         seats = []
-    if seats and (
-        _misfit(graph, inputs, any_batch) or any(x.shape and isinstance(x.shape[seat.axis], int) for x, seat in seats)
-    ):
+    if seats and (_misfit(graph, inputs, any_batch) or _ignores(seats) or _computes_with(graph, any_batch)):
         widen(context, inputs, ports.dim_for(size, name))
     else:
         _require_fit(graph, inputs, size, name)
+
+
+def _ignores(seats: list[tuple[Data, Seat]]) -> bool:
+    """Whether an axis that should grow with the batch has a fixed size."""
+    return any(data.shape and isinstance(data.shape[seat.axis], int) for data, seat in seats)
+
+
+def _computes_with(graph: Graph, batch: Expr) -> bool:
+    """Whether the number of samples goes into values, and not only into shapes."""
+    for data in (data for op in graph.ops for data in op.outputs if data.symbolic is not None):
+        assert data.symbolic is not None
+        if any(item is not None and batch.atom in dims.symbols(item) for item in data.symbolic.flat):
+            for user in data.users:
+                if user.type not in _TAKE_SIZES and (not user.outputs or user.output.symbolic is None):
+                    return True
+    return False
 
 
 def _is_mixed(mixed: tuple[Data, int], batch: Dim, op_type: str) -> bool:
