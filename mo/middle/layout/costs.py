@@ -18,6 +18,7 @@ from mo.ops.axes.orders import is_identity, permuted
 # Each unit outweighs any number of the next: bytes moved, Transposes, ops in their fast form, other ops.
 _BYTE, _TRANSPOSE, _FAST_FORM, _OP = 1 << 60, 1 << 40, 1 << 20, 1
 _FORBIDDEN = 1 << 200
+_NARROW = 1 << 20
 
 
 class _Use(NamedTuple):
@@ -59,7 +60,10 @@ def _tensor(views: Views, region: Region) -> _Tensor:
         wanted = move.order_at(end) if (move := region.moves.get(end.op)) else None
         moved = None if wanted is None or is_identity(wanted) else views.forms(permuted(order, wanted))
         uses.append(_Use(end.op, views.forms(order), moved))
-    return _Tensor(nominal_bytes(views.root), uses)
+    # Few runtimes and opsets can transpose the narrowest types, so their small size must not attract a Transpose.
+    dtype = views.root.dtype
+    is_narrow = dtype is not None and (dtype.bits < 8 or (dtype.is_float and dtype.bits == 8))
+    return _Tensor(nominal_bytes(views.root) * (_NARROW if is_narrow else 1), uses)
 
 
 def _tensor_terms(tensor: _Tensor, number: dict[Op, int]) -> Iterator[Term]:

@@ -50,7 +50,7 @@ def sink_transpose_after_convolution(op: Op, build: Builder) -> Data | None:
     x, perm = transpose.inputs[0], permutation(transpose)
     if transpose.output.sole_user is not op or op.output.shape != transpose.output.shape or not x.sole_user:
         return None
-    if not _head_of_chain(x, _LONGEST_CHAIN).made_by(*_CONVOLUTIONS):
+    if op.graph is not transpose.graph or not _head_of_chain(x, _LONGEST_CHAIN).made_by(*_CONVOLUTIONS):
         return None
     moved = _rebuilt(End(op, at, False), inverse(perm), build)
     return moved and build.Transpose(moved, perm=perm)

@@ -37,7 +37,8 @@ def origin(data: Data) -> Data:
 
 def is_free(data: Data) -> bool:
     """Whether this is a constant that can be permuted at compile time without much growth of the file."""
-    return data.tensor is not None and (data.user_count == 1 or data.tensor.nbytes <= LARGE)
+    tensor = data.tensor
+    return tensor is not None and tensor.sparse is None and (data.user_count == 1 or tensor.nbytes <= LARGE)
 
 
 def nominal_bytes(data: Data) -> int:

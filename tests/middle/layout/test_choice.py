@@ -171,3 +171,8 @@ def test_an_unknown_op_pins_its_layout_unless_an_extension_says_otherwise(axes, 
     result = compiled(text, extensions=[definition])
     assert transposes(result) == left
     assert result.op("com.example::Custom")["along"] == (1 if axes == ["along"] else -1)
+
+
+def test_no_transpose_moves_to_a_type_that_the_opset_cannot_transpose():
+    text = "g (float[2,4,6,8] x) => (y) { a = Transpose<perm=[0,2,3,1]>(x) y = Cast<to=17>(a) }"
+    assert compiled(text, 19).op_types == ["Transpose", "Cast"]

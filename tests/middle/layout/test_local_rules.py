@@ -70,3 +70,14 @@ def test_transposes_merge_across_a_reshape_if_the_shapes_have_common_axes(sizes,
         a = Transpose<perm=[0,2,1]>(x) r = Reshape(a, s) y = Transpose<perm=[0,2,1]>(r)
     }}"""
     assert transposes(checked(text)) == left
+
+
+@pytest.mark.parametrize("opset", [11, 17])
+def test_heads_of_dynamic_size_are_joined(opset):
+    text = """g (float[n,4,h,w] x) => (y) <int64[3] boxes = {0,-1,4}> {
+        a = Conv(x, k) p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(a) b = Conv(p, square)
+        s = Last(a) t = Last(b) u = Reshape(s, boxes) v = Reshape(t, boxes) y = Concat<axis=1>(u, v)
+    }"""
+    result = checked(text, opset, {"k": (8, 4, 1, 1), "square": (8, 8, 1, 1)}, sizes=[{"n": 2, "h": 4, "w": 7}])
+    assert transposes(result) == 1
+    assert "Shape" not in result.op_types
