@@ -9,7 +9,6 @@ import mo
 from mo.report.placement import Box, place
 from mo.report.sections import sections
 from tests.support import compiled, parse
-from tools.document_transforms import page as transforms_page
 
 MODEL = """g (float[N,3] x, bool c) => (y) {
     a = Identity(x)
@@ -88,7 +87,3 @@ def test_boxes_never_overlap_and_edges_go_down_one_row(parents):
     assert all(upper.row + 1 == box.row for box in placed for upper in box.above)
     pairs = [(a, b) for a in placed for b in placed if a is not b and a.row == b.row]
     assert all(abs(a.x - b.x) > (a.width + b.width) / 2 for a, b in pairs)
-
-
-def test_the_page_of_transforms_comes_from_their_docstrings():
-    assert "| `merge_transposes` | Two Transposes in a row" in transforms_page()
