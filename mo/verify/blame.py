@@ -115,7 +115,7 @@ class Blame:
         """None if there is no telling, as when a step needs what a withheld change would have done."""
         try:
             subject = optimized_graph(self._compile(ration))
-            return bool(check.compare(subject, found.failing and [found.failing]).fault)
+            return bool(check.compare(subject, [found.failing] if found.failing else None).fault)
         except MoError:
             return None
         except CannotRun:
