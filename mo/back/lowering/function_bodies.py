@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, numpy_helper
 
-from mo.graph import Data, Graph, Op, Tensor, dims
+from mo.graph import Data, Graph, Op, Tensor
 from mo.graph.attributes import LITERAL_TYPES, plain_value
 from mo.ops import onnx_inference
 from mo.ops.history.lifting import lift
@@ -88,6 +88,6 @@ def _attributes(proto: onnx.NodeProto, op: Op) -> dict[str, Any]:
 def _constant_if_known(data: Data, build: Builder) -> Data:
     """Bodies compute their axes from ranks. As constants, these let inference go on."""
     known = data.symbolic
-    if known is None or data.dtype is None or data.dtype.is_float or dims.static(tuple(known.flat)) is None:
+    if known is None or data.dtype is None or data.dtype.is_float or not all(isinstance(x, int) for x in known.flat):
         return data
     return build.constant(np.array(known, data.dtype.numpy))

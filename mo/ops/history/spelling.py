@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.graph import Data, Op, dims, dtypes, schemas
+from mo.graph import Data, Op, dtypes, schemas
 from mo.graph.tensor import Array
 from mo.ops.history.changes import IMPLIED, LEGACY, MOVES, NEGATIVE_AXES_SINCE, NEW_CHOICES, OLDEST_OPSET, RENAMED_MODES
 from mo.ops.history.node import Node
@@ -67,7 +67,7 @@ def _legacy(op: Op, node: Node, opset: int) -> Node:
 
 def _known(data: Data) -> Array | None:
     """The value of a constant, or of a tensor whose elements inference has found."""
-    if data.tensor is None and data.symbolic is not None and dims.static(tuple(data.symbolic.flat)) is not None:
+    if data.tensor is None and data.symbolic is not None and all(isinstance(item, int) for item in data.symbolic.flat):
         return np.array(data.symbolic.tolist())
     return data.value
 
