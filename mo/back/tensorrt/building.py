@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -12,6 +15,8 @@ from mo.back.tensorrt.network import Network
 from mo.errors import MoError
 from mo.options import Options
 
+_MMAP_THRESHOLD = -3  # the number of glibc's setting
+
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Takes the name of a phase of the build, how many of its steps are done, and how many it has."""
 
@@ -19,7 +24,7 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 def build_engine(network: Network, options: Options, progress: Progress | None = None) -> memoryview:
     monitor = _monitor(network.trt, progress)
     try:
-        with raising_logged_errors(network.trt):
+        with raising_logged_errors(network.trt), _returning_freed_memory():
             config = _configure(network, options)
             config.progress_monitor = monitor
             engine = network.builder.build_serialized_network(network.network, config)
@@ -31,6 +36,23 @@ def build_engine(network: Network, options: Options, progress: Progress | None =
     if engine is None:
         raise MoError(f"{network.edition} built no engine and gave no reason\n  --log_level DEBUG shows its log.")
     return memoryview(engine)
+
+
+@contextlib.contextmanager
+def _returning_freed_memory() -> Iterator[None]:
+    """Once large arrays have been freed, glibc keeps blocks of up to 32 MB on its heap, where they fragment.
+
+    The builder copies the weights several times, and its peak would grow by the size of the model.
+    """
+    if sys.platform != "linux" or not hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        yield
+        return
+    libc.malloc_trim(0)
+    libc.mallopt(_MMAP_THRESHOLD, 128 << 10)
+    try:
+        yield
+    finally:
+        libc.mallopt(_MMAP_THRESHOLD, 32 << 20)
 
 
 def _configure(network: Network, options: Options) -> Any:

@@ -55,7 +55,7 @@ def _spread(kernel: Any, window: Window) -> tuple[Operand, Window]:
     """The same kernel with its dilation written out as zeros."""
     sizes: Any = tuple(map(window.extent, range(len(window.kernel))))
     spread = np.zeros((*kernel.shape[:2], *sizes), kernel.dtype)
-    spread[(..., *(slice(None, None, step) for step in window.dilations))] = kernel
+    spread[tuple(slice(None, None, step) for step in (1, 1, *window.dilations))] = kernel
     return spread, dataclasses.replace(window, kernel=sizes, dilations=(1,) * len(sizes))
 
 

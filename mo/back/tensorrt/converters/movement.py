@@ -108,7 +108,9 @@ def _span(length: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim, Dim, Dim]:
 
     backward = _is_negative(step)
     first = position(start, 0)
-    return first, dims.maximum(-((first - position(end, -backward)) // step), 0), step
+    # To ONNX Runtime the greatest int32 or int64 means "to the end" in either direction.
+    stop = length - backward * (length + 1) if end in (2**31 - 1, 2**63 - 1) else position(end, -backward)
+    return first, dims.maximum(-((first - stop) // step), 0), step
 
 
 @converts("Slice", check=needs_constant(3, "axes"))

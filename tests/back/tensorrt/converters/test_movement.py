@@ -25,6 +25,7 @@ def test_every_type_moves(dtype):
 
 def test_slices_of_a_dynamic_axis_clamp():
     spans = [(1, FAR, 1), (-3, -1, 1), (0, 5, 2), (-1, -FAR, -1), (5, 1, -2), (-5, 9, 3), (5, 6, 1), (0, 3, FAR)]
+    spans.append((3, FAR, -1))
     weights = vectors(
         axis=[1], **{f"{key}{at}": [n] for at, span in enumerate(spans) for key, n in zip("set", span, strict=True)}
     )
