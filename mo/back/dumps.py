@@ -1,0 +1,45 @@
+"""`--dump_after`: the graph part of the way through a compile."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from mo.back.onnx.writer import write_onnx
+from mo.back.snapshot.writer import write_snapshot
+from mo.back.staging import staged
+from mo.transform import Context, Transform
+
+log = logging.getLogger("mo")
+
+
+class Dumps:
+    """They are written at once, and stay if the compile then fails, which is when they are most wanted."""
+
+    def __init__(self, output: Path) -> None:
+        self._output = output
+        self._changes_at_dump: dict[str, int] = {}
+
+    def after_step(self, step: Sequence[Transform], context: Context) -> None:
+        """A clean-up rule belongs to no step, so it is dumped after each one in which it changed something."""
+        for name in context.options.dump_after:
+            changes = context.tallies[name].changes if name in context.tallies else 0
+            if changes > self._changes_at_dump.get(name, 0) or any(each.name == name for each in step):
+                self._changes_at_dump[name] = changes
+                self._write(name, context)
+
+    def finish(self, context: Context) -> None:
+        for name in context.options.dump_after:
+            if name not in self._changes_at_dump:
+                context.warn(f"'{name}' changed nothing, so its dump shows the finished graph")
+                self._write(name, context)
+
+    def _write(self, name: str, context: Context) -> None:
+        plain = re.sub(r"[^\w.-]", "_", name)
+        path = self._output.with_name(f"{self._output.stem}.after.{plain}.xml")
+        log.info("writing %s", path)
+        with staged(path, context.model.files) as temporary:
+            write_snapshot(context.model, temporary)
+            write_onnx(context.model, context.options.opset, temporary.with_suffix(".onnx"), for_viewing=True)

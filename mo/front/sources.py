@@ -1,0 +1,29 @@
+"""Open a model of either format."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import onnx
+
+from mo.errors import MoError
+from mo.front.onnx.loader import load_onnx
+from mo.front.other_formats import what_it_is, why_unreadable
+from mo.graph import Model
+from mo.graph.snapshot_format import is_snapshot
+from mo.options import Options
+
+
+def load_source(source: Path | onnx.ModelProto, options: Options) -> Model:
+    if not isinstance(source, Path) or not is_snapshot(source) or source.is_dir():
+        return load_onnx(source, options.trust_dim_names, for_cutting=options.cuts)
+    from mo.front.snapshot.elements import NotASnapshot
+    from mo.front.snapshot.reader import load_snapshot
+
+    try:
+        return load_snapshot(source, options.trust_dim_names, for_cutting=options.cuts)
+    except NotASnapshot as reason:
+        otherwise = f"is not a snapshot: {reason}\n  mo reads ONNX, and the XML that its own --backend ir writes."
+        raise MoError(f"'{source}' {what_it_is(source) or otherwise}") from None
+    except OSError as error:
+        raise MoError(why_unreadable(source, error)) from error
