@@ -9,22 +9,23 @@ import logging
 import os
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import onnx
 
 from mo import pipeline
-from mo.back.onnx.writer import to_model_proto
 from mo.back.staging import refuse_overwriting, staged
 from mo.backends import Backend, TensorRTBackend, backend_named
-from mo.compiler import compile_model
-from mo.errors import UsageError
+from mo.compiler import compile_model, lowered_snapshot
+from mo.errors import MoError, UsageError
+from mo.graph.snapshot_format import is_snapshot
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING
 from mo.report.record import Run, record_of
 from mo.transform import Context, Transform
-from mo.verify.outcome import Verification
+from mo.verify.outcome import CannotRun, Verification
 
 log = logging.getLogger("mo")
 
@@ -47,8 +48,7 @@ class Result:
 
     def to_proto(self) -> onnx.ModelProto:
         """The model in memory, weights and all."""
-        context = self._run.context
-        return to_model_proto(context.model, context.options.opset)
+        return self._backend.to_proto()
 
     @property
     def network(self) -> Any:
@@ -93,7 +93,7 @@ def _convert(source: Path | onnx.ModelProto, options: Options) -> Result:
         read_arrays(options.verify_inputs)  # a bad file is refused before the long work
 
     log.info("reading and transforming")
-    context = compile_model(source, options, _log_step)
+    context = _compiled(source, options)
     backend = backend_type(context)
     skipped = "--dry_run" if options.dry_run else "--no_verify"
     run = Run(source, context, Verification("not verified", f"{skipped} was given"), target)
@@ -120,6 +120,22 @@ def _convert(source: Path | onnx.ModelProto, options: Options) -> Result:
     return Result(run, backend)
 
 
+def _compiled(source: Path | onnx.ModelProto, options: Options) -> Context:
+    if not options.dump_after:
+        return compile_model(source, options, _log_step)
+    from mo.back.dumps import Dumps
+
+    dumps = Dumps(options.output_path(_stem_of(source)))
+
+    def after_step(step: Sequence[Transform], context: Context) -> None:
+        _log_step(step, context)
+        dumps.after_step(step, context)
+
+    context = compile_model(source, options, after_step)
+    dumps.finish(context)
+    return context
+
+
 def _verified(source: Path | onnx.ModelProto, backend: Backend, written: Path | None) -> Verification:
     from mo.verify.blame import Blame
     from mo.verify.subjects import before_the_cast
@@ -131,7 +147,27 @@ def _verified(source: Path | onnx.ModelProto, backend: Backend, written: Path | 
     if options.precision != "fp32":
         in_full = dataclasses.replace(options, precision="fp32")
         subjects.append(before_the_cast(lambda: compile_model(source, in_full), options.precision))
-    return verify(source, backend.context, subjects, blame)
+    with contextlib.ExitStack() as files:
+        try:
+            runnable = files.enter_context(_as_onnx(source, options))
+        except (MoError, CannotRun) as refusal:
+            return Verification("not verified", f"the source snapshot cannot be run: {refusal}".partition("\n")[0])
+        return verify(runnable, backend.context, subjects, blame)
+
+
+def _as_onnx(source: Path | onnx.ModelProto, options: Options) -> AbstractContextManager[Path | onnx.ModelProto]:
+    from mo.verify.subjects import written
+
+    if not is_snapshot(source):
+        return contextlib.nullcontext(source)
+    try:
+        return written(lowered_snapshot(source, options))
+    except MoError:  # a dump may hold ops that only the opset of its compile has
+        return written(lowered_snapshot(source, options, options.opset))
+
+
+def _stem_of(source: Path | onnx.ModelProto) -> str:
+    return source.stem if isinstance(source, Path) else "model"
 
 
 def _source_of(input_model: object) -> Path | onnx.ModelProto:
@@ -145,7 +181,7 @@ def _source_of(input_model: object) -> Path | onnx.ModelProto:
 def _target_of(source: Path | onnx.ModelProto, options: Options) -> Path | None:
     """The file to write, if one is wanted. What is sure to be refused is refused now, before the long work."""
     wanted = (options.output_dir or options.model_name) and not options.dry_run
-    target = options.output_path(source.stem if isinstance(source, Path) else "model") if wanted else None
+    target = options.output_path(_stem_of(source)) if wanted else None
     given = (source, *(value for name, value in vars(options).items() if name not in ("output_dir", "report")))
     for path in filter(None, (target, options.report)):
         refuse_overwriting(path, [each for each in given if isinstance(each, Path)])

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import logging
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mo.back.onnx.writer import write_onnx
+import onnx
+
+from mo.back.onnx.writer import to_model_proto, write_onnx
+from mo.compiler import lowered_snapshot
 from mo.errors import UsageError
+from mo.graph.snapshot_format import is_snapshot
 from mo.transform import Context
 
 if TYPE_CHECKING:
@@ -32,6 +38,9 @@ class Backend(abc.ABC):
     def write(self, path: Path) -> None:
         """Companion files go beside `path`."""
 
+    def to_proto(self) -> onnx.ModelProto:
+        return to_model_proto(self.context.model, self.context.options.opset)
+
     def subjects(self, written: Path | None) -> Iterator[Subject]:
         """The ways to run the result for verification, the most faithful first. `written` is its file, if any."""
         from mo.verify.subjects import optimized_graph
@@ -47,6 +56,31 @@ class OnnxBackend(Backend):
         from mo.verify.subjects import onnx_file
 
         yield onnx_file(written, self.context)
+
+
+class SnapshotBackend(Backend):
+    def write(self, path: Path) -> None:
+        from mo.back.snapshot.writer import write_snapshot
+
+        if not is_snapshot(path):
+            raise UsageError(f"a snapshot's name must end in .xml, and '{path.name}' does not")
+        write_snapshot(self.context.model, path)
+
+    def to_proto(self) -> onnx.ModelProto:
+        with self._read_back(None) as context:
+            return to_model_proto(context.model, None)
+
+    def subjects(self, written: Path | None) -> Iterator[Subject]:
+        from mo.verify.subjects import snapshot_file
+
+        yield snapshot_file(lambda: self._read_back(written))
+
+    @contextlib.contextmanager
+    def _read_back(self, path: Path | None) -> Iterator[Context]:
+        with tempfile.TemporaryDirectory(prefix="mo-") as folder:
+            if path is None:
+                self.write(path := Path(folder) / "result.xml")
+            yield lowered_snapshot(path, self.context.options)
 
 
 class TensorRTBackend(Backend):
@@ -84,10 +118,8 @@ class TensorRTBackend(Backend):
         return build_engine(self.network, self.context.options, progress)
 
 
-_BY_NAME: dict[str, type[Backend]] = {"onnx": OnnxBackend, "tensorrt": TensorRTBackend}
+_BY_NAME: dict[str, type[Backend]] = {"onnx": OnnxBackend, "tensorrt": TensorRTBackend, "ir": SnapshotBackend}
 
 
 def backend_named(name: str) -> type[Backend]:
-    if name not in _BY_NAME:
-        raise UsageError(f"this version of mo has no back end '{name}'")
     return _BY_NAME[name]

@@ -11,8 +11,11 @@ import onnx
 
 from mo import pipeline
 from mo.errors import UsageError, did_you_mean
-from mo.front.onnx.loader import load_onnx
+from mo.front.sources import load_source
+from mo.graph.snapshot_format import is_snapshot
+from mo.ops.inference import infer_graph
 from mo.options import Options
+from mo.report.census import census_of_model
 from mo.transform import Context
 from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
@@ -36,7 +39,9 @@ def compile_model(
     plan = plan_for(options, extensions)
     _check_topics(options, plan)
     with _collector_paused():
-        context = Context(load_onnx(source, options.trust_dim_names, for_cutting=options.cuts), options)
+        context = Context(load_source(source, options), options)
+        if is_snapshot(source):  # the report counts an ONNX source later, from its file
+            context.findings["source_census"] = census_of_model(context.model, None)
         context.model.definitions = extensions.definitions
         context.findings["summaries"] = {each.name: each.summary for each in plan.transforms}
         run_plan(alter(plan) if alter else plan, context, after_step)
@@ -44,8 +49,27 @@ def compile_model(
     return context
 
 
+def lowered_snapshot(path: Path, options: Options, opset: int | None = None) -> Context:
+    """A snapshot in the ops that ONNX has, and otherwise as it is. This is how a snapshot is run."""
+    plain = Options(extensions=options.extensions, opset=opset)
+    with _collector_paused():
+        context = Context(load_source(path, plain), plain)
+        context.model.definitions = load_extensions(options.extensions).definitions
+        infer_graph(context.model.graph, learn=True)
+        context.model.touched.clear()  # so that only what lowering makes is tidied
+        run_plan(pipeline.LOWERING, context)
+    return context
+
+
 def _check_topics(options: Options, plan: Plan) -> None:
-    topics = ["layout", *(each.name for each in plan.transforms)]
+    running = [each.name for each in plan.transforms]
+    for name in options.dump_after:
+        if name not in running:
+            raise UsageError(
+                f"--dump_after takes a transform that runs, not '{name}'.{did_you_mean(name, running)}"
+                " See --list_transforms."
+            )
+    topics = ["layout", *running]
     for topic in options.explain:
         if topic not in topics:
             raise UsageError(

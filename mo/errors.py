@@ -27,6 +27,11 @@ class MismatchError(MoError):
     exit_status = 3
 
 
+def broken(fault: str) -> MoError:
+    """The error for a model that breaks ONNX's rules."""
+    return MoError(f"{fault}\n  The model is not valid ONNX: export it again, or mend the script that last edited it.")
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of the `known` names, or nothing when there are none."""
     import difflib

@@ -132,3 +132,9 @@ BUILT_IN = Plan(
     steps={"front": FRONT, "middle": MIDDLE, "back": BACK},
     cleanup={"front": [], "middle": TIDY + CANONICAL, "back": TIDY},
 )
+
+LOWERING = Plan(
+    steps={"front": [], "middle": [], "back": [conversion.lower_to_opset, conversion.require_opset]},
+    cleanup={"front": [], "middle": [], "back": TIDY},
+)
+"""The least that turns a snapshot into ONNX."""

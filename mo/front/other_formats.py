@@ -40,7 +40,11 @@ _BY_CONTENT = (
         "Convert it with python -m tf2onnx.convert --graphdef.",
     ),
     (rb"\s*[{[]\s*[\"{]", "JSON", "Give the .onnx file that came with it. If it is ONNX as JSON, save it as binary."),
-    (rb"\s*<?\s*ir_version\s*:", "ONNX as text", "Load it with onnx.load, and save it under a name that ends in .onnx."),
+    (
+        rb"\s*<?\s*ir_version\s*:",
+        "ONNX as text",
+        "Load it with onnx.load, and save it under a name that ends in .onnx.",
+    ),
     (rb"\0{64}", "filled with zeros", _AGAIN),
 )
 _BY_MEMBER = (

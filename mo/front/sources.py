@@ -15,7 +15,7 @@ from mo.options import Options
 
 
 def load_source(source: Path | onnx.ModelProto, options: Options) -> Model:
-    if not isinstance(source, Path) or not is_snapshot(source) or source.is_dir():
+    if not is_snapshot(source) or source.is_dir():
         return load_onnx(source, options.trust_dim_names, for_cutting=options.cuts)
     from mo.front.snapshot.elements import NotASnapshot
     from mo.front.snapshot.reader import load_snapshot

@@ -57,7 +57,7 @@ def fill_proto(proto: AttributeProto, name: str, value: Any, kind: int | None = 
         proto.name = name
         return
     proto.name = name
-    proto.type = kind or _kind_of(value)  # type: ignore[assignment]
+    proto.type = kind or kind_of(value)  # type: ignore[assignment]
     match proto.type:
         case AttributeProto.INT:
             proto.i = value
@@ -75,7 +75,7 @@ def fill_proto(proto: AttributeProto, name: str, value: Any, kind: int | None = 
             proto.t.CopyFrom(value.to_proto())
 
 
-def _kind_of(value: Any) -> int:
+def kind_of(value: Any) -> int:
     if isinstance(value, Tensor):
         return AttributeProto.TENSOR
     if isinstance(value, tuple):

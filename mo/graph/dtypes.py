@@ -8,7 +8,7 @@ from typing import Any, Literal
 import ml_dtypes
 import numpy as np
 
-from mo.errors import MoError
+from mo.errors import MoError, broken
 
 Kind = Literal["float", "int", "uint", "bool", "complex", "string"]
 
@@ -82,7 +82,7 @@ ALL = tuple(_BY_CODE.values())
 
 def from_code(code: int) -> DType:
     if code not in _BY_CODE:
-        raise MoError(f"{code} is not an element type that ONNX defines")
+        raise broken(f"{code} is not an element type that ONNX defines")
     return _BY_CODE[code]
 
 

@@ -34,6 +34,10 @@ class Facts:
             self._resolved[dim] = dim if simpler == dim else self.resolve(simpler)
         return self._resolved[dim]
 
+    def equalities(self) -> list[tuple[Atom, Dim]]:
+        """Each atom that was found to stand for older ones, in the order of finding."""
+        return list(self._known.items())
+
     def _count_fact(self) -> None:
         self.count += 1
         self.conclusions.clear()

@@ -6,6 +6,7 @@ import math
 import re
 import struct
 from pathlib import Path
+from typing import TypeGuard
 
 ROOT = "mo_snapshot"
 VERSION = 1
@@ -15,7 +16,7 @@ _ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{2})?")
 _USUAL_NAN = "7ff8000000000000"
 
 
-def is_snapshot(source: object) -> bool:
+def is_snapshot(source: object) -> TypeGuard[Path]:
     return isinstance(source, Path) and source.suffix.lower() == ".xml"
 
 

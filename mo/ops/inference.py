@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from onnx import AttributeProto
 
 from mo.errors import MoError, ShapeError
-from mo.graph import Data, Dim, DType, Expr, Graph, Op, Tensor, dims
+from mo.graph import Data, Dim, DType, Expr, Graph, Op, Tensor, dims, limits
 from mo.graph.facts import Facts
 from mo.graph.tensor import Array
 from mo.ops import element_types, onnx_inference
@@ -142,6 +142,7 @@ def _shapes(op: Op) -> Sequence[Sequence[Dim | None] | None]:
 def _refine(data: Data, found: Sequence[Dim | None], facts: Facts) -> bool:
     old = data.shape
     if old is None or len(old) != len(found):
+        limits.check_rank(data.producer, len(found))
         data.shape = tuple([dim if isinstance(dim, int) else _better(dim, None, facts) for dim in found])
         return True
     data.shape = tuple([dim if isinstance(dim, int) else _better(dim, old[at], facts) for at, dim in enumerate(found)])

@@ -199,6 +199,14 @@ class Options:
         metavar="TOPIC",
         repeats=True,
     )
+    dump_after: tuple[str, ...] = flag(
+        (),
+        names,
+        "write the graph after this transform, as a snapshot and as ONNX for Netron",
+        group="messages",
+        metavar="NAME",
+        repeats=True,
+    )
     log_level: str = flag(
         "WARNING",
         choice("CRITICAL", "ERROR", "WARN", "WARNING", "INFO", "DEBUG", "NOTSET"),
@@ -230,6 +238,8 @@ class Options:
         backend = BACKEND_BY_ENDING.get(Path(values.get("output_dir", "")).suffix.lower())
         if backend and values.setdefault("backend", backend) != backend:
             raise UsageError(f"--backend {values['backend']} does not write '{values['output_dir']}'")
+        if values.get("backend") == "ir" and "opset" in values:
+            raise UsageError("a snapshot has no opset to choose\n  Give --opset when you compile the snapshot to ONNX.")
         return Options(**values)
 
     @property

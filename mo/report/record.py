@@ -12,6 +12,7 @@ import onnx
 
 from mo.back.onnx.protos import model_skeleton
 from mo.front.onnx.scanner import scan
+from mo.graph.snapshot_format import is_snapshot
 from mo.report.census import census_of_model, census_of_proto
 from mo.transform import Context
 from mo.verify.outcome import Verification
@@ -67,6 +68,8 @@ def _total_size(files: Iterable[Path]) -> int:
 def _census_of_source(run: Run) -> dict[str, Any]:
     if isinstance(run.source, onnx.ModelProto):
         return census_of_proto(run.source, None)
+    if is_snapshot(run.source):
+        return run.context.findings["source_census"] | {"bytes": _total_size(run.context.model.files)}
     with run.source.open("rb") as file:
         return census_of_proto(scan(file), _total_size(run.context.model.files))
 

@@ -29,8 +29,8 @@ class Context:
 
     @property
     def target_opset(self) -> int | None:
-        """The opset that will be written, or None if the target is not ONNX."""
-        if self.options.backend != "onnx":
+        """The opset that will be written, or None for an engine. A snapshot is kept fit for its source's."""
+        if self.options.backend == "tensorrt":
             return None
         return self.options.opset or self.model.opsets.get("", 13)
 

@@ -43,6 +43,17 @@ def onnx_file(path: Path | None, context: Context) -> Subject:
     return Subject("the result, run on ONNX Runtime,", lambda x: _on_onnxruntime(path, context, x), must_run=True)
 
 
+def snapshot_file(read_back: Callable[[], AbstractContextManager[Context]]) -> Subject:
+    """`read_back` reads the snapshot from its files, so that writing and reading are checked too."""
+
+    @contextlib.contextmanager
+    def start(instruments: Instruments) -> Iterator[Running]:
+        with read_back() as context, _on_onnxruntime(None, context, instruments) as running:
+            yield running
+
+    return Subject("the snapshot, read back and run on ONNX Runtime,", start, must_run=True)
+
+
 def optimized_graph(context: Context) -> Subject:
     return Subject("the optimized graph, run on ONNX Runtime,", lambda x: _on_onnxruntime(None, context, x))
 

@@ -58,6 +58,15 @@ def declare_output(info: onnx.ValueInfoProto, name: str, output: Output) -> None
                 declared.dim_param = label
 
 
+def describe(info: onnx.ValueInfoProto, data: Data) -> None:
+    """What inference found, for people to read: a size that is an expression has that as its name."""
+    if data.container is not None:
+        info.type.CopyFrom(data.container)
+    elif data.dtype is not None:
+        sizes = data.shape and [x if isinstance(x, int) else None if "?" in str(x) else str(x) for x in data.shape]
+        info.type.CopyFrom(onnx.helper.make_tensor_type_proto(data.dtype.code, sizes))
+
+
 def _with_rank(info: onnx.ValueInfoProto, rank: int) -> Sequence[Dimension]:
     shape = info.type.tensor_type.shape
     shape.SetInParent()

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import onnx
 
-from mo.back.onnx.declarations import declare_input, declare_output, withdraw_disputed_dims
+from mo.back.onnx.declarations import declare_input, declare_output, describe, withdraw_disputed_dims
 from mo.errors import MoError
 from mo.graph import Data, Graph, Model, Op, Tensor, dtypes, schemas
 from mo.graph.attributes import fill_proto
@@ -29,11 +29,11 @@ _FIRST_TYPES = {
 """The first element type that each IR version added."""
 
 
-def model_skeleton(model: Model, opset: int | None) -> tuple[onnx.ModelProto, Weights]:
+def model_skeleton(model: Model, opset: int | None, for_viewing: bool = False) -> tuple[onnx.ModelProto, Weights]:
     """The weights are to become initializers of the main graph. `opset` None keeps the source's."""
     proto = onnx.ModelProto()
     proto.CopyFrom(model.header)
-    writer = _Writer(model, opset or model.opsets.get("", 13))
+    writer = (_Viewer if for_viewing else _Writer)(model, opset or model.opsets.get("", 13))
     writer.write_graph(model.graph, proto.graph)
     opsets = dict.fromkeys(writer.domains, 1) | model.opsets
     if "" in opsets or opset:
@@ -167,3 +167,30 @@ class _Writer:
             self.weights.append((name, tensor))
         else:
             self.protos[scope].initializer.append(tensor.to_proto(name))
+
+
+class _Viewer(_Writer):
+    """Writes any graph, with every inferred shape. An op that the opset cannot spell stays as it is, in mo's domain."""
+
+    def _spelled(self, op: Op) -> Node:
+        try:
+            return spell(op, self.opset)
+        except Inexpressible:
+            node = Node.of(op)
+            node.type = f"{schemas.INTERNAL}::{op.type.rpartition('::')[2]}"
+            return node
+
+    def _write_copy(self, data: Data, name: str, graph: Graph) -> None:
+        domain = schemas.INTERNAL if lowest_opset_to_copy(data) > self.opset else ""
+        self.domains[domain] = None
+        self.protos[graph].node.add(op_type="Identity", domain=domain, input=[self._name(data, graph)], output=[name])
+
+    def _declare_results(self, results: Iterable[Data], proto: onnx.GraphProto) -> None:
+        """`write_graph` declares them all."""
+
+    def write_graph(self, graph: Graph, proto: onnx.GraphProto) -> None:
+        super().write_graph(graph, proto)
+        outputs = {info.name for info in proto.output}
+        for data in (data for op in graph.ops for data in op.outputs):
+            if (name := self.names.get(data)) and name not in outputs and (data.dtype or data.container):
+                describe(proto.value_info.add(name=name), data)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import stat
 from pathlib import Path
 
 import onnx
@@ -18,12 +20,25 @@ def load_onnx(source: Path | onnx.ModelProto, trust_dim_names: bool = False, for
     if isinstance(source, onnx.ModelProto):
         return read_model(source, TensorReader(None), trust_dim_names, for_cutting)
     try:
-        with source.open("rb") as file:
-            proto = scan(file)
+        return read_model(_scanned(source), TensorReader(source), trust_dim_names, for_cutting)
     except OSError as error:
-        raise MoError(f"cannot read '{source}': {error.strerror}") from error
-    except DecodeError as error:
-        raise MoError(f"'{source}' is not an ONNX model, or is cut short") from error
-    if not proto.HasField("graph"):
-        raise MoError(f"'{source}' is not an ONNX model: it holds no graph")
-    return read_model(proto, TensorReader(source), trust_dim_names, for_cutting)
+        from mo.front.other_formats import why_unreadable
+
+        raise MoError(why_unreadable(source, error)) from error
+
+
+def _scanned(path: Path) -> onnx.ModelProto:
+    if not stat.S_ISDIR(mode := path.stat().st_mode):
+        if not stat.S_ISREG(mode):
+            raise MoError(f"'{path}' is a pipe or a device, and mo reads weights in place\n  Save it as a file first.")
+        with path.open("rb") as file, contextlib.suppress(DecodeError):
+            proto = scan(file)
+            if proto.HasField("graph"):
+                return proto
+    from mo.front.other_formats import what_it_is
+
+    otherwise = (
+        f"is not an ONNX model, or is cut short: it has {path.stat().st_size:,} bytes\n"
+        "  Compare that with the original, and copy, download or export it again."
+    )
+    raise MoError(f"'{path}' {what_it_is(path) or otherwise}")

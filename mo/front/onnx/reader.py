@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,15 +11,24 @@ import networkx as nx
 import onnx
 from onnx import AttributeProto
 
-from mo.errors import MoError, did_you_mean
+from mo.errors import MoError, broken, did_you_mean
 from mo.front.onnx.tensors import TensorReader
-from mo.front.onnx.validation import check_node, check_opsets, check_same_definition
-from mo.graph import ABSENT, Data, Dim, Graph, Model, Op, Port, Tensor, dims, dtypes
+from mo.front.onnx.validation import (
+    check_declaration,
+    check_names,
+    check_node,
+    check_opsets,
+    check_same_definition,
+    check_size,
+)
+from mo.graph import ABSENT, Data, Dim, Graph, Model, Op, Port, Tensor, dims, dtypes, limits
 from mo.graph.attributes import LITERAL_TYPES, plain_value
 from mo.graph.graph import constant
+from mo.graph.wire import field_header
 from mo.ops.history.lifting import lift_graph
 
-_DEEPEST_CALLS = 64
+_NOT_HEADER = ("graph", "functions", "opset_import", "training_info")
+_NOTES = ("doc_string", "metadata_props")
 _COUNT_THEIR_OUTPUTS = ("If", "Loop", "Scan", "SequenceMap", "Split")
 
 
@@ -32,9 +41,11 @@ def read_model(
         [*(entry for function in proto.functions for entry in function.opset_import), *proto.opset_import]
     )
     check_opsets(model.opsets)
-    _copy_fields(proto, model.header, leaving=("graph", "functions", "opset_import", "training_info"))
+    check_size(proto)
+    _copy_fields(proto, model.header, lambda name: name not in _NOT_HEADER)
     reader = _Reader(proto, model, tensors, trust_dim_names)
     reader.read_graph(proto.graph, model.graph, _Context(ChainMap(), model.opsets))
+    limits.check_loop_depth(model.graph)
     model.files = tensors.files
     for domain in {domain for domain, _, _ in reader.functions} - reader.domains - {""}:
         model.opsets.pop(domain, None)  # it held only functions, which are now inlined
@@ -54,9 +65,14 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-def _copy_fields(source: Any, target: Any, leaving: Sequence[str]) -> None:
-    kept = {descriptor.name: value for descriptor, value in source.ListFields() if descriptor.name not in leaving}
-    target.MergeFrom(type(target)(**kept))
+def _copy_fields(source: Any, target: Any, is_kept: Callable[[str], bool]) -> None:
+    for descriptor, value in source.ListFields():
+        if not is_kept(descriptor.name):
+            continue
+        if isinstance(value, bytes):  # text that is not UTF-8, such as a Latin-1 doc string, cannot be assigned
+            target.MergeFromString(field_header(descriptor.number, len(value)) + value)
+        else:
+            target.MergeFrom(type(target)(**{descriptor.name: value}))
 
 
 @dataclass(frozen=True)
@@ -81,11 +97,10 @@ class _Reader:
 
     def read_graph(self, proto: onnx.GraphProto, graph: Graph, outer: _Context) -> None:
         context = replace(outer, names=outer.names.new_child())
-        graph.header = onnx.GraphProto(
-            name=proto.name, doc_string=proto.doc_string, metadata_props=proto.metadata_props
-        )
+        _copy_fields(proto, graph.header, lambda name: name in ("name", *_NOTES))
         values = {tensor.name: self.tensors.read(tensor) for tensor in proto.initializer}
         values |= {sparse.values.name: self.tensors.read_sparse(sparse) for sparse in proto.sparse_initializer}
+        check_names(values)
         for info in proto.input:
             # Until IR version 4 every initializer had to be listed as an input, so being one meant nothing.
             if info.name not in values or self.model.header.ir_version >= 4:
@@ -101,6 +116,7 @@ class _Reader:
 
     def _port(self, info: onnx.ValueInfoProto, is_input: bool) -> Port:
         """Only the main graph's inputs have shapes to rely on. Other declarations are often stale."""
+        check_declaration(info)
         tensor, shape = info.type.tensor_type, None
         if is_input and tensor.HasField("shape"):
             shape = tuple(map(self._dim, tensor.shape.dim))
@@ -116,20 +132,23 @@ class _Reader:
 
     def _define(self, context: _Context, name: str, data: Data) -> None:
         if name in context.names.maps[0]:
-            raise MoError(f"tensor '{name}' is defined twice: each name needs exactly one producer")
+            raise broken(f"tensor '{name}' is defined twice: each name needs exactly one producer")
         context.names[name] = data
 
     def _find(self, context: _Context, name: str, reader: str) -> Data:
         for names in context.names.maps:
             if name in names:
                 return names[name]
-        raise MoError(f"{reader} reads '{name}', which nothing produces.{did_you_mean(name, context.names)}")
+        check_names([name])
+        raise broken(f"{reader} reads '{name}', which nothing produces.{did_you_mean(name, context.names)}")
 
     def _read_nodes(
         self, nodes: Sequence[onnx.NodeProto], graph: Graph, context: _Context, hints: dict[str, onnx.ValueInfoProto]
     ) -> None:
         for node in _in_dependency_order(nodes):
             self.node_count += 1
+            limits.check_node_count(self.node_count)
+            check_names((node.name, node.op_type, node.domain, *node.output))
             name = context.prefix + (node.name or f"{node.op_type}_{self.node_count}")
             reader = f"{node.op_type} '{name}'"
             inputs = [self._find(context, each, reader) if each else ABSENT for each in node.input]
@@ -160,6 +179,7 @@ class _Reader:
         context: _Context,
     ) -> Op:
         domain = _domain(node.domain)
+        check_names(key for key, _ in attributes)
         check_node(node, name, domain, inputs, attributes, context.opsets)
         if domain:
             check_same_definition(node, name, context.opsets[domain], self.model.opsets[domain])
@@ -173,7 +193,8 @@ class _Reader:
         op_type = f"{domain}::{node.op_type}" if domain else node.op_type
         op = graph.add_op(op_type, inputs, values, name=name, sources=(name, *context.calls), outputs=outputs)
         if node.doc_string or node.metadata_props:
-            op.extras = onnx.NodeProto(doc_string=node.doc_string, metadata_props=node.metadata_props)
+            op.extras = onnx.NodeProto()
+            _copy_fields(node, op.extras, lambda name: name in _NOTES)
         if not domain:
             self.opset_of[op] = context.opsets[""]
         return op
@@ -183,6 +204,7 @@ class _Reader:
             case AttributeProto.TENSOR:
                 return self.tensors.read(proto.t)
             case AttributeProto.GRAPH:
+                limits.check_body_depth(graph)
                 body = Graph(self.model, graph)
                 self.read_graph(proto.g, body, context)
                 return body
@@ -199,7 +221,7 @@ class _Reader:
             if dtype := LITERAL_TYPES.get(key.removesuffix("s")):
                 value = plain_value(proto)
                 return Tensor.of(() if isinstance(value, AttributeProto) else value, dtype)
-        raise MoError(f"{reader} has no value")
+        raise broken(f"{reader} has no value")
 
     def _inline(
         self,
@@ -210,11 +232,16 @@ class _Reader:
         graph: Graph,
         caller: _Context,
     ) -> list[Data]:
-        if len(caller.calls) >= _DEEPEST_CALLS:
-            raise MoError(f"function '{function.name}' calls itself, or calls are nested over {_DEEPEST_CALLS} deep")
+        if len(caller.calls) >= limits.DEEPEST_CALLS:
+            raise MoError(
+                f"function '{function.name}' calls itself, or calls are nested over {limits.DEEPEST_CALLS} deep, "
+                "which is mo's limit\n  Export the model without local functions."
+            )
+        check_names(function.input)
         bound = dict.fromkeys(function.input, ABSENT) | dict(zip(function.input, inputs, strict=False))
         arguments = {default.name: default for default in function.attribute_proto} | dict(attributes)
         opsets = caller.opsets | _opsets(function.opset_import)
+        check_opsets(opsets)
         context = _Context(ChainMap(bound), opsets, f"{name}/", arguments, (name, *caller.calls))
         self._read_nodes(function.node, graph, context, {info.name: info for info in function.value_info})
         return [self._find(context, output, f"function '{function.name}'") for output in function.output]
@@ -251,5 +278,5 @@ def _in_dependency_order(nodes: Sequence[onnx.NodeProto]) -> Sequence[onnx.NodeP
     if not nx.is_directed_acyclic_graph(order):
         cycle = [nodes[index] for index, *_ in nx.find_cycle(order)]
         steps = [f"{node.op_type} '{node.name or node.output[0]}'" for node in [*cycle[:8], cycle[0]]]
-        raise MoError(f"the graph has a cycle: {' feeds '.join(steps)}")
+        raise broken(f"the graph has a cycle: {' feeds '.join(steps)}")
     return [nodes[index] for index in nx.lexicographical_topological_sort(order)]

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import onnx
 from onnx import numpy_helper
 
-from mo.errors import MoError
+from mo.errors import MoError, broken
 from mo.front.onnx import scanner
-from mo.graph import DType, Tensor, dtypes
+from mo.front.onnx.validation import check_names
+from mo.graph import DType, Tensor, dtypes, limits
 from mo.graph.storage import SourceFile, Span
 from mo.graph.tensor import LARGE
 
@@ -18,6 +20,13 @@ _PACKED_TYPES = {
     scanner.FLOAT_DATA: (dtypes.FLOAT32, dtypes.COMPLEX64),
     scanner.DOUBLE_DATA: (dtypes.FLOAT64, dtypes.COMPLEX128),
 }
+
+
+def check_shape(subject: str, shape: Sequence[int]) -> None:
+    limits.check_rank(subject, len(shape))
+    # Even an empty array needs strides that fit 64 bits.
+    if min(shape, default=0) < 0 or math.prod(size or 1 for size in shape) >= 2**59:
+        raise broken(f"{subject} has the shape {list(shape)}, which is negative or impossibly large")
 
 
 class TensorReader:
@@ -31,20 +40,21 @@ class TensorReader:
 
     def read(self, proto: onnx.TensorProto) -> Tensor:
         dtype, shape = dtypes.from_code(proto.data_type), tuple(proto.dims)
-        if min(shape, default=0) < 0:
-            raise MoError(f"tensor '{proto.name}' has the shape {list(shape)}, with a negative size")
+        check_shape(f"tensor '{proto.name}'", shape)
         expected = dtype.bytes_for(math.prod(shape))
         if (span := self._span(proto, dtype, expected)) is None:
             try:
                 return Tensor.of(numpy_helper.to_array(proto), dtype)
             except (ValueError, TypeError, OverflowError) as error:
-                raise MoError(f"tensor '{proto.name}' does not hold the data of a {dtype}{list(shape)}") from error
+                raise broken(f"tensor '{proto.name}' does not hold the data of a {dtype}{list(shape)}") from error
         if span.length != expected or dtype is dtypes.STRING:
-            raise MoError(f"tensor '{proto.name}' has {span.length} bytes, but a {dtype}{list(shape)} takes {expected}")
+            raise broken(f"tensor '{proto.name}' has {span.length} bytes, but a {dtype}{list(shape)} takes {expected}")
         tensor = Tensor(dtype, shape, span)
         return tensor if span.length > LARGE else Tensor.of(tensor.array, dtype)
 
     def read_sparse(self, proto: onnx.SparseTensorProto) -> Tensor:
+        check_names([proto.values.name])
+        check_shape(f"tensor '{proto.values.name}'", proto.dims)
         values, indices = self.read(proto.values), self.read(proto.indices)
         tensor = Tensor(values.dtype, tuple(proto.dims), None)
         tensor.sparse = onnx.SparseTensorProto(
@@ -55,13 +65,14 @@ class TensorReader:
                 onnx.SparseTensorProto(values=values.to_proto("v"), indices=tensor.sparse.indices, dims=proto.dims)
             )
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-            raise MoError(f"sparse tensor '{proto.values.name}' is malformed: {error}") from error
+            raise broken(f"sparse tensor '{proto.values.name}' is malformed: {error}") from error
         return tensor
 
     def _span(self, proto: onnx.TensorProto, dtype: DType, expected: int) -> Span | None:
         if not proto.external_data and proto.data_location != onnx.TensorProto.EXTERNAL:
             return None
         notes = {entry.key: entry.value for entry in proto.external_data}
+        check_names(notes.values())
         try:
             if proto.data_location == onnx.TensorProto.EXTERNAL:
                 file = self._data_file(notes.get("location", ""), proto.name)
@@ -70,11 +81,11 @@ class TensorReader:
                 file = self._model_file
                 field, offset, length = map(int, notes[scanner.SPAN_KEY].split())
                 if field in _PACKED_TYPES and dtype not in _PACKED_TYPES[field]:
-                    raise MoError(f"tensor '{proto.name}' is a {dtype}, but holds floats of another type")
+                    raise broken(f"tensor '{proto.name}' is a {dtype}, but holds floats of another type")
             else:
                 return None
         except ValueError as error:
-            raise MoError(f"tensor '{proto.name}' has an offset or length that is not a number") from error
+            raise broken(f"tensor '{proto.name}' has an offset or length that is not a number") from error
         if not 0 <= offset <= offset + length <= file.size:
             raise MoError(
                 f"'{file.path}' is too short: it has {file.size} bytes, and tensor '{proto.name}' takes {length} from "

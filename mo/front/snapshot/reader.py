@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from mo.front.snapshot.elements import Element, Malformed, integer, listed, name
 from mo.front.snapshot.messages import message
 from mo.front.snapshot.symbols import Symbols
 from mo.front.snapshot.tensors import Weights, dtype_named
-from mo.graph import ABSENT, Data, Graph, Model, Op, Port, dims, limits, schemas
+from mo.graph import ABSENT, Data, Dim, Graph, Model, Op, Port, dims, limits, schemas
 from mo.graph.attributes import plain_value
 from mo.graph.graph import constant
 from mo.graph.snapshot_format import VERSION, float_from, weights_path
@@ -38,9 +39,11 @@ _IN_ATTRIBUTES: dict[str, Any] = {
 _TENSOR_HOLDERS = (AttributeProto.TENSOR, AttributeProto.GRAPH, AttributeProto.GRAPHS)
 
 
-def load_snapshot(path: Path, for_cutting: bool = False) -> Model:
+def load_snapshot(path: Path, trust_dim_names: bool = False, for_cutting: bool = False) -> Model:
     """The model, ready to compile. Its stored shapes are for people: as with ONNX, all are inferred again."""
     model, opset = read_snapshot(path)
+    if trust_dim_names:
+        _merge_named_symbols(model.graph)
     if not for_cutting:
         model.named_constants.clear()
     for scope in reversed(list(model.graph.scopes())):
@@ -54,6 +57,23 @@ def load_snapshot(path: Path, for_cutting: bool = False) -> Model:
     lift_graph(model.graph, {op: opset for op in model.graph.walk() if not op.domain})
     model.read_at = read_at
     return model
+
+
+def _merge_named_symbols(graph: Graph) -> None:
+    first: dict[str, dims.Symbol] = {}
+
+    def merged(size: Dim) -> Dim:
+        own = None if isinstance(size, int) else size.atom
+        if not isinstance(own, dims.Symbol) or own.name in ("", "?"):
+            return size
+        symbol = first.setdefault(own.name, own)
+        symbol.low, symbol.high = max(symbol.low, own.low), min(symbol.high, own.high)
+        return dims.from_atom(symbol)
+
+    for data in graph.inputs:
+        if data.port and data.port.shape:
+            graph.declare_input(data, replace(data.port, shape=tuple(map(merged, data.port.shape))))
+    dims.forget_bounds()
 
 
 def read_snapshot(path: Path) -> tuple[Model, int]:

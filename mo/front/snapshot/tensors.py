@@ -34,7 +34,9 @@ class Weights:
             raise MoError(f"the snapshot keeps its weights in '{path}', but there is no such file{remedy}")
         self.file = SourceFile(path)
         if self.file.size < size:
-            raise MoError(f"'{path}' is too short: it has {self.file.size} bytes, and the snapshot wrote {size}{remedy}")
+            raise MoError(
+                f"'{path}' is too short: it has {self.file.size} bytes, and the snapshot wrote {size}{remedy}"
+            )
         with path.open("rb") as file:
             if self.file.size != size or hashlib.file_digest(file, "sha256").hexdigest() != digest:
                 raise MoError(f"'{path}' belongs to another snapshot, or is damaged: its SHA-256 differs{remedy}")

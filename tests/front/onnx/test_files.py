@@ -77,11 +77,11 @@ def test_missing_or_short_data(tmp_path):
 @pytest.mark.parametrize("content", [b"", b"not a model at all", weighted().SerializeToString()[:5000]], ids=len)
 def test_file_that_is_no_model(tmp_path, content):
     (tmp_path / "m.onnx").write_bytes(content)
-    with pytest.raises(MoError, match="is not an ONNX model"):
+    with pytest.raises(MoError, match="not an ONNX model"):
         load_onnx(tmp_path / "m.onnx")
 
 
 def test_missing_file_and_folder(tmp_path):
-    for path in (tmp_path / "m.onnx", tmp_path):
-        with pytest.raises(MoError, match="cannot read"):
+    for path, message in ((tmp_path / "m.onnx", "cannot read"), (tmp_path, "is a folder")):
+        with pytest.raises(MoError, match=message):
             load_onnx(path)
