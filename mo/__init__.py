@@ -10,7 +10,17 @@ if TYPE_CHECKING:
     from mo.api import Result, convert_model
     from mo.graph import Data, Dim, Graph, Op, Shape
     from mo.ops.operands import Unknown
-    from mo.transform import Builder, Context, Match, OpDefinition, Placement, graph_transform, rule
+    from mo.transform import (
+        Builder,
+        ConfigMatch,
+        Context,
+        Match,
+        OpDefinition,
+        Placement,
+        config_rule,
+        graph_transform,
+        rule,
+    )
 else:
 
     def __getattr__(name: str) -> object:
@@ -26,6 +36,7 @@ else:
 
 __all__ = [
     "Builder",
+    "ConfigMatch",
     "Context",
     "Data",
     "Dim",
@@ -41,6 +52,7 @@ __all__ = [
     "Unknown",
     "UsageError",
     "__version__",
+    "config_rule",
     "convert_model",
     "graph_transform",
     "rule",

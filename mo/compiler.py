@@ -17,6 +17,7 @@ from mo.ops.inference import infer_graph
 from mo.options import Options
 from mo.report.census import census_of_model
 from mo.transform import Context
+from mo.transform.config.steps import config_steps
 from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
@@ -25,7 +26,8 @@ from mo.transform.runner import Observer, run_plan
 
 def plan_for(options: Options, extensions: Extensions | None = None) -> Plan:
     extensions = extensions or load_extensions(options.extensions)
-    return pipeline.BUILT_IN.extended(extensions.transforms).selected(options)
+    entries = config_steps(options.transformations_config, extensions.config_rules)
+    return pipeline.BUILT_IN.extended([*extensions.transforms, *entries]).selected(options)
 
 
 def compile_model(

@@ -30,6 +30,7 @@ from mo.middle.layout.choice import choose_layout
 from mo.middle.precision.computing import lower_precision
 from mo.middle.precision.weights import compress_weights
 from mo.transform import Transform
+from mo.transform.config.steps import remove_dead_nodes
 from mo.transform.plan import Plan
 
 TIDY: list[Transform] = [
@@ -89,6 +90,7 @@ FRONT: list[Transform] = [
     shapes.set_shapes,
     set_batch,
     shapes.require_static_shapes,
+    remove_dead_nodes,  # the entries of --transformations_config come just before this
     preprocessing.add_preprocessing,
     shapes.set_input_types,
     layouts.set_layouts,

@@ -16,12 +16,12 @@ from mo.options import Options
 
 def load_source(source: Path | onnx.ModelProto, options: Options) -> Model:
     if not is_snapshot(source) or source.is_dir():
-        return load_onnx(source, options.trust_dim_names, for_cutting=options.cuts)
+        return load_onnx(source, options.trust_dim_names, for_cutting=options.names_nodes)
     from mo.front.snapshot.elements import NotASnapshot
     from mo.front.snapshot.reader import load_snapshot
 
     try:
-        return load_snapshot(source, options.trust_dim_names, for_cutting=options.cuts)
+        return load_snapshot(source, options.trust_dim_names, for_cutting=options.names_nodes)
     except NotASnapshot as reason:
         otherwise = f"is not a snapshot: {reason}\n  mo reads ONNX, and the XML that its own --backend ir writes."
         raise MoError(f"'{source}' {what_it_is(source) or otherwise}") from None

@@ -186,6 +186,25 @@ class Graph:
             if user not in sparing:
                 self.set_inputs(user, [new if data is old else data for data in user.inputs])
 
+    def set_outputs(self, outputs: Mapping[str, Data]) -> None:
+        """Give the model these outputs, in this order, and remove what only the old ones needed.
+
+        One that is new, or has another tensor than before, is taken to differ from the source on purpose.
+        """
+        if self.parent is not None or not outputs or not all(isinstance(x, Data) and x for x in outputs.values()):
+            raise MoError("set_outputs is for the main graph, and takes a dict from names to tensors, with one or more")
+        for data in self.inputs:
+            if outputs.get(data.name, data) is not data:
+                raise MoError(f"an output cannot be named '{data.name}', as an input is")
+        old = list(self.outputs)
+        ports = {(end.name, end.data): end.port for end in old}
+        for name, data in outputs.items():
+            self.add_output(data, ports.get((name, data)) or Port(name))
+        for end in old:
+            self.remove_output(end)
+        self.model.new_outputs.update(name for name, data in outputs.items() if (name, data) not in ports)
+        self.model.lost_outputs += [end.name for end in old if end.name not in outputs]
+
     def adopt(self, op: Op) -> None:
         """Move an op here from another scope."""
         del op.graph._ops[op]

@@ -93,6 +93,9 @@ class Options:
         metavar="PATH",
         repeats=True,
     )
+    transformations_config: Path | None = flag(
+        None, Path, "replacements placed by node names, in Model Optimizer's JSON", group="transforms", metavar="F.json"
+    )
     reverse_input_channels: bool = flag(
         False, switch, "take BGR where the model takes RGB, or the reverse", group="preprocessing"
     )
@@ -246,6 +249,11 @@ class Options:
     def cuts(self) -> bool:
         """Whether a flag may name a tensor inside the model."""
         return bool(self.input or self.output or self.freeze_placeholder_with_value)
+
+    @property
+    def names_nodes(self) -> bool:
+        """Whether the source's names are needed after reading, even those of constants and of dead nodes."""
+        return self.cuts or self.transformations_config is not None
 
     def output_path(self, source_name: str) -> Path:
         folder = self.output_dir or Path()

@@ -1,6 +1,7 @@
 """Rules and whole-graph transforms: how they are declared, ordered and run."""
 
 from mo.transform.builder import Builder
+from mo.transform.config.rules import ConfigMatch, config_rule
 from mo.transform.context import Context
 from mo.transform.definitions import OpDefinition
 from mo.transform.matcher import Match
@@ -8,6 +9,7 @@ from mo.transform.transforms import GraphTransform, Placement, Rule, Transform, 
 
 __all__ = [
     "Builder",
+    "ConfigMatch",
     "Context",
     "GraphTransform",
     "Match",
@@ -15,6 +17,7 @@ __all__ = [
     "Placement",
     "Rule",
     "Transform",
+    "config_rule",
     "graph_transform",
     "rule",
 ]

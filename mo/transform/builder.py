@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 
 from mo.errors import MoError, did_you_mean
-from mo.graph import Data, Dim, DType, Graph, Op, Tensor, dims, dtypes, schemas
+from mo.graph import Data, Dim, DType, Graph, Op, Port, Shape, Tensor, dims, dtypes, schemas
 from mo.graph.graph import constant
-from mo.ops.inference import infer_op
+from mo.ops.inference import infer_graph, infer_op
 from mo.transform import sizes
 
 if TYPE_CHECKING:
@@ -101,6 +101,10 @@ class Builder:
             if new.producer is not None and not changes_shape:
                 new.producer.name = old.producer.name if old.producer else new.producer.name
                 _inherit(old, new)
+                if _is_opaque(new.producer):
+                    new.port = Port(new.name, new.dtype, new.shape)  # which outlasts the next inference
+        if changes_shape and _differ(old.dtype, old.shape, new):
+            self.graph.model.new_outputs.update(end.name for end in self.graph.model.graph.outputs if end.data is old)
         self.graph.replace_uses(old, new, sparing=self.made)
         self.replaced.append(old)
 
@@ -113,13 +117,28 @@ class Builder:
             for op in self.made:
                 op.sources = sources
 
+    def infer_changes(self) -> None:
+        """After a replacement that may have changed a shape or type, find how far that reaches."""
+        model = self.graph.model
+        before = [(end, end.data.dtype, end.data.shape) for end in model.graph.outputs]
+        infer_graph(model.graph)
+        model.new_outputs.update(end.name for end, dtype, shape in before if _differ(dtype, shape, end.data))
+
+
+def _is_opaque(op: Op) -> bool:
+    return op.schema is None and op.domain != schemas.INTERNAL and op.type not in op.graph.model.definitions
+
+
+def _differ(dtype: DType | None, shape: Shape | None, new: Data) -> bool:
+    if dtype is not None and new.dtype is not None and dtype is not new.dtype:
+        return True
+    if shape == new.shape or shape is None or new.shape is None:
+        return False
+    return len(shape) != new.rank or any(dims.equal(a, b) is False for a, b in zip(shape, new.shape, strict=True))
+
 
 def _check_same_type(old: Data, new: Data) -> None:
-    differs = old.dtype is not None and new.dtype is not None and old.dtype is not new.dtype
-    if old.shape != new.shape and old.shape is not None and new.shape is not None:
-        pairs = zip(old.shape, new.shape, strict=False)
-        differs |= old.rank != new.rank or any(dims.equal(a, b) is False for a, b in pairs)
-    if differs:
+    if _differ(old.dtype, old.shape, new):
         raise MoError(
             f"the replacement for {old} is a {new.dtype}{dims.show(new.shape)}\n"
             "  If that is meant, give the rule changes_shape=True."

@@ -18,13 +18,14 @@ from types import ModuleType
 from typing import Any
 
 from mo.errors import MoError, UsageError, did_you_mean
+from mo.transform.config.rules import ConfigRule
 from mo.transform.definitions import OpDefinition
 from mo.transform.faults import guarded, located
 from mo.transform.transforms import PHASES, GraphTransform, Phase, Rule
 
 ENTRY_POINTS = "mo.extensions"
 
-Extension = Rule | GraphTransform | OpDefinition
+Extension = Rule | GraphTransform | OpDefinition | ConfigRule
 _serials = itertools.count()
 
 
@@ -34,11 +35,12 @@ class Extensions:
 
     transforms: list[Rule | GraphTransform] = field(default_factory=list)
     definitions: dict[str, OpDefinition] = field(default_factory=dict)
+    config_rules: dict[str, ConfigRule] = field(default_factory=dict)  # by the id of their entries
     users_own: set[str] = field(default_factory=set)  # the names of the transforms that were not merely installed
 
 
 def load_extensions(given: Iterable[Any] = ()) -> Extensions:
-    """The installed extensions and the `given` ones. Of two definitions of an op, the later holds."""
+    """The installed extensions and the `given` ones. Of two for one op or one config id, the later holds."""
     installed = _all_installed(tuple(sys.path))
     users = dict(pair for each in given for pair in _given(each))
     found = Extensions()
@@ -49,6 +51,10 @@ def load_extensions(given: Iterable[Any] = ()) -> Extensions:
                 name: guarded(value, f"the {name} of {each.type}") for name, value in aspects.items()
             }
             found.definitions[each.type] = dataclasses.replace(each, **safe)
+            continue
+        if isinstance(each, ConfigRule):
+            function = guarded(each.function, "its rule", is_rule=True)
+            found.config_rules[each.id] = dataclasses.replace(each, function=function)
             continue
         changes: dict[str, Any] = {
             "function": guarded(each.function, f"the extension '{each.name}'", isinstance(each, Rule))

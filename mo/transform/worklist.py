@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from mo.errors import MoError
 from mo.graph import Data, Op, Output
-from mo.ops.inference import infer_graph, infer_op
+from mo.ops.inference import infer_op
 from mo.ops.operands import Unknown
 from mo.transform.builder import Builder
 from mo.transform.context import Context
@@ -109,7 +109,7 @@ class Worklist:
             return False
         build.finish()
         if rule.changes_shape:
-            infer_graph(self.model.graph)
+            build.infer_changes()
         self._count(rule, time.perf_counter() - start)
         return True
 

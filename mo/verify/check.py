@@ -47,7 +47,7 @@ class Check:
         options, model = context.options, context.model
         self._precision = precision_of(model.graph, subject.precision)
         self.tolerance = self._precision.tolerance if options.tolerance is None else options.tolerance
-        self._outputs = {output.name: output for output in model.graph.outputs}
+        self._outputs = {output.name: output for output in model.graph.outputs if output.name not in model.new_outputs}
         # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
         self._judges_probes = self.tolerance <= self._precision.tolerance
         self._noise: dict[tuple[Trial, str], list[Gap]] = {}
@@ -91,7 +91,7 @@ class Check:
         for key, wanted in trial.expected.items():
             if key in self._outputs and key in got:
                 gaps[key] = measure(got[key], wanted, self.tolerance, only_finite=trial.is_extreme)
-            elif key in got and self._judges_probes:
+            elif key in got and self._judges_probes and key not in self.context.model.new_outputs:
                 gaps[key] = measure_inner(got[key], wanted, self.tolerance)
         return gaps
 

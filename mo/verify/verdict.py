@@ -84,6 +84,7 @@ def _agreement(check: Check, subject: Subject, found: Comparison, obstacles: lis
     if not found.proven:
         return Verification("not verified", gaps[0] if gaps else "the model has no outputs", tuple(gaps[1:]))
     notes = [*filter(None, [subject.caveat]), *obstacles, *gaps]
+    notes += [f"output '{name}' was removed by an extension or the config" for name in graph.model.lost_outputs]
     notes += [
         f"output '{name}' differs in places, but no more than the source does when its rounding is disturbed"
         for name in sorted(found.unstable & found.proven.keys())
@@ -102,6 +103,8 @@ def _agreement(check: Check, subject: Subject, found: Comparison, obstacles: lis
 
 
 def _why_unproven(name: str, check: Check, found: Comparison) -> str:
+    if name in check.context.model.new_outputs:
+        return "an extension or the config made or changed it on purpose, so the source has nothing to compare it with"
     if name in found.blocked:
         return f"it depends on {unknown_ops({name: found.blocked[name]})}"
     if name not in check.trials[0].expected:

@@ -142,7 +142,7 @@ class _Writer:
         for data in results:
             if data.port and data in self.names and not any(user.type == "mo::Output" for user in data.users):
                 declare_input(info := proto.value_info.add(), self.names[data], data)
-                if not self._has_source_inputs() and info.type.HasField("tensor_type"):
+                if data.port.proto and not self._has_source_inputs() and info.type.HasField("tensor_type"):
                     info.type.tensor_type.ClearField("shape")
 
     def _has_source_inputs(self) -> bool:

@@ -39,7 +39,8 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
     listed = dict(sorted(listed.items(), key=lambda item: order.index(item[1])))
     for scope in reversed(list(graph.scopes())):
         scope.remove_unused(scope.ops)
-    graph.model.named_constants.clear()
+    if not options.transformations_config:
+        graph.model.named_constants.clear()
 
     is_cut = bool(options.output) or any(place.reader or place.data not in had for place in requests)
     for data in list(graph.inputs):

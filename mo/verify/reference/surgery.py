@@ -98,7 +98,8 @@ class Surgery:
         _remove(graph.input, self.declared.keys() - read)
         for name in sorted((read & self.declared.keys()) - weights - fed - self.frozen.keys()):
             raise MismatchError(f"the result differs from the source: it lacks the input '{name}'")
-        if ends != (given := [output.name for output in result.outputs]):
+        is_redefined = result.model.new_outputs or result.model.lost_outputs
+        if ends != (given := [output.name for output in result.outputs]) and not is_redefined:
             raise MismatchError(f"the result differs from the source: its outputs are {given}, not {ends}")
 
     def _open_shapes(self, outline: Outline) -> None:

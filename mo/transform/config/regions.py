@@ -1,0 +1,166 @@
+"""The ops that an entry matches, and the tensors that enter and leave them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Container, Iterable
+from dataclasses import dataclass
+
+from mo.errors import UsageError, did_you_mean
+from mo.graph import Data, Op
+from mo.transform.config.entries import Entry, NodePort, Points
+from mo.transform.config.names import SourceNames
+
+
+@dataclass
+class Region:
+    ops: list[Op]
+    inputs: list[Data]
+    outputs: list[Data]
+
+    def incoming(self) -> list[Data]:
+        """All that it reads from outside, constants too, in the order of first use."""
+        inside = set(self.ops)
+        return list(dict.fromkeys(data for op in self.ops for data in _reads(op) if data.producer not in inside))
+
+
+def find_region(entry: Entry, instance: Points | str | None, names: SourceNames) -> Region:
+    if instance is None:
+        return Region([], [], [])
+    region = _between(instance, names) if isinstance(instance, Points) else _in_scope(instance, names)
+    prefix = f"(?:{instance}){'' if instance.endswith('/') else '/'}" if isinstance(instance, str) else ""
+    if entry.inputs is not None:
+        region.inputs = [_read_by_all(readers, prefix, region) for readers in entry.inputs]
+    if entry.outputs is not None:
+        region.outputs = [_at_port(each, prefix, region, "output") for each in entry.outputs]
+    for at, data in enumerate(region.outputs):
+        if data in region.outputs[:at]:
+            raise UsageError(f"the tensor '{data.name}' is among its outputs twice")
+    _check_convex(region)
+    return region
+
+
+def _between(points: Points, names: SourceNames) -> Region:
+    """What the ends need, back as far as the starts."""
+    starts, ends = ([names.point(name) for name in listed] for listed in (points.starts, points.ends))
+    inputs = [_entering(start, points.includes_starts) for start in starts]
+    outputs = [data for end in ends for data in _leaving(end, points.includes_ends)]
+    first = {x for x in starts if isinstance(x, Op) and points.includes_starts and _reads(x)}
+    inside = _upstream(outputs, stop_at={*inputs, *first})
+    ops = [op for op in names.ops if op in inside]
+    region, fed = Region(ops, inputs, outputs), set(inputs)
+    for op in ops:
+        if op in first or not fed.isdisjoint(_reads(op)):
+            fed.update(op.outputs)
+    for data in outputs:
+        if data not in fed:
+            raise UsageError(f"its end at '{data.name}' does not depend on any of the start points")
+    read = {*outputs, *(data for op in ops for data in _reads(op))}
+    for name, start, data in zip(points.starts, starts, inputs, strict=True):
+        if start not in inside if start in first else data not in read:
+            raise UsageError(f"no end point depends on the start point '{name}'")
+    further = [data for data in region.incoming() if not data.is_constant and data not in inputs]
+    for op in (op for op in ops if op not in first):
+        for data in _reads(op):
+            if data.producer is None and not data.is_constant and data not in inputs:
+                raise UsageError(
+                    f"the match reaches the model's input '{data.name}' at {op}, past no start point\n"
+                    "  Add a start point on that path."
+                )
+    region.inputs += further
+    return region
+
+
+def _entering(start: Op | Data, is_included: bool) -> Data:
+    if isinstance(start, Data):
+        return start
+    return _reads(start)[0] if is_included and _reads(start) else start.output
+
+
+def _leaving(end: Op | Data, is_included: bool) -> list[Data]:
+    if isinstance(end, Data):
+        return [end]
+    if is_included:
+        return [end.output]
+    return [data for data in dict.fromkeys(_reads(end)) if not data.is_constant] or _reads(end)[:1] or [end.output]
+
+
+def _in_scope(scope: str, names: SourceNames) -> Region:
+    needed = _upstream([end.data for end in names.graph.outputs])
+    region = Region([op for op in names.in_scope(scope) if op in needed], [], [])
+    if not region.ops:
+        raise UsageError(f"no output of the model depends on the scope '{scope}'")
+    foreign = set(names.constants.values()) - {x for name, x in names.constants.items() if re.match(scope, name)}
+    region.inputs = [data for data in region.incoming() if not data.is_constant or data in foreign]
+    outside = needed.difference(region.ops).union(names.graph.outputs)
+    results = (data for op in region.ops for data in op.outputs)
+    region.outputs = [data for data in results if not outside.isdisjoint(_readers(data))]
+    return region
+
+
+def _read_by_all(readers: list[NodePort], prefix: str, region: Region) -> Data:
+    first, *others = (_at_port(each, prefix, region, "input") for each in readers)
+    for other in others:
+        if other is not first:
+            raise UsageError(f"one of its 'inputs' lists readers of both '{first.name}' and '{other.name}'")
+    if first.producer in region.ops:
+        raise UsageError(f"its input '{first.name}' does not enter the match: {first.producer} makes it inside")
+    return first
+
+
+def _at_port(place: NodePort, prefix: str, region: Region, side: str) -> Data:
+    try:
+        pattern = re.compile(f"{prefix}(?:{place.node})")
+    except re.error as error:
+        raise UsageError(f"the node '{place.node}' cannot be joined to its scope: {error}") from None
+    found = [op for op in region.ops if pattern.match(op.name)]
+    found = [op for op in found if pattern.fullmatch(op.name)] or found
+    if not found:
+        inner = [re.sub(f"^{prefix}", "", op.name) for op in region.ops]
+        raise UsageError(f"the match has no node '{place.node}'.{did_you_mean(place.node, inner)}")
+    if len(found) > 1:
+        raise UsageError(f"the node '{place.node}' could be {' or '.join(map(str, found[:4]))}\n  Narrow it to one.")
+    ends = found[0].inputs if side == "input" else found[0].outputs
+    if not 0 <= place.port < len(ends) or not ends[place.port]:
+        raise UsageError(f"{found[0]} has no {side} {place.port}")
+    return ends[place.port]
+
+
+def _check_convex(region: Region) -> None:
+    """One node cannot stand for ops of which some wait, by way of the rest of the graph, for others."""
+    results = set(region.outputs).difference(region.inputs)
+    earlier = _upstream(region.inputs)
+    for op in (op for op in region.ops if op in earlier):
+        for data in results.intersection(op.outputs):
+            entering = next(x for x in region.inputs if op in _upstream([x]))
+            raise UsageError(
+                f"the match is not convex: '{data.name}' leaves it, and its input '{entering.name}' depends on that\n"
+                "  Take in the nodes between them, or split the entry."
+            )
+
+
+def _upstream(results: Iterable[Data], stop_at: Container[Op | Data] = ()) -> set[Op]:
+    """The ops that these need. An op in `stop_at` is the last on its path, and a tensor there ends it."""
+    found: set[Op] = set()
+    pending = list(results)
+    while pending:
+        data = pending.pop()
+        if (op := data.producer) is not None and op not in found and data not in stop_at:
+            found.add(op)
+            pending += () if op in stop_at else _reads(op)
+    return found
+
+
+def _reads(op: Op) -> list[Data]:
+    return [*filter(None, op.inputs), *(data for body in op.bodies for data in body.captures())]
+
+
+def _readers(data: Data) -> Collection[Op]:
+    """A reader in a body counts as the op of the main graph that holds it."""
+
+    def outermost(op: Op) -> Op:
+        while op.graph.owner is not None:
+            op = op.graph.owner
+        return op
+
+    return [outermost(op) for op in data.users]

@@ -1,0 +1,99 @@
+"""A config's entries as steps of the front phase, so that each can be listed, disabled and blamed."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from mo.errors import MoError, UsageError, did_you_mean
+from mo.graph import Data, Graph
+from mo.ops.inference import forget, infer_op
+from mo.ops.operands import Unknown
+from mo.transform.builder import Builder
+from mo.transform.config.collapsing import collapse
+from mo.transform.config.entries import Entry, read_config
+from mo.transform.config.names import SourceNames
+from mo.transform.config.regions import Region, find_region
+from mo.transform.config.rules import ConfigMatch, ConfigRule
+from mo.transform.context import Context
+from mo.transform.transforms import GraphTransform, Replacement, graph_transform
+
+
+@graph_transform()
+def remove_dead_nodes(graph: Graph, context: Context) -> None:
+    """Remove the nodes that no output needs, which were kept in case --transformations_config named them."""
+    if context.options.transformations_config:
+        graph.model.named_constants.clear()
+        for scope in reversed(list(graph.scopes())):
+            scope.remove_unused(scope.ops)
+
+
+def config_steps(path: Path | None, rules: Mapping[str, ConfigRule]) -> list[GraphTransform]:
+    """They run in the file's order, once the model is cut and has its shapes, and before anything is added to it."""
+    steps: list[GraphTransform] = []
+    seen: Counter[str] = Counter()
+    for entry in read_config(path) if path else ():
+        if entry.op is None and entry.id not in rules:
+            raise UsageError(
+                f"{entry.label}: no extension has a rule for this id.{did_you_mean(entry.id, rules)}\n"
+                f'  Give --extensions a file with @mo.config_rule("{entry.id}"), or give the entry an "op".'
+            )
+        seen[entry.id] += 1
+        step = GraphTransform(
+            name=f"config:{entry.id}" + f"#{seen[entry.id]}" * (seen[entry.id] > 1),
+            summary="An entry of --transformations_config.",
+            phase="front",
+            after=tuple(each.name for each in steps[-1:]),
+            before=(remove_dead_nodes.name,),
+            function=functools.partial(_apply, entry, None if entry.op else rules[entry.id]),
+        )
+        steps.append(step)
+    return steps
+
+
+def _apply(entry: Entry, rule: ConfigRule | None, graph: Graph, context: Context) -> None:
+    causes = ["--input or --output cut it away"] * context.options.cuts
+    causes += ["an earlier entry replaced it"] * any(name.startswith("config:") for name in context.tallies)
+    absence = f"\n  Perhaps {', or '.join(causes)}." if causes else ""
+    edits = graph.model.edits
+    try:
+        for instance in entry.instances:
+            _infer(graph)
+            names = SourceNames(graph, absence)
+            _replace(entry, rule, find_region(entry, instance, names), names, context)
+    except MoError as error:
+        raise type(error)(f"{entry.label}: {error}") from error
+    if graph.model.edits == edits:
+        context.warn(f"{entry.label}: its rule changed nothing")
+
+
+def _infer(graph: Graph) -> None:
+    """Leniently, as what does not fit may be dead, or about to be replaced."""
+    forget(graph)
+    for op in graph.walk():
+        infer_op(op, lenient=True)
+
+
+def _replace(entry: Entry, rule: ConfigRule | None, region: Region, names: SourceNames, context: Context) -> None:
+    build = context.builder(region.ops[-1]) if region.ops else Builder(context, names.graph, entry.id, (entry.id,))
+    result: Replacement = None
+    if rule is None:
+        result = collapse(entry, region, build)
+    else:
+        parts = tuple(region.inputs), tuple(region.outputs), tuple(region.ops)
+        with contextlib.suppress(Unknown):
+            result = rule.function(ConfigMatch(*parts, copy.deepcopy(entry.attributes), names.tensor), build)
+    if result is not None:
+        results = [result] if isinstance(result, Data) else result
+        if len(results) != len(region.outputs):
+            raise MoError(f"its rule returned {len(results)} tensor(s) for {len(region.outputs)} output(s)")
+        for old, new in zip(region.outputs, results, strict=True):
+            if new is not None:
+                build.replace(old, new, rule is not None and rule.changes_shape)
+    build.finish()
+    if rule is not None and rule.changes_shape:
+        build.infer_changes()
