@@ -13,6 +13,10 @@ def is_single_or_half(data: mo.Data) -> bool:
     return data.dtype is not None and data.dtype.name in ("float", "float16")
 
 
+def is_single(data: mo.Data) -> bool:
+    return data.dtype is not None and data.dtype.name == "float"
+
+
 def is_half(data: mo.Data) -> bool:
     return data.dtype is not None and data.dtype.name == "float16"
 

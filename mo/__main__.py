@@ -1,5 +1,3 @@
-import sys
+from mo.cli.main import run
 
-from mo.cli.main import main
-
-sys.exit(main())
+run()

@@ -38,12 +38,6 @@ def invalidity(model):
     return None
 
 
-def within_two_steps_of_float16(case):
-    """A fused op rounds less often than its parts did, and the cases' tolerance is about one step."""
-    is_half = any(getattr(value, "dtype", None) == "float16" for value in case.expected.values())
-    return dataclasses.replace(case, rtol=max(case.rtol, 2**-9)) if is_half else case
-
-
 def test_every_case_compiles_and_is_as_right_as_it_was():
     faults, right = {}, 0
     for case in node_cases():
@@ -52,7 +46,7 @@ def test_every_case_compiles_and_is_as_right_as_it_was():
             faults[case.name] = why
         elif len(list(nodes(result.graph))) > len(list(nodes(case.model.graph))):
             faults[case.name] = "has more nodes"
-        elif not (why := fault(within_two_steps_of_float16(case), result)):
+        elif not (why := fault(case, result)):
             right += 1
         elif not fault(case, case.model):
             faults[case.name] = why

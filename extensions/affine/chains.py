@@ -12,7 +12,7 @@ from .steps import AFFINE_OPS, affine_chain, stored
 @mo.rule(*AFFINE_OPS, after="absorb_padding", before="slices_to_split")
 def merge_affine_chain(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """A chain of constant Mul, Add, Sub and Div is at most one Mul and one Add."""
-    found = affine_chain(op.output)
+    found = affine_chain(op.output) if any(data.made_by(*AFFINE_OPS) for data in op.inputs) else None
     if found is None:
         return None
     whole, count = found

@@ -84,6 +84,8 @@ class _Layer:
 @mo.rule(*AFFINE_OPS, after="absorb_padding", before="slices_to_split")
 def fold_into_previous_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """A scale or shift for each channel goes into the Conv, ConvTranspose, Gemm or MatMul before it."""
+    if not any(data.made_by(*_LAYERS, "Add") for data in op.inputs):
+        return None
     step = affine_step(op)
     if step is None or not step.x.sole_user:
         return None
@@ -127,8 +129,8 @@ def _sees_only_its_input(op: mo.Op) -> bool:
 @mo.rule(*AFFINE_OPS, after="absorb_padding", before="slices_to_split")
 def fold_into_normalization(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """A scale or shift for each channel goes into the scale and bias of the normalization before it."""
-    step = affine_step(op)
-    norm = step.x.made_by(*_NORMS) if step and step.x.sole_user else None
+    norm = next(filter(None, (data.made_by(*_NORMS) for data in op.inputs if data.sole_user)), None)
+    step = affine_step(op) if norm else None
     if step is None or norm is None or len(norm.outputs) > 1 or not all(x.is_constant for x in norm.inputs[1:3]):
         return None
     gamma = np.asarray(norm.inputs[1].value, np.float64)

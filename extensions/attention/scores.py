@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 import mo
 from mo.patterns import constant, number, ops, optional, tensor
 
-from ..common import fixed, is_single_or_half, shape
+from ..common import fixed, is_single, shape
 from .heads import SWAP_HEADS_AND_TOKENS, expanded, in_heads
 
 _FOR_ONNX: mo.Placement = {"backend": "onnx", "before": "choose_layout"}
 _SWAMPS_ANY_SCORE = -1e30
 
-query, key, value = (tensor(name).where(is_single_or_half) for name in ("query", "key", "value"))
+# In float16 the fused kernel of ONNX Runtime is less exact than the separate ops.
+query, key, value = (tensor(name).where(is_single) for name in ("query", "key", "value"))
 mask, allowed, hidden = map(tensor, ("mask", "allowed", "hidden"))
 scales, fill = [number(f"{name} scale") for name in ("query", "key", "score")], number("fill")
 

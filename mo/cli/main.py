@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import signal
 import sys
 import threading
@@ -16,6 +17,14 @@ from mo.errors import MoError
 
 class _Terminated(KeyboardInterrupt):
     """Being killed unwinds as Ctrl-C does, which removes the half-written files."""
+
+
+def run() -> NoReturn:
+    """The command as a process of its own, which need not tidy up the memory that it is about to give back."""
+    gc.set_threshold(500_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

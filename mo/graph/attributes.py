@@ -24,7 +24,7 @@ def plain_value(proto: AttributeProto) -> Any:
         case AttributeProto.INT:
             return proto.i
         case AttributeProto.INTS:
-            return tuple(proto.ints)
+            return tuple(proto.ints[:])
         case AttributeProto.FLOAT:
             return proto.f
         case AttributeProto.FLOATS if proto.floats:

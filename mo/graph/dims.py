@@ -19,6 +19,7 @@ Shape: TypeAlias = "tuple[Dim, ...]"
 Atom: TypeAlias = "Symbol | Call"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 
+_INT = frozenset([int])
 _serials = itertools.count()
 _remembered = functools.lru_cache(4096)  # a model asks the same few questions at every layer
 
@@ -397,7 +398,7 @@ def equal(a: Dim, b: Dim) -> bool | None:
 
 def static(shape: Shape | None) -> tuple[int, ...] | None:
     """`shape` as ints, if it has nothing else."""
-    if shape is None or Expr in map(type, shape):
+    if shape is None or not _INT.issuperset(map(type, shape)):
         return None
     return tuple(shape)  # type: ignore[arg-type]
 

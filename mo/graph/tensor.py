@@ -24,10 +24,22 @@ LARGE = 4096  # bytes from which a tensor is worth leaving on disk
 class Tensor:
     """An immutable constant."""
 
-    __slots__ = ("__weakref__", "_content", "_digest", "_likeness", "dtype", "growth", "shape", "sparse", "unrounded")
+    __slots__ = (
+        "__weakref__",
+        "_content",
+        "_digest",
+        "_likeness",
+        "dtype",
+        "growth",
+        "shape",
+        "size",
+        "sparse",
+        "unrounded",
+    )
 
     def __init__(self, dtype: DType, shape: tuple[int, ...], content: Array | Span | None) -> None:
         self.dtype, self.shape, self._content = dtype, shape, content
+        self.size = math.prod(shape)
         self._digest: bytes | None = None
         self._likeness: Hashable = None
         self.sparse: onnx.SparseTensorProto | None = None  # stands in for the content, and is written back as it came
@@ -44,10 +56,6 @@ class Tensor:
         if tensor.nbytes > LARGE and dtype is not dtypes.STRING:
             tensor._content = held_or_spilled(tensor, tensor.nbytes, tensor.chunks) or array
         return tensor
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -95,6 +103,8 @@ class Tensor:
             return b""
         if isinstance(self._content, Span):
             return self._content.read(count)
+        if self.size * self.dtype.bits <= count * 8:
+            return self.array.tobytes()
         return self.array.flat[: count * 8 // self.dtype.bits].tobytes()
 
     def likeness(self) -> Hashable:

@@ -45,7 +45,7 @@ def _tally(kinds: Iterable[str]) -> dict[str, int]:
 def _with_bodies(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
     for node in nodes:
         yield node
-        for attribute in node.attribute:
+        for attribute in node.attribute[:]:
             if attribute.HasField("g"):
                 yield from _with_bodies(attribute.g.node)
 

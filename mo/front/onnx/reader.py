@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import networkx as nx
 import onnx
 from onnx import AttributeProto
 
 from mo.errors import MoError, broken, did_you_mean
+from mo.front.onnx.nodes import SourceNode, in_dependency_order
 from mo.front.onnx.tensors import TensorReader
 from mo.front.onnx.validation import (
     check_declaration,
@@ -145,15 +145,15 @@ class _Reader:
     def _read_nodes(
         self, nodes: Sequence[onnx.NodeProto], graph: Graph, context: _Context, hints: dict[str, onnx.ValueInfoProto]
     ) -> None:
-        for node in _in_dependency_order(nodes):
+        for node in in_dependency_order(nodes):
             self.node_count += 1
             limits.check_node_count(self.node_count)
             check_names((node.name, node.op_type, node.domain, *node.output))
             name = context.prefix + (node.name or f"{node.op_type}_{self.node_count}")
             reader = f"{node.op_type} '{name}'"
             inputs = [self._find(context, each, reader) if each else ABSENT for each in node.input]
-            domain, attributes = _domain(node.domain), list(_bound_attributes(node, context))
-            if function := self.functions.get((domain, node.op_type, node.overload)):
+            domain, attributes = _domain(node.domain), _bound_attributes(node, context)
+            if function := self.functions.get((domain, node.op_type, node.proto.overload)):
                 results = self._inline(function, name, inputs, attributes, graph, context)
             elif node.op_type == "Constant" and not domain and node.output:
                 results = [constant(self._literal(reader, attributes), context.prefix + node.output[0])]
@@ -171,7 +171,7 @@ class _Reader:
 
     def _add_op(
         self,
-        node: onnx.NodeProto,
+        node: SourceNode,
         name: str,
         inputs: list[Data],
         attributes: list[tuple[str, AttributeProto]],
@@ -179,7 +179,7 @@ class _Reader:
         context: _Context,
     ) -> Op:
         domain = _domain(node.domain)
-        check_names(key for key, _ in attributes)
+        check_names([key for key, _ in attributes])
         check_node(node, name, domain, inputs, attributes, context.opsets)
         if domain:
             check_same_definition(node, name, context.opsets[domain], self.model.opsets[domain])
@@ -192,9 +192,9 @@ class _Reader:
         values = {key: self._attribute(attribute, graph, context) for key, attribute in attributes}
         op_type = f"{domain}::{node.op_type}" if domain else node.op_type
         op = graph.add_op(op_type, inputs, values, name=name, sources=(name, *context.calls), outputs=outputs)
-        if node.doc_string or node.metadata_props:
+        if node.proto.doc_string or node.proto.metadata_props:
             op.extras = onnx.NodeProto()
-            _copy_fields(node, op.extras, lambda name: name in _NOTES)
+            _copy_fields(node.proto, op.extras, lambda name: name in _NOTES)
         if not domain:
             self.opset_of[op] = context.opsets[""]
         return op
@@ -247,36 +247,10 @@ class _Reader:
         return [self._find(context, output, f"function '{function.name}'") for output in function.output]
 
 
-def _bound_attributes(node: onnx.NodeProto, context: _Context) -> Iterable[tuple[str, AttributeProto]]:
-    for attribute in node.attribute:
-        if not attribute.ref_attr_name:
-            yield attribute.name, attribute
-        elif attribute.ref_attr_name in context.arguments:
-            yield attribute.name, context.arguments[attribute.ref_attr_name]
-
-
-def _names_read(node: onnx.NodeProto) -> list[str]:
-    names = list(node.input)
-    for attribute in node.attribute:
-        if attribute.type == AttributeProto.GRAPH:
-            body = attribute.g
-            local = {value.name for value in body.input} | {tensor.name for tensor in body.initializer}
-            local.update(name for inner in body.node for name in inner.output)
-            read = [name for inner in body.node for name in _names_read(inner)] + [end.name for end in body.output]
-            names += [name for name in read if name not in local]
-    return names
-
-
-def _in_dependency_order(nodes: Sequence[onnx.NodeProto]) -> Sequence[onnx.NodeProto]:
-    nodes = list(nodes)
-    producer = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    edges = [(producer[x], index) for index, node in enumerate(nodes) for x in _names_read(node) if x in producer]
-    if all(earlier < later for earlier, later in edges):
-        return nodes
-    order = nx.DiGraph(edges)
-    order.add_nodes_from(range(len(nodes)))
-    if not nx.is_directed_acyclic_graph(order):
-        cycle = [nodes[index] for index, *_ in nx.find_cycle(order)]
-        steps = [f"{node.op_type} '{node.name or node.output[0]}'" for node in [*cycle[:8], cycle[0]]]
-        raise broken(f"the graph has a cycle: {' feeds '.join(steps)}")
-    return [nodes[index] for index in nx.lexicographical_topological_sort(order)]
+def _bound_attributes(node: SourceNode, context: _Context) -> list[tuple[str, AttributeProto]]:
+    """In a function, an attribute may refer to an argument, and is left out if that was not given."""
+    return [
+        (attribute.name, context.arguments[reference] if reference else attribute)
+        for attribute in node.attribute
+        if not (reference := attribute.ref_attr_name) or reference in context.arguments
+    ]

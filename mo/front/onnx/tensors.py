@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
+import numpy as np
 import onnx
 from onnx import numpy_helper
 
@@ -39,10 +40,12 @@ class TensorReader:
         return [file.path for file in (self._model_file, *self._data_files.values()) if file]
 
     def read(self, proto: onnx.TensorProto) -> Tensor:
-        dtype, shape = dtypes.from_code(proto.data_type), tuple(proto.dims)
+        dtype, shape = dtypes.from_code(proto.data_type), tuple(proto.dims[:])
         check_shape(f"tensor '{proto.name}'", shape)
         expected = dtype.bytes_for(math.prod(shape))
         if (span := self._span(proto, dtype, expected)) is None:
+            if dtype.bits >= 8 and dtype is not dtypes.STRING and len(raw := proto.raw_data) == expected > 0:
+                return Tensor(dtype, shape, np.frombuffer(raw, dtype.numpy).reshape(shape))
             try:
                 return Tensor.of(numpy_helper.to_array(proto), dtype)
             except (ValueError, TypeError, OverflowError) as error:

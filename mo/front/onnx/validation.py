@@ -8,6 +8,7 @@ import onnx
 from onnx import AttributeProto
 
 from mo.errors import MoError, broken
+from mo.front.onnx.nodes import SourceNode
 from mo.graph import ABSENT, Data, dtypes, limits, schemas
 from mo.ops.history.changes import LEGACY, OLDEST_OPSET
 
@@ -29,7 +30,7 @@ def check_opsets(opsets: Mapping[str, int]) -> None:
 
 
 def check_node(
-    node: onnx.NodeProto,
+    node: SourceNode,
     name: str,
     domain: str,
     inputs: Sequence[Data],
@@ -117,7 +118,7 @@ def check_size(proto: onnx.ModelProto) -> None:
     limits.check_node_count(count(proto.graph.node, 0))
 
 
-def check_same_definition(node: onnx.NodeProto, name: str, own_version: int, model_version: int) -> None:
+def check_same_definition(node: SourceNode, name: str, own_version: int, model_version: int) -> None:
     """Only standard ops can be converted, so any other must mean the same once its function is inlined."""
     own, model = (schemas.schema(node.op_type, version, node.domain) for version in (own_version, model_version))
     if own is not None and (model is None or model.since != own.since):
