@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from mo.back.onnx.protos import model_skeleton
@@ -50,6 +51,8 @@ class Check:
         self._outputs = {output.name: output for output in model.graph.outputs if output.name not in model.new_outputs}
         # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
         self._judges_probes = self.tolerance <= self._precision.tolerance
+        # The source's types of the inputs and outputs to which the back end had to give others.
+        self._retyped = context.findings.get("retyped_ports", {})
         self._noise: dict[tuple[Trial, str], list[Gap]] = {}
         given = fitted(read_arrays(options.verify_inputs), model.graph) if options.verify_inputs else None
         self.instruments = Instruments(model.definitions, self._distinct_draws(), probes=True)
@@ -68,7 +71,7 @@ class Check:
             found = Comparison(blocked=self.blocked | running.blocked)
             for trial in trials:
                 try:
-                    got = running.run(trial.feed)
+                    got = running.run(self._within_source_types(trial.feed))
                 except CannotRun as refusal:
                     raise CannotRun(f"on {trial.label}: {refusal}", refusal.unsupported) from refusal
                 if missing := [name for name in self._outputs if name not in got and name not in found.blocked]:
@@ -86,10 +89,16 @@ class Check:
                     found.proven[name] = max(found.proven.get(name, 0), 0 if trial.is_extreme else gap.largest)
         return found
 
+    def _within_source_types(self, feed: Values) -> Values:
+        retyped = feed.keys() & self._retyped.keys()
+        return feed | {name: feed[name].astype(self._retyped[name].numpy).astype(feed[name].dtype) for name in retyped}
+
     def _gaps(self, got: Values, trial: Trial) -> dict[str, Gap]:
         gaps = {}
         for key, wanted in trial.expected.items():
             if key in self._outputs and key in got:
+                with np.errstate(over="ignore"):  # narrowing has been reported
+                    wanted = wanted.astype(got[key].dtype) if key in self._retyped else wanted
                 gaps[key] = measure(got[key], wanted, self.tolerance, only_finite=trial.is_extreme)
             elif key in got and self._judges_probes and key not in self.context.model.new_outputs:
                 gaps[key] = measure_inner(got[key], wanted, self.tolerance)

@@ -18,6 +18,11 @@ def test_the_network_is_evaluated_within_the_profile_and_the_kernels_are_not_cla
     assert {label.partition(", ")[0] for label in found.inputs} == {"x[4,24]", "x[3,24]", "x[3,20]"}
 
 
+def test_inputs_and_outputs_that_the_engine_has_in_other_types_are_verified():
+    model = parse("g (double[4] x, int16[4] a) => (y, b) { y = Exp(x) b = Mul(a, a) }")
+    assert str(mo.convert_model(model, backend="tensorrt").verification).startswith("verified")
+
+
 def test_a_wrong_rule_is_blamed_for_an_engine_too():
     wrong = mo.rule("Sin", name="wrong")(lambda op, build: build.Cos(op.inputs[0]))
     with pytest.raises(mo.MismatchError, match="--disable wrong avoids it"):

@@ -155,6 +155,7 @@ def retype_interface(graph: Graph, context: Context) -> None:
     for kind, port in _retype_ports(graph, context, _AT_THE_INTERFACE):
         new = CARRIERS[port.dtype].numpy
         assert port.dtype is not None
+        context.findings.setdefault("retyped_ports", {})[port.name] = port.dtype
         change = "narrowed" if port.dtype is dtypes.FLOAT64 else "widened"
         context.warn(f"TensorRT has no {port.dtype.numpy}: the engine's {kind} '{port.name}' is {change} to {new}")
 
