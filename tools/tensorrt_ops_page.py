@@ -56,9 +56,10 @@ can be. What remains is refused, all in one error, before anything is built.
 
 ## ONNX's node cases
 
-These are the {total:,} cases of onnx {onnx}, on {edition}. Weights, Resize arguments and every integer input but
-the first are made initializers, as real models have them. A case counts as built when TensorRT makes a real engine of
-it. Its network is then read back and evaluated on the CPU, and compared with the case's expected output at the case's
+These are the {total:,} cases of onnx {onnx}, on {edition}. Weights, Resize arguments and every integer
+input but the first are made initializers, as real models have them. An input that decides a shape gets its fed value
+as `--shape_values`. A case counts as built when TensorRT makes a real engine of it.
+Its network is then read back and evaluated on the CPU, and compared with the case's expected output at the case's
 own tolerance. That checks the network as defined, not TensorRT's kernels: no engine was run.
 
 **{built:,} cases build.**
@@ -105,7 +106,9 @@ def _ways(name: str) -> Iterable[str]:
         yield "converted"
     native = getattr(schemas.schema(name), "native", None)
     has_body = native is not None and (native.has_function or native.has_context_dependent_function)
-    if name in lowering_of.built_in or name in decomposition_of.built_in or (has_body and not converted):
+    is_dissolved = name in ("Optional", "SequenceConstruct", "SequenceEmpty")  # by the lowerings of their readers
+    is_listed = name in lowering_of.built_in or name in decomposition_of.built_in
+    if is_listed or is_dissolved or (has_body and not converted):
         yield "lowered"
 
 
