@@ -8,7 +8,7 @@ from mo.version import __version__
 
 if TYPE_CHECKING:
     from mo.api import Result, convert_model
-    from mo.graph import Data, Dim, Graph, Op, Shape
+    from mo.graph import Data, Dim, DType, Graph, Op, Shape
     from mo.ops.operands import Unknown
     from mo.transform import (
         Builder,
@@ -38,6 +38,7 @@ __all__ = [
     "Builder",
     "ConfigMatch",
     "Context",
+    "DType",
     "Data",
     "Dim",
     "Graph",

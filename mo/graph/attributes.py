@@ -38,13 +38,13 @@ def plain_value(proto: AttributeProto) -> Any:
 
 
 def normalized(value: Any) -> Any:
-    """The IR's form of a value as a rule would write it: a list, a NumPy value, a bool or a DType."""
+    """The IR's form of a value as a rule would write it: a list, a NumPy value, a bool or an element type."""
     if isinstance(value, list | tuple | range):
         return tuple(map(normalized, value))
     if isinstance(value, np.ndarray):
         return Tensor.of(value)
-    if isinstance(value, DType):
-        return value.code
+    if isinstance(value, DType | np.dtype | type):
+        return dtypes.of(value).code
     if isinstance(value, np.generic):
         value = value.item()
     return int(value) if isinstance(value, bool) else value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -38,6 +38,8 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
+
+DTypeLike: TypeAlias = "DType | np.dtype[Any] | type[np.generic]"
 
 _BY_CODE: dict[int, DType] = {}
 _BY_NUMPY: dict[np.dtype[Any], DType] = {}
@@ -93,3 +95,8 @@ def from_numpy(dtype: Any) -> DType:
     if dtype not in _BY_NUMPY:
         raise MoError(f"ONNX has no element type for NumPy's {dtype}")
     return _BY_NUMPY[dtype]
+
+
+def of(dtype: DTypeLike) -> DType:
+    """Extensions name types as NumPy does."""
+    return dtype if isinstance(dtype, DType) else from_numpy(dtype)

@@ -16,7 +16,7 @@ dtype_of: OpTable[Callable[[Op], DType | list[DType | None] | None]] = OpTable("
 def types_of(op: Op) -> list[DType | None]:
     if rule := dtype_of.find(op):
         found = rule(op)
-        return found if isinstance(found, list) else [found]
+        return [None if x is None else dtypes.of(x) for x in (found if isinstance(found, list) else [found])]
     if op.schema is not None and op.schema.outputs:
         return [_by_schema(op, op.schema, index) for index in range(len(op.outputs))]
     if op.domain == INTERNAL or op.type in op.graph.model.definitions:

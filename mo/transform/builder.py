@@ -60,13 +60,13 @@ class Builder:
         operands = op.inputs if inputs is None else inputs
         return self.op_with_outputs(op.type, len(op.outputs), *operands, **(op.attrs | changes))
 
-    def constant(self, value: Any, dtype: DType | None = None) -> Data:
+    def constant(self, value: Any, dtype: dtypes.DTypeLike | None = None) -> Data:
         """With no `dtype`, an array keeps its own, and Python's numbers become int64 or float32."""
         if not isinstance(value, Tensor):
             array = np.asarray(value)
             if dtype is None and not isinstance(value, np.ndarray | np.generic) and array.dtype.kind in "fi":
                 dtype = dtypes.FLOAT32 if array.dtype.kind == "f" and array.size else dtypes.INT64
-            value = Tensor.of(array, dtype)
+            value = Tensor.of(array, None if dtype is None else dtypes.of(dtype))
         return constant(value, f"{self.name[:200]}/constant")
 
     def reshape(self, data: Data, shape: Sequence[Dim], near: Sequence[Data] = ()) -> Data:

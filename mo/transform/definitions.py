@@ -7,7 +7,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from mo.errors import MoError
-from mo.graph import Dim, DType, Op
+from mo.graph import Dim, Op
+from mo.graph.dtypes import DTypeLike
 from mo.graph.schemas import INTERNAL
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class OpDefinition:
     Attributes:
         type: "domain::Name".
         shape: The result's shape as a tuple of dims. None stands for a dim, or a whole shape, that cannot be told.
-        dtype: The result's type. By default it is the first input's.
+        dtype: The result's type, such as `np.int64`. By default it is the first input's.
         evaluate: The result as an array, given the op and an array for each input. It serves to fold constants.
         decompose: A rule that writes the op in standard ones, for a target that lacks it.
         tensorrt: Given the op and `net`, adds its layers and returns their ITensor. `net.network` is the network,
@@ -47,7 +48,7 @@ class OpDefinition:
     type: str
     _: KW_ONLY
     shape: Callable[[Op], _Shape | list[_Shape | None] | None]
-    dtype: Callable[[Op], DType | list[DType | None] | None] | None = None
+    dtype: Callable[[Op], DTypeLike | list[DTypeLike | None] | None] | None = None
     evaluate: Callable[..., Any] | None = None
     decompose: Callable[[Op, Builder], Replacement] | None = None
     tensorrt: Callable[..., Any] | None = None

@@ -1,0 +1,106 @@
+"""DetectionOutput in standard ops. Sizes are read at run time, and fold where they are fixed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+import mo
+
+from .settings import Settings, settings_of
+
+_DROPPED = np.array([-np.inf], np.float32)  # the score of what is no candidate
+
+
+def decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
+    settings = settings_of(op)
+    locations, confidences, priors = (build.Cast(data, to=np.float32) for data in op.inputs)
+    images, count = _size(build, locations, 0), build.Div(_size(build, locations, 1), 4)
+    classes = build.Div(_size(build, confidences, 1), count)
+    boxes = _boxes(build, locations, priors, count, settings)
+    scores = build.Transpose(_reshaped(build, confidences, 0, count, classes), perm=(0, 2, 1))
+    scores = _suppressed(build, boxes, _candidates(build, scores, classes, count, settings), count, settings)
+
+    per_image = build.Mul(classes, count)
+    if settings.keep_top_k > 0:
+        room = build.constant([settings.keep_top_k])
+    else:
+        room = build.Mul(classes, settings.top_k) if settings.top_k > 0 else per_image
+    best, places = build.op_with_outputs("TopK", 2, build.Flatten(scores), build.Min(room, per_image))
+    labels = build.Div(places, count)
+    image = build.Expand(build.Unsqueeze(_counting(build, images), [1]), build.Shape(places))
+    chosen = build.Add(build.Mul(image, count), build.Sub(places, build.Mul(labels, count)))
+    boxes = build.Gather(build.Flatten(boxes, axis=2), chosen)
+    columns = [build.Unsqueeze(build.Cast(each, to=np.float32), [2]) for each in (image, labels, best)]
+    rows = build.Concat(*columns, build.Clip(boxes, 0, 1) if settings.clips_after else boxes, axis=2)
+
+    group = build.Cast(build.Add(build.Mul(image, classes), labels), to=np.float32)
+    table = _packed(build, rows, group, build.Greater(best, -np.inf), build.Mul(images, room))
+    return build.Cast(build.Unsqueeze(table, [0, 1]), to=op.inputs[0].dtype or np.float32)
+
+
+def _boxes(build: mo.Builder, locations: mo.Data, priors: mo.Data, count: mo.Data, settings: Settings) -> mo.Data:
+    def in_fours(data: mo.Data) -> mo.Data:
+        return _reshaped(build, data, 0, count, 4)
+
+    corners, offsets = in_fours(build.Gather(priors, 0, axis=1)), in_fours(locations)
+    if settings.has_variances:
+        offsets = build.Mul(offsets, in_fours(build.Gather(priors, 1, axis=1)))
+    if settings.is_centred:
+        (low, high), (shift, growth) = _halves(build, corners), _halves(build, offsets)
+        size = build.Sub(high, low)
+        centre = build.Add(build.Mul(shift, size), build.Mul(build.Add(low, high), 0.5))
+        reach = build.Mul(build.Exp(growth), build.Mul(size, 0.5))
+        boxes = build.Concat(build.Sub(centre, reach), build.Add(centre, reach), axis=2)
+    else:
+        boxes = build.Add(offsets, corners)
+    return build.Clip(boxes, 0, 1) if settings.clips_before else boxes
+
+
+def _candidates(build: mo.Builder, scores: mo.Data, classes: mo.Data, count: mo.Data, settings: Settings) -> mo.Data:
+    """The scores [N,C,P], less the background's and all but the top_k of each class."""
+    if settings.top_k > 0:
+        best, places = build.op_with_outputs("TopK", 2, scores, build.Min(count, [settings.top_k]))
+        scores = build.ScatterElements(_all_dropped(build, scores), places, best, axis=2)
+    is_background = build.Equal(build.Unsqueeze(_counting(build, classes), [1]), settings.background)
+    return build.Where(is_background, _DROPPED, scores) if settings.background >= 0 else scores
+
+
+def _suppressed(build: mo.Builder, boxes: mo.Data, scores: mo.Data, count: mo.Data, settings: Settings) -> mo.Data:
+    """The survivors go back to their places, since runtimes list them in different orders."""
+    low, high = _halves(build, boxes)
+    boxes = build.Concat(low, build.Max(low, high), axis=2)  # a box that is inside out has no area; ONNX would turn it
+    limits = (np.array([each], np.float32) for each in (settings.most_overlap, settings.least_score))
+    kept = build.NonMaxSuppression(boxes, scores, count, *limits)
+    return build.ScatterND(_all_dropped(build, scores), kept, build.GatherND(scores, kept))
+
+
+def _packed(build: mo.Builder, rows: mo.Data, group: mo.Data, is_found: mo.Data, total: mo.Data) -> mo.Data:
+    """The rows that were found, by group and otherwise in their order, then the end mark, and zeros up to `total`."""
+    keys = build.Reshape(build.Where(is_found, group, np.inf), [-1])
+    keys, order = build.op_with_outputs("TopK", 2, keys, build.Shape(keys), largest=0)
+    is_found = build.Unsqueeze(build.Less(keys, np.inf), [1])
+    rows = build.Where(is_found, build.Gather(build.Flatten(rows, axis=2), order), 0)
+    rows = build.Pad(rows, build.Concat([0, 0], build.Sub(total, build.Shape(keys)), [0], axis=0))
+    found = build.Cast(build.ReduceSum(build.Cast(is_found, to=np.float32)), to=np.int64)
+    is_end = build.Equal(build.Unsqueeze(_counting(build, total), [1]), found)
+    return build.Where(is_end, [-1, 0, 0, 0, 0, 0, 0], rows)
+
+
+def _size(build: mo.Builder, data: mo.Data, axis: int) -> mo.Data:
+    return build.Gather(build.Shape(data), [axis])
+
+
+def _reshaped(build: mo.Builder, data: mo.Data, *sizes: mo.Data | int) -> mo.Data:
+    return build.Reshape(data, build.Concat(*([size] if isinstance(size, int) else size for size in sizes), axis=0))
+
+
+def _halves(build: mo.Builder, boxes: mo.Data) -> tuple[mo.Data, ...]:
+    return build.op_with_outputs("Split", 2, boxes, [2, 2], axis=2)
+
+
+def _counting(build: mo.Builder, size: mo.Data) -> mo.Data:
+    return build.Range(0, build.Squeeze(size, [0]), 1)
+
+
+def _all_dropped(build: mo.Builder, like: mo.Data) -> mo.Data:
+    return build.ConstantOfShape(build.Shape(like), value=_DROPPED)

@@ -1,0 +1,103 @@
+"""DetectionOutput(locations [N,4P], confidences [N,PC], priors [1 or N,2,4P]), for P priors and C classes.
+
+Each row of the result is (image, class, score, left, top, right, bottom). Rows go by image, then class, then falling
+score. The first row that is left over has the image -1, and all else is zero.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import mo
+
+from ..common import shape
+from .decomposition import decompose
+from .settings import Settings, settings_of
+
+Array: TypeAlias = NDArray[Any]
+
+
+def _shape(op: mo.Op) -> tuple[mo.Dim | None, ...]:
+    settings = settings_of(op)
+    if len(op.inputs) != 3 or not all(op.inputs):
+        raise mo.MoError("DetectionOutput supports three inputs: locations, confidences and priors")
+    if any(data.shape is None for data in op.inputs):
+        return 1, 1, None, 7
+    if not _fit(*map(shape, op.inputs), settings):
+        raise mo.MoError(
+            f"DetectionOutput cannot take {', '.join(map(repr, op.inputs))}\n"
+            "  For P priors and C classes it needs [N,4P], [N,PC] and normalized priors "
+            f"[1,{1 + settings.has_variances},4P]."
+        )
+    (images, offsets), (_, scores), _ = map(shape, op.inputs)
+    return 1, 1, images * _rows_per_image(settings, offsets // 4, scores), 7
+
+
+def _fit(locations: mo.Shape, confidences: mo.Shape, priors: mo.Shape, settings: Settings) -> bool:
+    if (len(locations), len(confidences), len(priors)) != (2, 2, 3):
+        return False
+    (images, offsets), scores = locations, confidences[1]
+    equal = [(images, confidences[0]), (offsets, priors[2]), (offsets % 4, 0), (priors[1], 1 + settings.has_variances)]
+    equal += [(images, priors[0])] * (priors[0] != 1)
+    if isinstance(offsets, int) and offsets < 4:
+        return False
+    equal.append((scores % (offsets // 4), 0))
+    return all(a == b for a, b in equal if isinstance(a, int) and isinstance(b, int))
+
+
+def _rows_per_image(settings: Settings, priors: Any, scores: Any) -> Any:
+    if settings.keep_top_k > 0:
+        return settings.keep_top_k
+    return settings.top_k * (scores // priors) if settings.top_k > 0 else scores
+
+
+def _evaluate(op: mo.Op, *operands: Array) -> Array:
+    settings = settings_of(op)
+    locations, confidences, priors = (operand.astype(np.float32) for operand in operands)
+    count, rows = locations.shape[1] // 4, list[tuple[float, ...]]()
+    most = _rows_per_image(settings, count, confidences.shape[1])
+    for image, boxes in enumerate(_boxes(locations.reshape(-1, count, 4), priors, settings)):
+        scores = confidences[image].reshape(count, -1).T
+        labels = (label for label in range(len(scores)) if label != settings.background)
+        found = [(label, prior) for label in labels for prior in _survivors(boxes, scores[label], settings)]
+        best = sorted(found, key=lambda at: -scores[at])[:most]
+        shown = boxes.clip(0, 1) if settings.clips_after else boxes
+        rows += [(image, at[0], scores[at], *shown[at[1]]) for at in sorted(best, key=lambda at: at[0])]
+    result = np.zeros((len(locations) * most, 7), operands[0].dtype)
+    result[: len(rows)] = np.reshape(rows, (-1, 7))
+    result[len(rows) : len(rows) + 1, 0] = -1
+    return result[None, None]
+
+
+def _boxes(offsets: Array, priors: Array, settings: Settings) -> Array:
+    priors = priors.reshape(*priors.shape[:2], offsets.shape[1], 4)
+    offsets = offsets * priors[:, 1] if settings.has_variances else offsets
+    boxes = priors[:, 0] + offsets
+    if settings.is_centred:
+        low, high = priors[:, 0, :, :2], priors[:, 0, :, 2:]
+        centre = offsets[..., :2] * (high - low) + (low + high) / 2
+        reach = np.exp(offsets[..., 2:]) * (high - low) / 2
+        boxes = np.concatenate([centre - reach, centre + reach], axis=-1)
+    return boxes.clip(0, 1) if settings.clips_before else boxes
+
+
+def _survivors(boxes: Array, scores: Array, settings: Settings) -> list[int]:
+    order = np.argsort(-scores, kind="stable")
+    order = order[scores[order] > np.float32(settings.least_score)][: settings.top_k if settings.top_k > 0 else None]
+    low, high, kept = boxes[:, :2], boxes[:, 2:], []
+    areas = (high - low).clip(0).prod(axis=1)
+    while order.size:
+        best, order = order[0], order[1:]
+        kept.append(best)
+        shared = (np.minimum(high[best], high[order]) - np.maximum(low[best], low[order])).clip(0).prod(axis=1)
+        overlap = shared / np.where(shared > 0, areas[best] + areas[order] - shared, 1)
+        order = order[~(overlap > np.float32(settings.most_overlap))]
+    return kept
+
+
+detection_output = mo.OpDefinition(
+    "mo.detection::DetectionOutput", shape=_shape, evaluate=_evaluate, decompose=decompose
+)
