@@ -74,14 +74,7 @@ def scatter(op: Op, net: Layers) -> Operand:
     return net.add("scatter", x, net.tensor(places), updates, net.trt.ScatterMode.ELEMENT, axis=axis)
 
 
-def _check_one_hot(op: Op) -> str | None:
-    depth = op.inputs[1]
-    if depth.dtype is not None and depth.dtype.is_float and not depth.is_constant:
-        return "its depth is a float that is known only at run time"
-    return None
-
-
-@converts("OneHot", typed_input=2, check=_check_one_hot)
+@converts("OneHot", typed_input=2)
 def one_hot(op: Op, net: Layers) -> Operand:
     indices, depth, values = op.inputs
     whole = indices if net.dtype(indices) is dtypes.INT32 else net.cast(indices, dtypes.INT64)

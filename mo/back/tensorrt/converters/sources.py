@@ -41,13 +41,7 @@ def count_up(net: Layers, count: dims.Dim, dtype: DType = dtypes.INT64) -> Opera
     return _fill(net, "LINSPACE", (count,), dtype, np.array(0, dtype.numpy), np.ones(1, dtype.numpy))
 
 
-def _check_range(op: Op) -> str | None:
-    if any(x.port is not None and x.graph is op.graph.model.graph and x.dtype in FLOATS for x in op.inputs):
-        return "its length depends on an input of floats, whose value is known only at run time"
-    return None
-
-
-@converts("Range", types=NUMBERS, check=_check_range)
+@converts("Range", types=NUMBERS)
 def range_(op: Op, net: Layers) -> Operand:
     dtype = net.dtype(op.inputs[0])
     wide = dtypes.FLOAT32 if dtype.is_float else dtype
