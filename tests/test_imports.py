@@ -11,7 +11,7 @@ ROOT = Path(__file__).parent.parent
 # From the top down. The parts of one layer do not import each other.
 LAYERS = [
     {"__main__"},
-    {"cli"},
+    {"cli", "testing"},
     {"__init__", "patterns"},
     {"api"},
     {"backends"},
