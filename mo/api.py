@@ -18,7 +18,7 @@ import onnx
 from mo import pipeline
 from mo.back.staging import refuse_overwriting, staged
 from mo.backends import Backend, TensorRTBackend, backend_named
-from mo.compiler import compile_model, lowered_snapshot
+from mo.compiler import compile_model, lowered_snapshot, suspecting
 from mo.errors import MoError, UsageError
 from mo.graph.snapshot_format import is_snapshot
 from mo.options import Options
@@ -77,7 +77,8 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
     if flags.get("log_level"):
         log.setLevel(logging.getLevelNamesMapping()[options.log_level] or logging.DEBUG)
     try:
-        return _convert(_source_of(input_model), options)
+        with suspecting(source := _source_of(input_model)):
+            return _convert(source, options)
     finally:
         log.setLevel(level)
 

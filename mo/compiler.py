@@ -10,7 +10,7 @@ from pathlib import Path
 import onnx
 
 from mo import pipeline
-from mo.errors import UsageError, did_you_mean
+from mo.errors import MoError, UsageError, broken, did_you_mean
 from mo.front.sources import load_source
 from mo.graph.snapshot_format import is_snapshot
 from mo.ops.inference import infer_graph
@@ -61,6 +61,36 @@ def lowered_snapshot(path: Path, options: Options, opset: int | None = None) -> 
         context.model.touched.clear()  # so that only what lowering makes is tidied
         run_plan(pipeline.LOWERING, context)
     return context
+
+
+@contextlib.contextmanager
+def suspecting(source: Path | onnx.ModelProto) -> Iterator[None]:
+    """Transforms take ops to be valid. So an exception that none expects is put down to the source, if that is not."""
+    try:
+        yield
+    except (MoError, MemoryError):
+        raise
+    except Exception as error:
+        from mo.front.onnx.diagnosis import fault_in
+
+        fault = None
+        with contextlib.suppress(Exception):  # the first exception says more
+            fault = fault_in(_outline(source))
+        if fault is None:
+            raise
+        raise broken(f"the model has a malformed node: {fault}") from error
+
+
+def _outline(source: Path | onnx.ModelProto) -> onnx.ModelProto:
+    from mo.back.onnx.protos import model_skeleton
+    from mo.front.snapshot.reader import read_snapshot
+    from mo.verify.outline import Outline
+
+    if not is_snapshot(source):
+        return Outline.of(source).proto
+    proto, weights = model_skeleton(*read_snapshot(source), for_viewing=True)
+    proto.graph.input.extend(onnx.helper.make_tensor_value_info(name, x.dtype.code, x.shape) for name, x in weights)
+    return proto
 
 
 def _check_topics(options: Options, plan: Plan) -> None:

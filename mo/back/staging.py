@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -20,6 +22,7 @@ def refuse_overwriting(target: Path, sources: Sequence[Path]) -> None:
 def staged(target: Path, sources: Sequence[Path] = ()) -> Iterator[Path]:
     """Yield a path with `target`'s name in a temporary folder. If all goes well, its files move into place."""
     refuse_overwriting(target, sources)
+    new_folders = [folder for folder in target.parents if not os.path.lexists(folder)]
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix=".mo-", dir=target.parent))
@@ -29,7 +32,14 @@ def staged(target: Path, sources: Sequence[Path] = ()) -> Iterator[Path]:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
-        raise MoError(f"cannot write '{target}': {error.strerror or error}") from error
+        remedy = "Free some space, or choose" if error.errno == errno.ENOSPC else "Choose"
+        raise MoError(
+            f"cannot write '{target}': {error.strerror or error}\n  {remedy} another place with -o."
+        ) from error
+    finally:
+        with contextlib.suppress(OSError):  # only an empty folder can be removed
+            for folder in new_folders:
+                folder.rmdir()
 
 
 def _move_into_place(folder: Path, target: Path, sources: Sequence[Path]) -> None:

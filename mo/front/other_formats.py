@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import re
-import zipfile
+import stat
+from collections.abc import Iterator
 from pathlib import Path
 
-from mo.errors import did_you_mean
+from mo.errors import MoError, did_you_mean
 
 _AGAIN = "Copy or download the file again."
 _TORCH = "Load it in PyTorch, and export the model with torch.onnx.export."
@@ -28,7 +29,7 @@ _BY_CONTENT = (
     (rb"(?s).{4}TFL3", "a TFLite model", "Convert it: python -m tf2onnx.convert --tflite FILE --output model.onnx"),
     (rb"(?s).{4}ORTM", "a model in ONNX Runtime's own format", _ONE_WAY),
     (rb"\x89HDF\r\n", "an HDF5 file, as Keras saves", _KERAS),
-    (rb"ftrt|ptrt", "a TensorRT engine", _ONE_WAY),
+    (rb"[fpv]trt", "a TensorRT engine", _ONE_WAY),
     (rb"\x80[\x02-\x05]", "a Python pickle, such as a PyTorch checkpoint", _TORCH),
     (rb"GGUF", "a GGUF file", _WEIGHTS_ONLY),
     (rb'(?s).{4}\0{4}\{"', "a safetensors file, with weights and no graph", _WEIGHTS_ONLY),
@@ -67,7 +68,20 @@ def what_it_is(path: Path) -> str | None:
     return found and f"is {found[0]}, not an ONNX model\n  {found[1]}"
 
 
-def why_unreadable(path: Path, error: OSError) -> str:
+@contextlib.contextmanager
+def opening(path: Path) -> Iterator[None]:
+    """Refuse what is no plain file, and explain any failure to read."""
+    try:
+        if stat.S_ISDIR(mode := path.stat().st_mode):
+            raise MoError(f"'{path}' {what_it_is(path)}")
+        if not stat.S_ISREG(mode):
+            raise MoError(f"'{path}' is a pipe or a device, and mo reads weights in place\n  Save it as a file first.")
+        yield
+    except OSError as error:
+        raise MoError(_why_unreadable(path, error)) from error
+
+
+def _why_unreadable(path: Path, error: OSError) -> str:
     if not isinstance(error, FileNotFoundError | NotADirectoryError):
         return f"cannot read '{error.filename or path}': {error.strerror or error}\n  Check the file's permissions."
     hint = ""
@@ -109,6 +123,8 @@ def _file(path: Path) -> tuple[str, str] | None:
 
 
 def _zip(path: Path) -> tuple[str, str]:
+    import zipfile
+
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.namelist()

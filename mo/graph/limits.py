@@ -7,7 +7,7 @@ from mo.graph.graph import Graph
 
 MOST_NODES = 1_000_000  # with local functions inlined
 DEEPEST_CALLS = 64
-DEEPEST_BODIES = 32
+DEEPEST_BODIES = 30  # protobuf reads 100 levels, and a body takes three
 DEEPEST_LOOPS = 8  # a loop's body is inferred until its shapes settle, so the work multiplies with each level
 MOST_AXES = 32  # NumPy iterates over no more
 

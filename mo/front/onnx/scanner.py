@@ -38,7 +38,7 @@ def scan(file: IO[bytes]) -> onnx.ModelProto:
 
 def _without_weights(file: IO[bytes], start: int, end: int, kind: str, depth: int) -> bytes:
     if depth > _DEEPEST:
-        raise DecodeError("messages are nested too deeply")
+        raise DecodeError("messages are nested past the greatest depth")
     pieces, copied = [], start
     for number, field_start, body, field_end in _large_fields(file, start, end):
         if kind == "tensor" and number in (RAW_DATA, FLOAT_DATA, DOUBLE_DATA):

@@ -1,0 +1,1 @@
+"""The inputs and mutations of tools/fuzz.py."""
