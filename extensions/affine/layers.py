@@ -41,6 +41,12 @@ class _Layer:
             raise mo.Unknown
         return _Layer(op, 1, second, first, -1, True) if op.get("transB") else _Layer(op, 1, first, second, -1, False)
 
+    @property
+    def may_rescale(self) -> bool:
+        """A large weight that others read would have to be copied."""
+        weight = self.op.inputs[1]
+        return weight.sole_user is not None or (weight.tensor is not None and weight.tensor.nbytes <= _SMALL)
+
     def bias(self) -> Array:
         if (bias := self.op.input(2)) is None:
             return np.zeros(self.outputs)
@@ -62,7 +68,7 @@ class _Layer:
         assert data.tensor is not None
         if (scale == 1).all():
             return data
-        if not data.sole_user and data.tensor.nbytes > _SMALL:
+        if not self.may_rescale:
             raise mo.Unknown
         weight = self._grouped_weight()
         return stored((weight * self._spread(scale, of_outputs).astype(weight.dtype)).reshape(data.tensor.shape), data)
@@ -97,8 +103,16 @@ def fold_into_previous_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     if layer.op.type == "MatMul" and not step.scales:
         return None
     scale, shift = step.along(layer.axis, layer.outputs)
+    # Taking in the later steps now spares computing the weights once for each.
+    last = op.output
+    while (user := last.sole_user) and user.graph is op.graph and (later := affine_step(user)):
+        if not later.is_along(layer.axis, layer.outputs) or (later.scales and not layer.may_rescale):
+            break
+        factor, offset = later.along(layer.axis, layer.outputs)
+        scale, shift, last = scale * factor, shift * factor + offset, user.output
     weight = layer.scaled_weight(scale, of_outputs=True)
-    return layer.rebuilt(build, layer.op.inputs[0], weight, layer.bias() * scale + shift)
+    build.replace(last, layer.rebuilt(build, layer.op.inputs[0], weight, layer.bias() * scale + shift))
+    return None
 
 
 @mo.rule(*_LAYERS, after="absorb_padding", before="slices_to_split")

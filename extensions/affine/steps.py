@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -26,25 +27,28 @@ class Affine:
     scale: Array
     shift: Array
 
-    @property
+    @functools.cached_property
     def scales(self) -> bool:
         return bool((self.scale != 1).any())
 
-    @property
+    @functools.cached_property
     def shifts(self) -> bool:
         return bool(self.shift.any())
 
     def then(self, later: Affine) -> Affine:
         return Affine(self.x, self.scale * later.scale, self.shift * later.scale + later.shift)
 
+    def is_along(self, axis: int, size: int) -> bool:
+        """Whether the constants vary along no other axis than this one, which is counted from the end."""
+        constants = (self.scale, self.shift)
+        return all(x.size == 1 or (x.ndim >= -axis and x.size == x.shape[axis] == size) for x in constants)
+
     def along(self, axis: int, size: int) -> tuple[Array, Array]:
-        """The scale and the shift as vectors for one axis, counted from the end. They must not vary along another."""
-        vectors = []
-        for values in (self.scale, self.shift):
-            if values.size != 1 and not (values.ndim >= -axis and values.size == values.shape[axis] == size):
-                raise mo.Unknown
-            vectors.append(np.broadcast_to(values.reshape(-1), size))
-        return vectors[0], vectors[1]
+        """The scale and the shift as vectors for that axis."""
+        if not self.is_along(axis, size):
+            raise mo.Unknown
+        scale, shift = (x.reshape(-1) if x.size == size else np.full(size, x.item()) for x in (self.scale, self.shift))
+        return scale, shift
 
 
 def affine_step(op: mo.Op | None) -> Affine | None:

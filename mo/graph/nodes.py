@@ -92,14 +92,16 @@ class Data:
         """The producer, if it is of one of these types."""
         return self.producer if self.producer is not None and self.producer.type in op_types else None
 
-    def __bool__(self) -> bool:
-        return self is not ABSENT
-
     def __repr__(self) -> str:
         return f"'{self.name}' {self.dtype or ''}{dims.show(self.shape)}"
 
 
-ABSENT = Data("", None)
+class _Absent(Data):
+    def __bool__(self) -> bool:
+        return False
+
+
+ABSENT: Data = _Absent("", None)
 """Fills the place of an optional input that is left out. It is the only data node that is false."""
 
 
