@@ -47,3 +47,10 @@ def test_a_loop_carries_only_what_changes_and_matters(addend, states):
     }}"""
     loop = compiled_and_compared(model).op("Loop")
     assert (len(loop.inputs) - 2, len(loop.outputs)) == (states, states)
+
+
+def test_a_loop_with_no_condition_and_no_state_is_written():
+    model = """g (float[3] x) => (y) <int64 trips = {2}> {
+        y = Loop(trips, "") <body = b (int64 i, bool c) => (bool c2, float[3] r) { c2 = Identity(c)  r = Sin(x) }>
+    }"""
+    assert compiled_and_compared(model).op_types == ["Loop", "Sin", "Identity"]

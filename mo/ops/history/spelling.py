@@ -123,6 +123,8 @@ def _fit_attributes(op: Op, node: Node, target: schemas.Schema) -> None:
 def _check_operands(node: Node, target: schemas.Schema) -> None:
     while node.inputs and node.inputs[-1] is None:
         node.inputs.pop()
+    if node.type == "Loop":  # its trip count and condition may be left out, but their places may not
+        node.inputs += [None] * (2 - len(node.inputs))
     if not target.min_inputs <= len(node.inputs) <= target.max_inputs:
         raise Inexpressible(f"its {node.type} does not take {len(node.inputs)} inputs")
     if len(node.outputs) > target.native.max_output:
