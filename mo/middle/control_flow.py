@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from mo.graph import Data, Op
+from mo.graph import Data, Graph, Op
+from mo.ops.inference import cannot_run
 from mo.ops.shapes.control_flow import taken_branch
 from mo.transform import Builder, rule
 
 
 @rule("If")
 def inline_known_branch(op: Op, build: Builder) -> list[Data] | None:
-    """An If whose condition is known is the branch that it takes."""
-    if (branch := taken_branch(op)) is None:
+    """An If whose condition is known, or whose other branch cannot run, is the branch that it takes."""
+    if (branch := taken_branch(op) or _only_branch_that_runs(op)) is None:
         return None
     for inner in branch.ops:
         op.graph.adopt(inner)
     return [output.data for output in branch.outputs]
+
+
+def _only_branch_that_runs(op: Op) -> Graph | None:
+    """The other cannot stay: once simpler ops let a runtime see its shapes, it refuses to load the whole model."""
+    runnable = [body for body in op.bodies if not any(map(cannot_run, body.ops))]
+    return runnable[0] if len(runnable) == 1 else None
 
 
 @rule("If")

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 
 from onnx import AttributeProto
 
-from mo.errors import MoError, ShapeError
+from mo.errors import ShapeError
 from mo.graph import Data, Dim, DType, Expr, Graph, Op, Tensor, dims, limits
 from mo.graph.facts import Facts
 from mo.graph.tensor import Array
@@ -84,6 +84,19 @@ def infer_op(op: Op, lenient: bool = False) -> bool:
     return _record(op, (), (), values) or changed
 
 
+def cannot_run(op: Op) -> bool:
+    """Whether an op in a body fails on the shapes that it would get, by mo's rules and by onnx's alike."""
+    if all(data.shape is not None for data in op.outputs):
+        return False
+    try:
+        _shapes(op)
+    except Unknown:
+        pass
+    except ShapeError:
+        return onnx_inference.refuses(op)
+    return False
+
+
 def _signature(op: Op) -> Hashable:
     """All that a built-in shape rule can see of `op`, or None if that cannot be told cheaply."""
     if op.bodies or op.type not in shape_of.built_in or op.type in op.graph.model.definitions:
@@ -135,7 +148,7 @@ def _shapes(op: Op) -> Sequence[Sequence[Dim | None] | None]:
         if op.type in op.graph.model.definitions:
             raise
         operands = ", ".join(dims.show(data.shape) for data in op.inputs if data)
-        raise MoError(f"{op} is malformed: its attributes do not fit its inputs {operands} ({error})") from error
+        raise ShapeError(f"{op} is malformed: its attributes do not fit its inputs {operands} ({error})") from error
     return found if isinstance(found, list) else [found]
 
 

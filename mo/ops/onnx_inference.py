@@ -16,7 +16,16 @@ def infer(op: Op) -> Sequence[Sequence[Dim | None] | None]:
     """Return the results' shapes. Their element and container types are set on the way."""
     if op.schema is None:
         return [data.port.shape if data.port else None for data in op.outputs]
-    if any(isinstance(value, Graph) for value in op.attrs.values()):
+    return _attempt(op) or []  # ONNX Runtime runs some nodes that onnx refuses
+
+
+def refuses(op: Op) -> bool:
+    """Whether onnx finds that the op cannot take its inputs."""
+    return _attempt(op) is None
+
+
+def _attempt(op: Op) -> Sequence[Sequence[Dim | None] | None] | None:
+    if op.schema is None or any(isinstance(value, Graph) for value in op.attrs.values()):
         return []
     if any(data and data.dtype is None and data.container is None for data in op.inputs):
         return []
@@ -30,7 +39,7 @@ def infer(op: Op) -> Sequence[Sequence[Dim | None] | None]:
     try:
         found = shape_inference.infer_node_outputs(op.schema.native, node, types, small, opset_imports=imports)
     except (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError):
-        return []  # ONNX Runtime runs some nodes that onnx refuses
+        return None
     by_label = {label: dim for dim, label in labels.items()}
     return [_read_type(data, found.get(name), by_label) for name, data in zip(node.output, op.outputs, strict=True)]
 

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from mo.errors import MoError
+from mo.errors import MoError, ShapeError
 from mo.graph import Data, Op, Output
 from mo.ops.inference import infer_op
 from mo.ops.operands import Unknown
@@ -98,7 +98,8 @@ class Worklist:
         except Unknown:
             pass
         except MoError as error:
-            raise type(error)(f"{error}\n  This arose in the rule '{rule.name}', at {op}.") from error
+            if op.graph.parent is None or not isinstance(error, ShapeError):  # a body may never run
+                raise type(error)(f"{error}\n  This arose in the rule '{rule.name}', at {op}.") from error
         if not build.replaced and not build.edited_in_place:
             if build.made:
                 # Dropping what the rule made changes nothing, and must not bring this op back for another try.

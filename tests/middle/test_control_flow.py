@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.support import compiled_and_compared
@@ -54,3 +55,17 @@ def test_a_loop_with_no_condition_and_no_state_is_written():
         y = Loop(trips, "") <body = b (int64 i, bool c) => (bool c2, float[3] r) { c2 = Identity(c)  r = Sin(x) }>
     }"""
     assert compiled_and_compared(model).op_types == ["Loop", "Sin", "Identity"]
+
+
+@pytest.mark.parametrize(
+    ("node", "is_dropped"),
+    [("MatMul(v, w)", True), ("Pad(v, two)", True), ("ReduceSum(v, two)", True), ("Add(v, w)", False)],
+)
+def test_a_branch_that_cannot_run_does_not_spoil_the_other(node, is_dropped):
+    """Only mo sees the shape of `v` in the source, but every runtime would in the result."""
+    model = f"""g (float[2,3] x, float[2,3] w, bool c) => (y) <int64[1] zero = {{0}}, int64[1] two = {{2}}> {{
+        sizes = Shape(x)  end = Abs(two)  target = Slice(sizes, zero, end)  v = Reshape(x, target)
+        y = If(c) <then_branch = a () => (r) {{ r = Sin(v) }}, else_branch = b () => (s) {{ s = {node} }}>
+    }}"""
+    feed = {"x": np.ones((2, 3), np.float32), "w": np.ones((2, 3), np.float32), "c": np.array(True)}
+    assert (compiled_and_compared(model, feeds=[feed]).op_types == ["Sin"]) == is_dropped
