@@ -7,10 +7,9 @@ import numpy as np
 import mo
 from mo.patterns import ops, optional, tensor
 
-from .common import fixed, is_single_or_half, reshaped, shape
+from .common import comes_transposed, fixed, is_single_or_half, reshaped, shape
 
 _CHANNELS_FIRST, _CHANNELS_LAST, _SWAP = (0, 3, 1, 2), (0, 2, 3, 1), (1, 0, 2, 3)
-_MOST_STEPS_BACK = 8
 
 x = tensor("x").where(is_single_or_half)
 split = ops.Reshape(x, ...)
@@ -42,22 +41,11 @@ def _has_blocks(data: mo.Data, parts: mo.Data, first: int) -> bool:
     return fixed(block) > 1 and (rows, columns) == (sizes[first] // block, sizes[first + 1] // block)
 
 
-def _comes_from_channels_first(data: mo.Data) -> bool:
-    """If so, the Transposes around a channels-first op will cancel. Otherwise they would only add to the work."""
-    for _ in range(_MOST_STEPS_BACK):
-        if (op := data.producer) is None or op.type == "Transpose":
-            return op is not None and op.get("perm") == _CHANNELS_LAST
-        if (earlier := next((each for each in op.inputs if each.shape == data.shape), None)) is None:
-            break
-        data = earlier
-    return False
-
-
 @mo.rule(ops.Reshape(moved, ...), before="choose_layout")
 def fuse_channels_last_shuffle(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """Trading channels for pixels in a channels-last map is DepthToSpace or SpaceToDepth."""
     data, parts, order, target = match[x], shape(match[split]), match.op(moved).get("perm"), match.root.output.shape
-    if data.rank != 4 or len(parts) != 6 or parts[0] != shape(data)[0] or not _comes_from_channels_first(data):
+    if data.rank != 4 or len(parts) != 6 or parts[0] != shape(data)[0] or not comes_transposed(data, _CHANNELS_LAST):
         return None
     planes = build.Transpose(data, perm=_CHANNELS_FIRST)
     is_of_channels = parts[1:3] == shape(data)[1:3]

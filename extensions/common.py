@@ -6,6 +6,7 @@ import mo
 from mo.patterns import Pattern, ops
 
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+_MOST_STEPS_BACK = 8
 
 
 def is_single_or_half(data: mo.Data) -> bool:
@@ -40,3 +41,15 @@ def fixed(size: mo.Dim) -> int:
 def padded_shape(data: mo.Data, rank: int) -> mo.Shape:
     """The shape as broadcasting sees it."""
     return (1,) * (rank - len(shape(data))) + shape(data)
+
+
+def comes_transposed(data: mo.Data, perm: tuple[int, ...]) -> bool:
+    """If so, the Transposes around an op in the earlier layout will cancel. Otherwise they only add to the work."""
+    for _ in range(_MOST_STEPS_BACK):
+        if (op := data.producer) is None or op.type == "Transpose":
+            return op is not None and op.get("perm") == perm
+        keeps_axes = op.type in ("Concat", "Pad", "Resize", "Slice")
+        if (earlier := next((each for each in op.inputs if keeps_axes or each.shape == data.shape), None)) is None:
+            break
+        data = earlier
+    return False

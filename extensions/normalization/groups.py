@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import mo
 from mo.patterns import constant, ops, optional, tensor
 
-from ..common import fixed, is_half, is_single_or_half, reshaped, shape
+from ..common import comes_transposed, fixed, is_half, is_single_or_half, reshaped, shape
 
 x = tensor("x").where(is_single_or_half)
 scale, bias, group_scale, group_bias = map(constant, ("scale", "bias", "group_scale", "group_bias"))
@@ -44,14 +44,16 @@ def fuse_group_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | No
     if bias in match:
         offset = offset + _per_channel(match[bias], parts, kept[1], channels)
 
-    # The Transposes that channels-last data needs here meet those of the convolutions around it, and cancel.
     order = [0, axis, *(other for other in range(1, len(sizes)) if other != axis)]
+    back = tuple(np.argsort(order).tolist())
+    if math.prod(sizes[1:axis]) != 1 and not comes_transposed(data, back):
+        return None
     operands = [build.Transpose(data, perm=order), build.constant(gain, data.dtype), build.constant(offset, data.dtype)]
     if groups == channels:
         result = build.InstanceNormalization(*operands, epsilon=inner["epsilon"])
     else:
         result = build.GroupNormalization(*operands, num_groups=groups, epsilon=inner["epsilon"])
-    return build.Transpose(result, perm=np.argsort(order).tolist())
+    return build.Transpose(result, perm=back)
 
 
 def _channel_axis(sizes: mo.Shape, positions_before: mo.Dim, groups: int) -> int:

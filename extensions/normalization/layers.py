@@ -8,6 +8,7 @@ import mo
 from mo.patterns import ops, tensor
 
 from ..common import fixed, is_half, padded_shape, shape
+from .scales import MOST_REPEATS, is_unit_scale, unit_scale
 
 _AFTER_LAYOUT: mo.Placement = {"after": "choose_layout", "before": "absorb_padding"}
 
@@ -27,24 +28,12 @@ def choose_normalization(op: mo.Op, build: mo.Builder) -> mo.Data | None:
         and (varying == {1} or not is_static or (len(axes) > 1 and not varying))
     ):
         return build.InstanceNormalization(x, np.ones(sizes[1]), np.zeros(sizes[1]), epsilon=epsilon)
+    if others != list(range(len(others))):  # only Transposes could make them last, and the layout is settled
+        return None
     if not has_layer and is_half(x):  # it would be written out with Casts
         return None
-    order = [*others, *axes]
-    is_last = order == sorted(order)
-    if not is_last and not has_layer:
-        return None
-    ones = np.ones([fixed(sizes[axis]) for axis in axes])
-    moved = x if is_last else build.Transpose(x, perm=order)
-    result = build.LayerNormalization(moved, build.constant(ones, x.dtype), axis=-len(axes), epsilon=epsilon)
-    if is_last:
-        return result
-    # The scale and the bias go between the Transposes too, or they could not join the normalization.
-    last = op.output
-    while (step := last.sole_user) and (values := _constant_operand(step)) and step.output.shape == sizes:
-        table = np.asarray(values.value).reshape([fixed(size) for size in padded_shape(values, len(sizes))])
-        result, last = build.op(step.type, result, table.transpose(order)), step.output
-    build.replace(last, build.Transpose(result, perm=np.argsort(order).tolist()))
-    return None
+    ones = unit_scale(build, "LayerNormalization", x, len(axes))
+    return build.LayerNormalization(x, ones, axis=-len(axes), epsilon=epsilon)
 
 
 def _constant_operand(op: mo.Op) -> mo.Data | None:
@@ -59,7 +48,7 @@ def _axes_of_scale(op: mo.Op) -> set[int]:
 
 
 x, scale, bias, other = map(tensor, ("x", "scale", "bias", "other"))
-unscaled = ops["LayerNormalization", "RMSNormalization"](x, scale.where(lambda data: data.uniform_value == 1))
+unscaled = ops["LayerNormalization", "RMSNormalization"](x, scale.where(is_unit_scale))
 unbiased = ops.LayerNormalization(x, scale)
 
 
@@ -74,7 +63,10 @@ def _as_parameter(match: mo.Match, build: mo.Builder, norm: mo.Op) -> mo.Data:
     own = [fixed(size) for size in padded_shape(data, len(sizes))]
     if data.value is None or any(size != 1 for size in own[: -len(wanted)]):
         raise mo.Unknown
-    return build.constant(np.broadcast_to(data.value.reshape(own[-len(wanted) :]), [fixed(size) for size in wanted]))
+    spread = np.broadcast_to(data.value.reshape(own[-len(wanted) :]), [fixed(size) for size in wanted])
+    if spread.size - data.value.size > MOST_REPEATS:
+        raise mo.Unknown
+    return build.constant(spread)
 
 
 @mo.rule(ops.Mul(unscaled, other), **_AFTER_LAYOUT)

@@ -6,12 +6,11 @@ normalizations it becomes is decided later.
 
 from __future__ import annotations
 
-import numpy as np
-
 import mo
 from mo.patterns import Pattern, number, ops, optional, tensor
 
-from ..common import fixed, is_half, is_single_or_half, padded_shape, reshaped, shape
+from ..common import is_half, is_single_or_half, padded_shape, reshaped, shape
+from .scales import unit_scale
 
 x = tensor("x").where(is_single_or_half)
 scale, bias, epsilon = tensor("scale"), tensor("bias"), number("epsilon")
@@ -86,6 +85,6 @@ def fuse_rms_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | None
         return None
     if is_half(data) and not build.context.target_has("RMSNormalization"):  # it would be written out with Casts
         return None
-    ones = np.ones([fixed(size) for size in sizes])
-    result = build.RMSNormalization(data, build.constant(ones, data.dtype), axis=-len(axes), epsilon=match[epsilon])
+    ones = unit_scale(build, "RMSNormalization", data, len(axes))
+    result = build.RMSNormalization(data, ones, axis=-len(axes), epsilon=match[epsilon])
     return _scaled_and_shifted(match, build, result)

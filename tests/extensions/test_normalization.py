@@ -42,9 +42,20 @@ def test_the_scale_tells_a_layer_from_an_instance():
     assert compiled_norm(PYTORCH, "[2]", "float[N,4,6] x", (4, 1)).op_types == ["InstanceNormalization"]
 
 
-def test_channels_are_normalized_between_transposes_only_if_the_target_has_the_op():
-    assert compiled_norm(PYTORCH, "[1]", scale=(4, 1, 1)).op_types == ["Transpose", "LayerNormalization", "Transpose"]
-    assert len(compiled_norm(PYTORCH, "[1]", scale=(4, 1, 1), opset=13).op_types) == 9
+@pytest.mark.parametrize("opset", [13, 21])
+def test_normalizing_the_channels_adds_no_transposes(opset):
+    assert "Transpose" not in compiled_norm(PYTORCH, "[1]", scale=(4, 1, 1), opset=opset).op_types
+
+
+@pytest.mark.parametrize("opset", [13, 23])
+@pytest.mark.parametrize("formula", [PYTORCH, "y = x / Sqrt(ReduceMean(x * x, AXES) + 0.01) * s"])
+def test_normalizing_a_whole_image_does_not_grow_the_file(formula, opset):
+    result = compiled_norm(formula, "[1,2,3]", "float[N,4,32,32] x", (4, 1, 1), opset)
+    assert result.proto.ByteSize() < 4096
+
+
+def test_a_wide_layer_is_still_one_op():
+    assert compiled_norm(PYTORCH, inputs="float[N,4096] x", scale=(4096,)).op_types == ["LayerNormalization"]
 
 
 @pytest.mark.parametrize(
@@ -120,3 +131,8 @@ def test_channels_last_groups(scale, is_fused):
     formula += "z = Transpose(Reshape(y, [-1,4,5,6]), perm=[0,3,1,2])"
     result = compiled_norm(formula, "[1,2,4]", "float[N,6,4,5] p", scale, outputs="z")
     assert (result.op_types == ["GroupNormalization"]) == is_fused
+
+
+def test_channels_last_groups_get_no_transposes_that_nothing_cancels():
+    formula = f"x = Reshape(p, [-1,4,5,2,3]); {PYTORCH}; z = Reshape(y, [-1,4,5,6])"
+    assert "Transpose" not in compiled_norm(formula, "[1,2,4]", "float[2,4,5,6] p", (2, 3), outputs="z").op_types
