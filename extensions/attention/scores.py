@@ -29,10 +29,7 @@ guarded = ops.Where(ops.IsNaN(softmax), 0, softmax)
 
 @mo.rule(ops.MatMul(guarded | softmax, value), **_FOR_ONNX)
 def fuse_attention(match: mo.Match, build: mo.Builder) -> mo.Data | None:
-    """softmax(query @ key.T * scale + mask) @ value is Attention.
-
-    ONNX Runtime's kernel refuses an empty batch or sequence. A model that is fed those needs this rule disabled.
-    """
+    """softmax(query @ key.T * scale + mask) @ value is Attention."""
     q, v, sizes = match[query], match[value], shape(match[masked])
     scale = float(np.prod([match[each] for each in scales]))
     if not build.context.target_has("Attention") or len(sizes) != 4 or sizes != match[product].shape or scale <= 0:
@@ -48,6 +45,12 @@ def fuse_attention(match: mo.Match, build: mo.Builder) -> mo.Data | None:
         bias, is_shared = expanded(build, bias, sizes[2:], [q, k])
     given = match.get(mask) or match.get(allowed) or match.get(hidden)
     if len(build.made) > len(match.ops) and not (is_shared and given and given.user_count > 1):
+        return None
+    if any(data.may_be_empty for data in (q, k, v)):
+        build.context.warn(
+            "Attention was not fused, as ONNX Runtime's kernel refuses the empty batch or sequence that this model "
+            'accepts. To rule those out, give the inputs ranges, as in --input "ids[1..64,1..512]".'
+        )
         return None
     return build.Attention(q, k, v, bias, scale=scale)
 
@@ -85,7 +88,12 @@ def _additive_mask(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     if choice and all(side.is_constant for side in choice.inputs[1:]):
         check([np.isneginf(np.asarray(side.value)).any() for side in choice.inputs[1:]])
         return build.Where(choice.inputs[0], *(faithful(side.value) for side in choice.inputs[1:]))
-    return build.Where(build.Equal(given, lowest), next_up, given)
+    if guarded in match:
+        return build.Where(build.Equal(given, lowest), next_up, given)
+    if not shape(given):
+        raise mo.Unknown
+    # Softmax ignores what is added to a whole row. This lifts a row of the lowest number, and makes one of -inf NaN.
+    return build.Add(given, build.Mul(build.ReduceMax(given, [-1]), -float(np.finfo(dtype.numpy).epsneg)))
 
 
 order = constant("order")

@@ -63,6 +63,11 @@ class Data:
         return None if self.shape is None else len(self.shape)
 
     @property
+    def may_be_empty(self) -> bool:
+        """False only if every size is provably 1 or more. Runtimes refuse empty tensors in some ops."""
+        return self.shape is None or not all(dims.at_least(size, 1) for size in self.shape)
+
+    @property
     def is_constant(self) -> bool:
         return self.tensor is not None
 

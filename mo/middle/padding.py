@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from mo.graph import Data, Op, dims
-from mo.ops.operands import Unknown
+from mo.ops.operands import Unknown, shape
 from mo.ops.shapes.convolution import Window, explicit_pads
 from mo.ops.shapes.movement import pad_amounts
 from mo.transform import Builder, rule
@@ -56,6 +56,8 @@ def absorb_padding(op: Op, build: Builder) -> tuple[Data, ...] | None:
         return build.copy(op, inputs, pads=pads, auto_pad=None) if value == 0 else None
     # With ceil_mode a window that starts in the padding is dropped. And runtimes want every window to touch the input.
     if op["ceil_mode"] or set(window.dilations) != {1}:
+        return None
+    if not all(dims.at_least(size, 1) for size in shape(pad.inputs[0])[2:]):
         return None
     if not all(dims.at_least(size - 1, amount) for size, amount in zip(window.kernel * 2, pads, strict=True)):
         return None

@@ -38,7 +38,9 @@ def test_a_look_alike_is_left(weights):
 
 
 @pytest.mark.parametrize("rows", [1, 5])
-@pytest.mark.parametrize(("fill", "weights"), [(LOWEST, "p"), (-1e4, "p"), (-np.inf, "Where(IsNaN(p), 0, p)")])
+@pytest.mark.parametrize(
+    ("fill", "weights"), [(LOWEST, "p"), (-1e4, "p"), (-np.inf, "p"), (-np.inf, "Where(IsNaN(p), 0, p)")]
+)
 def test_a_query_that_may_see_no_key_gives_what_it_gave(rows, fill, weights):
     model = spelled(f"{HEADS}, float[2,1,{rows},6] m", f"p = Softmax({SCORES} * 0.3 + m); y = {weights} @ v", 23)
     feed = random_feed(model, 1)
@@ -55,6 +57,13 @@ def test_a_mask_from_booleans(masked, fill, is_fused):
     assert (compiled_and_compared(model, feeds=[feed]).op_types == ["Where", "Attention"]) == is_fused
 
 
+def test_a_model_that_accepts_an_empty_batch_still_does():
+    model = spelled(HEADS.replace("[2,", "[N,"), f"y = Softmax({SCORES}) @ v", 23)
+    assert "ranges" in compiled_and_compared(model, sizes=(0, 2), trust_dim_names=True).context.warnings[0]
+    ranges = "q[1..4,4,5,8],k[1..4,4,6,8],v[1..4,4,6,8]"
+    assert compiled_and_compared(model, sizes=(1, 2), trust_dim_names=True, input=ranges).op_types == ["Attention"]
+
+
 def in_heads(name, heads):
     return f"Transpose(Reshape(x @ {name}, [0,0,{heads},8]), perm=[0,2,1,3])"
 
@@ -64,7 +73,7 @@ def test_heads_are_split_and_shared_by_the_op(order, is_grouped):
     formula = f"""q = {in_heads("a", 4)}
                   k = Gather({in_heads("b", 2)}, {order}, axis=1); v = Gather({in_heads("c", 2)}, {order}, axis=1)
                   y = Reshape(Transpose(Softmax({SCORES} * 0.01) @ v, perm=[0,2,1,3]), [0,0,32])"""
-    result = result_of(formula, "float[N,S,3] x", a=(3, 32), b=(3, 16), c=(3, 16))
+    result = result_of(formula, "float[2,5,3] x", a=(3, 32), b=(3, 16), c=(3, 16))
     assert (result.op_types == ["MatMul"] * 3 + ["Attention"]) == is_grouped
 
 

@@ -100,9 +100,9 @@ def test_half_precision_gains_no_casts_where_the_target_lacks_the_op():
     assert len(compiled_norm(formula, inputs="float16[N,6] x", opset=13).op_types) == 7
 
 
-def torch_groups(groups=2, result="Shape(x)", opset=21):
+def torch_groups(groups=2, result="Shape(x)", opset=21, height=5):
     formula = f"y = Reshape(InstanceNormalization(Reshape(x, [0,{groups},-1]), g, o), {result}) * s + b"
-    return spelled("float[N,6,H,4] x", formula, opset, g=(groups,), o=(groups,), s=(6, 1, 1), b=(6, 1, 1))
+    return spelled(f"float[N,6,{height},4] x", formula, opset, g=(groups,), o=(groups,), s=(6, 1, 1), b=(6, 1, 1))
 
 
 def test_pytorchs_groups():
@@ -112,8 +112,9 @@ def test_pytorchs_groups():
     assert compiled_and_compared(torch_groups(6)).op_types == ["InstanceNormalization"]
 
 
-def test_groups_are_found_at_any_opset_and_cost_no_ops():
-    result = compiled_and_compared(torch_groups(opset=13))
+@pytest.mark.parametrize("opset", [13, 21])
+def test_groups_are_found_at_any_opset_and_still_take_an_empty_image(opset):
+    result = compiled_and_compared(torch_groups(opset=opset, height="H"), sizes=(2, 5, {"N": 2, "H": 0}))
     assert result.fired("fuse_group_normalization") == 1
     assert len(result.op_types) <= 6
 
@@ -129,7 +130,7 @@ def test_groups_that_cut_channels_or_end_in_another_shape_are_left(model):
 def test_channels_last_groups(scale, is_fused):
     formula = f"x = Reshape(Transpose(p, perm=[0,2,3,1]), [-1,4,5,2,3]); {SPELLINGS['keras']};"
     formula += "z = Transpose(Reshape(y, [-1,4,5,6]), perm=[0,3,1,2])"
-    result = compiled_norm(formula, "[1,2,4]", "float[N,6,4,5] p", scale, outputs="z")
+    result = compiled_norm(formula, "[1,2,4]", "float[2,6,4,5] p", scale, outputs="z")
     assert (result.op_types == ["GroupNormalization"]) == is_fused
 
 

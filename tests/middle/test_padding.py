@@ -50,3 +50,11 @@ def test_zeros_never_win_a_max_pool_after_a_relu():
 @pytest.mark.parametrize(("second", "count"), [("Pad(padded, p)", 1), ("Pad(padded, p, one)", 2)])
 def test_pads_of_one_value_are_one(second, count):
     assert op_types(second) == ["Pad"] * count
+
+
+def test_a_pool_keeps_the_pad_that_makes_an_empty_image_poolable():
+    model = """g (float[1,2,h,w] x) => (y) <int64[8] p = {0,0,1,1,0,0,1,1}> {
+        padded = Pad(x, p)
+        y = AveragePool<kernel_shape=[2,2]>(padded)
+    }"""
+    assert compiled_and_compared(model, sizes=(0, 3)).op_types == ["Pad", "AveragePool"]

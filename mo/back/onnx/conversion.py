@@ -50,12 +50,17 @@ def lower_to_opset(op: Op, build: Builder) -> Replacement:
     opset = context.target_opset
     assert opset is not None
     is_extension = getattr(context.model.definitions.get(op.type), "decompose", None) is not None
-    if not is_extension and is_expressible(op, opset):
+    if not is_extension and is_expressible(op, opset) and not _would_refuse_empty_input(op):
         return None
     replacement = _without_allowzero(op, build) or in_wider_type(op, build, opset) or decompose(op, build)
     origin = _origin(op, context, opset)
     context.findings["origins"].update(dict.fromkeys(build.made, origin))
     return replacement
+
+
+def _would_refuse_empty_input(op: Op) -> bool:
+    """ONNX Runtime's GroupNormalization does, unlike the ops that were fused into it."""
+    return op.type == "GroupNormalization" and op.type not in op.graph.model.read_at and op.inputs[0].may_be_empty
 
 
 def _without_allowzero(op: Op, build: Builder) -> Replacement:
