@@ -139,6 +139,7 @@ def _compiled(source: Path | onnx.ModelProto, options: Options) -> Context:
 
 def _verified(source: Path | onnx.ModelProto, backend: Backend, written: Path | None) -> Verification:
     from mo.verify.blame import Blame
+    from mo.verify.rewritten import against_rewritten_source
     from mo.verify.subjects import before_the_cast
     from mo.verify.verdict import verify
 
@@ -153,7 +154,12 @@ def _verified(source: Path | onnx.ModelProto, backend: Backend, written: Path | 
             runnable = files.enter_context(_as_onnx(source, options))
         except (MoError, CannotRun) as refusal:
             return Verification("not verified", f"the source snapshot cannot be run: {refusal}".partition("\n")[0])
-        return verify(runnable, backend.context, subjects, blame)
+        outcome = verify(runnable, backend.context, subjects, blame)
+    if not backend.context.model.new_outputs:
+        return outcome
+    return against_rewritten_source(
+        outcome, backend.context, subjects, lambda x, alter: compile_model(source, x, alter=alter), pipeline.ESSENTIAL
+    )
 
 
 def _as_onnx(source: Path | onnx.ModelProto, options: Options) -> AbstractContextManager[Path | onnx.ModelProto]:

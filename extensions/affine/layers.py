@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 import mo
 
+from ..common import fixed, shape
 from .steps import AFFINE_OPS, Array, affine_chain, affine_step, stored
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
@@ -28,16 +30,17 @@ class _Layer:
 
     @staticmethod
     def of(op: mo.Op | None) -> _Layer:
-        if op is None or op.type not in _LAYERS or (weight := op.inputs[1].tensor) is None or not weight.size:
+        if op is None or op.type not in _LAYERS or not op.inputs[1].is_constant:
             raise mo.Unknown
-        if len(weight.shape) < 2 or (op.input(2) and not op.inputs[2].is_constant):
+        sizes = [fixed(size) for size in shape(op.inputs[1])]
+        if 0 in sizes or len(sizes) < 2 or (op.input(2) and not op.inputs[2].is_constant):
             raise mo.Unknown
-        first, second, groups = *weight.shape[:2], op.get("group", 1)
+        first, second, groups = *sizes[:2], op.get("group", 1)
         if op.type == "Conv":
-            return _Layer(op, groups, second * groups, first, 1 - len(weight.shape), True)
+            return _Layer(op, groups, second * groups, first, 1 - len(sizes), True)
         if op.type == "ConvTranspose":
-            return _Layer(op, groups, first, second * groups, 1 - len(weight.shape), False)
-        if len(weight.shape) != 2:
+            return _Layer(op, groups, first, second * groups, 1 - len(sizes), False)
+        if len(sizes) != 2:
             raise mo.Unknown
         return _Layer(op, 1, second, first, -1, True) if op.get("transB") else _Layer(op, 1, first, second, -1, False)
 
@@ -45,7 +48,9 @@ class _Layer:
     def may_rescale(self) -> bool:
         """A large weight that others read would have to be copied."""
         weight = self.op.inputs[1]
-        return weight.sole_user is not None or (weight.tensor is not None and weight.tensor.nbytes <= _SMALL)
+        assert weight.dtype is not None
+        size = math.prod(map(fixed, shape(weight))) * weight.dtype.numpy.itemsize
+        return weight.sole_user is not None or size <= _SMALL
 
     def bias(self) -> Array:
         if (bias := self.op.input(2)) is None:
@@ -65,13 +70,13 @@ class _Layer:
 
     def scaled_weight(self, scale: Array, of_outputs: bool) -> mo.Data | Array:
         data = self.op.inputs[1]
-        assert data.tensor is not None
+        sizes = [fixed(size) for size in shape(data)]
         if (scale == 1).all():
             return data
         if not self.may_rescale:
             raise mo.Unknown
         weight = self._grouped_weight()
-        return stored((weight * self._spread(scale, of_outputs).astype(weight.dtype)).reshape(data.tensor.shape), data)
+        return stored((weight * self._spread(scale, of_outputs).astype(weight.dtype)).reshape(sizes), data)
 
     def response_to(self, shift: Array) -> Array:
         """What each output channel gains when the input channels are shifted."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import mo
+
+from ..common import fixed, shape
 
 Array: TypeAlias = NDArray[Any]
 
@@ -62,7 +65,7 @@ def affine_step(op: mo.Op | None) -> Affine | None:
     x = varying[0]
     if x.shape is None or x.shape != op.output.shape:
         return None
-    if any(data.tensor and data.tensor.size > _MOST_ELEMENTS for data in op.inputs):
+    if any(math.prod(map(fixed, shape(data))) > _MOST_ELEMENTS for data in op.inputs if data.is_constant):
         return None
     constants = [np.asarray(data.value, np.float64) for data in op.inputs if data is not x]
     with np.errstate(all="ignore"):

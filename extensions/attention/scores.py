@@ -125,6 +125,4 @@ def fuse_splitting_of_heads(match: mo.Match, build: mo.Builder) -> mo.Data | Non
         return None
     heads = {"q_num_heads": shape(op.inputs[0])[1], "kv_num_heads": shape(op.inputs[1])[1]}
     (result,) = build.copy(op, [match[query], match[key], match[value], match.get(mask)], **heads)
-    batch, count, tokens, size = shape(op.output)
-    result.shape = batch, tokens, count * size
     return build.reshape(result, shape(match.root.output))

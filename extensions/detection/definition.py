@@ -26,14 +26,14 @@ def _shape(op: mo.Op) -> tuple[mo.Dim | None, ...]:
         raise mo.MoError("DetectionOutput supports three inputs: locations, confidences and priors")
     if any(data.shape is None for data in op.inputs):
         return 1, 1, None, 7
-    if not _fit(*map(shape, op.inputs), settings):
+    locations, confidences, priors = map(shape, op.inputs)
+    if not _fit(locations, confidences, priors, settings):
         raise mo.MoError(
             f"DetectionOutput cannot take {', '.join(map(repr, op.inputs))}\n"
             "  For P priors and C classes it needs [N,4P], [N,PC] and normalized priors "
             f"[1,{1 + settings.has_variances},4P]."
         )
-    (images, offsets), (_, scores), _ = map(shape, op.inputs)
-    return 1, 1, images * _rows_per_image(settings, offsets // 4, scores), 7
+    return 1, 1, locations[0] * _rows_per_image(settings, locations[1] // 4, confidences[1]), 7
 
 
 def _fit(locations: mo.Shape, confidences: mo.Shape, priors: mo.Shape, settings: Settings) -> bool:

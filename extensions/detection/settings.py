@@ -63,7 +63,7 @@ def settings_of(op: mo.Op) -> Settings:
         background=value("background_label_id", lambda x: isinstance(x, int), "a whole number"),
         top_k=count("top_k"),
         keep_top_k=count("keep_top_k"),
-        least_score=value("confidence_threshold", lambda x: isinstance(x, int | float), "a number"),
+        least_score=value("confidence_threshold", lambda x: isinstance(x, int | float) and x == x, "a number"),
         most_overlap=value("nms_threshold", lambda x: isinstance(x, int | float) and 0 <= x <= 1, "from 0 to 1"),
         is_centred=code_type == _CENTER_SIZE,
         has_variances=not switch("variance_encoded_in_target"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ class Model:
         self.files: list[Path] = []  # what the model was read from, and must never be written over
         self.named_constants: dict[str, Data] = {}  # by the source's names, until the graph has been cut
         self.definitions: dict[str, Any] = {}  # the ops that extensions define, by type
-        self.new_outputs: set[str] = set()  # those that an extension added or redefined, and the source cannot judge
+        self.new_outputs: Counter[str] = Counter()  # those that extensions added or redefined, and how often
         self.lost_outputs: list[str] = []  # those that an extension removed
         self.op_types: set[str] = set()  # every type that it has or has had, which spares searching for others
         self.touched: dict[Op, bool] = {}  # the ops that rules should look at, and whether to infer them first

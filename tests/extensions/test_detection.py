@@ -124,6 +124,7 @@ def test_a_source_that_holds_the_op_is_verified_by_its_evaluation():
         ({"code_type": "CORNER_SIZE"}, "code_type='CORNER_SIZE'"),
         ({"keep_top_k": [0]}, "keep_top_k=0"),
         ({"nms_threshold": None}, "needs the attribute 'nms_threshold'"),
+        ({"confidence_threshold": math.nan}, "confidence_threshold=nan"),
         ({"topk": 3}, "no attribute 'topk'"),
         ({"variance_encoded_in_target": True}, r"priors \[1,1,4P\]"),
     ],

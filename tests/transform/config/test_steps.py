@@ -162,12 +162,9 @@ def test_a_custom_node_is_said_to_be_unchecked(config):
     assert (verification.status, OP in verification.detail) == ("not verified", True)
 
 
-@pytest.mark.parametrize("flags", [{}, {"output": "y"}])
-@pytest.mark.parametrize(
-    ("outputs", "status"),
-    [({"y": "y", "more": "dead"}, "partly verified"), ({"y": "d"}, "not verified"), ({"z": "y"}, "not verified")],
-)
-def test_outputs_that_change_on_purpose_are_no_mismatch(config, outputs, status, flags):
+@pytest.mark.parametrize("flags", [{}, {"output": "y", "batch": 3, "scale": 2, "precision": "fp16"}])
+@pytest.mark.parametrize("outputs", [{"y": "y", "more": "dead"}, {"y": "d"}, {"z": "y"}])
+def test_outputs_that_change_on_purpose_are_no_mismatch(config, outputs, flags):
     @mo.config_rule("it")
     def choose(match, build):
         build.graph.set_outputs({name: match.tensor(source) for name, source in match.attributes.items()})
@@ -176,8 +173,22 @@ def test_outputs_that_change_on_purpose_are_no_mismatch(config, outputs, status,
     entry = {"id": "it", "match_kind": "general", "custom_attributes": outputs}
     result = mo.convert_model(blocks(), extensions=choose, **config(entry), **flags)
     assert [info.name for info in result.to_proto().graph.output] == list(outputs)
-    assert result.verification.status == status
+    assert result.verification.status == "partly verified"
+    assert list(result.verification.differences) == list(outputs)
     assert "on purpose" in " ".join([result.verification.detail, *result.verification.notes])
+
+
+def test_a_fault_behind_a_new_output_is_still_caught(config):
+    @mo.config_rule("it")
+    def rename(match, build):
+        build.graph.set_outputs({"z": match.tensor("y")})
+
+    @mo.rule("Tanh")
+    def wrong(op, build):
+        return build.Relu(op.inputs[0])
+
+    with pytest.raises(mo.MismatchError, match="--disable wrong avoids it"):
+        mo.convert_model(blocks(), extensions=[rename, wrong], **config({"id": "it", "match_kind": "general"}))
 
 
 def test_a_shape_that_changes_on_purpose_is_no_mismatch():
