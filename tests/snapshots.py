@@ -5,6 +5,8 @@ import onnx
 from onnx import helper
 
 from mo import convert_model
+from mo.front.snapshot.reader import load_snapshot
+from mo.options import Options
 from tests.support import parse
 
 EVERYTHING = """<ir_version: 10, opset_import: ["" : 13], producer_name: "loom", metadata_props: ["classes" : "a,b"]>
@@ -42,6 +44,10 @@ def feed(flag):
 def snapshot(model, path, **flags):
     convert_model(model, output_dir=path, no_verify=True, **flags)
     return path
+
+
+def loaded(path, **flags):
+    return load_snapshot(path, Options.parse(**flags))
 
 
 def with_custom_op(*attributes):

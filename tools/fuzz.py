@@ -13,8 +13,10 @@ import argparse
 import contextlib
 import functools
 import itertools
+import json
 import logging
 import multiprocessing
+import re
 import sys
 import tempfile
 import time
@@ -35,6 +37,7 @@ from tools.fuzzing.mutations import mutated_bytes, mutated_document, mutated_mod
 Call = tuple[Path, dict[str, Any]]
 Models = Sequence[onnx.ModelProto]
 
+_ROOT = Path(__file__).parents[1]
 _PATIENCE = 30  # seconds for one case
 _MEMORY = 3 << 30
 
@@ -77,17 +80,27 @@ def _snapshot_of(model: bytes) -> tuple[str, bytes]:
         return path.read_text(encoding="utf-8"), path.with_suffix(".bin").read_bytes()
 
 
+def _configs(random: Random, folder: Path, models: Models) -> Call:
+    text = json.dumps(random.sample(seeds.CONFIGS, random.choice((1, 1, 2))), indent=1)
+    content = mutated_document(random, text).encode() if random.random() < 0.9 else mutated_bytes(random, text.encode())
+    (path := folder / "case.json").write_bytes(content)
+    # A config may change what the model computes, so there is no right result to compare with.
+    return _model_file(folder, seeds.photo().SerializeToString()), {"transformations_config": path, "no_verify": True}
+
+
 KINDS: dict[str, Callable[[Random, Path, Models], Call]] = {
     "bytes": _bytes,
     "structure": _structure,
     "flags": _flags,
     "snapshots": _snapshots,
+    "configs": _configs,
 }
 
 
-def run_case(kind: str, number: int, folder: Path, models: Models | None = None) -> str:
+def run_case(kind: str, number: int, folder: Path, models: Models | None = None, verify: bool = True) -> str:
     """How it ended: "refused", or verification's status. Anything else is raised."""
     source, flags = KINDS[kind](Random(f"{kind} {number}"), folder, models or seeds.models())
+    flags.setdefault("no_verify", not verify)
     try:
         return mo.convert_model(source, output_dir=folder, model_name="result", **flags).report["verification"][
             "status"
@@ -97,7 +110,9 @@ def run_case(kind: str, number: int, folder: Path, models: Models | None = None)
             return "refused"
         error.add_note(f"flags: {flags}")
         raise
-    except MoError:
+    except MoError as error:
+        if re.search(r"failed.*: \w+Error", str(error)):  # an exception in a bundled extension
+            raise
         return "refused"
     except Exception as error:
         error.add_note(f"flags: {flags}")
@@ -112,7 +127,7 @@ def _models(from_node_cases: bool) -> Models:
     return [case.model for case in node_cases() if len(case.model.graph.node) < 5 and case.model.ByteSize() < 20_000]
 
 
-def _work(kinds: Sequence[str], start: int, models: Models, pipe: Connection) -> None:
+def _work(kinds: Sequence[str], start: int, models: Models, verify: bool, pipe: Connection) -> None:
     logging.disable()
     with contextlib.suppress(ImportError, ValueError):  # not every system can limit memory
         import resource
@@ -121,24 +136,26 @@ def _work(kinds: Sequence[str], start: int, models: Models, pipe: Connection) ->
     with tempfile.TemporaryDirectory() as folder:
         for number in itertools.count(start):
             try:
-                pipe.send((run_case(kinds[number % len(kinds)], number, Path(folder), models), None))
+                pipe.send((run_case(kinds[number % len(kinds)], number, Path(folder), models, verify), None))
             except Exception as error:
-                frames = [x for x in traceback.extract_tb(error.__traceback__) if "site-packages" not in x.filename]
+                frames = [
+                    x for x in traceback.extract_tb(error.__traceback__) if Path(x.filename).is_relative_to(_ROOT)
+                ]
                 place = (
                     f"{type(error).__name__} at {'/'.join(Path(frames[-1].filename).parts[-3:])}:{frames[-1].lineno}"
                 )
                 detail = " ".join([str(error), *getattr(error, "__notes__", ())]).replace("\n", " ")[:400]
-                pipe.send((place + (f" {number}" if isinstance(error, MismatchError) else ""), detail))
+                pipe.send((place + (f" {number}" if isinstance(error, MoError) else ""), detail))
             if pipe.poll():
                 return
 
 
-def search(kinds: Sequence[str], number: int, seconds: float, models: Models) -> bool:
+def search(kinds: Sequence[str], number: int, seconds: float, models: Models, verify: bool = True) -> bool:
     """Print each distinct finding once, then a count of the endings. Say whether there was a finding."""
     deadline, endings, found = time.monotonic() + seconds, dict[str, int](), False
     while time.monotonic() < deadline:
         ours, theirs = multiprocessing.Pipe()
-        child = multiprocessing.Process(target=_work, args=(kinds, number, models, theirs))
+        child = multiprocessing.Process(target=_work, args=(kinds, number, models, verify, theirs))
         child.start()
         theirs.close()
         is_alive = True
@@ -167,12 +184,13 @@ def main() -> int:
     parser.add_argument("--start", type=int, default=0, help="the first case's number")
     parser.add_argument("--only", type=int)
     parser.add_argument("--node_cases", action="store_true")
+    parser.add_argument("--no_verify", action="store_true", help="try more cases, and look only for failures")
     arguments = parser.parse_args()
     kinds, models = arguments.kinds or list(KINDS), _models(arguments.node_cases)
     if arguments.only is not None:
         print(run_case(kinds[0], arguments.only, Path(), models))
         return 0
-    return search(kinds, arguments.start, arguments.seconds, models)
+    return search(kinds, arguments.start, arguments.seconds, models, not arguments.no_verify)
 
 
 if __name__ == "__main__":

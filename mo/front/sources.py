@@ -22,7 +22,7 @@ def load_source(source: Path | onnx.ModelProto, options: Options) -> Model:
 
     with opening(source):
         try:
-            return load_snapshot(source, options.trust_dim_names, for_cutting=options.names_nodes)
+            return load_snapshot(source, options)
         except NotASnapshot as reason:
             otherwise = f"is not a snapshot: {reason}\n  mo reads ONNX, and the XML that its own --backend ir writes."
             raise MoError(f"'{source}' {what_it_is(source) or otherwise}") from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -20,6 +21,7 @@ from mo.verify.runtime import Values
 from mo.verify.sizes import Limits, Shapes
 
 _FEW = 16  # elements; an input this small is a setting, not a signal
+_MOST_DRAWN, _MOST_COMPUTED = 2**27, 2**31  # elements in one tensor; more could exhaust the memory
 _WORDS = ("1", "2", "the", "Cat", "sat down", "3")
 
 Integers: TypeAlias = Literal["signed", "small", "counting", "one", "flattening", "binary", "zero"]
@@ -39,6 +41,8 @@ class Style:
 
 class Feeds:
     def __init__(self, graph: Graph, limits: Limits) -> None:
+        for data in (data for op in graph.ops for data in op.outputs):
+            _require_room(f"'{data.name}'", [x for x in data.shape or () if isinstance(x, int)], _MOST_COMPUTED)
         self._roles, self._given = find_roles(graph), limits.values
         fed = [data for data in graph.inputs if not (data.port and data.port.default)]
         self.has_floats = any(x.dtype and x.dtype.is_float and not _is_setting(self._roles[x], x.shape) for x in fed)
@@ -61,12 +65,18 @@ class Feeds:
         return feed
 
 
+def _require_room(name: str, shape: Sequence[int], most: int) -> None:
+    if math.prod(size or 1 for size in shape) > most:
+        raise CannotRun(f"{name} would have over {most:,} elements; try --verify_inputs", unsupported=True)
+
+
 def _is_setting(role: Role, shape: Shape | None) -> bool:
     sizes = dims.static(shape)
     return role.sets_sizes and sizes is not None and math.prod(sizes) <= _FEW
 
 
 def _tensor(dtype: DType, shape: tuple[int, ...], role: Role, style: Style, rng: np.random.Generator) -> Array:
+    _require_room("an input", shape, _MOST_DRAWN)
     size = math.prod(shape)
     landmarks = list(dict.fromkeys([1, 0] if dtype is dtypes.BOOL else role.landmarks))
     values: Any

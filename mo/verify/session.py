@@ -142,6 +142,7 @@ def _widen_exotic_ports(outline: Outline) -> dict[str, DType]:
     ports = [(info, True) for info in graph.input] + [(info, False) for info in graph.output]
     first: list[onnx.NodeProto] = []
     last: list[onnx.NodeProto] = []
+    declared: list[onnx.ValueInfoProto] = []  # so that the runtime still refuses an output of another type
     for info, is_input in ports:
         code, inner = info.type.tensor_type.elem_type, f"{info.name}/narrow"
         if code < TensorProto.BFLOAT16 or info.name in weights:
@@ -153,10 +154,12 @@ def _widen_exotic_ports(outline: Outline) -> dict[str, DType]:
                 first.append(make_node("Cast", [info.name], [inner], to=code))
             else:
                 last.append(make_node("Cast", [inner], [info.name], to=TensorProto.FLOAT))
+                declared.append(onnx.helper.make_tensor_value_info(inner, code, None))
     if exotic:
         for names in (names for node in outline.nodes() for names in (node.input, node.output)):
             names[:] = [f"{name}/narrow" if name in exotic else name for name in names]
         set_nodes(graph, [*first, *graph.node, *last])
         del graph.value_info[:]
+        graph.value_info.extend(declared)
         outline.is_edited = True
     return exotic

@@ -157,6 +157,7 @@ def test_a_model_in_a_download_cache_works(refused):
         ('y = Concat<axis="0">(x, x)', "is of type string, and must be int"),
         ("y = Where(x, , x)", "leaves out its input 'X'"),
         ("y, z = Neg(x)", "has 2 outputs"),
+        ("y = ReduceSum<noop_with_empty_axes=2>(x)", "is 2, and must be 0 or 1"),
     ],
 )
 def test_a_broken_graph(refused, nodes, cause):
@@ -175,6 +176,10 @@ def test_a_name_that_is_not_utf8(refused):
         parse("g (float[2] cafe) => (y) { y = Neg(cafe) }").SerializeToString().replace(b"fe", b"f\xe9")
     )
     refused("m.onnx", "is not UTF-8", INVALID)
+
+
+def test_no_outputs(refused):
+    refused(saved("g (float[2] x) => () { y = Neg(x) }"), "no outputs", "--output")
 
 
 def test_an_opset_from_the_future(refused):

@@ -100,6 +100,27 @@ FLAGS = {
 }
 
 
+CONFIGS = [
+    {
+        "id": "Head",
+        "match_kind": "points",
+        "instances": {"start_points": ["flatten"], "end_points": ["dense"]},
+        "include_inputs_to_sub_graph": True,
+        "op": "acme::Head",
+        "custom_attributes": {"classes": 5, "gains": [0.5, 2], "mode": "soft"},
+    },
+    {
+        "id": "Activation",
+        "match_kind": "scope",
+        "instances": ["rel"],
+        "inputs": [[{"node": "u", "port": 0}]],
+        "outputs": [{"node": "u", "port": 0}],
+        "op": "LeakyRelu",
+        "custom_attributes": {"alpha": 0},
+    },
+]
+
+
 def photo() -> onnx.ModelProto:
     return parse(PHOTO, weights={"w": (4, 3, 3, 3), "b": (4,), "d": (5, 96)})
 

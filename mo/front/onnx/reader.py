@@ -14,6 +14,7 @@ from mo.errors import MoError, broken, did_you_mean
 from mo.front.onnx.nodes import SourceNode, in_dependency_order
 from mo.front.onnx.tensors import TensorReader
 from mo.front.onnx.validation import (
+    check_choices,
     check_declaration,
     check_names,
     check_node,
@@ -50,6 +51,8 @@ def read_model(
     for domain in {domain for domain, _, _ in reader.functions} - reader.domains - {""}:
         model.opsets.pop(domain, None)  # it held only functions, which are now inlined
     if not for_cutting:
+        if not proto.graph.output:
+            raise MoError("the model declares no outputs, so nothing in it is needed\n  Name some with --output.")
         model.named_constants.clear()
         for scope in reversed(list(model.graph.scopes())):
             scope.remove_unused(scope.ops)
@@ -192,6 +195,7 @@ class _Reader:
         values = {key: self._attribute(attribute, graph, context) for key, attribute in attributes}
         op_type = f"{domain}::{node.op_type}" if domain else node.op_type
         op = graph.add_op(op_type, inputs, values, name=name, sources=(name, *context.calls), outputs=outputs)
+        check_choices(op)
         if node.proto.doc_string or node.proto.metadata_props:
             op.extras = onnx.NodeProto()
             _copy_fields(node.proto, op.extras, lambda name: name in _NOTES)

@@ -9,9 +9,14 @@ from onnx import AttributeProto
 
 from mo.errors import MoError, broken
 from mo.front.onnx.nodes import SourceNode
-from mo.graph import ABSENT, Data, dtypes, limits, schemas
+from mo.graph import ABSENT, Data, Op, dtypes, limits, schemas
 from mo.ops.history.changes import LEGACY, OLDEST_OPSET
 
+_SWITCHES = (
+    *("allowzero", "ceil_mode", "count_include_pad", "exclusive", "is_causal", "keepdims", "largest"),
+    *("noop_with_empty_axes", "reverse", "saturate", "select_last_index", "sorted", "training_mode"),
+)
+_CHOICES: dict[str, tuple[object, ...]] = {**dict.fromkeys(_SWITCHES, (0, 1)), "round_mode": ("up", "down", "nearest")}
 _KIND_NAMES = {code: name for name, code in AttributeProto.AttributeType.items()}
 
 
@@ -77,6 +82,13 @@ def check_against_schema(
             raise broken(f"attribute '{key}' of {subject} is of type {found}, and must be {wanted}")
     if schema.required and (missing := schema.required.difference(key for key, _ in kinds)):
         raise broken(f"{subject} lacks its attribute '{min(missing)}'")
+
+
+def check_choices(op: Op) -> None:
+    """Runtimes do not agree on what other values mean: a 2 is true to one, and false to the next."""
+    for key, value in op.attrs.items():
+        if key in _CHOICES and op.schema and key in op.schema.attribute_types and value not in _CHOICES[key]:
+            raise broken(f"attribute '{key}' of {op} is {value!r}, and must be {' or '.join(map(repr, _CHOICES[key]))}")
 
 
 def check_declaration(info: onnx.ValueInfoProto) -> None:

@@ -14,7 +14,7 @@ from onnx import AttributeProto
 
 from mo.errors import MoError, did_you_mean
 from mo.front.onnx.tensors import check_shape
-from mo.front.onnx.validation import check_against_schema, check_declaration, check_opsets
+from mo.front.onnx.validation import check_against_schema, check_choices, check_declaration, check_opsets
 from mo.front.snapshot import elements
 from mo.front.snapshot.elements import Element, Malformed, integer, listed, name, string, version
 from mo.front.snapshot.messages import message
@@ -27,6 +27,7 @@ from mo.graph.snapshot_format import VERSION, float_from, weights_path
 from mo.ops.history.changes import LEGACY
 from mo.ops.history.lifting import lift_graph
 from mo.ops.inference import forget
+from mo.options import Options
 
 _LEGACY_TYPE = re.compile(rf"{re.escape(LEGACY)}([0-9]{{1,4}})::(\w+)")
 _IN_ATTRIBUTES: dict[str, Any] = {
@@ -39,11 +40,14 @@ _IN_ATTRIBUTES: dict[str, Any] = {
 _TENSOR_HOLDERS = (AttributeProto.TENSOR, AttributeProto.GRAPH, AttributeProto.GRAPHS)
 
 
-def load_snapshot(path: Path, trust_dim_names: bool = False, for_cutting: bool = False) -> Model:
+def load_snapshot(path: Path, options: Options) -> Model:
     """The model, ready to compile. Its stored shapes are for people: as with ONNX, all are inferred again."""
     model, opset = read_snapshot(path)
-    if trust_dim_names:
+    for_cutting = options.names_nodes
+    if options.trust_dim_names:
         _merge_named_symbols(model.graph)
+    if options.input_shape or options.batch or any(each.shape is not None for each in options.input):
+        _forget_declared_results(model.graph)
     if not for_cutting:
         model.named_constants.clear()
     for scope in reversed(list(model.graph.scopes())):
@@ -57,6 +61,12 @@ def load_snapshot(path: Path, trust_dim_names: bool = False, for_cutting: bool =
     lift_graph(model.graph, {op: opset for op in model.graph.walk() if not op.domain})
     model.read_at = read_at
     return model
+
+
+def _forget_declared_results(graph: Graph) -> None:
+    """The shape of a custom op's result was found for the inputs as they were, and cannot follow them."""
+    for data in (data for op in graph.walk() for data in op.outputs):
+        data.port = data.port and replace(data.port, shape=None)
 
 
 def _merge_named_symbols(graph: Graph) -> None:
@@ -112,6 +122,8 @@ class _Reader:
         names = ChainMap(model.named_constants)
         root.each("constant", lambda x: _define(x, names, constant(self.weights.tensor(x), x.take("name", name))))
         root.one("graph", partial(self._read_graph, model.graph, names))
+        if not model.graph.outputs:
+            raise root.fault("has no <output> in its graph")
         limits.check_loop_depth(model.graph)
         return model, self.opset
 
@@ -192,6 +204,7 @@ class _Reader:
             )
         if schema is not None:
             check_against_schema(str(op), schema, op.inputs, len(op.outputs), kinds.items())
+            check_choices(op)
 
     def _read_result(self, data: Data, names: ChainMap[str, Data], element: Element) -> None:
         self._describe(data, element)

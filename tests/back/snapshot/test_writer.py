@@ -7,13 +7,13 @@ import onnx
 import pytest
 from onnx import AttributeProto, helper, numpy_helper
 
-from mo import MoError, convert_model
+from mo import MoError, convert_model, rule
 from mo.back.snapshot.writer import write_snapshot
-from mo.front.snapshot.reader import load_snapshot, read_snapshot
+from mo.front.snapshot.reader import read_snapshot
 from mo.graph import dims, dtypes
 from mo.graph.checker import check
 from mo.graph.wire import field_header
-from tests.snapshots import everything, feed, snapshot, with_custom_op
+from tests.snapshots import everything, feed, loaded, snapshot, with_custom_op
 from tests.support import assert_same, parse, run
 
 
@@ -68,7 +68,7 @@ def test_a_fault_in_writing_is_caught(path, monkeypatch):
 
 
 def test_bounds_expressions_and_facts(path):
-    model = load_snapshot(snapshot(everything(), path, input="x[1..8,4],z,flag"))
+    model = loaded(snapshot(everything(), path, input="x[1..8,4],z,flag"))
     n, m = (data.port.shape[0] for data in model.graph.inputs[:2])
     assert dims.bounds(n)[1] == 8
     assert model.facts.resolve(m) == model.facts.resolve(n)
@@ -132,13 +132,20 @@ def test_a_sparse_weight_stays_sparse(path):
 
 def test_weights_stay_on_disk(path):
     snapshot(parse("g (float[3000] x) => (y) { y = Add(x, w) }", weights={"w": [3000]}), path)
-    assert load_snapshot(path).graph.ops[0].inputs[1].tensor.span.file.path == path.with_suffix(".bin")
+    assert loaded(path).graph.ops[0].inputs[1].tensor.span.file.path == path.with_suffix(".bin")
 
 
 def test_a_legacy_op_keeps_its_meaning(path):
     source = parse("g (float[1,1,4,4] x, float[4] scales) => (y) { y = Resize(x, scales) }", 10)
     assert [node.op_type for node in back_to_onnx(source, path).graph.node] == ["Resize"]
-    assert load_snapshot(path).graph.ops[0].schema.since == 10
+    assert loaded(path).graph.ops[0].schema.since == 10
+
+
+def test_a_custom_op_keeps_the_shape_that_it_replaced_until_the_inputs_change(path):
+    custom = rule("Neg", name="custom")(lambda op, build: build.op("acme::Neg", op.inputs[0]))
+    snapshot(parse("g (float[1,3] x) => (y) { t = Neg(x) y = Abs(t) }"), path, extensions=[custom])
+    assert loaded(path).graph.outputs[0].data.shape == (1, 3)
+    assert loaded(path, input_shape="[4,3]").graph.outputs[0].data.shape is None
 
 
 def test_a_snapshot_builds_an_engine(path, tmp_path):

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from mo import MoError, convert_model
-from mo.front.snapshot.reader import load_snapshot
 from mo.graph import schemas
-from tests.snapshots import everything, feed, snapshot
+from tests.snapshots import everything, feed, loaded, snapshot
 from tests.support import assert_same, parse, run
 
 VERSION_1 = Path(__file__).parent / "version_1" / "everything.xml"
@@ -48,30 +47,30 @@ def test_the_manuals_example_opens(tmp_path):
 def test_as_an_editor_saves_it(path, encoding):
     text = edited(path, ' encoding="UTF-8"\\?>', "?><!-- note -->").read_text(encoding="utf-8")
     path.write_text(text, encoding=encoding, newline="\r\n")
-    assert str(load_snapshot(path).graph) == str(load_snapshot(VERSION_1).graph)
+    assert str(loaded(path).graph) == str(loaded(VERSION_1).graph)
 
 
 def test_ops_of_an_older_opset_are_lifted(tmp_path):
     path = snapshot(parse("g (float[N] x, int64 n) => (y) { y = HammingWindow(n) }", 17), tmp_path / "m.xml")
     for old in ('<attribute name="alpha"[^>]*>', '<attribute name="beta"[^>]*>'):
         path.write_text(re.sub(old, "", path.read_text()))
-    op = load_snapshot(edited(path, ' opset="[0-9]+"', ' opset="24"')).graph.ops[0]
+    op = loaded(edited(path, ' opset="[0-9]+"', ' opset="24"')).graph.ops[0]
     assert op.get("alpha", 25 / 46) == 25 / 46
 
 
 def test_a_later_opset_is_no_obstacle_while_the_ops_are_the_same(path):
-    assert load_snapshot(edited(path, ' opset="[0-9]+"', f' opset="{schemas.NEWEST_OPSET + 5}"')).graph.ops
+    assert loaded(edited(path, ' opset="[0-9]+"', f' opset="{schemas.NEWEST_OPSET + 5}"')).graph.ops
 
 
 def test_stored_shapes_are_not_trusted(path):
     edited(path, '<out name="y" dtype="float" shape="s0 3"', '<out name="y" dtype="float" shape="7 7"')
-    assert str(load_snapshot(path).graph.outputs[0].data.shape) == "(N, 3)"
+    assert str(loaded(path).graph.outputs[0].data.shape) == "(N, 3)"
 
 
 def test_dims_of_one_name_can_be_trusted(tmp_path):
     path = snapshot(parse("g (float[n] x, float[n] z) => (y) { y = Add(x, z) }"), tmp_path / "m.xml")
     for trust in (False, True):
-        x, z = load_snapshot(path, trust).graph.inputs
+        x, z = loaded(path, trust_dim_names=trust).graph.inputs
         assert (x.shape == z.shape) is trust
 
 
