@@ -61,8 +61,8 @@ def _apply(entry: Entry, rule: ConfigRule | None, graph: Graph, context: Context
     absence = f"\n  Perhaps {', or '.join(causes)}." if causes else ""
     edits = graph.model.edits
     try:
+        _infer(graph)
         for instance in entry.instances:
-            _infer(graph)
             names = SourceNames(graph, absence)
             _replace(entry, rule, find_region(entry, instance, names), names, context)
     except MoError as error:
