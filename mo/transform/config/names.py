@@ -44,8 +44,13 @@ class SourceNames:
                 raise UsageError(_in_body(scope, op.graph.owner))
         prefixes = {name[: slash.end()]: None for name in self._nodes for slash in re.finditer("/|$", name)}
         inside = next((name for name in self._nodes if pattern.search(name)), None)
-        hint = f" It is not at the start of '{inside}'." if inside else did_you_mean(scope, prefixes)
+        hint = f" It is not at the start of '{inside}'." if inside else did_you_mean(scope, prefixes) or self._sample()
         raise UsageError(f"no node's name starts with the scope '{scope}'.{hint}{self._absence}")
+
+    def _sample(self) -> str:
+        """For when no name is near."""
+        some = list(self._nodes)[:: len(self._nodes) // 3 + 1]
+        return f" Its nodes have names such as {', '.join(map(repr, some))}." if some else ""
 
     def _why_not(self, name: str) -> str:
         for op in self.graph.walk():
@@ -56,7 +61,7 @@ class SourceNames:
                     f"'{name}' calls a local function, and those are inlined\n"
                     f"  Name a tensor, or a node inside such as '{op.name}', or match the scope '{name}/'."
                 )
-        hint = did_you_mean(name, self._nodes) or did_you_mean(name, self._tensors)
+        hint = did_you_mean(name, self._nodes) or did_you_mean(name, self._tensors) or self._sample()
         return f"the model has no node or tensor '{name}'.{hint}{self._absence}"
 
 

@@ -91,6 +91,7 @@ def test_functions_and_bodies(matches):
     [
         (points(["one/Ngg"], ["head"], op=OP), "Did you mean 'one/Neg'"),
         (scope("onee/", op=OP), "Did you mean 'one/'"),
+        (scope("zzzzzzzzzz", op=OP), "names such as 'stem'"),
         (scope("Tanh", op=OP), "not at the start of 'two/Tanh'"),
         (scope("unused", op=OP), "no output of the model depends"),
         (scope("one/"), "no extension has a rule"),
