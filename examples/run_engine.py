@@ -37,8 +37,9 @@ def main(path):
     if engine is None:
         sys.exit(f"{path} is not an engine for this GPU and this version of TensorRT")
     context = engine.create_execution_context()
-    inputs = [name for name in engine if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT]
-    outputs = [name for name in engine if name not in inputs]
+    names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
+    inputs = [name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT]
+    outputs = [name for name in names if name not in inputs]
 
     for name in inputs:
         if -1 in tuple(engine.get_tensor_shape(name)):
@@ -48,7 +49,7 @@ def main(path):
     arrays, addresses = {}, {}
     for name in inputs + outputs:
         shape, dtype = tuple(context.get_tensor_shape(name)), trt.nptype(engine.get_tensor_dtype(name))
-        array = arrays[name] = np.random.default_rng(0).random(shape).astype(dtype)
+        array = arrays[name] = np.asarray(np.random.default_rng(0).random(shape), dtype)
         addresses[name] = checked(driver.cuMemAlloc(max(array.nbytes, 1)))
         context.set_tensor_address(name, int(addresses[name]))
 

@@ -21,6 +21,9 @@ from mo.verify.subjects import Running, Subject, optimized_graph
 
 
 def engine_subjects(context: Context, network: Network, build: Callable[[], memoryview]) -> Iterator[Subject]:
+    def by_model_names(results: Values) -> Values:
+        return {name: results[own] for name, own in network.output_names.items() if own in results}
+
     @contextlib.contextmanager
     def on_gpu(instruments: Instruments) -> Iterator[Running]:
         if any(map(families.is_random, context.model.graph.walk())):
@@ -29,11 +32,11 @@ def engine_subjects(context: Context, network: Network, build: Callable[[], memo
         with _refusals():
             engine = Engine(serialized)
         with contextlib.closing(engine):
-            yield Running(_refusals()(engine.run))
+            yield Running(_refusals()(lambda feed: by_model_names(engine.run(feed))))
 
     def evaluate(feed: Values) -> Values:
         with _refusals():
-            return evaluate_network(network.trt, network.network, feed, network.opaque_weights)
+            return by_model_names(evaluate_network(network.trt, network.network, feed, network.opaque_weights))
 
     limits = Limits(network.profile, network.shape_values)
     if has_gpu():

@@ -16,6 +16,10 @@ from mo.errors import MoError
 from mo.options import Options
 
 _MMAP_THRESHOLD = -3  # the number of glibc's setting
+_ABOUT_LOOPS = (
+    "\n  TensorRT fails so when a shape inside a loop may change from trip to trip, as that of a Slice at the trip's"
+    "\n  number may. Pick elements with Gather there, or unroll the loop when you export the model."
+)
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Takes the name of a phase of the build, how many of its steps are done, and how many it has."""
@@ -107,4 +111,6 @@ def _explain(network: Network, message: str) -> str:
     whole = [name for name in mentioned if re.search(rf"(?<![\w/.]){re.escape(name)}(?![\w/#])", message)]
     origins = list(dict.fromkeys(network.origins[name] for name in whole))
     where = f" at {' to '.join(origins[:2])}" if origins else ""
-    return f"{network.edition} cannot build the engine{where}:\n  {message}"
+    has_loop = any(origin.startswith(("Loop ", "Scan ")) for origin in network.origins.values())
+    hint = _ABOUT_LOOPS if has_loop and not origins and message.startswith("Assertion") else ""
+    return f"{network.edition} cannot build the engine{where}:\n  {message}{hint}"

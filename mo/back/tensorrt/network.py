@@ -16,7 +16,7 @@ from mo.back.tensorrt.plugins import load_plugins
 from mo.back.tensorrt.preflight import obstacles
 from mo.back.tensorrt.profile import Range, shape_ranges, value_ranges
 from mo.errors import MoError, UsageError
-from mo.graph import Dim, Graph, Output, dtypes
+from mo.graph import Data, Dim, Graph, dtypes
 from mo.graph.tensor import Array
 from mo.transform import Context
 
@@ -30,9 +30,9 @@ class Network:
     network: Any
     profile: dict[str, Range]  # the shapes of every input, by name
     shape_values: dict[str, Range] = field(default_factory=dict)  # the values of the inputs that decide shapes
-    weights: list[Any] = field(default_factory=list)
     opaque_weights: dict[str, Array] = field(default_factory=dict)  # those that TensorRT does not hand back, by layer
     origins: dict[str, str] = field(default_factory=dict)  # by layer name, the op that it was made for
+    output_names: dict[str, str] = field(default_factory=dict)  # by the model's name for an output, the engine's
 
     @property
     def trt(self) -> ModuleType:
@@ -43,22 +43,36 @@ def make_network(context: Context) -> Network:
     edition, graph = installed_edition(), context.model.graph
     load_plugins(context.options.plugins)
     _preflight(context)
+    output_names = _output_names(context)
     try:
         with raising_logged_errors(edition.trt):
             builder = edition.trt.Builder(logger(edition.trt))
-            names = [data.name for data in graph.inputs] + [output.port.name for output in graph.outputs]
+            names = [*(data.name for data in graph.inputs), *output_names.values()]
             net = Layers(edition, edition.create_network(builder), names)
             inputs = _add_inputs(graph, net)
             convert_scope(graph, net)
             for output in graph.outputs:
-                _mark_output(output, net)
+                _mark_output(output.data, output_names[output.port.name], net)
             counts = {x.name: math.prod(x.shape) for x in inputs if x.is_shape_tensor}
     except Refusal as refusal:
         raise MoError(f"{edition} cannot make the network:\n  {refusal}") from None
     # The network points into its weights, and may outlive all else that is made here.
     weakref.finalize(net.network, net.kept.clear)
     profile, values = shape_ranges(context, counts), value_ranges(context.options, counts)
-    return Network(edition, builder, net.network, profile, values, net.kept, net.opaque_weights, net.origins)
+    return Network(edition, builder, net.network, profile, values, net.opaque_weights, net.origins, output_names)
+
+
+def _output_names(context: Context) -> dict[str, str]:
+    """An engine needs a name for each of its tensors, while a model may give an input back under its own."""
+    graph = context.model.graph
+    names = {output.port.name: output.port.name for output in graph.outputs}
+    taken = {*names, *(data.name for data in graph.inputs)}
+    for name in (data.name for data in graph.inputs if data.name in names):
+        while names[name] in taken:
+            names[name] += "_out"
+        taken.add(names[name])
+        context.warn(f"'{name}' is both an input and an output, so the engine's output is named '{names[name]}'")
+    return names
 
 
 def _preflight(context: Context) -> None:
@@ -89,13 +103,10 @@ def _add_inputs(graph: Graph, net: Layers) -> list[Any]:
     return tensors
 
 
-def _mark_output(output: Output, net: Layers) -> None:
-    name, data = output.port.name, output.data
+def _mark_output(data: Data, name: str, net: Layers) -> None:
     with net.naming(name, f"output '{name}'"):
         is_bytes = data.is_constant and data.dtype in (dtypes.UINT8, dtypes.INT8)  # no constant layer gives these
         tensor = net.cast(net.tensor(net.cast(data, dtypes.FLOAT32)), net.dtype(data)) if is_bytes else net.tensor(data)
-        if tensor.is_network_input and tensor.name == name:
-            raise MoError(f"'{name}' is both an input and an output, and an engine needs a name for each")
         if tensor.is_network_input or tensor.is_network_output or (data.is_constant and not is_bytes):
             tensor = net.add("identity", tensor)
     tensor.name = name

@@ -33,7 +33,8 @@ def load_plugins(libraries: Sequence[Path]) -> None:
     for path in libraries:
         try:
             # Most libraries register their creators as they load. The others list them when asked.
-            if hasattr(ctypes.CDLL(str(path.absolute()), ctypes.RTLD_GLOBAL), "getCreators"):
+            library = ctypes.CDLL(str(path.absolute()), ctypes.RTLD_GLOBAL)
+            if hasattr(library, "getCreators") or hasattr(library, "getPluginCreators"):
                 _ask_for_creators(path.absolute())
         except OSError as error:
             raise UsageError(f"--plugins: cannot load '{path}': {error}") from error

@@ -25,10 +25,16 @@ class Engine:
 
     def __init__(self, serialized: bytes | memoryview) -> None:
         self._trt, self._device = installed_edition().trt, Device()
-        with self._checked("load"):
-            self._runtime = self._trt.Runtime(logger(self._trt))
-            self._engine = self._runtime.deserialize_cuda_engine(serialized)
-            self._context = self._engine.create_execution_context()
+        try:
+            with self._checked("load"):
+                self._runtime = self._trt.Runtime(logger(self._trt))
+                self._engine = self._runtime.deserialize_cuda_engine(serialized)
+                self._context: Any = None if self._engine is None else self._engine.create_execution_context()
+            if self._context is None:
+                raise MoError("TensorRT cannot load the engine, and gave no reason")
+        except MoError:
+            self._device.close()
+            raise
         names = [self._engine.get_tensor_name(index) for index in range(self._engine.num_io_tensors)]
         self.inputs = [name for name in names if self._engine.get_tensor_mode(name) == self._trt.TensorIOMode.INPUT]
         self.outputs = [name for name in names if name not in self.inputs]
@@ -38,7 +44,8 @@ class Engine:
             self._execute()
             for name, (address, array) in results.items():
                 if array is None:
-                    address, array = allocator.addresses[name], np.empty(allocator.shapes[name], self._dtype(name))
+                    address = allocator.addresses.get(name, 0)  # an empty result may have asked for no memory
+                    array = np.empty(allocator.shapes[name], self._dtype(name))
                     results[name] = address, array
                 if not self._is_on_host(name):
                     self._device.download(address, array)

@@ -44,3 +44,17 @@ def test_targets_reach_the_builder():
 def test_an_unknown_target_lists_the_known():
     with pytest.raises(mo.UsageError, match=r"no such target.*'86'"):
         build_engine(network_of(RELU), Options.parse(compute_capability="6.1"))
+
+
+@on_rtx
+def test_a_shape_that_changes_from_trip_to_trip_is_explained():
+    model = """g (float[4] x) => (y) <int64 n = {3}, bool t = {1}, float z = {0}, int64[1] o = {0}> {
+        y = Loop(n, t, z) <body = b (int64 i, bool c, float s) => (c, total) {
+            end = Unsqueeze(i, o)
+            head = Slice(x, o, end)
+            part = ReduceSum<keepdims=0>(head)
+            total = Add(s, part)
+        }>
+    }"""
+    with pytest.raises(mo.MoError, match="change from trip to trip"):
+        build_engine(network_of(model), Options.parse(optimization_level=0))

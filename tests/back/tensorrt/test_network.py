@@ -84,3 +84,10 @@ def test_a_setting_that_tensorrt_only_logs_is_an_error_that_names_the_node():
 
     with pytest.raises(mo.MoError, match=r"(?si)TensorRT refuses my::Gain 'mine'.*stride"):
         network_of(CUSTOM, extensions=[gain(convert)])
+
+
+def test_an_input_that_is_also_an_output_gets_a_second_name_and_is_verified():
+    model = parse("g (float[2] x) => (float[2] x, x_out) { x_out = Neg(x) }")
+    result = mo.convert_model(model, backend="tensorrt")
+    assert [result.network.get_output(index).name for index in (0, 1)] == ["x_out_out", "x_out"]
+    assert result.verification.status == "verified"

@@ -26,6 +26,10 @@ def reduce(op: Op, net: Layers) -> Operand:
 def _top(net: Layers, x: Operand, axis: int, k: Dim, largest: bool) -> list[Operand]:
     if len(shape := net.shape(x)) == 1:  # the layer takes no vectors
         return [net.reshape(y, net.shape(y)[:1]) for y in _top(net, net.reshape(x, (*shape, 1)), 0, k, largest)]
+    if (axis := axis % len(shape)) < len(shape) - 4:  # nor an axis before the last four
+        order = list(range(len(shape)))
+        order[axis], order[-1] = order[-1], axis
+        return [net.transpose(y, order) for y in _top(net, net.transpose(x, order), -1, k, largest)]
     kind = net.trt.TopKOperation.MAX if largest else net.trt.TopKOperation.MIN
     fixed, inputs = (k, {}) if isinstance(k, int) else (1, {1: net.size(k, dtypes.INT32)})
     layer = net.layer("topk", net.tensor(x), kind, fixed, net.mask(x, [axis]), inputs=inputs)
@@ -70,7 +74,10 @@ def running_sum(op: Op, net: Layers) -> Operand:
 
 @converts("Softmax", types=FLOATS)
 def softmax(op: Op, net: Layers) -> Operand:
-    return net.add("softmax", op.inputs[0], axes=net.mask(op.inputs[0], [op["axis"]]))
+    x, shape = op.inputs[0], net.shape(op.inputs[0])
+    if len(shape) == 1:  # the layer takes no vectors
+        return net.reshape(net.add("softmax", net.tensor(net.reshape(x, (1, *shape))), axes=0b10), shape)
+    return net.add("softmax", x, axes=net.mask(x, [op["axis"]]))
 
 
 @converts("LogSoftmax", types=FLOATS)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.back.tensorrt.engines import all_of, built_and_compared
+from tests.back.tensorrt.engines import all_of, built_and_compared, layers
 
 
 @pytest.mark.parametrize("dtype", ["float", "int64"])
@@ -33,3 +33,13 @@ def test_running_sums():
 def test_log_softmax_of_large_values_is_finite():
     feed = {"x": np.array([[0, 500, 1000], [1, 2, 3]], np.float32)}
     built_and_compared(all_of("float[2,3] x", "LogSoftmax(x)", "Softmax<axis=0>(x)"), feeds=[feed])
+
+
+def test_softmax_of_a_vector():
+    built_and_compared(all_of("float[N] x", "Softmax(x)"), sizes=(1, 5))
+
+
+def test_top_k_is_given_one_of_the_last_four_axes():
+    network = built_and_compared(all_of("float[N,3,2,1,2,2] x", "ArgMax<axis=1>(x)", "ArgMin<axis=-6>(x)"))
+    tops = [layer for layer in layers(network) if network.trt.ILayer.type.fget(layer).name == "TOPK"]
+    assert [layer.get_output(0).shape[-1] for layer in tops] == [1, 1]
