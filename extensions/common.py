@@ -6,6 +6,7 @@ import mo
 from mo.patterns import Pattern, ops
 
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+MOST_GROWTH = 1024  # elements that a fusion may add to the file
 _MOST_STEPS_BACK = 8
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 import mo
 
+from ..common import MOST_GROWTH
 from .steps import AFFINE_OPS, affine_chain, stored
 
 
@@ -18,8 +19,20 @@ def merge_affine_chain(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     whole, count = found
     if count <= whole.scales + whole.shifts or count == 1:
         return None
+    written = whole.scale.size * whole.scales + whole.shift.size * whole.shifts
+    if written > MOST_GROWTH and written - _elements_freed(op, whole.x) > MOST_GROWTH:
+        return None
     scale = stored(whole.scale, op.output)
     if np.count_nonzero(scale) != np.count_nonzero(whole.scale):
         return None
     result = build.Mul(whole.x, scale) if whole.scales else whole.x
     return build.Add(result, stored(whole.shift, op.output)) if whole.shifts else result
+
+
+def _elements_freed(op: mo.Op | None, start: mo.Data) -> int:
+    """Those of the constants that only the chain from `start` to `op` reads."""
+    freed = 0
+    while op is not None and op is not start.producer:
+        freed += sum(data.tensor.size for data in op.inputs if data.tensor and data.sole_user)
+        op = next(data for data in op.inputs if not data.is_constant).producer
+    return freed

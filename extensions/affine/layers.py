@@ -9,7 +9,7 @@ import numpy as np
 
 import mo
 
-from ..common import fixed, shape
+from ..common import MOST_GROWTH, fixed, shape
 from .steps import AFFINE_OPS, Array, affine_chain, affine_step, stored
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
@@ -84,7 +84,10 @@ class _Layer:
         return per_channel.sum(axis=2 if self.is_output_first else 1).reshape(-1) * self.op.get("alpha", 1)
 
     def rebuilt(self, build: mo.Builder, x: mo.Data, weight: mo.Data | Array, bias: Array) -> mo.Data:
-        op = self.op
+        op, old = self.op, self.op.input(2)
+        freed = math.prod(fixed(size) for size in shape(old)) if old and old.sole_user else 0
+        if bias.size > max(freed, self.outputs, MOST_GROWTH):  # a Gemm's bias may vary along the rows too
+            raise mo.Unknown
         if op.type == "MatMul":
             product = build.MatMul(x, weight)
             return build.Add(product, stored(bias, x)) if bias.any() else product

@@ -7,8 +7,8 @@ import numpy as np
 import mo
 from mo.patterns import ops, tensor
 
-from ..common import fixed, is_half, padded_shape, shape
-from .scales import MOST_REPEATS, is_unit_scale, unit_scale
+from ..common import MOST_GROWTH, fixed, is_half, padded_shape, shape
+from .scales import is_unit_scale, unit_scale
 
 _AFTER_LAYOUT: mo.Placement = {"after": "choose_layout", "before": "absorb_padding"}
 
@@ -58,13 +58,15 @@ def _as_parameter(match: mo.Match, build: mo.Builder, norm: mo.Op) -> mo.Data:
     wanted = sizes[norm["axis"] :]
     if len(norm.outputs) > 1 or data.dtype is not match[x].dtype or match.root.output.shape != sizes:
         raise mo.Unknown
+    if data is norm.output:  # the normalization would then run twice
+        raise mo.Unknown
     if data.shape == wanted:
         return data
     own = [fixed(size) for size in padded_shape(data, len(sizes))]
     if data.value is None or any(size != 1 for size in own[: -len(wanted)]):
         raise mo.Unknown
     spread = np.broadcast_to(data.value.reshape(own[-len(wanted) :]), [fixed(size) for size in wanted])
-    if spread.size - data.value.size > MOST_REPEATS:
+    if spread.size - data.value.size > MOST_GROWTH:
         raise mo.Unknown
     return build.constant(spread)
 

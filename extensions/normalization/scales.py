@@ -8,16 +8,14 @@ import numpy as np
 
 import mo
 
-from ..common import fixed, shape
-
-MOST_REPEATS = 1024  # elements that a fusion may add to the file
+from ..common import MOST_GROWTH, fixed, shape
 
 
 def unit_scale(build: mo.Builder, op_type: str, x: mo.Data, axes: int) -> mo.Data:
     """Ones for the last `axes` axes of `x`. Many are filled in at run time, since those axes may be a whole image."""
     assert x.dtype is not None
     sizes = [fixed(size) for size in shape(x)[-axes:]]
-    if math.prod(sizes) <= MOST_REPEATS:
+    if math.prod(sizes) <= MOST_GROWTH:
         return build.constant(np.ones(sizes), x.dtype)
     if not build.context.target_has(op_type):
         raise mo.Unknown

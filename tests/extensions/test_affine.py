@@ -91,3 +91,18 @@ def test_scales_whose_product_overflows_float16_stay_apart():
     feeds = [{"x": np.full(2, 1e-3, np.float16)}]
     weights = {"c": np.array(1000, np.float16)}
     assert op_types("a = Mul(x, c) y = Mul(a, c)", "float16[2]", weights, feeds=feeds) == ["Mul", "Mul"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "g = Gemm(x, w, column) y = Mul(g, row)",
+        "a = Add(x, row) y = Gemm(a, w, column)",
+        "a = Mul(x, k) b = Add(a, k) y = Mul(b, w)",
+        "a = Mul(x, w) b = Mul(a, k) c = Sin(b) y = Mul(c, w)",
+    ],
+)
+def test_folding_does_not_grow_the_file(body):
+    weights = {"w": (64, 64), "column": (64, 1), "row": (64,), "k": ()}
+    result = compiled_and_compared(f"g (float[64,64] x) => (y) {{ {body} }}", weights=weights)
+    assert result.proto.ByteSize() < result.source.ByteSize() + 4096

@@ -137,3 +137,8 @@ def test_channels_last_groups(scale, is_fused):
 def test_channels_last_groups_get_no_transposes_that_nothing_cancels():
     formula = f"x = Reshape(p, [-1,4,5,2,3]); {PYTORCH}; z = Reshape(y, [-1,4,5,6])"
     assert "Transpose" not in compiled_norm(formula, "[1,2,4]", "float[2,4,5,6] p", (2, 3), outputs="z").op_types
+
+
+def test_a_norm_is_not_its_own_scale():
+    formula = MEAN + "n = c / Sqrt(ReduceMean(c * c, AXES) + 0.01); y = n * n"
+    assert compiled_norm(formula, inputs="float[6] x").op_types == ["LayerNormalization", "Mul"]
