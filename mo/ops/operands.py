@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,9 +31,14 @@ def symbolic(data: Data) -> Array | None:
         if tensor.dtype.kind in ("string", "complex"):
             return None
         items = tensor.array.reshape(-1).tolist()
-        if not tensor.dtype.is_float or all(abs(item) < 2**24 and item == int(item) for item in items):
+        if not tensor.dtype.is_float or all(map(_is_whole, items)):
             data.symbolic = np.array([int(item) for item in items], object).reshape(tensor.shape)
     return data.symbolic
+
+
+def _is_whole(number: float) -> bool:
+    """No integer stands for -0.0, whose sign shows in a quotient."""
+    return abs(number) < 2**24 and number == int(number) and bool(number or math.copysign(1, number) > 0)
 
 
 def elements(data: Data) -> list[Dim | None]:

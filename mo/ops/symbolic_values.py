@@ -26,6 +26,7 @@ from mo.ops.table import OpTable
 
 _flow: OpTable[Callable[[Op], Any]] = OpTable("symbolic")
 _WIDE = (dtypes.INT64, dtypes.INT32, dtypes.FLOAT32, dtypes.FLOAT64)
+_MAKE_NEGATIVE_ZERO = ("Neg", "Mul", "Div", "Mod", "ReduceProd")
 
 
 def symbolic_results(op: Op) -> Sequence[Array | None]:
@@ -37,6 +38,8 @@ def symbolic_results(op: Op) -> Sequence[Array | None]:
     except (Unknown, IndexError, ValueError, ZeroDivisionError):  # the last three would fail at run time too
         return ()
     results = [np.asarray(value, object) for value in (found if isinstance(found, list) else [found])]
+    if op.type in _MAKE_NEGATIVE_ZERO and op.output.dtype in _WIDE[2:] and 0 in results[0]:
+        return ()
     pairs = zip(results, op.outputs, strict=True)
     return [value if value.shape == data.shape and _fits(value, data.dtype) else None for value, data in pairs]
 

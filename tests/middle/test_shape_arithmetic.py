@@ -154,3 +154,11 @@ def test_resize_sizes_become_scales_only_for_whole_factors(factor, is_constant):
         y = Resize<mode="linear">(x, , , sizes)
     }}"""
     assert (compiled_and_compared(model, sizes=(3, 4)).op_types == ["Resize"]) == is_constant
+
+
+@pytest.mark.parametrize("divisor", ["Neg(zero)", "Mul(zero, minus)", "Transpose(negative_zero)"])
+def test_a_folded_zero_keeps_its_sign(divisor):
+    model = f"""g (float[3] x) => (y) <float[1] zero = {{0}}, float[1] minus = {{-1}}, float[1] negative_zero = {{-0.0}}> {{
+        d = {divisor}  q = Div(x, d)  y = Sigmoid(q)
+    }}"""  # noqa: E501
+    assert compiled_and_compared(model).op_types == ["Div", "Sigmoid"]
