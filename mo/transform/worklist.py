@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Sequence
 
 from mo.errors import MoError, ShapeError
-from mo.graph import Data, Op, Output
-from mo.ops.inference import infer_op
+from mo.graph import Data, Graph, Op, Output
+from mo.ops.inference import cannot_run, infer_op
 from mo.ops.operands import Unknown
 from mo.transform.builder import Builder
 from mo.transform.context import Context
@@ -25,6 +25,11 @@ class _RulesByRoot(dict[str, list[Rule]]):
 
     def __missing__(self, op_type: str) -> list[Rule]:
         return self.setdefault(op_type, [rule for rule in self.rules if not rule.roots or op_type in rule.roots])
+
+
+def _never_runs(scope: Graph) -> bool:
+    """Such a body is for inputs of another rank or size, so rules cannot count on its shapes and axes agreeing."""
+    return scope.parent is not None and (any(map(cannot_run, scope.ops)) or _never_runs(scope.parent))
 
 
 class Worklist:
@@ -97,6 +102,9 @@ class Worklist:
                         build.replace(old, new, rule.changes_shape)
         except Unknown:
             pass
+        except (IndexError, ValueError):
+            if not _never_runs(op.graph):
+                raise
         except MoError as error:
             if op.graph.parent is None or not isinstance(error, ShapeError):  # a body may never run
                 raise type(error)(f"{error}\n  This arose in the rule '{rule.name}', at {op}.") from error

@@ -69,3 +69,15 @@ def test_a_branch_that_cannot_run_does_not_spoil_the_other(node, is_dropped):
     }}"""
     feed = {"x": np.ones((2, 3), np.float32), "w": np.ones((2, 3), np.float32), "c": np.array(True)}
     assert (compiled_and_compared(model, feeds=[feed]).op_types == ["Sin"]) == is_dropped
+
+
+def test_no_rule_fails_on_a_branch_that_is_meant_for_another_rank():
+    model = """g (float[1,4,6] x) => (y) <int64[1] zero = {0}, int64[1] four = {4}, int64[2] rows = {4,6}> {
+        sizes = Shape(x)  end = Abs(four)  target = Slice(sizes, zero, end)  v = Reshape(x, target)
+        rank = Shape(sizes)  is_image = Equal(rank, four)
+        y = If(is_image) <
+            then_branch = a () => (r) { t = Transpose<perm=[0,1,3,2]>(v)  r = Reshape(t, rows) },
+            else_branch = b () => (s) { s = Sin(v) }
+        >
+    }"""
+    assert compiled_and_compared(model).op_types == ["Sin"]
