@@ -81,3 +81,13 @@ def test_no_rule_fails_on_a_branch_that_is_meant_for_another_rank():
         >
     }"""
     assert compiled_and_compared(model).op_types == ["Sin"]
+
+
+@pytest.mark.parametrize("stale", ["3", "3,3"])
+def test_stale_declarations_in_a_body_are_corrected_alike(stale):
+    model = f"""g (float[2] x) => (y) <int64 trips = {{2}}> {{
+        y = Loop(trips, "", x) <body = b (int64 i, bool c, float[{stale}] a) => (bool c2, float[{stale}] a2) {{
+            c2 = Identity(c)  a2 = Sin(a)
+        }}>
+    }}"""
+    assert compiled_and_compared(model).op_types == ["Loop", "Sin", "Identity"]

@@ -28,6 +28,11 @@ def declare_input(info: onnx.ValueInfoProto, name: str, data: Data) -> None:
                 declared.dim_param = label
             elif declared.dim_value >= 0:  # some exporters write -1, and that stays
                 declared.ClearField("value")
+    elif data.producer is None and data.shape is not None and info.type.tensor_type.HasField("shape"):
+        # A body's input. Left stale, it would contradict the results, whose declarations are corrected.
+        for declared, size in zip(_with_rank(info, len(data.shape)), data.shape, strict=True):
+            if declared.HasField("dim_value") and isinstance(size, int):
+                declared.dim_value = size
 
 
 def declare_output(info: onnx.ValueInfoProto, name: str, output: Output) -> None:
