@@ -28,8 +28,10 @@ MEASURES = ("layers", "seconds", "cpu", "MB")
 def build_with_mo(model: str, ranges: str, profile: dict[str, Any], engine: str) -> tuple[int, tuple[float, float]]:
     import mo
     from mo.back.tensorrt.editions import installed_edition
+    from mo.back.tensorrt.heap import keep_large_blocks_off_the_heap
 
     installed_edition()
+    keep_large_blocks_off_the_heap()  # as the command does
     start = clocks()
     return mo.convert_model(model, input=ranges or None, output_dir=engine, no_verify=True).network.num_layers, start
 

@@ -40,6 +40,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         debugging = options.log_level in ("DEBUG", "NOTSET")
         from mo.cli.command import run_command
 
+        if options.backend == "tensorrt":
+            from mo.back.tensorrt.heap import keep_large_blocks_off_the_heap
+
+            keep_large_blocks_off_the_heap()
         with _unwinding_on_termination():
             run_command(command, flags, options)
     except KeyboardInterrupt as interruption:

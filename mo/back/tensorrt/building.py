@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import re
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeAlias
 
+from mo.back.tensorrt.heap import return_freed_memory
 from mo.back.tensorrt.log import Refusal, raising_logged_errors
 from mo.back.tensorrt.network import Network
 from mo.errors import MoError
 from mo.options import Options
 
-_MMAP_THRESHOLD = -3  # the number of glibc's setting
 _ABOUT_LOOPS = (
     "\n  TensorRT fails so when a shape inside a loop may change from trip to trip, as that of a Slice at the trip's"
     "\n  number may. Pick elements with Gather there, or unroll the loop when you export the model."
@@ -27,8 +24,9 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 
 def build_engine(network: Network, options: Options, progress: Progress | None = None) -> memoryview:
     monitor = _monitor(network.trt, progress)
+    return_freed_memory()
     try:
-        with raising_logged_errors(network.trt), _returning_freed_memory():
+        with raising_logged_errors(network.trt):
             config = _configure(network, options)
             config.progress_monitor = monitor
             engine = network.builder.build_serialized_network(network.network, config)
@@ -40,23 +38,6 @@ def build_engine(network: Network, options: Options, progress: Progress | None =
     if engine is None:
         raise MoError(f"{network.edition} built no engine and gave no reason\n  --log_level DEBUG shows its log.")
     return memoryview(engine)
-
-
-@contextlib.contextmanager
-def _returning_freed_memory() -> Iterator[None]:
-    """Once large arrays have been freed, glibc keeps blocks of up to 32 MB on its heap, where they fragment.
-
-    The builder copies the weights several times, and its peak would grow by the size of the model.
-    """
-    if sys.platform != "linux" or not hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        yield
-        return
-    libc.malloc_trim(0)
-    libc.mallopt(_MMAP_THRESHOLD, 128 << 10)
-    try:
-        yield
-    finally:
-        libc.mallopt(_MMAP_THRESHOLD, 32 << 20)
 
 
 def _configure(network: Network, options: Options) -> Any:
