@@ -13,7 +13,7 @@ PHOTO = """g (float[1,6,8,3] image) => (float[1,5] scores, float[1,4,6,4] map) <
     [first] planes = Transpose<perm=[0,3,1,2]>(image)
     [conv] features = Conv<strides=[1,1], pads=[0,0,0,0], group=1>(planes, w, b)
     [norm] scaled = BatchNormalization<epsilon=0.001>(features, b, b, b, b)
-    [relu] active = Relu(scaled)
+    ["block/relu"] active = Relu(scaled)
     [last] map = Transpose<perm=[0,2,3,1]>(active)
     [flatten] row = Reshape(map, flat)
     [dense] scores = Gemm<transB=1>(row, d)
@@ -76,7 +76,7 @@ _CONSTANTS = """g (float[2,3] x) => (y, word) <
 
 FLAGS = {
     "input": ["image[1,6,8,3]{u8}", "features[1 4 4 6]", "0:conv", "image[1..4,6,8,3]", "row->[1 2]"],
-    "output": ["scores,map", "conv:0", "relu"],
+    "output": ["scores,map", "conv:0", "block/relu"],
     "input_shape": ["[1,6,8,3]", "(?, 6, 8, 3)", "1x6x8x3", "[1..8,6,8,3]"],
     "batch": ["4", "1..8", "-1"],
     "freeze_placeholder_with_value": ["image->0.5"],
@@ -112,9 +112,9 @@ CONFIGS = [
     {
         "id": "Activation",
         "match_kind": "scope",
-        "instances": ["rel"],
-        "inputs": [[{"node": "u", "port": 0}]],
-        "outputs": [{"node": "u", "port": 0}],
+        "instances": ["block/"],
+        "inputs": [[{"node": "relu", "port": 0}]],
+        "outputs": [{"node": "relu", "port": 0}],
         "op": "LeakyRelu",
         "custom_attributes": {"alpha": 0},
     },
