@@ -124,7 +124,20 @@ def _models(from_node_cases: bool) -> Models:
         return seeds.models()
     from tools.node_cases import node_cases
 
-    return [case.model for case in node_cases() if len(case.model.graph.node) < 5 and case.model.ByteSize() < 20_000]
+    by_op: dict[str, list[onnx.ModelProto]] = {}
+    for case in node_cases():
+        graph = case.model.graph
+        if len(graph.node) < 5 and case.model.ByteSize() < 20_000:
+            by_op.setdefault(graph.node[-1].op_type, []).append(case.model)
+            if all(info.type.HasField("tensor_type") for info in graph.input):  # with constant inputs, it folds
+                constant = onnx.ModelProto.FromString(case.model.SerializeToString())
+                constant.graph.initializer.extend(
+                    onnx.numpy_helper.from_array(x, name) for name, x in case.feeds.items()
+                )
+                del constant.graph.input[:]
+                by_op[graph.node[-1].op_type].append(constant)
+    # Some ops have a hundred cases, and would take most of the time.
+    return [model for models in by_op.values() for model in Random(0).sample(models, min(len(models), 12))]
 
 
 def _work(kinds: Sequence[str], start: int, models: Models, verify: bool, pipe: Connection) -> None:

@@ -131,7 +131,7 @@ def _weight(random: Random, graph: onnx.GraphProto, model: onnx.ModelProto) -> N
     if random.random() < 0.15:
         tensor.dims.append(random.choice(_INTS))
         return
-    with contextlib.suppress(ValueError, TypeError, OverflowError), np.errstate(all="ignore"):
+    with contextlib.suppress(ValueError, TypeError, OverflowError, NotImplementedError), np.errstate(all="ignore"):
         array = numpy_helper.to_array(tensor).copy()
         match random.randrange(5):
             case 0:
