@@ -12,6 +12,7 @@ import onnx
 from mo import pipeline
 from mo.errors import MoError, UsageError, broken, did_you_mean
 from mo.front.sources import load_source
+from mo.graph.schemas import INTERNAL
 from mo.graph.snapshot_format import is_snapshot
 from mo.ops.inference import infer_graph
 from mo.options import Options
@@ -88,7 +89,11 @@ def _outline(source: Path | onnx.ModelProto) -> onnx.ModelProto:
 
     if not is_snapshot(source):
         return Outline.of(source).proto
-    proto, weights = model_skeleton(*read_snapshot(source), for_viewing=True)
+    model, opset = read_snapshot(source)
+    proto, weights = model_skeleton(model, opset, for_viewing=True)
+    for node in Outline(proto).nodes():
+        if node.domain == INTERNAL and node.op_type in model.op_types:  # a standard op that could not be spelt
+            node.domain = ""
     proto.graph.input.extend(onnx.helper.make_tensor_value_info(name, x.dtype.code, x.shape) for name, x in weights)
     return proto
 

@@ -38,7 +38,7 @@ Call = tuple[Path, dict[str, Any]]
 Models = Sequence[onnx.ModelProto]
 
 _ROOT = Path(__file__).parents[1]
-_PATIENCE = 30  # seconds for one case
+_PATIENCE = 120  # seconds for one case; verification may search for inputs for half of that
 _MEMORY = 3 << 30
 
 

@@ -138,14 +138,14 @@ def unknown_ops(blocked: dict[str, str]) -> str:
 def _widen_exotic_ports(outline: Outline) -> dict[str, DType]:
     """The runtime's Python API passes only NumPy's own types. The others travel as float32, which holds them all."""
     graph, exotic = outline.proto.graph, {}
-    weights = {tensor.name for tensor in graph.initializer}
+    defaults = {tensor.name for tensor in graph.initializer} & {info.name for info in graph.input}
     ports = [(info, True) for info in graph.input] + [(info, False) for info in graph.output]
     first: list[onnx.NodeProto] = []
     last: list[onnx.NodeProto] = []
     declared: list[onnx.ValueInfoProto] = []  # so that the runtime still refuses an output of another type
     for info, is_input in ports:
         code, inner = info.type.tensor_type.elem_type, f"{info.name}/narrow"
-        if code < TensorProto.BFLOAT16 or info.name in weights:
+        if code < TensorProto.BFLOAT16 or info.name in defaults:
             continue
         info.type.tensor_type.elem_type = TensorProto.FLOAT
         if info.name not in exotic:
@@ -158,6 +158,9 @@ def _widen_exotic_ports(outline: Outline) -> dict[str, DType]:
     if exotic:
         for names in (names for node in outline.nodes() for names in (node.input, node.output)):
             names[:] = [f"{name}/narrow" if name in exotic else name for name in names]
+        for tensor in graph.initializer:  # an output may be a constant
+            if tensor.name in exotic:
+                tensor.name += "/narrow"
         set_nodes(graph, [*first, *graph.node, *last])
         del graph.value_info[:]
         graph.value_info.extend(declared)

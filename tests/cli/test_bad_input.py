@@ -157,6 +157,9 @@ def test_a_model_in_a_download_cache_works(refused):
         ('y = Concat<axis="0">(x, x)', "is of type string, and must be int"),
         ("y = Where(x, , x)", "leaves out its input 'X'"),
         ("y, z = Neg(x)", "has 2 outputs"),
+        ("y = Gelu<approximate=1>(x)", "must be string"),  # an op of a later opset
+        ("y = Split<num_outputs=[1]>(x)", "must be int"),  # an attribute of one
+        ('y = CastLike<round_mode="even">(x, x)', "must be 'up' or 'down' or 'nearest'"),
         ("y = ReduceSum<noop_with_empty_axes=2>(x)", "is 2, and must be 0 or 1"),
     ],
 )
@@ -176,6 +179,16 @@ def test_a_name_that_is_not_utf8(refused):
         parse("g (float[2] cafe) => (y) { y = Neg(cafe) }").SerializeToString().replace(b"fe", b"f\xe9")
     )
     refused("m.onnx", "is not UTF-8", INVALID)
+
+
+@pytest.mark.parametrize("backend", ["onnx", "ir"])
+def test_an_unexpected_exception_is_put_down_to_a_malformed_node(refused, monkeypatch, backend):
+    source = saved(parse("g (int64[3000] x) => (y) { y = Add(x, w) }", weights={"w": [3000]}))
+    if backend == "ir":
+        assert main([source, "-o", "m.xml", "--no_verify", "--silent"]) == 0
+        source = "m.xml"
+    monkeypatch.setattr("mo.compiler.run_plan", lambda *_: 1 / 0)
+    refused(source, "malformed node", "Add", INVALID)
 
 
 def test_no_outputs(refused):

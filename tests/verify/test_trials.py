@@ -97,3 +97,21 @@ def test_wrong_inputs_from_the_user_are_a_usage_error(tmp_path, arrays, message)
         np.savez(tmp_path / "f.npz", **arrays)
     with pytest.raises(mo.UsageError, match=message):
         mo.convert_model(parse(PARTICULAR), verify_inputs=tmp_path / "f.npz")
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("g (float[2147483647,1] x) => (y) { y = Neg(x) }", "an input would have over"),
+        ("g () => (y) <int64[2] size = {60000,60000}> { y = ConstantOfShape(size) }", "'y' would have over"),
+        ("g (float[2] x) => (bfloat16[2] y) { y = Neg(x) }", "cannot run the source"),
+    ],
+)
+def test_a_source_that_cannot_be_tried_is_not_verified(text, reason):
+    found = mo.convert_model(parse(text)).verification
+    assert found.status == "not verified"
+    assert reason in found.detail
+
+
+def test_an_output_of_a_narrow_type_that_folds_to_a_constant():
+    assert inputs_tried("g () => (bfloat16[2] y) <float[2] c = {1,2}> { y = Cast<to=16>(c) }") == ["no inputs"]

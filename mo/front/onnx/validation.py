@@ -48,7 +48,11 @@ def check_node(
     if not node.output or not node.op_type or "::" in node.op_type or domain.startswith(LEGACY):
         raise broken(f"{subject} has no output, or its type is not a plain name")
     opset = opsets[domain]
-    if (schema := schemas.schema(node.op_type, opset, domain)) is None:
+    schema, kinds = schemas.schema(node.op_type, opset, domain), [(key, x.type) for key, x in attributes]
+    if kinds and not domain and (newest := schemas.schema(node.op_type)) is not None:
+        # The IR gives the newest meaning also to an op or an attribute that its own opset lacks.
+        _check_kinds(subject, newest, [x for x in kinds if schema is None or x[0] not in schema.attribute_types])
+    if schema is None:
         return
     if (
         not domain
@@ -59,7 +63,7 @@ def check_node(
             f"{subject} is in its form of opset {opset}, and mo reads ops as they are from opset {OLDEST_OPSET} on\n"
             "  Convert the model first, with onnx.version_converter."
         )
-    check_against_schema(subject, schema, inputs, len(node.output), [(key, x.type) for key, x in attributes])
+    check_against_schema(subject, schema, inputs, len(node.output), kinds)
 
 
 def check_against_schema(
@@ -76,12 +80,16 @@ def check_against_schema(
             formal = formals[min(index, len(formals) - 1)]
             if not data and formal.option != onnx.defs.OpSchema.FormalParameterOption.Optional:
                 raise broken(f"{subject} leaves out its input '{formal.name}', which is not optional")
+    _check_kinds(subject, schema, kinds)
+    if schema.required and (missing := schema.required.difference(key for key, _ in kinds)):
+        raise broken(f"{subject} lacks its attribute '{min(missing)}'")
+
+
+def _check_kinds(subject: str, schema: schemas.Schema, kinds: Iterable[tuple[str, int]]) -> None:
     for key, kind in kinds:
         if (expected := schema.attribute_types.get(key, kind)) != kind:
             found, wanted = (_KIND_NAMES.get(each, "unknown").lower() for each in (kind, expected))
             raise broken(f"attribute '{key}' of {subject} is of type {found}, and must be {wanted}")
-    if schema.required and (missing := schema.required.difference(key for key, _ in kinds)):
-        raise broken(f"{subject} lacks its attribute '{min(missing)}'")
 
 
 def check_choices(op: Op) -> None:
