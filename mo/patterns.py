@@ -39,8 +39,8 @@ whatever the exporter and the opset. The rule above would need `before="fuse_gel
 `--explain RULE` shows where a pattern came nearest to matching, and what it expected there.
 """
 
-from mo.transform.patterns import Attribute, Number, Ops, Pattern, attribute, constant, number, optional, tensor
+from mo.transform.patterns import Ops, Pattern, attribute, constant, number, optional, tensor
 
 ops = Ops()
 
-__all__ = ["Attribute", "Number", "Pattern", "attribute", "constant", "number", "ops", "optional", "tensor"]
+__all__ = ["Pattern", "attribute", "constant", "number", "ops", "optional", "tensor"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,7 +13,7 @@ from mo.patterns import constant, number, ops, optional, tensor
 from ..common import fixed, is_single, shape
 from .heads import SWAP_HEADS_AND_TOKENS, expanded, in_heads
 
-_FOR_ONNX: mo.Placement = {"backend": "onnx", "before": "choose_layout"}
+_FOR_ONNX: dict[str, Any] = {"backend": "onnx", "before": "choose_layout"}
 _SWAMPS_ANY_SCORE = -1e30
 
 # In float16 the fused kernel of ONNX Runtime is less exact than the separate ops.

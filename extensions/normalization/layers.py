@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 import mo
@@ -10,7 +12,7 @@ from mo.patterns import ops, tensor
 from ..common import MOST_GROWTH, fixed, is_half, padded_shape, shape
 from .scales import is_unit_scale, unit_scale
 
-_AFTER_LAYOUT: mo.Placement = {"after": "choose_layout", "before": "absorb_padding"}
+_AFTER_LAYOUT: dict[str, Any] = {"after": "choose_layout", "before": "absorb_padding"}
 
 
 @mo.rule("mo::Standardize", **_AFTER_LAYOUT)

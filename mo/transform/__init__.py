@@ -5,7 +5,7 @@ from mo.transform.config.rules import ConfigMatch, config_rule
 from mo.transform.context import Context
 from mo.transform.definitions import OpDefinition
 from mo.transform.matcher import Match
-from mo.transform.transforms import GraphTransform, Placement, Rule, Transform, graph_transform, rule
+from mo.transform.transforms import GraphTransform, Rule, Transform, graph_transform, rule
 
 __all__ = [
     "Builder",
@@ -14,7 +14,6 @@ __all__ = [
     "GraphTransform",
     "Match",
     "OpDefinition",
-    "Placement",
     "Rule",
     "Transform",
     "config_rule",
