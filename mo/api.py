@@ -95,6 +95,8 @@ def _convert(source: Path | onnx.ModelProto, options: Options) -> Result:
 
     log.info("reading and transforming")
     context = _compiled(source, options)
+    for name in options.ignored:
+        context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine")
     backend = backend_type(context)
     skipped = "--dry_run" if options.dry_run else "--no_verify"
     run = Run(source, context, Verification("not verified", f"{skipped} was given"), target)

@@ -23,6 +23,20 @@ examples:
 exit status: 0 done, 1 the model cannot be read or compiled, 2 wrong flags,
              3 the result differs from the source"""
 
+_NEEDLESS = "It is not needed: leave it out."
+_OF_OTHER_TOOLS = {
+    "data_type": "Use --compress_to_fp16 for the weights, or --precision for the arithmetic.",
+    "fp16": "Use --precision fp16.",
+    "bf16": "Use --precision bf16.",
+    "onnx": "Give the model as the first argument.",
+    "saveEngine": "Use -o NAME.engine.",
+    "output_model": "Use -o.",
+    "overwrite_input_shape": 'Use --input "name[1,3,224,224]".',
+    **dict.fromkeys(
+        ("framework", "share_weights", "stream_output", "use_legacy_frontend", "use_new_frontend"), _NEEDLESS
+    ),
+}
+
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self) -> None:
@@ -109,6 +123,8 @@ def _split(word: str) -> tuple[str, bool, str]:
 
 def _suggestion(name: str, known: set[str]) -> str:
     bare, flags = name.lstrip("-"), sorted(other[2:] for other in known if other.startswith("--"))
+    if bare in _OF_OTHER_TOOLS:
+        return f" {_OF_OTHER_TOOLS[bare]}"
     nearest = [other for other in flags if other.startswith(bare)] or difflib.get_close_matches(bare, flags, n=2)
     if not bare or not nearest:
         return " See mo --help."
@@ -126,4 +142,4 @@ def parse_arguments(words: Sequence[str]) -> tuple[argparse.Namespace, dict[str,
         )
     command.model = models[0] if models else None
     flags = {name: value for name in Options.flags() if (value := getattr(command, name)) is not None}
-    return command, flags
+    return command, {name: ",".join(value) if isinstance(value, list) else value for name, value in flags.items()}

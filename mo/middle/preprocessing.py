@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from mo.ops.inference import infer_graph
 from mo.options.channel_values import ChannelValues
 from mo.options.layouts import LayoutSpec
 from mo.transform import Builder, Context, graph_transform
-from mo.transform.interface import adapt_input, fed_inputs, known_rank, named_layouts
+from mo.transform.interface import adapt_input, fed_inputs, known_rank, named_layouts, port_name
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,7 @@ def _by_input(
                 "  Or name those that you mean, as in name[1,2,3]."
             )
         return {data: each.values for data, each in zip(inputs, given, strict=True)}
-    as_typed = {spec.name: named[x] for x, spec in context.findings.get("listed_inputs", {}).items() if x in named}
-    named = as_typed | named
+    given = [replace(each, name=port_name(str(each.name), context)) for each in given]
     for each in given:
         if each.name not in named:
             raise UsageError(f"{flag}: the model has no input '{each.name}'.{did_you_mean(str(each.name), named)}")

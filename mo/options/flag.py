@@ -34,9 +34,10 @@ def flag(
     group: str,
     metavar: str | None = None,
     aliases: tuple[str, ...] = (),
-    repeats: bool = False,
 ) -> Value:
-    return dataclasses.field(default=default, metadata={"flag": Flag(parse, help, group, metavar, aliases, repeats)})
+    """A flag whose default is the empty tuple is a list, and may be given more than once."""
+    declared = Flag(parse, help, group, metavar, aliases, repeats=default == ())
+    return dataclasses.field(default=default, metadata={"flag": declared})
 
 
 def switch(value: Any) -> bool:
@@ -45,9 +46,15 @@ def switch(value: Any) -> bool:
     return str(value).lower() in ("true", "1", "yes")
 
 
+def whole_number(value: Any) -> int:
+    if not str(value).strip().removeprefix("-").isdecimal():
+        raise ValueError("expected a whole number")
+    return int(value)
+
+
 def not_negative(value: Any) -> float:
     if not 0 <= float(value) < float("inf"):
-        raise ValueError("expected a number that is not negative")
+        raise ValueError("expected a number that is finite and not negative")
     return float(value)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mo.errors import did_you_mean
 from mo.options import shapes
-from mo.options.lists import entries, is_bracketed, items, require_distinct, split_suffix
+from mo.options.lists import entries, is_bracketed, is_sequence, items, require_distinct, split_suffix
 
 _TYPES = {
     "boolean": "bool",
@@ -49,9 +49,9 @@ def inputs(value: Any) -> tuple[InputSpec, ...]:
     elif isinstance(value, str):
         specs = [_entry(text) for text in entries(value)]
     elif isinstance(value, tuple) and not all(isinstance(each, str | tuple) for each in value):
-        specs = [_from_tuple(*value)]
+        specs = [_from_tuple(value)]
     else:
-        specs = [spec for each in value for spec in (inputs(each) if isinstance(each, str) else [_from_tuple(*each)])]
+        specs = [spec for each in value for spec in (inputs(each) if isinstance(each, str) else [_from_tuple(each)])]
     require_distinct(spec.whole or spec.name for spec in specs)
     return tuple(specs)
 
@@ -73,8 +73,13 @@ def outputs(value: Any) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _from_tuple(name: str, shape: Any = None, dtype: Any = None) -> InputSpec:
-    return InputSpec(str(name), None if shape is None else shapes.shape(shape), None if dtype is None else _type(dtype))
+def _from_tuple(entry: Any) -> InputSpec:
+    if not (is_sequence(entry) and 0 < len(entry) < 4 and isinstance(entry[0], str)):
+        raise ValueError("expected each entry to be text, or a tuple (name, shape, type)")
+    name, shape, dtype = (*entry, None, None)[:3]
+    if isinstance(shape, type | np.dtype):
+        shape, dtype = dtype, shape
+    return InputSpec(name, None if shape is None else shapes.shape(shape), None if dtype is None else _type(dtype))
 
 
 def _entry(text: str) -> InputSpec:
@@ -84,7 +89,7 @@ def _entry(text: str) -> InputSpec:
     dtype = _type(braces[1:-1].strip()) if braces else None
     name, brackets = split_suffix(text, "[]")
     if not name:
-        raise ValueError(f"'{text}' has no name: expected name[shape]{{type}}->value")
+        raise ValueError(f"'{text}' has no name: expected name[shape]{{type}}->value, or a shape in --input_shape")
     if brackets is None:
         return InputSpec(name, None, dtype, value)
     try:

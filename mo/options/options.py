@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
+import textwrap
 from pathlib import Path
 from typing import Any
 
 from mo.errors import UsageError, did_you_mean
 from mo.options import channel_values, inputs, layouts, shapes, tensorrt
-from mo.options.flag import Flag, choice, file_ending_in, flag, names, not_negative, paths_or_objects, switch
+from mo.options.flag import (
+    Flag,
+    choice,
+    file_ending_in,
+    flag,
+    names,
+    not_negative,
+    paths_or_objects,
+    switch,
+    whole_number,
+)
 
 BACKEND_BY_ENDING = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".xml": "ir"}
 _EXCLUSIVE = (
@@ -39,7 +50,10 @@ class Options:
         group="output",
         metavar="onnx|tensorrt|ir",
     )
-    opset: int | None = flag(None, int, "the opset to write; by default the source's", group="output", metavar="N")
+    dry_run: bool = flag(False, switch, "say whether the model can be converted, and write nothing", group="output")
+    opset: int | None = flag(
+        None, whole_number, "the opset to write; by default the source's", group="output", metavar="N"
+    )
 
     input: tuple[inputs.InputSpec, ...] = flag(
         (),
@@ -85,17 +99,6 @@ class Options:
     )
     trust_dim_names: bool = flag(False, switch, "take input dims of the same name to be equal", group="interface")
 
-    extensions: tuple[Any, ...] = flag(
-        (),
-        paths_or_objects,
-        "Python files and folders that hold rules, graph transforms and op definitions",
-        group="transforms",
-        metavar="PATH",
-        repeats=True,
-    )
-    transformations_config: Path | None = flag(
-        None, Path, "replacements placed by node names, in Model Optimizer's JSON", group="transforms", metavar="F.json"
-    )
     reverse_input_channels: bool = flag(
         False, switch, "take BGR where the model takes RGB, or the reverse", group="preprocessing"
     )
@@ -127,9 +130,19 @@ class Options:
     )
     compress_to_fp16: bool = flag(False, switch, "store weights as fp16, and compute as before", group="precision")
 
-    disable: tuple[str, ...] = flag((), names, "transforms to skip", group="transforms", metavar="NAME", repeats=True)
+    extensions: tuple[Any, ...] = flag(
+        (),
+        paths_or_objects,
+        "Python files and folders that hold rules, graph transforms and op definitions",
+        group="transforms",
+        metavar="PATH",
+    )
+    transformations_config: Path | None = flag(
+        None, Path, "replacements placed by node names, in Model Optimizer's JSON", group="transforms", metavar="F.json"
+    )
+    disable: tuple[str, ...] = flag((), names, "transforms to skip", group="transforms", metavar="NAME")
     enable: tuple[str, ...] = flag(
-        (), names, "transforms to run that are off by default", group="transforms", metavar="NAME", repeats=True
+        (), names, "transforms to run that are off by default", group="transforms", metavar="NAME"
     )
 
     opt_shape: tensorrt.NamedShapes = flag(
@@ -138,7 +151,6 @@ class Options:
         "the shapes to tune the engine for; by default the largest in range",
         group="tensorrt",
         metavar="NAME[SHAPE]",
-        repeats=True,
     )
     minShapes: tensorrt.NamedShapes = flag(
         (), tensorrt.named_shapes, "the least shapes, as for trtexec", group="tensorrt", metavar="NAME:1x3x8x8"
@@ -155,7 +167,6 @@ class Options:
         "the values of inputs that decide shapes",
         group="tensorrt",
         metavar="NAME[3,64..512]",
-        repeats=True,
     )
     workspace: int | None = flag(
         None,
@@ -175,9 +186,8 @@ class Options:
         metavar="8.6,8.9",
     )
     plugins: tuple[Path, ...] = flag(
-        (), tensorrt.libraries, "plugin libraries to load", group="tensorrt", metavar="LIB", repeats=True
+        (), tensorrt.libraries, "plugin libraries to load", group="tensorrt", metavar="LIB"
     )
-    dry_run: bool = flag(False, switch, "say whether the model can be converted, and write nothing", group="tensorrt")
 
     no_verify: bool = flag(False, switch, "do not check the result against the source", group="verification")
     verify_inputs: Path | None = flag(
@@ -200,7 +210,6 @@ class Options:
         "say why Transposes remain (layout), or why a rule did not match (its name)",
         group="messages",
         metavar="TOPIC",
-        repeats=True,
     )
     dump_after: tuple[str, ...] = flag(
         (),
@@ -208,7 +217,6 @@ class Options:
         "write the graph after this transform, as a snapshot and as ONNX for Netron",
         group="messages",
         metavar="NAME",
-        repeats=True,
     )
     log_level: str = flag(
         "WARNING",
@@ -234,13 +242,16 @@ class Options:
                 try:
                     values[name] = flags[name].parse(value)
                 except (ValueError, TypeError) as error:
-                    raise UsageError(f"--{name} {value}: {error}") from None
+                    shown = value if isinstance(value, str) else textwrap.shorten(str(value), 80, placeholder=" ...")
+                    raise UsageError(f"--{name} {shown}: {error}") from None
         for one, other in _EXCLUSIVE:
             if values.get(one) and values.get(other):
                 raise UsageError(f"--{one} and --{other} exclude each other: give one of them")
         backend = BACKEND_BY_ENDING.get(Path(values.get("output_dir", "")).suffix.lower())
         if backend and values.setdefault("backend", backend) != backend:
             raise UsageError(f"--backend {values['backend']} does not write '{values['output_dir']}'")
+        if backend and "model_name" in values:
+            raise UsageError(f"-o names the file '{values['output_dir']}', so leave out --model_name, or give a folder")
         if values.get("backend") == "ir" and "opset" in values:
             raise UsageError("a snapshot has no opset to choose\n  Give --opset when you compile the snapshot to ONNX.")
         return Options(**values)
@@ -254,6 +265,14 @@ class Options:
     def names_nodes(self) -> bool:
         """Whether the source's names are needed after reading, even those of constants and of dead nodes."""
         return self.cuts or self.transformations_config is not None
+
+    @property
+    def ignored(self) -> list[str]:
+        """The flags that were given, but that only another back end reads."""
+        if self.backend == "tensorrt":
+            return []
+        for_engines = (name for name, each in self.flags().items() if each.group == "tensorrt")
+        return [name for name in for_engines if getattr(self, name) not in (None, ())]
 
     def output_path(self, source_name: str) -> Path:
         folder = self.output_dir or Path()

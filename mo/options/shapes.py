@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -55,6 +56,8 @@ def shape(value: Any) -> Sizes:
 
 def shapes(value: Any) -> tuple[Sizes, ...]:
     """One shape, or several."""
+    if isinstance(value, Mapping) or (isinstance(value, str) and re.search(r"[^\s,\[(\])]\s*[\[:]", value)):
+        raise ValueError('this takes no names; those go in --input, as in --input "name[1,3,224,224]"')
     if isinstance(value, str):
         parts = entries(value)
         return tuple(map(shape, parts)) if all(map(is_bracketed, parts)) else (shape(value),)

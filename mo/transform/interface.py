@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from mo.errors import UsageError
 from mo.graph import Data, Graph, Port
@@ -16,8 +17,19 @@ def fed_inputs(graph: Graph) -> list[Data]:
     return [data for data in graph.inputs if data.container is None and not (data.port and data.port.default)]
 
 
+def port_name(typed: str, context: Context) -> str:
+    """A node or a port that --input or --output named stands, in other flags too, for the tensor that it became."""
+    names: dict[str, str] = context.findings.get("port_names", {})
+    return names.get(typed, typed)
+
+
 def named_layouts(graph: Graph, context: Context) -> dict[str, LayoutSpec]:
-    flags = {name: getattr(context.options, name) for name in ("layout", "source_layout", "target_layout")}
+    flags = {
+        flag: [
+            replace(spec, name=spec.name and port_name(spec.name, context)) for spec in getattr(context.options, flag)
+        ]
+        for flag in ("layout", "source_layout", "target_layout")
+    }
     return layouts_by_name(flags, [data.name for data in fed_inputs(graph)], [end.name for end in graph.outputs])
 
 
@@ -27,13 +39,24 @@ def known_rank(data: Data, name: str, flag: str) -> int:
     return data.rank
 
 
-def adapt_input(context: Context, data: Data, port: Port, restore: Callable[[Builder, Data], Data]) -> None:
-    """Declare an input as `port`, and have its readers read what `restore` makes of it."""
+def adapt_input(
+    context: Context, data: Data, port: Port, restore: Callable[[Builder, Data], Data], keeps_values: bool = False
+) -> None:
+    """Declare an input as `port`, and have its readers read what `restore` makes of it.
+
+    An output of the same name can only be the input as it is fed, which will do if `restore` just moves elements.
+    """
     graph = context.model.graph
     if data not in fed_inputs(graph):
         raise UsageError(f"input '{data.name}' has a default value or is no tensor, so it must stay as it is")
     build = Builder(context, graph, data.name, (data.name,))
     graph.declare_input(data, port)
-    echoes = [end for end in graph.outputs if end.name == data.name]  # one name cannot stand for two values
-    graph.replace_uses(data, restore(build, data), sparing={*build.made, *echoes})
+    echoes = [end for end in graph.outputs if end.name == data.name]
+    restored = restore(build, data)
+    if echoes and restored is not data and not keeps_values:
+        raise UsageError(
+            f"'{data.name}' is both an input and an output, so it can be neither preprocessed nor given another type\n"
+            "  List the other outputs in --output."
+        )
+    graph.replace_uses(data, restored, sparing={*build.made, *echoes})
     graph.remove_unused(build.made)

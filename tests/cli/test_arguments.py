@@ -17,7 +17,10 @@ from mo.options import Options
         ("--batch -1 m.onnx", {"batch": "-1"}),
         ("m.onnx --input_shape -1,3", {"input_shape": "-1,3"}),
         ("--model-name=a-b_c m.onnx", {"model_name": "a-b_c"}),
-        ("--disable a m.onnx --disable b,c", {"disable": ["a", "b,c"]}),
+        ("--disable a m.onnx --disable b,c", {"disable": "a,b,c"}),
+        ("m.onnx --layout a(nhwc->nchw) --layout b(nc)", {"layout": "a(nhwc->nchw),b(nc)"}),
+        ("m.onnx --mean_values a[1] --mean_values b[2]", {"mean_values": "a[1],b[2]"}),
+        ("m.onnx --output a --output b --opset 13 --opset 17", {"output": "a,b", "opset": "17"}),
     ],
 )
 def test_spellings(line, flags):
@@ -31,6 +34,8 @@ def test_spellings(line, flags):
         ("m.onnx --no_verfy", r"no flag '--no_verfy'\. Did you mean '--no_verify'"),
         ("m.onnx --tol=1", "Did you mean '--tolerance'"),
         ("m.onnx -opset 13", "Did you mean '--opset'"),
+        ("m.onnx --data_type FP16", "Use --compress_to_fp16"),
+        ("m.onnx --framework onnx", "leave it out"),
         ("m.onnx --opset", "--opset needs a value"),
         ("m.onnx -o --silent", "-o needs a value"),
         ("m.onnx out.onnx", "Name the output with -o"),

@@ -25,7 +25,7 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
         return
     places = Places(graph)
     requests = _requests(options, places)
-    _set_outputs(graph, options.output, places)
+    output_names = _set_outputs(graph, options.output, places)
     had = list(graph.inputs)
     listed: dict[Data, InputSpec] = {}
     for place, spec in sorted(requests.items(), key=lambda request: request[0].reader is None):
@@ -52,6 +52,7 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
             graph.remove_input(data)
     graph.inputs[:] = [*listed, *(data for data in graph.inputs if data not in listed)]
     context.findings["listed_inputs"] = {data.name: spec for data, spec in listed.items()}
+    context.findings["port_names"] = output_names | {spec.name: data.name for data, spec in listed.items()}
     forget(graph)
     for op in graph.walk():
         infer_op(op, lenient=True)  # the new shapes are yet to come
@@ -87,9 +88,10 @@ def _requests(options: Options, places: Places) -> dict[Place, InputSpec]:
     return requests
 
 
-def _set_outputs(graph: Graph, names: tuple[str, ...], places: Places) -> None:
+def _set_outputs(graph: Graph, names: tuple[str, ...], places: Places) -> dict[str, str]:
+    """Returns the output's name for each of `names`."""
     if not names:
-        return
+        return {}
     old = list(graph.outputs)
     declared = {output.name: output.port for output in old}
     chosen: dict[str, str] = {}
@@ -101,6 +103,7 @@ def _set_outputs(graph: Graph, names: tuple[str, ...], places: Places) -> None:
         graph.add_output(data, replace(port, shape=None))
     for output in old:
         graph.remove_output(output)
+    return {typed: name for name, typed in chosen.items()}
 
 
 def _port_like(data: Data, name: str) -> Port:

@@ -32,7 +32,8 @@ def _set_input_layout(data: Data, layout: LayoutSpec, context: Context) -> None:
     order = layout.permutation(known_rank(data, data.name, "--layout"))
     if list(order) != sorted(order):
         back = np.argsort(order).tolist()
-        adapt_input(context, data, ports.permuted(data.port, order), lambda build, x: build.Transpose(x, perm=back))
+        port = ports.permuted(data.port, order)
+        adapt_input(context, data, port, lambda build, x: build.Transpose(x, perm=back), keeps_values=True)
 
 
 def _set_output_layout(output: Output, layout: LayoutSpec, context: Context) -> None:

@@ -24,7 +24,7 @@ class Surgery:
     def __init__(self, outline: Outline, context: Context) -> None:
         options, self._graph = context.options, outline.proto.graph
         self.frozen: Values = {}
-        self.aliases: dict[str, str] = {}  # the input that each name in --input stands for
+        self.aliases: dict[str, str] = {}  # the tensor that each name in --input and --output stands for
         self.declared = {
             info.name: onnx.TypeProto.FromString(info.type.SerializeToString()) for info in self._graph.input
         }
@@ -52,6 +52,7 @@ class Surgery:
         specs = [spec.among(names) for spec in specs]
         starts = [names.find(spec.name, is_input=True) for spec in specs]
         if ends := [names.find(name, is_input=False)[0] for name in outputs]:
+            self.aliases.update(zip(outputs, ends, strict=True))
             del graph.output[:]
             graph.output.extend(onnx.ValueInfoProto(name=name, type=types.get(name)) for name in ends)
         for spec, (tensor, reader, port) in zip(specs, starts, strict=True):
