@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -151,9 +152,14 @@ def _triangle(op: Op, build: Builder) -> Data:
 
 
 @decomposition_of("Split")
-def _split_with_a_shorter_last_part(op: Op, build: Builder) -> Sequence[Data] | None:
-    if op.input(1):
-        return None
+def _split(op: Op, build: Builder) -> Sequence[Data] | None:
+    """Older opsets take only constant sizes, and cannot make a shorter last part unless they are told so."""
+    if sizes := op.input(1):
+        if sizes.is_constant or sizes.shape != (len(op.outputs),):
+            return None
+        counts = build.op_with_outputs("Split", len(op.outputs), sizes, [1] * len(op.outputs), axis=0)
+        edges = [build.constant([0]), *itertools.accumulate(counts, build.Add)]
+        return [build.Slice(op.inputs[0], start, end, [op["axis"]]) for start, end in itertools.pairwise(edges)]
     x, count = op.inputs[0], len(op.outputs)
     whole = shape(x)[op["axis"]]
     part = dims.ceil_divide(whole, count)

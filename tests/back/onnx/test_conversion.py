@@ -81,3 +81,8 @@ def test_warning_where_onnx_runtime_lacks_the_newer_kernel():
     (warning,) = compiled(model, opset=23).context.warnings
     assert "RandomNormalLike" in warning and "--opset 21" in warning
     assert not compiled(model, opset=21).context.warnings
+
+
+def test_a_split_of_a_dynamic_axis_is_slices_where_sizes_must_be_constant():
+    model = "g (float[n,3] x) => (y, z) { y, z = Split<axis=0, num_outputs=2>(x) }"
+    assert compiled_and_compared(model, 18, sizes=(2, 5), opset=11).op_types.count("Slice") == 2
