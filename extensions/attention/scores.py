@@ -43,10 +43,13 @@ def fuse_attention(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     if shape(q)[:3] != sizes[:3] or shape(k)[0] != sizes[0] or shape(v)[:-1] != shape(k)[:-1] or not shares_heads:
         return None
     bias, is_shared = _additive_mask(match, build), True
+    mask_ops = len(build.made) - 1
     if bias is not None and (shape(bias)[-2:] != sizes[2:]):  # runtimes broadcast a mask over batch and heads only
         bias, is_shared = expanded(build, bias, sizes[2:], [q, k])
     given = match.get(mask) or match.get(allowed) or match.get(hidden)
-    if len(build.made) > len(match.ops) and not (is_shared and given and given.user_count > 1):
+    # What is made of a mask that several layers read is made once for all of them.
+    common = (len(build.made) if is_shared else mask_ops) if given and given.user_count > 1 else 0
+    if len(build.made) - common > len(match.ops):
         return None
     if any(data.may_be_empty for data in (q, k, v)):
         build.context.warn(

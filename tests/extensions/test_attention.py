@@ -64,6 +64,13 @@ def test_a_model_that_accepts_an_empty_batch_still_does():
     assert compiled_and_compared(model, sizes=(1, 2), trust_dim_names=True, input=ranges).op_types == ["Attention"]
 
 
+def test_layers_share_the_cost_of_their_mask():
+    layer = "Softmax({0} @ Transpose({0}, perm=[0,1,3,2]) * 0.3 + m) @ {0}"
+    formula = f"a = x + Transpose(m, perm=[0,1,3,2]); b = {layer.format('a')}; y = {layer.format('b')}"
+    model = spelled("float[2,4,S,8] x, float[2,1,1,T] m", formula, 23)
+    assert compiled_and_compared(model, input="x[2,4,1..9,8],m[2,1,1,1..9]").op_types.count("Attention") == 2
+
+
 def in_heads(name, heads):
     return f"Transpose(Reshape(x @ {name}, [0,0,{heads},8]), perm=[0,2,1,3])"
 
