@@ -168,7 +168,8 @@ def search(kinds: Sequence[str], number: int, seconds: float, models: Models, ve
     deadline, endings, found = time.monotonic() + seconds, dict[str, int](), False
     while time.monotonic() < deadline:
         ours, theirs = multiprocessing.Pipe()
-        child = multiprocessing.Process(target=_work, args=(kinds, number, models, verify, theirs))
+        # A fork would inherit the locks of a runtime whose threads it lacks.
+        child = multiprocessing.get_context("spawn").Process(target=_work, args=(kinds, number, models, verify, theirs))
         child.start()
         theirs.close()
         is_alive = True

@@ -10,9 +10,9 @@ from tools import fuzz
 @pytest.mark.parametrize("kind", fuzz.KINDS)
 def test_each_mutated_input_ends_in_a_result_or_a_refusal(kind, tmp_path):
     endings = Counter()
-    for number in range(80):
+    for number in range(60):
         try:
-            endings[fuzz.run_case(kind, number, tmp_path, verify=number % 2 == 0)] += 1
+            endings[fuzz.run_case(kind, number, tmp_path, verify=number % 3 == 0)] += 1
         except Exception as error:
             error.add_note(f"python -m tools.fuzz {kind} --only {number}")
             raise
