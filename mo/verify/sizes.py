@@ -17,6 +17,7 @@ Shapes: TypeAlias = dict[str, tuple[int, ...]]
 
 _USUAL = (16, 32, 64, 128, 224, 256, 512, 8, 4, 2, 1, 320, 384, 416, 640, 300, 299, 28, 1024)
 _MOST_ELEMENTS = 1 << 22  # unless the smallest shapes already have more
+_MOST_SCORES = 1 << 24  # attention grows with the square of an image, so larger shapes are tried last
 _RANKS = (2, 4, 1, 3)  # for an input that declares none
 
 
@@ -33,11 +34,13 @@ class Sizes:
         inputs = [(x.name, x.port) for x in model.graph.inputs if x.port and not x.port.default and not x.container]
         self._declared = {name: port.shape for name, port in inputs}
         self._facts, self._limits = model.facts, limits.shapes
+        products = (op.output.shape for op in model.graph.ops if op.type in ("MatMul", "Gemm", "Einsum"))
+        self._volumes = {dims.product(shape) for shape in products if shape and dims.static(shape) is None}
 
     def candidates(self, turn: int) -> Iterator[Shapes]:
         """Turn 0 starts with a batch of two and odd sizes, which show most faults. Turn 1 differs from it in each."""
         ranks = _RANKS if None in self._declared.values() else _RANKS[:1]
-        options = [self._symbols(rank).choices(turn) for rank in ranks]
+        options = [self._symbols(rank).cheap_first(turn, self._volumes) for rank in ranks]
         corners = [{name: sizes[at] for name, sizes in self._limits.items()} for at in range(3) if self._limits]
         seen = []
         for shapes in itertools.chain(*itertools.zip_longest(*options), corners):
@@ -81,6 +84,18 @@ class _Symbols:
         self.last = {x for x, axis, rank in places if axis == rank - 1}
         self.rank = max((rank for x, _, rank in places if x not in self.batches), default=0)
 
+    def cheap_first(self, turn: int, volumes: Iterable[Dim]) -> Iterator[Shapes]:
+        costly = []
+        for shapes in self.choices(turn):
+            pairs = (pair for name, sizes in shapes.items() for pair in zip(self.shapes[name], sizes, strict=True))
+            known = {dim.atom: size for dim, size in pairs if not isinstance(dim, int) and dim.atom}
+            with contextlib.suppress(ZeroDivisionError):
+                if any(isinstance(n := dims.substitute(each, known), int) and n > _MOST_SCORES for each in volumes):
+                    costly.append(shapes)
+                    continue
+            yield shapes
+        yield from costly
+
     def choices(self, turn: int) -> Iterator[Shapes]:
         odd, even = {4: (37, 64), 5: (13, 16)}.get(min(self.rank, 5), (7, 8))
         ladder = (even, *_USUAL) if turn % 2 else (odd, even, *_USUAL)
@@ -88,7 +103,10 @@ class _Symbols:
         smallest = min(map(_elements, self.filled(1, [1], "all")), default=0)
         for by_name, size, batch in itertools.product((True, False), ladder, batches):
             unequal = [size * 3 // 2, size, size * 2] if turn % 2 else [size, size * 3 // 2, size * 2]
-            for sizes, which in ((unequal, "inner"), ([size], "inner"), ([size], "last"), ([size], "all")):
+            ways = [(unequal, "inner"), ([size], "inner"), ([size], "last"), ([size], "all")]
+            if size == ladder[0] and len(self.shapes) > 2:  # a decoder's mask is as long as its cache and its tokens
+                ways += [(list(x), "inner") for x in itertools.permutations((size, size + 1, 2 * size + 1))]
+            for sizes, which in ways:
                 fitting = self.filled(batch, sizes, which, by_name)
                 yield from (x for x in fitting if _elements(x) <= max(_MOST_ELEMENTS, 4 * smallest))
 

@@ -115,3 +115,24 @@ def test_a_source_that_cannot_be_tried_is_not_verified(text, reason):
 
 def test_an_output_of_a_narrow_type_that_folds_to_a_constant():
     assert inputs_tried("g () => (bfloat16[2] y) <float[2] c = {1,2}> { y = Cast<to=16>(c) }") == ["no inputs"]
+
+
+def test_a_mask_may_have_to_cover_a_cache_and_new_tokens():
+    model = """g (float[1,S] new, float[1,T] mask, float[1,P] past) => (y) {
+        both = Concat<axis=1>(past, new)
+        y = Mul(both, mask)
+    }"""
+    assert inputs_tried(model)[0] == "new[1,7], mask[1,15], past[1,8]"
+
+
+def test_sizes_that_make_attention_huge_are_tried_last():
+    model = """g (float[1,1,H,W] x) => (y) <int64[2] s = {-1,1}, float[4] up = {1,1,8,8}> {
+        small = MaxPool<kernel_shape=[8,8], strides=[8,8]>(x)
+        large = Resize(small, , up)
+        both = Concat<axis=1>(x, large)
+        column = Reshape(both, s)
+        row = Transpose(column)
+        scores = MatMul(column, row)
+        y = ReduceMax(scores)
+    }"""
+    assert inputs_tried(model)[0] == "x[1,1,16,24]"
