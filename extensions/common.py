@@ -54,3 +54,22 @@ def comes_transposed(data: mo.Data, perm: tuple[int, ...]) -> bool:
             break
         data = earlier
     return False
+
+
+def reduced_axes(op: mo.Op) -> tuple[int, ...]:
+    rank = len(shape(op.inputs[0]))
+    if op.type == "GlobalAveragePool":
+        return tuple(range(2, rank))
+    listed = op.inputs[1].ints if op.input(1) else ()
+    if listed is None or (not listed and op["noop_with_empty_axes"]):
+        raise mo.Unknown
+    return tuple(sorted({axis % rank for axis in listed or range(rank)}))
+
+
+def filling(data: mo.Data) -> float | None:
+    """The number in every element, if that is known, whatever the shape."""
+    while op := data.made_by("Expand", *RESHAPES):
+        data = op.inputs[0]
+    if op := data.made_by("ConstantOfShape"):
+        return op["value"].array.item() if op.get("value") else 0
+    return data.uniform_value

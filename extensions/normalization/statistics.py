@@ -6,10 +6,12 @@ normalizations it becomes is decided later.
 
 from __future__ import annotations
 
+import math
+
 import mo
 from mo.patterns import Pattern, number, ops, optional, tensor
 
-from ..common import is_half, is_single_or_half, padded_shape, reshaped, shape
+from ..common import filling, is_half, is_single_or_half, padded_shape, reduced_axes, reshaped, shape
 from .scales import unit_scale
 
 x = tensor("x").where(is_single_or_half)
@@ -27,7 +29,7 @@ def _common_axes(match: mo.Match) -> tuple[int, ...]:
     sizes, found = shape(match[x]), set()
     for reduction, result in _averages.items():
         if reduction in match:
-            axes = _reduced_axes(match.op(reduction))
+            axes = reduced_axes(match.op(reduction))
             kept = tuple(1 if axis in axes else size for axis, size in enumerate(sizes))
             if shape(match.op(reduction).inputs[0]) != sizes or padded_shape(match[result], len(sizes)) != kept:
                 raise mo.Unknown
@@ -35,16 +37,6 @@ def _common_axes(match: mo.Match) -> tuple[int, ...]:
     if len(found) != 1 or () in found:
         raise mo.Unknown
     return found.pop()
-
-
-def _reduced_axes(op: mo.Op) -> tuple[int, ...]:
-    rank = len(shape(op.inputs[0]))
-    if op.type == "GlobalAveragePool":
-        return tuple(range(2, rank))
-    listed = op.inputs[1].ints if op.input(1) else ()
-    if listed is None or (not listed and op["noop_with_empty_axes"]):
-        raise mo.Unknown
-    return tuple(sorted({axis % rank for axis in listed or range(rank)}))
 
 
 def _scaled_and_shifted(match: mo.Match, build: mo.Builder, result: mo.Data) -> mo.Data:
@@ -71,6 +63,42 @@ def fuse_standardization(match: mo.Match, build: mo.Builder) -> mo.Data | None:
         return None
     result = build.op("mo::Standardize", match[x], axes=_common_axes(match), epsilon=match[epsilon])
     return _scaled_and_shifted(match, build, result)
+
+
+_ones = tensor("ones").where(lambda data: filling(data) == 1)
+_zeros = tensor("zeros").where(lambda data: filling(data) == 0)
+_batch_mean = ops.ReduceMean(x, ..., keepdims=1)
+_squares = ops.ReduceSumSquare(x - _batch_mean, ..., keepdims=0)
+
+
+@mo.rule(
+    ops.BatchNormalization(x, _ones, _zeros, reshaped(_batch_mean), ops.Div(_squares, count := number("count"))),
+    before="choose_layout",
+)
+def fuse_batch_statistics(match: mo.Match, build: mo.Builder) -> mo.Data | None:
+    """A BatchNormalization by its input's own mean and variance standardizes it. Keras 2 normalizes layers so."""
+    sizes = shape(match[x])
+    axes = (0, *range(2, len(sizes)))
+    if any(reduced_axes(match.op(each)) != axes for each in (_batch_mean, _squares)) or len(match.root.outputs) > 1:
+        return None
+    if match[count] != math.prod(sizes[axis] for axis in axes) or match.root["training_mode"]:
+        return None
+    return build.op("mo::Standardize", match[x], axes=axes, epsilon=match.root["epsilon"])
+
+
+_rows = reshaped(x)
+_standardized_rows = ops["mo::Standardize"](_rows)
+
+
+@mo.rule(reshaped(_standardized_rows), before="choose_layout")
+def standardize_without_flattening(match: mo.Match, build: mo.Builder) -> mo.Data | None:
+    """The last axis can be standardized where it is, with no reshape to rows and back."""
+    op, sizes, rows = match.op(_standardized_rows), shape(match[x]), shape(match[_rows])
+    long = [axis for axis, size in enumerate(rows) if size != 1]
+    if not long or [axis for axis in long if axis in op["axes"]] != long[-1:] or (rows[long[-1]],) != sizes[-1:]:
+        return None
+    (result,) = build.copy(op, [match[x]], axes=(len(sizes) - 1,))
+    return build.reshape(result, shape(match.root.output))
 
 
 _inverse_root = (_mean_square + epsilon) ** -0.5

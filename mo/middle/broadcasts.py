@@ -12,6 +12,8 @@ from mo.transform import Builder, rule
 def _unexpanded(data: Data, build: Builder) -> Data | None:
     if expand := data.made_by("Expand"):
         return expand.inputs[0]
+    while reshape := data.made_by(*families.RESHAPES):
+        data = reshape.inputs[0]
     if fill := data.made_by("ConstantOfShape"):
         return build.constant((fill.get("value") or Tensor.of(0, dtypes.FLOAT32)).reshaped(()))
     return None
@@ -34,18 +36,26 @@ def leave_broadcasting_to_reader(op: Op, build: Builder) -> Data | None:
 def expand_last(op: Op, build: Builder) -> Data | None:
     """Do elementwise work before an Expand rather than after it, when there is less of it."""
     expanded = [data for data in op.inputs if data.shape != ()]
-    if len(expanded) != 1 or not expanded[0].sole_user or not (expand := expanded[0].made_by("Expand")):
+    expand = expanded[0].made_by("Expand", "ConstantOfShape") if len(expanded) == 1 else None
+    if expand is None or not expand.output.sole_user:
         return None
     if op.type == "PRelu" or op.output.dtype not in (expand.output.dtype, dtypes.FLOAT32, dtypes.INT64, dtypes.BOOL):
         return None
-    (small,) = build.copy(op, [expand.inputs[0] if data is expand.output else data for data in op.inputs])
-    return build.Expand(small, expand.inputs[1])
+    (small,) = build.copy(op, [_unexpanded(data, build) if data is expand.output else data for data in op.inputs])
+    return build.Expand(small, expand.inputs[-1])
 
 
 def _is_all_zero(data: Data, build: Builder) -> bool:
-    while moved := data.made_by("Slice", "Split", "Transpose", "Tile", "Gather", "Expand", *families.RESHAPES):
-        data = moved.inputs[0]
-    return (_unexpanded(data, build) or data).uniform_value == 0
+    pending, seen = [data], set()
+    while pending:
+        if (data := pending.pop()) in seen:
+            continue
+        seen.add(data)
+        if op := data.made_by("Concat", "Slice", "Split", "Transpose", "Tile", "Gather", "Expand", *families.RESHAPES):
+            pending += op.inputs if op.type == "Concat" else op.inputs[:1]
+        elif (_unexpanded(data, build) or data).uniform_value != 0:
+            return False
+    return True
 
 
 @rule("RNN", "GRU", "LSTM")
