@@ -9,10 +9,11 @@ import numpy as np
 
 import mo
 
-from ..common import MOST_GROWTH, fixed, shape
+from ..common import MOST_GROWTH, RESHAPES, fixed, shape
 from .steps import AFFINE_OPS, Array, affine_chain, affine_step, stored
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_MOVES, _MOST_MOVES = ("Transpose", *RESHAPES), 4
 _NORMS = ("BatchNormalization", "InstanceNormalization", "GroupNormalization", "LayerNormalization")
 _SMALL = 4096  # bytes of a shared weight that may be copied
 
@@ -177,3 +178,26 @@ def fuse_gemm(op: mo.Op, build: mo.Builder) -> mo.Data | None:
         if product.inputs[0].rank == product.inputs[1].rank == 2:
             return build.Gemm(*product.inputs[:2], addend, **product.attrs | {"beta": None})
     return None
+
+
+@mo.rule("Mul", "Div", after="absorb_padding", before="slices_to_split")
+def scale_before_moving(op: mo.Op, build: mo.Builder) -> mo.Data | None:
+    """One number that scales a layer's rearranged result, as in attention, goes into the layer's weights."""
+    step = affine_step(op) if any(data.made_by(*_MOVES) for data in op.inputs) else None
+    if step is None or step.scale.size != 1:
+        return None
+    x = step.x
+    moves: list[mo.Op] = []
+    while x.sole_user and (move := x.made_by(*_MOVES)) and len(moves) < _MOST_MOVES:
+        x, moves = move.inputs[0], [move, *moves]
+    bias_step = affine_step(x.made_by("Add"))
+    source = bias_step.x if bias_step and bias_step.x.made_by("MatMul") else x
+    if not moves or not x.sole_user or not source.sole_user:
+        return None
+    layer = _Layer.of(source.producer)
+    scale = np.full(layer.outputs, step.scale.item())
+    bias = bias_step.along(layer.axis, layer.outputs)[1] if bias_step and source is not x else layer.bias()
+    x = layer.rebuilt(build, layer.op.inputs[0], layer.scaled_weight(scale, of_outputs=True), bias * scale)
+    for move in moves:
+        (x,) = build.copy(move, [x, *move.inputs[1:]])
+    return x

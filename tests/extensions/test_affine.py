@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.extensions.spelling import spelled
 from tests.support import compiled_and_compared
 
 NORM = dict.fromkeys(("gamma", "beta", "mean", "variance"), (4,))
@@ -106,3 +107,10 @@ def test_folding_does_not_grow_the_file(body):
     weights = {"w": (64, 64), "column": (64, 1), "row": (64,), "k": ()}
     result = compiled_and_compared(f"g (float[64,64] x) => (y) {{ {body} }}", weights=weights)
     assert result.proto.ByteSize() < result.source.ByteSize() + 4096
+
+
+@pytest.mark.parametrize(("factor", "outputs", "stays"), [("0.3", "y", False), ("0.3", "y, h", True), ("s", "y", True)])
+def test_one_number_goes_through_moves_into_the_weights(factor, outputs, stays):
+    formula = f"h = Reshape(x @ w + b, [0,0,2,3]); y = Transpose(h, perm=[0,2,1,3]) * {factor}"
+    model = spelled("float[N,T,4] x", formula, outputs=outputs, w=(4, 6), b=(6,), s=(3,))
+    assert ("Mul" in compiled_and_compared(model).op_types) == stays
