@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
-from mo.graph import Data, Op, dims
+from mo.graph import Data, Dim, Op, dims
 from mo.ops.operands import Unknown, shape
 from mo.ops.shapes.convolution import Window, explicit_pads
+from mo.ops.shapes.indexing import slice_spans
 from mo.ops.shapes.movement import pad_amounts
 from mo.transform import Builder, rule
 
@@ -67,3 +68,43 @@ def absorb_padding(op: Op, build: Builder) -> tuple[Data, ...] | None:
     if value != 0 or (any(own) and not op["count_include_pad"]):
         return None
     return build.copy(op, inputs, pads=pads, auto_pad=None, count_include_pad=1)
+
+
+@rule("Slice")
+def absorb_cropping(crop: Op, build: Builder) -> Data | None:
+    """Cropping the result of a Conv is padding its input less, and that of a ConvTranspose is its padding.
+
+    Runtimes refuse a convolution with no result, so the crop must leave something of every input that is not empty.
+    """
+    op = crop.inputs[0].made_by("Conv", "ConvTranspose")
+    if op is None or not op.output.sole_user or op.get("output_shape"):
+        return None
+    x, whole, window = op.inputs[0], shape(op.output), Window.of(op)
+    removed: list[Dim] = [0, 0] * len(whole)
+    for axis, span in slice_spans(crop).items():
+        if span is None or span.step != 1:
+            return None
+        removed[2 * axis : 2 * axis + 2] = span.start, whole[axis] - span.start - span.count
+    if any(amount != 0 for amount in removed[:4]):
+        return None
+    before, after = shape(x)[2:], shape(crop.output)[2:]
+    if not all(dims.at_least(n, 1) or (n == old != 0) for old, n in zip(before, after, strict=True)):
+        return None
+    removed = removed[4::2] + removed[5::2]
+    if op.type == "ConvTranspose":
+        pads = [own + amount for own, amount in zip(explicit_pads(op), removed, strict=True)]
+    else:
+        pads = [own - n * stride for own, n, stride in zip(explicit_pads(op), removed, window.strides * 2, strict=True)]
+        if (pad := x.made_by("Pad")) and (added := _spatial_zeros(pad)):
+            x, pads = pad.inputs[0], [own + amount for own, amount in zip(pads, added, strict=True)]
+    fixed = dims.static(tuple(pads))
+    return build.copy(op, [x, *op.inputs[1:]], pads=fixed, auto_pad=None)[0] if fixed and min(fixed) >= 0 else None
+
+
+def _spatial_zeros(pad: Op) -> list[Dim] | None:
+    """The zeros that a Pad adds, in the order of a Conv's pads. The amounts may depend on the input's size."""
+    amounts = pad_amounts(pad)
+    if pad["mode"] != "constant" or (pad.input(2) and pad.inputs[2].uniform_value != 0) or set(amounts[:2]) != {(0, 0)}:
+        return None
+    listed = [n for side in zip(*amounts[2:], strict=True) for n in side if n is not None and dims.at_least(n, 0)]
+    return listed if len(listed) == 2 * len(amounts[2:]) else None

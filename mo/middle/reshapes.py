@@ -115,3 +115,17 @@ def multiply_without_flattening(op: Op, build: Builder) -> Data | None:
             weight = build.Transpose(weight, perm=[1, 0])
     result = build.MatMul(x, weight)
     return build.Add(result, bias) if bias else result
+
+
+@rule("Squeeze", "Unsqueeze")
+def edit_reshape_target(op: Op, build: Builder) -> Data | None:
+    """Axes of size 1 are added to or dropped from a computed Reshape target, at no cost if a Concat makes it."""
+    inner = op.inputs[0].made_by("Reshape") if op.inputs[0].sole_user else None
+    target = inner.inputs[1].made_by("Concat") if inner else None
+    if inner is None or target is None or not (tail := target.inputs[-1].ints) or min(tail) < 1:
+        return None
+    lead = len(shape(inner.output)) - len(tail)
+    rest = dims.static(shape(op.output)[lead:])
+    if shape(op.output)[:lead] != shape(inner.output)[:lead] or not rest:
+        return None
+    return build.copy(inner, [inner.inputs[0], build.Concat(*target.inputs[:-1], list(rest), axis=0)])[0]

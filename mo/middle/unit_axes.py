@@ -8,11 +8,14 @@ from mo.ops.operands import shape
 from mo.ops.shapes.convolution import Window
 from mo.transform import Builder, rule
 
+_WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
+_THERE_AND_BACK = (0, 3, 1, 2), (0, 2, 3, 1)
+
 
 @rule(*families.RESHAPES)
 def drop_unit_spatial_axis(squeeze: Op, build: Builder) -> Data | None:
     """A Conv or pool whose axis of size 1 is squeezed away again is the op with one dimension fewer."""
-    op = squeeze.inputs[0].made_by("Conv", "ConvTranspose", "MaxPool", "AveragePool")
+    op = squeeze.inputs[0].made_by(*_WINDOWED)
     if op is None or len(op.outputs) > 1 or not op.output.sole_user or op.get("output_shape"):
         return None
     window, x, result = Window.of(op), shape(op.inputs[0]), shape(op.output)
@@ -24,7 +27,8 @@ def drop_unit_spatial_axis(squeeze: Op, build: Builder) -> Data | None:
     else:
         return None
     source = op.inputs[0]
-    if not source.made_by(*families.RESHAPES, "Transpose") or not all(each.is_constant for each in op.inputs[1:]):
+    goes_on = source.made_by(*families.RESHAPES, "Transpose") or (source.made_by("Conv") and source.sole_user)
+    if not goes_on or not all(each.is_constant for each in op.inputs[1:]):
         return None
     operands = [build.Squeeze(data, [2 + axis]) if index < 2 else data for index, data in enumerate(op.inputs)]
     per_axis = {
@@ -33,3 +37,21 @@ def drop_unit_spatial_axis(squeeze: Op, build: Builder) -> Data | None:
         if (values := op.get(name))
     }
     return build.copy(op, operands, **per_axis)[0]
+
+
+@rule(*families.RESHAPES)
+def squeeze_before_transposing(squeeze: Op, build: Builder) -> Data | None:
+    """The axis of size 1 is dropped next to the Conv or pool, inside the Transposes of a channels-last model."""
+    last = squeeze.inputs[0].made_by("Transpose")
+    op = last.inputs[0].made_by(*_WINDOWED) if last and last.output.sole_user else None
+    first = op.inputs[0].made_by("Transpose") if op and op.output.sole_user and len(op.outputs) == 1 else None
+    unsqueeze = first.inputs[0].made_by(*families.RESHAPES) if first else None
+    if not (last and op and first and unsqueeze) or (first.get("perm"), last.get("perm")) != _THERE_AND_BACK:
+        return None
+    for axis in (1, 2):
+        pairs = ((unsqueeze.inputs[0], unsqueeze.output), (squeeze.output, squeeze.inputs[0]))
+        if all((*shape(narrow)[:axis], 1, *shape(narrow)[axis:]) == wide.shape for narrow, wide in pairs):
+            planes = build.Unsqueeze(build.Transpose(unsqueeze.inputs[0], perm=(0, 2, 1)), [axis + 1])
+            (result,) = build.copy(op, [planes, *op.inputs[1:]])
+            return build.Transpose(build.Squeeze(result, [axis + 1]), perm=(0, 2, 1))
+    return None

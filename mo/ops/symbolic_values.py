@@ -21,7 +21,7 @@ from mo.graph.tensor import Array
 from mo.ops import families
 from mo.ops.operands import MOST_ELEMENTS, Unknown, axis_of, ints, shape, symbolic
 from mo.ops.shapes.indexing import slice_spans
-from mo.ops.shapes.movement import permutation
+from mo.ops.shapes.movement import pad_amounts, permutation
 from mo.ops.table import OpTable
 
 _flow: OpTable[Callable[[Op], Any]] = OpTable("symbolic")
@@ -122,6 +122,18 @@ def _expand(op: Op) -> Array:
 @_flow("Tile")
 def _tile(op: Op) -> Array:
     return np.tile(_value(op), ints(op.inputs[1]))
+
+
+@_flow("Pad")
+def _pad(op: Op) -> Array:
+    amounts = np.array(pad_amounts(op))
+    if op["mode"] != "constant" or amounts.dtype.kind != "i" or (op.input(2) and op.inputs[2].uniform_value != 0):
+        raise Unknown
+    value, result = _value(op), np.zeros(_sizes(op), object)
+    if (amounts < 0).any():
+        raise Unknown
+    result[tuple(slice(before, before + size) for before, size in zip(amounts[:, 0], value.shape, strict=True))] = value
+    return result
 
 
 @_flow("Transpose")

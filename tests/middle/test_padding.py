@@ -1,5 +1,6 @@
 import pytest
 
+from tests.extensions.spelling import spelled
 from tests.support import compiled_and_compared
 
 SPATIAL = "0,0,1,0,0,0,1,2"
@@ -58,3 +59,22 @@ def test_a_pool_keeps_the_pad_that_makes_an_empty_image_poolable():
         y = AveragePool<kernel_shape=[2,2]>(padded)
     }"""
     assert compiled_and_compared(model, sizes=(0, 3)).op_types == ["Pad", "AveragePool"]
+
+
+@pytest.mark.parametrize(
+    ("layer", "crop", "is_absorbed"),
+    [
+        ("Conv(x, w, pads=[2,2])", "[0], [-2], [2]", True),
+        ("Conv(x, w, pads=[4,3], strides=[2])", "[1], [-1], [2]", True),
+        ("ConvTranspose(x, w, strides=[2])", "[0], [-1], [2]", True),
+        ("ConvTranspose(x, w, strides=[2], output_padding=[1])", "[1], [-1], [2]", True),
+        ("Conv(x, w, pads=[1,1])", "[0], [-2], [2]", False),
+        ("Conv(x, w, pads=[2,2])", "[0], [-1], [1]", False),
+        ("Conv(x, w, pads=[2,2])", "[0], [-2], [2], [2]", False),
+        ("Conv(Pad(x, [0,0,2,0,0,2], 1), w)", "[0], [-2], [2]", False),
+    ],
+)
+@pytest.mark.parametrize("length", ["7", "8"])
+def test_a_crop_becomes_padding(layer, crop, is_absorbed, length):
+    model = spelled(f"float[N,3,{length}] x", f"y = Slice({layer}, {crop})", w=(3, 3, 3))
+    assert ("Slice" not in compiled_and_compared(model).op_types) == is_absorbed

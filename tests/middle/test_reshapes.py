@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.extensions.spelling import spelled
 from tests.support import compiled_and_compared
 
 
@@ -99,3 +100,42 @@ def test_a_kernel_that_reaches_into_the_padding_of_the_row_stays_2d():
     }"""
     result = compiled_and_compared(model, weights={"w": np.arange(36, dtype=np.float32).reshape(4, 3, 3, 1)})
     assert result.op_types == ["Unsqueeze", "Conv", "Squeeze"]
+
+
+@pytest.mark.parametrize(("axis", "is_merged"), [(3, True), (0, False)])
+def test_an_axis_is_added_to_the_constant_end_of_a_computed_target(axis, is_merged):
+    formula = f"y = Unsqueeze(Reshape(x, Concat(Shape(z), [2,3], axis=0)), [{axis}])"
+    feeds = [{"x": np.arange(36, dtype=np.float32), "z": np.zeros((2, 3), np.float32)}]
+    result = compiled_and_compared(spelled("float[M] x, float[N,T] z", formula), feeds=feeds)
+    assert ("Unsqueeze" not in result.op_types) == is_merged
+
+
+@pytest.mark.parametrize(("pads", "rank"), [([0, 0, 0, 0], 3), ([1, 0, 1, 0], 4)])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "c = Conv(Transpose(Unsqueeze(x, [1]), perm=[0,3,1,2]), w, ); y = Squeeze(Transpose(c, perm=[0,2,3,1]), [1])",
+        "c = Conv(Conv(Unsqueeze(x, [2]), v), w, ); y = Squeeze(c, [2])",
+    ],
+)
+def test_transposed_and_chained_convolutions_lose_their_unit_axis(formula, pads, rank):
+    formula = formula.replace("w, )", f"w, pads={pads}, strides=[3,1])")
+    result = compiled_and_compared(spelled("float[N,7,7] x", formula, w=(3, 7, 1, 3), v=(7, 7, 1, 3)))
+    assert {op.inputs[1].rank for op in result.graph.ops if op.type == "Conv"} == {rank}
+
+
+@pytest.mark.parametrize(("fill", "inputs"), [(0, 3), (1, 6)])
+def test_joined_states_are_dropped_if_all_are_zero(fill, inputs):
+    formula = f"""
+        s = Concat([1], Slice(Shape(x), [1], [2]), [2], axis=0)
+        h = Concat(Expand(0, s), Expand({fill}, s), axis=0)
+        y = RNN(x, w, r, b, n, h, direction="bidirectional", hidden_size=2)
+    """
+    model = spelled("float[T,N,3] x", formula, w=(2, 2, 3), r=(2, 2, 2))
+    model.graph.node[-1].input[3:5] = "", ""
+    assert len(compiled_and_compared(model).graph.ops[-1].inputs) == inputs
+
+
+def test_reshapes_that_the_layout_brings_together_are_merged():
+    formula = "k = Transpose(Reshape(Transpose(x, perm=[0,2,1,3]), [-1,5,3]), perm=[0,2,1]); y = Reshape(k, [-1,4,3,5])"
+    assert compiled_and_compared(spelled("float[N,5,4,3] x", formula)).op_types == ["Transpose"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mo.graph import Graph
+from mo.graph import Graph, Op
 from mo.middle import folding, transposes
 from mo.middle.layout.costs import best_moves
 from mo.middle.layout.moving import apply_moves
@@ -19,11 +19,17 @@ _BETWEEN_ROUNDS = (transposes.merge_transposes, transposes.measure_before_transp
 def choose_layout(graph: Graph, context: Context) -> None:
     """Order the axes of every tensor so that Transposes move the fewest bytes."""
     search = Search()
+    edited: list[Op] = []
     for _ in range(_MOST_ROUNDS):
         improved = [_improve(region, search, context) for region in search.regions(graph)]
         if not any(improved):
-            return
+            break
+        edited += [each for op in graph.model.touched for data in op.outputs for each in (op, *data.users)]
         Worklist(context, (), _BETWEEN_ROUNDS).run()
+    # Only a few rules have seen these since, and the others clean up after this step.
+    for op in edited:
+        if op.is_alive:
+            graph.model.touched.setdefault(op, False)
 
 
 def _improve(region: Region, search: Search, context: Context) -> bool:

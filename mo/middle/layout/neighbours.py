@@ -12,7 +12,7 @@ from mo.transform import Builder, rule
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose")
 _AFFINE = ("Add", "Sub", "Mul", "Div")
-_AFTER = (*_AFFINE, "Clip", "PRelu", *(name for name in families.UNARY if name != "Cast"))
+_AFTER = (*_AFFINE, "Clip", "PRelu", "Slice", *(name for name in families.UNARY if name != "Cast"))
 _BEFORE = (*_AFFINE, "Pad")
 _HAVE_OWN_AFFINE = (*_CONVOLUTIONS, "MatMul", "mo::Standardize")
 _LONGEST_CHAIN = 8
@@ -22,6 +22,8 @@ def _varying(op: Op | None, types: tuple[str, ...]) -> int | None:
     """The position of the one input that is not a constant, if the op is of one of `types` and has just one."""
     if op is None or op.type not in types:
         return None
+    if op.type == "Slice":
+        return 0  # its bounds may be computed
     found = [at for at, data in enumerate(op.inputs) if data and not is_free(data)]
     return found[0] if len(found) == 1 else None
 
@@ -44,11 +46,12 @@ def _leads_to_convolution(data: Data) -> bool:
 
 @rule(*_AFTER)
 def sink_transpose_after_convolution(op: Op, build: Builder) -> Data | None:
-    """A convolution's bias, scale and activation come before the Transpose of its result."""
+    """A convolution's crop, bias, scale and activation come before the Transpose of its result."""
     if (at := _varying(op, _AFTER)) is None or not (transpose := op.inputs[at].made_by("Transpose")):
         return None
     x, perm = transpose.inputs[0], permutation(transpose)
-    if transpose.output.sole_user is not op or op.output.shape != transpose.output.shape or not x.sole_user:
+    may_grow = op.type != "Slice" and op.output.shape != transpose.output.shape
+    if transpose.output.sole_user is not op or may_grow or not x.sole_user:
         return None
     if op.graph is not transpose.graph or not _head_of_chain(x, _LONGEST_CHAIN).made_by(*_CONVOLUTIONS):
         return None
