@@ -7,7 +7,7 @@ from functools import partial
 
 from mo.errors import ShapeError, UsageError
 from mo.front.interface import ports
-from mo.front.interface.batch.setting import batch_axis, widen
+from mo.front.interface.batch.setting import batch_axis, swallows_batch, widen
 from mo.graph import Data, Dim, DType, Graph, Shape, dims, dtypes
 from mo.ops.inference import infer_graph
 from mo.options.shapes import Size, Sizes, show
@@ -24,22 +24,27 @@ def set_shapes(graph: Graph, context: Context) -> None:
     flag = "--input_shape" if context.options.input_shape else "--input"
     before = {data: data.shape for data in requested}
     _declare(graph, requested, flag)
-    if reason := _misfit(graph, requested, before, flag):
-        _mend_batch(requested, before, reason, context)
+    reason = _misfit(graph, requested, before, flag)
+    grown, size = _grown_batch(requested, before, context)
+    if grown and (reason or swallows_batch(context, grown)):
+        try:
+            widen(context, grown, ports.dim_for(size, "batch"))
+        except ShapeError as error:
+            raise UsageError(reason or str(error)) from None
+    elif reason:
+        raise UsageError(reason)
     ports.infer_without_facts(graph)
 
 
-def _mend_batch(requested: dict[Data, Sizes], before: dict[Data, Shape | None], reason: str, context: Context) -> None:
-    """The shapes do not fit, for this `reason`. If a batch of 1 was given another size, do as --batch would."""
+def _grown_batch(
+    requested: dict[Data, Sizes], before: dict[Data, Shape | None], context: Context
+) -> tuple[dict[Data, int], Size]:
+    """The inputs whose batch of 1 was given another size, with its axis, and that size. None if the sizes differ."""
     axes = {data: batch_axis(data, context) for data in requested}
     ones = {x: at for x, at in axes.items() if at is not None and (before[x] or ())[at : at + 1] == (1,)}
-    if len(batches := {requested[data][at] for data, at in ones.items()} - {1}) != 1:
-        raise UsageError(reason)
-    (size,) = batches
-    try:
-        widen(context, {x: at for x, at in ones.items() if requested[x][at] == size}, ports.dim_for(size, "batch"))
-    except ShapeError:
-        raise UsageError(reason) from None
+    grown = {data: at for data, at in ones.items() if requested[data][at] != 1}
+    sizes = {requested[data][at] for data, at in grown.items()}
+    return (grown, sizes.pop()) if len(sizes) == 1 else ({}, 1)
 
 
 def _misfit(graph: Graph, requested: dict[Data, Sizes], before: dict[Data, Shape | None], flag: str) -> str | None:

@@ -62,3 +62,23 @@ def test_a_tuple_has_its_shape_and_type_in_either_order():
 def test_mistakes(flags, message):
     with pytest.raises(mo.UsageError, match=message):
         Options.parse(**flags)
+
+
+@pytest.mark.parametrize("flags", [{"input": "x[4,2,3]"}, {"input_shape": "[?,2,3]"}, {"input": "x[1..8,2,3]"}])
+def test_a_new_batch_is_not_merged_into_one_sample(flags):
+    source = parse("g (float[1,2,3] x) => (y) <int64[2] s = {1,-1}> { flat = Reshape(x, s) y = Softmax(flat) }")
+    result = mo.convert_model(source, **flags)
+    assert result.verification.status == "verified"
+    fed = np.random.default_rng(0).random((4, 2, 3), np.float32)
+    one_by_one = np.concatenate([run(source, {"x": sample[None]})[0] for sample in fed])
+    assert_same(run(result.to_proto(), {"x": fed}), [one_by_one])
+
+
+def test_a_new_batch_that_is_mixed_gets_a_warning():
+    source = parse("g (float[1,3] x) => (y) { [mean] m = ReduceMean(x) y = Sub(x, m) }")
+    result = mo.convert_model(source, input="x[4,3]")
+    assert result.report["warnings"] == [
+        "the source had a batch of 1, and with more, ReduceMean 'mean' mixes the samples"
+    ]
+    fed = np.random.default_rng(0).random((4, 3), np.float32)
+    assert_same(run(result.to_proto(), {"x": fed}), [fed - fed.mean()])

@@ -50,6 +50,26 @@ def widen(context: Context, inputs: Mapping[Data, int], batch: Dim) -> None:
     context.findings["batched_by_sample"] = True
 
 
+def swallows_batch(context: Context, inputs: Mapping[Data, int]) -> bool:
+    """Whether a model for one sample takes more only by merging them, as a Reshape to [1,-1] does.
+
+    If it mixes them in a way that cannot be mended, there is a warning.
+    """
+    graph, declared = context.model.graph, [(data, data.port) for data in inputs if data.port]
+    try:
+        seats = [seat for step in _tracked(graph, inputs) for seat in step.results.items()]
+        return not _misfit(graph, inputs, dims.symbol("batch", low=1)) and _ignores(seats)
+    except Refusal as refusal:
+        if refusal.mixed:
+            context.warn(f"the source had a batch of 1, and with more, {refusal.op} mixes the samples")
+        return False
+    except ShapeError:  # the axis is no batch, or the other inputs were changed to go with it
+        return False
+    finally:
+        for data, port in declared:
+            graph.declare_input(data, port)
+
+
 def batch_axis(data: Data, context: Context) -> int | None:
     layout = named_layouts(context.model.graph, context).get(data.name)
     rank = known_rank(data, data.name, "--batch")
