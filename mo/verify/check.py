@@ -17,7 +17,7 @@ from mo.ops import families
 from mo.transform import Context
 from mo.verify.comparison import FULL, Gap, has_substance, measure, measure_inner, precision_of
 from mo.verify.feeds import fitted, read_arrays
-from mo.verify.instruments import Instruments, is_random
+from mo.verify.instruments import Instruments, is_random, layers_in_fp16, overflow_key
 from mo.verify.outcome import CannotRun
 from mo.verify.outline import Outline
 from mo.verify.reference import Reference
@@ -38,6 +38,7 @@ class Comparison:
     proven: dict[str, float] = field(default_factory=dict)  # the outputs shown to agree, and their largest difference
     unstable: set[str] = field(default_factory=set)  # those that differ, but no more than rounding explains
     blocked: dict[str, str] = field(default_factory=dict)
+    overflowing: list[str] = field(default_factory=list)  # the tensors that --precision fp16 cannot hold
 
 
 class Check:
@@ -67,7 +68,8 @@ class Check:
     def compare(self, subject: Subject, trials: list[Trial] | None = None) -> Comparison:
         """CannotRun if the subject cannot be loaded or run."""
         trials, gaps = trials or self.trials, []
-        with subject.start(self.instruments) as running:
+        watched = layers_in_fp16(self.context.model.graph) if self.context.options.precision == "fp16" else []
+        with subject.start(replace(self.instruments, watched=watched)) as running:
             found = Comparison(blocked=self.blocked | running.blocked)
             for trial in trials:
                 try:
@@ -77,6 +79,7 @@ class Check:
                 if missing := [name for name in self._outputs if name not in got and name not in found.blocked]:
                     return Comparison(f"output '{missing[0]}' is missing", trial)
                 gaps.append(self._gaps(got, trial))
+                found.overflowing += [name for name in watched if np.any(got.get(overflow_key(name), 0))]
         for trial, by_key in zip(trials, gaps, strict=True):
             suspects = {key: gap for key, gap in by_key.items() if gap.wrong}
             for key in self._beyond_rounding(trial, suspects):

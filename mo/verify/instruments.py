@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 
 import onnx
 from onnx import TensorProto
-from onnx.helper import get_attribute_value, make_node
+from onnx.helper import get_attribute_value, make_node, make_tensor
 
+from mo.graph import Graph, dtypes
 from mo.ops import families
 from mo.transform import OpDefinition
 from mo.verify.outline import Outline, bodies, is_standard, names_read, set_nodes, upstream
@@ -36,16 +37,47 @@ _ROUNDING = {
 }
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _MOST_PROBES = 16
+_LARGEST_FP16 = 65504
 
 
 @dataclass(frozen=True)
 class Instruments:
-    """How to run a model. The source and the result get the same, but for `jitter`."""
+    """How to run a model. The source and the result get the same, but for `jitter` and `watched`."""
 
     definitions: Mapping[str, OpDefinition] = field(default_factory=dict)
     distinct_draws: Collection[str] = ()  # results of random ops that both models name alike
     probes: bool = False  # also give the tensors that `find_probes` chooses
     jitter: float = 0  # the relative noise to add wherever a result is rounded
+    watched: Collection[str] = ()  # fp16 tensors for which to count the values that the type cannot hold
+
+
+def layers_in_fp16(graph: Graph) -> list[str]:
+    return [op.output.name for op in graph.ops if op.type in _LAYERS and op.output.dtype is dtypes.FLOAT16]
+
+
+def overflow_key(name: str) -> str:
+    return f"{name}/overflows"
+
+
+def watch_for_overflow(outline: Outline, names: Collection[str]) -> list[str]:
+    """Add the counts, and return their names. The CPU provider passes fp32 between fp16 ops, which hides overflow."""
+    graph = outline.proto.graph
+    counts = []
+    for name in sorted(set(filter(None, names)).intersection(x for node in graph.node for x in node.output)):
+        key = overflow_key(name)
+        wide, size, most, over, ones = (f"{key}/{step}" for step in range(5))
+        graph.node.extend(
+            [
+                make_node("Cast", [name], [wide], to=TensorProto.FLOAT),
+                make_node("Abs", [wide], [size]),
+                make_node("Constant", [], [most], value=make_tensor(most, TensorProto.FLOAT, [], [_LARGEST_FP16])),
+                make_node("Greater", [size, most], [over]),
+                make_node("Cast", [over], [ones], to=TensorProto.FLOAT),
+                make_node("ReduceSum", [ones], [key]),
+            ]
+        )
+        counts.append(key)
+    return counts
 
 
 def probe_key(op_type: str, name: str) -> str:

@@ -14,7 +14,7 @@ from onnx.helper import make_node
 
 from mo.graph import DType, dtypes
 from mo.verify.defined_ops import run_defined_op
-from mo.verify.instruments import Instruments, add_jitter, find_probes, pin_random_ops
+from mo.verify.instruments import Instruments, add_jitter, find_probes, pin_random_ops, watch_for_overflow
 from mo.verify.outcome import CannotRun
 from mo.verify.outline import Outline, full_type, is_standard, names_read, set_nodes, upstream, with_inner_nodes
 from mo.verify.runtime import Runtime, Values, runtime_op_types
@@ -33,6 +33,7 @@ class Session:
         graph = outline.proto.graph
         self._wanted = {name: name for name in (*(info.name for info in graph.output), *also)}
         self._wanted |= find_probes(graph) if instruments.probes else {}
+        self._wanted |= {key: key for key in watch_for_overflow(outline, instruments.watched)}
         self._time_limit = _LOOP_SECONDS if any(node.op_type == "Loop" for node in outline.nodes()) else None
         pin_random_ops(outline, instruments.distinct_draws)
         if instruments.jitter:

@@ -94,6 +94,8 @@ class TrialSearch:
         deadline = time.monotonic() + _PATIENCE
         for shapes in candidates:
             feed = self._feeds.draw(shapes, style)
+            spread = {} if is_extreme else self._reference.spread(feed)
+            feed |= spread
             try:
                 expected = self._reference.expected(feed)
             except CannotRun as refusal:
@@ -104,6 +106,7 @@ class TrialSearch:
                     break
                 continue
             floats = f", floats from {style.low:g} to {style.high:g}" if self._feeds.has_floats else ""
+            floats += ", spread to suit the means and scales" if spread else ""
             self._trials.append(Trial(feed, expected, describe(feed) + floats, is_extreme))
             self._accepted.append((shapes, style))
             return True

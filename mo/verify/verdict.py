@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from mo.errors import MismatchError
@@ -89,17 +90,32 @@ def _agreement(check: Check, subject: Subject, found: Comparison, obstacles: lis
         f"output '{name}' differs in places, but no more than the source does when its rounding is disturbed"
         for name in sorted(found.unstable & found.proven.keys())
     ]
+    notes += [
+        f"'{name}' goes beyond 65504, which ONNX Runtime's CPU provider hides: in true fp16 it overflows; try bf16"
+        for name in found.overflowing[:1]
+    ]
+    notes += [
+        f"output '{output.name}' was all zeros on every set of inputs, which shows little; try --verify_inputs"
+        for output in graph.outputs
+        if output.name in found.proven and not output.data.is_constant and _is_always_zero(output.name, check)
+    ]
     if one_sided := one_sided_ifs(check.trials, graph):
         others = f" and of {len(one_sided) - 1} more" if one_sided[1:] else ""
         notes.append(f"only one branch was taken of If '{one_sided[0]}'{others}")
     return Verification(
-        "partly verified" if unproven or subject.is_stand_in else "verified",
+        "partly verified" if unproven or subject.is_stand_in or found.overflowing else "verified",
         f"{subject.name} agrees with the source",
         tuple(notes),
         {output.name: found.proven[output.name] for output in graph.outputs if output.name in found.proven},
         check.tolerance,
         tuple(trial.label for trial in check.trials),
     )
+
+
+def _is_always_zero(name: str, check: Check) -> bool:
+    values = [trial.expected[name] for trial in check.trials]
+    are_floats = all(isinstance(value, np.ndarray) and value.dtype.kind == "f" for value in values)
+    return are_floats and any(value.size for value in values) and not any(value.any() for value in values)
 
 
 def _why_unproven(name: str, check: Check, found: Comparison) -> str:

@@ -200,3 +200,29 @@ def test_an_output_that_an_extension_adds_is_not_checked():
     found = verification("g (float[3] x) => (y) { y = Abs(x) }", extensions=[add_output])
     assert found.status == "partly verified"
     assert found.notes == ("output 'extra' was not checked: the source has no output of that name",)
+
+
+@pytest.mark.parametrize(("gain", "status"), [(300, "partly verified"), (1, "verified")])
+def test_overflow_in_fp16_is_seen_although_the_runtime_hides_it(gain, status):
+    square = np.random.default_rng(0).uniform(0.5, 1, (8, 8)).astype(np.float32)
+    model = "g (float[N,8] x) => (y) { a = MatMul(x, w) b = MatMul(a, w) y = MatMul(b, v) }"
+    source = parse(model, weights={"w": square * gain, "v": square / 1000})
+    found = mo.convert_model(source, precision="fp16").verification
+    assert (found.status, any("beyond 65504" in note for note in found.notes)) == (status, gain > 1)
+
+
+def test_an_output_of_zeros_gets_a_note():
+    source = parse("g (float[N] x) => (y) <float k = {1000}> { low = Sub(x, k) y = Relu(low) }")
+    (note,) = mo.convert_model(source).verification.notes
+    assert "'y' was all zeros" in note
+
+
+def test_a_large_mean_does_not_hide_a_fault_in_fp16():
+    @mo.rule("Abs")
+    def swap_columns(op, build):
+        swapped = build.Gather(op.inputs[0], [1, 0], axis=1)
+        return build.Max(swapped, build.Neg(swapped))
+
+    source = parse("g (float[N,2] x) => (y) { y = Abs(x) }")
+    with pytest.raises(mo.MismatchError):
+        mo.convert_model(source, mean_values=124, scale=58, precision="fp16", extensions=swap_columns)

@@ -49,6 +49,19 @@ class Adapter:
         aliases = {alias: name for alias, name in self._surgery.aliases.items() if alias not in self._outputs}
         return [(aliases.get(str(each.name), str(each.name)), each) for each in entries]
 
+    def spread(self, feed: Values) -> Values:
+        """Floats of about -2 to 2, moved to where the means and scales expect their data.
+
+        As they are, a mean of 120 would make them all alike, and hide a fault such as channels in the wrong order.
+        """
+        moved = {}
+        for name in self.inputs.keys() & feed.keys():
+            mean = float(np.mean(self._means.get(name, 0)))
+            scale = float(np.abs(self._scales.get(name, self._options.scale or 1)).mean())
+            if feed[name].dtype.kind == "f" and (mean or scale != 1):
+                moved[name] = np.asarray(feed[name] * max(scale, abs(mean) / 2) + mean, feed[name].dtype)
+        return moved
+
     def source_inputs(self, feed: Values) -> Values:
         adapted = {name: self._source_input(self.inputs[name], x) for name, x in feed.items() if name in self.inputs}
         return feed | adapted | self._surgery.frozen

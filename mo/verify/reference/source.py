@@ -26,6 +26,7 @@ class Reference:
         self._adapter = Adapter(context, surgery)
         self._samples = Samples(context, surgery, self._adapter)
         self._session = Session(outline, instruments)
+        self.spread = self._adapter.spread
         self.blocked = self._session.blocked  # the outputs that it cannot give, with the op in the way of each
 
     def expected(self, feed: Values) -> Values:
