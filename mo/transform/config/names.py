@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import defaultdict
 
@@ -14,11 +15,18 @@ class SourceNames:
         """`absence` is a hint on what may have removed a node."""
         self.graph, self.ops, self._absence = graph, graph.ops, absence
         self.constants = graph.model.named_constants  # by the names of initializers, Constant nodes and their results
-        self._nodes: dict[str, list[Op]] = defaultdict(list)
+        self._ports = {end.name: end.data for end in graph.outputs} | {data.name: data for data in graph.inputs}
+
+    @functools.cached_property
+    def _nodes(self) -> dict[str, list[Op]]:
+        nodes: dict[str, list[Op]] = defaultdict(list)
         for op in self.ops:
-            self._nodes[op.name].append(op)
-        self._tensors = self.constants | {data.name: data for op in self.ops for data in op.outputs if data.name}
-        self._tensors |= {end.name: end.data for end in graph.outputs} | {data.name: data for data in graph.inputs}
+            nodes[op.name].append(op)
+        return nodes
+
+    @functools.cached_property
+    def _tensors(self) -> dict[str, Data]:
+        return self.constants | {data.name: data for op in self.ops for data in op.outputs if data.name} | self._ports
 
     def point(self, name: str) -> Op | Data:
         """A node comes before a tensor of the same name."""

@@ -36,7 +36,7 @@ def find_region(entry: Entry, instance: Points | str | None, names: SourceNames)
     for at, data in enumerate(region.outputs):
         if data in region.outputs[:at]:
             raise UsageError(f"the tensor '{data.name}' is among its outputs twice")
-    _check_convex(region)
+    _check_convex(region, names.ops)
     return region
 
 
@@ -86,16 +86,29 @@ def _leaving(end: Op | Data, is_included: bool) -> list[Data]:
 
 
 def _in_scope(scope: str, names: SourceNames) -> Region:
-    needed = _upstream([end.data for end in names.graph.outputs])
-    region = Region([op for op in names.in_scope(scope) if op in needed], [], [])
+    dead = _dead(names.ops)
+    region = Region([op for op in names.in_scope(scope) if op not in dead], [], [])
     if not region.ops:
         raise UsageError(f"no output of the model depends on the scope '{scope}'")
-    foreign = set(names.constants.values()) - {x for name, x in names.constants.items() if re.match(scope, name)}
+    pattern = re.compile(scope)
+    foreign = set(names.constants.values()) - {x for name, x in names.constants.items() if pattern.match(name)}
     region.inputs = [data for data in region.incoming() if not data.is_constant or data in foreign]
-    outside = needed.difference(region.ops).union(names.graph.outputs)
+    unheeded = dead.union(region.ops)
     results = (data for op in region.ops for data in op.outputs)
-    region.outputs = [data for data in results if not outside.isdisjoint(_readers(data))]
+    region.outputs = [data for data in results if not unheeded.issuperset(_readers(data))]
     return region
+
+
+def _dead(ops: list[Op]) -> set[Op]:
+    """Those that no output of the model needs."""
+    dead: set[Op] = set()
+    pending = [op for op in ops if not op.outputs or not op.outputs[0].user_count]
+    while pending:
+        op = pending.pop()
+        if op not in dead and all(dead.issuperset(_readers(data)) for data in op.outputs):
+            dead.add(op)
+            pending += [data.producer for data in _reads(op) if data.producer is not None]
+    return dead
 
 
 def _read_by_all(readers: list[NodePort], prefix: str, region: Region) -> Data:
@@ -126,10 +139,11 @@ def _at_port(place: NodePort, prefix: str, region: Region, side: str) -> Data:
     return ends[place.port]
 
 
-def _check_convex(region: Region) -> None:
+def _check_convex(region: Region, in_order: list[Op]) -> None:
     """One node cannot stand for ops of which some wait, by way of the rest of the graph, for others."""
     results = set(region.outputs).difference(region.inputs)
-    earlier = _upstream(region.inputs)
+    start = in_order.index(region.ops[0]) if region.ops else 0  # nothing before it can wait for the region
+    earlier = _upstream(region.inputs, stop_at=set(in_order[:start]))
     for op in (op for op in region.ops if op in earlier):
         for data in results.intersection(op.outputs):
             entering = next(x for x in region.inputs if op in _upstream([x]))
