@@ -76,7 +76,7 @@ def outputs(value: Any) -> tuple[str, ...]:
 def _from_tuple(entry: Any) -> InputSpec:
     if not (is_sequence(entry) and 0 < len(entry) < 4 and isinstance(entry[0], str)):
         raise ValueError("expected each entry to be text, or a tuple (name, shape, type)")
-    name, shape, dtype = (*entry, None, None)[:3]
+    name, (shape, dtype) = entry[0], (*entry[1:], None, None)[:2]
     if isinstance(shape, type | np.dtype):
         shape, dtype = dtype, shape
     return InputSpec(name, None if shape is None else shapes.shape(shape), None if dtype is None else _type(dtype))

@@ -42,10 +42,10 @@ class Sizes:
         ranks = _RANKS if None in self._declared.values() else _RANKS[:1]
         options = [self._symbols(rank).cheap_first(turn, self._volumes) for rank in ranks]
         corners = [{name: sizes[at] for name, sizes in self._limits.items()} for at in range(3) if self._limits]
-        seen = []
+        seen = set()
         for shapes in itertools.chain(*itertools.zip_longest(*options), corners):
-            if shapes is not None and shapes not in seen:
-                seen.append(shapes)
+            if shapes is not None and (key := repr(shapes)) not in seen:
+                seen.add(key)
                 yield shapes
 
     def least(self) -> list[Shapes]:

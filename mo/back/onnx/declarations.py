@@ -68,8 +68,8 @@ def describe(info: onnx.ValueInfoProto, data: Data) -> None:
     if data.container is not None:
         info.type.CopyFrom(data.container)
     elif data.dtype is not None:
-        sizes = data.shape and [x if isinstance(x, int) else None if "?" in str(x) else str(x) for x in data.shape]
-        info.type.CopyFrom(onnx.helper.make_tensor_type_proto(data.dtype.code, sizes))
+        sizes = [x if isinstance(x, int) else None if "?" in str(x) else str(x) for x in data.shape or ()]
+        info.type.CopyFrom(onnx.helper.make_tensor_type_proto(data.dtype.code, None if data.shape is None else sizes))
 
 
 def _with_rank(info: onnx.ValueInfoProto, rank: int) -> Sequence[Dimension]:
