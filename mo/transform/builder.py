@@ -14,6 +14,7 @@ from mo.graph import Data, Dim, DType, Graph, Op, Port, Shape, Tensor, dims, dty
 from mo.graph.graph import constant
 from mo.ops.inference import infer_graph, infer_op
 from mo.transform import sizes
+from mo.transform.patterns import Pattern
 
 if TYPE_CHECKING:
     from mo.transform.context import Context
@@ -81,6 +82,8 @@ class Builder:
         value = operands[index]
         if value is None or isinstance(value, Data):
             return value
+        if isinstance(value, Pattern | Op):
+            raise MoError(f"an operand is a tensor or numbers, and not {value}\n  Write match[part], or op.output.")
         if schema is None or isinstance(value, Tensor):
             return self.constant(value)
         variable = schema.input_variable(index)

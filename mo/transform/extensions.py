@@ -20,7 +20,7 @@ from typing import Any
 from mo.errors import MoError, UsageError, did_you_mean
 from mo.transform.config.rules import ConfigRule
 from mo.transform.definitions import OpDefinition
-from mo.transform.faults import guarded, located
+from mo.transform.faults import guarded, located, with_ops_checked
 from mo.transform.transforms import PHASES, GraphTransform, Phase, Rule
 
 ENTRY_POINTS = "mo.extensions"
@@ -53,12 +53,11 @@ def load_extensions(given: Iterable[Any] = ()) -> Extensions:
             found.definitions[each.type] = dataclasses.replace(each, **safe)
             continue
         if isinstance(each, ConfigRule):
-            function = guarded(each.function, "its rule", is_rule=True)
+            function = guarded(with_ops_checked(each.function), "its rule", is_rule=True)
             found.config_rules[each.id] = dataclasses.replace(each, function=function)
             continue
-        changes: dict[str, Any] = {
-            "function": guarded(each.function, f"the extension '{each.name}'", isinstance(each, Rule))
-        }
+        own = with_ops_checked(each.function) if isinstance(each, Rule) and each not in installed else each.function
+        changes: dict[str, Any] = {"function": guarded(own, f"the extension '{each.name}'", isinstance(each, Rule))}
         if phase and not each.chose_phase:
             changes["phase"] = phase
         found.transforms.append(dataclasses.replace(each, **changes))

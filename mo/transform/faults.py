@@ -11,9 +11,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from mo.errors import MoError
+from mo.errors import MoError, did_you_mean
 from mo.graph import Data, Op
 from mo.ops.operands import Unknown
+from mo.transform.builder import Builder
 
 
 def guarded(function: Callable[..., Any], what: str, is_rule: bool = False) -> Callable[..., Any]:
@@ -36,6 +37,37 @@ def guarded(function: Callable[..., Any], what: str, is_rule: bool = False) -> C
             raise kind(f"{what} failed{where}: {located(error, code and code.co_filename)}") from error
 
     return call
+
+
+def with_ops_checked(rule: Callable[[Any, Builder], Any]) -> Callable[[Any, Builder], Any]:
+    """A user's rule, refused at once if it builds what ONNX does not define. Nothing later would name the rule."""
+
+    @functools.wraps(rule)
+    def call(matched: Any, build: Builder) -> Any:
+        result = rule(matched, build)
+        for op in build.made:
+            _check_op(op)
+        return result
+
+    return call
+
+
+def _check_op(op: Op) -> None:
+    if (schema := op.schema) is None:
+        if "::" not in op.type and op.type not in op.graph.model.definitions:
+            raise MoError(
+                f"it built '{op.type}', which ONNX lacks\n  Give your op a domain: \"com.example::{op.type}\"."
+            )
+        return
+    for name in sorted(op.attrs.keys() - schema.attribute_types.keys()):
+        is_input = any(name == formal.name for formal in schema.native.inputs)
+        hint = " In the newest opset that is an input." if is_input else did_you_mean(name, schema.attribute_types)
+        raise MoError(f"{op.type} has no attribute '{name}'.{hint}")
+    for name in sorted(schema.required - op.attrs.keys()):
+        raise MoError(f"{op.type} needs the attribute '{name}'")
+    if not schema.min_inputs <= len(op.inputs) <= schema.max_inputs:
+        formal = ", ".join(each.name for each in schema.native.inputs)
+        raise MoError(f"{op.type} cannot have {len(op.inputs)} input(s): it takes {formal}")
 
 
 def _check_replacement(result: object, function: Callable[..., Any]) -> None:

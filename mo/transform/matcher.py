@@ -42,6 +42,8 @@ class Match:
     @overload
     def __getitem__(self, part: Attribute) -> Any: ...
     def __getitem__(self, part: object) -> Any:
+        if isinstance(part, str):
+            raise MoError(f"a match takes a part of the pattern, and not its name: write match[{part}], with no quotes")
         if part not in self._found:
             raise MoError(
                 f"the match has no '{part}'. If it is optional, ask `in match` first. "

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from mo.errors import MoError, UsageError, did_you_mean
 from mo.options import Options
 from mo.options.flag import names
+from mo.options.options import BACKEND_BY_ENDING
 from mo.transform.transforms import PHASES, Phase, Transform
 
 
@@ -53,6 +54,10 @@ class Plan:
 def _check_placement(each: Transform, phase_of: Mapping[str, Phase]) -> None:
     if each.phase not in PHASES:
         raise MoError(f"transform '{each.name}' has the phase '{each.phase}'.{did_you_mean(each.phase, PHASES)}")
+    if each.backend not in (None, *(backends := dict.fromkeys(BACKEND_BY_ENDING.values()))):
+        raise MoError(
+            f"transform '{each.name}' has the backend '{each.backend}'. The choices are {', '.join(backends)}."
+        )
     for word, others, sign in (("before", each.before, 1), ("after", each.after, -1)):
         for other in others:
             wish = f"transform '{each.name}' is to run {word} '{other}'"

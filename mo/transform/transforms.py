@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Never, TypeAlias, TypedDict, Unpack, overload
 
 from mo.errors import MoError, did_you_mean
 from mo.graph import Data, Graph, Op
@@ -93,8 +93,12 @@ def rule(
     return make
 
 
-def graph_transform(**placement: Unpack[Placement]) -> Callable[[Callable[[Graph, Context], None]], GraphTransform]:
+def graph_transform(
+    *misused: Never, **placement: Unpack[Placement]
+) -> Callable[[Callable[[Graph, Context], None]], GraphTransform]:
     """Make a function a transform of the whole graph. It is called once; `graph.walk()` reaches into bodies."""
+    if misused:
+        raise MoError("graph_transform needs its brackets, as in @mo.graph_transform()")
     return lambda function: GraphTransform(function=function, **_common(function, placement))
 
 
