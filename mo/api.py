@@ -146,11 +146,12 @@ def _verified(source: Path | onnx.ModelProto, backend: Backend, written: Path | 
     from mo.verify.verdict import verify
 
     options = backend.context.options
-    blame = Blame(lambda alter: compile_model(source, options, alter=alter), pipeline.ESSENTIAL)
-    subjects = list(backend.subjects(written))
+    subjects, blame = list(backend.subjects(written)), None
     if options.precision != "fp32":
         in_full = dataclasses.replace(options, precision="fp32")
         subjects.append(before_the_cast(lambda: compile_model(source, in_full), options.precision))
+        blame = Blame(lambda alter: compile_model(source, in_full, alter=alter), pipeline.ESSENTIAL)
+    blame = Blame(lambda alter: compile_model(source, options, alter=alter), pipeline.ESSENTIAL, otherwise=blame)
     with contextlib.ExitStack() as files:
         try:
             runnable = files.enter_context(_as_onnx(source, options))

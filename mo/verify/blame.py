@@ -78,14 +78,21 @@ class _Ration:
 
 
 class Blame:
-    def __init__(self, compile_again: Compile, essential: Collection[Transform]) -> None:
-        """`essential` are the transforms that always run, because the result would not be the one asked for."""
-        self._compile, self._essential = compile_again, essential
+    def __init__(
+        self, compile_again: Compile, essential: Collection[Transform], otherwise: Blame | None = None
+    ) -> None:
+        """`essential` are the transforms that always run, because the result would not be the one asked for.
+
+        `otherwise` takes over where the result of `compile_again` cannot be run.
+        """
+        self._compile, self._essential, self._otherwise = compile_again, essential, otherwise
 
     def __call__(self, check: Check, found: Comparison) -> Iterator[str]:
         """A few lines for the error message."""
         whole = _Ration(self._essential)
         verdict = self._is_wrong(whole, check, found)
+        if verdict is None and self._otherwise is not None:
+            yield from self._otherwise(check, found)
         if not verdict:
             if verdict is False and check.context.options.backend != "onnx":
                 yield "The optimized graph is right on ONNX Runtime, so the fault is in what the back end made of it."

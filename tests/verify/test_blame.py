@@ -61,3 +61,9 @@ def test_a_whole_graph_transform_is_blamed(misweigh):
 
 def test_the_flags_still_hold_while_transforms_are_withheld():
     assert "--disable assume_positive avoids it" in message(assume_positive, output="e", opset=13)
+
+
+def test_a_result_that_cannot_run_in_bf16_is_blamed_before_its_cast():
+    source = parse("g (float[2,3] x) => (y) { a = MatMul(x, w) y = Softsign(a) }", weights={"w": [3, 3]})
+    with pytest.raises(mo.MismatchError, match="--disable assume_positive avoids it"):
+        mo.convert_model(source, extensions=assume_positive, precision="bf16")
