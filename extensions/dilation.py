@@ -55,7 +55,7 @@ def count_crop_from_the_front(match: mo.Match, build: mo.Builder) -> mo.Data | N
     if match[axes].dtype is not crops.dtype or crops.dtype is None or crops.dtype.name != "int64":
         return None
     ends = build.Sub(build.Gather(build.Shape(match[whole]), match[axes], axis=0), crops)
-    signs = build.GreaterOrEqual(build.Concat(crops, ends, axis=0), 0).symbolic
+    signs = build.GreaterOrEqual(build.Concat(crops, ends, axis=0), 0).as_dims
     if signs is None or not all(signs):
         return None
     return build.Slice(match[whole], match[starts], _afresh(build, ends, _measured(crops.producer)), match[axes])
@@ -129,12 +129,13 @@ def _measured(op: mo.Op | None) -> list[mo.Data]:
     while pending:
         if (op := pending.pop()) not in seen:
             seen[op] = op.type == "Shape"
-            pending += [data.producer for data in op.inputs if data.producer and data.symbolic is not None]
+            pending += [data.producer for data in op.inputs if data.producer and data.as_dims is not None]
     return [op.inputs[0] for op, measures in seen.items() if measures]
 
 
 def _afresh(build: mo.Builder, sizes: mo.Data, near: list[mo.Data]) -> mo.Data:
     """The same sizes, read from the shapes of `near`."""
-    if sizes.symbolic is None or None in sizes.symbolic.flat or not sizes.dtype or sizes.dtype.name != "int64":
+    known = [size for size in sizes.as_dims or () if size is not None]
+    if sizes.shape != (len(known),) or not sizes.dtype or sizes.dtype.name != "int64":
         raise mo.Unknown
-    return build.sizes(sizes.symbolic.tolist(), near)
+    return build.sizes(known, near)

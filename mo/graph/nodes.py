@@ -82,6 +82,11 @@ class Data:
         return None if self.tensor is None else tuple(map(int, self.tensor.array.flat))
 
     @property
+    def as_dims(self) -> tuple[dims.Dim | None, ...] | None:
+        """The elements of a small tensor that is computed from shapes, flattened, with None for unknown ones."""
+        return None if self.symbolic is None else tuple(self.symbolic.flat)
+
+    @property
     def uniform_value(self) -> float | None:
         """The number that fills a constant, if all its elements are the same."""
         tensor = self.tensor
