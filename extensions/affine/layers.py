@@ -10,7 +10,7 @@ import numpy as np
 import mo
 
 from ..common import MOST_GROWTH, RESHAPES, fixed, shape
-from .steps import AFFINE_OPS, Array, affine_chain, affine_step, stored
+from .steps import AFFINE_OPS, Array, affine_chain, affine_step, is_small_shift, stored
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _MOVES, _MOST_MOVES = ("Transpose", *RESHAPES), 4
@@ -136,7 +136,7 @@ def fold_into_next_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
         bias = layer.bias() + layer.response_to(shift) if step.shifts else layer.bias()
         return layer.rebuilt(build, step.x, layer.scaled_weight(scale, of_outputs=False), bias)
     # Shift first, by as much less as the scale will make it more.
-    if not step.scales or not scale.all() or np.abs(shift / scale).max() > 2.0**14:
+    if not step.scales or not scale.all() or not is_small_shift(shift / scale, step.x):
         return None
     shifted = build.Add(step.x, stored(step.shift / step.scale, step.x))
     return layer.rebuilt(build, shifted, layer.scaled_weight(scale, of_outputs=False), layer.bias())

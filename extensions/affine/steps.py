@@ -18,7 +18,7 @@ Array: TypeAlias = NDArray[Any]
 
 AFFINE_OPS = ("Mul", "Add", "Sub", "Div", "Neg", "BatchNormalization")
 
-_LARGEST_SHIFT = 2.0**14  # adding more may be meant to round or to mask, and regrouping it would cancel real digits
+_LARGEST_SHIFT = {"bfloat16": 2, "float16": 16, "float": 2**11, "double": 2**20}
 _MOST_ELEMENTS = 2**16
 
 
@@ -73,8 +73,13 @@ def affine_step(op: mo.Op | None) -> Affine | None:
     if found is None:
         return None
     scale, shift = np.asarray(found[0], np.float64), np.asarray(found[1], np.float64)
-    is_tame = scale.size and shift.size and np.isfinite(scale).all() and (np.abs(shift) <= _LARGEST_SHIFT).all()
+    is_tame = scale.size and shift.size and np.isfinite(scale).all() and is_small_shift(shift, x)
     return Affine(x, scale, shift) if is_tame else None
+
+
+def is_small_shift(shift: Array, x: mo.Data) -> bool:
+    """A larger one may round, mask or take away a large mean, and regrouping it would cancel real digits."""
+    return x.dtype is not None and bool((np.abs(shift) <= _LARGEST_SHIFT[x.dtype.name]).all())
 
 
 def _coefficients(op: mo.Op, x: mo.Data, constants: list[Array]) -> tuple[Any, Any] | None:

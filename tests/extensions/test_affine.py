@@ -114,3 +114,9 @@ def test_one_number_goes_through_moves_into_the_weights(factor, outputs, stays):
     formula = f"h = Reshape(x @ w + b, [0,0,2,3]); y = Transpose(h, perm=[0,2,1,3]) * {factor}"
     model = spelled("float[N,T,4] x", formula, outputs=outputs, w=(4, 6), b=(6,), s=(3,))
     assert ("Mul" in compiled_and_compared(model).op_types) == stays
+
+
+def test_a_large_mean_is_still_taken_away_first_in_float16():
+    weights = {"mean": np.array(1000, np.float16), "w": np.full((4, 3), 0.37, np.float16)}
+    feeds = [{"x": np.array([[1000.5, 999, 1001, 1000]], np.float16)}]
+    assert op_types("c = Sub(x, mean) y = MatMul(c, w)", "float16[1,4]", weights, feeds=feeds) == ["Sub", "MatMul"]
