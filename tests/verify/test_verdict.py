@@ -226,3 +226,8 @@ def test_a_large_mean_does_not_hide_a_fault_in_fp16():
     source = parse("g (float[N,2] x) => (y) { y = Abs(x) }")
     with pytest.raises(mo.MismatchError):
         mo.convert_model(source, mean_values=124, scale=58, precision="fp16", extensions=swap_columns)
+
+
+def test_inputs_that_are_spread_stay_within_their_type():
+    source = parse("g (float[N,2] x) => (y) { y = ReduceSum(x) }")
+    assert mo.convert_model(source, input="x{f16}", scale=1e7).verification.status == "verified"

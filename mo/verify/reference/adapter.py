@@ -59,7 +59,9 @@ class Adapter:
             mean = float(np.mean(self._means.get(name, 0)))
             scale = float(np.abs(self._scales.get(name, self._options.scale or 1)).mean())
             if feed[name].dtype.kind == "f" and (mean or scale != 1):
-                moved[name] = np.asarray(feed[name] * max(scale, abs(mean) / 2) + mean, feed[name].dtype)
+                width = max(scale, abs(mean) / (2 if scale == 1 else 10))  # with no scale, from 0 to twice the mean
+                most = float(np.finfo(dtype := feed[name].dtype).max)
+                moved[name] = np.asarray(np.clip(feed[name].astype(float) * width + mean, -most, most), dtype)
         return moved
 
     def source_inputs(self, feed: Values) -> Values:
