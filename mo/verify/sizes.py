@@ -81,6 +81,8 @@ class _Symbols:
         ]
         self.all = list(dict.fromkeys(symbol for symbol, _, _ in places))
         self.batches = {x for x, axis, rank in places if (axis == 0 and rank > 1) or "batch" in x.name.lower()}
+        # The layers of a cache have one length, although an exporter may give each its own name.
+        self.twins = {x: (axis, rank) for x, axis, rank in places if rank > 2 and x not in self.batches}
         self.last = {x for x, axis, rank in places if axis == rank - 1}
         self.rank = max((rank for x, _, rank in places if x not in self.batches), default=0)
 
@@ -105,7 +107,7 @@ class _Symbols:
             unequal = [size * 3 // 2, size, size * 2] if turn % 2 else [size, size * 3 // 2, size * 2]
             ways = [(unequal, "inner"), ([size], "inner"), ([size], "last"), ([size], "all")]
             if size == ladder[0] and len(self.shapes) > 2:  # a decoder's mask is as long as its cache and its tokens
-                ways += [(list(x), "inner") for x in itertools.permutations((size, size + 1, 2 * size + 1))]
+                ways += [(list(x), "cache") for x in itertools.permutations((size, size + 1, 2 * size + 1))]
             for sizes, which in ways:
                 fitting = self.filled(batch, sizes, which, by_name)
                 yield from (x for x in fitting if _elements(x) <= max(_MOST_ELEMENTS, 4 * smallest))
@@ -114,8 +116,9 @@ class _Symbols:
         """The shapes, if bounds allow them, when `which` symbols take `sizes` in turn and the others take `batch`."""
         groups: dict[Hashable, list[Symbol]] = {}
         for symbol in self.all:
-            groups.setdefault(symbol.name if by_name and symbol.name not in ("", "?") else symbol, []).append(symbol)
-        small = {"all": set(), "inner": self.batches, "last": set(self.all) - self.last}[which]
+            key = symbol.name if by_name and symbol.name not in ("", "?") else symbol
+            groups.setdefault(self.twins.get(symbol, key) if which == "cache" else key, []).append(symbol)
+        small = {"all": set(), "inner": self.batches, "cache": self.batches, "last": set(self.all) - self.last}[which]
         supply = itertools.cycle(sizes)
         chosen: dict[Symbol, int] = {}
         for group in groups.values():

@@ -125,6 +125,18 @@ def test_a_mask_may_have_to_cover_a_cache_and_new_tokens():
     assert inputs_tried(model)[0] == "new[1,7], mask[1,15], past[1,8]"
 
 
+def test_the_layers_of_a_cache_may_need_one_length_under_several_names():
+    model = """g (float[1,S] new, float[1,T] mask, float[1,1,P] keys, float[1,1,Q] values) => (y, z)
+        <int64[1] front = {0}> {
+        wide = Unsqueeze(new, front)
+        k = Concat<axis=2>(keys, wide)
+        v = Concat<axis=2>(values, wide)
+        y = Mul(k, mask)
+        z = Mul(v, mask)
+    }"""
+    assert inputs_tried(model)[0] == "new[1,7], mask[1,15], keys[1,1,8], values[1,1,8]"
+
+
 def test_sizes_that_make_attention_huge_are_tried_last():
     model = """g (float[1,1,H,W] x) => (y) <int64[2] s = {-1,1}, float[4] up = {1,1,8,8}> {
         small = MaxPool<kernel_shape=[8,8], strides=[8,8]>(x)
