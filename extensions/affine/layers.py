@@ -201,3 +201,23 @@ def scale_before_moving(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     for move in moves:
         (x,) = build.copy(move, [x, *move.inputs[1:]])
     return x
+
+
+@mo.rule("Add", "Mul", before=("fuse_attention", "choose_layout"))
+def apply_before_splitting(op: mo.Op, build: mo.Builder) -> mo.Data | None:
+    """A bias or scale comes before the Reshape that splits a MatMul's columns, and so next to the MatMul."""
+    step = affine_step(op) if any(data.made_by("Reshape") for data in op.inputs) else None
+    split = step.x.made_by("Reshape") if step and step.x.sole_user else None
+    if step is None or split is None or not (x := split.inputs[0]).sole_user:
+        return None
+    bias_step = affine_step(x.made_by("Add"))
+    lead = len(shape(x)) - 1
+    if not (bias_step.x if bias_step else x).made_by("MatMul") or shape(step.x)[:lead] != shape(x)[:lead]:
+        return None
+    columns = [fixed(size) for size in shape(step.x)[lead:]]
+    values = step.shift if op.type == "Add" else step.scale
+    if not columns or any(size != 1 for size in values.shape[: -len(columns)]):
+        return None
+    table = np.broadcast_to(values.reshape(values.shape[-len(columns) :]), columns)
+    flat = values.reshape(()) if values.size == 1 else table.reshape(-1)
+    return build.copy(split, [build.op(op.type, x, stored(flat, x)), split.inputs[1]])[0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mo.graph import Data, Op, dims
+from mo.graph import Data, Op, Shape, dims
 from mo.ops import families
 from mo.ops.operands import Unknown, known_elements, shape
 from mo.ops.shapes.reduction import reduced_axes
@@ -129,3 +129,16 @@ def edit_reshape_target(op: Op, build: Builder) -> Data | None:
     if shape(op.output)[:lead] != shape(inner.output)[:lead] or not rest:
         return None
     return build.copy(inner, [inner.inputs[0], build.Concat(*target.inputs[:-1], list(rest), axis=0)])[0]
+
+
+def sole_producer(data: Data, *op_types: str) -> Op:
+    if not data.sole_user or (op := data.made_by(*op_types)) is None:
+        raise Unknown
+    return op
+
+
+def reshaped(build: Builder, data: Data, sizes: Shape) -> Data:
+    """In one op at most: computing a target would cost more ops than the Transpose saved."""
+    if (result := data if data.shape == sizes else reshape_by_constants(build, data, sizes)) is None:
+        raise Unknown
+    return result

@@ -7,21 +7,15 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from mo.graph import Data, Dim, Op, Shape, dims, dtypes
+from mo.middle.reshapes import reshaped, sole_producer
 from mo.ops import families
 from mo.ops.axes.orders import Order, in_memory, inverse, narrowed, permuted
 from mo.ops.axes.reshaping import axis_groups, measured_for
 from mo.ops.operands import Unknown, shape
 from mo.ops.shapes.movement import permutation
 from mo.transform import Builder, rule
-from mo.transform.sizes import reshape_by_constants
 
 _HIGHEST_RANK = 8  # TensorRT's limit
-
-
-def _sole_producer(data: Data, *op_types: str) -> Op:
-    if not data.sole_user or (op := data.made_by(*op_types)) is None:
-        raise Unknown
-    return op
 
 
 def _simplest(sizes: Shape, order: Order) -> tuple[Shape, Order]:
@@ -62,8 +56,8 @@ def _common_factors(before: Shape, after: Shape) -> tuple[list[Dim], list[list[i
 @rule("Transpose")
 def merge_transposes_across_reshape(outer: Op, build: Builder) -> Data | None:
     """Two Transposes with a Reshape between them are one, on the axes that both shapes are made of."""
-    reshape = _sole_producer(outer.inputs[0], *families.RESHAPES)
-    inner = _sole_producer(reshape.inputs[0], "Transpose")
+    reshape = sole_producer(outer.inputs[0], *families.RESHAPES)
+    inner = sole_producer(reshape.inputs[0], "Transpose")
     factors, before, after = _common_factors(shape(inner.output), shape(reshape.output))
     first = tuple(itertools.chain(*permuted(before, inverse(permutation(inner)))))
     last = itertools.chain(*permuted(after, permutation(outer)))
@@ -72,21 +66,14 @@ def merge_transposes_across_reshape(outer: Op, build: Builder) -> Data | None:
         return None
     x = inner.inputs[0]
     if len(sizes) > 1:
-        x = build.Transpose(_reshaped(build, x, sizes), perm=order)
-    return _reshaped(build, x, shape(outer.output))
-
-
-def _reshaped(build: Builder, data: Data, sizes: Shape) -> Data:
-    """In one op at most: computing a target would cost more ops than the Transpose saved."""
-    if (result := data if data.shape == sizes else reshape_by_constants(build, data, sizes)) is None:
-        raise Unknown
-    return result
+        x = build.Transpose(reshaped(build, x, sizes), perm=order)
+    return reshaped(build, x, shape(outer.output))
 
 
 @rule(*families.RESHAPES)
 def transpose_without_unit_axes(op: Op, build: Builder) -> Data | None:
     """A Transpose needs no reshapes that only add, move or drop axes of size 1 around it."""
-    transpose = _sole_producer(op.inputs[0], "Transpose")
+    transpose = sole_producer(op.inputs[0], "Transpose")
     inner = transpose.inputs[0]
     x = inner.producer.inputs[0] if inner.producer and inner.made_by(*families.RESHAPES) else inner
     sizes, result = shape(x), shape(op.output)
@@ -100,11 +87,25 @@ def transpose_without_unit_axes(op: Op, build: Builder) -> Data | None:
     return build.Transpose(x, perm=[next(ones if size == 1 else others) for size in result])
 
 
+@rule(*families.RESHAPES)
+def transpose_at_lower_rank(op: Op, build: Builder) -> Data | None:
+    """A Transpose of many axes between two reshapes does without those of size 1, if that spares one reshape."""
+    transpose = op.inputs[0].made_by("Transpose")
+    if transpose is None or not transpose.output.sole_user or len(sizes := shape(transpose.inputs[0])) < 5:
+        return None
+    x = sole_producer(transpose.inputs[0], *families.RESHAPES).inputs[0]
+    kept = [axis for axis, size in enumerate(sizes) if size != 1 or not axis]
+    before, order = permuted(sizes, kept), narrowed(permutation(transpose), kept)
+    if len(kept) == len(sizes) or (x.shape != before and op.output.shape != permuted(before, order)):
+        return None
+    return reshaped(build, build.Transpose(reshaped(build, x, before), perm=order), shape(op.output))
+
+
 @rule("Reshape")
 def recognize_pixel_shuffle(op: Op, build: Builder) -> Data | None:
     """Reshape, Transpose and Reshape that trade channels for pixels are a DepthToSpace or a SpaceToDepth."""
-    transpose = _sole_producer(op.inputs[0], "Transpose")
-    x = _sole_producer(transpose.inputs[0], "Reshape").inputs[0]
+    transpose = sole_producer(op.inputs[0], "Transpose")
+    x = sole_producer(transpose.inputs[0], "Reshape").inputs[0]
     if x.rank != 4 or op.output.rank != 4 or x.dtype is not dtypes.FLOAT32:
         return None
     found = _simplest(shape(transpose.inputs[0]), permutation(transpose))
@@ -131,8 +132,8 @@ class _Head(NamedTuple):
 
 def _head(data: Data) -> _Head | None:
     try:
-        reshape = _sole_producer(data, "Reshape", "Flatten")
-        transpose = _sole_producer(reshape.inputs[0], "Transpose")
+        reshape = sole_producer(data, "Reshape", "Flatten")
+        transpose = sole_producer(reshape.inputs[0], "Transpose")
         x = shape(transpose.inputs[0])
     except Unknown:
         return None
