@@ -94,7 +94,7 @@ def transpose_at_lower_rank(op: Op, build: Builder) -> Data | None:
     if transpose is None or not transpose.output.sole_user or len(sizes := shape(transpose.inputs[0])) < 5:
         return None
     x = sole_producer(transpose.inputs[0], *families.RESHAPES).inputs[0]
-    kept = [axis for axis, size in enumerate(sizes) if size != 1 or not axis]
+    kept = tuple(axis for axis, size in enumerate(sizes) if size != 1 or not axis)
     before, order = permuted(sizes, kept), narrowed(permutation(transpose), kept)
     if len(kept) == len(sizes) or (x.shape != before and op.output.shape != permuted(before, order)):
         return None
