@@ -57,6 +57,7 @@ TIDY: list[Transform] = [
 CANONICAL: list[Transform] = [
     no_ops.remove_idle_reduction,
     control_flow.drop_unused_branch_results,
+    control_flow.count_trips,
     control_flow.drop_unused_loop_state,
     shape_arithmetic.read_shape_later,
     constant_arguments.constant_expand_target,
@@ -71,6 +72,7 @@ CANONICAL: list[Transform] = [
     products.multiply_without_merging_batches,
     products.split_product_without_flattening,
     products.swap_factors,
+    products.transpose_without_merging_batches,
     shuffles.transpose_without_unit_axes,
     shuffles.transpose_at_lower_rank,
     unit_axes.squeeze_before_transposing,

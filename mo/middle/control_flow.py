@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from mo.graph import Data, Graph, Op
+from mo.graph import Data, Graph, Op, dims, dtypes
 from mo.ops.inference import cannot_run
+from mo.ops.operands import symbolic
 from mo.ops.shapes.control_flow import taken_branch
 from mo.transform import Builder, rule
+
+_COUNTERS = (dtypes.INT32, dtypes.INT64)
 
 
 @rule("If")
@@ -74,3 +77,45 @@ def _feeds_only(data: Data, end: Op) -> bool:
             reached.add(user)
             pending += [later for result in user.outputs for later in result.users]
     return True
+
+
+@rule("Loop")
+def count_trips(op: Op, build: Builder) -> None:
+    """A Loop that runs while a counter is below a size has that size as its trip count, as TensorFlow's layers do."""
+    body, given = op["body"], op.input(1)
+    test = body.outputs[0].data.made_by("Less")
+    if op.input(0) or given is None or test is None or body.inputs[0].shape != () or test.output.shape != ():
+        return
+    following, limit = map(_before_casts, test.inputs)
+    step = following.made_by("Add")
+    index = next((at for at, state in enumerate(body.inputs) if at > 1 and step and state is step.inputs[0]), None)
+    if step is None or index is None or body.outputs[index - 1].data is not following or limit.graph is body:
+        return
+    counter, size = body.inputs[index], symbolic(limit)
+    if counter.dtype not in _COUNTERS or (op.inputs[index].uniform_value, step.inputs[1].uniform_value) != (0, 1):
+        return
+    if size is None or size.item() is None:
+        return
+    first = given.made_by("Less")
+    bound = symbolic(first.inputs[1]) if first and first.inputs[0].uniform_value == 0 else None
+    is_tested_first = bound is not None and bound.tolist() == size.tolist()
+    if is_tested_first or (given.uniform_value == 1 and dims.at_least(size.item(), 1)):
+        trips = build.Cast(limit, to=dtypes.INT64)
+    elif given.uniform_value == 1 and (build.context.target_opset or 12) >= 12:  # Max takes integers from then on
+        trips = build.Max(build.Cast(limit, to=dtypes.INT64), 1)
+    else:
+        return
+    inside = build.context.builder(step)
+    inside.replace(counter, inside.Cast(body.inputs[0], to=counter.dtype))
+    body.set_input(body.outputs[0], 0, body.inputs[1])
+    inside.finish()
+    op.graph.set_inputs(op, [trips, build.constant(True), *op.inputs[2:]])
+    op.graph.remove_unused([test, given.producer])
+    build.edited_in_place = True
+
+
+def _before_casts(data: Data) -> Data:
+    """Sizes, and so counts up to them, are taken to be exact in these types."""
+    while (cast := data.made_by("Cast")) and {data.dtype, cast.inputs[0].dtype} <= {*_COUNTERS, dtypes.FLOAT32}:
+        data = cast.inputs[0]
+    return data

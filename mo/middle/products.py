@@ -52,3 +52,17 @@ def swap_factors(op: Op, build: Builder) -> Data | None:
     if permutation(op) != swap or not all(x.rank == rank and sole_producer(x, "Transpose") for x in product.inputs):
         return None
     return build.MatMul(*(build.Transpose(x, perm=swap) for x in reversed(product.inputs)))
+
+
+@rule("Reshape")
+def transpose_without_merging_batches(op: Op, build: Builder) -> Data | None:
+    """A batch of matrices is transposed as it is, with no reshapes that merge its batch axes and part them again."""
+    transpose = op.inputs[0].made_by("Transpose")
+    if transpose is None or not transpose.output.sole_user or transpose.get("perm") != (0, 2, 1):
+        return None
+    merged = transpose.inputs[0]
+    x = sole_producer(merged, "Reshape").inputs[0]
+    lead, matrix = shape(x)[:-2], shape(merged)[1:]
+    if x.shape != (*lead, *matrix) or op.output.shape != (*lead, *matrix[::-1]):
+        return None
+    return build.Transpose(x, perm=(*range(len(lead)), len(lead) + 1, len(lead)))

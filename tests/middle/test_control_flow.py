@@ -91,3 +91,26 @@ def test_stale_declarations_in_a_body_are_corrected_alike(stale):
         }}>
     }}"""
     assert compiled_and_compared(model).op_types == ["Loop", "Sin", "Identity"]
+
+
+@pytest.mark.parametrize(
+    ("first", "start", "step", "is_counted"),
+    [("yes", 0, 1, True), ("some", 0, 1, True), ("yes", 1, 1, False), ("yes", 0, 2, False)],
+)
+def test_a_loop_over_a_sequence_gets_a_trip_count(first, start, step, is_counted):
+    model = f"""g (float[T] x) => (float[T] y, float[?] seen) <int64 axis = {{0}}, float none = {{0}}, bool yes = {{1}},
+        int32 start = {{{start}}}, int32 step = {{{step}}}> {{
+        sizes = Shape(x)
+        length = Gather(sizes, axis)
+        limit = Cast<to=1>(length)
+        some = Less(none, limit)
+        last, y, seen = Loop(, {first}, start, x) <body = b (int64 trip, bool on, int32 i, float[T] state)
+            => (bool more, int32 next, float[T] doubled, float real) {{
+            next = Add(i, step)
+            real = Cast<to=1>(next)
+            more = Less(real, limit)
+            doubled = Add(state, state)
+        }}>
+    }}"""
+    (loop,) = (op for op in compiled_and_compared(model, sizes=(0, 1, 5)).graph.ops if op.type == "Loop")
+    assert (loop.input(0) is not None) == is_counted

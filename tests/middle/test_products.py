@@ -51,3 +51,9 @@ def test_unit_axes_around_a_transpose_are_dropped(last, left):
 def test_reshapes_that_do_more_than_add_unit_axes_stay():
     formula = "y = Reshape(Transpose(Reshape(a, [2,1,2,2,15]), perm=[0,3,1,2,4]), [2,60])"
     assert op_types(formula) == ["Reshape", "Transpose", "Reshape"]
+
+
+@pytest.mark.parametrize(("last", "is_bare"), [("[2,4,3,5]", True), ("[2,4,5,3]", False)])
+def test_matrices_are_transposed_in_their_batches(last, is_bare):
+    model = spelled("float[2,4,5,3] a", f"y = Reshape(Transpose(Reshape(a, [8,5,3]), perm=[0,2,1]), {last})")
+    assert (compiled_and_compared(model, disable="choose_layout").op_types == ["Transpose"]) == is_bare
