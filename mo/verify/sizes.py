@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from mo.graph import Dim, Model, Shape, dims
+from mo.graph import Dim, Model, Op, Shape, dims
 from mo.graph.dims import Symbol
 from mo.graph.facts import Facts
 
@@ -34,7 +34,7 @@ class Sizes:
         inputs = [(x.name, x.port) for x in model.graph.inputs if x.port and not x.port.default and not x.container]
         self._declared = {name: port.shape for name, port in inputs}
         self._facts, self._limits = model.facts, limits.shapes
-        products = (op.output.shape for op in model.graph.ops if op.type in ("MatMul", "Gemm", "Einsum"))
+        products = map(_product_shape, model.graph.ops)
         self._volumes = {dims.product(shape) for shape in products if shape and dims.static(shape) is None}
 
     def candidates(self, turn: int) -> Iterator[Shapes]:
@@ -129,6 +129,13 @@ class _Symbols:
         with contextlib.suppress(ZeroDivisionError):
             if all(low <= _value(dim, chosen) <= high for dim, (low, high) in self.ranges.items()):
                 yield {name: tuple(_value(dim, chosen) for dim in shape) for name, shape in self.shapes.items()}
+
+
+def _product_shape(op: Op) -> Shape | None:
+    """The shape of the matrix product that an op computes, if any."""
+    if op.type == "Attention" and (query := op.inputs[0].shape) and (key := op.inputs[1].shape):
+        return *query[:-1], op.get("q_num_heads", 1), key[-2]
+    return op.output.shape if op.type in ("MatMul", "Gemm", "Einsum") else None
 
 
 def _common(spans: Iterable[tuple[float, float]]) -> tuple[float, float]:

@@ -148,3 +148,13 @@ def test_sizes_that_make_attention_huge_are_tried_last():
         y = ReduceMax(scores)
     }"""
     assert inputs_tried(model)[0] == "x[1,1,16,24]"
+
+
+def test_a_loop_is_verified_at_sizes_that_the_user_sets():
+    model = """g (float[N] x) => (float[N] y) <int64 trips = {2}, bool yes = {1}> {
+        y = Loop(trips, yes, x) <body = b (int64 trip, bool on, float[N] state) => (bool more, float[N] next) {
+            more = Identity(on)
+            next = Add(state, state)
+        }>
+    }"""
+    assert inputs_tried(model, input="x[3]")[0] == "x[3]"

@@ -108,9 +108,18 @@ class Surgery:
         weights = {tensor.name for tensor in self._graph.initializer}
         for scope in outline.scopes():
             del scope.value_info[:]
+            kept = _loop_controls(scope) if isinstance(scope, onnx.GraphProto) and scope is not self._graph else ()
             for info in (*scope.input, *scope.output) if isinstance(scope, onnx.GraphProto) else ():
-                if info.type.HasField("tensor_type") and info.name not in weights:
+                if info.type.HasField("tensor_type") and info.name not in weights and info.name not in kept:
                     info.type.tensor_type.ClearField("shape")
+
+
+def _loop_controls(scope: onnx.GraphProto) -> set[str]:
+    """The trip number and the condition of what may be a Loop's body. The runtime needs their shapes."""
+    types = [info.type.tensor_type.elem_type for info in scope.input[:2]]
+    return (
+        {info.name for info in scope.input[:2]} if types == [onnx.TensorProto.INT64, onnx.TensorProto.BOOL] else set()
+    )
 
 
 def _remove(entries: Any, names: set[str]) -> None:
