@@ -11,7 +11,9 @@ def check_random_graph(random, report=note, **flags):
     report(show(model))
     result = compiled(model, **flags)
     report(show(result.proto))
-    assert len(result.op_types) <= len(model.graph.node) or flags
+    # Layout counts bytes first, so it may trade one Transpose for several reshapes.
+    traded = result.op_types.count("Transpose") < sum(node.op_type == "Transpose" for node in model.graph.node)
+    assert len(result.op_types) <= len(model.graph.node) or traded or flags
     for index, feed in enumerate(feeds):
         try:
             wanted = run(model, feed)

@@ -21,7 +21,7 @@ class _Terminated(KeyboardInterrupt):
 
 def run() -> NoReturn:
     """The command as a process of its own, which need not tidy up the memory that it is about to give back."""
-    gc.set_threshold(500_000)
+    gc.set_threshold(5_000_000)
     status = main()
     gc.freeze()
     sys.exit(status)

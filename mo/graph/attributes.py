@@ -15,6 +15,8 @@ from mo.graph import dtypes
 from mo.graph.dtypes import DType
 from mo.graph.tensor import Tensor
 
+_PLAIN = frozenset([int, float, str])
+
 LITERAL_TYPES = {"value_float": dtypes.FLOAT32, "value_int": dtypes.INT64, "value_string": dtypes.STRING}
 """The attributes of Constant that hold no tensor. Each also has a plural."""
 
@@ -39,8 +41,10 @@ def plain_value(proto: AttributeProto) -> Any:
 
 def normalized(value: Any) -> Any:
     """The IR's form of a value as a rule would write it: a list, a NumPy value, a bool or an element type."""
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, list | tuple | range):
-        return tuple(map(normalized, value))
+        return tuple(value if _PLAIN.issuperset(map(type, value)) else map(normalized, value))
     if isinstance(value, np.ndarray):
         return Tensor.of(value)
     if isinstance(value, DType | np.dtype | type):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mo.graph import Graph
+from mo.graph import Graph, Op
 from mo.ops.inference import infer_graph
 from mo.transform import Context, graph_transform
 
@@ -16,4 +16,11 @@ def infer_shapes(graph: Graph, context: Context) -> None:
 @graph_transform()
 def canonicalize(graph: Graph, context: Context) -> None:
     """Infer again with the constants that folding found. From here on, the graph is in its canonical form."""
+    before = {op: _known(op) for op in graph.walk()}
     infer_graph(graph, learn=True)
+    # The clean-up has seen all the rest already.
+    graph.model.touched = {op: False for op, known in before.items() if _known(op) != known}
+
+
+def _known(op: Op) -> list[object]:
+    return [(x.dtype, x.shape, x.symbolic is None) for x in op.inputs + op.outputs]

@@ -68,6 +68,6 @@ _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": True, "Or":
 def remove_neutral_operand(op: Op, build: Builder) -> Data | None:
     """Remove adding 0, multiplying by 1 and the like, unless it broadcasts."""
     for x, other in (op.inputs, op.inputs[::-1])[: 1 + (op.type in families.COMMUTATIVE)]:
-        if (other.shape == () or keeps_shape(op, x)) and other.uniform_value == _NEUTRAL[op.type]:
+        if other.uniform_value == _NEUTRAL[op.type] and (other.shape == () or keeps_shape(op, x)):
             return x
     return None

@@ -17,6 +17,7 @@ from mo.ops.symbolic_values import symbolic_results
 
 _LARGEST_DIM = 40  # in atoms; a longer expression becomes a symbol, so that depth costs no more than linear time
 _MOST_PASSES = 3
+_NEED_ALL_VALUES = {"Add", "Sub", "Mul", "Div", "Pow"}
 _IGNORE_VALUES = {"Conv", "ConvTranspose", "BatchNormalization", "Gemm", "MatMul", "Clip"}
 
 
@@ -103,10 +104,13 @@ def _signature(op: Op) -> Hashable:
         return None
     may_learn = op.graph.model.facts.learning and op.graph.parent is None
     parts: list[Hashable] = [op.type, len(op.outputs), may_learn]
+    reads_values = op.type not in _IGNORE_VALUES and (
+        op.type not in _NEED_ALL_VALUES or all(map(_has_value, op.inputs))
+    )
     for data in op.inputs:
         tensor, value = data.tensor, None
         if tensor is not None:
-            value = _constant_key(tensor) if op.type not in _IGNORE_VALUES else None
+            value = _constant_key(tensor) if reads_values else None
         elif data.symbolic is not None:
             value = tuple(data.symbolic.flat)
         elif data.shape is None and data:
@@ -117,6 +121,10 @@ def _signature(op: Op) -> Hashable:
             return None
         parts += name, _constant_key(setting) if isinstance(setting, Tensor) else setting
     return tuple(parts)
+
+
+def _has_value(data: Data) -> bool:
+    return data.tensor is not None or data.symbolic is not None
 
 
 def _constant_key(tensor: Tensor) -> Hashable:

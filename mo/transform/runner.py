@@ -44,6 +44,8 @@ def _run_whole(transform: GraphTransform, context: Context) -> None:
 
 
 def _clean_up(cleanup: Sequence[Transform], context: Context) -> None:
+    if not cleanup and not any(context.model.touched.values()):
+        return
     for _ in range(_MOST_ROUNDS):
         if context.model.touched:
             Worklist(context, (), _rules(cleanup)).run()

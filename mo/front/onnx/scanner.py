@@ -58,9 +58,17 @@ def _without_weights(file: IO[bytes], start: int, end: int, kind: str, depth: in
 
 def _large_fields(file: IO[bytes], position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
     """Each large length-delimited field: its number, and where it, its content and the next field start."""
+    block, block_start = b"", position
     while position < end:
-        file.seek(position)
-        head = file.read(20)
+        at = position - block_start
+        if at + 20 > len(block):
+            file.seek(position)
+            block, block_start, at = file.read(LARGE), position, 0
+        head = block[at : at + 20]
+        # Most fields are short nodes, whose tag and length take a byte each.
+        if len(head) > 1 and head[0] & 0x87 == 2 and head[0] >= 8 and head[1] < min(0x80, end - position - 1):
+            position += 2 + head[1]
+            continue
         tag, used = _varint(head, 0)
         length = 0
         match tag & 7:

@@ -29,8 +29,8 @@ def lift_graph(graph: Graph, opsets: Mapping[Op, int]) -> None:
 
 
 def _lifted(op: Op, opset: int) -> Op:
-    old = schemas.schema(op.type, opset)
-    if old is None or not (op.type in MOVES or op.type in _lift.built_in or op.type in IMPLIED.keys() | RENAMED_MODES):
+    has_changed = op.type in MOVES or op.type in _lift.built_in or op.type in IMPLIED or op.type in RENAMED_MODES
+    if not has_changed or (old := schemas.schema(op.type, opset)) is None:
         return op
     node = Node.of(op)
     try:

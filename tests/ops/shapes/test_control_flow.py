@@ -44,7 +44,7 @@ def test_loop_stacks_as_many_rows_as_it_surely_runs(condition, wanted):
     assert_agrees(graph, feed, run(model, feed))
 
 
-@pytest.mark.parametrize(("scanned", "stacked"), itertools.product((0, 1, -1), (0, 1, -1)))
+@pytest.mark.parametrize(("scanned", "stacked"), list(itertools.product((0, 1, -1), (0, 1, -1))))
 def test_scan(scanned, stacked):
     model = parse(f"""g (float[a,b,c] x, float[k] start) => (y, rows) {{
         y, rows = Scan(start, x) <num_scan_inputs=1, scan_input_axes=[{scanned}], scan_output_axes=[{stacked}],
