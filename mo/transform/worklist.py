@@ -6,7 +6,7 @@ import heapq
 import itertools
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from mo.errors import MoError, ShapeError
 from mo.graph import Data, Graph, Op, Output
@@ -51,26 +51,8 @@ class Worklist:
         model = self.model
         if not model.touched and not any(self.for_every_op[op_type] for op_type in model.op_types):
             return False
-        ops = list(model.graph.walk())
-        position = {op: index for index, op in enumerate(ops)}
-        heap = [(index, index, op) for index, op in enumerate(ops) if self.for_every_op[op.type]]
-        ties = itertools.count(len(ops))
-        queued: dict[Op, bool] = {}
-        here, furthest, fired_behind = 0, 0, False
-        while True:
-            if model.touched:
-                for op, is_stale in model.touched.items():
-                    if op not in queued and op.is_alive:
-                        heapq.heappush(heap, (position.setdefault(op, here), next(ties), op))
-                    queued[op] = is_stale or queued.get(op, False)
-                model.touched.clear()
-            if not heap:
-                return fired_behind
-            here, _, op = heapq.heappop(heap)
-            furthest = max(furthest, here)
-            was_stale = queued.pop(op, None)
-            if not op.is_alive:
-                continue
+        fired_behind = False
+        for op, was_stale, is_behind in self._visits():
             if was_stale:
                 self._infer(op)
             rules = (self.for_every_op if was_stale is None else self.for_touched_ops)[op.type]
@@ -78,8 +60,37 @@ class Worklist:
                 build = self.context.builder(op)
                 for rule in rules:
                     if self._apply(rule, op, build):
-                        fired_behind |= here < furthest
+                        fired_behind |= is_behind
                         break
+        return fired_behind
+
+    def _visits(self) -> Iterator[tuple[Op, bool | None, bool]]:
+        """Each op in turn, with how it was touched, if at all. One touched behind the front comes before the next."""
+        model, ties = self.model, itertools.count()
+        ops = list(model.graph.walk())
+        position = {op: index for index, op in enumerate(ops)}
+        queued: dict[Op, bool] = {}
+        behind: list[tuple[int, int, Op]] = []
+        here = front = -1
+        while True:
+            if model.touched:
+                for op, is_stale in model.touched.items():
+                    if op in queued:
+                        queued[op] |= is_stale
+                    elif op.is_alive:
+                        queued[op] = is_stale
+                        if position.setdefault(op, here) <= front:
+                            heapq.heappush(behind, (position[op], next(ties), op))
+                model.touched.clear()
+            if behind:
+                here, _, op = heapq.heappop(behind)
+            elif front + 1 < len(ops):
+                here = front = front + 1
+                op = ops[here]
+            else:
+                return
+            if op.is_alive and (op in queued or self.for_every_op[op.type]):
+                yield op, queued.pop(op, None), here < front
 
     def _infer(self, op: Op) -> None:
         touched = self.model.touched
