@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import tempfile
 import threading
 import weakref
@@ -72,6 +73,18 @@ class Span:
     def chunks(self) -> Iterator[bytes]:
         # Plain reads, because mapped pages would count in the process's peak memory.
         return (self.read(CHUNK, start) for start in range(0, self.length, CHUNK))
+
+    def copy_to(self, target: IO[bytes]) -> None:
+        """Append the bytes to an open file, within the kernel where the system can do that."""
+        target.flush()
+        start, copied = target.tell(), 0
+        with self.file.opened() as source, contextlib.suppress(OSError, AttributeError):
+            while step := os.copy_file_range(
+                source.fileno(), target.fileno(), self.length - copied, self.offset + copied, start + copied
+            ):
+                copied += step
+        target.seek(start + copied)
+        target.writelines(Span(self.file, self.offset + copied, self.length - copied).chunks())
 
 
 class _Memory:
