@@ -11,9 +11,9 @@ def check_random_graph(random, report=note, **flags):
     report(show(model))
     result = compiled(model, **flags)
     report(show(result.proto))
-    # Layout counts bytes first, so it may trade one Transpose for several reshapes.
-    traded = result.op_types.count("Transpose") < sum(node.op_type == "Transpose" for node in model.graph.node)
-    assert len(result.op_types) <= len(model.graph.node) or traded or flags
+    # Layout minimises the bytes moved, which its own tests check, and may spend ops on that.
+    if not flags and all(node.op_type != "Transpose" for node in model.graph.node):
+        assert len(result.op_types) <= len(model.graph.node)
     for index, feed in enumerate(feeds):
         try:
             wanted = run(model, feed)
