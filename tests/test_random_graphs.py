@@ -1,9 +1,18 @@
 import numpy as np
+import onnx
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 
 from tests.random_graphs import random_graph, show
 from tests.support import assert_same, compiled, run
+
+
+def check_shapes(model, feed):
+    """ONNX Runtime joins an empty tensor of the wrong shape without complaint, and leaves the result undefined."""
+    fixed = onnx.ModelProto.FromString(model.SerializeToString())
+    for info in fixed.graph.input:
+        info.CopyFrom(onnx.helper.make_tensor_value_info(info.name, 1, feed[info.name].shape))
+    onnx.shape_inference.infer_shapes(fixed, strict_mode=True)
 
 
 def check_random_graph(random, report=note, **flags):
@@ -16,6 +25,7 @@ def check_random_graph(random, report=note, **flags):
         assert len(result.op_types) <= len(model.graph.node)
     for index, feed in enumerate(feeds):
         try:
+            check_shapes(model, feed)
             wanted = run(model, feed)
         except Exception:
             assert index, "the graph was grown on the first feed"
