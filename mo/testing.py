@@ -27,6 +27,7 @@ from mo.compiler import compile_model
 from mo.errors import MoError, missing_extra
 from mo.graph import Graph, Op
 from mo.graph.checker import check
+from mo.graph.nesting import all_nodes
 from mo.graph.tensor import Array
 from mo.options import Options
 from mo.transform import Context
@@ -159,8 +160,4 @@ def assert_same(got: Any, wanted: Any, tolerance: float = 1e-4) -> None:
 
 
 def nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from nodes(attribute.g)
+    return all_nodes(graph.node)

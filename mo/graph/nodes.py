@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,8 @@ from mo.graph.tensor import Array, Tensor
 
 if TYPE_CHECKING:
     from mo.graph.graph import Graph
+
+_MOST_SOURCES = 64
 
 
 @dataclass(frozen=True)
@@ -171,6 +174,11 @@ class Op:
 
     def __repr__(self) -> str:
         return f"{self.type} '{self.name}'"
+
+
+def merged_sources(names: Iterable[str]) -> tuple[str, ...]:
+    """Each name once, and few enough that merging a long chain of ops takes linear time."""
+    return tuple(dict.fromkeys(names))[:_MOST_SOURCES]
 
 
 class Output(Op):

@@ -9,6 +9,7 @@ from typing import Any
 import onnx
 
 from mo.graph import Data, Graph, Op, Tensor
+from mo.graph.nodes import merged_sources
 from mo.graph.tensor import LARGE
 from mo.ops import families
 from mo.transform import Context, graph_transform
@@ -46,7 +47,7 @@ def _merge_ops(graph: Graph, seen: ChainMap[Hashable, Any]) -> None:
         if (earlier := table.get(key := _op_key(op))) is not None and earlier.is_alive:
             for old, new in zip(op.outputs, earlier.outputs, strict=True):
                 graph.replace_uses(old, new)
-            earlier.sources = tuple(dict.fromkeys(earlier.sources + op.sources))[:64]
+            earlier.sources = merged_sources(earlier.sources + op.sources)
         else:
             table[key] = op
             for data in op.outputs:

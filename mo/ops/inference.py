@@ -11,11 +11,10 @@ from mo.graph import Data, Dim, DType, Expr, Graph, Op, Tensor, dims, limits
 from mo.graph.facts import Facts
 from mo.graph.tensor import Array
 from mo.ops import element_types, onnx_inference
-from mo.ops.operands import MOST_ELEMENTS, Unknown
+from mo.ops.operands import LARGEST_DIM, MOST_ELEMENTS, Unknown
 from mo.ops.shapes import control_flow, shape_of
 from mo.ops.symbolic_values import symbolic_results
 
-_LARGEST_DIM = 40  # in atoms; a longer expression becomes a symbol, so that depth costs no more than linear time
 _MOST_PASSES = 3
 _NEED_ALL_VALUES = {"Add", "Sub", "Mul", "Div", "Pow"}
 _IGNORE_VALUES = {"Conv", "ConvTranspose", "BatchNormalization", "Gemm", "MatMul", "Clip"}
@@ -173,7 +172,7 @@ def _refine(data: Data, found: Sequence[Dim | None], facts: Facts) -> bool:
 def _better(new: Expr | None, old: Dim | None, facts: Facts) -> Dim:
     if isinstance(old, int):
         return old
-    if new is not None and new.size <= _LARGEST_DIM:
+    if new is not None and new.size <= LARGEST_DIM:
         return facts.resolve(new)
     # Keeping the old symbol is what lets inference settle.
     return dims.symbol() if old is None else facts.resolve(old)

@@ -11,6 +11,7 @@ from mo.errors import ShapeError
 from mo.graph import Data, Dim, Op, Shape, dims
 from mo.graph.tensor import Array
 
+LARGEST_DIM = 40  # in atoms; a longer expression becomes a symbol, so that depth costs no more than linear time
 MOST_ELEMENTS = 64  # the largest tensor whose elements are followed as dims
 
 

@@ -19,7 +19,7 @@ from mo.graph import Dim, Op, dims, dtypes
 from mo.graph.graph import constant
 from mo.graph.tensor import Array
 from mo.ops import families
-from mo.ops.operands import MOST_ELEMENTS, Unknown, axis_of, ints, shape, symbolic
+from mo.ops.operands import LARGEST_DIM, MOST_ELEMENTS, Unknown, axis_of, ints, shape, symbolic
 from mo.ops.shapes.indexing import slice_spans
 from mo.ops.shapes.movement import pad_amounts, permutation
 from mo.ops.table import OpTable
@@ -59,7 +59,7 @@ def _fits(value: Array, dtype: dtypes.DType | None) -> bool:
     return all(
         -limit <= item < limit if isinstance(item, int) else max(map(abs, item.terms.values())) < 2**20
         for item in known
-    ) and all(dims.size(item) <= 40 for item in known)
+    ) and all(dims.size(item) <= LARGEST_DIM for item in known)
 
 
 def _value(op: Op, index: int = 0) -> Array:

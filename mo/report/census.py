@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import onnx
 
 from mo.graph import Data, Model, dims, dtypes
+from mo.graph.nesting import all_nodes
 
 
 def census_of_proto(proto: onnx.ModelProto, size: int | None) -> dict[str, Any]:
     """Constant nodes are weights in all but name, and are not counted."""
-    nodes = _with_bodies([*proto.graph.node, *(node for function in proto.functions for node in function.node)])
+    nodes = all_nodes([*proto.graph.node, *(node for function in proto.functions for node in function.node)])
     kinds = (node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}::{node.op_type}" for node in nodes)
     weights = {tensor.name for tensor in proto.graph.initializer}
     return {
@@ -40,14 +41,6 @@ def type_and_shape(data: Data) -> str:
 
 def _tally(kinds: Iterable[str]) -> dict[str, int]:
     return dict(sorted(Counter(kinds).items(), key=lambda item: (-item[1], item[0])))
-
-
-def _with_bodies(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    for node in nodes:
-        yield node
-        for attribute in node.attribute[:]:
-            if attribute.HasField("g"):
-                yield from _with_bodies(attribute.g.node)
 
 
 def _declared(proto: onnx.TypeProto) -> str:

@@ -12,14 +12,13 @@ import onnx
 from mo.errors import MoError, did_you_mean
 from mo.graph import Data, Dim, DType, Graph, Op, Port, Shape, Tensor, dims, dtypes, schemas
 from mo.graph.graph import constant
+from mo.graph.nodes import merged_sources
 from mo.ops.inference import infer_graph, infer_op
 from mo.transform import sizes
 from mo.transform.patterns import Pattern
 
 if TYPE_CHECKING:
     from mo.transform.context import Context
-
-_MOST_SOURCES = 64
 
 
 class Builder:
@@ -116,7 +115,7 @@ class Builder:
         removed = self.graph.remove_unused([*self.made, *(data.producer for data in self.replaced)])
         inherited = [name for op in removed if op not in self.made for name in op.sources]
         if inherited:
-            sources = tuple(dict.fromkeys([*self.sources, *inherited]))[:_MOST_SOURCES]
+            sources = merged_sources([*self.sources, *inherited])
             for op in self.made:
                 op.sources = sources
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
 from random import Random
 
 import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
+
+from mo.graph.nesting import all_graphs
 
 _INTS = (0, 1, -1, 2, -2, 3, 5, -7, 33, 100, 2**31 - 1, 2**40, 2**63 - 1, -(2**63))
 _FLOATS = (0.0, -0.0, -1.0, 0.5, 1e30, float("inf"), float("nan"))
@@ -65,19 +66,11 @@ def mutated_document(random: Random, text: str) -> str:
 def mutated_model(random: Random, seed: onnx.ModelProto) -> onnx.ModelProto:
     model = onnx.ModelProto.FromString(seed.SerializeToString())
     for _ in range(random.choice((1, 1, 2))):
-        graph = random.choice([model.graph, *_graphs(model.graph)])
+        graph = random.choice([model.graph, *all_graphs(model.graph)])
         change = random.choice((_attribute, _attribute, _operands, _op_type, _weight, _weight, _port, _port, _opset))
         with contextlib.suppress(IndexError):  # there is nothing of that kind to change
             change(random, graph, model)
     return model
-
-
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _graphs(attribute.g)
 
 
 def _attribute(random: Random, graph: onnx.GraphProto, model: onnx.ModelProto) -> None:

@@ -6,14 +6,15 @@ Asking before every compile would take time, and would turn away models that ONN
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
 import onnx
+
+from mo.graph.nesting import all_graphs
 
 
 def fault_in(proto: onnx.ModelProto) -> str | None:
     """What onnx objects to in the nodes. This edits `proto`, whose large tensors need hold no data."""
-    for graph in _graphs(proto.graph):
+    for graph in all_graphs(proto.graph):
         del graph.value_info[:]  # declared shapes are often stale, and mo does not rely on them
         for info in graph.output:
             if info.type.HasField("tensor_type"):
@@ -25,14 +26,6 @@ def fault_in(proto: onnx.ModelProto) -> str | None:
         text = re.sub(r"\[\w+Error\] |Inference error\(s\): ", "", str(error)).strip()
         return text.partition("\n")[0][:300]
     return None
-
-
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _graphs(attribute.g)
 
 
 def _declare_weights(graph: onnx.GraphProto) -> None:
