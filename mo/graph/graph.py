@@ -75,8 +75,7 @@ class Graph:
 
     def _in_order(self) -> list[Op]:
         def needs(op: Op) -> list[Op]:
-            read = [*op.inputs, *(data for body in op.bodies for data in body.captures())] if op.bodies else op.inputs
-            return [x.producer for x in read if x.producer is not None and x.graph is self and x.producer not in done]
+            return [x.producer for x in op.reads if x.graph is self and x.producer and x.producer not in done]
 
         done: dict[Op, None] = {}
         for start in self._ops:

@@ -157,6 +157,13 @@ class Op:
     def output(self) -> Data:
         return self.outputs[0]
 
+    @property
+    def reads(self) -> tuple[Data, ...]:
+        """All that it depends on: the inputs that are present, then what its bodies capture. A value may repeat."""
+        if not self.bodies and ABSENT not in self.inputs:
+            return self.inputs
+        return (*filter(None, self.inputs), *(data for body in self.bodies for data in body.captures()))
+
     def input(self, index: int) -> Data | None:
         """An optional input."""
         return self.inputs[index] or None if index < len(self.inputs) else None

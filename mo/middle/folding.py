@@ -7,7 +7,7 @@ small again, or with the other readers of its weight, which together free it.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TypeAlias
 
 from mo.graph import Data, Op, Tensor, dims, dtypes
@@ -58,14 +58,10 @@ def _may_be_constant(data: Data) -> bool:
     return data.container is not None or (_bytes(data) or 0) > MOST_GROWTH
 
 
-def _reads(op: Op) -> Iterable[Data]:
-    return [*op.inputs, *(data for body in op.bodies for data in body.captures())] if op.bodies else op.inputs
-
-
 def _gather(op: Op, group: Group, depth: int = 0) -> None:
     """Add `op` to the group, after the ops that it needs and that could not fold alone."""
-    for data in _reads(op):
-        if data.tensor is not None or not data or data.producer in group:
+    for data in op.reads:
+        if data.tensor is not None or data.producer in group:
             continue
         is_held_back = data.container is not None or (_bytes(data) or 0) > MOST_GROWTH
         if data.producer is None or not is_held_back or depth + len(group) >= _MOST_OPS or not can_run(op):

@@ -12,8 +12,7 @@ _FEWEST, _MOST = 12, 40  # ops in a section
 
 def operands(op: Op) -> list[Data]:
     """What the op or its bodies read, constants aside."""
-    captured = (data for body in op.bodies for data in body.captures())
-    return list(dict.fromkeys(data for data in (*op.inputs, *captured) if data and not data.is_constant))
+    return list(dict.fromkeys(data for data in op.reads if not data.is_constant))
 
 
 def sections(graph: Graph) -> Iterator[list[Op]]:

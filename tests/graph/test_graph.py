@@ -13,6 +13,7 @@ def add(graph, op_type, *inputs):
 def test_capture_is_a_use(graph, ops):
     assert ops["relu"].output.users == [ops["mul"]]
     assert ops["y"]["body"].captures() == [ops["relu"].output]
+    assert ops["y"].reads == (*ops["y"].inputs, ops["relu"].output)
     assert graph.remove_unused([ops["relu"]]) == []
 
 
@@ -52,6 +53,7 @@ def test_optional_inputs_and_attributes(graph):
     assert len(op.inputs) == 1
     graph.set_input(op, 2, constant(Tensor.of(1.0)))
     assert (op.inputs[1], op.input(1), op.input(5)) == (ABSENT, None, None)
+    assert op.reads == (op.inputs[0], op.inputs[2])
     softmax = add(graph, "Softmax", op.output)
     graph.set_attribute(softmax, "axis", 0)
     assert softmax["axis"] == 0

@@ -67,8 +67,7 @@ def _seen_outside(op: Op, found: Shape | None) -> PartialShape | None:
     """`found` without the dims that mean something only within one run of a body."""
     if found is None:
         return None
-    outer = [*op.inputs, *(data for body in op.bodies for data in body.captures())]
-    visible = {symbol for data in outer for dim in data.shape or () for symbol in dims.symbols(dim)}
+    visible = {symbol for data in op.reads for dim in data.shape or () for symbol in dims.symbols(dim)}
     return tuple(dim if visible.issuperset(dims.symbols(dim)) else None for dim in found)
 
 

@@ -21,7 +21,7 @@ class Region:
     def incoming(self) -> list[Data]:
         """All that it reads from outside, constants too, in the order of first use."""
         inside = set(self.ops)
-        return list(dict.fromkeys(data for op in self.ops for data in _reads(op) if data.producer not in inside))
+        return list(dict.fromkeys(data for op in self.ops for data in op.reads if data.producer not in inside))
 
 
 def find_region(entry: Entry, instance: Points | str | None, names: SourceNames) -> Region:
@@ -45,23 +45,23 @@ def _between(points: Points, names: SourceNames) -> Region:
     starts, ends = ([names.point(name) for name in listed] for listed in (points.starts, points.ends))
     inputs = [_entering(start, points.includes_starts) for start in starts]
     outputs = [data for end in ends for data in _leaving(end, points.includes_ends)]
-    first = {x for x in starts if isinstance(x, Op) and points.includes_starts and _reads(x)}
+    first = {x for x in starts if isinstance(x, Op) and points.includes_starts and x.reads}
     inside = _upstream(outputs, stop_at={*inputs, *first})
     ops = [op for op in names.ops if op in inside]
     region, fed = Region(ops, inputs, outputs), set(inputs)
     for op in ops:
-        if op in first or not fed.isdisjoint(_reads(op)):
+        if op in first or not fed.isdisjoint(op.reads):
             fed.update(op.outputs)
     for data in outputs:
         if data not in fed:
             raise UsageError(f"its end at '{data.name}' does not depend on any of the start points")
-    read = {*outputs, *(data for op in ops for data in _reads(op))}
+    read = {*outputs, *(data for op in ops for data in op.reads)}
     for name, start, data in zip(points.starts, starts, inputs, strict=True):
         if start not in inside if start in first else data not in read:
             raise UsageError(f"no end point depends on the start point '{name}'")
     further = [data for data in region.incoming() if not data.is_constant and data not in inputs]
     for op in (op for op in ops if op not in first):
-        for data in _reads(op):
+        for data in op.reads:
             if data.producer is None and not data.is_constant and data not in inputs:
                 raise UsageError(
                     f"the match reaches the model's input '{data.name}' at {op}, past no start point\n"
@@ -74,7 +74,7 @@ def _between(points: Points, names: SourceNames) -> Region:
 def _entering(start: Op | Data, is_included: bool) -> Data:
     if isinstance(start, Data):
         return start
-    return _reads(start)[0] if is_included and _reads(start) else start.output
+    return start.reads[0] if is_included and start.reads else start.output
 
 
 def _leaving(end: Op | Data, is_included: bool) -> list[Data]:
@@ -82,7 +82,7 @@ def _leaving(end: Op | Data, is_included: bool) -> list[Data]:
         return [end]
     if is_included:
         return [end.output]
-    return [data for data in dict.fromkeys(_reads(end)) if not data.is_constant] or _reads(end)[:1] or [end.output]
+    return [data for data in dict.fromkeys(end.reads) if not data.is_constant] or [(end.reads or end.outputs)[0]]
 
 
 def _in_scope(scope: str, names: SourceNames) -> Region:
@@ -107,7 +107,7 @@ def _dead(ops: list[Op]) -> set[Op]:
         op = pending.pop()
         if op not in dead and all(dead.issuperset(_readers(data)) for data in op.outputs):
             dead.add(op)
-            pending += [data.producer for data in _reads(op) if data.producer is not None]
+            pending += [data.producer for data in op.reads if data.producer is not None]
     return dead
 
 
@@ -161,12 +161,8 @@ def _upstream(results: Iterable[Data], stop_at: Container[Op | Data] = ()) -> se
         data = pending.pop()
         if (op := data.producer) is not None and op not in found and data not in stop_at:
             found.add(op)
-            pending += () if op in stop_at else _reads(op)
+            pending += () if op in stop_at else op.reads
     return found
-
-
-def _reads(op: Op) -> list[Data]:
-    return [*filter(None, op.inputs), *(data for body in op.bodies for data in body.captures())]
 
 
 def _readers(data: Data) -> Collection[Op]:
