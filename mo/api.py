@@ -24,8 +24,9 @@ from mo.graph.snapshot_format import is_snapshot
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING
 from mo.report.record import Run, record_of
+from mo.run import CannotRun
 from mo.transform import Context, Transform
-from mo.verify.outcome import CannotRun, Verification
+from mo.verify.outcome import Verification
 
 log = logging.getLogger("mo")
 
@@ -89,7 +90,7 @@ def _convert(source: Path | onnx.ModelProto, options: Options) -> Result:
     backend_type = backend_named(options.backend)
     backend_type.require_packages()
     if options.verify_inputs is not None:
-        from mo.verify.feeds import read_arrays
+        from mo.run.samples import read_arrays
 
         read_arrays(options.verify_inputs)  # a bad file is refused before the long work
 

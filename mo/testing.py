@@ -16,6 +16,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,18 +25,18 @@ from onnx import numpy_helper
 
 from mo.back.onnx.writer import to_model_proto
 from mo.compiler import compile_model
-from mo.errors import MoError, missing_extra
 from mo.graph import Graph, Op
 from mo.graph.checker import check
 from mo.graph.nesting import all_nodes
 from mo.graph.tensor import Array
 from mo.options import Options
+from mo.run import Runtime
 from mo.transform import Context
 
 __all__ = ["Compiled", "compiled", "compiled_and_compared", "parse", "run"]
 
 Weights: TypeAlias = Mapping[str, Array | Sequence[int]]
-Sizes: TypeAlias = int | Mapping[str, int]
+DimSizes: TypeAlias = int | Mapping[str, int]
 
 
 @dataclass
@@ -82,7 +83,7 @@ def compiled_and_compared(
     model: str | onnx.ModelProto,
     source_opset: int = 17,
     weights: Weights | None = None,
-    sizes: Sequence[Sizes] = (2, 5),
+    sizes: Sequence[DimSizes] = (2, 5),
     feeds: Sequence[Mapping[str, Any]] | None = None,
     tolerance: float = 1e-4,
     **flags: Any,
@@ -92,9 +93,9 @@ def compiled_and_compared(
     Both run on `feeds`, or else on random inputs for each of `sizes`: a size for all dynamic dims, or one by name.
     """
     result = compiled(model, source_opset, weights, **flags)
-    after, before = session_for(result.proto), session_for(result.source)
+    after, before = loaded(result.proto), loaded(result.source)
     for feed in feeds or [random_feed(result.source, size, seed) for seed, size in enumerate(sizes)]:
-        assert_same(after.run(None, feed), before.run(None, feed), tolerance)
+        assert_same(outputs_of(after, feed), outputs_of(before, feed), tolerance)
     onnx.shape_inference.infer_shapes(result.proto, check_type=True, strict_mode=True)
     return result
 
@@ -115,24 +116,19 @@ def parse(text: str | onnx.ModelProto, opset: int = 17, weights: Weights | None 
 
 def run(model: onnx.ModelProto | str | os.PathLike[str], feed: Mapping[str, Any]) -> list[Any]:
     """The outputs of a model, or of the file at a path, on ONNX Runtime with its own optimizer off."""
-    return session_for(model).run(None, feed)
+    return outputs_of(loaded(model), feed)
 
 
-def session_for(model: onnx.ModelProto | str | os.PathLike[str]) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    try:
-        import onnxruntime as ort
-    except ImportError:
-        raise MoError(missing_extra("running a model", "onnxruntime", "verify")) from None
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
-    return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+def loaded(model: onnx.ModelProto | str | os.PathLike[str]) -> Runtime:
+    return Runtime(model.SerializeToString() if isinstance(model, onnx.ModelProto) else Path(model), threads=1)
 
 
-def random_feed(model: onnx.ModelProto, sizes: Sizes, seed: int = 0) -> dict[str, Array]:
+def outputs_of(runtime: Runtime, feed: Mapping[str, Any]) -> list[Any]:
+    values = runtime.run(dict(feed))
+    return [values[name] for name in runtime.outputs]
+
+
+def random_feed(model: onnx.ModelProto, sizes: DimSizes, seed: int = 0) -> dict[str, Array]:
     rng, feed = np.random.default_rng(seed), {}
     for info in model.graph.input:
         tensor = info.type.tensor_type

@@ -1,6 +1,7 @@
 """The folders are layers, and imports point only down through them."""
 
 import ast
+import re
 from pathlib import Path
 
 import mo
@@ -20,6 +21,7 @@ LAYERS = [
     {"report"},
     {"verify"},
     {"front", "middle", "back"},
+    {"run"},
     {"transform"},
     {"ops"},
     {"graph"},
@@ -59,6 +61,12 @@ def test_imports_point_down():
             if (other := part_named(module, name)) != own and DEPTH[other] <= DEPTH[own]:
                 upward.add(f"{path.relative_to(ROOT)} imports {module}")
     assert upward == set()
+
+
+def test_only_one_file_imports_onnxruntime():
+    importing = re.compile(r"^ *(import|from) onnxruntime", re.MULTILINE)
+    files = [path for folder in ("mo", "extensions") for path in (ROOT / folder).rglob("*.py")]
+    assert [path for path in files if importing.search(path.read_text())] == [ROOT / "mo/run/onnx_runtime.py"]
 
 
 def test_extensions_import_only_the_public_api():

@@ -14,14 +14,13 @@ import numpy as np
 
 from mo.errors import MoError
 from mo.graph import Graph, Op
+from mo.run import CannotRun, Values
+from mo.run.difference import measure_inner
 from mo.transform import Builder, Context, GraphTransform, Rule, Transform
 from mo.transform.plan import Plan
 from mo.transform.transforms import PHASES, Replacement
 from mo.verify.check import Check, Comparison
-from mo.verify.comparison import measure_inner
-from mo.verify.outcome import CannotRun
 from mo.verify.outline import Outline
-from mo.verify.runtime import Values
 from mo.verify.session import Session
 from mo.verify.subjects import optimized_graph, written
 
@@ -37,7 +36,7 @@ class _Change:
 
 
 @dataclass
-class _Ration:
+class _ChangeLimit:
     """Lets the first `limit` changes through. Compiling is repeatable, so they are the same ones each time."""
 
     essential: Collection[Transform]
@@ -89,7 +88,7 @@ class Blame:
 
     def __call__(self, check: Check, found: Comparison) -> Iterator[str]:
         """A few lines for the error message."""
-        whole = _Ration(self._essential)
+        whole = _ChangeLimit(self._essential)
         verdict = self._is_wrong(whole, check, found)
         if verdict is None and self._otherwise is not None:
             yield from self._otherwise(check, found)
@@ -101,7 +100,7 @@ class Blame:
         while wrong - right > 1:
             middle = (right + wrong) // 2
             log.info("finding the transform to blame: %d changes left to tell apart", wrong - right)
-            if self._is_wrong(_Ration(self._essential, middle), check, found):
+            if self._is_wrong(_ChangeLimit(self._essential, middle), check, found):
                 wrong = middle
             else:
                 right = middle
@@ -113,15 +112,15 @@ class Blame:
         yield f"It first goes wrong in the transform '{name}'{change.place}."
         with contextlib.suppress(MoError, CannotRun):
             yield from self._first_difference(wrong, check, found)
-        if self._is_wrong(_Ration(self._essential, banned=name), check, found) is False:
+        if self._is_wrong(_ChangeLimit(self._essential, banned=name), check, found) is False:
             yield f"--disable {name} avoids it."
         else:
             yield f"--disable {name} is not enough: compile again with it to find what else is wrong."
 
-    def _is_wrong(self, ration: _Ration, check: Check, found: Comparison) -> bool | None:
+    def _is_wrong(self, limit: _ChangeLimit, check: Check, found: Comparison) -> bool | None:
         """None if there is no telling, as when a step needs what a withheld change would have done."""
         try:
-            subject = optimized_graph(self._compile(ration))
+            subject = optimized_graph(self._compile(limit))
             return bool(check.compare(subject, [found.failing] if found.failing else None).fault)
         except MoError:
             return None
@@ -139,7 +138,7 @@ class Blame:
 
     def _tensors(self, limit: int, check: Check, feed: Values) -> Values:
         """The main graph's results after `limit` changes, in order. Large ones are sorted and thinned."""
-        with written(self._compile(_Ration(self._essential, limit))) as path:
+        with written(self._compile(_ChangeLimit(self._essential, limit))) as path:
             outline = Outline.of(path)
             names = [name for node in outline.proto.graph.node for name in node.output if name]
             with contextlib.closing(Session(outline, check.instruments, also=names)) as session:

@@ -14,15 +14,15 @@ import onnx
 from mo.back.onnx.protos import model_skeleton
 from mo.errors import MoError, UsageError
 from mo.ops import families
+from mo.run import CannotRun, Values
+from mo.run.difference import Gap, has_substance, measure, measure_inner
+from mo.run.samples import fitted, read_arrays
 from mo.transform import Context
-from mo.verify.comparison import FULL, Gap, has_substance, measure, measure_inner, precision_of
-from mo.verify.feeds import fitted, read_arrays
 from mo.verify.instruments import Instruments, is_random, layers_in_fp16, overflow_key
-from mo.verify.outcome import CannotRun
 from mo.verify.outline import Outline
 from mo.verify.reference import Reference
-from mo.verify.runtime import Values
 from mo.verify.subjects import Subject
+from mo.verify.tolerances import FULL, precision_of
 from mo.verify.trials import Trial, TrialSearch, describe
 
 log = logging.getLogger("mo")

@@ -15,10 +15,9 @@ from mo.graph.tensor import Array
 from mo.ops.inference import infer_op
 from mo.ops.operands import Unknown
 from mo.options import Options
+from mo.run import CannotRun, Runtime
 from mo.transform import Context, OpDefinition
-from mo.verify.outcome import CannotRun
 from mo.verify.outline import full_type
-from mo.verify.runtime import Runtime
 
 _OPSET = 21  # recent, yet within what the oldest supported ONNX Runtime loads
 

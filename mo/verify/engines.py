@@ -10,14 +10,13 @@ from mo.back.tensorrt.network import Network
 from mo.back.tensorrt.runtime import Engine, has_gpu
 from mo.errors import MoError
 from mo.ops import families
+from mo.run import CannotRun, Values
 from mo.transform import Context
-from mo.verify.comparison import TENSOR_FLOAT
+from mo.verify.input_shapes import Limits
 from mo.verify.instruments import Instruments
 from mo.verify.network import CannotEvaluate, evaluate_network
-from mo.verify.outcome import CannotRun
-from mo.verify.runtime import Values
-from mo.verify.sizes import Limits
 from mo.verify.subjects import Running, Subject, optimized_graph
+from mo.verify.tolerances import TENSOR_FLOAT
 
 
 def engine_subjects(context: Context, network: Network, build: Callable[[], memoryview]) -> Iterator[Subject]:

@@ -22,11 +22,3 @@ class Verification:
 
     def __str__(self) -> str:
         return f"{self.status}: {self.detail}"
-
-
-class CannotRun(Exception):
-    """A runtime refused a model or a set of inputs."""
-
-    def __init__(self, reason: str, unsupported: bool = False) -> None:
-        super().__init__(reason)
-        self.unsupported = unsupported  # the runtime lacks something, so the model itself may be sound

@@ -10,10 +10,11 @@ from collections.abc import Callable, Collection, Sequence
 
 from mo.errors import MoError
 from mo.options import Options
+from mo.run import CannotRun
 from mo.transform import Context, Transform
 from mo.transform.plan import Plan
 from mo.verify.blame import Blame
-from mo.verify.outcome import CannotRun, Verification
+from mo.verify.outcome import Verification
 from mo.verify.subjects import Subject, written
 from mo.verify.verdict import verify
 

@@ -13,11 +13,11 @@ from onnx import TensorProto
 from onnx.helper import make_node
 
 from mo.graph import DType, dtypes
+from mo.run import CannotRun, Runtime, Values
+from mo.run.onnx_runtime import runtime_op_types
 from mo.verify.defined_ops import run_defined_op
 from mo.verify.instruments import Instruments, add_jitter, find_probes, pin_random_ops, watch_for_overflow
-from mo.verify.outcome import CannotRun
 from mo.verify.outline import Outline, full_type, is_standard, names_read, set_nodes, upstream, with_inner_nodes
-from mo.verify.runtime import Runtime, Values, runtime_op_types
 
 _LOOP_SECONDS = 60  # on random inputs, a loop that waits for something may never end
 

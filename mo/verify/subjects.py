@@ -11,14 +11,13 @@ from pathlib import Path
 
 from mo.back.onnx.writer import write_onnx
 from mo.errors import MoError
+from mo.run import CannotRun, Values
 from mo.transform import Context
-from mo.verify.comparison import FULL, Precision
+from mo.verify.input_shapes import Limits
 from mo.verify.instruments import Instruments
-from mo.verify.outcome import CannotRun
 from mo.verify.outline import Outline
-from mo.verify.runtime import Values
 from mo.verify.session import Session
-from mo.verify.sizes import Limits
+from mo.verify.tolerances import FULL, Precision
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,12 @@ from typing import get_args
 import numpy as np
 
 from mo.graph import Graph, Model, dims
-from mo.verify.comparison import has_substance
+from mo.run import CannotRun, Values
+from mo.run.difference import has_substance
 from mo.verify.feeds import Feeds, Integers, Style
+from mo.verify.input_shapes import InputShapes, Limits, Shapes
 from mo.verify.instruments import probe_key
-from mo.verify.outcome import CannotRun
 from mo.verify.reference import Reference
-from mo.verify.runtime import Values
-from mo.verify.sizes import Limits, Shapes, Sizes
 
 _SIGNED, _POSITIVE = Style(-2, 2), Style(0.05, 1, turn=1)
 _EXTREME = (Style(-3e-3, 3e-3), Style(0, 255))  # where an epsilon matters or nothing saturates; and pixels
@@ -41,7 +40,7 @@ def describe(feed: Values) -> str:
 class TrialSearch:
     def __init__(self, reference: Reference, model: Model, limits: Limits, extremes: bool) -> None:
         self._reference, self._extremes = reference, extremes
-        self._graph, self._sizes, self._feeds = model.graph, Sizes(model, limits), Feeds(model.graph, limits)
+        self._graph, self._shapes, self._feeds = model.graph, InputShapes(model, limits), Feeds(model.graph, limits)
         self._trials: list[Trial] = []
         self._accepted: list[tuple[Shapes, Style]] = []
         self._first_refusal: CannotRun | None = None
@@ -53,11 +52,11 @@ class TrialSearch:
             return self._trials
         positive = replace(_POSITIVE, integers=style.integers, overrides=True)
         _ = (
-            self._search((x for x in self._sizes.candidates(1) if x != first), positive)
+            self._search((x for x in self._shapes.candidates(1) if x != first), positive)
             or self._search([first], positive)
             or self._search([first], replace(positive, overrides=False))
         )
-        self._search([x for x in self._sizes.least() if all(x != other for other, _ in self._accepted)], style)
+        self._search([x for x in self._shapes.least() if all(x != other for other, _ in self._accepted)], style)
         if self._extremes and self._feeds.has_floats:
             ordinary = self._accepted[:2]
             shapes, cheapest = min(ordinary, key=lambda pair: sum(map(math.prod, pair[0].values())))
@@ -72,7 +71,7 @@ class TrialSearch:
         styles += [replace(_POSITIVE, turn=0, integers=kind) for kind in kinds]
         deadline = time.monotonic() + 2 * _PATIENCE
         for style in styles:
-            if time.monotonic() < deadline and self._search(self._sizes.candidates(0), style):
+            if time.monotonic() < deadline and self._search(self._shapes.candidates(0), style):
                 return self._accepted[0]
         raise CannotRun(f"the source accepted none of the inputs that mo made up ({self._first_refusal})")
 
@@ -81,7 +80,7 @@ class TrialSearch:
         for index, style in enumerate(_FURTHER):
             if not (gaps := self.gaps()):
                 return
-            shapes = [*self._sizes.candidates(index)][index * 4 :] if index > 1 else []
+            shapes = [*self._shapes.candidates(index)][index * 4 :] if index > 1 else []
             shapes += [x for x, _ in self._accepted]
             if self._search(shapes, replace(style, integers=first.integers)) and self.gaps() == gaps:
                 self._trials.pop()

@@ -11,12 +11,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from mo.errors import MismatchError
+from mo.errors import MismatchError, MoError
+from mo.run import CannotRun
+from mo.run.onnx_runtime import require_runtime
 from mo.transform import Context
 from mo.verify.blame import Blame
 from mo.verify.check import Check, Comparison
-from mo.verify.outcome import CannotRun, Verification
-from mo.verify.runtime import onnxruntime
+from mo.verify.outcome import Verification
 from mo.verify.session import unknown_ops
 from mo.verify.subjects import Subject
 from mo.verify.trials import one_sided_ifs
@@ -34,8 +35,8 @@ def _verify(
     source: Path | onnx.ModelProto, context: Context, subjects: Sequence[Subject], blame: Blame
 ) -> Verification:
     try:
-        onnxruntime()
-    except CannotRun as absence:
+        require_runtime("verifying")
+    except MoError as absence:
         return Verification("not verified", str(absence))
     try:
         check = Check(source, context, subjects[0])

@@ -8,13 +8,13 @@ from mo.options import Options
 from mo.transform import Context
 from mo.transform.runner import run_plan
 from tests.ops.node_case_models import tensors_in, with_constant_inputs
-from tests.support import session_for
+from tests.support import loaded
 from tools.node_cases import node_cases
 
 
 def loads_in_onnx_runtime(model):
     try:
-        session_for(model)
+        loaded(model)
     except Exception:
         return False
     return True

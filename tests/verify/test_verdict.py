@@ -7,7 +7,6 @@ import pytest
 
 import mo
 from mo.graph import Port
-from mo.verify import runtime
 from tests.support import parse
 
 
@@ -187,7 +186,6 @@ def test_a_kernel_that_the_runtime_lacks_is_not_a_fault_if_the_user_asked_for_it
 
 def test_without_onnxruntime_one_line_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    runtime.onnxruntime.cache_clear()
     found = verification("g (float[3] x) => (y) { y = Abs(x) }")
     assert str(found) == "not verified: verifying needs onnxruntime: pip install onnxruntime (mo's 'verify' extra)"
 

@@ -1,4 +1,4 @@
-"""TensorRT's types in NumPy. Narrow types are carried in a wider one, in which NumPy computes quickly."""
+"""TensorRT's types in NumPy. Narrow types are held in a wider one, in which NumPy computes quickly."""
 
 from __future__ import annotations
 
@@ -25,19 +25,19 @@ DTYPES: dict[str, np.dtype[Any]] = {
     "BOOL": np.dtype(np.bool_),
 }
 
-_CARRIERS = {DTYPES[name]: DTYPES["FLOAT"] for name in ("HALF", "BF16", "FP8", "FP4", "E8M0")}
-_CARRIERS[DTYPES["INT4"]] = DTYPES["INT8"]
+_WORKING_TYPES = {DTYPES[name]: DTYPES["FLOAT"] for name in ("HALF", "BF16", "FP8", "FP4", "E8M0")}
+_WORKING_TYPES[DTYPES["INT4"]] = DTYPES["INT8"]
 
 
-def carrier(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def working_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The type in which values of `dtype` pass from layer to layer."""
-    return _CARRIERS.get(dtype, dtype)
+    return _WORKING_TYPES.get(dtype, dtype)
 
 
 def widen(array: Array) -> Array:
-    return array.astype(carrier(array.dtype), copy=False)
+    return array.astype(working_type(array.dtype), copy=False)
 
 
 def round_to(array: Array, dtype: np.dtype[Any]) -> Array:
-    """The nearest values that `dtype` can hold, in its carrier."""
+    """The nearest values that `dtype` can hold, in its working type."""
     return widen(array.astype(dtype, copy=False))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mo.verify.network.dtypes import Array, carrier, round_to, widen
+from mo.verify.network.dtypes import Array, round_to, widen, working_type
 
 
 class CannotEvaluate(Exception):
@@ -34,7 +34,7 @@ class Tensor:
         """Check a layer's result against what TensorRT declares for this tensor, and round it to its type."""
         result = np.asarray(result)
         computed = np.dtype(np.float32) if result.dtype == np.float64 else result.dtype
-        if computed != carrier(self.dtype) or not self.fits(result.shape):
+        if computed != working_type(self.dtype) or not self.fits(result.shape):
             raise CannotEvaluate(
                 f"it evaluates to {computed}{list(result.shape)}, but TensorRT declares {self.dtype}{list(self.shape)}"
             )

@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 
-from mo.verify.network.dtypes import Array, carrier
+from mo.verify.network.dtypes import Array, working_type
 from mo.verify.network.frame import Frame, Steps
 from mo.verify.network.layer import CannotEvaluate, Layer, Loop, Use
 
@@ -87,7 +87,7 @@ def _concatenate(outer: Frame, last: Frame, layer: Layer, items: list[Array]) ->
         last.shapes_only = True
         shape = (yield from last.read(layer, 0)).shape
     # What no iteration wrote is arbitrary, so it gets a value that no comparison will take for right.
-    dtype = carrier(layer.outputs[0].dtype)
+    dtype = working_type(layer.outputs[0].dtype)
     arbitrary = np.nan if dtype.kind == "f" else True if dtype.kind == "b" else np.iinfo(dtype).max
     items = items + [np.full(shape, arbitrary, dtype)] * (length - len(items))
     stacked = np.stack(items) if items else np.empty((0, *shape), dtype)

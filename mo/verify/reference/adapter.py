@@ -11,9 +11,9 @@ from mo.graph import Data
 from mo.graph.tensor import Array
 from mo.options.channel_values import ChannelValues
 from mo.options.layouts import Labels, LayoutSpec
+from mo.run import Values
 from mo.transform import Context
-from mo.verify.reference.surgery import Surgery
-from mo.verify.runtime import Values
+from mo.verify.reference.cutting import CutSource
 
 
 def position(labels: Labels, label: str) -> int:
@@ -28,8 +28,8 @@ def rearranged(array: Array, old: Labels, new: Labels) -> Array:
 
 
 class Adapter:
-    def __init__(self, context: Context, surgery: Surgery) -> None:
-        options, graph, self._surgery = context.options, context.model.graph, surgery
+    def __init__(self, context: Context, source: CutSource) -> None:
+        options, graph, self._source = context.options, context.model.graph, source
         self._options = options
         self.inputs = {x.name: x for x in graph.inputs if x.container is None and not (x.port and x.port.default)}
         self._outputs = {output.name for output in graph.outputs}
@@ -46,7 +46,7 @@ class Adapter:
         entries: Sequence[LayoutSpec | ChannelValues] = getattr(self._options, flag)
         if entries and entries[0].name is None:
             return list(zip(self.inputs, entries, strict=False))
-        aliases = {alias: name for alias, name in self._surgery.aliases.items() if alias not in self._outputs}
+        aliases = {alias: name for alias, name in self._source.aliases.items() if alias not in self._outputs}
         return [(aliases.get(str(each.name), str(each.name)), each) for each in entries]
 
     def spread(self, feed: Values) -> Values:
@@ -66,7 +66,7 @@ class Adapter:
 
     def source_inputs(self, feed: Values) -> Values:
         adapted = {name: self._source_input(self.inputs[name], x) for name, x in feed.items() if name in self.inputs}
-        return feed | adapted | self._surgery.frozen
+        return feed | adapted | self._source.frozen
 
     def result_outputs(self, values: Values) -> Values:
         moved = self._outputs & self._target_layouts.keys() & values.keys()
@@ -85,7 +85,7 @@ class Adapter:
     def _source_input(self, data: Data, array: Array) -> Array:
         name, options = data.name, self._options
         array = self.in_source_layout(name, array)
-        if (dtype := self._surgery.dtype(name)) is not None and array.dtype.kind not in "OU":
+        if (dtype := self._source.dtype(name)) is not None and array.dtype.kind not in "OU":
             array = array.astype(dtype, copy=False)
         is_image = name in self.source_layouts or array.ndim in (3, 4, 5)
         if options.reverse_input_channels and is_image and (axis := self._channel_axis(data, 3)) is not None:

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import onnx
 
+from mo.run import CannotRun, Values
 from mo.transform import Context
 from mo.verify.instruments import Instruments
-from mo.verify.outcome import CannotRun
 from mo.verify.outline import Outline
 from mo.verify.reference.adapter import Adapter
-from mo.verify.reference.samples import Samples
-from mo.verify.reference.surgery import Surgery
-from mo.verify.runtime import Values
+from mo.verify.reference.batching import BatchSplitter
+from mo.verify.reference.cutting import CutSource
 from mo.verify.session import Session
 
 
@@ -22,9 +21,9 @@ class Reference:
 
     def __init__(self, source: Path | onnx.ModelProto, context: Context, instruments: Instruments) -> None:
         outline = Outline.of(source)
-        surgery = Surgery(outline, context)
-        self._adapter = Adapter(context, surgery)
-        self._samples = Samples(context, surgery, self._adapter)
+        cut = CutSource(outline, context)
+        self._adapter = Adapter(context, cut)
+        self._batch = BatchSplitter(context, cut, self._adapter)
         self._session = Session(outline, instruments)
         self.spread = self._adapter.spread
         self.blocked = self._session.blocked  # the outputs that it cannot give, with the op in the way of each
@@ -35,12 +34,12 @@ class Reference:
         CannotRun means that the source does not accept these inputs.
         """
         feed = self._adapter.source_inputs(feed)
-        if len(parts := self._samples.split(feed)) > 1:
+        if len(parts := self._batch.split(feed)) > 1:
             try:
-                return self._samples.joined([self._run(part) for part in parts])
+                return self._batch.joined([self._run(part) for part in parts])
             except CannotRun:
                 # A source that takes a batch may pad its samples to one length, or need more than one.
-                if self._samples.were_mended:
+                if self._batch.were_mended:
                     raise
         return self._run(feed)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mo.verify.network.dtypes import DTYPES, Array, carrier, round_to
+from mo.verify.network.dtypes import DTYPES, Array, round_to, working_type
 from mo.verify.network.layer import Layer, along, kernel
 
 _LIMITS = {
@@ -22,7 +22,7 @@ _LIMITS = {
 def saturate(x: Array, dtype: np.dtype[Any]) -> Array:
     """The nearest values of `dtype`, with ties to even and no overflow."""
     clipped = np.clip(x, *_LIMITS.get(dtype, (-np.inf, np.inf)))
-    return round_to(clipped if carrier(dtype).kind == "f" else np.rint(clipped).astype(carrier(dtype)), dtype)
+    return round_to(clipped if working_type(dtype).kind == "f" else np.rint(clipped).astype(working_type(dtype)), dtype)
 
 
 def _spread(layer: Layer, factors: Array, shape: tuple[int, ...]) -> Array:
@@ -44,7 +44,7 @@ def quantize(layer: Layer, x: Array, scale: Array, zero_point: Array | None = No
     dtype = layer.outputs[0].dtype
     steps = x / _spread(layer, scale, x.shape)
     if zero_point is not None and zero_point.any():
-        steps = (steps if carrier(dtype).kind == "f" else np.rint(steps)) + _spread(layer, zero_point, x.shape)
+        steps = (steps if working_type(dtype).kind == "f" else np.rint(steps)) + _spread(layer, zero_point, x.shape)
     return saturate(steps, dtype)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mo.verify.network.dtypes import Array
 from mo.verify.network.layer import Layer, along, kernel
-from mo.verify.network.layers.movement import reflect
+from mo.verify.network.layers.rearranging import reflect
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "FLOOR": np.floor,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.verify.network.dtypes import Array, carrier, widen
+from mo.verify.network.dtypes import Array, widen, working_type
 from mo.verify.network.layer import CannotEvaluate, Layer, along, kernel
 
 
@@ -12,7 +12,7 @@ from mo.verify.network.layer import CannotEvaluate, Layer, along, kernel
 def constant(layer: Layer) -> Array:
     output, opaque = layer.outputs[0], layer.opaque_weights
     if 0 in output.shape:
-        return np.empty(output.shape, carrier(output.dtype))
+        return np.empty(output.shape, working_type(output.dtype))
     # What TensorRT holds comes first, so that the side table cannot hide wrong weights.
     if opaque is None or isinstance(layer.api.weights, np.ndarray):
         return layer.weights("weights").reshape(output.shape)
@@ -41,4 +41,4 @@ def fill(layer: Layer, dims: Array | None = None, start: Array | None = None, st
         if size < 0:
             raise CannotEvaluate(f"its shape is {sizes}")
         result = result + along(np.arange(size) * step, axis, len(sizes))
-    return result.astype(carrier(layer.outputs[0].dtype))
+    return result.astype(working_type(layer.outputs[0].dtype))

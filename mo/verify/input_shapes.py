@@ -29,7 +29,7 @@ class Limits:
     values: Mapping[str, Sequence[tuple[int, ...]]] = field(default_factory=dict)
 
 
-class Sizes:
+class InputShapes:
     def __init__(self, model: Model, limits: Limits) -> None:
         inputs = [(x.name, x.port) for x in model.graph.inputs if x.port and not x.port.default and not x.container]
         self._declared = {name: port.shape for name, port in inputs}

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from mo.graph import Shape, dims
+from mo.run import CannotRun, Values
 from mo.transform import Context
-from mo.verify.outcome import CannotRun
 from mo.verify.reference.adapter import Adapter, position
-from mo.verify.reference.surgery import Surgery
-from mo.verify.runtime import Values
+from mo.verify.reference.cutting import CutSource
 
 
-class Samples:
-    def __init__(self, context: Context, surgery: Surgery, adapter: Adapter) -> None:
+class BatchSplitter:
+    def __init__(self, context: Context, source: CutSource, adapter: Adapter) -> None:
         self.were_mended = bool(context.findings.get("batched_by_sample"))
         self._shapes = {output.name: output.data.shape for output in context.model.graph.outputs}
         self._axes: dict[str, int] = {}
@@ -24,7 +23,7 @@ class Samples:
         for name, data in adapter.inputs.items() if self.were_mended or context.options.batch else ():
             sizes, labels = adapter.fixed_sizes(data), adapter.source_layouts.get(name, ("n", "..."))
             if sizes and "n" in labels and sizes[axis := position(labels, "n")] != 1:
-                old = (surgery.sizes(name) or [None] * len(sizes))[axis]
+                old = (source.sizes(name) or [None] * len(sizes))[axis]
                 if old == 1 or (old is None and context.options.batch):
                     self._axes[name] = axis
                     place = adapter.in_source_layout(name, np.broadcast_to(0, range(len(sizes)))).shape[axis]

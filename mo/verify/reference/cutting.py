@@ -12,13 +12,12 @@ from onnx.helper import make_tensor_value_info, tensor_dtype_to_np_dtype
 
 from mo.errors import MismatchError
 from mo.options.inputs import InputSpec
+from mo.run import CannotRun, Values
 from mo.transform import Context
-from mo.verify.outcome import CannotRun
 from mo.verify.outline import Outline, names_read, set_nodes, upstream
-from mo.verify.runtime import Values
 
 
-class Surgery:
+class CutSource:
     """Making one edits `outline`, so that it has the result's inputs, the frozen ones, and the result's outputs."""
 
     def __init__(self, outline: Outline, context: Context) -> None:
