@@ -10,6 +10,7 @@ from pathlib import Path
 import onnx
 
 from mo import pipeline
+from mo.back.targets import target_for
 from mo.errors import MoError, UsageError, broken, did_you_mean
 from mo.front.sources import load_source
 from mo.graph.schemas import INTERNAL
@@ -42,7 +43,8 @@ def compile_model(
     plan = plan_for(options, extensions)
     _check_topics(options, plan)
     with _collector_paused():
-        context = Context(load_source(source, options), options)
+        model = load_source(source, options)
+        context = Context(model, options, target_for(model, options))
         if is_snapshot(source):  # the report counts an ONNX source later, from its file
             context.findings["source_census"] = census_of_model(context.model, None)
         context.model.definitions = extensions.definitions
@@ -56,7 +58,8 @@ def lowered_snapshot(path: Path, options: Options, opset: int | None = None) -> 
     """A snapshot in the ops that ONNX has, and otherwise as it is. This is how a snapshot is run."""
     plain = Options(extensions=options.extensions, opset=opset)
     with _collector_paused():
-        context = Context(load_source(path, plain), plain)
+        model = load_source(path, plain)
+        context = Context(model, plain, target_for(model, plain))
         context.model.definitions = load_extensions(options.extensions).definitions
         infer_graph(context.model.graph, learn=True)
         context.model.touched.clear()  # so that only what lowering makes is tidied

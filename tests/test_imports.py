@@ -23,6 +23,7 @@ LAYERS = [
     {"front", "middle", "back"},
     {"run"},
     {"transform"},
+    {"target"},
     {"ops"},
     {"graph"},
     {"options"},

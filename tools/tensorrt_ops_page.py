@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import onnx
 
+import mo.back.tensorrt.target  # noqa: F401  fill the table of converters
 from mo.back.lowering import decomposition_of
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.lowering.table import lowering_of
-from mo.back.tensorrt.support import built_in_converters
+from mo.back.tensorrt.support import converters
 from mo.graph import schemas
 from tools.node_cases import NodeCase
 
@@ -101,7 +102,7 @@ def _op_rows(outcomes: Sequence[Outcome]) -> Iterable[tuple[str, str, str]]:
 
 
 def _ways(name: str) -> Iterable[str]:
-    converted = name in built_in_converters()
+    converted = name in converters.built_in
     if converted:
         yield "converted"
     native = getattr(schemas.schema(name), "native", None)

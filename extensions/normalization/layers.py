@@ -10,7 +10,7 @@ import mo
 from mo.patterns import ops, tensor
 
 from ..common import MOST_GROWTH, fixed, is_half, padded_shape, shape
-from .scales import is_unit_scale, unit_scale
+from .scales import is_unit_scale, stays_fused, unit_scale
 
 _AFTER_LAYOUT: dict[str, Any] = {"after": "choose_layout", "before": "absorb_padding"}
 
@@ -95,7 +95,7 @@ wide = ops["LayerNormalization", "RMSNormalization", "GroupNormalization"](widen
 def drop_casts_around_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """These ops take their statistics in float32 whatever their input, so they need no Casts around them."""
     norm = match.op(wide)
-    if not build.context.target_has(norm.type) or len(norm.outputs) > 1:
+    if not stays_fused(build, norm.type) or len(norm.outputs) > 1:
         return None
     halves = [build.constant(data.value, match[x].dtype) for data in norm.inputs[1:] if data.is_constant]
     if len(halves) != len(norm.inputs) - 1:

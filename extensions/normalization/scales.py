@@ -11,13 +11,18 @@ import mo
 from ..common import MOST_GROWTH, fixed, shape
 
 
+def stays_fused(build: mo.Builder, op_type: str) -> bool:
+    """Whether a normalization runs as one. An engine's does even if it is written out, as TensorRT fuses the pieces."""
+    return build.context.target_opset is None or build.context.target_has(op_type)
+
+
 def unit_scale(build: mo.Builder, op_type: str, x: mo.Data, axes: int) -> mo.Data:
     """Ones for the last `axes` axes of `x`. Many are filled in at run time, since those axes may be a whole image."""
     assert x.dtype is not None
     sizes = [fixed(size) for size in shape(x)[-axes:]]
     if math.prod(sizes) <= MOST_GROWTH:
         return build.constant(np.ones(sizes), x.dtype)
-    if not build.context.target_has(op_type):
+    if not stays_fused(build, op_type):
         raise mo.Unknown
     return build.ConstantOfShape(sizes, value=np.ones(1, x.dtype.numpy))
 

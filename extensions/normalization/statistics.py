@@ -12,7 +12,7 @@ import mo
 from mo.patterns import Pattern, number, ops, optional, tensor
 
 from ..common import filling, is_half, is_single_or_half, padded_shape, reduced_axes, reshaped, shape
-from .scales import unit_scale
+from .scales import stays_fused, unit_scale
 
 x = tensor("x").where(is_single_or_half)
 scale, bias, epsilon = tensor("scale"), tensor("bias"), number("epsilon")
@@ -111,7 +111,7 @@ def fuse_rms_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | None
     sizes = shape(data)[axes[0] :]
     if len(axes) != len(sizes) or match[epsilon] < 0:
         return None
-    if is_half(data) and not build.context.target_has("RMSNormalization"):  # it would be written out with Casts
+    if is_half(data) and not stays_fused(build, "RMSNormalization"):  # it would be written out with Casts
         return None
     ones = unit_scale(build, "RMSNormalization", data, len(axes))
     result = build.RMSNormalization(data, ones, axis=-len(axes), epsilon=match[epsilon])

@@ -6,6 +6,7 @@ from mo.graph import Data, Op, Tensor, dtypes
 from mo.ops import families
 from mo.ops.operands import shape
 from mo.ops.shapes.elementwise import broadcast_shapes
+from mo.target import Feature
 from mo.transform import Builder, rule
 
 
@@ -22,7 +23,7 @@ def _unexpanded(data: Data, build: Builder) -> Data | None:
 @rule(*(op_type for op_type in families.BROADCASTING if op_type != "PRelu"))
 def leave_broadcasting_to_reader(op: Op, build: Builder) -> Data | None:
     """Drop an Expand or ConstantOfShape where the other operands already give the result its shape."""
-    if op.type in ("Sum", "Mean", "Min", "Max") and (build.context.target_opset or 8) < 8:  # these did not broadcast
+    if op.type in ("Sum", "Mean", "Min", "Max") and not build.context.target.supports(Feature.VARIADIC_BROADCASTING):
         return None
     for index, data in enumerate(op.inputs):
         if (small := _unexpanded(data, build)) is not None:

@@ -6,6 +6,7 @@ from mo.graph import Data, Graph, Op, dims, dtypes
 from mo.ops.inference import cannot_run
 from mo.ops.operands import symbolic
 from mo.ops.shapes.control_flow import taken_branch
+from mo.target import Feature
 from mo.transform import Builder, rule
 
 _COUNTERS = (dtypes.INT32, dtypes.INT64)
@@ -53,8 +54,7 @@ def drop_unused_loop_state(op: Op, build: Builder) -> None:
             build.replace(result, op.inputs[2 + index])
         if result.user_count or len(op.outputs) == 1 or (state is not None and not _feeds_only(state, end)):
             continue
-        # Until opset 11 a Loop had to carry something.
-        if state is not None and len(op.inputs) == 3 and (build.context.target_opset or 11) < 11:
+        if state is not None and len(op.inputs) == 3 and not build.context.target.supports(Feature.LOOP_WITHOUT_STATE):
             continue
         body.remove_output(end)
         op.graph.remove_result(result)
@@ -101,7 +101,7 @@ def count_trips(op: Op, build: Builder) -> None:
     is_tested_first = bound is not None and bound.tolist() == size.tolist()
     if is_tested_first or (given.uniform_value == 1 and dims.at_least(size.item(), 1)):
         trips = build.Cast(limit, to=dtypes.INT64)
-    elif given.uniform_value == 1 and (build.context.target_opset or 12) >= 12:  # Max takes integers from then on
+    elif given.uniform_value == 1 and build.context.target.supports(Feature.INTEGER_MIN_MAX):
         trips = build.Max(build.Cast(limit, to=dtypes.INT64), 1)
     else:
         return

@@ -8,6 +8,7 @@ from mo.ops import families
 from mo.ops.axes.orders import moves_elements
 from mo.ops.operands import shape
 from mo.ops.shapes.movement import permutation
+from mo.target import Feature
 from mo.transform import Builder, rule
 from mo.transform.sizes import reshape_by_constants
 
@@ -67,7 +68,7 @@ def transpose_into_gemm(op: Op, build: Builder) -> Data | None:
     """Gemm reads a matrix by rows or by columns, so it needs no Transpose before it."""
     operands, flags = list(op.inputs), {}
     if op.type == "MatMul":
-        can_omit_bias = (build.context.target_opset or 11) >= 11
+        can_omit_bias = build.context.target.supports(Feature.GEMM_WITHOUT_BIAS)
         if not can_omit_bias or op.output.dtype is not dtypes.FLOAT32 or any(x.rank != 2 for x in operands):
             return None
     for at, flag in enumerate(("transA", "transB")):

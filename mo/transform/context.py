@@ -6,8 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from mo.graph import Graph, Model, Op, schemas
+from mo.graph import Graph, Model, Op
 from mo.options import Options
+from mo.target import Target
 from mo.transform.builder import Builder
 
 
@@ -23,6 +24,7 @@ class Tally:
 class Context:
     model: Model
     options: Options
+    target: Target
     warnings: list[str] = field(default_factory=list)
     tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     findings: dict[str, Any] = field(default_factory=dict)  # what transforms leave for the verifier and the report
@@ -30,13 +32,11 @@ class Context:
     @property
     def target_opset(self) -> int | None:
         """The opset that will be written, or None for an engine. A snapshot is kept fit for its source's."""
-        if self.options.backend == "tensorrt":
-            return None
-        return self.options.opset or self.model.opsets.get("", 13)
+        return self.target.opset
 
     def target_has(self, op_type: str) -> bool:
         """Whether the op can be written as it is, rather than in terms of others."""
-        return schemas.exists(op_type, self.target_opset or schemas.NEWEST_OPSET)
+        return self.target.has(op_type)
 
     def builder(self, at: Op, graph: Graph | None = None) -> Builder:
         """A builder whose ops stand for `at`, and go in its scope unless another is given."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from mo.graph import Data, Dim, Shape, dims, dtypes
 from mo.ops.operands import Unknown
+from mo.target import Feature
 
 if TYPE_CHECKING:
     from mo.transform.builder import Builder
@@ -149,6 +150,6 @@ class Sizes:
             return build.Mul(one(term // last), one(last))
         if atom.kind == "div" and all(dims.at_least(arg, 0) for arg in atom.args):  # Div rounds toward zero
             return build.Div(*map(one, atom.args))
-        if atom.kind in ("min", "max") and (build.context.target_opset or 12) >= 12:  # they take integers from then on
+        if atom.kind in ("min", "max") and build.context.target.supports(Feature.INTEGER_MIN_MAX):
             return functools.reduce(build.Min if atom.kind == "min" else build.Max, map(one, atom.args))
         raise Unknown

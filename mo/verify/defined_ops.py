@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from mo.back.onnx.writer import to_model_proto
+from mo.back.targets import target_for
 from mo.graph import Data, Model, Op, Port, Tensor
 from mo.graph.attributes import plain_value
 from mo.graph.graph import constant
@@ -65,7 +66,8 @@ def _evaluated(op: Op, operands: Sequence[Array | None], definition: OpDefinitio
 def _decomposed(op: Op, definition: OpDefinition) -> list[Array]:
     assert definition.decompose is not None
     graph = op.graph
-    replacement = definition.decompose(op, Context(graph.model, Options()).builder(op))
+    context = Context(graph.model, Options(), target_for(graph.model, Options()))
+    replacement = definition.decompose(op, context.builder(op))
     if replacement is None:
         raise Unknown
     for index, data in enumerate([replacement] if isinstance(replacement, Data) else replacement):

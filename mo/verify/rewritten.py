@@ -67,4 +67,6 @@ def _as_if_unchanged(context: Context) -> Context:
     model = copy.copy(context.model)
     model.new_outputs = Counter()
     options = Options(**{name: getattr(context.options, name) for name in _AFTER_THE_FRONT})
-    return Context(model, options, findings={"retyped_ports": context.findings.get("retyped_ports", {})})
+    return Context(
+        model, options, context.target, findings={"retyped_ports": context.findings.get("retyped_ports", {})}
+    )

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from mo.back.targets import target_for
 from mo.compiler import plan_for
 from mo.front.onnx.loader import load_onnx
 from mo.options import Options
@@ -22,7 +23,8 @@ def loads_in_onnx_runtime(model):
 
 def fold(case, plan):
     """Whether every output became a constant, and how those that did differ from what the case expects."""
-    context = Context(load_onnx(with_constant_inputs(case)), Options.parse())
+    loaded, options = load_onnx(with_constant_inputs(case)), Options.parse()
+    context = Context(loaded, options, target_for(loaded, options))
     run_plan(plan, context)
     graph = context.model.graph
     folded = {output.name: output.data.value for output in graph.outputs if output.data.is_constant}

@@ -76,7 +76,7 @@ def _output_names(context: Context) -> dict[str, str]:
 
 
 def _preflight(context: Context) -> None:
-    if not (found := obstacles(context.model.graph)):
+    if not (found := obstacles(context.model.graph, context.target)):
         return
     try:
         shape_ranges(context)

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
 import itertools
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-from mo.back.tensorrt.editions import installed_edition
+from mo.back.tensorrt.editions import Edition, installed_edition
+from mo.back.tensorrt.layers import Layers
 from mo.back.tensorrt.plugins import convert_by_plugin, find_creator
-from mo.graph import Data, DType, Op, dims, dtypes
+from mo.graph import Data, DType, Model, Op, dims, dtypes
 from mo.ops.operands import Unknown, ints
 from mo.ops.table import OpTable
+from mo.target import Obstacle
 
-if TYPE_CHECKING:
-    from mo.back.tensorrt.layers import Layers
-
-Convert: TypeAlias = "Callable[[Op, Layers], Any]"
-Check: TypeAlias = Callable[[Op], str | None]
+Convert: TypeAlias = Callable[[Op, Layers], Any]
+Objection: TypeAlias = Obstacle | str | None  # a cause alone has no remedy but `CUT`
+Check: TypeAlias = Callable[[Op], Objection]
+Requirement: TypeAlias = Callable[[Edition], Obstacle | None]
 
 FLOATS = (dtypes.FLOAT32, dtypes.FLOAT16, dtypes.BFLOAT16)
 INTEGERS = (dtypes.INT32, dtypes.INT64)
@@ -42,7 +41,8 @@ _SIZE_INPUTS = {
 }
 _FARTHEST = 32  # how many values are searched for the origin of a size
 
-NO_CONVERTER = "TensorRT has no layer for it"
+_OR_CUT = "or cut the model there with --input or --output."
+CUT = "Cut the model there with --input or --output, and compute that part outside the engine."
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Converter:
     types: Collection[DType] | None = None  # those that input `typed_input` may have; None for all of TensorRT's
     check: Check | None = None  # says what else is in the way, and changes nothing
     typed_input: int = 0
+    requires: Requirement | None = None  # says why an edition has no form of the op
 
     def __call__(self, op: Op, net: Layers) -> Any:
         return self.convert(op, net)
@@ -62,82 +63,107 @@ converters: OpTable[Convert] = OpTable("tensorrt")
 
 
 def converts(
-    *op_types: str, types: Collection[DType] | None = MOVABLE, check: Check | None = None, typed_input: int = 0
+    *op_types: str,
+    types: Collection[DType] | None = MOVABLE,
+    check: Check | None = None,
+    typed_input: int = 0,
+    requires: Requirement | None = None,
 ) -> Callable[[Convert], Convert]:
     def add(convert: Convert) -> Convert:
-        converters(*op_types)(Converter(convert, types, check, typed_input))
+        converters(*op_types)(Converter(convert, types, check, typed_input, requires))
         return convert
 
     return add
 
 
+def too_dynamic(cause: str) -> Obstacle:
+    return Obstacle(cause, "Fix the shapes or values that it depends on with --input.")
+
+
+def not_in_rtx(cause: str) -> Obstacle:
+    return Obstacle(cause, f"Use the data-centre edition (pip install tensorrt), {_OR_CUT}")
+
+
+def needs_layer(kind: str) -> Requirement:
+    def require(edition: Edition) -> Obstacle | None:
+        if edition.has_layer(kind):
+            return None
+        cause = f"{edition} has no {kind} layer"
+        return not_in_rtx(cause) if edition.is_rtx else Obstacle(cause, CUT)
+
+    return require
+
+
 def needs_constant(index: int, what: str) -> Check:
     """A check that an input, if it is given, is known when compiling."""
 
-    def check(op: Op) -> str | None:
+    def check(op: Op) -> Objection:
         try:
             if data := op.input(index):
                 ints(data)
         except Unknown:
-            return f"TensorRT needs its {what} when building, not at run time"
+            return too_dynamic(f"TensorRT needs its {what} when building, not at run time")
         return None
 
     return check
 
 
-def needs_fixed_rank(op: Op) -> str | None:
+def needs_fixed_rank(op: Op) -> Objection:
     """For an op whose last input lists its result's sizes."""
     sizes = op.inputs[-1].shape
-    return "the rank of its result is known only at run time" if sizes and dims.static(sizes) is None else None
+    is_open = sizes and dims.static(sizes) is None
+    return too_dynamic("the rank of its result is known only at run time") if is_open else None
 
 
-@functools.cache
-def built_in_converters() -> dict[str, Convert]:
-    importlib.import_module("mo.back.tensorrt.converters")
-    return converters.built_in
+def has_converter(op_type: str, model: Model) -> bool:
+    if getattr(model.definitions.get(op_type), converters.aspect, None):
+        return True
+    found = converters.built_in.get(op_type)
+    return isinstance(found, Converter) and not (found.requires and found.requires(installed_edition()))
 
 
 def converter_for(op: Op) -> Converter | None:
     """An extension may give a bare function."""
-    built_in_converters()
     found = converters.find(op)
     if found is None and op.schema is None and installed_edition().has_plugins and find_creator(op) is not None:
         found = convert_by_plugin
     return found if found is None or isinstance(found, Converter) else Converter(found)
 
 
-def obstacle(op: Op) -> str | None:
-    """Why the op cannot be converted as it is, or None if it can. The ops in its bodies answer for themselves."""
-    converter = converter_for(op)
-    if converter is None:
-        return NO_CONVERTER
-    return type_obstacle(op) or form_obstacle(op)
+def obstacle(op: Op) -> Obstacle | None:
+    if (converter := converter_for(op)) is None:
+        plugin = "" if installed_edition().is_rtx else ", load a plugin with --plugins"
+        return Obstacle("TensorRT has no layer for it", f"Give it a converter in an extension{plugin}, {_OR_CUT}")
+    found = _objection_to_types(op, converter) or objection_to_form(op, converter)
+    return Obstacle(found, CUT) if isinstance(found, str) else found
 
 
-def type_obstacle(op: Op) -> str | None:
-    edition, converter = installed_edition(), converter_for(op)
+def _objection_to_types(op: Op, converter: Converter) -> Objection:
+    edition = installed_edition()
     for data in filter(None, (*op.inputs, *op.outputs)):
         if data.container is not None:
             return "TensorRT has no sequences, maps or optionals"
         if data.dtype is not None and not edition.has_type(data.dtype):
             return f"TensorRT has no type {data.dtype}"
-    typed = converter and op.input(converter.typed_input)
-    if converter and converter.types and typed and typed.dtype is not None and typed.dtype not in converter.types:
+    typed = op.input(converter.typed_input)
+    if converter.types and typed and typed.dtype is not None and typed.dtype not in converter.types:
         return f"its layer does not take {typed.dtype}"
     return None
 
 
-def form_obstacle(op: Op) -> str | None:
+def objection_to_form(op: Op, converter: Converter) -> Objection:
     """What would be in the way whatever the types."""
-    converter = converter_for(op)
     if any((data.rank or 0) > MOST_AXES for data in (*op.inputs, *op.outputs)):
         return f"TensorRT's tensors have at most {MOST_AXES} axes"
     if (source := _float_behind_sizes(op)) is not None:
-        return f"its result's shape follows from the values of {source.dtype} input '{source.name}', known at run time"
+        values = f"the values of {source.dtype} input '{source.name}'"
+        return too_dynamic(f"its result's shape follows from {values}, known at run time")
+    if converter.requires and (lack := converter.requires(installed_edition())):
+        return lack
     try:
-        return converter.check(op) if converter and converter.check else None
+        return converter.check(op) if converter.check else None
     except Unknown:
-        return "its arguments or the ranks of its inputs are known only at run time"
+        return too_dynamic("its arguments or the ranks of its inputs are known only at run time")
 
 
 def _float_behind_sizes(op: Op) -> Data | None:

@@ -11,7 +11,6 @@ from mo.graph import Data, Op
 from mo.middle.layout.views import Views, as_transpose, is_free, origin
 from mo.ops.axes import Move
 from mo.ops.axes.orders import Order, identity, inverse, is_identity, permuted
-from mo.ops.history.spelling import is_expressible
 from mo.ops.operands import Unknown
 from mo.transform import Builder, Context
 
@@ -70,9 +69,9 @@ class _Mover:
         return self._can_be_written(op, build)
 
     def _can_be_written(self, op: Op, build: Builder) -> bool:
-        opset = self.context.target_opset
+        target = self.context.target
         changed = [new for new in build.made if new.type != op.type or new.attrs != op.attrs]
-        return opset is None or all(is_expressible(new, opset) for new in changed) or not is_expressible(op, opset)
+        return all(map(target.can_spell, changed)) or not target.can_spell(op)
 
     def redirect_readers(self, op: Op) -> None:
         for root in op.outputs:

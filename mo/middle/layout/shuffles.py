@@ -13,6 +13,7 @@ from mo.ops.axes.orders import Order, in_memory, inverse, narrowed, permuted
 from mo.ops.axes.reshaping import axis_groups, measured_for
 from mo.ops.operands import Unknown, shape
 from mo.ops.shapes.movement import permutation
+from mo.target import Feature
 from mo.transform import Builder, rule
 
 _HIGHEST_RANK = 8  # TensorRT's limit
@@ -113,7 +114,7 @@ def recognize_pixel_shuffle(op: Op, build: Builder) -> Data | None:
     if isinstance(block := dims.exact_divide(height, h), int) and shape(op.output) == (n, channels, height, w * block):
         if block > 1 and found == _simplest((n, block, block, channels, h, w), (0, 3, 4, 1, 5, 2)):
             return build.DepthToSpace(x, blocksize=block)
-        has_modes = (build.context.target_opset or 11) >= 11
+        has_modes = build.context.target.supports(Feature.CRD_DEPTH_TO_SPACE)
         if block > 1 and has_modes and found == _simplest((n, channels, block, block, h, w), (0, 1, 4, 2, 5, 3)):
             return build.DepthToSpace(x, blocksize=block, mode="CRD")
     elif isinstance(block := dims.exact_divide(h, height), int) and block > 1:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from mo.errors import UsageError
-from mo.graph import Data, DType, Graph, Op, dtypes, schemas
+from mo.graph import Data, DType, Graph, Op, dtypes
 from mo.middle.precision.ranges import MOVEMENTS, NORMS, PARAMETERS, WEIGHTED, Kind, float32_ops
 from mo.middle.precision.weights import rounded
 from mo.ops import element_types, families
+from mo.target import Feature
 from mo.transform import Context, graph_transform
 
 _TYPES = {"fp16": dtypes.FLOAT16, "bf16": dtypes.BFLOAT16}
-_FIRST_OPSET_WITH_BF16 = 13
 _MASKED = -(2.0**15)  # hides a score, and leaves room to add one without overflow
 
 # These gain nothing from a cast of their own, and so take the type that reaches them.
@@ -34,8 +34,8 @@ def lower_precision(graph: Graph, context: Context) -> None:
     """With --precision, compute in float16 or bfloat16 wherever that is safe. The interface keeps its types."""
     if (dtype := _TYPES.get(context.options.precision)) is None:
         return
-    if dtype is dtypes.BFLOAT16 and (context.target_opset or _FIRST_OPSET_WITH_BF16) < _FIRST_OPSET_WITH_BF16:
-        raise UsageError(f"--precision bf16 needs opset 13 or later, not {context.target_opset}\n  Add --opset 22.")
+    if dtype is dtypes.BFLOAT16 and not context.target.supports(Feature.BFLOAT16):
+        raise UsageError(f"--precision bf16 needs opset 13 or later, not {context.target.opset}\n  Add --opset 22.")
     kept, kinds = float32_ops(graph, dtype)
     retyper = _Retyper(context, dtype)
     ops = list(graph.walk())
@@ -60,17 +60,16 @@ def _is_quantized(op: Op) -> bool:
 
 def _has_type(op: Op, dtype: DType, context: Context) -> bool:
     """Whether the target can run the op in `dtype`."""
+    target = context.target
     if op.schema is None or op.domain or op.bodies or families.is_random(op) or op.type in ("BitCast", "EyeLike"):
         return False
     if any(data.container is not None or data.dtype is None for data in (*op.inputs, *op.outputs) if data):
         return False
-    written = schemas.schema(op.type, context.target_opset or schemas.NEWEST_OPSET)
-    if op.type in NORMS:  # only some say that they keep their statistics in float32
-        says_so = written is not None and "stash_type" in written.attribute_types and op.get("stash_type") == 1
-        if not says_so or context.target_opset is None or any(data.user_count for data in op.outputs[1:]):
-            return False
+    if op.type in NORMS and (not target.keeps_statistics_in_float32(op) or any(x.user_count for x in op.outputs[1:])):
+        return False
     if op.type == "Cast":
         return True
+    written = target.schema(op.type)
     if written is None and dtype is dtypes.BFLOAT16:
         return False  # it will be written in other ops, which may lack the type
     schema, name = written or op.schema, f"tensor({dtype})"
@@ -79,7 +78,7 @@ def _has_type(op: Op, dtype: DType, context: Context) -> bool:
     if not all(name in op.schema.allowed[op.schema.input_variable(at)] for at in operands if not _stays(op, at)):
         return False
     if name not in schema.allowed[schema.input_variable(first)] and op.type in WEIGHTED:
-        context.warn(f"{op.type} has no {dtype} at opset {context.target_opset}, so it stays float32: try --opset 22")
+        context.warn(f"{op.type} has no {dtype} at opset {target.opset}, so it stays float32: try --opset 22")
     return name in schema.allowed[schema.input_variable(first)]
 
 

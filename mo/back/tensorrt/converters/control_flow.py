@@ -9,7 +9,7 @@ import numpy as np
 
 from mo.back.tensorrt.conversion import convert_scope
 from mo.back.tensorrt.layers import ITensor, Layers, Operand
-from mo.back.tensorrt.support import MOVABLE, converts
+from mo.back.tensorrt.support import MOVABLE, Objection, converts, too_dynamic
 from mo.graph import Data, Dim, Graph, Op, dims, dtypes
 
 
@@ -52,17 +52,19 @@ def _run(net: Layers, body: Graph, arguments: Sequence[Operand]) -> list[ITensor
     return [net.tensor(output.data) for output in body.outputs]
 
 
-def _check_types(op: Op) -> str | None:
+def _check_types(op: Op) -> Objection:
     for data in (*op.inputs, *op.outputs):
         if data.dtype is not None and data.dtype not in MOVABLE:
             return f"its layer does not take {data.dtype}"
     return None
 
 
-def _check_if(op: Op) -> str | None:
+def _check_if(op: Op) -> Objection:
     for yes, no in zip(op["then_branch"].outputs, op["else_branch"].outputs, strict=True):
         if None not in (ranks := {yes.data.rank, no.data.rank}) and len(ranks) > 1:
-            return "its branches give results of different ranks, and which is taken is known only at run time"
+            return too_dynamic(
+                "its branches give results of different ranks, and which is taken is known only at run time"
+            )
     return _check_types(op)
 
 
@@ -100,13 +102,13 @@ def _never_breaks(op: Op) -> bool:
     return (given is None or given.uniform_value == 1) and (onward is body.inputs[1] or onward.uniform_value == 1)
 
 
-def _check_states(op: Op, initial: Sequence[Data], inner: Sequence[Data]) -> str | None:
+def _check_states(op: Op, initial: Sequence[Data], inner: Sequence[Data]) -> Objection:
     if any(first.shape != each.shape for first, each in zip(initial, inner, strict=False)):
         return "a value that it carries may change shape, which TensorRT's loops do not allow"
     return _check_types(op)
 
 
-def _check_loop(op: Op) -> str | None:
+def _check_loop(op: Op) -> Objection:
     stacks = any(data.user_count for data in op.outputs[len(op.inputs[2:]) :])
     if stacks and not (op.input(0) and _never_breaks(op)):
         return "it stacks results, and how many is known only when it ends"
@@ -136,7 +138,7 @@ def loop(op: Op, net: Layers) -> list[Operand]:
     return [*map(made.last, states), *(made.stacked(x) if data.user_count else None for data, x in stacks)]
 
 
-def _check_scan(op: Op) -> str | None:
+def _check_scan(op: Op) -> Objection:
     return _check_states(op, op.inputs[: -op["num_scan_inputs"]], op["body"].inputs)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, converts
+from mo.back.tensorrt.support import FLOATS, Objection, converts, not_in_rtx, too_dynamic
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.operands import Unknown, shape
 from mo.ops.shapes.convolution import Window, explicit_pads
@@ -59,13 +59,13 @@ def _spread(kernel: Any, window: Window) -> tuple[Operand, Window]:
     return spread, dataclasses.replace(window, kernel=sizes, dilations=(1,) * len(sizes))
 
 
-def _check_convolution(op: Op) -> str | None:
+def _check_convolution(op: Op) -> Objection:
     if dims.static(shape(op.inputs[1])) is None:
-        return "the shape of its weights is known only at run time"
+        return too_dynamic("the shape of its weights is known only at run time")
     if op.type == "ConvTranspose":
         _cropping(op)
     if _needs_spreading(op) and not op.inputs[1].is_constant:
-        return "TensorRT-RTX has strides together with dilations only for constant weights"
+        return not_in_rtx("TensorRT-RTX has strides together with dilations only for constant weights")
     return "it has more than three spatial axes" if len(Window.of(op).kernel) > 3 else None
 
 
@@ -122,7 +122,7 @@ def deconvolution(op: Op, net: Layers) -> Operand:
     return net.binary("SUM", y, net.reshape(bias, (maps, *[1] * len(after)))) if bias else y
 
 
-def _check_pool(op: Op) -> str | None:
+def _check_pool(op: Op) -> Objection:
     window = Window.of(op)
     if len(op.outputs) > 1 and op.outputs[1].user_count:
         return "TensorRT's pooling does not give indices"

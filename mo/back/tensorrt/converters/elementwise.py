@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, INTEGERS, MOVABLE, NUMBERS, converts
+from mo.back.tensorrt.support import FLOATS, INTEGERS, MOVABLE, NUMBERS, Objection, converts
 from mo.graph import Op, dtypes
 
 # Each with the attributes that become its alpha and beta.
@@ -119,7 +119,7 @@ def where(op: Op, net: Layers) -> Operand:
     return net.select(*op.inputs)
 
 
-def _check_cast(op: Op) -> str | None:
+def _check_cast(op: Op) -> Objection:
     if op.output.dtype not in MOVABLE + _NARROW:
         return f"TensorRT makes {op.output.dtype} only by quantizing"
     return None

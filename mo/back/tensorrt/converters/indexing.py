@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from mo.back.tensorrt.converters.sources import count_up
-from mo.back.tensorrt.editions import installed_edition
+from mo.back.tensorrt.editions import Edition
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, converts
+from mo.back.tensorrt.support import FLOATS, Objection, converts, not_in_rtx, too_dynamic
 from mo.graph import Data, Op, Shape, dims, dtypes
 from mo.ops.operands import shape
+from mo.target import Obstacle
 
 
 def _from_front(net: Layers, indices: Data, lengths: Shape) -> Operand:
@@ -46,8 +47,8 @@ def _depth(op: Op) -> Any:
     return shape(op.inputs[1])[-1]
 
 
-def _check_depth(op: Op) -> str | None:
-    return None if isinstance(_depth(op), int) else "the length of its indices is known only at run time"
+def _check_depth(op: Op) -> Objection:
+    return None if isinstance(_depth(op), int) else too_dynamic("the length of its indices is known only at run time")
 
 
 @converts("GatherND", check=_check_depth)
@@ -57,7 +58,7 @@ def gather_nd(op: Op, net: Layers) -> Operand:
     return net.add("gather_v2", op.inputs[0], indices, net.trt.GatherMode.ND, num_elementwise_dims=batch)
 
 
-def _check_scatter(op: Op) -> str | None:
+def _check_scatter(op: Op) -> Objection:
     if op["reduction"] != "none":
         return "TensorRT's Scatter has no reduction"
     return _check_depth(op) if op.type == "ScatterND" else None
@@ -82,19 +83,19 @@ def one_hot(op: Op, net: Layers) -> Operand:
     return net.add("one_hot", net.tensor(whole), values, classes, op["axis"] % (len(net.shape(indices)) + 1))
 
 
-def _check_data_dependent(op: Op) -> str | None:
-    if installed_edition().has_data_dependent_shapes:
+def _needs_data_dependent_shapes(edition: Edition) -> Obstacle | None:
+    if edition.has_data_dependent_shapes:
         return None
-    return "the shape of its result depends on the data, which TensorRT-RTX cannot build"
+    return not_in_rtx("the shape of its result depends on the data, which TensorRT-RTX cannot build")
 
 
-@converts("NonZero", check=_check_data_dependent)
+@converts("NonZero", requires=_needs_data_dependent_shapes)
 def non_zero(op: Op, net: Layers) -> Operand:
     x = op.inputs[0]
     return net.cast(net.add("non_zero", net.tensor(net.reshape(x, net.shape(x) or (1,)))), dtypes.INT64)
 
 
-@converts("NonMaxSuppression", types=FLOATS, check=_check_data_dependent)
+@converts("NonMaxSuppression", types=FLOATS, requires=_needs_data_dependent_shapes)
 def non_maximum_suppression(op: Op, net: Layers) -> Operand:
     def scalar(index: int, default: Operand) -> Operand:
         return net.reshape(op.input(index) or default, ())

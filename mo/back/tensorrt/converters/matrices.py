@@ -6,9 +6,8 @@ import string
 from collections import Counter
 from typing import Any
 
-from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, converts
+from mo.back.tensorrt.support import FLOATS, Objection, converts, needs_layer
 from mo.graph import Dim, Op, dims
 from mo.ops.operands import shape
 
@@ -57,7 +56,7 @@ def subscripts(op: Op) -> tuple[list[str], str]:
     return [term.translate(renamed) for term in terms], result.replace(".", dots).translate(renamed)
 
 
-def _check_einsum(op: Op) -> str | None:
+def _check_einsum(op: Op) -> Objection:
     if len(op.inputs) > 2:
         return "TensorRT's Einsum takes at most two operands"
     if any(len(set(term)) < len(term) for term in subscripts(op)[0]):
@@ -76,10 +75,8 @@ def einsum(op: Op, net: Layers) -> Operand:
     return net.add("einsum", list(map(net.tensor, operands)), f"{','.join(terms)}->{result}")
 
 
-def _check_attention(op: Op) -> str | None:
+def _check_attention(op: Op) -> Objection:
     """The rest is written out, and TensorRT fuses that too. Its own layer gives NaN for a row that is all masked."""
-    if not installed_edition().has_layer("attention"):
-        return f"{installed_edition()} has no attention layer"
     query, key, value = map(shape, op.inputs[:3])
     if len(op.inputs) > 3 or any(data.user_count for data in op.outputs[1:]):
         return "it has a mask, a cache or more than one result"
@@ -90,7 +87,7 @@ def _check_attention(op: Op) -> str | None:
     return None if len({data.dtype for data in op.inputs}) == 1 else "its inputs differ in type"
 
 
-@converts("Attention", types=FLOATS, check=_check_attention)
+@converts("Attention", types=FLOATS, check=_check_attention, requires=needs_layer("attention"))
 def attention(op: Op, net: Layers) -> Operand:
     query, key, value = op.inputs
     size: Any = shape(query)[3]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import MOVABLE, converts, needs_constant, needs_fixed_rank
+from mo.back.tensorrt.support import MOVABLE, Objection, converts, needs_constant, needs_fixed_rank, too_dynamic
 from mo.graph import Dim, Op, dims, dtypes
 from mo.ops.operands import Unknown, ints
 from mo.ops.shapes.indexing import slice_spans
@@ -32,9 +32,9 @@ def flatten(op: Op, net: Layers) -> Operand:
     return net.reshape(op.inputs[0], (dims.product(before[:axis]), dims.product(before[axis:])))
 
 
-def _check_squeeze(op: Op) -> str | None:
+def _check_squeeze(op: Op) -> Objection:
     if not op.input(1) and op.output.shape is None:
-        return "which axes it removes is known only at run time"
+        return too_dynamic("which axes it removes is known only at run time")
     return needs_constant(1, "axes")(op)
 
 

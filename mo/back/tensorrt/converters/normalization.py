@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, converts
+from mo.back.tensorrt.support import FLOATS, Objection, converts
 from mo.graph import Op, Shape, dims, dtypes
 from mo.ops.operands import shape
 
@@ -16,7 +16,7 @@ def _per_channel(net: Layers, x: Operand, values: Operand) -> Operand:
     return net.reshape(values, (1, *net.shape(values), *[1] * (len(net.shape(x)) - 2))[-len(net.shape(x)) :])
 
 
-def _only_first_result(op: Op) -> str | None:
+def _only_first_result(op: Op) -> Objection:
     if op.get("training_mode") or any(data.user_count for data in op.outputs[1:]):
         return "TensorRT's normalization gives no statistics"
     return None
@@ -63,7 +63,7 @@ def layer_normalization(op: Op, net: Layers) -> Operand:
     return net.binary("SUM", y, bias) if bias else y
 
 
-def _check_standardize(op: Op) -> str | None:
+def _check_standardize(op: Op) -> Objection:
     x, axes = shape(op.inputs[0]), op["axes"]
     return None if axes == tuple(range(axes[0], len(x))) else "TensorRT normalizes over the last axes only"
 
@@ -95,7 +95,7 @@ def group_normalization(op: Op, net: Layers) -> Operand:
     return y if len(before) >= 4 else net.reshape(y, net.shape(y)[: len(before)])
 
 
-def _check_local_response(op: Op) -> str | None:
+def _check_local_response(op: Op) -> Objection:
     if len(shape(op.inputs[0])) != 4 or op["size"] not in range(1, 16, 2) or op["beta"] < 0.01 or op["bias"] < 1e-5:
         return "TensorRT's LRN takes images, and odd windows of up to 15 channels"
     return None

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, converts
+from mo.back.tensorrt.support import FLOATS, Objection, converts
 from mo.graph import Op, dims, dtypes
 from mo.ops.operands import shape
 
 _QUANTIZED = (dtypes.INT8, dtypes.FLOAT8E4M3FN, dtypes.INT4, dtypes.FLOAT4E2M1)
 
 
-def _check(op: Op) -> str | None:
+def _check(op: Op) -> Objection:
     x, scale, zero_point = op.inputs[0], op.inputs[1], op.input(2)
     real, quantized = (x, op.output) if op.type == "QuantizeLinear" else (op.output, x)
     if quantized.dtype not in _QUANTIZED or quantized.dtype is None:

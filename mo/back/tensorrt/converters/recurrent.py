@@ -11,7 +11,7 @@ from mo.back.tensorrt.converters.control_flow import Loop
 from mo.back.tensorrt.converters.matrices import product
 from mo.back.tensorrt.converters.sources import count_up
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, converts
+from mo.back.tensorrt.support import FLOATS, Objection, converts
 from mo.graph import Data, Op, dtypes
 
 _USUAL_ACTIVATIONS = {"LSTM": ("Sigmoid", "Tanh", "Tanh"), "GRU": ("Sigmoid", "Tanh"), "RNN": ("Tanh",)}
@@ -117,7 +117,7 @@ def _pick(net: Layers, x: Operand, index: int, axis: int = 0) -> Operand:
     return net.add("gather", net.tensor(x), net.tensor(np.int32(index)), axis)
 
 
-def _check(op: Op) -> str | None:
+def _check(op: Op) -> Objection:
     unknown = [name for name in op.attrs.get("activations", ()) if name.lower() not in _ACTIVATIONS]
     return f"TensorRT has no activation {unknown[0]}" if unknown else None
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, NUMBERS, converts, needs_constant
+from mo.back.tensorrt.support import FLOATS, NUMBERS, Objection, converts, needs_constant, needs_layer
 from mo.graph import Dim, Op, dtypes
 from mo.ops.operands import ints
 
@@ -36,7 +35,7 @@ def _top(net: Layers, x: Operand, axis: int, k: Dim, largest: bool) -> list[Oper
     return [layer.get_output(0), layer.get_output(1)]
 
 
-def _check_top_k(op: Op) -> str | None:
+def _check_top_k(op: Op) -> Objection:
     k = op.inputs[1].ints
     return f"TensorRT's TopK takes at most {_LARGEST_K} elements" if k and k[0] > _LARGEST_K else None
 
@@ -59,13 +58,7 @@ def index_of_extreme(op: Op, net: Layers) -> Operand:
     return index if op["keepdims"] else net.reshape(index, shape[:axis] + shape[axis + 1 :])
 
 
-def _check_running_sum(op: Op) -> str | None:
-    if not installed_edition().has_layer("cumulative"):
-        return f"{installed_edition()} has no cumulative layer"
-    return needs_constant(1, "axis")(op)
-
-
-@converts("CumSum", types=NUMBERS, check=_check_running_sum)
+@converts("CumSum", types=NUMBERS, check=needs_constant(1, "axis"), requires=needs_layer("cumulative"))
 def running_sum(op: Op, net: Layers) -> Operand:
     x = op.inputs[0]
     axis = net.tensor(np.int32(ints(op.inputs[1])[0] % len(net.shape(x))))

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, converts
+from mo.back.tensorrt.support import FLOATS, Objection, converts, too_dynamic
 from mo.graph import Dim, Op, Shape, dims
 from mo.ops.operands import elements, shape
 
@@ -45,7 +45,7 @@ def _changed_axes(before: Shape, after: Any) -> list[int]:
     return [axis for axis in changed if axis not in doubtful] if len(changed) > 2 else changed
 
 
-def _check_resize(op: Op) -> str | None:
+def _check_resize(op: Op) -> Objection:
     if op["coordinate_transformation_mode"] not in _TRANSFORMATIONS:
         return f"TensorRT's Resize has no {op['coordinate_transformation_mode']}"
     if op["antialias"] and op["mode"] != "nearest":
@@ -53,7 +53,7 @@ def _check_resize(op: Op) -> str | None:
     if _has_sizes(op) and op["keep_aspect_ratio_policy"] != "stretch":
         return "TensorRT's Resize does not keep aspect ratios"
     if not _has_sizes(op) and not op.inputs[2].is_constant:
-        return "its scales are known only at run time"
+        return too_dynamic("its scales are known only at run time")
     before = shape(op.inputs[0])
     after = _resized(op, before, elements(op.inputs[3]) if _has_sizes(op) else op.inputs[2].value)
     if not _has_sizes(op) and None in after:
@@ -88,7 +88,7 @@ def resize(op: Op, net: Layers) -> Operand:
     return net.transpose(y, [order.index(axis) for axis in range(len(order))])
 
 
-def _check_grid_sample(op: Op) -> str | None:
+def _check_grid_sample(op: Op) -> Objection:
     rank = len(shape(op.inputs[0]))
     if rank != 4 and (rank != 5 or op["mode"] == "cubic"):
         return "TensorRT's GridSample takes images, or volumes if it is not cubic"

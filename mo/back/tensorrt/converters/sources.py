@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, MOVABLE, NUMBERS, converts, needs_fixed_rank
+from mo.back.tensorrt.support import FLOATS, MOVABLE, NUMBERS, Objection, converts, needs_fixed_rank
 from mo.graph import DType, Op, Shape, dims, dtypes
 
 
@@ -19,7 +19,7 @@ def size(op: Op, net: Layers) -> Operand:
     return net.size(dims.product(net.shape(op.inputs[0])))
 
 
-def _check_constant_of_shape(op: Op) -> str | None:
+def _check_constant_of_shape(op: Op) -> Objection:
     return needs_fixed_rank(op) if op.output.dtype in MOVABLE else f"its layer does not make {op.output.dtype}"
 
 
@@ -56,7 +56,7 @@ def range_(op: Op, net: Layers) -> Operand:
     return net.cast(_fill(net, "LINSPACE", sizes, wide, net.reshape(start, ()), net.reshape(delta, (1,))), dtype)
 
 
-def _check_random(op: Op) -> str | None:
+def _check_random(op: Op) -> Objection:
     return None if op.output.dtype in FLOATS else f"its layer does not make {op.output.dtype}"
 
 

@@ -21,7 +21,7 @@ from mo.back.tensorrt.lowering import (  # noqa: F401  fill the table
     types,
 )
 from mo.back.tensorrt.lowering.table import lowering_of
-from mo.back.tensorrt.support import converter_for, form_obstacle, obstacle
+from mo.back.tensorrt.support import converter_for, objection_to_form, obstacle
 from mo.graph import Data, DType, Op, dtypes
 from mo.ops.operands import Unknown
 from mo.transform import Builder
@@ -53,7 +53,7 @@ def _moves_quantized_data(op: Op) -> bool:
 
 
 def _in_another_type(op: Op, build: Builder) -> list[Data] | None:
-    if op.bodies or not op.inputs or converter_for(op) is None or form_obstacle(op):
+    if op.bodies or not op.inputs or (converter := converter_for(op)) is None or objection_to_form(op, converter):
         return None
     for stand_ins in _STAND_INS:
         if op.inputs[0].dtype in stand_ins and types.admits(op, stand_ins):

@@ -1,0 +1,67 @@
+"""ONNX of one opset, as ONNX Runtime runs it."""
+
+from __future__ import annotations
+
+from mo.graph import Op, schemas
+from mo.ops.history.spelling import Inexpressible, is_expressible, spell
+from mo.target import Feature, Obstacle, Target
+
+OLDEST_TARGET = 11
+NEVER = schemas.NEWEST_OPSET + 1
+
+_FIRST_OPSET = {
+    Feature.VARIADIC_BROADCASTING: 8,
+    Feature.CRD_DEPTH_TO_SPACE: 11,
+    Feature.GEMM_WITHOUT_BIAS: 11,
+    Feature.LOOP_WITHOUT_STATE: 11,
+    Feature.INTEGER_MIN_MAX: 12,
+    Feature.BFLOAT16: 13,
+}
+
+
+class OnnxTarget(Target):
+    opset: int
+
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
+
+    def has(self, op_type: str) -> bool:
+        return schemas.exists(op_type, self.opset)
+
+    def obstacle(self, op: Op) -> Obstacle | None:
+        try:
+            spell(op, self.opset)
+        except Inexpressible as reason:
+            return Obstacle(str(reason), choose_opset(lowest_opset(op, self.opset)))
+        return None
+
+    def is_legal(self, op: Op) -> bool:
+        is_extension = getattr(op.graph.model.definitions.get(op.type), "decompose", None) is not None
+        return not is_extension and self.can_spell(op) and not _would_refuse_empty_input(op)
+
+    def supports(self, feature: Feature) -> bool:
+        return self.opset >= _FIRST_OPSET[feature]
+
+    def can_spell(self, op: Op) -> bool:
+        return is_expressible(op, self.opset)
+
+    def schema(self, op_type: str) -> schemas.Schema | None:
+        return schemas.schema(op_type, self.opset)
+
+    def keeps_statistics_in_float32(self, norm: Op) -> bool:
+        written = self.schema(norm.type)
+        return written is not None and "stash_type" in written.attribute_types and norm.get("stash_type") == 1
+
+
+def lowest_opset(op: Op, after: int) -> int:
+    """The first later opset that can spell the op, or `NEVER`."""
+    return next((later for later in range(max(after + 1, OLDEST_TARGET), NEVER) if is_expressible(op, later)), NEVER)
+
+
+def choose_opset(lowest: int) -> str:
+    return f"The lowest opset that would do is {lowest}." if lowest < NEVER else "No later opset would do."
+
+
+def _would_refuse_empty_input(op: Op) -> bool:
+    """ONNX Runtime's GroupNormalization does, unlike the ops that were fused into it."""
+    return op.type == "GroupNormalization" and op.type not in op.graph.model.read_at and op.inputs[0].may_be_empty

@@ -1,0 +1,19 @@
+"""The installed TensorRT, as transforms see it."""
+
+from __future__ import annotations
+
+from mo.back.tensorrt import converters  # noqa: F401  fill the table
+from mo.back.tensorrt.support import has_converter, obstacle
+from mo.graph import Model, Op
+from mo.target import Obstacle, Target
+
+
+class TensorRTTarget(Target):
+    def __init__(self, model: Model) -> None:
+        self._model = model  # its extensions may bring converters
+
+    def has(self, op_type: str) -> bool:
+        return has_converter(op_type, self._model)
+
+    def obstacle(self, op: Op) -> Obstacle | None:
+        return obstacle(op)

@@ -1,0 +1,61 @@
+"""The questions that a transform may ask of the target. Each target answers them in its folder under `mo/back/`."""
+
+from __future__ import annotations
+
+import abc
+import enum
+from dataclasses import dataclass
+
+from mo.graph import Op, schemas
+
+
+class Feature(enum.Enum):
+    """A form of an op, or a type, that only some targets take."""
+
+    BFLOAT16 = enum.auto()
+    CRD_DEPTH_TO_SPACE = enum.auto()
+    GEMM_WITHOUT_BIAS = enum.auto()
+    INTEGER_MIN_MAX = enum.auto()
+    LOOP_WITHOUT_STATE = enum.auto()
+    VARIADIC_BROADCASTING = enum.auto()  # in Sum, Mean, Min and Max
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a target cannot take an op as it is, and what its user can do about that."""
+
+    cause: str
+    remedy: str
+
+
+class Target(abc.ABC):
+    """The defaults are those of a target that is made straight from the IR, and so knows ops in their newest form."""
+
+    opset: int | None = None  # that of the ONNX that is written, if any is
+
+    @abc.abstractmethod
+    def has(self, op_type: str) -> bool:
+        """Whether it takes some form of the op as it is, rather than in terms of others."""
+
+    @abc.abstractmethod
+    def obstacle(self, op: Op) -> Obstacle | None:
+        """What keeps it from taking this very op. The ops in its bodies answer for themselves."""
+
+    def is_legal(self, op: Op) -> bool:
+        """Whether the op is left as it is. Any other is lowered, if there is a way."""
+        return self.obstacle(op) is None
+
+    def supports(self, feature: Feature) -> bool:
+        return True
+
+    def can_spell(self, op: Op) -> bool:
+        """Whether its opset has the op's attributes and types, so that a rule which chose them costs no lowering."""
+        return True
+
+    def schema(self, op_type: str) -> schemas.Schema | None:
+        """The definition that says in which types it may be given the op."""
+        return schemas.schema(op_type)
+
+    def keeps_statistics_in_float32(self, norm: Op) -> bool:
+        """Whether a normalization of 16-bit floats is sure to sum them in float32."""
+        return False
