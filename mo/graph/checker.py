@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from mo.errors import MoError
@@ -17,32 +18,27 @@ def check(model: Model) -> None:
 
 
 def _faults(model: Model) -> Iterator[str]:
-    reached: set[Op | Data] = set()
     declared = {data for scope in model.graph.scopes() for data in scope.inputs}
-    reached.update(declared)
+    users: dict[Data, set[Op]] = defaultdict(set, {data: set() for data in declared})
     for scope in model.graph.scopes():
         for op in (*scope.ops, *scope.outputs):  # sorting also finds cycles
-            reached.update((op, *filter(None, op.inputs), *op.outputs))
+            users |= {data: set() for data in op.outputs if data not in users}
+            for data in filter(None, op.inputs):
+                users[data].add(op)
             yield from _op_faults(op, scope)
-    for data in reached - declared:
-        if isinstance(data, Data) and data.producer is None and data.tensor is None:
+    for data, found in users.items():
+        if data.producer is None and data.tensor is None and data not in declared:
             yield f"an op reads {data}, which nothing provides"
-    for node in model.store:
-        if node not in reached:
-            yield f"{node} is in the store but in no scope"
-        elif isinstance(node, Data) and set(node.users) != set(model.store.successors(node)):
-            yield f"the users of {node} are not its edges"
+        if set(data.users) != found:
+            yield f"the users of {data} are not the ops that read it"
 
 
 def _op_faults(op: Op, scope: Graph) -> Iterator[str]:
-    store = scope.model.store
-    if op not in store or op.graph is not scope:
+    if not op.is_alive or op.graph is not scope:
         yield f"{op} is not where it says it is"
         return
     if not op.sources:
         yield f"{op} has lost track of its source nodes"
-    if set(store.predecessors(op)) != set(filter(None, op.inputs)) or set(store.successors(op)) != set(op.outputs):
-        yield f"the inputs and outputs of {op} are not its edges"
     for data in filter(None, op.inputs):
         if not scope.sees(data):
             yield f"{op} reads {data} from a scope that it cannot see"

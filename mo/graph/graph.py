@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,8 @@ from mo.graph.nodes import ABSENT, Data, Op, Output, Port
 from mo.graph.tensor import LARGE, Tensor
 
 if TYPE_CHECKING:
+    import networkx as nx
+
     from mo.graph.model import Model
 
 _FEW_USERS = 8  # past this, an edit does not queue a value's other readers, which would take quadratic time
@@ -67,6 +70,29 @@ class Graph:
         readers = (op for scope in inner for op in (*scope._ops, *scope.outputs))
         return list(dict.fromkeys(x for op in readers for x in op.inputs if x.graph and x.graph not in inner))
 
+    def nodes(self) -> list[Op | Data]:
+        """The inputs, ops, results and outputs here, and the constants and outer values that they read."""
+        nodes: list[Op | Data] = [*self.inputs]
+        for op in (*self.ops, *self.outputs):
+            nodes += (*op.reads, op, *op.outputs)
+        return list(dict.fromkeys(nodes))
+
+    def readers(self, data: Data) -> Iterator[Op]:
+        """The ops here that have `data` in their `reads`, so a capture counts for the body's owner. One may repeat."""
+        is_capturable = data.graph is not None and self.sees(data)
+        for op in data._users:
+            while is_capturable and op.graph is not self and op.graph.owner is not None:
+                op = op.graph.owner
+            if op.graph is self:
+                yield op
+
+    @functools.cached_property
+    def networkx(self) -> nx.DiGraph[Op | Data]:
+        """The `nodes`, with edges the way values flow. It is read-only, and follows every edit."""
+        from mo.graph.view import view_of
+
+        return view_of(self)
+
     def sees(self, data: Data) -> bool:
         scope: Graph | None = self
         while scope is not None and scope is not data.graph:
@@ -102,7 +128,6 @@ class Graph:
         data = Data(port.name, self)
         self.declare_input(data, port)
         self.inputs.append(data)
-        self.model.store.add_node(data)
         return data
 
     def declare_input(self, data: Data, port: Port) -> None:
@@ -138,8 +163,6 @@ class Graph:
         op.outputs = tuple(Data(output, self, op) for output in outputs)
         self._ops[op] = None
         self.model.op_types.add(op_type)
-        for data in op.outputs:
-            self.model.store.add_edge(op, data)
         self.set_inputs(op, inputs)
         for key, value in (attrs or {}).items():
             self.set_attribute(op, key, value)
@@ -152,11 +175,10 @@ class Graph:
         new = [ABSENT if data is None else data for data in inputs]
         while new and new[-1] is ABSENT and op.schema:
             new.pop()
-        store = self.model.store
         for data in new:
             if op not in data._users and data is not ABSENT:
                 data._users[op] = None
-                store.add_edge(data, op)
+                self.model.use_count += 1
         kept = set(new)
         for data in op.inputs:
             if data not in kept and op in data._users:
@@ -230,15 +252,12 @@ class Graph:
                 gone += [*scope._ops, *scope.outputs]
             pending += [data.producer for each in gone for data in each.inputs if data.producer is not None]
             self._detach(gone)
-            for scope in scopes:
-                self.model.store.remove_nodes_from(scope.inputs)
             removed.append(op)
         return removed
 
     def remove_input(self, data: Data) -> None:
         assert not data._users, f"{data} is still read"
         self.inputs.remove(data)
-        self.model.store.remove_node(data)
         self.model.edits += 1
 
     def remove_result(self, data: Data) -> None:
@@ -246,7 +265,6 @@ class Graph:
         op = data.producer
         assert op is not None and not data._users, f"{data} is still read"
         op.outputs = tuple(other for other in op.outputs if other is not data)
-        self.model.store.remove_node(data)
         self._touch(op)
 
     def remove_output(self, output: Output) -> None:
@@ -263,15 +281,11 @@ class Graph:
         for op in ops:
             op.graph._ops.pop(op, None)
             op.is_alive = False
-            self.model.store.remove_nodes_from((op, *op.outputs))
         self.model.edits += 1
 
     def _unlink(self, data: Data, op: Op) -> None:
         del data._users[op]
-        if data.graph is None and not data._users:
-            self.model.store.remove_node(data)
-            return
-        self.model.store.remove_edge(data, op)
+        self.model.use_count -= 1
         # Rules that want a value to themselves may now apply to its other readers.
         if len(data._users) <= _FEW_USERS and (data.tensor is None or data.tensor.nbytes > LARGE):
             for user in data._users:

@@ -6,7 +6,6 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import networkx as nx
 import onnx
 
 from mo.graph.facts import Facts
@@ -16,7 +15,6 @@ from mo.graph.nodes import Data, Op
 
 class Model:
     def __init__(self) -> None:
-        self.store: nx.DiGraph[Op | Data] = nx.DiGraph()  # the nodes of every scope, with edges the way values flow
         self.graph = Graph(self)
         self.facts = Facts()
         self.opsets: dict[str, int] = {}  # each domain's version in the source, where "" is ONNX's own
@@ -29,4 +27,5 @@ class Model:
         self.lost_outputs: list[str] = []  # those that an extension removed
         self.op_types: set[str] = set()  # every type that it has or has had, which spares searching for others
         self.touched: dict[Op, bool] = {}  # the ops that rules should look at, and whether to infer them first
+        self.use_count = 0  # of values by ops, in every scope: the model's size, known without a walk
         self.edits = 0  # grows with every edit

@@ -16,7 +16,7 @@ from mo.transform.builder import Builder
 from mo.transform.context import Context
 from mo.transform.transforms import Rule
 
-_FIRINGS_PER_OP = 100  # far more than any rules that settle need
+_FIRINGS_PER_USE = 100  # far more than any rules that settle need
 
 
 class _RulesByRoot(dict[str, list[Rule]]):
@@ -40,7 +40,7 @@ class Worklist:
         self.for_every_op = _RulesByRoot(rules)
         self.for_touched_ops = _RulesByRoot([*cleanup, *rules])
         self.recent: deque[str] = deque(maxlen=24)
-        self.firings_left = _FIRINGS_PER_OP * len(self.model.store) + 1000
+        self.firings_left = _FIRINGS_PER_USE * self.model.use_count + 1000
 
     def run(self) -> None:
         while self._sweep() and self.for_every_op.rules:

@@ -1,7 +1,7 @@
 import pytest
 
 from mo.errors import MoError
-from mo.graph import Data
+from mo.graph import Data, Graph
 from mo.graph.checker import check
 
 
@@ -18,12 +18,16 @@ def read_removed_input(graph, ops):
     graph.set_input(ops["y"], 0, count)
 
 
+def read_from_no_scope(graph, ops):
+    Graph(graph.model, graph).add_op("Neg", [ops["add"].output], name="stray", sources=("stray",))
+
+
 BREAKAGES = [
     ("lost track of its source", lambda graph, ops: setattr(ops["mul"], "sources", ())),
-    ("are not its edges", lambda graph, ops: setattr(ops["relu"], "inputs", (graph.inputs[1],))),
+    ("users of 'count'", lambda graph, ops: setattr(ops["relu"], "inputs", (graph.inputs[1],))),
     ("users of 'x'", lambda graph, ops: graph.inputs[0]._users.clear()),
     ("not where it says", lambda graph, ops: setattr(ops["mul"], "graph", graph)),
-    ("in no scope", lambda graph, ops: graph.model.store.add_node(Data("stray", graph))),
+    ("users of 'add'", read_from_no_scope),
     ("cannot see", lambda graph, ops: graph.set_input(ops["add"], 0, ops["mul"].output)),
     ("producer was removed", read_removed_op),
     ("nothing provides", lambda graph, ops: graph.set_input(ops["add"], 0, Data("ghost", graph))),

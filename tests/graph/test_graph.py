@@ -34,7 +34,7 @@ def test_replacing_uses_keeps_the_output_name_and_spares_some(graph, ops):
 def test_removing_an_op_takes_its_body_and_all_that_only_it_needed(graph, ops):
     graph.remove_output(graph.outputs[0])
     assert not any(op.is_alive for op in ops.values())
-    assert set(graph.model.store) == set(graph.inputs)
+    assert (graph.nodes(), graph.model.use_count) == (graph.inputs, 0)
     check(graph.model)
 
 
@@ -44,7 +44,7 @@ def test_value_read_twice_is_still_read_when_one_use_goes(graph):
     graph.set_input(op, 0, other)
     assert op in x.users
     graph.set_input(op, 0, x)
-    assert other not in graph.model.store
+    assert other not in graph.nodes()
     check(graph.model)
 
 

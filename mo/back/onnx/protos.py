@@ -47,7 +47,7 @@ def model_skeleton(model: Model, opset: int | None, for_viewing: bool = False) -
 def _ir_version(proto: onnx.ModelProto, model: Model, opset: int) -> int:
     """The source's where that will do. A runtime that needs an older opset needs an older IR version too."""
     source_opset = model.opsets.get("", opset)
-    types = {node.dtype for node in model.store if isinstance(node, Data)}
+    types = {node.dtype for scope in model.graph.scopes() for node in scope.nodes() if isinstance(node, Data)}
     # From version 4 on, an initializer need not be an input.
     needed = [
         4,

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from mo.errors import UsageError, did_you_mean
-from mo.graph import Data, Op
+from mo.graph import Data, Graph, Op
 from mo.transform.config.entries import Entry, NodePort, Points
 from mo.transform.config.names import SourceNames
 
@@ -86,7 +86,7 @@ def _leaving(end: Op | Data, is_included: bool) -> list[Data]:
 
 
 def _in_scope(scope: str, names: SourceNames) -> Region:
-    dead = _dead(names.ops)
+    graph, dead = names.graph, _dead(names.graph)
     region = Region([op for op in names.in_scope(scope) if op not in dead], [], [])
     if not region.ops:
         raise UsageError(f"no output of the model depends on the scope '{scope}'")
@@ -95,17 +95,17 @@ def _in_scope(scope: str, names: SourceNames) -> Region:
     region.inputs = [data for data in region.incoming() if not data.is_constant or data in foreign]
     unheeded = dead.union(region.ops)
     results = (data for op in region.ops for data in op.outputs)
-    region.outputs = [data for data in results if not unheeded.issuperset(_readers(data))]
+    region.outputs = [data for data in results if not unheeded.issuperset(graph.readers(data))]
     return region
 
 
-def _dead(ops: list[Op]) -> set[Op]:
+def _dead(graph: Graph) -> set[Op]:
     """Those that no output of the model needs."""
     dead: set[Op] = set()
-    pending = [op for op in ops if not op.outputs or not op.outputs[0].user_count]
+    pending = [op for op in graph.ops if not op.outputs or not op.outputs[0].user_count]
     while pending:
         op = pending.pop()
-        if op not in dead and all(dead.issuperset(_readers(data)) for data in op.outputs):
+        if op not in dead and all(dead.issuperset(graph.readers(data)) for data in op.outputs):
             dead.add(op)
             pending += [data.producer for data in op.reads if data.producer is not None]
     return dead
@@ -163,14 +163,3 @@ def _upstream(results: Iterable[Data], stop_at: Container[Op | Data] = ()) -> se
             found.add(op)
             pending += () if op in stop_at else op.reads
     return found
-
-
-def _readers(data: Data) -> Collection[Op]:
-    """A reader in a body counts as the op of the main graph that holds it."""
-
-    def outermost(op: Op) -> Op:
-        while op.graph.owner is not None:
-            op = op.graph.owner
-        return op
-
-    return [outermost(op) for op in data.users]
