@@ -46,9 +46,9 @@ def compile_model(
         model = load_source(source, options)
         context = Context(model, options, target_for(model, options))
         if is_snapshot(source):  # the report counts an ONNX source later, from its file
-            context.findings["source_census"] = census_of_model(context.model, None)
+            context.source_census = census_of_model(context.model, None)
         context.model.definitions = extensions.definitions
-        context.findings["summaries"] = {each.name: each.summary for each in plan.transforms}
+        context.summaries = {each.name: each.summary for each in plan.transforms}
         run_plan(alter(plan) if alter else plan, context, after_step)
     explain_rules(plan, extensions.users_own, context)
     return context

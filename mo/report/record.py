@@ -40,7 +40,7 @@ class Run:
 def record_of(run: Run) -> dict[str, Any]:
     """Only dicts, lists, strings, numbers and None."""
     context, verification = run.context, dataclasses.asdict(run.verification)
-    explanations = context.findings.get("explain", {})
+    explanations = context.explanations
     return {
         "format": FORMAT,
         "mo": __version__,
@@ -52,7 +52,7 @@ def record_of(run: Run) -> dict[str, Any]:
         "after": run.written or _census_of_result(context, None),
         "transforms": [
             {"name": name, "summary": summary, "changes": tally.changes, "seconds": tally.seconds}
-            for name, summary in context.findings["summaries"].items()
+            for name, summary in context.summaries.items()
             if (tally := context.tallies.get(name))
         ],
         "explanations": {topic: list(lines) for topic, lines in explanations.items()},
@@ -69,7 +69,7 @@ def _census_of_source(run: Run) -> dict[str, Any]:
     if isinstance(run.source, onnx.ModelProto):
         return census_of_proto(run.source, None)
     if is_snapshot(run.source):
-        return run.context.findings["source_census"] | {"bytes": _total_size(run.context.model.files)}
+        return run.context.source_census | {"bytes": _total_size(run.context.model.files)}
     with run.source.open("rb") as file:
         return census_of_proto(scan(file), _total_size(run.context.model.files))
 

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mo.graph import Graph, Model, Op
+from mo.graph import DType, Graph, Model, Op
 from mo.options import Options
+from mo.options.inputs import InputSpec
 from mo.target import Target
 from mo.transform.builder import Builder
+
+if TYPE_CHECKING:
+    from mo.transform.matcher import Miss
 
 
 @dataclass
@@ -21,13 +25,37 @@ class Tally:
 
 
 @dataclass
+class InterfaceChanges:
+    """How the result's inputs and outputs came from the source's, for later flags and for the verifier."""
+
+    listed_inputs: dict[str, InputSpec] = field(default_factory=dict)  # what --input said of each input
+    port_names: dict[str, str] = field(default_factory=dict)  # by what was typed, the tensor that it became
+    is_batched_by_sample: bool = False  # the source takes one sample, and the result a batch
+    retyped_ports: dict[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The op that another was written out of, and the lowest opset at which it would not have come to that."""
+
+    label: str
+    lowest: int
+
+
+@dataclass
 class Context:
     model: Model
     options: Options
     target: Target
     warnings: list[str] = field(default_factory=list)
     tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
-    findings: dict[str, Any] = field(default_factory=dict)  # what transforms leave for the verifier and the report
+    interface: InterfaceChanges = field(default_factory=InterfaceChanges)
+    explanations: dict[str, list[str]] = field(default_factory=dict)  # the answers to --explain, by topic
+    misses: dict[str, dict[Op, Miss]] = field(default_factory=dict)  # where each explained pattern nearly matched
+    origins: dict[Op, Origin] = field(default_factory=dict)  # of the ops that lowering made
+    exact_casts: set[Op | None] = field(default_factory=set)  # those whose values are known to fit
+    summaries: dict[str, str] = field(default_factory=dict)  # of the transforms that ran
+    source_census: dict[str, Any] = field(default_factory=dict)  # of a snapshot
 
     @property
     def target_opset(self) -> int | None:

@@ -16,10 +16,10 @@ def explain_rules(plan: Plan, users_own: Container[str], context: Context) -> No
     """After the plan has run, answer `--explain RULE`, and warn of the user's rules that never fired."""
     for each in plan.transforms:
         if each.name in context.options.explain:
-            context.findings.setdefault("explain", {}).setdefault(each.name, _explanation(each, context))
+            context.explanations.setdefault(each.name, _explanation(each, context))
         elif each.name in users_own and isinstance(each, Rule) and not _changes(each, context):
             context.warn(f"the rule '{each.name}' never fired; `--explain {each.name}` says why")
-    context.findings.pop("misses", None)
+    context.misses.clear()
 
 
 def _changes(transform: Transform, context: Context) -> int:
@@ -31,7 +31,7 @@ def _explanation(transform: Transform, context: Context) -> list[str]:
     if not isinstance(transform, Rule):
         return [f"{transform.name} {'changed' if count else 'did not change'} the graph"]
     lines = [f"{transform.name} fired {count} time{'s' * (count != 1)}"]
-    misses = context.findings.get("misses", {}).get(transform.name)
+    misses = context.misses.get(transform.name)
     if misses:
         nearest = sorted(misses.items(), key=lambda item: -item[1].progress)[:_MOST_MISSES]
         lines += ["The nearest misses:", *(f"  ending at {op}: {miss.reason}" for op, miss in nearest)]

@@ -19,8 +19,7 @@ def fed_inputs(graph: Graph) -> list[Data]:
 
 def port_name(typed: str, context: Context) -> str:
     """A node or a port that --input or --output named stands, in other flags too, for the tensor that it became."""
-    names: dict[str, str] = context.findings.get("port_names", {})
-    return names.get(typed, typed)
+    return context.interface.port_names.get(typed, typed)
 
 
 def named_layouts(graph: Graph, context: Context) -> dict[str, LayoutSpec]:

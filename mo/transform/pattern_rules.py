@@ -33,7 +33,7 @@ def on_ops(
         if not explaining and not screen.admits(op):
             return None
         matcher = Matcher(explaining)
-        misses = context.findings.setdefault("misses", {}).setdefault(name, {}) if explaining else {}
+        misses = context.misses.setdefault(name, {}) if explaining else {}
         for match in itertools.islice(matcher.matches(pattern, op, allow_shared), _MOST_OFFERS):
             try:
                 result = function(match, build)

@@ -53,7 +53,7 @@ class Check:
         # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
         self._judges_probes = self.tolerance <= self._precision.tolerance
         # The source's types of the inputs and outputs to which the back end had to give others.
-        self._retyped = context.findings.get("retyped_ports", {})
+        self._retyped = context.interface.retyped_ports
         self._noise: dict[tuple[Trial, str], list[Gap]] = {}
         given = fitted(read_arrays(options.verify_inputs), model.graph) if options.verify_inputs else None
         self.instruments = Instruments(model.definitions, self._distinct_draws(), probes=True)

@@ -12,6 +12,7 @@ from mo.errors import MoError
 from mo.options import Options
 from mo.run import CannotRun
 from mo.transform import Context, Transform
+from mo.transform.context import InterfaceChanges
 from mo.transform.plan import Plan
 from mo.verify.blame import Blame
 from mo.verify.outcome import Verification
@@ -68,5 +69,5 @@ def _as_if_unchanged(context: Context) -> Context:
     model.new_outputs = Counter()
     options = Options(**{name: getattr(context.options, name) for name in _AFTER_THE_FRONT})
     return Context(
-        model, options, context.target, findings={"retyped_ports": context.findings.get("retyped_ports", {})}
+        model, options, context.target, interface=InterfaceChanges(retyped_ports=context.interface.retyped_ports)
     )

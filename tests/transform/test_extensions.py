@@ -96,4 +96,4 @@ def test_a_rule_that_returns_no_tensor_is_named(tmp_path):
 def test_a_misspelt_op_type_is_explained(tmp_path):
     file = write(tmp_path / "mine.py", TO_MAX.replace('"Relu"', '"ReLU"'))
     result = compiled(MODEL, extensions=file, explain="relu_to_max")
-    assert result.context.findings["explain"]["relu_to_max"][-1] == "Did you mean 'Relu'?"
+    assert result.context.explanations["relu_to_max"][-1] == "Did you mean 'Relu'?"

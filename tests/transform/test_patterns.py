@@ -189,4 +189,4 @@ def test_a_rule_that_never_fires_gives_a_warning():
 )
 def test_the_nearest_miss_is_explained(formula, outputs, reason):
     result = compiled(spelled(INPUTS, formula, outputs=outputs), extensions=softsign, explain="softsign")
-    assert reason in "\n".join(result.context.findings["explain"]["softsign"])
+    assert reason in "\n".join(result.context.explanations["softsign"])

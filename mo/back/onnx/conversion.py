@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from mo.back.lowering import decompose
@@ -13,6 +11,7 @@ from mo.graph import Graph, Op, dims, schemas
 from mo.ops import families
 from mo.ops.history.spelling import Inexpressible, is_expressible, spell
 from mo.transform import Builder, Context, graph_transform, rule
+from mo.transform.context import Origin
 from mo.transform.transforms import Replacement
 
 OLDEST_TARGET = 11
@@ -22,14 +21,6 @@ _UNRUNNABLE_FROM = {
     **dict.fromkeys(("DequantizeLinear", "QuantizeLinear", "Optional", "OptionalGetElement", "OptionalHasElement"), 28),
 }
 """Valid ops whose newer versions have no CPU kernel in ONNX Runtime 1.32."""
-
-
-@dataclass(frozen=True)
-class _Origin:
-    """The op that another was written out of, and the lowest opset at which it would not have come to that."""
-
-    label: str
-    lowest: int
 
 
 @graph_transform(backend="onnx")
@@ -54,7 +45,7 @@ def lower_to_opset(op: Op, build: Builder) -> Replacement:
         return None
     replacement = _without_allowzero(op, build) or in_wider_type(op, build, opset) or decompose(op, build)
     origin = _origin(op, context, opset)
-    context.findings["origins"].update(dict.fromkeys(build.made, origin))
+    context.origins.update(dict.fromkeys(build.made, origin))
     return replacement
 
 
@@ -77,12 +68,12 @@ def _without_allowzero(op: Op, build: Builder) -> Replacement:
     return build.copy(op, allowzero=None)
 
 
-def _origin(op: Op, context: Context, opset: int) -> _Origin:
+def _origin(op: Op, context: Context, opset: int) -> Origin:
     lowest = next(
         (later for later in range(max(opset + 1, OLDEST_TARGET), _NEVER) if is_expressible(op, later)), _NEVER
     )
-    earlier = context.findings.setdefault("origins", {}).get(op) or _Origin(_label(op), _NEVER)
-    return _Origin(earlier.label, min(lowest, earlier.lowest))
+    earlier = context.origins.get(op) or Origin(_label(op), _NEVER)
+    return Origin(earlier.label, min(lowest, earlier.lowest))
 
 
 def _label(op: Op) -> str:

@@ -51,8 +51,8 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
         if not data.user_count and data not in listed and (is_cut or Place(data) in requests):
             graph.remove_input(data)
     graph.inputs[:] = [*listed, *(data for data in graph.inputs if data not in listed)]
-    context.findings["listed_inputs"] = {data.name: spec for data, spec in listed.items()}
-    context.findings["port_names"] = output_names | {spec.name: data.name for data, spec in listed.items()}
+    context.interface.listed_inputs = {data.name: spec for data, spec in listed.items()}
+    context.interface.port_names = output_names | {spec.name: data.name for data, spec in listed.items()}
     forget(graph)
     for op in graph.walk():
         infer_op(op, lenient=True)  # the new shapes are yet to come

@@ -70,8 +70,8 @@ def _requested(graph: Graph, context: Context) -> dict[Data, Sizes]:
                 f'not {len(shapes)}\n  Or name those that you mean: --input "name[1,3,224,224]".'
             )
         return dict(zip(inputs, shapes, strict=True))
-    listed = context.findings.get("listed_inputs", {})
-    return {x: listed[x.name].shape for x in graph.inputs if x.name in listed and listed[x.name].shape is not None}
+    listed = context.interface.listed_inputs
+    return {x: sizes for x in graph.inputs if x.name in listed and (sizes := listed[x.name].shape) is not None}
 
 
 def _declare(graph: Graph, requested: dict[Data, Sizes], flag: str) -> None:
@@ -122,7 +122,7 @@ def require_static_shapes(graph: Graph, context: Context) -> None:
 @graph_transform()
 def set_input_types(graph: Graph, context: Context) -> None:
     """Take inputs in the types of --input, and cast them to those that the model works in."""
-    listed = context.findings.get("listed_inputs", {})
+    listed = context.interface.listed_inputs
     for data in graph.inputs:
         if data.name in listed and listed[data.name].dtype and data.port is not None:
             port = replace(data.port, dtype=dtypes.from_numpy(listed[data.name].dtype))

@@ -20,7 +20,7 @@ def explain_layout(graph: Graph, context: Context) -> None:
     """List the Transposes that are left, each with what forces it, if --explain or --report asks."""
     if "layout" in context.options.explain or context.options.report:
         lines = [line for op in graph.walk() if op.type == "Transpose" for line in _explained(op)]
-        context.findings.setdefault("explain", {})["layout"] = lines or ["no Transpose is left"]
+        context.explanations["layout"] = lines or ["no Transpose is left"]
 
 
 def _explained(op: Op) -> list[str]:

@@ -16,7 +16,7 @@ from mo.verify.reference.cutting import CutSource
 
 class BatchSplitter:
     def __init__(self, context: Context, source: CutSource, adapter: Adapter) -> None:
-        self.were_mended = bool(context.findings.get("batched_by_sample"))
+        self.were_mended = context.interface.is_batched_by_sample
         self._shapes = {output.name: output.data.shape for output in context.model.graph.outputs}
         self._axes: dict[str, int] = {}
         self._symbols: set[dims.Symbol] = set()  # those of an open batch

@@ -10,7 +10,7 @@ WEIGHTS = {"k": (3, 4, 1, 1)}
 
 
 def explained(result):
-    return "\n".join(result.context.findings["explain"]["layout"])
+    return "\n".join(result.context.explanations["layout"])
 
 
 def test_the_suggested_flags_remove_the_transposes():
@@ -28,4 +28,4 @@ def test_a_reshape_is_named_as_the_cause():
 
 
 def test_nothing_is_explained_unasked():
-    assert "layout" not in compiled(MODEL, weights=WEIGHTS).context.findings.get("explain", {})
+    assert "layout" not in compiled(MODEL, weights=WEIGHTS).context.explanations

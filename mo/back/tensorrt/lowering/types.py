@@ -43,13 +43,8 @@ def exact_cast(build: Builder, data: Data, to: DType) -> Data:
     if to not in CARRIERS:
         return cast(build, data, to)
     result = build.Cast(cast(build, data, CARRIERS[to]), to=to.code)
-    _exact_casts(build.context).add(result.producer)
+    build.context.exact_casts.add(result.producer)
     return result
-
-
-def _exact_casts(context: Context) -> set[Op | None]:
-    found: set[Op | None] = context.findings.setdefault("exact_casts", set())
-    return found
 
 
 def carried(build: Builder, data: Data) -> Data:
@@ -72,7 +67,7 @@ def _converted(tensor: Tensor, to: DType) -> Tensor:
 
 def _is_exact(op: Op, context: Context) -> bool:
     (low, high), (lowest, highest) = extremes(dtype(op.inputs[0])), extremes(dtype(op.output))
-    return op in _exact_casts(context) or bool(lowest <= low and high <= highest)
+    return op in context.exact_casts or bool(lowest <= low and high <= highest)
 
 
 def legalize_cast(op: Op, build: Builder) -> Data | None:
@@ -155,7 +150,7 @@ def retype_interface(graph: Graph, context: Context) -> None:
     for kind, port in _retype_ports(graph, context, _AT_THE_INTERFACE):
         new = CARRIERS[port.dtype].numpy
         assert port.dtype is not None
-        context.findings.setdefault("retyped_ports", {})[port.name] = port.dtype
+        context.interface.retyped_ports[port.name] = port.dtype
         change = "narrowed" if port.dtype is dtypes.FLOAT64 else "widened"
         context.warn(f"TensorRT has no {port.dtype.numpy}: the engine's {kind} '{port.name}' is {change} to {new}")
 

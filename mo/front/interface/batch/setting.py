@@ -47,7 +47,7 @@ def widen(context: Context, inputs: Mapping[Data, int], batch: Dim) -> None:
     """Make what the model computes for one sample its result for each sample of a batch."""
     mend(context, inputs, _tracked(context.model.graph, inputs), batch)
     ports.forget_output_sizes(context.model.graph, names_too=True)
-    context.findings["batched_by_sample"] = True
+    context.interface.is_batched_by_sample = True
 
 
 def swallows_batch(context: Context, inputs: Mapping[Data, int]) -> bool:
