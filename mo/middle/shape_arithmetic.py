@@ -10,7 +10,7 @@ from mo.graph import Data, Graph, Op, dtypes
 from mo.ops import families
 from mo.ops.operands import Unknown
 from mo.transform import Builder, Context, graph_transform, rule
-from mo.transform.sizes import Sizes
+from mo.transform.sizes import DimMaterializer
 
 
 @rule()
@@ -59,7 +59,7 @@ def _rebuild(scope: Graph, context: Context) -> None:
     if not arithmetic:
         return
     # Shapes are read only where the source read them, which cannot block a fusion that was possible before.
-    sizes = Sizes(scope.model.graph.inputs)
+    sizes = DimMaterializer(scope.model.graph.inputs)
     results: dict[Data, Data] = {}
     builders = []
     for op in arithmetic:
@@ -76,7 +76,7 @@ def _rebuild(scope: Graph, context: Context) -> None:
         build.finish()
 
 
-def _rebuilt(data: Data, sizes: Sizes, build: Builder) -> Data:
+def _rebuilt(data: Data, sizes: DimMaterializer, build: Builder) -> Data:
     assert data.symbolic is not None
     try:
         items = tuple(data.symbolic.flat)

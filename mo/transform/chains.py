@@ -23,14 +23,14 @@ class Part(NamedTuple):
     reader: Op | None
 
 
-Reading: TypeAlias = tuple[tuple[Part, ...], tuple[Op, ...]]
+Flattening: TypeAlias = tuple[tuple[Part, ...], tuple[Op, ...]]
 
 
-def readings(data: Data, is_sum: bool, most_variables: int) -> Iterator[Reading]:
+def flattenings(data: Data, is_sum: bool, most_variables: int) -> Iterator[Flattening]:
     """Each way to see `data` as parts, with the ops that combine them. Those that take in more ops come first."""
     operands = _addends if is_sum else _factors
 
-    def extend(done: tuple[Part, ...], pending: tuple[Part, ...], ops: tuple[Op, ...]) -> Iterator[Reading]:
+    def extend(done: tuple[Part, ...], pending: tuple[Part, ...], ops: tuple[Op, ...]) -> Iterator[Flattening]:
         if not pending:
             yield done, ops
             return

@@ -215,7 +215,7 @@ class Matcher:
     def _chain(self, pattern: Chain, data: Data, state: _State) -> Iterator[_State]:
         is_sum, was_compared = isinstance(pattern, Sum), False
         may_hold = pattern.free or data.made_by(*(patterns.SUM_OPS if is_sum else patterns.PRODUCT_OPS))
-        for found, ops in chains.readings(data, is_sum, len(pattern.terms)) if may_hold else ():
+        for found, ops in chains.flattenings(data, is_sum, len(pattern.terms)) if may_hold else ():
             parts = list(found) if is_sum else _with_powers(found)
             if len(parts) < len(pattern.terms) or not (ops or pattern.free):
                 continue

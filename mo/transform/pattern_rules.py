@@ -11,7 +11,7 @@ from mo.graph import Op
 from mo.ops.operands import Unknown
 from mo.transform.matcher import Match, Matcher, Miss
 from mo.transform.patterns import Pattern
-from mo.transform.screening import Screen
+from mo.transform.prefilter import Prefilter
 
 if TYPE_CHECKING:
     from mo.transform.builder import Builder
@@ -24,13 +24,13 @@ def on_ops(
     pattern: Pattern, function: Callable[[Match, Builder], Replacement], name: str, allow_shared: bool
 ) -> Callable[[Op, Builder], Replacement]:
     """Offer `function` each match at an op, until it takes one."""
-    screen = Screen(pattern)
+    prefilter = Prefilter(pattern)
 
     @functools.wraps(function)
     def apply(op: Op, build: Builder) -> Replacement:
         context = build.context
         explaining = name in context.options.explain
-        if not explaining and not screen.admits(op):
+        if not explaining and not prefilter.admits(op):
             return None
         matcher = Matcher(explaining)
         misses = context.misses.setdefault(name, {}) if explaining else {}

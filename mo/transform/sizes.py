@@ -80,14 +80,14 @@ def _zero_would_copy(source: Shape | None, result: Shape) -> bool:
 
 
 def vector(build: Builder, values: Sequence[Dim], near: Sequence[Data] = ()) -> Data:
-    return Sizes([*near, *build.graph.model.graph.inputs]).vector(build, tuple(values))
+    return DimMaterializer([*near, *build.graph.model.graph.inputs]).vector(build, tuple(values))
 
 
-class Sizes:
+class DimMaterializer:
     """Computes dims from the shapes of the tensors that it was offered, the earliest first, and each only once."""
 
     def __init__(self, tensors: Iterable[Data]) -> None:
-        self._holder: dict[Dim, Data] = {}
+        self._with_dim: dict[Dim, Data] = {}
         self._with_shape: dict[Shape, Data] = {}
         self._made: dict[Shape, Data] = {}
         for data in tensors:
@@ -97,7 +97,7 @@ class Sizes:
         if data.shape:
             self._with_shape.setdefault(data.shape, data)
             for size in data.shape:
-                self._holder.setdefault(size, data)
+                self._with_dim.setdefault(size, data)
 
     def vector(self, build: Builder, values: Shape) -> Data:
         if (fixed := dims.static(values)) is not None:
@@ -107,31 +107,31 @@ class Sizes:
         return self._made[values]
 
     def scalar(self, build: Builder, size: Dim) -> Data:
-        if (holder := self._holder.get(size)) is None or not holder.shape:
+        if (source := self._with_dim.get(size)) is None or not source.shape:
             return build.Squeeze(self.vector(build, (size,)), [0])
-        return build.Gather(self.vector(build, holder.shape), holder.shape.index(size), axis=0)
+        return build.Gather(self.vector(build, source.shape), source.shape.index(size), axis=0)
 
     def _make(self, build: Builder, values: Shape) -> Data:
         if values in self._with_shape:
             return build.Shape(self._with_shape[values])
-        held = self._held_with(values[0])
-        if all(size in held for size in values):
-            return build.Gather(self.vector(build, held), [held.index(size) for size in values], axis=0)
+        source_shape = self._source_shape(values[0])
+        if all(size in source_shape for size in values):
+            return build.Gather(self.vector(build, source_shape), [source_shape.index(size) for size in values], axis=0)
         if len(values) == 1:
             return self._computed(build, values[0])
         runs: list[list[Dim]] = []
         for size in values:
             if runs and (
-                isinstance(runs[-1][0], int) if isinstance(size, int) else size in self._held_with(runs[-1][0])
+                isinstance(runs[-1][0], int) if isinstance(size, int) else size in self._source_shape(runs[-1][0])
             ):
                 runs[-1].append(size)
             else:
                 runs.append([size])
         return build.Concat(*(self.vector(build, tuple(run)) for run in runs), axis=0)
 
-    def _held_with(self, size: Dim) -> Shape:
+    def _source_shape(self, size: Dim) -> Shape:
         """The shape from which a symbolic `size` is read."""
-        return () if isinstance(size, int) or size not in self._holder else self._holder[size].shape or ()
+        return () if isinstance(size, int) or size not in self._with_dim else self._with_dim[size].shape or ()
 
     def _computed(self, build: Builder, size: Dim) -> Data:
         def one(value: Dim) -> Data:

@@ -8,9 +8,10 @@ import onnx
 
 from mo.errors import UsageError
 from mo.front.interface import ports
+from mo.front.interface.cut_points import CutPoint, find_cut_point
 from mo.front.interface.freezing import frozen_constant
-from mo.front.interface.places import Place, Places
 from mo.graph import Data, Graph, Port, dims, dtypes
+from mo.graph.source_names import SourceNames
 from mo.ops.inference import forget, infer_op
 from mo.options import Options
 from mo.options.inputs import InputSpec
@@ -23,18 +24,18 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
     options = context.options
     if not options.cuts:
         return
-    places = Places(graph)
-    requests = _requests(options, places)
-    output_names = _set_outputs(graph, options.output, places)
+    known = SourceNames(graph)
+    requests = _requests(options, known)
+    output_names = _set_outputs(graph, options.output, known)
     had = list(graph.inputs)
     listed: dict[Data, InputSpec] = {}
-    for place, spec in sorted(requests.items(), key=lambda request: request[0].reader is None):
+    for point, spec in sorted(requests.items(), key=lambda request: request[0].reader is None):
         if spec.value is not None:
-            _feed(graph, place, frozen_constant(spec, place.data))
-        elif place.data in had and place.reader is None:
-            listed[place.data] = spec
+            _feed(graph, point, frozen_constant(spec, point.data))
+        elif point.data in had and point.reader is None:
+            listed[point.data] = spec
         else:
-            listed[_cut(graph, place, spec, context)] = spec
+            listed[_cut(graph, point, spec, context)] = spec
     order = list(requests.values())
     listed = dict(sorted(listed.items(), key=lambda item: order.index(item[1])))
     for scope in reversed(list(graph.scopes())):
@@ -42,13 +43,13 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
     if not options.transformations_config:
         graph.model.named_constants.clear()
 
-    is_cut = bool(options.output) or any(place.reader or place.data not in had for place in requests)
+    is_cut = bool(options.output) or any(point.reader or point.data not in had for point in requests)
     for data in list(graph.inputs):
         if not data.user_count and data not in had:
             raise UsageError(
                 f"--input: no output depends on '{listed[data].name}'\n  Leave it out, or change --output."
             )
-        if not data.user_count and data not in listed and (is_cut or Place(data) in requests):
+        if not data.user_count and data not in listed and (is_cut or CutPoint(data) in requests):
             graph.remove_input(data)
     graph.inputs[:] = [*listed, *(data for data in graph.inputs if data not in listed)]
     context.interface.listed_inputs = {data.name: spec for data, spec in listed.items()}
@@ -58,9 +59,9 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
         infer_op(op, lenient=True)  # the new shapes are yet to come
 
 
-def _requests(options: Options, places: Places) -> dict[Place, InputSpec]:
+def _requests(options: Options, known: SourceNames) -> dict[CutPoint, InputSpec]:
     """--input, with what --input_shape and --freeze_placeholder_with_value add to it."""
-    specs = [spec.among(places) for spec in options.input]
+    specs = [spec.among(known) for spec in options.input]
     if any(spec.shape is not None and spec.value is None for spec in specs):
         for flag in ("input_shape", "batch"):
             if getattr(options, flag):
@@ -74,21 +75,21 @@ def _requests(options: Options, places: Places) -> dict[Place, InputSpec]:
             )
         shapes = iter(options.input_shape)
         specs = [replace(x, shape=next(shapes)) if paired else x for x, paired in zip(specs, is_paired, strict=True)]
-    requests: dict[Place, InputSpec] = {}
+    requests: dict[CutPoint, InputSpec] = {}
     for spec in specs:
-        place = places.find(spec.name, "--input", is_input=True)
-        if requests.setdefault(place, spec) is not spec:
-            raise UsageError(f"--input: '{requests[place].name}' and '{spec.name}' are the same tensor")
+        point = find_cut_point(known, spec.name, "--input", is_input=True)
+        if requests.setdefault(point, spec) is not spec:
+            raise UsageError(f"--input: '{requests[point].name}' and '{spec.name}' are the same tensor")
     for spec in options.freeze_placeholder_with_value:
-        spec = spec.among(places)
-        place = places.find(spec.name, "--freeze_placeholder_with_value", is_input=True)
-        if (earlier := requests.get(place, spec)).value not in (None, spec.value):
+        spec = spec.among(known)
+        point = find_cut_point(known, spec.name, "--freeze_placeholder_with_value", is_input=True)
+        if (earlier := requests.get(point, spec)).value not in (None, spec.value):
             raise UsageError(f"'{spec.name}' is frozen twice, at different values")
-        requests[place] = replace(earlier, value=spec.value)
+        requests[point] = replace(earlier, value=spec.value)
     return requests
 
 
-def _set_outputs(graph: Graph, names: tuple[str, ...], places: Places) -> dict[str, str]:
+def _set_outputs(graph: Graph, names: tuple[str, ...], known: SourceNames) -> dict[str, str]:
     """Returns the output's name for each of `names`."""
     if not names:
         return {}
@@ -96,7 +97,7 @@ def _set_outputs(graph: Graph, names: tuple[str, ...], places: Places) -> dict[s
     declared = {output.name: output.port for output in old}
     chosen: dict[str, str] = {}
     for name in names:
-        data = places.find(name, "--output", is_input=False).data
+        data = find_cut_point(known, name, "--output", is_input=False).data
         port = declared.get(name) or declared.get(data.name) or _port_like(data, data.name)
         if chosen.setdefault(port.name, name) != name:
             raise UsageError(f"--output: '{chosen[port.name]}' and '{name}' are the same tensor")
@@ -113,20 +114,20 @@ def _port_like(data: Data, name: str) -> Port:
     return Port(name, data.dtype, shape, proto=proto)
 
 
-def _cut(graph: Graph, place: Place, spec: InputSpec, context: Context) -> Data:
-    name = f"{place.reader.name}/placeholder_port_{place.index}" if place.reader else place.data.name
-    port = _port_like(place.data, name)
+def _cut(graph: Graph, point: CutPoint, spec: InputSpec, context: Context) -> Data:
+    name = f"{point.reader.name}/placeholder_port_{point.index}" if point.reader else point.data.name
+    port = _port_like(point.data, name)
     if port.dtype is None and port.proto is None:
         port = replace(port, dtype=dtypes.from_numpy(spec.dtype or "float32"))
     if port.shape is None and port.proto is None and spec.shape is None:
         context.warn(f"the shape of '{spec.name}' is not known; give it in --input, as some runtimes need its rank")
     data = graph.add_input(port)
-    _feed(graph, place, data)
+    _feed(graph, point, data)
     return data
 
 
-def _feed(graph: Graph, place: Place, data: Data) -> None:
-    if place.reader is None:
-        graph.replace_uses(place.data, data)
-    elif place.reader.is_alive:
-        graph.set_input(place.reader, place.index, data)
+def _feed(graph: Graph, point: CutPoint, data: Data) -> None:
+    if point.reader is None:
+        graph.replace_uses(point.data, data)
+    elif point.reader.is_alive:
+        graph.set_input(point.reader, point.index, data)

@@ -1,1 +1,1 @@
-"""`--transformations_config`: replacements that a JSON file places by the names of the source's nodes."""
+"""`--transformations_config`: replacements that a JSON file locates by the names of the source's nodes."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mo.errors import UsageError, did_you_mean
 from mo.graph import Data, Graph, Op
 from mo.transform.config.entries import Entry, NodePort, Points
-from mo.transform.config.names import SourceNames
+from mo.transform.config.names import ConfigNames
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Region:
         return list(dict.fromkeys(data for op in self.ops for data in op.reads if data.producer not in inside))
 
 
-def find_region(entry: Entry, instance: Points | str | None, names: SourceNames) -> Region:
+def find_region(entry: Entry, instance: Points | str | None, names: ConfigNames) -> Region:
     if instance is None:
         return Region([], [], [])
     region = _between(instance, names) if isinstance(instance, Points) else _in_scope(instance, names)
@@ -40,7 +40,7 @@ def find_region(entry: Entry, instance: Points | str | None, names: SourceNames)
     return region
 
 
-def _between(points: Points, names: SourceNames) -> Region:
+def _between(points: Points, names: ConfigNames) -> Region:
     """What the ends need, back as far as the starts."""
     starts, ends = ([names.point(name) for name in listed] for listed in (points.starts, points.ends))
     inputs = [_entering(start, points.includes_starts) for start in starts]
@@ -85,7 +85,7 @@ def _leaving(end: Op | Data, is_included: bool) -> list[Data]:
     return [data for data in dict.fromkeys(end.reads) if not data.is_constant] or [(end.reads or end.outputs)[0]]
 
 
-def _in_scope(scope: str, names: SourceNames) -> Region:
+def _in_scope(scope: str, names: ConfigNames) -> Region:
     graph, dead = names.graph, _dead(names.graph)
     region = Region([op for op in names.in_scope(scope) if op not in dead], [], [])
     if not region.ops:
@@ -93,9 +93,9 @@ def _in_scope(scope: str, names: SourceNames) -> Region:
     pattern = re.compile(scope)
     foreign = set(names.constants.values()) - {x for name, x in names.constants.items() if pattern.match(name)}
     region.inputs = [data for data in region.incoming() if not data.is_constant or data in foreign]
-    unheeded = dead.union(region.ops)
+    dead_or_inside = dead.union(region.ops)
     results = (data for op in region.ops for data in op.outputs)
-    region.outputs = [data for data in results if not unheeded.issuperset(graph.readers(data))]
+    region.outputs = [data for data in results if not dead_or_inside.issuperset(graph.readers(data))]
     return region
 
 
@@ -121,22 +121,22 @@ def _read_by_all(readers: list[NodePort], prefix: str, region: Region) -> Data:
     return first
 
 
-def _at_port(place: NodePort, prefix: str, region: Region, side: str) -> Data:
+def _at_port(wanted: NodePort, prefix: str, region: Region, side: str) -> Data:
     try:
-        pattern = re.compile(f"{prefix}(?:{place.node})")
+        pattern = re.compile(f"{prefix}(?:{wanted.node})")
     except re.error as error:
-        raise UsageError(f"the node '{place.node}' cannot be joined to its scope: {error}") from None
+        raise UsageError(f"the node '{wanted.node}' cannot be joined to its scope: {error}") from None
     found = [op for op in region.ops if pattern.match(op.name)]
     found = [op for op in found if pattern.fullmatch(op.name)] or found
     if not found:
         inner = [re.sub(f"^{prefix}", "", op.name) for op in region.ops]
-        raise UsageError(f"the match has no node '{place.node}'.{did_you_mean(place.node, inner)}")
+        raise UsageError(f"the match has no node '{wanted.node}'.{did_you_mean(wanted.node, inner)}")
     if len(found) > 1:
-        raise UsageError(f"the node '{place.node}' could be {' or '.join(map(str, found[:4]))}\n  Narrow it to one.")
+        raise UsageError(f"the node '{wanted.node}' could be {' or '.join(map(str, found[:4]))}\n  Narrow it to one.")
     ends = found[0].inputs if side == "input" else found[0].outputs
-    if not 0 <= place.port < len(ends) or not ends[place.port]:
-        raise UsageError(f"{found[0]} has no {side} {place.port}")
-    return ends[place.port]
+    if not 0 <= wanted.port < len(ends) or not ends[wanted.port]:
+        raise UsageError(f"{found[0]} has no {side} {wanted.port}")
+    return ends[wanted.port]
 
 
 def _check_convex(region: Region, in_order: list[Op]) -> None:
@@ -154,7 +154,10 @@ def _check_convex(region: Region, in_order: list[Op]) -> None:
 
 
 def _upstream(results: Iterable[Data], stop_at: Container[Op | Data] = ()) -> set[Op]:
-    """The ops that these need. An op in `stop_at` is the last on its path, and a tensor there ends it."""
+    """The ops that these need. An op in `stop_at` is the last on its path, and a tensor there ends it.
+
+    `networkx.ancestors` takes seven times as long, besides its import, and this runs for each instance of an entry.
+    """
     found: set[Op] = set()
     pending = list(results)
     while pending:

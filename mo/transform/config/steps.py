@@ -16,7 +16,7 @@ from mo.ops.operands import Unknown
 from mo.transform.builder import Builder
 from mo.transform.config.collapsing import collapse
 from mo.transform.config.entries import Entry, read_config
-from mo.transform.config.names import SourceNames
+from mo.transform.config.names import ConfigNames
 from mo.transform.config.regions import Region, find_region
 from mo.transform.config.rules import ConfigMatch, ConfigRule
 from mo.transform.context import Context
@@ -63,7 +63,7 @@ def _apply(entry: Entry, rule: ConfigRule | None, graph: Graph, context: Context
     try:
         _infer(graph)
         for instance in entry.instances:
-            names = SourceNames(graph, absence)
+            names = ConfigNames(graph, absence)
             _replace(entry, rule, find_region(entry, instance, names), names, context)
     except MoError as error:
         raise type(error)(f"{entry.label}: {error}") from error
@@ -78,7 +78,7 @@ def _infer(graph: Graph) -> None:
         infer_op(op, lenient=True)
 
 
-def _replace(entry: Entry, rule: ConfigRule | None, region: Region, names: SourceNames, context: Context) -> None:
+def _replace(entry: Entry, rule: ConfigRule | None, region: Region, names: ConfigNames, context: Context) -> None:
     build = context.builder(region.ops[-1]) if region.ops else Builder(context, names.graph, entry.id, (entry.id,))
     result: Replacement = None
     if rule is None:

@@ -10,7 +10,7 @@ from mo.transform.patterns import PRODUCT_OPS, Call, Chain, Conditional, Either,
 _MOST_VISITS = 48
 
 
-class Screen:
+class Prefilter:
     def __init__(self, pattern: Pattern) -> None:
         self.covered: set[str] = set()  # every type of op that a match may cover
         self._needs_of = functools.cache(self._find_needs)  # parts are shared, many times over
