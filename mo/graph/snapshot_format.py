@@ -16,6 +16,10 @@ _ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{2})?")
 _USUAL_NAN = "7ff8000000000000"
 
 
+class BadValue(Exception):
+    """The text of an XML attribute is not what the format allows. A plain ValueError would hide our own bugs."""
+
+
 def is_snapshot(source: object) -> TypeGuard[Path]:
     return isinstance(source, Path) and source.suffix.lower() == ".xml"
 
@@ -34,7 +38,7 @@ def escaped(text: str | bytes) -> str:
 def unescaped(text: str) -> bytes:
     def byte(found: re.Match[bytes]) -> bytes:
         if found[1] is None:
-            raise ValueError("a backslash must be written \\x5c")
+            raise BadValue("a backslash must be written \\x5c")
         return bytes([int(found[1][1:], 16)])
 
     return _ESCAPE.sub(byte, text.encode())
@@ -52,5 +56,5 @@ def float_from(text: str) -> float:
     if re.fullmatch("nan(:[7f]ff[0-9a-f]{13})?", text):
         return struct.unpack(">d", bytes.fromhex(text[4:] or _USUAL_NAN))[0]
     if not re.fullmatch(r"[-+]?(inf|([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?)", text):
-        raise ValueError("expected a number")
+        raise BadValue("expected a number")
     return float(text)

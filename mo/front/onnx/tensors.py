@@ -47,9 +47,10 @@ class TensorReader:
             if dtype.bits >= 8 and dtype is not dtypes.STRING and len(raw := proto.raw_data) == expected > 0:
                 return Tensor(dtype, shape, np.frombuffer(raw, dtype.numpy).reshape(shape))
             try:
-                return Tensor.of(numpy_helper.to_array(proto), dtype)
+                array = numpy_helper.to_array(proto)
             except (ValueError, TypeError, OverflowError) as error:
                 raise broken(f"tensor '{proto.name}' does not hold the data of a {dtype}{list(shape)}") from error
+            return Tensor.of(array, dtype)
         if span.length != expected or dtype is dtypes.STRING:
             raise broken(f"tensor '{proto.name}' has {span.length} bytes, but a {dtype}{list(shape)} takes {expected}")
         tensor = Tensor(dtype, shape, span)
@@ -76,17 +77,17 @@ class TensorReader:
             return None
         notes = {entry.key: entry.value for entry in proto.external_data}
         check_names(notes.values())
+        is_external = proto.data_location == onnx.TensorProto.EXTERNAL
+        file = self._data_file(notes.get("location", ""), proto.name) if is_external else self._model_file
+        if file is None or not (is_external or scanner.SPAN_KEY in notes):
+            return None
         try:
-            if proto.data_location == onnx.TensorProto.EXTERNAL:
-                file = self._data_file(notes.get("location", ""), proto.name)
+            if is_external:
                 offset, length = int(notes.get("offset") or 0), int(notes.get("length") or expected)
-            elif scanner.SPAN_KEY in notes and self._model_file:
-                file = self._model_file
+            else:
                 field, offset, length = map(int, notes[scanner.SPAN_KEY].split())
                 if field in _PACKED_TYPES and dtype not in _PACKED_TYPES[field]:
                     raise broken(f"tensor '{proto.name}' is a {dtype}, but holds floats of another type")
-            else:
-                return None
         except ValueError as error:
             raise broken(f"tensor '{proto.name}' has an offset or length that is not a number") from error
         if not 0 <= offset <= offset + length <= file.size:

@@ -12,7 +12,7 @@ from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
 from mo.errors import MoError
 from mo.graph import limits
-from mo.graph.snapshot_format import ROOT, unescaped
+from mo.graph.snapshot_format import ROOT, BadValue, unescaped
 from mo.graph.storage import CHUNK
 
 Value = TypeVar("Value")
@@ -46,7 +46,7 @@ class Element:
         text = self.values.pop(name)
         try:
             return parse(text)
-        except (ValueError, ArithmeticError) as error:
+        except (BadValue, UnicodeDecodeError, ArithmeticError) as error:
             raise self.fault(f'has {name}="{text[:60]}": {error}') from None
 
     def each(self, tag: str, read: Callable[[Element], Value]) -> list[Value]:
@@ -71,7 +71,7 @@ class Element:
 
 def integer(text: str, low: int = -(2**63), high: int = 2**63 - 1) -> int:
     if not re.fullmatch("[-+]?[0-9]{1,20}", text) or not low <= int(text) <= high:
-        raise ValueError(f"expected a whole number from {low} to {high}")
+        raise BadValue(f"expected a whole number from {low} to {high}")
     return int(text)
 
 
@@ -135,9 +135,11 @@ def parse(path: Path) -> Element:
         tree.parser.close()
     except DefusedXmlException:
         raise NotASnapshot("it declares a DTD or an entity, which no snapshot does and mo never expands") from None
-    except (ParseError, LookupError, ValueError) as error:  # the last two are for encodings
+    except (ParseError, LookupError, ValueError) as error:  # the last two are for encodings, declared before the root
         if tree.root is None:
             raise NotASnapshot(f"it is not XML ({error})") from None
+        if not isinstance(error, ParseError):
+            raise
         raise Malformed(f"its XML is broken or cut short ({error})") from None
     assert tree.root is not None
     return tree.root

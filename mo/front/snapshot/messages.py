@@ -10,7 +10,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError, Message
 
 from mo.front.snapshot.elements import Element, integer
-from mo.graph.snapshot_format import float_from, unescaped
+from mo.graph.snapshot_format import BadValue, float_from, unescaped
 from mo.graph.wire import field_header
 
 Proto = TypeVar("Proto", bound=Message)
@@ -55,14 +55,17 @@ def _merge(proto: Any, field: FieldDescriptor, text: str) -> None:
         return
     is_float = field.cpp_type in (field.CPPTYPE_FLOAT, field.CPPTYPE_DOUBLE)
     number = float_from(text) if is_float else integer(text, high=2**64 - 1)
-    if hasattr(values := getattr(proto, field.name), "append"):
-        values.append(number)
-    else:
-        setattr(proto, field.name, number)
+    try:
+        if hasattr(values := getattr(proto, field.name), "append"):
+            values.append(number)
+        else:
+            setattr(proto, field.name, number)
+    except ValueError as error:  # out of the field's range, or not among its enum's values
+        raise BadValue(error) from None
 
 
 def _merge_unknown(proto: Message, text: str) -> None:
     try:
         proto.MergeFromString(unescaped(text))
     except DecodeError:
-        raise ValueError("expected protobuf's wire format") from None
+        raise BadValue("expected protobuf's wire format") from None

@@ -10,6 +10,7 @@ from typing import Any
 from mo.front.snapshot.elements import Element, count, integer, name
 from mo.graph import Dim, Shape, dims, limits
 from mo.graph.facts import Facts
+from mo.graph.snapshot_format import BadValue
 
 _TOKEN = re.compile(r"\w+|\S")
 _LONGEST, _DEEPEST = 4000, 40  # inference keeps no dim of over 40 atoms
@@ -38,17 +39,17 @@ class Symbols:
         limits.check_rank("a tensor", len(text.split()))
         shape = tuple(map(self.dim, text.split()))
         if any(isinstance(size, int) and not 0 <= size < 2**63 for size in shape):
-            raise ValueError("a size is negative or too large")
+            raise BadValue("a size is negative or too large")
         return shape
 
     def dim(self, text: str) -> Dim:
         if text not in self._parsed:
             if len(text) > _LONGEST:
-                raise ValueError("the expression is too long")
+                raise BadValue("the expression is too long")
             tokens = ["", *reversed(_TOKEN.findall(text))]
             dim = self._sum(tokens, 0)
             if tokens[-1]:
-                raise ValueError(f"unexpected '{tokens[-1]}'")
+                raise BadValue(f"unexpected '{tokens[-1]}'")
             self._parsed[text] = dim
         return self._parsed[text]
 
@@ -73,16 +74,16 @@ class Symbols:
         if word in self._by_id:
             return self._by_id[word]
         if word not in ("div", "min", "max", "broadcast") or not _accept(tokens, "("):
-            raise ValueError(f"'{word}' is no symbol that the snapshot declares")
+            raise BadValue(f"'{word}' is no symbol that the snapshot declares")
         if depth >= _DEEPEST:
-            raise ValueError("the expression is nested too deeply")
+            raise BadValue("the expression is nested too deeply")
         args = [self._sum(tokens, depth + 1)]
         while _accept(tokens, ","):
             args.append(self._sum(tokens, depth + 1))
         if not _accept(tokens, ")") or len(args) < 2 or dims.static(tuple(args)) is not None:
-            raise ValueError(f"{word} takes two or more operands in brackets, and one must hold a symbol")
+            raise BadValue(f"{word} takes two or more operands in brackets, and one must hold a symbol")
         if word == "div" and (len(args) != 2 or (isinstance(args[1], int) and args[1] < 1)):
-            raise ValueError("div takes a dividend and a positive divisor")
+            raise BadValue("div takes a dividend and a positive divisor")
         return dims.Call(word, args)
 
 

@@ -13,7 +13,7 @@ from mo.errors import MoError
 from mo.front.onnx.tensors import TensorReader, check_shape
 from mo.front.snapshot.elements import Element, count, integer, listed, name
 from mo.graph import DType, Tensor, dtypes
-from mo.graph.snapshot_format import float_from
+from mo.graph.snapshot_format import BadValue, float_from
 from mo.graph.storage import SourceFile, Span
 from mo.graph.tensor import LARGE, Array
 
@@ -22,7 +22,7 @@ _BY_NAME = {dtype.name: dtype for dtype in dtypes.ALL}
 
 def dtype_named(text: str) -> DType:
     if text not in _BY_NAME:
-        raise ValueError("expected one of ONNX's element types, such as float or int64")
+        raise BadValue("expected one of ONNX's element types, such as float or int64")
     return _BY_NAME[text]
 
 
@@ -86,5 +86,5 @@ def _numbers(text: str, dtype: DType) -> Array:
     elif dtype.is_integer and dtype.bits >= 8:
         low, high = np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max
     else:
-        raise ValueError(f"{dtype} values are kept in the .bin")
+        raise BadValue(f"{dtype} values are kept in the .bin")
     return np.array([integer(word, low, high) for word in text.split()], dtype.numpy)

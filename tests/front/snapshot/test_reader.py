@@ -62,6 +62,17 @@ def test_a_later_opset_is_no_obstacle_while_the_ops_are_the_same(path):
     assert loaded(edited(path, ' opset="[0-9]+"', f' opset="{schemas.NEWEST_OPSET + 5}"')).graph.ops
 
 
+@pytest.mark.parametrize("function", ["mo.graph.dims.from_terms", "mo.graph.limits.check_node_count"])
+def test_a_bug_of_ours_is_not_blamed_on_the_file(path, monkeypatch, function):
+    def faulty(argument):
+        if argument:
+            raise ValueError("ours")
+
+    monkeypatch.setattr(function, faulty)
+    with pytest.raises(ValueError, match="ours"):
+        loaded(path)
+
+
 def test_stored_shapes_are_not_trusted(path):
     edited(path, '<out name="y" dtype="float" shape="s0 3"', '<out name="y" dtype="float" shape="7 7"')
     assert str(loaded(path).graph.outputs[0].data.shape) == "(N, 3)"
