@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import logging
 import os
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import onnx
 
-from mo import pipeline
 from mo.back.staging import refuse_overwriting, staged
 from mo.backends import Backend, TensorRTBackend, backend_named
-from mo.compiler import compile_model, lowered_snapshot, suspecting
-from mo.errors import MoError, UsageError
-from mo.graph.snapshot_format import is_snapshot
+from mo.compiler import Compilation, diagnosing_source
+from mo.errors import UsageError
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING
 from mo.report.record import Run, record_of
-from mo.run import CannotRun
 from mo.transform import Context, Transform
 from mo.verify.outcome import Verification
 
@@ -78,14 +73,14 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
     if flags.get("log_level"):
         log.setLevel(logging.getLevelNamesMapping()[options.log_level] or logging.DEBUG)
     try:
-        with suspecting(source := _source_of(input_model)):
-            return _convert(source, options)
+        with diagnosing_source(source := _source_of(input_model)):
+            return _convert(Compilation(source, options))
     finally:
         log.setLevel(level)
 
 
-def _convert(source: Path | onnx.ModelProto, options: Options) -> Result:
-    start = time.perf_counter()
+def _convert(compilation: Compilation) -> Result:
+    start, source, options = time.perf_counter(), compilation.source, compilation.options
     target = _target_of(source, options)
     backend_type = backend_named(options.backend)
     backend_type.require_packages()
@@ -95,7 +90,7 @@ def _convert(source: Path | onnx.ModelProto, options: Options) -> Result:
         read_arrays(options.verify_inputs)  # a bad file is refused before the long work
 
     log.info("reading and transforming")
-    context = _compiled(source, options)
+    context = _compiled(compilation)
     for name in options.ignored:
         context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine")
     backend = backend_type(context)
@@ -113,7 +108,9 @@ def _convert(source: Path | onnx.ModelProto, options: Options) -> Result:
                 run.take_census(written)
             run.seconds = time.perf_counter() - start
             if not (options.no_verify or options.dry_run):
-                run.verification = _verified(source, backend, written)
+                from mo.verifying import verify_result
+
+                run.verification = verify_result(compilation, backend, written)
         finally:
             for warning in context.warnings:
                 log.warning("%s", warning)
@@ -124,57 +121,20 @@ def _convert(source: Path | onnx.ModelProto, options: Options) -> Result:
     return Result(run, backend)
 
 
-def _compiled(source: Path | onnx.ModelProto, options: Options) -> Context:
-    if not options.dump_after:
-        return compile_model(source, options, _log_step)
+def _compiled(compilation: Compilation) -> Context:
+    if not compilation.options.dump_after:
+        return compilation.run(after_step=_log_step)
     from mo.back.dumps import Dumps
 
-    dumps = Dumps(options.output_path(_stem_of(source)))
+    dumps = Dumps(compilation.options.output_path(_stem_of(compilation.source)))
 
     def after_step(step: Sequence[Transform], context: Context) -> None:
         _log_step(step, context)
         dumps.after_step(step, context)
 
-    context = compile_model(source, options, after_step)
+    context = compilation.run(after_step=after_step)
     dumps.finish(context)
     return context
-
-
-def _verified(source: Path | onnx.ModelProto, backend: Backend, written: Path | None) -> Verification:
-    from mo.verify.blame import Blame
-    from mo.verify.rewritten import against_rewritten_source
-    from mo.verify.subjects import before_the_cast
-    from mo.verify.verdict import verify
-
-    options = backend.context.options
-    subjects, blame = list(backend.subjects(written)), None
-    if options.precision != "fp32":
-        in_full = dataclasses.replace(options, precision="fp32")
-        subjects.append(before_the_cast(lambda: compile_model(source, in_full), options.precision))
-        blame = Blame(lambda alter: compile_model(source, in_full, alter=alter), pipeline.ESSENTIAL)
-    blame = Blame(lambda alter: compile_model(source, options, alter=alter), pipeline.ESSENTIAL, otherwise=blame)
-    with contextlib.ExitStack() as files:
-        try:
-            runnable = files.enter_context(_as_onnx(source, options))
-        except (MoError, CannotRun) as refusal:
-            return Verification("not verified", f"the source snapshot cannot be run: {refusal}".partition("\n")[0])
-        outcome = verify(runnable, backend.context, subjects, blame)
-    if not backend.context.model.new_outputs:
-        return outcome
-    return against_rewritten_source(
-        outcome, backend.context, subjects, lambda x, alter: compile_model(source, x, alter=alter), pipeline.ESSENTIAL
-    )
-
-
-def _as_onnx(source: Path | onnx.ModelProto, options: Options) -> AbstractContextManager[Path | onnx.ModelProto]:
-    from mo.verify.subjects import written
-
-    if not is_snapshot(source):
-        return contextlib.nullcontext(source)
-    try:
-        return written(lowered_snapshot(source, options))
-    except MoError:  # a dump may hold ops that only the opset of its compile has
-        return written(lowered_snapshot(source, options, options.opset))
 
 
 def _stem_of(source: Path | onnx.ModelProto) -> str:

@@ -55,7 +55,7 @@ class OnnxBackend(Backend):
     def subjects(self, written: Path | None) -> Iterator[Subject]:
         from mo.verify.subjects import onnx_file
 
-        yield onnx_file(written, self.context)
+        yield onnx_file(written or self.context)
 
 
 class SnapshotBackend(Backend):

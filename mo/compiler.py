@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import gc
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -18,12 +20,36 @@ from mo.graph.snapshot_format import is_snapshot
 from mo.ops.inference import infer_graph
 from mo.options import Options
 from mo.report.census import census_of_model
-from mo.transform import Context
+from mo.transform import Context, Transform
 from mo.transform.config.steps import config_steps
 from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
 from mo.transform.runner import Observer, run_plan
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """What to compile, and how. It gives the same result each time that it is run."""
+
+    source: Path | onnx.ModelProto
+    options: Options
+    trusts_front: bool = False  # what extensions and the config do in the front phase is part of what was asked for
+
+    def run(self, alter: Callable[[Plan], Plan] | None = None, after_step: Observer | None = None) -> Context:
+        return compile_model(self.source, self.options, after_step, alter)
+
+    def with_options(self, **changes: Any) -> Compilation:
+        return replace(self, options=replace(self.options, **changes))
+
+    def essential(self, plan: Plan) -> set[Transform]:
+        """The transforms without which the result would not be the one asked for."""
+        return {*pipeline.ESSENTIAL, *(plan.steps["front"] if self.trusts_front else ())}
+
+    def unoptimized(self, plan: Plan) -> Plan:
+        essential = self.essential(plan)
+        kept = {phase: [x for x in steps if x in essential] for phase, steps in plan.steps.items()}
+        return Plan(kept, {**plan.cleanup, "middle": []})
 
 
 def plan_for(options: Options, extensions: Extensions | None = None) -> Plan:
@@ -68,7 +94,7 @@ def lowered_snapshot(path: Path, options: Options, opset: int | None = None) -> 
 
 
 @contextlib.contextmanager
-def suspecting(source: Path | onnx.ModelProto) -> Iterator[None]:
+def diagnosing_source(source: Path | onnx.ModelProto) -> Iterator[None]:
     """Transforms take ops to be valid. So an exception that none expects is put down to the source, if that is not."""
     try:
         yield

@@ -15,6 +15,7 @@ LAYERS = [
     {"cli", "testing"},
     {"__init__", "patterns"},
     {"api"},
+    {"verifying"},
     {"backends"},
     {"compiler"},
     {"pipeline"},

@@ -8,12 +8,13 @@ import logging
 import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Protocol
 
 import numpy as np
 
 from mo.errors import MoError
 from mo.graph import Graph, Op
+from mo.options import Options
 from mo.run import CannotRun, Values
 from mo.run.difference import measure_inner
 from mo.transform import Builder, Context, GraphTransform, Rule, Transform
@@ -25,8 +26,15 @@ from mo.verify.session import Session
 from mo.verify.subjects import optimized_graph, written
 
 log = logging.getLogger("mo")
-Compile: TypeAlias = Callable[[Callable[[Plan], Plan]], Context]
-"""Compiles the same source with the same options, by a plan that its argument has had the chance to alter."""
+
+
+class Repeatable(Protocol):
+    """A compile that can be done again, as `mo.compiler.Compilation` can."""
+
+    @property
+    def options(self) -> Options: ...
+    def essential(self, plan: Plan) -> Collection[Transform]: ...
+    def run(self, alter: Callable[[Plan], Plan]) -> Context: ...
 
 
 @dataclass(frozen=True)
@@ -39,13 +47,17 @@ class _Change:
 class _ChangeLimit:
     """Lets the first `limit` changes through. Compiling is repeatable, so they are the same ones each time."""
 
-    essential: Collection[Transform]
+    compilation: Repeatable
     limit: float = math.inf
     banned: str | None = None
     changes: list[_Change] = field(default_factory=list)
 
-    def __call__(self, plan: Plan) -> Plan:
-        limited = {each: self._limited(each) for each in plan.transforms}
+    def compile(self) -> Context:
+        return self.compilation.run(self._alter)
+
+    def _alter(self, plan: Plan) -> Plan:
+        essential = self.compilation.essential(plan)
+        limited = {each: each if each in essential else self._limited(each) for each in plan.transforms}
         steps, cleanup = ({p: [limited[x] for x in lists[p]] for p in PHASES} for lists in (plan.steps, plan.cleanup))
         return dataclasses.replace(plan, steps=steps, cleanup=cleanup)
 
@@ -68,39 +80,32 @@ class _ChangeLimit:
             if graph.model.edits != edits:
                 self.changes.append(_Change(transform))
 
-        if transform in self.essential:
-            return transform
         if isinstance(transform, Rule):
             return dataclasses.replace(transform, function=as_rule)
         assert isinstance(transform, GraphTransform)
         return dataclasses.replace(transform, function=as_whole)
 
 
+@dataclass(frozen=True)
 class Blame:
-    def __init__(
-        self, compile_again: Compile, essential: Collection[Transform], otherwise: Blame | None = None
-    ) -> None:
-        """`essential` are the transforms that always run, because the result would not be the one asked for.
-
-        `otherwise` takes over where the result of `compile_again` cannot be run.
-        """
-        self._compile, self._essential, self._otherwise = compile_again, essential, otherwise
+    compilation: Repeatable
+    otherwise: Blame | None = None  # takes over where the result of `compilation` cannot be run
 
     def __call__(self, check: Check, found: Comparison) -> Iterator[str]:
         """A few lines for the error message."""
-        whole = _ChangeLimit(self._essential)
+        whole = _ChangeLimit(self.compilation)
         verdict = self._is_wrong(whole, check, found)
-        if verdict is None and self._otherwise is not None:
-            yield from self._otherwise(check, found)
+        if verdict is None and self.otherwise is not None:
+            yield from self.otherwise(check, found)
         if not verdict:
-            if verdict is False and check.context.options.backend != "onnx":
+            if verdict is False and self.compilation.options.backend != "onnx":
                 yield "The optimized graph is right on ONNX Runtime, so the fault is in what the back end made of it."
             return
         right, wrong = -1, len(whole.changes)
         while wrong - right > 1:
             middle = (right + wrong) // 2
             log.info("finding the transform to blame: %d changes left to tell apart", wrong - right)
-            if self._is_wrong(_ChangeLimit(self._essential, middle), check, found):
+            if self._is_wrong(_ChangeLimit(self.compilation, middle), check, found):
                 wrong = middle
             else:
                 right = middle
@@ -112,7 +117,7 @@ class Blame:
         yield f"It first goes wrong in the transform '{name}'{change.place}."
         with contextlib.suppress(MoError, CannotRun):
             yield from self._first_difference(wrong, check, found)
-        if self._is_wrong(_ChangeLimit(self._essential, banned=name), check, found) is False:
+        if self._is_wrong(_ChangeLimit(self.compilation, banned=name), check, found) is False:
             yield f"--disable {name} avoids it."
         else:
             yield f"--disable {name} is not enough: compile again with it to find what else is wrong."
@@ -120,7 +125,7 @@ class Blame:
     def _is_wrong(self, limit: _ChangeLimit, check: Check, found: Comparison) -> bool | None:
         """None if there is no telling, as when a step needs what a withheld change would have done."""
         try:
-            subject = optimized_graph(self._compile(limit))
+            subject = optimized_graph(limit.compile())
             return bool(check.compare(subject, [found.failing] if found.failing else None).fault)
         except MoError:
             return None
@@ -138,7 +143,7 @@ class Blame:
 
     def _tensors(self, limit: int, check: Check, feed: Values) -> Values:
         """The main graph's results after `limit` changes, in order. Large ones are sorted and thinned."""
-        with written(self._compile(_ChangeLimit(self._essential, limit))) as path:
+        with written(_ChangeLimit(self.compilation, limit).compile()) as path:
             outline = Outline.of(path)
             names = [name for node in outline.proto.graph.node for name in node.output if name]
             with contextlib.closing(Session(outline, check.instruments, also=names)) as session:

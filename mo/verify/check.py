@@ -17,7 +17,7 @@ from mo.ops import families
 from mo.run import CannotRun, Values
 from mo.run.difference import Gap, has_substance, measure, measure_inner
 from mo.run.samples import fitted, read_arrays
-from mo.transform import Context
+from mo.verify.candidate import Candidate
 from mo.verify.instruments import Instruments, is_random, layers_in_fp16, overflow_key
 from mo.verify.outline import Outline
 from mo.verify.reference import Reference
@@ -44,31 +44,29 @@ class Comparison:
 class Check:
     """Making one runs the source, on inputs that suit `subject`. CannotRun if that is impossible."""
 
-    def __init__(self, source: Path | onnx.ModelProto, context: Context, subject: Subject) -> None:
-        self._source, self.context = source, context
-        options, model = context.options, context.model
+    def __init__(self, source: Path | onnx.ModelProto, candidate: Candidate, subject: Subject) -> None:
+        self._source, self.candidate, model = source, candidate, candidate.model
+        self._retyped, self._new_outputs = candidate.retyped_ports, candidate.differences.new_outputs
         self._precision = precision_of(model.graph, subject.precision)
-        self.tolerance = self._precision.tolerance if options.tolerance is None else options.tolerance
-        self._outputs = {output.name: output for output in model.graph.outputs if output.name not in model.new_outputs}
+        self.tolerance = self._precision.tolerance if candidate.tolerance is None else candidate.tolerance
+        self._outputs = {output.name: output for output in model.graph.outputs if output.name not in self._new_outputs}
         # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
         self._judges_probes = self.tolerance <= self._precision.tolerance
-        # The source's types of the inputs and outputs to which the back end had to give others.
-        self._retyped = context.interface.retyped_ports
         self._noise: dict[tuple[Trial, str], list[Gap]] = {}
-        given = fitted(read_arrays(options.verify_inputs), model.graph) if options.verify_inputs else None
+        given = fitted(read_arrays(candidate.samples), model.graph) if candidate.samples else None
         self.instruments = Instruments(model.definitions, self._distinct_draws(), probes=True)
         log.info("verifying: running the source")
-        with contextlib.closing(Reference(source, context, self.instruments)) as reference:
+        with contextlib.closing(Reference(source, candidate, self.instruments)) as reference:
             self.blocked = reference.blocked
             if given is None:
                 self.trials = TrialSearch(reference, model, subject.limits, extremes=self._precision == FULL).run()
             else:
-                self.trials = [_given_trial(reference, given, options.verify_inputs)]
+                self.trials = [_given_trial(reference, given, candidate.samples)]
 
     def compare(self, subject: Subject, trials: list[Trial] | None = None) -> Comparison:
         """CannotRun if the subject cannot be loaded or run."""
         trials, gaps = trials or self.trials, []
-        watched = layers_in_fp16(self.context.model.graph) if self.context.options.precision == "fp16" else []
+        watched = layers_in_fp16(self.candidate.model.graph) if self.candidate.is_cast_to_fp16 else []
         with subject.start(replace(self.instruments, watched=watched)) as running:
             found = Comparison(blocked=self.blocked | running.blocked)
             for trial in trials:
@@ -103,7 +101,7 @@ class Check:
                 with np.errstate(over="ignore"):  # narrowing has been reported
                     wanted = wanted.astype(got[key].dtype) if key in self._retyped else wanted
                 gaps[key] = measure(got[key], wanted, self.tolerance, only_finite=trial.is_extreme)
-            elif key in got and self._judges_probes and key not in self.context.model.new_outputs:
+            elif key in got and self._judges_probes and key not in self._new_outputs:
                 gaps[key] = measure_inner(got[key], wanted, self.tolerance)
         return gaps
 
@@ -124,7 +122,7 @@ class Check:
         instruments = replace(self.instruments, jitter=self._precision.jitter)
         with (
             contextlib.suppress(CannotRun),
-            contextlib.closing(Reference(self._source, self.context, instruments)) as reference,
+            contextlib.closing(Reference(self._source, self.candidate, instruments)) as reference,
         ):
             for _ in range(_SECOND_OPINIONS):
                 for key, gap in self._gaps(reference.expected(trial.feed), trial).items():
@@ -134,11 +132,11 @@ class Check:
         return unexplained()
 
     def _distinct_draws(self) -> set[str]:
-        model = self.context.model
+        model = self.candidate.model
         if not any(map(families.is_random, model.graph.walk())):
             return set()
         try:
-            outlines = Outline.of(self._source), Outline(model_skeleton(model, self.context.options.opset)[0])
+            outlines = Outline.of(self._source), Outline(model_skeleton(model, self.candidate.opset)[0])
         except MoError:
             return set()
         before, after = (Counter(node.output[0] for node in x.nodes() if is_random(node)) for x in outlines)

@@ -12,9 +12,10 @@ from onnx import TensorProto
 from onnx.helper import get_attribute_value, make_node, make_tensor
 
 from mo.graph import Graph, dtypes
+from mo.graph.nesting import bodies
 from mo.ops import families
 from mo.transform import OpDefinition
-from mo.verify.outline import Outline, bodies, is_standard, names_read, set_nodes, upstream
+from mo.verify.outline import Outline, is_standard, names_read, set_nodes, upstream
 
 _FLATTENING = {
     *families.SOFTMAXES,

@@ -10,6 +10,7 @@ import onnx
 
 from mo.front.onnx.scanner import SPAN_KEY, scan
 from mo.front.onnx.tensors import TensorReader
+from mo.graph.nesting import all_nodes, bodies
 
 _ALIGNMENT = 4096  # lets the runtime map the file
 
@@ -67,20 +68,9 @@ def full_type(node: onnx.NodeProto) -> str:
     return node.op_type if is_standard(node) else f"{node.domain}::{node.op_type}"
 
 
-def bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
-
-
-def with_inner_nodes(node: onnx.NodeProto) -> list[onnx.NodeProto]:
-    found = [node]
-    for each in found:
-        found += [inner for body in bodies(each) for inner in body.node]
-    return found
-
-
 def names_read(node: onnx.NodeProto) -> list[str]:
     """Its inputs, and whatever its bodies read."""
-    nodes = with_inner_nodes(node)
+    nodes = list(all_nodes([node]))
     results = [info.name for each in nodes for body in bodies(each) for info in body.output]
     return [name for each in nodes for name in each.input if name] + results
 

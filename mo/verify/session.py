@@ -13,11 +13,12 @@ from onnx import TensorProto
 from onnx.helper import make_node
 
 from mo.graph import DType, dtypes
+from mo.graph.nesting import all_nodes
 from mo.run import CannotRun, Runtime, Values
 from mo.run.onnx_runtime import runtime_op_types
 from mo.verify.defined_ops import run_defined_op
 from mo.verify.instruments import Instruments, add_jitter, find_probes, pin_random_ops, watch_for_overflow
-from mo.verify.outline import Outline, full_type, is_standard, names_read, set_nodes, upstream, with_inner_nodes
+from mo.verify.outline import Outline, full_type, is_standard, names_read, set_nodes, upstream
 
 _LOOP_SECONDS = 60  # on random inputs, a loop that waits for something may never end
 
@@ -81,7 +82,7 @@ class Session:
         self._outline.is_edited = True
         cause: dict[str, str] = {}
         for node in proto.graph.node:
-            foreign = [full_type(x) for x in with_inner_nodes(node)[is_defined(node) :] if is_foreign(x)]
+            foreign = [full_type(x) for x in list(all_nodes([node]))[is_defined(node) :] if is_foreign(x)]
             if reasons := foreign or [cause[name] for name in names_read(node) if name in cause]:
                 cause.update(dict.fromkeys(node.output, reasons[0]))
         self.blocked = {info.name: cause[info.name] for info in proto.graph.output if info.name in cause}

@@ -37,9 +37,9 @@ class Subject:
     precision: Precision = FULL  # of its arithmetic, where that is coarser than the graph's types
 
 
-def onnx_file(path: Path | None, context: Context) -> Subject:
-    """The file at `path`, or with None the one that would be written."""
-    return Subject("the result, run on ONNX Runtime,", lambda x: _on_onnxruntime(path, context, x), must_run=True)
+def onnx_file(result: Path | Context) -> Subject:
+    """A file, or the one that would be written."""
+    return Subject("the result, run on ONNX Runtime,", lambda x: _on_onnxruntime(result, x), must_run=True)
 
 
 def snapshot_file(read_back: Callable[[], AbstractContextManager[Context]]) -> Subject:
@@ -47,21 +47,21 @@ def snapshot_file(read_back: Callable[[], AbstractContextManager[Context]]) -> S
 
     @contextlib.contextmanager
     def start(instruments: Instruments) -> Iterator[Running]:
-        with read_back() as context, _on_onnxruntime(None, context, instruments) as running:
+        with read_back() as context, _on_onnxruntime(context, instruments) as running:
             yield running
 
     return Subject("the snapshot, read back and run on ONNX Runtime,", start, must_run=True)
 
 
 def optimized_graph(context: Context) -> Subject:
-    return Subject("the optimized graph, run on ONNX Runtime,", lambda x: _on_onnxruntime(None, context, x))
+    return Subject("the optimized graph, run on ONNX Runtime,", lambda x: _on_onnxruntime(context, x))
 
 
 def before_the_cast(compile_in_full: Callable[[], Context], precision: str) -> Subject:
     """The last resort, where the runtime lacks a kernel in sixteen bits."""
     return Subject(
         "the float32 graph, run on ONNX Runtime,",
-        lambda x: _on_onnxruntime(None, compile_in_full(), x),
+        lambda x: _on_onnxruntime(compile_in_full(), x),
         f"this checked the graph before its cast to {precision}, and not the cast itself",
         is_stand_in=True,
     )
@@ -83,9 +83,9 @@ def written(context: Context) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _on_onnxruntime(path: Path | None, context: Context, instruments: Instruments) -> Iterator[Running]:
+def _on_onnxruntime(result: Path | Context, instruments: Instruments) -> Iterator[Running]:
     with (
-        written(context) if path is None else contextlib.nullcontext(path) as file,
+        contextlib.nullcontext(result) if isinstance(result, Path) else written(result) as file,
         contextlib.closing(Session(Outline.of(file), instruments)) as session,
     ):
         yield Running(session.run, session.blocked)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import onnx
@@ -14,8 +15,7 @@ import onnx
 from mo.errors import MismatchError, MoError
 from mo.run import CannotRun
 from mo.run.onnx_runtime import require_runtime
-from mo.transform import Context
-from mo.verify.blame import Blame
+from mo.verify.candidate import Candidate
 from mo.verify.check import Check, Comparison
 from mo.verify.outcome import Verification
 from mo.verify.session import unknown_ops
@@ -23,23 +23,27 @@ from mo.verify.subjects import Subject
 from mo.verify.trials import one_sided_ifs
 
 log = logging.getLogger("mo")
+Explain: TypeAlias = Callable[[Check, Comparison], Iterable[str]]
+"""Gives lines for the error message on where a difference comes from."""
 
 
-def verify(source: Path | onnx.ModelProto, context: Context, subjects: Sequence[Subject], blame: Blame) -> Verification:
+def verify(
+    source: Path | onnx.ModelProto, candidate: Candidate, subjects: Sequence[Subject], explain: Explain
+) -> Verification:
     """Check the first of `subjects` that can be run. MismatchError if it differs from the source."""
     start = time.perf_counter()
-    return dataclasses.replace(_verify(source, context, subjects, blame), seconds=time.perf_counter() - start)
+    return dataclasses.replace(_verify(source, candidate, subjects, explain), seconds=time.perf_counter() - start)
 
 
 def _verify(
-    source: Path | onnx.ModelProto, context: Context, subjects: Sequence[Subject], blame: Blame
+    source: Path | onnx.ModelProto, candidate: Candidate, subjects: Sequence[Subject], explain: Explain
 ) -> Verification:
     try:
         require_runtime("verifying")
     except MoError as absence:
         return Verification("not verified", str(absence))
     try:
-        check = Check(source, context, subjects[0])
+        check = Check(source, candidate, subjects[0])
     except CannotRun as refusal:
         remedy = (
             () if refusal.unsupported else ("If the model needs particular inputs, give them with --verify_inputs.",)
@@ -51,36 +55,28 @@ def _verify(
         try:
             found = check.compare(subject)
         except CannotRun as refusal:
-            if not subject.must_run or (refusal.unsupported and _asks_for_other_ops(context)):
+            if not subject.must_run or (refusal.unsupported and _asks_for_other_ops(candidate)):
                 obstacles.append(f"{subject.name.partition(',')[0]} cannot be run: {refusal}")
                 continue
             found = Comparison(f"it cannot be run, although the source can: {refusal}")
         if found.fault:
             lines = [f"the result differs from the source: {found.fault}"]
             lines += [f"Inputs: {found.failing.label}. Tolerance: {check.tolerance:g}."] if found.failing else []
-            raise MismatchError(
-                "\n  ".join(
-                    [
-                        *lines,
-                        *blame(check, found),
-                        "Nothing was written. If the difference is acceptable, give --tolerance or --no_verify.",
-                    ]
-                )
-            )
+            lines += explain(check, found)
+            lines += ["Nothing was written. If the difference is acceptable, give --tolerance or --no_verify."]
+            raise MismatchError("\n  ".join(lines))
         return _agreement(check, subject, found, obstacles)
     return Verification("not verified", obstacles[-1], tuple(obstacles[:-1]))
 
 
-def _asks_for_other_ops(context: Context) -> bool:
-    """Whether the user chose ops, types or an opset that the source did not have, and the runtime may lack."""
-    options = context.options
-    narrowed = options.precision != "fp32" or options.compress_to_fp16 or any(x.dtype for x in options.input)
-    brings_ops = any(op.schema is None and op.domain != "mo" for op in context.model.graph.walk())
-    return bool(options.opset or options.enable or narrowed or brings_ops)
+def _asks_for_other_ops(candidate: Candidate) -> bool:
+    """Whether the user chose something that the runtime may lack."""
+    brings_ops = any(op.schema is None and op.domain != "mo" for op in candidate.model.graph.walk())
+    return candidate.has_other_ops or brings_ops or any(x.dtype for x in candidate.differences.flags.input)
 
 
 def _agreement(check: Check, subject: Subject, found: Comparison, obstacles: list[str]) -> Verification:
-    graph = check.context.model.graph
+    graph = check.candidate.model.graph
     unproven = [output.name for output in graph.outputs if output.name not in found.proven]
     gaps = [f"output '{name}' was not checked: {_why_unproven(name, check, found)}" for name in unproven]
     if not found.proven:
@@ -120,7 +116,7 @@ def _is_always_zero(name: str, check: Check) -> bool:
 
 
 def _why_unproven(name: str, check: Check, found: Comparison) -> str:
-    if name in check.context.model.new_outputs:
+    if name in check.candidate.differences.new_outputs:
         return "an extension or the config made or changed it on purpose, so the source has nothing to compare it with"
     if name in found.blocked:
         return f"it depends on {unknown_ops({name: found.blocked[name]})}"

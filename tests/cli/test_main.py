@@ -85,7 +85,7 @@ def test_a_wrong_result_is_exit_3_and_the_older_file_survives(mo_command):
 
 
 def test_an_unexpected_exception_is_short_unless_debugging(mo_command, monkeypatch):
-    monkeypatch.setattr("mo.api.compile_model", lambda *_: 1 / 0)
+    monkeypatch.setattr("mo.compiler.compile_model", lambda *_: 1 / 0)
     status, _, err = mo_command("m.onnx")
     assert (status, err.splitlines()[0]) == (1, "internal error: ZeroDivisionError: division by zero")
     assert "Traceback" not in err
@@ -94,7 +94,7 @@ def test_an_unexpected_exception_is_short_unless_debugging(mo_command, monkeypat
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_nothing(mo_command, monkeypatch, number):
-    monkeypatch.setattr("mo.api._verified", lambda *_: signal.raise_signal(number))
+    monkeypatch.setattr("mo.verifying.verify_result", lambda *_: signal.raise_signal(number))
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         assert mo_command("m.onnx") == (128 + number, "", "interrupted\n")

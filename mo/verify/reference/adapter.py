@@ -12,7 +12,7 @@ from mo.graph.tensor import Array
 from mo.options.channel_values import ChannelValues
 from mo.options.layouts import Labels, LayoutSpec
 from mo.run import Values
-from mo.transform import Context
+from mo.verify.candidate import Candidate
 from mo.verify.reference.cutting import CutSource
 
 
@@ -28,8 +28,8 @@ def rearranged(array: Array, old: Labels, new: Labels) -> Array:
 
 
 class Adapter:
-    def __init__(self, context: Context, source: CutSource) -> None:
-        options, graph, self._source = context.options, context.model.graph, source
+    def __init__(self, candidate: Candidate, source: CutSource) -> None:
+        options, graph, self._source = candidate.differences.flags, candidate.model.graph, source
         self._options = options
         self.inputs = {x.name: x for x in graph.inputs if x.container is None and not (x.port and x.port.default)}
         self._outputs = {output.name for output in graph.outputs}

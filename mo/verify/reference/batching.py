@@ -9,22 +9,22 @@ import numpy as np
 
 from mo.graph import Shape, dims
 from mo.run import CannotRun, Values
-from mo.transform import Context
+from mo.verify.candidate import Candidate
 from mo.verify.reference.adapter import Adapter, position
 from mo.verify.reference.cutting import CutSource
 
 
 class BatchSplitter:
-    def __init__(self, context: Context, source: CutSource, adapter: Adapter) -> None:
-        self.were_mended = context.interface.is_batched_by_sample
-        self._shapes = {output.name: output.data.shape for output in context.model.graph.outputs}
+    def __init__(self, candidate: Candidate, source: CutSource, adapter: Adapter) -> None:
+        self.were_mended, batch = candidate.differences.is_batched_by_sample, candidate.differences.flags.batch
+        self._shapes = {output.name: output.data.shape for output in candidate.model.graph.outputs}
         self._axes: dict[str, int] = {}
         self._symbols: set[dims.Symbol] = set()  # those of an open batch
-        for name, data in adapter.inputs.items() if self.were_mended or context.options.batch else ():
+        for name, data in adapter.inputs.items() if self.were_mended or batch else ():
             sizes, labels = adapter.fixed_sizes(data), adapter.source_layouts.get(name, ("n", "..."))
             if sizes and "n" in labels and sizes[axis := position(labels, "n")] != 1:
                 old = (source.sizes(name) or [None] * len(sizes))[axis]
-                if old == 1 or (old is None and context.options.batch):
+                if old == 1 or (old is None and batch):
                     self._axes[name] = axis
                     place = adapter.in_source_layout(name, np.broadcast_to(0, range(len(sizes)))).shape[axis]
                     self._symbols.update(dims.symbols(data.shape[place]) if data.shape else ())

@@ -13,21 +13,21 @@ from onnx.helper import make_tensor_value_info, tensor_dtype_to_np_dtype
 from mo.errors import MismatchError
 from mo.options.inputs import InputSpec
 from mo.run import CannotRun, Values
-from mo.transform import Context
+from mo.verify.candidate import Candidate
 from mo.verify.outline import Outline, names_read, set_nodes, upstream
 
 
 class CutSource:
     """Making one edits `outline`, so that it has the result's inputs, the frozen ones, and the result's outputs."""
 
-    def __init__(self, outline: Outline, context: Context) -> None:
-        options, self._graph = context.options, outline.proto.graph
+    def __init__(self, outline: Outline, candidate: Candidate) -> None:
+        options, self._graph = candidate.differences.flags, outline.proto.graph
         self.frozen: Values = {}
         self.aliases: dict[str, str] = {}  # the tensor that each name in --input and --output stands for
         self.declared = {
             info.name: onnx.TypeProto.FromString(info.type.SerializeToString()) for info in self._graph.input
         }
-        self._result = context.model.graph
+        self._result = candidate.model.graph
         if options.cuts:
             self._cut(outline, [*options.input, *options.freeze_placeholder_with_value], options.output)
         if options.cuts or options.input_shape or options.batch:

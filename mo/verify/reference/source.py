@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 
 from mo.run import CannotRun, Values
-from mo.transform import Context
+from mo.verify.candidate import Candidate
 from mo.verify.instruments import Instruments
 from mo.verify.outline import Outline
 from mo.verify.reference.adapter import Adapter
@@ -19,11 +19,11 @@ from mo.verify.session import Session
 class Reference:
     """Says what the result must give. Nothing else in verification runs the source."""
 
-    def __init__(self, source: Path | onnx.ModelProto, context: Context, instruments: Instruments) -> None:
+    def __init__(self, source: Path | onnx.ModelProto, candidate: Candidate, instruments: Instruments) -> None:
         outline = Outline.of(source)
-        cut = CutSource(outline, context)
-        self._adapter = Adapter(context, cut)
-        self._batch = BatchSplitter(context, cut, self._adapter)
+        cut = CutSource(outline, candidate)
+        self._adapter = Adapter(candidate, cut)
+        self._batch = BatchSplitter(candidate, cut, self._adapter)
         self._session = Session(outline, instruments)
         self.spread = self._adapter.spread
         self.blocked = self._session.blocked  # the outputs that it cannot give, with the op in the way of each

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from mo import api, convert_model
+from mo import compiler, convert_model
 from mo.compiler import compile_model
 from mo.errors import MismatchError
 from mo.front.interface.batch import mending
@@ -42,7 +42,7 @@ def test_a_flag_that_does_something_else(model, asked, done, monkeypatch):
         return dataclasses.replace(context, options=options)
 
     assert convert_model(parse(model), **asked).verification.status == "verified"
-    monkeypatch.setattr(api, "compile_model", compile_wrongly)
+    monkeypatch.setattr(compiler, "compile_model", compile_wrongly)
     with pytest.raises(MismatchError):
         convert_model(parse(model), **asked)
 

@@ -1,0 +1,29 @@
+"""All that the verifier is told of the model that it checks."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mo.graph import DType, Model
+from mo.options import Options
+
+
+@dataclass(frozen=True)
+class Differences:
+    """How the inputs and outputs are meant to differ from the source's. By default, they are the same."""
+
+    flags: Options = field(default_factory=Options)  # read for cuts, shapes, layouts and preprocessing
+    new_outputs: Collection[str] = ()  # made or changed on purpose
+    is_batched_by_sample: bool = False
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: Model
+    differences: Differences = field(default_factory=Differences)
+    retyped_ports: Mapping[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
+    opset: int | None = None
+    is_cast_to_fp16: bool = False
+    has_other_ops: bool = False  # the user chose ops, types or an opset that the source did not have
+    tolerance: float | None = None  # by default, what its arithmetic calls for
+    samples: Path | None = None  # by default, inputs are made up

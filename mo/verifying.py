@@ -1,0 +1,94 @@
+"""From a finished compile to its verdict: what the verifier is told, and what it compares the result with."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+
+from mo.backends import Backend
+from mo.compiler import Compilation, lowered_snapshot
+from mo.errors import MoError
+from mo.graph.snapshot_format import is_snapshot
+from mo.run import CannotRun
+from mo.transform import Context
+from mo.verify.blame import Blame
+from mo.verify.candidate import Candidate, Differences
+from mo.verify.outcome import Verification
+from mo.verify.subjects import Subject, before_the_cast, written
+from mo.verify.verdict import verify
+
+
+def verify_result(compilation: Compilation, backend: Backend, file: Path | None) -> Verification:
+    """`file` is what `backend` wrote, if anything. MismatchError if the result is wrong."""
+    candidate, subjects, blame = _candidate(backend.context), list(backend.subjects(file)), Blame(compilation)
+    if (precision := compilation.options.precision) != "fp32":
+        in_full = compilation.with_options(precision="fp32")
+        subjects.append(before_the_cast(in_full.run, precision))
+        blame = Blame(compilation, otherwise=Blame(in_full))
+    with contextlib.ExitStack() as files:
+        try:
+            source = files.enter_context(_source_as_onnx(compilation))
+        except (MoError, CannotRun) as refusal:
+            return Verification("not verified", f"the source snapshot cannot be run: {refusal}".partition("\n")[0])
+        outcome = verify(source, candidate, subjects, blame)
+    return _after_the_front(outcome, compilation, candidate, subjects) if candidate.model.new_outputs else outcome
+
+
+def _candidate(context: Context) -> Candidate:
+    model, options = context.model, context.options
+    return Candidate(
+        model,
+        Differences(options, model.new_outputs, context.interface.is_batched_by_sample),
+        context.interface.retyped_ports,
+        options.opset,
+        is_cast_to_fp16=options.precision == "fp16",
+        has_other_ops=bool(options.opset or options.enable or options.precision != "fp32" or options.compress_to_fp16),
+        tolerance=options.tolerance,
+        samples=options.verify_inputs,
+    )
+
+
+def _source_as_onnx(compilation: Compilation) -> AbstractContextManager[Path | onnx.ModelProto]:
+    source, options = compilation.source, compilation.options
+    if not is_snapshot(source):
+        return contextlib.nullcontext(source)
+    try:
+        return written(lowered_snapshot(source, options))
+    except MoError:  # a dump may hold ops that only the opset of its compile has
+        return written(lowered_snapshot(source, options, options.opset))
+
+
+def _after_the_front(
+    first: Verification, compilation: Compilation, candidate: Candidate, subjects: Sequence[Subject]
+) -> Verification:
+    """Outputs that the front phase made on purpose are not in the source, so compare with the graph as it left it.
+
+    If that cannot be done, the `first` check stands.
+    """
+    new, compilation = candidate.model.new_outputs, replace(compilation, trusts_front=True)
+    plain = compilation.with_options(backend="onnx", precision="fp32", compress_to_fp16=False)
+    with contextlib.ExitStack() as files:
+        try:
+            baseline = plain.run(plain.unoptimized)
+            if baseline.model.new_outputs != new:  # a later phase changed them
+                return first
+            path = files.enter_context(written(baseline))
+        except (MoError, CannotRun):
+            return first
+        # The baseline already has the result's inputs and outputs, so the flags that made them must not apply twice.
+        second = verify(path, replace(candidate, differences=Differences()), subjects, Blame(compilation))
+    if second.status == "not verified":
+        return first
+    notes = [f"output '{name}' is new or changed on purpose, so what makes it was taken on trust" for name in new]
+    return replace(
+        second,
+        status="partly verified",
+        detail=f"{second.detail} as the config or an extension rewrote it",
+        notes=(*notes, *second.notes),
+        seconds=first.seconds + second.seconds,
+    )
