@@ -17,6 +17,7 @@ class Feature(enum.Enum):
     GEMM_WITHOUT_BIAS = enum.auto()
     INTEGER_MIN_MAX = enum.auto()
     LOOP_WITHOUT_STATE = enum.auto()
+    RESHAPE_ALLOWZERO = enum.auto()
     VARIADIC_BROADCASTING = enum.auto()  # in Sum, Mean, Min and Max
 
 

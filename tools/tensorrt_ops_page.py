@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import onnx
 
 import mo.back.tensorrt.target  # noqa: F401  fill the table of converters
-from mo.back.lowering import decomposition_of
+from mo.back.lowering.table import decomposition_of
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.lowering.table import lowering_of
 from mo.back.tensorrt.support import converters

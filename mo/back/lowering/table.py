@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from mo.graph import Data, Dim, DType, Op
 from mo.ops.operands import Unknown
@@ -10,8 +11,10 @@ from mo.ops.table import OpTable
 from mo.transform import Builder
 from mo.transform.transforms import Replacement
 
-decomposition_of: OpTable[Callable[[Op, Builder], Replacement]] = OpTable("decompose")
-"""An entry writes an op in the fewest simpler ones. It returns None, or raises `Unknown`, for a form that it cannot."""
+Lowering: TypeAlias = Callable[[Op, Builder], Replacement]
+"""It writes an op in the fewest simpler ones, and returns None or raises `Unknown` for a form that it cannot."""
+
+decomposition_of: OpTable[Lowering] = OpTable("decompose")
 
 
 def dtype(data: Data) -> DType:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.lowering import decompose
+from mo.back.legalization import legalize
+from mo.back.onnx.target import NEVER, OLDEST_TARGET, choose_opset, lowest_opset
 from mo.back.onnx.widening import in_wider_type
 from mo.errors import MoError, UsageError
 from mo.graph import Graph, Op, dims, schemas
 from mo.ops import families
-from mo.ops.history.spelling import Inexpressible, is_expressible, spell
+from mo.target import Feature
 from mo.transform import Builder, Context, graph_transform, rule
 from mo.transform.context import Origin
 from mo.transform.transforms import Replacement
 
-OLDEST_TARGET = 11
-_NEVER = schemas.NEWEST_OPSET + 1
 _UNRUNNABLE_FROM = {
     **dict.fromkeys((*families.RANDOM, "GlobalLpPool", "MaxRoiPool", "RoiAlign"), 22),
     **dict.fromkeys(("DequantizeLinear", "QuantizeLinear", "Optional", "OptionalGetElement", "OptionalHasElement"), 28),
@@ -27,7 +26,7 @@ _UNRUNNABLE_FROM = {
 def check_opset(graph: Graph, context: Context) -> None:
     """Refuse an --opset that mo cannot convert to."""
     opset = context.options.opset
-    if opset not in (None, graph.model.opsets.get(""), *range(OLDEST_TARGET, _NEVER)):
+    if opset not in (None, graph.model.opsets.get(""), *range(OLDEST_TARGET, NEVER)):
         raise UsageError(
             f"--opset {opset}: choose one from {OLDEST_TARGET} to {schemas.NEWEST_OPSET}\n"
             "  Without the flag, the source's opset is kept."
@@ -37,43 +36,35 @@ def check_opset(graph: Graph, context: Context) -> None:
 @rule(backend="onnx")
 def lower_to_opset(op: Op, build: Builder) -> Replacement:
     """Write out, in simpler ops, each op that the target opset cannot spell as one node."""
-    context = build.context
-    opset = context.target_opset
-    assert opset is not None
-    is_extension = getattr(context.model.definitions.get(op.type), "decompose", None) is not None
-    if not is_extension and is_expressible(op, opset) and not _would_refuse_empty_input(op):
-        return None
-    replacement = _without_allowzero(op, build) or in_wider_type(op, build, opset) or decompose(op, build)
-    origin = _origin(op, context, opset)
-    context.origins.update(dict.fromkeys(build.made, origin))
+    replacement = legalize(op, build, _without_allowzero, in_wider_type)
+    if build.made:
+        origin = _origin(op, build.context)
+        build.context.origins.update(dict.fromkeys(build.made, origin))
     return replacement
 
 
-def _would_refuse_empty_input(op: Op) -> bool:
-    """ONNX Runtime's GroupNormalization does, unlike the ops that were fused into it."""
-    return op.type == "GroupNormalization" and op.type not in op.graph.model.read_at and op.inputs[0].may_be_empty
-
-
 def _without_allowzero(op: Op, build: Builder) -> Replacement:
-    if op.type != "Reshape" or not op["allowzero"] or build.context.target_opset not in range(14):
+    if op.type != "Reshape" or not op["allowzero"] or build.context.target.supports(Feature.RESHAPE_ALLOWZERO):
         return None
     result = op.output.shape or ()
     if 0 in result or 0 in (op.inputs[1].ints or ()):  # always empty, so the difference is certain
         fixed = dims.static(op.output.shape)
         return None if fixed is None or not op.output.dtype else build.constant(np.empty(fixed), op.output.dtype)
     build.context.warn(
-        f"opset {build.context.target_opset} has no allowzero for Reshape, so it was dropped: the result differs only "
+        f"opset {build.context.target.opset} has no allowzero for Reshape, so it was dropped: the result differs only "
         "if a tensor that is reshaped is empty. Opset 14 and later keep it."
     )
     return build.copy(op, allowzero=None)
 
 
-def _origin(op: Op, context: Context, opset: int) -> Origin:
-    lowest = next(
-        (later for later in range(max(opset + 1, OLDEST_TARGET), _NEVER) if is_expressible(op, later)), _NEVER
-    )
-    earlier = context.origins.get(op) or Origin(_label(op), _NEVER)
-    return Origin(earlier.label, min(lowest, earlier.lowest))
+def _origin(op: Op, context: Context) -> Origin:
+    earlier = context.origins.get(op) or Origin(_label(op), NEVER)
+    return Origin(earlier.label, min(lowest_opset(op, _opset(context)), earlier.lowest))
+
+
+def _opset(context: Context) -> int:
+    assert context.target.opset is not None
+    return context.target.opset
 
 
 def _label(op: Op) -> str:
@@ -83,23 +74,16 @@ def _label(op: Op) -> str:
 @graph_transform(backend="onnx")
 def require_opset(graph: Graph, context: Context) -> None:
     """Stop at an op that has no faithful form in the target opset, and say which opset would do."""
-    opset = context.target_opset
-    assert opset is not None
-    failures = []
+    opset, failures = _opset(context), []
     for op in graph.walk():
-        if graph.model.read_at.get(op.type, _NEVER) < (since := _UNRUNNABLE_FROM.get(op.type, 0)) <= opset:
+        if graph.model.read_at.get(op.type, NEVER) < (since := _UNRUNNABLE_FROM.get(op.type, 0)) <= opset:
             context.warn(
                 f"ONNX Runtime 1.32 cannot load {op.type} at opset {opset}, though the model is valid. "
                 f"To run it there, use --opset {since - 1} or lower."
             )
-        try:
-            spell(op, opset)
-        except Inexpressible as reason:
-            failures.append((_origin(op, context, opset), str(reason)))
+        if obstacle := context.target.obstacle(op):
+            failures.append((_origin(op, context), obstacle.cause))
     if failures:
         origin, why = max(failures, key=lambda failure: failure[0].lowest)
-        remedy = f"The lowest opset that would do is {origin.lowest}."
-        raise MoError(
-            f"{origin.label} cannot be written at opset {opset}, because {why}\n"
-            f"  {remedy if origin.lowest < _NEVER else 'No later opset would do.'}"
-        )
+        remedy = choose_opset(origin.lowest)
+        raise MoError(f"{origin.label} cannot be written at opset {opset}, because {why}\n  {remedy}")

@@ -16,6 +16,7 @@ _FIRST_OPSET = {
     Feature.LOOP_WITHOUT_STATE: 11,
     Feature.INTEGER_MIN_MAX: 12,
     Feature.BFLOAT16: 13,
+    Feature.RESHAPE_ALLOWZERO: 14,
 }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mo.back.lowering.table import cast
-from mo.graph import Data, DType, Op, dtypes, schemas
+from mo.graph import Data, DType, Op, dtypes
 from mo.ops import families
 from mo.transform import Builder
 
@@ -22,12 +22,12 @@ def _wider(op: Op, dtype: DType) -> DType | None:
     return dtypes.INT32 if op.type in _WRAP_AROUND else None
 
 
-def in_wider_type(op: Op, build: Builder, opset: int) -> list[Data] | None:
-    target = schemas.schema(op.type, opset)
+def in_wider_type(op: Op, build: Builder) -> list[Data] | None:
+    schema = build.context.target.schema(op.type)
     first = 1 if op.type == "Where" else 0
-    if target is None or op.bodies or not op.inputs or (narrow := op.inputs[first].dtype) is None:
+    if schema is None or op.bodies or not op.inputs or (narrow := op.inputs[first].dtype) is None:
         return None
-    allowed, wide = target.allowed[target.input_variable(first)], _wider(op, narrow)
+    allowed, wide = schema.allowed[schema.input_variable(first)], _wider(op, narrow)
     if wide is None or f"tensor({narrow})" in allowed or f"tensor({wide})" not in allowed:
         return None
     results = build.copy(op, [cast(build, data, wide) if data.dtype is narrow else data or None for data in op.inputs])

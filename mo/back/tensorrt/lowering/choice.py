@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-
-from mo.back.lowering import decompose
+from mo.back.legalization import legalize
 from mo.back.lowering.table import cast, dtype
 from mo.back.tensorrt.lowering import (  # noqa: F401  fill the table
     arithmetic,
@@ -23,7 +21,6 @@ from mo.back.tensorrt.lowering import (  # noqa: F401  fill the table
 from mo.back.tensorrt.lowering.table import lowering_of
 from mo.back.tensorrt.support import converter_for, objection_to_form, obstacle
 from mo.graph import Data, DType, Op, dtypes
-from mo.ops.operands import Unknown
 from mo.transform import Builder
 from mo.transform.transforms import Replacement
 
@@ -39,13 +36,7 @@ def lowered(op: Op, build: Builder) -> Replacement:
         return types.legalize_cast(op, build)
     if types.can_be_carried(op) and not _moves_quantized_data(op):
         return types.in_carriers(op, build)
-    if obstacle(op) is None:
-        return None
-    for attempt in (_in_another_type, lowering_of.find(op), decompose):
-        with contextlib.suppress(Unknown):
-            if attempt and ((replacement := attempt(op, build)) is not None or build.replaced):
-                return replacement
-    return None
+    return legalize(op, build, _in_another_type, lowering_of.find(op))
 
 
 def _moves_quantized_data(op: Op) -> bool:
