@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mo.back.lowering.table import decomposition_of, dtype, positions
-from mo.graph import Data, Op, dims, dtypes
+from mo.graph import Data, Op, Shape, dims, dtypes
 from mo.ops import families
 from mo.ops.history.changes import ROUNDING_RESIZE
 from mo.ops.operands import axes_of, ints, shape
@@ -26,8 +26,10 @@ def _part_of_shape(op: Op, build: Builder) -> Data | None:
 
 @decomposition_of("Dropout")
 def _dropout_at_inference(op: Op, build: Builder) -> list[Data] | None:
-    x = op.inputs[0]
-    return None if families.is_random(op) else [x, build.ConstantOfShape(build.Shape(x), value=np.array([True]))]
+    x, ratio = op.inputs[0], op.input(1)
+    if families.is_random(op) and (ratio is None or ratio.uniform_value != 0):
+        return None
+    return [x, build.ConstantOfShape(build.Shape(x), value=np.array([True]))]
 
 
 @decomposition_of("CastLike")
@@ -35,31 +37,29 @@ def _cast_like(op: Op, build: Builder) -> Data:
     return build.Cast(op.inputs[0], to=dtype(op.inputs[1]), **op.attrs)
 
 
-@decomposition_of("DepthToSpace")
-def _depth_to_space(op: Op, build: Builder) -> Data:
-    x, block = op.inputs[0], op["blocksize"]
-    batch, channels, height, width = shape(x)
+def block_shuffle(op: Op, sizes: Shape) -> tuple[Shape, tuple[int, ...], Shape]:
+    """DepthToSpace or SpaceToDepth of a tensor of these sizes: a shape to take, an order of axes, and a last shape."""
+    batch, channels, height, width = sizes
+    block, channels_first = op["blocksize"], op["mode"] == "CRD"
+    if op.type == "SpaceToDepth":
+        rows, columns = height // block, width // block
+        order = (0, 1, 3, 5, 2, 4) if channels_first else (0, 3, 5, 1, 2, 4)
+        return (batch, channels, rows, block, columns, block), order, (batch, channels * block**2, rows, columns)
     depth = channels // block**2
-    if op["mode"] == "CRD":
-        parts, order = (depth, block, block), (0, 1, 4, 2, 5, 3)
-    else:
-        parts, order = (block, block, depth), (0, 3, 4, 1, 5, 2)
-    blocks = build.Transpose(build.reshape(x, (batch, *parts, height, width)), perm=order)
-    return build.reshape(blocks, (batch, depth, height * block, width * block), near=[x])
+    parts = (depth, block, block) if channels_first else (block, block, depth)
+    order = (0, 1, 4, 2, 5, 3) if channels_first else (0, 3, 4, 1, 5, 2)
+    return (batch, *parts, height, width), order, (batch, depth, height * block, width * block)
 
 
-@decomposition_of("SpaceToDepth")
-def _space_to_depth(op: Op, build: Builder) -> Data:
+@decomposition_of("DepthToSpace", "SpaceToDepth")
+def _move_blocks(op: Op, build: Builder) -> Data:
     x, block = op.inputs[0], op["blocksize"]
-    batch, channels, height, width = shape(x)
-    if op["mode"] == "CRD" and isinstance(channels, int):
+    if op.type == "SpaceToDepth" and op["mode"] == "CRD" and isinstance(channels := shape(x)[1], int):
         # The two modes differ only in the order of the result's channels.
-        order = np.arange(block**2 * channels).reshape(-1, channels).T.reshape(-1)
-        return build.Gather(build.SpaceToDepth(x, blocksize=block), order, axis=1)
-    rows, columns = height // block, width // block
-    blocks = build.reshape(x, (batch, channels, rows, block, columns, block))
-    moved = build.Transpose(blocks, perm=(0, 1, 3, 5, 2, 4) if op["mode"] == "CRD" else (0, 3, 5, 1, 2, 4))
-    return build.reshape(moved, (batch, channels * block**2, rows, columns), near=[x])
+        places = np.arange(block**2 * channels).reshape(-1, channels).T.reshape(-1)
+        return build.Gather(build.SpaceToDepth(x, blocksize=block), places, axis=1)
+    split, order, result = block_shuffle(op, shape(x))
+    return build.reshape(build.Transpose(build.reshape(x, split), perm=order), result, near=[x])
 
 
 def _for_every_axis(build: Builder, given: Data, axes: Sequence[int], others: Data, rank: int, runs: int = 1) -> Data:

@@ -44,11 +44,6 @@ def gelu(op: Op, net: Layers) -> Operand:
     return net.activation("GELU_TANH" if op["approximate"] == "tanh" else "GELU_ERF", op.inputs[0])
 
 
-@converts("HardSwish", types=FLOATS)
-def hard_swish(op: Op, net: Layers) -> Operand:
-    return net.binary("PROD", op.inputs[0], net.activation("HARD_SIGMOID", op.inputs[0], alpha=1 / 6, beta=0.5))
-
-
 @converts("PRelu", types=FLOATS)
 def parametric_relu(op: Op, net: Layers) -> Operand:
     return net.add("parametric_relu", *net.aligned(*op.inputs))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 
+from mo.back.lowering.movement import block_shuffle
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import MOVABLE, Objection, converts, needs_constant, needs_fixed_rank, too_dynamic
 from mo.graph import Dim, Op, dims, dtypes
@@ -61,18 +62,8 @@ def transpose(op: Op, net: Layers) -> Operand:
 
 @converts("DepthToSpace", "SpaceToDepth")
 def move_blocks(op: Op, net: Layers) -> Operand:
-    x, block, channels_first = op.inputs[0], op["blocksize"], op.get("mode") == "CRD"
-    batch, channels, height, width = net.shape(x)
-    if op.type == "DepthToSpace":
-        depth = channels // block**2
-        parts = (depth, block, block) if channels_first else (block, block, depth)
-        split, order = (batch, *parts, height, width), (0, 1, 4, 2, 5, 3) if channels_first else (0, 3, 4, 1, 5, 2)
-        result = (batch, depth, height * block, width * block)
-    else:
-        split = (batch, channels, height // block, block, width // block, block)
-        order = (0, 1, 3, 5, 2, 4) if channels_first else (0, 3, 5, 1, 2, 4)
-        result = (batch, channels * block**2, height // block, width // block)
-    return net.reshape(net.transpose(net.reshape(x, split), order), result)
+    split, order, result = block_shuffle(op, net.shape(op.inputs[0]))
+    return net.reshape(net.transpose(net.reshape(op.inputs[0], split), order), result)
 
 
 @converts("Concat")

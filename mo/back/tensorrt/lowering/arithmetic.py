@@ -101,14 +101,6 @@ def _integer_power(build: Builder, base: Data, exponent: Data) -> Data:
     return build.Where(is_small, result, beyond)
 
 
-@lowering_of("Dropout")
-def _dropout(op: Op, build: Builder) -> list[Data] | None:
-    x, ratio, training = op.inputs[0], op.input(1), op.input(2)
-    if training is not None and training.uniform_value != 0 and (ratio is None or ratio.uniform_value != 0):
-        return None
-    return [x, build.Expand(build.constant(True), build.Shape(x))]
-
-
 @lowering_of("ai.onnx.ml::Binarizer")
 def _binarize(op: Op, build: Builder) -> Data | None:
     x = op.inputs[0]

@@ -26,14 +26,6 @@ from mo.transform import Builder
 _LARGE = 2**24  # elements
 
 
-@lowering_of("Trilu")
-def _triangle(op: Op, build: Builder) -> Data:
-    x, offset = op.inputs[0], op.input(1)
-    diagonal = build.Sub(positions(build, x, -1), positions(build, x, -2))
-    is_outside = build.op("Less" if op["upper"] else "Greater", diagonal, offset or 0)
-    return build.Where(is_outside, 0, x)
-
-
 @lowering_of("EyeLike")
 def _eye(op: Op, build: Builder) -> Data:
     x = op.inputs[0]
