@@ -31,6 +31,7 @@ class Tensor:
         "_likeness",
         "dtype",
         "growth",
+        "is_compressed",
         "shape",
         "size",
         "sparse",
@@ -45,6 +46,7 @@ class Tensor:
         self.sparse: onnx.SparseTensorProto | None = None  # stands in for the content, and is written back as it came
         self.unrounded: Tensor | None = None  # for a folded 16-bit float, the float32 that it was rounded from
         self.growth = 0  # for a folded constant, the bytes by which it outgrew what it was computed from
+        self.is_compressed = False  # narrowed on purpose, so that no fold may widen it again
 
     @staticmethod
     def of(value: Any, dtype: DType | None = None) -> Tensor:

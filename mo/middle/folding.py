@@ -139,4 +139,5 @@ def _growth(size: int, roots: Sequence[Op], group: Group) -> int | None:
     freed = [data.tensor for data in {data for op in gone for data in op.inputs} if data.tensor and is_freed(data)]
     added = size - sum(tensor.nbytes for tensor in freed)
     growth = max(added + sum(tensor.growth for tensor in freed), 0)
-    return growth if added <= 0 or growth <= MOST_GROWTH else None
+    may_grow = growth <= MOST_GROWTH and not any(tensor.is_compressed for tensor in freed)
+    return growth if added <= 0 or may_grow else None

@@ -14,6 +14,7 @@ from mo.graph import Tensor, dtypes
 
 _MOST_INLINE = 16
 _ALIGNMENT = 64
+_WHOLE_ALLOWANCE = 4096  # the `growth` by which version 1 says that no fold may enlarge a tensor
 
 
 class TensorWriter:
@@ -24,7 +25,8 @@ class TensorWriter:
         self.digest = hashlib.sha256()
 
     def fill(self, element: Element, tensor: Tensor) -> None:
-        put(element, dtype=tensor.dtype.name, shape=tensor.shape, growth=tensor.growth or None)
+        growth = _WHOLE_ALLOWANCE if tensor.is_compressed else tensor.growth
+        put(element, dtype=tensor.dtype.name, shape=tensor.shape, growth=growth or None)
         if tensor.sparse is not None:
             sparse = add(element, "sparse", name=tensor.sparse.values.name)
             for tag, part in (("values", tensor.sparse.values), ("indices", tensor.sparse.indices)):

@@ -7,7 +7,6 @@ import numpy as np
 
 from mo.graph import Data, DType, Graph, Op, Tensor, dtypes
 from mo.graph.graph import constant
-from mo.middle.folding import MOST_GROWTH
 from mo.ops.operands import MOST_ELEMENTS
 from mo.transform import Context, graph_transform
 
@@ -53,7 +52,7 @@ def compress_weights(graph: Graph, context: Context) -> None:
         if is_weight and all(map(_tolerates_rounding, data.users)) and fits(data, dtypes.FLOAT16):
             half = rounded(data, dtypes.FLOAT16)
             assert half.tensor is not None
-            half.tensor.growth = MOST_GROWTH  # it may grow no more, so the Cast is never folded
+            half.tensor.is_compressed = True
             scopes = {user.graph for user in data.users}
             build = context.builder(data.users[0], scopes.pop() if len(scopes) == 1 else graph)
             graph.replace_uses(data, build.Cast(half, to=dtypes.FLOAT32.code))

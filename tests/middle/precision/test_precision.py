@@ -111,6 +111,14 @@ def test_compression_halves_the_weights_and_computes_as_before():
     assert compiled(photo(), compress_to_fp16=True).op("Conv").output.dtype is dtypes.FLOAT32
 
 
+def test_a_small_compressed_weight_is_not_widened_again_even_from_a_snapshot(tmp_path):
+    model = parse("g (float[100] x) => (y) { y = Add(x, w) }", weights={"w": np.arange(100, dtype=np.float32)})
+    assert weight_types(verified(model, compress_to_fp16=True)) == {onnx.TensorProto.FLOAT16}
+    convert_model(model, compress_to_fp16=True, output_dir=tmp_path / "m.xml")
+    convert_model(tmp_path / "m.xml", output_dir=tmp_path / "m.onnx")
+    assert weight_types(onnx.load(tmp_path / "m.onnx")) == {onnx.TensorProto.FLOAT16}
+
+
 @pytest.mark.parametrize(("op", "odd"), [("Add", 1e6), ("Div", 1e-9)])
 def test_weights_that_float16_cannot_hold_are_not_compressed(op, odd):
     model = parse(f"g (float[100] x) => (y) {{ y = {op}(x, w) }}", weights={"w": np.float32([odd, *range(1, 100)])})
