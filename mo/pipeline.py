@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mo.back.onnx import conversion
+from mo.back.onnx import opset_conversion
 from mo.back.tensorrt import defaults, lowering
 from mo.front.interface import cutting, layouts, shapes
 from mo.front.interface.batch.setting import set_batch
@@ -94,7 +94,7 @@ CANONICAL: list[Transform] = [
 """These follow every middle step too. They give each computation one form, so that a pattern need know no other."""
 
 FRONT: list[Transform] = [
-    conversion.check_opset,
+    opset_conversion.check_opset,
     cutting.cut_and_freeze,
     defaults.freeze_defaults,
     shapes.set_shapes,
@@ -129,8 +129,8 @@ MIDDLE: list[Transform] = [
 BACK: list[Transform] = [
     lower_precision,
     compress_weights,
-    conversion.lower_to_opset,
-    conversion.require_opset,
+    opset_conversion.lower_to_opset,
+    opset_conversion.require_opset,
     lowering.retype_for_tensorrt,
     lowering.lower_to_tensorrt,
     explanation.explain_layout,
@@ -146,7 +146,7 @@ BUILT_IN = Plan(
 )
 
 LOWERING = Plan(
-    steps={"front": [], "middle": [], "back": [conversion.lower_to_opset, conversion.require_opset]},
+    steps={"front": [], "middle": [], "back": [opset_conversion.lower_to_opset, opset_conversion.require_opset]},
     cleanup={"front": [], "middle": [], "back": TIDY},
 )
 """The least that turns a snapshot into ONNX."""

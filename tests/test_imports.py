@@ -4,6 +4,8 @@ import ast
 import re
 from pathlib import Path
 
+import networkx
+
 import mo
 import mo.patterns
 
@@ -63,6 +65,29 @@ def test_imports_point_down():
             if (other := part_named(module, name)) != own and DEPTH[other] <= DEPTH[own]:
                 upward.add(f"{path.relative_to(ROOT)} imports {module}")
     assert upward == set()
+
+
+def running_nodes(node):
+    """All of a syntax tree but what only a type checker reads."""
+    if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        yield node
+        for child in ast.iter_child_nodes(node):
+            yield from running_nodes(child)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in (ROOT / "mo").rglob("*.py")}
+    paths = {module.removesuffix(".__init__"): path for module, path in paths.items()}
+    needs = networkx.DiGraph(
+        (module, inner if (inner := f"{node.module}.{alias.name}") in paths else node.module)
+        for module, path in paths.items()
+        for node in running_nodes(ast.parse(path.read_text()))
+        if isinstance(node, ast.ImportFrom)
+        for alias in node.names
+    )
+    # A Graph loads these two only when it is asked to show itself.
+    needs.remove_edges_from([("mo.graph.graph", "mo.graph.printer"), ("mo.graph.graph", "mo.graph.view")])
+    assert list(networkx.simple_cycles(needs)) == []
 
 
 def test_only_one_file_imports_onnxruntime():

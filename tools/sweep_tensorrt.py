@@ -23,7 +23,7 @@ import numpy as np
 from onnx.reference import ReferenceEvaluator
 
 from mo.back.tensorrt.building import build_engine
-from mo.back.tensorrt.lowering import choice  # noqa: F401  loaded once, for every worker and for the page
+from mo.back.tensorrt.lowering import dispatch  # noqa: F401  loaded once, for every worker and for the page
 from mo.back.tensorrt.network import Network, make_network
 from mo.compiler import compile_model
 from mo.errors import MoError, UsageError

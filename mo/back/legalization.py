@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 
+from mo.back.lowering.decomposition import Lowering, decomposition_of
 from mo.back.lowering.function_bodies import expand_function
-from mo.back.lowering.table import Lowering, decomposition_of
 from mo.graph import Op
 from mo.ops.operands import Unknown
 from mo.transform import Builder

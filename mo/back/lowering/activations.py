@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from mo.back.lowering.table import decomposition_of
+from mo.back.lowering.decomposition import decomposition_of
 from mo.graph import Data, Op
 from mo.ops import families
 from mo.ops.operands import axis_of, shape

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mo.back.lowering.table import cast, decomposition_of, dtype, positions
+from mo.back.lowering.decomposition import cast, decomposition_of, dtype, positions
 from mo.graph import Data, Dim, Op, dtypes
 from mo.ops.operands import Unknown, shape
 from mo.transform import Builder

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mo.back.lowering.table import cast
+from mo.back.lowering.decomposition import cast
 from mo.graph import Data, DType, Op, dtypes
 from mo.ops import families
 from mo.transform import Builder

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mo.back.tensorrt.editions import TYPE_NAMES, TYPES, Edition
-from mo.back.tensorrt.sizes import Sizes
+from mo.back.tensorrt.shape_tensors import ShapeTensors
 from mo.graph import Data, Dim, DType, Shape, Tensor, dims, dtypes
 from mo.graph.tensor import Array
 from mo.transform.sizes import constant_target
@@ -32,7 +32,7 @@ class Layers:
         self.opaque_weights: dict[str, Array] = {}
         self.origins: dict[str, str] = {}  # by layer name, the op that it was made for
         self._memory: ChainMap[Any, Any] = ChainMap()
-        self._sizes = Sizes(self, self._memory)
+        self._shape_tensors = ShapeTensors(self, self._memory)
         self._taken, self._counts = set(reserved_names), Counter[str]()
         self._label = self._origin = ""
 
@@ -127,7 +127,7 @@ class Layers:
     def known_as(self, tensor: ITensor, shape: Shape) -> ITensor:
         """Give a tensor its symbolic shape, where TensorRT would only say that dims are dynamic."""
         self._memory["dims", tensor.name] = shape
-        self._sizes.note_shape(tensor, shape)
+        self._shape_tensors.note_shape(tensor, shape)
         return tensor
 
     def elements(self, x: Operand) -> Shape:
@@ -140,12 +140,14 @@ class Layers:
             constant = self._resolved(x)
             known = list(map(int, constant.array.flat)) if isinstance(constant, Tensor) else [None] * count
         found = [dims.symbol("", *_INT64_SPAN) if n is None or not self.reaches([n]) else n for n in known]
-        self._sizes.note_vector(lambda: self.cast(self.reshape(x, (count,)), dtypes.INT64), found, only_new=True)
+        self._shape_tensors.note_vector(
+            lambda: self.cast(self.reshape(x, (count,)), dtypes.INT64), found, only_new=True
+        )
         return tuple(found)
 
     def reaches(self, values: Sequence[Dim]) -> bool:
         """Whether these dims can be computed from the tensors that exist so far."""
-        return self._sizes.reaches(values)
+        return self._shape_tensors.reaches(values)
 
     def result_shape(self, result: Data) -> Shape | None:
         """The shape that inference gave a result, if it can be computed before that result is."""
@@ -153,7 +155,7 @@ class Layers:
 
     def sizes(self, values: Sequence[Dim]) -> ITensor:
         """Dims as an int64 vector."""
-        return self._sizes.vector(values)
+        return self._shape_tensors.vector(values)
 
     def size(self, value: Dim, dtype: DType = dtypes.INT64) -> Operand:
         """A dim as a scalar."""

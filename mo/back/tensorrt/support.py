@@ -1,4 +1,4 @@
-"""The table of converters, and what keeps an op from being converted as it is."""
+"""The tables of converters and lowerings, and what keeps an op from being converted as it is."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from mo.back.lowering.decomposition import Lowering
 from mo.back.tensorrt.editions import Edition, installed_edition
 from mo.back.tensorrt.layers import Layers
 from mo.back.tensorrt.plugins import convert_by_plugin, find_creator
@@ -60,6 +61,7 @@ class Converter:
 
 
 converters: OpTable[Convert] = OpTable("tensorrt")
+lowering_of: OpTable[Lowering] = OpTable("lower_for_tensorrt")  # tried only for an op that has an obstacle
 
 
 def converts(

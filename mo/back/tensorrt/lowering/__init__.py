@@ -1,4 +1,4 @@
-"""Rewriting what TensorRT lacks in terms of what it has. `choice` picks the way, and the other modules offer them.
+"""Rewriting what TensorRT lacks in terms of what it has. `dispatch` picks the way, and the other modules offer them.
 
 This module only names the steps, so that a compile for another back end loads none of the rest.
 """
@@ -13,7 +13,7 @@ from mo.transform.transforms import Replacement
 @graph_transform(backend="tensorrt")
 def retype_for_tensorrt(graph: Graph, context: Context) -> None:
     """Give inputs and outputs of a type that TensorRT lacks the nearest one that it has, with a warning."""
-    from mo.back.tensorrt.lowering.types import retype_interface
+    from mo.back.tensorrt.lowering.legal_types import retype_interface
 
     retype_interface(graph, context)
 
@@ -21,6 +21,6 @@ def retype_for_tensorrt(graph: Graph, context: Context) -> None:
 @rule(backend="tensorrt")
 def lower_to_tensorrt(op: Op, build: Builder) -> Replacement:
     """Write each op that TensorRT cannot take as it is in other ops or other types."""
-    from mo.back.tensorrt.lowering.choice import lowered
+    from mo.back.tensorrt.lowering.dispatch import lowered
 
     return lowered(op, build)

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from mo.back.lowering.table import cast, dtype
+from mo.back.lowering.decomposition import cast, dtype
 from mo.back.tensorrt.lowering.pieces import clamp, in_float32, padded_rank, within
-from mo.back.tensorrt.lowering.table import lowering_of
+from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op, dtypes
 from mo.ops.operands import shape
 from mo.transform import Builder

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.lowering.table import cast, dtype
+from mo.back.lowering.decomposition import cast, dtype
+from mo.back.tensorrt.lowering.legal_types import exact_cast, to_legal_type
 from mo.back.tensorrt.lowering.pieces import clamp, extremes, floor_divide, padded_rank, within
-from mo.back.tensorrt.lowering.table import lowering_of
-from mo.back.tensorrt.lowering.types import carried, exact_cast
+from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, DType, Op, dtypes
 from mo.ops.operands import Unknown
 from mo.transform import Builder
@@ -16,7 +16,7 @@ from mo.transform import Builder
 def _operands(op: Op, build: Builder) -> tuple[DType, list[Data]]:
     if (own := dtype(op.output)) is dtypes.UINT64:  # no type of TensorRT's holds it
         raise Unknown
-    return own, [carried(build, x) for x in op.inputs]
+    return own, [to_legal_type(build, x) for x in op.inputs]
 
 
 def _powers_of_two(build: Builder, count: int, like: Data) -> Data:

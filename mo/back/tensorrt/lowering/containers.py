@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 
 from mo.back.tensorrt.lowering.pieces import fixed, part
-from mo.back.tensorrt.lowering.table import lowering_of
+from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op
 from mo.ops.operands import Unknown, axis_of, ints, shape
 from mo.transform import Builder

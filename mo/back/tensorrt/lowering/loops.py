@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mo.back.tensorrt.lowering.table import lowering_of
+from mo.back.tensorrt.support import lowering_of
 from mo.graph import Op
 from mo.transform import Builder
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mo.back.lowering.table import cast, dtype
+from mo.back.lowering.decomposition import cast, dtype
 from mo.graph import Data, Dim, DType, dims, dtypes
 from mo.ops.operands import MOST_ELEMENTS, Unknown, shape
 from mo.transform import Builder

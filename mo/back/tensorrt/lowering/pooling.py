@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mo.back.lowering.table import cast, dtype
+from mo.back.lowering.decomposition import cast, dtype
+from mo.back.tensorrt.lowering.legal_types import exact_cast
 from mo.back.tensorrt.lowering.pieces import clamp, fixed, in_float32, iota, padded_rank, scalar, within
-from mo.back.tensorrt.lowering.table import lowering_of
-from mo.back.tensorrt.lowering.types import exact_cast
+from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.operands import ints, shape
 from mo.ops.shapes.convolution import Window, explicit_pads

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mo.back.lowering.table import cast, dtype
+from mo.back.lowering.decomposition import cast, dtype
+from mo.back.tensorrt.lowering.legal_types import LEGAL_TYPES, exact_cast
 from mo.back.tensorrt.lowering.pieces import extremes, fixed, iota, padded_rank, part
-from mo.back.tensorrt.lowering.table import lowering_of
-from mo.back.tensorrt.lowering.types import CARRIERS, exact_cast
+from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, DType, Op, dtypes
 from mo.ops.operands import Unknown, axis_of, shape
 from mo.transform import Builder
@@ -77,7 +77,7 @@ def _quantize(op: Op, build: Builder) -> Data | None:
         for reader in readers:
             build.replace(reader.output, _signed(reader, build, signed))
         return None
-    if to not in CARRIERS:
+    if to not in LEGAL_TYPES:
         return None
     _report(build)
     precision = dtypes.from_code(op["precision"]) if op["precision"] else dtype(scale)
@@ -91,7 +91,7 @@ def _dequantize(op: Op, build: Builder) -> Data | None:
     x, scale, zero = op.inputs[0], op.inputs[1], op.input(2)
     if x.value is not None and _is_shifted_int8(op):
         return _signed(op, build, build.constant((x.value ^ 128).view(np.int8)))
-    if not x.is_constant and x.dtype not in CARRIERS and x.dtype is not dtypes.INT32:
+    if not x.is_constant and x.dtype not in LEGAL_TYPES and x.dtype is not dtypes.INT32:
         return None
     if x.dtype is not dtypes.INT32:  # a bias, which TensorRT wants as floats in any case
         _report(build)
@@ -143,7 +143,7 @@ def _integer_product(op: Op, build: Builder) -> Data:
 @lowering_of("QLinearMatMul")
 def _quantized_product(op: Op, build: Builder) -> Data | None:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = op.inputs
-    if op.output.dtype not in CARRIERS:
+    if op.output.dtype not in LEGAL_TYPES:
         return None
     factor = build.Mul(_per_row(build, _floats(build, a_scale)), _floats(build, b_scale))
     factor = build.Div(factor, _per_row(build, _floats(build, scale)))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.lowering.table import cast, dtype
+from mo.back.lowering.decomposition import cast, dtype
 from mo.back.tensorrt.lowering.pieces import fixed, in_float32, iota, padded_rank, part
-from mo.back.tensorrt.lowering.table import lowering_of
+from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op
 from mo.graph.tensor import Array
 from mo.ops.operands import Unknown, axis_of, ints, shape

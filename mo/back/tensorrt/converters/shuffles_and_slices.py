@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 
-from mo.back.lowering.movement import block_shuffle
+from mo.back.lowering.rearranging import block_shuffle
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import MOVABLE, Objection, converts, needs_constant, needs_fixed_rank, too_dynamic
 from mo.graph import Dim, Op, dims, dtypes

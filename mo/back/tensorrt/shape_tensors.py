@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mo.back.tensorrt.layers import ITensor, Layers
 
 
-class Sizes:
+class ShapeTensors:
     def __init__(self, net: Layers, memory: MutableMapping[Any, Any]) -> None:
         self._net, self._memory = net, memory
 

@@ -81,7 +81,7 @@ def test_booleans_are_reduced_as_integers():
     lowered("g (bool[3,2] x) => (y) <int64[1] axes = {1}> { y = ReduceMax(x, axes) }")
 
 
-def test_uint64_has_no_carrier():
+def test_uint64_has_no_legal_type():
     assert_refused("g (uint64[2] x) => (y) { y = Add(x, x) }", "Add")
 
 

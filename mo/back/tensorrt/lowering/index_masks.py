@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from mo.back.lowering.table import cast, dtype
+from mo.back.lowering.decomposition import cast, dtype
 from mo.back.tensorrt.lowering.pieces import (
     extremes,
     fixed,
@@ -18,7 +18,7 @@ from mo.back.tensorrt.lowering.pieces import (
     positions,
     scalar,
 )
-from mo.back.tensorrt.lowering.table import lowering_of
+from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.operands import axis_of, ints, shape
 from mo.transform import Builder

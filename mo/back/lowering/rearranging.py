@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mo.back.lowering.table import decomposition_of, dtype, positions
+from mo.back.lowering.decomposition import decomposition_of, dtype, positions
 from mo.graph import Data, Op, Shape, dims, dtypes
 from mo.ops import families
 from mo.ops.history.changes import ROUNDING_RESIZE
