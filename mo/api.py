@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import os
@@ -14,7 +15,7 @@ from typing import Any
 import onnx
 
 from mo.back.staging import refuse_overwriting, staged
-from mo.backends import Backend, TensorRTBackend, backend_named
+from mo.backends import BACKENDS, Backend, TensorRTBackend
 from mo.compiler import Compilation, diagnosing_source
 from mo.errors import UsageError
 from mo.options import Options
@@ -82,7 +83,7 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
 def _convert(compilation: Compilation) -> Result:
     start, source, options = time.perf_counter(), compilation.source, compilation.options
     target = _target_of(source, options)
-    backend_type = backend_named(options.backend)
+    backend_type = BACKENDS[options.backend]
     backend_type.require_packages()
     if options.verify_inputs is not None:
         from mo.run.samples import read_arrays
@@ -110,7 +111,8 @@ def _convert(compilation: Compilation) -> Result:
             if not (options.no_verify or options.dry_run):
                 from mo.verifying import verify_result
 
-                run.verification = verify_result(compilation, backend, written)
+                outcome = verify_result(compilation, backend, written)
+                run.verification = dataclasses.replace(outcome, seconds=time.perf_counter() - start - run.seconds)
         finally:
             for warning in context.warnings:
                 log.warning("%s", warning)

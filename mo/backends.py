@@ -118,8 +118,4 @@ class TensorRTBackend(Backend):
         return build_engine(self.network, self.context.options, progress)
 
 
-_BY_NAME: dict[str, type[Backend]] = {"onnx": OnnxBackend, "tensorrt": TensorRTBackend, "ir": SnapshotBackend}
-
-
-def backend_named(name: str) -> type[Backend]:
-    return _BY_NAME[name]
+BACKENDS: dict[str, type[Backend]] = {"onnx": OnnxBackend, "tensorrt": TensorRTBackend, "ir": SnapshotBackend}

@@ -90,5 +90,4 @@ def _after_the_front(
         status="partly verified",
         detail=f"{second.detail} as the config or an extension rewrote it",
         notes=(*notes, *second.notes),
-        seconds=first.seconds + second.seconds,
     )

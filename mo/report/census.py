@@ -10,15 +10,15 @@ import onnx
 
 from mo.graph import Data, Model, dims, dtypes
 from mo.graph.nesting import all_nodes
+from mo.verify.outline import full_type
 
 
 def census_of_proto(proto: onnx.ModelProto, size: int | None) -> dict[str, Any]:
     """Constant nodes are weights in all but name, and are not counted."""
     nodes = all_nodes([*proto.graph.node, *(node for function in proto.functions for node in function.node)])
-    kinds = (node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}::{node.op_type}" for node in nodes)
     weights = {tensor.name for tensor in proto.graph.initializer}
     return {
-        "ops": _tally(kind for kind in kinds if kind != "Constant"),
+        "ops": _tally(kind for kind in map(full_type, nodes) if kind != "Constant"),
         "bytes": size,
         "inputs": {info.name: _declared(info.type) for info in proto.graph.input if info.name not in weights},
         "outputs": {info.name: _declared(info.type) for info in proto.graph.output},

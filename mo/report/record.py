@@ -11,11 +11,11 @@ from typing import Any
 import onnx
 
 from mo.back.onnx.protos import model_skeleton
-from mo.front.onnx.scanner import scan
 from mo.graph.snapshot_format import is_snapshot
 from mo.report.census import census_of_model, census_of_proto
 from mo.transform import Context
 from mo.verify.outcome import Verification
+from mo.verify.outline import Outline
 from mo.version import __version__
 
 FORMAT = 1  # grows when a key goes or changes its meaning
@@ -70,8 +70,7 @@ def _census_of_source(run: Run) -> dict[str, Any]:
         return census_of_proto(run.source, None)
     if is_snapshot(run.source):
         return run.context.source_census | {"bytes": _total_size(run.context.model.files)}
-    with run.source.open("rb") as file:
-        return census_of_proto(scan(file), _total_size(run.context.model.files))
+    return census_of_proto(Outline.of(run.source).proto, _total_size(run.context.model.files))
 
 
 def _census_of_result(context: Context, path: Path | None) -> dict[str, Any]:
@@ -81,5 +80,4 @@ def _census_of_result(context: Context, path: Path | None) -> dict[str, Any]:
         return census_of_model(context.model, size)
     if path is None:
         return census_of_proto(model_skeleton(context.model, context.options.opset)[0], size)
-    with path.open("rb") as file:
-        return census_of_proto(scan(file), size)
+    return census_of_proto(Outline.of(path).proto, size)

@@ -78,16 +78,16 @@ class TrialSearch:
     def _fill_gaps(self, first: Style) -> None:
         """Try further, for as long as an output has been only NaN or empty, or an If has gone only one way."""
         for index, style in enumerate(_FURTHER):
-            if not (gaps := self.gaps()):
+            if not (gaps := self._gaps()):
                 return
             shapes = [*self._shapes.candidates(index)][index * 4 :] if index > 1 else []
             shapes += [x for x, _ in self._accepted]
-            if self._search(shapes, replace(style, integers=first.integers)) and self.gaps() == gaps:
+            if self._search(shapes, replace(style, integers=first.integers)) and self._gaps() == gaps:
                 self._trials.pop()
 
-    def gaps(self) -> list[str]:
+    def _gaps(self) -> list[str]:
         """The outputs that prove nothing so far, and the Ifs that have a branch not yet taken."""
-        return [*empty_outputs(self._trials, self._graph), *one_sided_ifs(self._trials, self._graph)]
+        return [*_empty_outputs(self._trials, self._graph), *one_sided_ifs(self._trials, self._graph)]
 
     def _search(self, candidates: Iterable[Shapes], style: Style, is_extreme: bool = False) -> bool:
         deadline = time.monotonic() + _PATIENCE
@@ -112,7 +112,7 @@ class TrialSearch:
         return False
 
 
-def empty_outputs(trials: list[Trial], graph: Graph) -> list[str]:
+def _empty_outputs(trials: list[Trial], graph: Graph) -> list[str]:
     """One that is empty whatever the inputs has only its shape to get right, and does not count."""
     names = [x.name for x in graph.outputs if x.name in trials[0].expected and 0 not in (x.data.shape or ())]
     return [name for name in names if not any(has_substance(trial.expected[name]) for trial in trials)]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
-import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -31,13 +29,6 @@ def verify(
     source: Path | onnx.ModelProto, candidate: Candidate, subjects: Sequence[Subject], explain: Explain
 ) -> Verification:
     """Check the first of `subjects` that can be run. MismatchError if it differs from the source."""
-    start = time.perf_counter()
-    return dataclasses.replace(_verify(source, candidate, subjects, explain), seconds=time.perf_counter() - start)
-
-
-def _verify(
-    source: Path | onnx.ModelProto, candidate: Candidate, subjects: Sequence[Subject], explain: Explain
-) -> Verification:
     try:
         require_runtime("verifying")
     except MoError as absence:
