@@ -7,6 +7,7 @@ import enum
 from dataclasses import dataclass
 
 from mo.graph import Op, schemas
+from mo.ops.orders import Order
 
 
 class Feature(enum.Enum):
@@ -56,6 +57,13 @@ class Target(abc.ABC):
     def schema(self, op_type: str) -> schemas.Schema | None:
         """The definition that says in which types it may be given the op."""
         return schemas.schema(op_type)
+
+    @abc.abstractmethod
+    def slowdown(self, op: Op, order: Order, new_type: str) -> float:
+        """What it costs to run the op with its axes in `order`, as a `new_type`, in Transposes of its smallest tensor.
+
+        It is below zero if the op gets faster, and infinite if no saving would make up for it.
+        """
 
     def keeps_statistics_in_float32(self, norm: Op) -> bool:
         """Whether a normalization of 16-bit floats is sure to sum them in float32."""

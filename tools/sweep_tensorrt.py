@@ -28,7 +28,7 @@ from mo.back.tensorrt.network import Network, make_network
 from mo.compiler import compile_model
 from mo.errors import MoError, UsageError
 from mo.graph import dtypes
-from mo.ops import families
+from mo.ops.families.generators import is_random
 from mo.options import Options
 from mo.transform import Context
 from mo.verify.network import CannotEvaluate, evaluate_network
@@ -91,7 +91,7 @@ def judge(case: NodeCase, build: bool = True) -> tuple[Verdict, str]:
     except MoError as error:
         return Verdict.REFUSED, _cause(str(error))
     graph = context.model.graph
-    if any(families.is_random(op) for op in graph.walk()):
+    if any(is_random(op) for op in graph.walk()):
         return Verdict.UNCHECKED, "its values are random"
     ports = [x.port for x in graph.inputs] + [output.port for output in graph.outputs]
     declared = {port.name: port.dtype for port in ports if port and port.dtype}

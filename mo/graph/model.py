@@ -22,7 +22,7 @@ class Model:
         self.header = onnx.ModelProto()  # the source without its graph: IR version, producer, metadata
         self.files: list[Path] = []  # what the model was read from, and must never be written over
         self.named_constants: dict[str, Data] = {}  # by the source's names, until the graph has been cut
-        self.definitions: dict[str, Any] = {}  # the ops that extensions define, by type
+        self.definitions: dict[str, Any] = {}  # the records of the ops that extensions define, by type
         self.new_outputs: Counter[str] = Counter()  # those that extensions added or redefined, and how often
         self.lost_outputs: list[str] = []  # those that an extension removed
         self.op_types: set[str] = set()  # every type that it has or has had, which spares searching for others

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mo.graph import Data, Op, Tensor, dtypes
 from mo.ops import families
 from mo.ops.operands import shape
-from mo.ops.shapes.elementwise import broadcast_shapes
+from mo.ops.shapes import broadcast_shapes
 from mo.target import Feature
 from mo.transform import Builder, rule
 

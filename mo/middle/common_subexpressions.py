@@ -11,7 +11,8 @@ import onnx
 from mo.graph import Data, Graph, Op, Tensor
 from mo.graph.nodes import merged_sources
 from mo.graph.tensor import LARGE
-from mo.ops import families
+from mo.ops.families.generators import is_repeatable
+from mo.ops.record import Trait, has_trait
 from mo.transform import Context, graph_transform
 
 
@@ -42,7 +43,7 @@ def _merge_ops(graph: Graph, seen: ChainMap[Hashable, Any]) -> None:
             continue
         for body in op.bodies:
             _merge_ops(body, seen.new_child())
-        if op.bodies or not families.is_repeatable(op):
+        if op.bodies or not is_repeatable(op):
             continue
         if (earlier := table.get(key := _op_key(op))) is not None and earlier.is_alive:
             for old, new in zip(op.outputs, earlier.outputs, strict=True):
@@ -62,7 +63,7 @@ def _merge_ops(graph: Graph, seen: ChainMap[Hashable, Any]) -> None:
 
 
 def _op_key(op: Op) -> Hashable:
-    inputs = frozenset(op.inputs) if op.type in families.COMMUTATIVE else op.inputs
+    inputs = frozenset(op.inputs) if has_trait(op, Trait.COMMUTATIVE) else op.inputs
     if not op.attrs:
         return op.type, inputs, len(op.outputs)
     defaults = op.schema.defaults if op.schema else {}

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from mo.graph import Data, Dim, Op, dims
-from mo.ops.operands import Unknown, elements, known_elements, shape
-from mo.ops.shapes.movement import listed_axes
+from mo.ops.operands import Unknown, elements, known_elements, listed_axes, shape
 from mo.transform import Builder, rule
 from mo.transform.sizes import reshape_by_constants
 

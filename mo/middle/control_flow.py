@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from mo.graph import Data, Graph, Op, dims, dtypes
+from mo.ops.families.control_flow import taken_branch
 from mo.ops.inference import cannot_run
 from mo.ops.operands import symbolic
-from mo.ops.shapes.control_flow import taken_branch
 from mo.target import Feature
 from mo.transform import Builder, rule
 

@@ -11,8 +11,8 @@ from collections.abc import Hashable, Sequence
 from typing import TypeAlias
 
 from mo.graph import Data, Op, Tensor, dims, dtypes
+from mo.ops.interpreter import Interpreter, can_run
 from mo.ops.operands import Unknown
-from mo.ops.values.interpreter import Interpreter, can_run
 from mo.transform import Builder, rule
 
 MOST_GROWTH = 4096  # bytes that a fold, or a chain of them, may add to the file

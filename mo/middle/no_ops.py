@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from mo.graph import Data, Op, dims
 from mo.ops import families
-from mo.ops.shapes.indexing import slice_spans
-from mo.ops.shapes.reduction import reduced_axes
+from mo.ops.families.generators import is_random
+from mo.ops.families.reduction import reduced_axes
+from mo.ops.families.slicing import slice_spans
+from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, rule
 
 
@@ -16,7 +18,7 @@ def keeps_shape(op: Op, data: Data) -> bool:
 @rule("Identity", "Dropout")
 def remove_identity(op: Op, build: Builder) -> Data | None:
     """Remove an Identity, or a Dropout outside training."""
-    if families.is_random(op) or any(data.user_count for data in op.outputs[1:]):
+    if is_random(op) or any(data.user_count for data in op.outputs[1:]):
         return None
     return op.inputs[0]
 
@@ -67,7 +69,7 @@ _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": True, "Or":
 @rule(*_NEUTRAL)
 def remove_neutral_operand(op: Op, build: Builder) -> Data | None:
     """Remove adding 0, multiplying by 1 and the like, unless it broadcasts."""
-    for x, other in (op.inputs, op.inputs[::-1])[: 1 + (op.type in families.COMMUTATIVE)]:
+    for x, other in (op.inputs, op.inputs[::-1])[: 1 + (has_trait(op, Trait.COMMUTATIVE))]:
         if other.uniform_value == _NEUTRAL[op.type] and (other.shape == () or keeps_shape(op, x)):
             return x
     return None

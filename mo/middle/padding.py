@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from mo.graph import Data, Dim, Op, dims
+from mo.ops.families.padding import pad_amounts
+from mo.ops.families.slicing import slice_spans
+from mo.ops.families.windows import Window, explicit_pads
 from mo.ops.operands import Unknown, shape
-from mo.ops.shapes.convolution import Window, explicit_pads
-from mo.ops.shapes.indexing import slice_spans
-from mo.ops.shapes.movement import pad_amounts
 from mo.transform import Builder, rule
 
 

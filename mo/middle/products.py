@@ -5,8 +5,8 @@ from __future__ import annotations
 from mo.graph import Data, Op, dims
 from mo.middle.reshapes import reshaped, sole_producer
 from mo.ops import families
+from mo.ops.families.rearranging import permutation
 from mo.ops.operands import shape
-from mo.ops.shapes.movement import permutation
 from mo.transform import Builder, rule
 
 

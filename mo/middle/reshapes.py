@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from mo.graph import Data, Op, Shape, dims
 from mo.ops import families
+from mo.ops.families.reduction import reduced_axes
 from mo.ops.operands import Unknown, known_elements, shape
-from mo.ops.shapes.reduction import reduced_axes
+from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, rule
 from mo.transform.sizes import reshape_by_constants
 
@@ -40,7 +41,7 @@ def merge_reshapes(op: Op, build: Builder) -> Data | None:
 
 def _varying_operand(op: Op) -> int | None:
     """The operand of an elementwise op that is not a single constant number, if there is just one."""
-    if op.type not in (*families.UNARY, *families.BROADCASTING, "Clip"):
+    if not has_trait(op, Trait.ELEMENTWISE):
         return None
     varying = [index for index, x in enumerate(op.inputs) if x and not (x.tensor and x.tensor.size == 1)]
     return varying[0] if len(varying) == 1 and op.inputs[varying[0]].rank == op.output.rank else None

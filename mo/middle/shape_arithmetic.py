@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from mo.graph import Data, Graph, Op, dtypes
-from mo.ops import families
 from mo.ops.operands import Unknown
+from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, Context, graph_transform, rule
 from mo.transform.sizes import DimMaterializer
 
@@ -33,7 +33,7 @@ def read_shape_later(op: Op, build: Builder) -> Data | None:
     if x.producer is None or x.user_count != 2 or x.shape is None:
         return None
     (reader,) = (user for user in x.users if user is not op)
-    if reader.type not in (*families.UNARY, *families.BROADCASTING, "Clip", "BatchNormalization"):
+    if not has_trait(reader, Trait.ELEMENTWISE) and reader.type != "BatchNormalization":
         return None
     # With no other varying operand, the reader cannot itself depend on this shape.
     if not all(data is x or not data or data.is_constant for data in reader.inputs):

@@ -10,8 +10,8 @@ import numpy as np
 from mo.graph import Data, Op, dims
 from mo.graph.tensor import LARGE
 from mo.ops import families
+from mo.ops.families.slicing import slice_spans
 from mo.ops.operands import Unknown, ints, shape
-from mo.ops.shapes.indexing import slice_spans
 from mo.transform import Builder, rule
 
 

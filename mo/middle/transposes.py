@@ -5,14 +5,13 @@ from __future__ import annotations
 from mo.graph import Data, Op, dtypes
 from mo.middle.reshapes import redo_reshape
 from mo.ops import families
-from mo.ops.axes.orders import moves_elements
+from mo.ops.families.rearranging import permutation
 from mo.ops.operands import shape
-from mo.ops.shapes.movement import permutation
+from mo.ops.orders import moves_elements
+from mo.ops.record import Trait, has_trait
 from mo.target import Feature
 from mo.transform import Builder, rule
 from mo.transform.sizes import reshape_by_constants
-
-SIZE_READERS = ("Shape", "Size")
 
 
 @rule("Transpose")
@@ -30,7 +29,7 @@ def merge_transposes(outer: Op, build: Builder) -> Data | None:
 def measure_before_transpose(op: Op, build: Builder) -> None:
     """A Transpose of which only the shape is read need not run."""
     x, readers = op.inputs[0], op.output.users
-    if not all(reader.type in SIZE_READERS for reader in readers):
+    if not all(has_trait(reader, Trait.READS_SHAPE) for reader in readers):
         return
     perm = permutation(op)
     for reader in readers:

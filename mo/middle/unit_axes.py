@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from mo.graph import Data, Op
 from mo.ops import families
+from mo.ops.families.windows import Window
 from mo.ops.operands import shape
-from mo.ops.shapes.convolution import Window
 from mo.transform import Builder, rule
 
 _WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")

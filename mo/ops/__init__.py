@@ -1,1 +1,3 @@
-"""What the compiler knows about each op: a folder for each aspect, and in it a file for each op family."""
+"""What the compiler knows about each op: one record, which the file of its family fills in."""
+
+from mo.ops import families  # noqa: F401 (they define the records)

@@ -11,13 +11,13 @@ from mo.graph import Data, Dim, DType, Expr, Graph, Op, Tensor, dims, limits
 from mo.graph.facts import Facts
 from mo.graph.tensor import Array
 from mo.ops import element_types, onnx_inference
+from mo.ops.families import control_flow
 from mo.ops.operands import LARGEST_DIM, MOST_ELEMENTS, Unknown
-from mo.ops.shapes import control_flow, shape_of
-from mo.ops.symbolic_values import symbolic_results
+from mo.ops.record import Trait, record_of
+from mo.ops.symbolic import symbolic_results
 
 _MOST_PASSES = 3
-_NEED_ALL_VALUES = {"Add", "Sub", "Mul", "Div", "Pow"}
-_IGNORE_VALUES = {"Conv", "ConvTranspose", "BatchNormalization", "Gemm", "MatMul", "Clip"}
+_SHAPED_BY_SHAPES = Trait.ELEMENTWISE | Trait.WEIGHTED | Trait.NORMALIZATION
 
 
 def infer_graph(graph: Graph, learn: bool = False) -> None:
@@ -99,13 +99,12 @@ def cannot_run(op: Op) -> bool:
 
 def _signature(op: Op) -> Hashable:
     """All that a built-in shape rule can see of `op`, or None if that cannot be told cheaply."""
-    if op.bodies or op.type not in shape_of.built_in or op.type in op.graph.model.definitions:
+    record = record_of(op)
+    if op.bodies or record.shape is None or op.type in op.graph.model.definitions:
         return None
     may_learn = op.graph.model.facts.learning and op.graph.parent is None
     parts: list[Hashable] = [op.type, len(op.outputs), may_learn]
-    reads_values = op.type not in _IGNORE_VALUES and (
-        op.type not in _NEED_ALL_VALUES or all(map(_has_value, op.inputs))
-    )
+    reads_values = not record.traits & _SHAPED_BY_SHAPES or (record.symbolic and all(map(_has_value, op.inputs)))
     for data in op.inputs:
         tensor, value = data.tensor, None
         if tensor is not None:
@@ -146,13 +145,13 @@ def _record(
 
 
 def _shapes(op: Op) -> Sequence[Sequence[Dim | None] | None]:
-    rule = shape_of.find(op)
+    rule = record_of(op).shape
     if rule is None or (op.inputs and op.inputs[0].container is not None and not op.bodies):
         return onnx_inference.infer(op)
     try:
         found = rule(op)
-    except (IndexError, KeyError, ValueError, TypeError, ZeroDivisionError) as error:
-        if op.type in op.graph.model.definitions:
+    except onnx_inference.SYMPTOMS as error:
+        if not onnx_inference.refuses(op):
             raise
         operands = ", ".join(dims.show(data.shape) for data in op.inputs if data)
         raise ShapeError(f"{op} is malformed: its attributes do not fit its inputs {operands} ({error})") from error

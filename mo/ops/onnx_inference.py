@@ -11,6 +11,9 @@ from mo.graph import Data, Dim, Graph, Op, dtypes, schemas
 from mo.graph.attributes import fill_proto
 from mo.graph.tensor import LARGE
 
+SYMPTOMS = (IndexError, KeyError, ValueError, ZeroDivisionError)
+"""What a malformed op may cause in a rule that takes it to be valid. The fault is mo's unless onnx `refuses` the op."""
+
 
 def infer(op: Op) -> Sequence[Sequence[Dim | None] | None]:
     """Return the results' shapes. Their element and container types are set on the way."""

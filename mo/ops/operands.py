@@ -1,9 +1,10 @@
-"""Reading an op's operands while inferring. Each reader raises `Unknown` when the answer is not known yet."""
+"""Reading an op's operands. Each reader raises `Unknown` when the answer is not known yet, or best left to run time."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,16 +14,51 @@ from mo.graph.tensor import Array
 
 LARGEST_DIM = 40  # in atoms; a longer expression becomes a symbol, so that depth costs no more than linear time
 MOST_ELEMENTS = 64  # the largest tensor whose elements are followed as dims
+MOST_NEW_ELEMENTS = 1 << 22  # how far a result may outgrow the operands, even if it is only a step to a smaller one
+MOST_PRODUCTS = 1 << 30  # multiplications in one op
 
 
 class Unknown(Exception):
     """Something that the answer depends on is known only at run time. In a rule, it means "does not apply"."""
 
 
+def require(condition: Any) -> None:
+    if not condition:
+        raise Unknown
+
+
 def shape(data: Data) -> Shape:
     if data.shape is None:
         raise Unknown
     return data.shape
+
+
+def ranked_shape(op: Op, index: int, least: int, most: float | None = None) -> Shape:
+    """The shape of an operand that must have `least` axes, or up to `most`."""
+    found = shape(op.inputs[index])
+    if not least <= len(found) <= (most or least):
+        wanted = least if most is None else f"at least {least}" if most == math.inf else f"{least} to {most}"
+        raise ShapeError(f"{op} cannot take input {dims.show(found)}: it needs {wanted} axes")
+    return found
+
+
+def result_shape(op: Op, index: int = 0) -> tuple[int, ...]:
+    if (found := dims.static(op.outputs[index].shape)) is None:
+        raise Unknown
+    return found
+
+
+def is_integer(x: Array) -> bool:
+    return x.dtype.kind in "iu"
+
+
+def can_broadcast(x: Array, to: Sequence[int]) -> bool:
+    return x.ndim <= len(to) and all(size in (1, other) for size, other in zip(x.shape[::-1], to[::-1], strict=False))
+
+
+def scalar(x: Array) -> Any:
+    require(x.size == 1)
+    return x.item()
 
 
 def symbolic(data: Data) -> Array | None:
@@ -78,6 +114,12 @@ def axis_of(op: Op, axis: int, rank: int) -> int:
 
 def axes_of(op: Op, axes: Sequence[int], rank: int) -> tuple[int, ...]:
     return tuple(axis_of(op, axis, rank) for axis in axes)
+
+
+def listed_axes(op: Op, listed: tuple[int, ...] | None) -> tuple[int, ...]:
+    """The axes that an op names, or all of its input's."""
+    rank = len(shape(op.inputs[0]))
+    return tuple(range(rank)) if listed is None else axes_of(op, listed, rank)
 
 
 def agree(op: Op, a: Dim, b: Dim) -> Dim | None:

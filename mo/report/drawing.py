@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 from mo.graph import Data, Graph, Op, Output
-from mo.ops import families
+from mo.ops.record import Trait, types_with
 from mo.report.census import type_and_shape
 from mo.report.markup import tag
 from mo.report.placement import Box, place
@@ -16,10 +16,10 @@ from mo.report.sections import operands, sections
 _MOST_SECTIONS = 150  # a browser slows down with more
 _HEIGHT, _ROW, _LETTER, _LONGEST = 36, 54, 6.4, 30
 KINDS = {
-    "layer": {"Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum", "LSTM", "GRU", "RNN", "Attention"},
+    "layer": {*types_with(Trait.WEIGHTED), "Attention"},
     "transpose": {"Transpose"},
-    "elementwise": {*families.UNARY, *families.BROADCASTING, "Clip"},
-    "movement": {*families.RESHAPES, "Shape", "Slice", "Split", "Concat", "Gather", "Pad", "Expand", "Tile"},
+    "elementwise": set(types_with(Trait.ELEMENTWISE)),
+    "movement": set(types_with(Trait.MOVES_DATA | Trait.READS_SHAPE)),
     "port": {"mo::Output"},
 }
 

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from mo.errors import MoError
+from mo.errors import MoError, did_you_mean
 from mo.graph import Dim, Op
 from mo.graph.dtypes import DTypeLike
 from mo.graph.schemas import INTERNAL
+from mo.ops.axes import Axes, Labelling, along, broadcast_labels
+from mo.ops.record import OpRecord, Trait
 
 if TYPE_CHECKING:
     from mo.transform.builder import Builder
     from mo.transform.transforms import Replacement
 
+# Rules that ask for these go on to read the operands and attributes that ONNX gives such ops.
+_ONLY_BUILT_IN = Trait.UNARY | Trait.BROADCASTING | Trait.RESHAPE | Trait.READS_SHAPE
+_ONLY_BUILT_IN |= Trait.REDUCTION | Trait.SOFTMAX | Trait.POOL
 _Shape: TypeAlias = "tuple[Dim | None, ...]"
+_Labels: TypeAlias = Sequence[Sequence[Hashable]]
+_TRAITS = {name.lower(): trait for name, trait in Trait.__members__.items() if trait not in _ONLY_BUILT_IN}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +50,14 @@ class OpDefinition:
         decompose: A rule that writes the op in standard ones, for a target that lacks it.
         tensorrt: Given the op and `net`, adds its layers and returns their ITensor. `net.network` is the network,
             `net.trt` the TensorRT module, and `net.tensor(op.inputs[0])` an input's ITensor.
-        axes: What lets the op run in another layout: "elementwise" if it treats all axes alike and its inputs
-            broadcast, or the names of the attributes that hold axes if, those aside, it does. By default it stays put.
+        axes: What lets the op take another layout or batch: "elementwise" if it treats all axes alike and its inputs
+            broadcast, or the names of the attributes that hold axes if, those aside, it does. Any other op can take a
+            batch by a function that labels the axes of its inputs and of its results, as Einsum does, with None for
+            an axis that it works across: `lambda op: ([("n", None)], [("n",)])`.
+        traits: The names of what it has in common with built-in ops, such as "bounded" or "moves_data".
+        size_operands: The positions of the inputs whose values decide the shape of a result.
+        exact_operands: Those in which a small error is a large one in the result, so that they stay in float32.
+        symbolic: The elements of a small integer result as a tuple of dims, for an op that computes with sizes.
     """
 
     type: str
@@ -52,7 +67,11 @@ class OpDefinition:
     evaluate: Callable[..., Any] | None = None
     decompose: Callable[[Op, Builder], Replacement] | None = None
     tensorrt: Callable[..., Any] | None = None
-    axes: Literal["elementwise"] | Sequence[str] | None = None
+    axes: Literal["elementwise"] | Sequence[str] | Callable[[Op], tuple[_Labels, _Labels]] | None = None
+    traits: Sequence[str] = ()
+    size_operands: Sequence[int] = ()
+    exact_operands: Sequence[int] = ()
+    symbolic: Callable[[Op], Any] | None = None
 
     def __post_init__(self) -> None:
         domain, _, name = self.type.rpartition("::")
@@ -60,3 +79,21 @@ class OpDefinition:
             raise MoError(f"the op '{self.type}' needs a domain of your own, as in 'com.example::{name or 'Name'}'")
         if isinstance(self.axes, str) and self.axes != "elementwise":
             raise MoError(f"the axes of '{self.type}' are 'elementwise' or a list of attributes, as in ['{self.axes}']")
+        for name in self._trait_names():
+            if name not in _TRAITS:
+                raise MoError(f"'{self.type}' cannot have the trait '{name}'.{did_you_mean(name, _TRAITS)}")
+
+    def _trait_names(self) -> Sequence[str]:
+        return [self.traits] if isinstance(self.traits, str) else self.traits
+
+    def record(self) -> OpRecord:
+        traits = functools.reduce(operator.or_, map(_TRAITS.__getitem__, self._trait_names()), Trait.NONE)
+        parts: dict[str, Any] = vars(self) | {"traits": traits, "axes": self._described_axes()}
+        return OpRecord(**parts)
+
+    def _described_axes(self) -> Axes | None:
+        if callable(label := self.axes):
+            return Axes(lambda op: Labelling(*([tuple(labels) for labels in side] for side in label(op))))
+        if self.axes is None or callable(self.axes):
+            return None
+        return along(*(() if self.axes == "elementwise" else self.axes), labels=broadcast_labels, broadcasts=True)

@@ -18,6 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from mo.errors import MoError, UsageError, did_you_mean
+from mo.ops.record import OpRecord
 from mo.transform.config.rules import ConfigRule
 from mo.transform.definitions import OpDefinition
 from mo.transform.faults import guarded, located, with_ops_checked
@@ -34,7 +35,7 @@ class Extensions:
     """Those of one compile."""
 
     transforms: list[Rule | GraphTransform] = field(default_factory=list)
-    definitions: dict[str, OpDefinition] = field(default_factory=dict)
+    definitions: dict[str, OpRecord] = field(default_factory=dict)
     config_rules: dict[str, ConfigRule] = field(default_factory=dict)  # by the id of their entries
     users_own: set[str] = field(default_factory=set)  # the names of the transforms that were not merely installed
 
@@ -50,7 +51,7 @@ def load_extensions(given: Iterable[Any] = ()) -> Extensions:
             safe: dict[str, Any] = {
                 name: guarded(value, f"the {name} of {each.type}") for name, value in aspects.items()
             }
-            found.definitions[each.type] = dataclasses.replace(each, **safe)
+            found.definitions[each.type] = dataclasses.replace(each, **safe).record()
             continue
         if isinstance(each, ConfigRule):
             function = guarded(with_ops_checked(each.function), "its rule", is_rule=True)

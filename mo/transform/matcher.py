@@ -12,13 +12,13 @@ from mo.errors import MoError
 from mo.graph import Data, Op, Tensor, dtypes
 from mo.graph.attributes import normalized
 from mo.graph.graph import constant
-from mo.ops import families
 from mo.ops.operands import Unknown
+from mo.ops.record import Trait, has_trait, types_with
 from mo.transform import chains, patterns
 from mo.transform.chains import Part
 from mo.transform.patterns import Attribute, Call, Chain, Constant, Number, Operand, Pattern, Product, Sum
 
-_SYMMETRIC = {*families.COMMUTATIVE, "Max", "Min", "Sum", "Mean"}
+_SYMMETRIC = {*types_with(Trait.COMMUTATIVE), "Max", "Min", "Sum", "Mean"}
 
 
 class Match:
@@ -195,7 +195,7 @@ class Matcher:
                 self._miss(state, wanted, data, 0.5)
         elif wanted is ...:
             yield state
-        elif (value := chains.number_in(data, op if op.type in families.BROADCASTING else None)) is not None:
+        elif (value := chains.number_in(data, op if has_trait(op, Trait.BROADCASTING) else None)) is not None:
             yield from self._number(wanted, value, data, op, state)
         else:
             self._miss(state, f"the number {wanted}", data)

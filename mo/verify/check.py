@@ -13,7 +13,7 @@ import onnx
 
 from mo.back.onnx.protos import model_skeleton
 from mo.errors import MoError, UsageError
-from mo.ops import families
+from mo.ops.families import generators
 from mo.run import CannotRun, Values
 from mo.run.difference import Gap, has_substance, measure, measure_inner
 from mo.run.samples import fitted, read_arrays
@@ -133,7 +133,7 @@ class Check:
 
     def _distinct_draws(self) -> set[str]:
         model = self.candidate.model
-        if not any(map(families.is_random, model.graph.walk())):
+        if not any(map(generators.is_random, model.graph.walk())):
             return set()
         try:
             outlines = Outline.of(self._source), Outline(model_skeleton(model, self.candidate.opset)[0])

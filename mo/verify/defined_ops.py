@@ -15,16 +15,17 @@ from mo.graph.graph import constant
 from mo.graph.tensor import Array
 from mo.ops.inference import infer_op
 from mo.ops.operands import Unknown
+from mo.ops.record import OpRecord
 from mo.options import Options
 from mo.run import CannotRun, Runtime
-from mo.transform import Context, OpDefinition
+from mo.transform import Context
 from mo.verify.outline import full_type
 
 _OPSET = 21  # recent, yet within what the oldest supported ONNX Runtime loads
 
 
 def run_defined_op(
-    node: onnx.NodeProto, operands: Sequence[Array | None], definitions: Mapping[str, OpDefinition]
+    node: onnx.NodeProto, operands: Sequence[Array | None], definitions: Mapping[str, OpRecord]
 ) -> list[Array]:
     definition = definitions[full_type(node)]
     try:
@@ -38,7 +39,7 @@ def run_defined_op(
         raise CannotRun(f"{definition.type} '{node.name}' raised {type(error).__name__}: {error}") from error
 
 
-def _alone(node: onnx.NodeProto, operands: Sequence[Array | None], definitions: Mapping[str, OpDefinition]) -> Op:
+def _alone(node: onnx.NodeProto, operands: Sequence[Array | None], definitions: Mapping[str, OpRecord]) -> Op:
     """The op in a model of its own, with constant inputs, which is how folding would offer it."""
     model = Model()
     model.opsets, model.definitions = {"": _OPSET}, dict(definitions)
@@ -55,7 +56,7 @@ def _alone(node: onnx.NodeProto, operands: Sequence[Array | None], definitions: 
     return op
 
 
-def _evaluated(op: Op, operands: Sequence[Array | None], definition: OpDefinition) -> list[Array]:
+def _evaluated(op: Op, operands: Sequence[Array | None], definition: OpRecord) -> list[Array]:
     assert definition.evaluate is not None
     widened = [x.astype(np.float32) if x is not None and x.dtype == np.float16 else x for x in operands]
     with np.errstate(all="ignore"):
@@ -63,7 +64,7 @@ def _evaluated(op: Op, operands: Sequence[Array | None], definition: OpDefinitio
     return results if isinstance(results, list) else [results]
 
 
-def _decomposed(op: Op, definition: OpDefinition) -> list[Array]:
+def _decomposed(op: Op, definition: OpRecord) -> list[Array]:
     assert definition.decompose is not None
     graph = op.graph
     context = Context(graph.model, Options(), target_for(graph.model, Options()))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from mo.back.tensorrt.network import Network
 from mo.back.tensorrt.runtime import Engine, has_gpu
 from mo.errors import MoError
-from mo.ops import families
+from mo.ops.families.generators import is_random
 from mo.run import CannotRun, Values
 from mo.transform import Context
 from mo.verify.input_shapes import Limits
@@ -25,7 +25,7 @@ def engine_subjects(context: Context, network: Network, build: Callable[[], memo
 
     @contextlib.contextmanager
     def on_gpu(instruments: Instruments) -> Iterator[Running]:
-        if any(map(families.is_random, context.model.graph.walk())):
+        if any(map(is_random, context.model.graph.walk())):
             raise CannotRun("its random layers cannot be pinned", unsupported=True)
         serialized = build()
         with _refusals():

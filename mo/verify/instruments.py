@@ -14,7 +14,7 @@ from onnx.helper import get_attribute_value, make_node, make_tensor
 from mo.graph import Graph, dtypes
 from mo.graph.nesting import bodies
 from mo.ops import families
-from mo.transform import OpDefinition
+from mo.ops.record import OpRecord, Trait, types_with
 from mo.verify.outline import Outline, is_standard, names_read, set_nodes, upstream
 
 _FLATTENING = {
@@ -22,8 +22,8 @@ _FLATTENING = {
     *("Sigmoid", "HardSigmoid", "Tanh", "Softsign", "Clip", "Sign", "Round", "Floor", "Ceil"),
     *("ArgMax", "ArgMin", "TopK", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
 }
-_LAYERS = {"Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum", "LSTM", "GRU", "RNN"}
-_NORMALIZATIONS = {f"{kind}Normalization" for kind in ("Batch", "Instance", "Layer", "Group", "RMS")}
+_LAYERS = types_with(Trait.WEIGHTED)
+_NORMALIZATIONS = types_with(Trait.NORMALIZATION)
 _ROUNDING = {
     *_LAYERS,
     *_NORMALIZATIONS,
@@ -45,7 +45,7 @@ _LARGEST_FP16 = 65504
 class Instruments:
     """How to run a model. The source and the result get the same, but for `jitter` and `watched`."""
 
-    definitions: Mapping[str, OpDefinition] = field(default_factory=dict)
+    definitions: Mapping[str, OpRecord] = field(default_factory=dict)
     distinct_draws: Collection[str] = ()  # results of random ops that both models name alike
     probes: bool = False  # also give the tensors that `find_probes` chooses
     jitter: float = 0  # the relative noise to add wherever a result is rounded

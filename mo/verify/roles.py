@@ -6,18 +6,10 @@ import math
 from dataclasses import dataclass, field
 
 from mo.graph import Data, Graph, Op, dtypes
-from mo.ops import families
+from mo.ops.record import Trait, has_trait, record_of
 
-_MOVING = {*families.RESHAPES, "Identity", "Cast", "Transpose", "Slice", "Split", "Gather", "Expand", "Tile", "Pad"}
 _MIXING = {"Concat", "Where", "Add", "Sub", "Max", "Min", "Abs", "Clip"}  # results stay near their operands
-_COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _GATHERS = {"Gather", "GatherElements", "ScatterElements"}
-_FIRST_SIZE_OPERAND = {
-    **dict.fromkeys(("Range", "ConstantOfShape"), 0),
-    **dict.fromkeys(
-        ("Reshape", "Expand", "Tile", "Resize", "TopK", "Pad", "Slice", "OneHot", "Split", "Col2Im", "AffineGrid"), 1
-    ),
-}
 
 
 @dataclass
@@ -38,7 +30,9 @@ def find_roles(graph: Graph) -> dict[Data, Role]:
             for op in copy.users:
                 _note_use(role, op, copy)
                 is_integer = copy.dtype is not None and copy.dtype.is_integer
-                if (op.type in _MOVING and op.inputs[0] is copy) or (op.type in _MIXING and is_integer):
+                if ((has_trait(op, Trait.MOVES_DATA) or op.type == "Cast") and op.inputs[0] is copy) or (
+                    op.type in _MIXING and is_integer
+                ):
                     copies += [result for result in op.outputs if result not in seen]
                     seen.update(op.outputs)
     return roles
@@ -53,7 +47,7 @@ def _note_use(role: Role, op: Op, data: Data) -> None:
         role.is_index, role.table = True, min(role.table, op.inputs[1].uniform_value or math.inf)
     elif op.type == "Cast" and op.output.dtype is dtypes.BOOL:
         role.landmarks += [1, 0]
-    elif op.type in _COMPARISONS:
+    elif has_trait(op, Trait.COMPARISON):
         for value in (x.uniform_value for x in op.inputs):
             if value is not None and abs(value) < 2**31:
                 role.landmarks += [value, value + 1, value - 1] if op.type == "Equal" else [value + 1, value - 1, value]
@@ -63,11 +57,11 @@ def _setting_sizes(graph: Graph) -> set[Data]:
     """The tensors whose values, and not merely whose shapes, decide the size of another or the length of a loop."""
     pending: list[Data] = []
     for op in graph.walk():
-        pending += op.inputs[:1] if op.type == "Loop" else op.inputs[_FIRST_SIZE_OPERAND.get(op.type, len(op.inputs)) :]
+        pending += filter(None, map(op.input, [0] if op.type == "Loop" else record_of(op).size_operands))
     found: set[Data] = set()
     while pending:
         if (data := pending.pop()) not in found:
             found.add(data)
-            if data.producer is not None and data.producer.type not in ("Shape", "Size"):
+            if data.producer is not None and not has_trait(data.producer, Trait.READS_SHAPE):
                 pending += data.producer.inputs
     return found

@@ -1,5 +1,4 @@
 import tracemalloc
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -9,7 +8,8 @@ from mo.compiler import compile_model
 from mo.front.onnx.loader import load_onnx
 from mo.graph import Tensor
 from mo.graph.storage import Span
-from mo.ops.values.evaluation import evaluate
+from mo.ops.evaluation import evaluate
+from mo.ops.record import OpRecord
 from mo.options import Options
 from tests.support import compiled, compiled_and_compared, parse
 
@@ -256,5 +256,5 @@ def test_extension_op_is_evaluated_by_its_definition():
         g () => (y) { y = com.example.Repeat<times=2>(w) }"""
     model = load_onnx(parse(text, weights={"w": (2,)}))
     (op,) = model.graph.ops
-    model.definitions[op.type] = SimpleNamespace(evaluate=lambda op, x: np.repeat(x, op["times"]))
+    model.definitions[op.type] = OpRecord(op.type, evaluate=lambda op, x: np.repeat(x, op["times"]))
     assert evaluate(op, [Tensor.of(np.float32([1, 2]))])[0].array.tolist() == [1, 1, 2, 2]

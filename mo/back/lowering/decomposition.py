@@ -7,14 +7,14 @@ from typing import TypeAlias
 
 from mo.graph import Data, Dim, DType, Op
 from mo.ops.operands import Unknown
-from mo.ops.table import OpTable
+from mo.ops.registry import Registry
 from mo.transform import Builder
 from mo.transform.transforms import Replacement
 
 Lowering: TypeAlias = Callable[[Op, Builder], Replacement]
 """It writes an op in the fewest simpler ones, and returns None or raises `Unknown` for a form that it cannot."""
 
-decomposition_of: OpTable[Lowering] = OpTable("decompose")
+decomposition_of: Registry[Lowering] = Registry("decompose")
 
 
 def dtype(data: Data) -> DType:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mo.back.lowering.decomposition import decomposition_of, dtype, positions
 from mo.graph import Data, Op, Shape, dims, dtypes
-from mo.ops import families
+from mo.ops.families.generators import is_random
 from mo.ops.history.changes import ROUNDING_RESIZE
 from mo.ops.operands import axes_of, ints, shape
 from mo.transform import Builder
@@ -27,7 +27,7 @@ def _part_of_shape(op: Op, build: Builder) -> Data | None:
 @decomposition_of("Dropout")
 def _dropout_at_inference(op: Op, build: Builder) -> list[Data] | None:
     x, ratio = op.inputs[0], op.input(1)
-    if families.is_random(op) and (ratio is None or ratio.uniform_value != 0):
+    if is_random(op) and (ratio is None or ratio.uniform_value != 0):
         return None
     return [x, build.ConstantOfShape(build.Shape(x), value=np.array([True]))]
 

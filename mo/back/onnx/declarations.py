@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import onnx
 
 from mo.graph import Data, Dim, Model, Output, Tensor, dims
-from mo.ops import families
+from mo.ops.record import Trait, has_trait
 
 Dimension = onnx.TensorShapeProto.Dimension
 
@@ -89,7 +89,7 @@ def _label(size: Dim) -> str:
 def withdraw_disputed_dims(proto: onnx.ModelProto, model: Model, weights: Sequence[tuple[str, Tensor]]) -> None:
     """Leave an output's dim open where onnx's inference finds another size than runtimes do, or its checker objects."""
     if not any(
-        (op.type == "ConvTranspose" or op.type in families.POOLS)
+        (op.type == "ConvTranspose" or has_trait(op, Trait.POOL))
         and (op.get("ceil_mode") or op["auto_pad"].startswith("SAME") or op.get("output_shape"))
         for op in model.graph.walk()
     ):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from mo.back import cpu_costs
 from mo.graph import Op, schemas
 from mo.ops.history.spelling import Inexpressible, is_expressible, spell
+from mo.ops.orders import Order
+from mo.ops.record import record_of
 from mo.target import Feature, Obstacle, Target
 
 OLDEST_TARGET = 11
@@ -37,7 +40,7 @@ class OnnxTarget(Target):
         return None
 
     def is_legal(self, op: Op) -> bool:
-        is_extension = getattr(op.graph.model.definitions.get(op.type), "decompose", None) is not None
+        is_extension = record_of(op).decompose is not None
         return not is_extension and self.can_spell(op) and not _would_refuse_empty_input(op)
 
     def supports(self, feature: Feature) -> bool:
@@ -48,6 +51,9 @@ class OnnxTarget(Target):
 
     def schema(self, op_type: str) -> schemas.Schema | None:
         return schemas.schema(op_type, self.opset)
+
+    def slowdown(self, op: Op, order: Order, new_type: str) -> float:
+        return cpu_costs.slowdown(op, order, new_type)
 
     def keeps_statistics_in_float32(self, norm: Op) -> bool:
         written = self.schema(norm.type)

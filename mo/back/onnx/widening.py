@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from mo.back.lowering.decomposition import cast
 from mo.graph import Data, DType, Op, dtypes
-from mo.ops import families
+from mo.ops.record import Trait, has_trait
 from mo.transform import Builder
 
-_READ_BITS = ("Cast", "CastLike", "BitCast", "QuantizeLinear", "DequantizeLinear", *families.RANDOM)
-_KEEP_VALUES = ("Clip", "Max", "MaxPool", "Min", "Pad", "Relu", "ArgMax", "ArgMin", "Equal", "Greater", "Less")
+# Later opsets let these take narrow integers, whose values they keep or compare.
+_GAINED_INTEGERS = ("Clip", "Max", "MaxPool", "Min", "Pad", "Relu", "ArgMax", "ArgMin", "Equal", "Greater", "Less")
 _WRAP_AROUND = ("Add", "Sub", "Mul", "Div")  # as a Cast to fewer bits does
 
 
@@ -16,8 +16,8 @@ def _wider(op: Op, dtype: DType) -> DType | None:
     if dtype.bits > 16:
         return None
     if dtype.is_float:
-        return None if op.type in _READ_BITS else dtypes.FLOAT32
-    if op.type in _KEEP_VALUES:
+        return None if has_trait(op, Trait.TYPE_BOUND | Trait.RANDOM) else dtypes.FLOAT32
+    if op.type in _GAINED_INTEGERS:
         return dtypes.FLOAT32
     return dtypes.INT32 if op.type in _WRAP_AROUND else None
 

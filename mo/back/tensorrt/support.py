@@ -13,7 +13,8 @@ from mo.back.tensorrt.layers import Layers
 from mo.back.tensorrt.plugins import convert_by_plugin, find_creator
 from mo.graph import Data, DType, Model, Op, dims, dtypes
 from mo.ops.operands import Unknown, ints
-from mo.ops.table import OpTable
+from mo.ops.record import record_of
+from mo.ops.registry import Registry
 from mo.target import Obstacle
 
 Convert: TypeAlias = Callable[[Op, Layers], Any]
@@ -27,19 +28,6 @@ NUMBERS = FLOATS + INTEGERS
 MOVABLE = (*NUMBERS, dtypes.BOOL)  # what layers that only move elements take
 MOST_AXES = 8
 
-# The inputs whose values decide the shape of an op's result.
-_SIZE_INPUTS = {
-    "ConstantOfShape": (0,),
-    "Expand": (1,),
-    "OneHot": (1,),
-    "Pad": (1,),
-    "Range": (0, 1, 2),
-    "Reshape": (1,),
-    "Resize": (3,),
-    "Slice": (1, 2, 4),
-    "Split": (1,),
-    "Tile": (1,),
-}
 _FARTHEST = 32  # how many values are searched for the origin of a size
 
 _OR_CUT = "or cut the model there with --input or --output."
@@ -60,8 +48,8 @@ class Converter:
         return self.convert(op, net)
 
 
-converters: OpTable[Convert] = OpTable("tensorrt")
-lowering_of: OpTable[Lowering] = OpTable("lower_for_tensorrt")  # tried only for an op that has an obstacle
+converters: Registry[Convert] = Registry("tensorrt")
+lowering_of: Registry[Lowering] = Registry("lower_for_tensorrt")  # tried only for an op that has an obstacle
 
 
 def converts(
@@ -170,7 +158,7 @@ def objection_to_form(op: Op, converter: Converter) -> Objection:
 
 def _float_behind_sizes(op: Op) -> Data | None:
     """Only integer inputs can decide shapes. TensorRT answers any other with a failed assertion of its own."""
-    pending = [data for index in _SIZE_INPUTS.get(op.type, ()) if (data := op.input(index))]
+    pending = [data for index in record_of(op).size_operands if (data := op.input(index))]
     for data in itertools.islice(pending, _FARTHEST):
         if (
             data.is_constant

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from mo.back import cpu_costs
 from mo.back.tensorrt import converters  # noqa: F401  fill the table
 from mo.back.tensorrt.support import has_converter, obstacle
 from mo.graph import Model, Op
+from mo.ops.orders import Order
 from mo.target import Obstacle, Target
 
 
@@ -17,3 +19,7 @@ class TensorRTTarget(Target):
 
     def obstacle(self, op: Op) -> Obstacle | None:
         return obstacle(op)
+
+    def slowdown(self, op: Op, order: Order, new_type: str) -> float:
+        """No costs have been measured on a GPU, so a CPU's stand in."""
+        return cpu_costs.slowdown(op, order, new_type)

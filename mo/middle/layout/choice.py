@@ -18,7 +18,7 @@ _BETWEEN_ROUNDS = (transposes.merge_transposes, transposes.measure_before_transp
 @graph_transform()
 def choose_layout(graph: Graph, context: Context) -> None:
     """Order the axes of every tensor so that Transposes move the fewest bytes."""
-    search = Search()
+    search = Search(context.target)
     edited: list[Op] = []
     for _ in range(_MOST_ROUNDS):
         improved = [_improve(region, search, context) for region in search.regions(graph)]

@@ -6,14 +6,12 @@ from collections import defaultdict
 from collections.abc import Container, Hashable, Iterator
 from typing import NamedTuple
 
-from networkx.utils import UnionFind
-
 from mo.graph import Op
 from mo.middle.layout.cut import Term, cheapest
+from mo.middle.layout.moves import Move
 from mo.middle.layout.regions import Region
 from mo.middle.layout.views import Views, nominal_bytes
-from mo.ops.axes import Move
-from mo.ops.axes.orders import is_identity, permuted
+from mo.ops.orders import is_identity, permuted
 
 # Each unit outweighs any number of the next: bytes moved, Transposes, ops in their fast form, other ops.
 _BYTE, _TRANSPOSE, _FAST_FORM, _OP = 1 << 60, 1 << 40, 1 << 20, 1
@@ -109,6 +107,8 @@ def _quantization_terms(number: dict[Op, int]) -> Iterator[Term]:
 
 def _improving(chosen: set[Op], tensors: list[_Tensor], own: dict[Op, int]) -> set[Op]:
     """The connected parts of `chosen` that leave the graph better by an exact count."""
+    from networkx.utils import UnionFind
+
     parts: UnionFind[Op | None] = UnionFind()
     touched = []
     for tensor in tensors:

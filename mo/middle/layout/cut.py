@@ -9,8 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import networkx as nx
-
 _MOST_FOR_TIES = 1000  # past this many open items, settling ties for the fewest chosen is not worth a large cut
 
 
@@ -62,6 +60,8 @@ def _settle(by_item: dict[int, list[Term]], margin: int) -> set[int]:
 
 def _minimum_cut(by_item: dict[int, list[Term]]) -> set[int]:
     """The chosen items are on the sink's side, which networkx makes as small as it can be."""
+    import networkx as nx  # most compiles never get here, and it takes a tenth of a second to load
+
     source, sink = -1, -2
     network: nx.DiGraph[int] = nx.DiGraph()
     network.add_nodes_from((source, sink))

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mo.graph import Data, Op
+from mo.middle.layout.moves import Move
 from mo.middle.layout.views import Views, as_transpose, is_free, origin
-from mo.ops.axes import Move
-from mo.ops.axes.orders import Order, identity, inverse, is_identity, permuted
 from mo.ops.operands import Unknown
+from mo.ops.orders import Order, identity, inverse, is_identity, permuted
 from mo.transform import Builder, Context
 
 

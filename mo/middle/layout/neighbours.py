@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from mo.graph import Data, Op
+from mo.middle.layout.following import follow
+from mo.middle.layout.moves import Endpoint
 from mo.middle.layout.views import is_free, nominal_bytes
 from mo.ops import families
-from mo.ops.axes import End, follow
-from mo.ops.axes.orders import inverse
-from mo.ops.shapes.movement import permutation
+from mo.ops.families.rearranging import permutation
+from mo.ops.orders import inverse
 from mo.transform import Builder, rule
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose")
@@ -55,7 +56,7 @@ def sink_transpose_after_convolution(op: Op, build: Builder) -> Data | None:
         return None
     if op.graph is not transpose.graph or not _head_of_chain(x, _LONGEST_CHAIN).made_by(*_CONVOLUTIONS):
         return None
-    moved = _rebuilt(End(op, at, False), inverse(perm), build)
+    moved = _rebuilt(Endpoint(op, at, False), inverse(perm), build)
     return moved and build.Transpose(moved, perm=perm)
 
 
@@ -71,11 +72,11 @@ def raise_transpose_before_convolution(transpose: Op, build: Builder) -> Data | 
     # This looks further back than the rule above does, so that they never undo each other.
     if _head_of_chain(x, 2 * _LONGEST_CHAIN).made_by(*_HAVE_OWN_AFFINE) or not _leads_to_convolution(transpose.output):
         return None
-    return _rebuilt(End(x.producer, 0, True), permutation(transpose), build)
+    return _rebuilt(Endpoint(x.producer, 0, True), permutation(transpose), build)
 
 
-def _rebuilt(end: End, order: tuple[int, ...], build: Builder) -> Data | None:
-    if (move := follow(end, order)) is None:
+def _rebuilt(end: Endpoint, order: tuple[int, ...], build: Builder) -> Data | None:
+    if (move := follow(end, order, build.context.target)) is None:
         return None
     operands = list(end.op.inputs)
     for at, perm in move.inputs.items():

@@ -7,12 +7,12 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from mo.graph import Data, Dim, Op, Shape, dims, dtypes
+from mo.middle.layout.special_moves import axis_groups, measured_for
 from mo.middle.reshapes import reshaped, sole_producer
 from mo.ops import families
-from mo.ops.axes.orders import Order, in_memory, inverse, narrowed, permuted
-from mo.ops.axes.reshaping import axis_groups, measured_for
+from mo.ops.families.rearranging import permutation
 from mo.ops.operands import Unknown, shape
-from mo.ops.shapes.movement import permutation
+from mo.ops.orders import Order, in_memory, inverse, narrowed, permuted
 from mo.target import Feature
 from mo.transform import Builder, rule
 

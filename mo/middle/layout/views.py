@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from mo.graph import Data, Dim, Op, dims
 from mo.graph.tensor import LARGE
-from mo.middle.transposes import SIZE_READERS
-from mo.ops.axes import End
-from mo.ops.axes.orders import Order, identity, in_memory, permuted
-from mo.ops.shapes.movement import permutation
+from mo.middle.layout.moves import Endpoint
+from mo.ops.families.rearranging import permutation
+from mo.ops.orders import Order, identity, in_memory, permuted
+from mo.ops.record import Trait, has_trait
 
 NOMINAL_SIZE = 256  # what a symbol counts as, within its bounds
 
@@ -62,13 +62,13 @@ class Views:
 
     root: Data
     members: dict[Data, Order]
-    ends: list[tuple[End, Order]]  # the producer and the readers, but not those that read only sizes
+    ends: list[tuple[Endpoint, Order]]  # the producer and the readers, but not those that read only sizes
 
     @staticmethod
     def of(root: Data) -> Views:
         views = Views(root, {root: identity(root.rank or 0)}, [])
         if root.producer is not None:
-            views.ends.append((End(root.producer, root.producer.outputs.index(root), True), views.members[root]))
+            views.ends.append((Endpoint(root.producer, root.producer.outputs.index(root), True), views.members[root]))
         pending = [root]
         for data in pending:
             order = views.members[data]
@@ -76,8 +76,8 @@ class Views:
                 if (perm := as_transpose(op)) is not None and op.inputs[0] is data:
                     views.members[op.output] = permuted(order, perm)
                     pending.append(op.output)
-                elif op.type not in SIZE_READERS:
-                    views.ends += [(End(op, at, False), order) for at, x in enumerate(op.inputs) if x is data]
+                elif not has_trait(op, Trait.READS_SHAPE):
+                    views.ends += [(Endpoint(op, at, False), order) for at, x in enumerate(op.inputs) if x is data]
         return views
 
     def forms(self, order: Order) -> tuple[Hashable, Hashable]:

@@ -4,29 +4,16 @@ from __future__ import annotations
 
 from mo.errors import UsageError
 from mo.graph import Data, DType, Graph, Op, dtypes
-from mo.middle.precision.ranges import MOVEMENTS, NORMS, PARAMETERS, WEIGHTED, Kind, float32_ops
+from mo.middle.precision.ranges import Kind, float32_ops
 from mo.middle.precision.weights import rounded
-from mo.ops import element_types, families
+from mo.ops import element_types
+from mo.ops.families.generators import is_random
+from mo.ops.record import Trait, has_trait, record_of
 from mo.target import Feature
 from mo.transform import Context, graph_transform
 
 _TYPES = {"fp16": dtypes.FLOAT16, "bf16": dtypes.BFLOAT16}
 _MASKED = -(2.0**15)  # hides a score, and leaves room to add one without overflow
-
-# These gain nothing from a cast of their own, and so take the type that reaches them.
-_FOLLOWERS = (
-    *MOVEMENTS,
-    "ArgMax",
-    "ArgMin",
-    "Equal",
-    "Greater",
-    "GreaterOrEqual",
-    "Less",
-    "LessOrEqual",
-    "Shape",
-    "Size",
-)
-_QUANTIZERS = ("DequantizeLinear", "DynamicQuantizeLinear", "QuantizeLinear")
 
 
 @graph_transform()
@@ -55,17 +42,21 @@ def lower_precision(graph: Graph, context: Context) -> None:
 def _is_quantized(op: Op) -> bool:
     """Runtimes look for a float32 op between DequantizeLinear and QuantizeLinear."""
     readers = (user for data in op.outputs for user in data.users)
-    return any(each and each.type in _QUANTIZERS for each in (op, *readers, *(data.producer for data in op.inputs)))
+    return any(
+        each and has_trait(each, Trait.QUANTIZATION) for each in (op, *readers, *(data.producer for data in op.inputs))
+    )
 
 
 def _has_type(op: Op, dtype: DType, context: Context) -> bool:
     """Whether the target can run the op in `dtype`."""
     target = context.target
-    if op.schema is None or op.domain or op.bodies or families.is_random(op) or op.type in ("BitCast", "EyeLike"):
+    if op.schema is None or op.domain or op.bodies or is_random(op) or op.type in ("BitCast", "EyeLike"):
         return False
     if any(data.container is not None or data.dtype is None for data in (*op.inputs, *op.outputs) if data):
         return False
-    if op.type in NORMS and (not target.keeps_statistics_in_float32(op) or any(x.user_count for x in op.outputs[1:])):
+    if has_trait(op, Trait.NORMALIZATION) and (
+        not target.keeps_statistics_in_float32(op) or any(x.user_count for x in op.outputs[1:])
+    ):
         return False
     if op.type == "Cast":
         return True
@@ -77,13 +68,13 @@ def _has_type(op: Op, dtype: DType, context: Context) -> bool:
     operands = (at for at, data in enumerate(op.inputs) if data.dtype is dtypes.FLOAT32)
     if not all(name in op.schema.allowed[op.schema.input_variable(at)] for at in operands if not _stays(op, at)):
         return False
-    if name not in schema.allowed[schema.input_variable(first)] and op.type in WEIGHTED:
+    if name not in schema.allowed[schema.input_variable(first)] and has_trait(op, Trait.WEIGHTED):
         context.warn(f"{op.type} has no {dtype} at opset {target.opset}, so it stays float32: try --opset 22")
     return name in schema.allowed[schema.input_variable(first)]
 
 
 def _stays(op: Op, at: int) -> bool:
-    return at in PARAMETERS.get(op.type, ())
+    return at in record_of(op).float32_operands
 
 
 class _Retyper:
@@ -100,7 +91,9 @@ class _Retyper:
         floats = [x for at, x in enumerate(op.inputs) if x.dtype is dtypes.FLOAT32 and not _stays(op, at)]
         if self.lowered.intersection(op.inputs):
             return True
-        return all(x.is_constant for x in floats) and bool(floats) if op.type in _FOLLOWERS else bool(floats)
+        # These gain nothing from a cast of their own, and so take the type that reaches them.
+        follows = has_trait(op, Trait.MOVES_DATA | Trait.COMPARISON | Trait.READS_SHAPE)
+        return bool(floats) and (not follows or all(x.is_constant for x in floats))
 
     def lower(self, op: Op) -> None:
         results = [data for data in op.outputs if data.dtype is dtypes.FLOAT32]

@@ -9,7 +9,7 @@ from mo.graph import Data, DType, Graph, Op, dtypes
 from mo.graph.graph import constant
 from mo.graph.tensor import LARGE
 from mo.middle.precision.weights import fits
-from mo.ops import families
+from mo.ops.record import Trait, has_trait, record_of
 
 
 class Kind(enum.Enum):
@@ -20,40 +20,12 @@ class Kind(enum.Enum):
     COUNT = "it comes from integers alone, as sizes and positions do"
 
 
-MOVEMENTS = (
-    *families.RESHAPES,
-    *("Concat", "DepthToSpace", "Expand", "Gather", "GatherElements", "GatherND", "Identity", "Pad", "Slice"),
-    *("SpaceToDepth", "Split", "Tile", "Transpose", "Trilu"),
-)
-WEIGHTED = ("Conv", "ConvTranspose", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN")
-NORMS = (
-    *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization", "LpNormalization"),
-    *("LRN", "MeanVarianceNormalization", "RMSNormalization", "mo::Standardize"),
-)
-
-_GROWING = (
-    *(name for name in families.REDUCTIONS if name not in ("ReduceMax", "ReduceMean", "ReduceMin")),
-    *("Cosh", "CumProd", "CumSum", "Det", "DFT", "Exp", "Expm1", "GlobalLpPool", "LpPool", "Pow", "Sinh", "STFT"),
-)
-_BOUNDING = (*families.SOFTMAXES, *NORMS, "Attention", "Cos", "Erf", "HardSigmoid", "Log", "Sigmoid", "Sin", "Tanh")
-
-# A small error in these operands is a large one in the result.
-_EXACT_OPERANDS = {
-    **dict.fromkeys(("Ceil", "Cos", "Floor", "Round", "Sin", "Tan"), (0,)),
-    **dict.fromkeys(("Mod", "NonMaxSuppression", "OneHot"), (0, 1)),
-    **dict.fromkeys(("GridSample", "MaxRoiPool", "RoiAlign"), (1,)),
-    "Range": (0, 1, 2),
-}
-PARAMETERS = {"Resize": (1, 2), "Dropout": (1,)}
-"""Operands that keep their type whatever their op computes in."""
-
-
 def float32_ops(graph: Graph, dtype: DType) -> tuple[set[Op], dict[Data, Kind]]:
     """The ops to leave alone, and the values that are not ordinary."""
     holds = functools.cache(functools.partial(fits, dtype=dtype))
     ops, kinds, kept = list(graph.walk()), dict[Data, Kind](), set()
     for op in ops:
-        floats = [data for at, data in _float_operands(op) if at not in PARAMETERS.get(op.type, ())]
+        floats = [data for at, data in _float_operands(op) if at not in record_of(op).float32_operands]
         kinds.update((data, Kind.WIDE) for data in floats if data.is_constant and not holds(data))
         if op.type == "Attention" and op.input(3) in floats:
             floats.remove(op.inputs[3])  # its mask is clamped instead
@@ -81,9 +53,9 @@ def _result_kind(op: Op, floats: list[Data], kinds: dict[Data, Kind], dtype: DTy
     if op.bodies:  # what passes through a body is as wide as what is in it
         inner = {kinds.get(end.data) for body in op.bodies for end in body.outputs}
         return Kind.WIDE if {Kind.WIDE, Kind.INVERSE} & (inner | found) else None
-    if op.type in _BOUNDING:
+    if has_trait(op, Trait.BOUNDED):
         return None
-    if op.type in WEIGHTED and (has_weights or op.type not in ("MatMul", "Einsum")):
+    if has_trait(op, Trait.WEIGHTED) and (has_weights or op.type not in ("MatMul", "Einsum")):
         return Kind.WIDE if any(data.is_constant and data in kinds for data in floats) else None
     if op.type in ("Div", "Reciprocal") and kinds.get(op.inputs[-1]) is Kind.WIDE and not op.inputs[-1].is_constant:
         return Kind.INVERSE if len(variables) == 1 else None
@@ -91,7 +63,7 @@ def _result_kind(op: Op, floats: list[Data], kinds: dict[Data, Kind], dtype: DTy
         return Kind.INVERSE
     if op.type == "Mul" and Kind.INVERSE in found and len(set(variables)) == 2:
         return None
-    if op.type in _GROWING or Kind.WIDE in found or (op.type == "Mul" and op.inputs[0] is op.inputs[1]):
+    if has_trait(op, Trait.GROWS) or Kind.WIDE in found or (op.type == "Mul" and op.inputs[0] is op.inputs[1]):
         return Kind.WIDE
     if Kind.INVERSE in found:
         return Kind.INVERSE
@@ -104,13 +76,13 @@ def _exact_ops(ops: list[Op]) -> set[Op]:
     needed: set[Data] = set()
     kept = set()
     for op in reversed(ops):
-        is_light = op.type in (*MOVEMENTS, *families.UNARY, *families.BROADCASTING, "Clip")
+        is_light = has_trait(op, Trait.MOVES_DATA | Trait.ELEMENTWISE)
         truncates = op.type == "Cast" and op.output.dtype is not None and op.output.dtype.is_integer
         if truncates or (is_light and needed.intersection(op.outputs)):
             kept.add(op)
             needed.update(data for _, data in _float_operands(op))
-        if op.type in _EXACT_OPERANDS:
+        if record_of(op).exact_operands:
             kept.add(op)
-        exact = (*_EXACT_OPERANDS.get(op.type, ()), *PARAMETERS.get(op.type, ()))
+        exact = (*record_of(op).exact_operands, *record_of(op).float32_operands)
         needed.update(data for at, data in _float_operands(op) if at in exact)
     return kept

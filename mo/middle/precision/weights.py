@@ -8,19 +8,8 @@ import numpy as np
 from mo.graph import Data, DType, Graph, Op, Tensor, dtypes
 from mo.graph.graph import constant
 from mo.ops.operands import MOST_ELEMENTS
+from mo.ops.record import Trait, has_trait
 from mo.transform import Context, graph_transform
-
-# These read numbers whose last bits matter, or can be written only with a constant there.
-_EXACT_READERS = (
-    "Cast",
-    "DequantizeLinear",
-    "GridSample",
-    "GroupNormalization",
-    "QuantizeLinear",
-    "Resize",
-    "RoiAlign",
-)
-_DIVIDING_READERS = ("BatchNormalization", "Div", "Log", "Pow", "Reciprocal", "Sqrt")
 
 
 def fits(data: Data, dtype: DType) -> bool:
@@ -32,7 +21,7 @@ def fits(data: Data, dtype: DType) -> bool:
     if not np.isfinite(largest):
         largest = np.abs(array[np.isfinite(array)]).max(initial=0)
     smallest = largest
-    if any(user.type in _DIVIDING_READERS for user in data.users):
+    if any(has_trait(user, Trait.DIVIDES) for user in data.users):
         smallest = np.abs(array[array != 0]).min(initial=largest)
     return bool(largest == 0 or (float(limits.smallest_normal) <= smallest and largest <= float(limits.max)))
 
@@ -59,4 +48,4 @@ def compress_weights(graph: Graph, context: Context) -> None:
 
 
 def _tolerates_rounding(op: Op) -> bool:
-    return op.schema is not None and not op.domain and op.type not in _EXACT_READERS
+    return op.schema is not None and not op.domain and not has_trait(op, Trait.EXACT_CONSTANTS)

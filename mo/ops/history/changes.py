@@ -9,7 +9,7 @@ from mo.ops import families
 
 
 @dataclass(frozen=True)
-class Move:
+class BecameInput:
     """An attribute that became an input."""
 
     since: int
@@ -19,19 +19,19 @@ class Move:
     in_vector: bool = False  # a single number that is now a vector of one
 
 
-MOVES: dict[str, tuple[Move, ...]] = {
-    **dict.fromkeys(families.REDUCTIONS, (Move(18, "axes", 1),)),
-    "ReduceSum": (Move(13, "axes", 1),),
-    "Squeeze": (Move(13, "axes", 1),),
-    "Unsqueeze": (Move(13, "axes", 1),),
-    "Split": (Move(13, "split", 1),),
-    "Slice": (Move(10, "starts", 1), Move(10, "ends", 2), Move(10, "axes", 3)),
-    "TopK": (Move(10, "k", 1, in_vector=True),),
-    "Clip": (Move(11, "min", 1, None), Move(11, "max", 2, None)),
-    "Pad": (Move(11, "pads", 1), Move(11, "value", 2, None)),
-    "Dropout": (Move(12, "ratio", 1, dtypes.FLOAT32),),
-    "DFT": (Move(20, "axis", 2),),
-    "Upsample": (Move(9, "scales", 1, dtypes.FLOAT32),),
+BECAME_INPUTS: dict[str, tuple[BecameInput, ...]] = {
+    **dict.fromkeys(families.REDUCTIONS, (BecameInput(18, "axes", 1),)),
+    "ReduceSum": (BecameInput(13, "axes", 1),),
+    "Squeeze": (BecameInput(13, "axes", 1),),
+    "Unsqueeze": (BecameInput(13, "axes", 1),),
+    "Split": (BecameInput(13, "split", 1),),
+    "Slice": (BecameInput(10, "starts", 1), BecameInput(10, "ends", 2), BecameInput(10, "axes", 3)),
+    "TopK": (BecameInput(10, "k", 1, in_vector=True),),
+    "Clip": (BecameInput(11, "min", 1, None), BecameInput(11, "max", 2, None)),
+    "Pad": (BecameInput(11, "pads", 1), BecameInput(11, "value", 2, None)),
+    "Dropout": (BecameInput(12, "ratio", 1, dtypes.FLOAT32),),
+    "DFT": (BecameInput(20, "axis", 2),),
+    "Upsample": (BecameInput(9, "scales", 1, dtypes.FLOAT32),),
 }
 
 IMPLIED: dict[str, tuple[int, dict[str, object]]] = {

@@ -9,13 +9,13 @@ import numpy as np
 from mo.graph import Graph, Op, Tensor, schemas
 from mo.graph.graph import constant
 from mo.ops import families
-from mo.ops.history.changes import IMPLIED, LEGACY, MOVES, RENAMED_MODES
+from mo.ops.history.changes import BECAME_INPUTS, IMPLIED, LEGACY, RENAMED_MODES
 from mo.ops.history.node import Node
 from mo.ops.inference import infer_op
 from mo.ops.operands import Unknown, shape
-from mo.ops.table import OpTable
+from mo.ops.registry import Registry
 
-_lift: OpTable[Callable[[Node, int], None]] = OpTable("lift")
+_lift: Registry[Callable[[Node, int], None]] = Registry("lift")
 """What the tables of `changes` cannot say. An entry edits the node, or raises `Unknown` if no new op is the same."""
 
 
@@ -29,7 +29,9 @@ def lift_graph(graph: Graph, opsets: Mapping[Op, int]) -> None:
 
 
 def _lifted(op: Op, opset: int) -> Op:
-    has_changed = op.type in MOVES or op.type in _lift.built_in or op.type in IMPLIED or op.type in RENAMED_MODES
+    has_changed = (
+        op.type in BECAME_INPUTS or op.type in _lift.built_in or op.type in IMPLIED or op.type in RENAMED_MODES
+    )
     if not has_changed or (old := schemas.schema(op.type, opset)) is None:
         return op
     node = Node.of(op)
@@ -52,7 +54,7 @@ def lift(node: Node, opset: int) -> None:
 
 
 def _apply_tables(node: Node, opset: int) -> None:
-    for move in MOVES.get(node.type, ()):
+    for move in BECAME_INPUTS.get(node.type, ()):
         if opset < move.since and (value := node.attrs.pop(move.attribute, None)) not in (None, ()):
             if (dtype := move.dtype or node.operand(0).dtype) is None:
                 raise Unknown

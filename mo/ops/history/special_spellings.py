@@ -10,10 +10,11 @@ import onnx
 from mo.graph import Data, Op, Tensor, dims, dtypes, schemas
 from mo.graph.graph import constant
 from mo.ops import families
+from mo.ops.families.generators import is_random
 from mo.ops.history.node import Node
-from mo.ops.table import OpTable
+from mo.ops.registry import Registry
 
-spelling_of: OpTable[Callable[[Op, Node, int], None]] = OpTable("spell")
+spelling_of: Registry[Callable[[Op, Node, int], None]] = Registry("spell")
 """What the tables of `changes` cannot say. An entry edits the node, or raises `Inexpressible`."""
 
 
@@ -159,7 +160,7 @@ def _slice(op: Op, node: Node, opset: int) -> None:
 
 @spelling_of("Dropout")
 def _dropout(op: Op, node: Node, opset: int) -> None:
-    if opset < 12 and not families.is_random(op):
+    if opset < 12 and not is_random(op):
         node.inputs[1:] = [ratio] if (ratio := node.input(1)) and ratio.is_constant else []
         node.attrs.pop("seed", None)
     if opset < 12:

@@ -6,7 +6,15 @@ import numpy as np
 
 from mo.graph import Data, Op, dtypes, schemas
 from mo.graph.tensor import Array
-from mo.ops.history.changes import IMPLIED, LEGACY, MOVES, NEGATIVE_AXES_SINCE, NEW_CHOICES, OLDEST_OPSET, RENAMED_MODES
+from mo.ops.history.changes import (
+    BECAME_INPUTS,
+    IMPLIED,
+    LEGACY,
+    NEGATIVE_AXES_SINCE,
+    NEW_CHOICES,
+    OLDEST_OPSET,
+    RENAMED_MODES,
+)
 from mo.ops.history.node import Node
 from mo.ops.history.special_spellings import Inexpressible, is_as_read, source_opset, spelling_of, type_name
 
@@ -73,7 +81,7 @@ def _known(data: Data) -> Array | None:
 
 
 def _apply_tables(node: Node, opset: int) -> None:
-    for move in MOVES.get(node.type, ()):
+    for move in BECAME_INPUTS.get(node.type, ()):
         if opset < move.since and (data := node.input(move.index)) is not None:
             if (value := _known(data)) is None:
                 raise Inexpressible(f"its {move.attribute} must be constant there")

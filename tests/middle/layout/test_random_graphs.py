@@ -1,7 +1,7 @@
 from hypothesis import HealthCheck, given, settings
 
 from mo.middle.layout.views import nominal_bytes
-from mo.ops.axes.orders import moves_elements
+from mo.ops.orders import moves_elements
 from tests.middle.layout.random_graphs import channels_last_models
 from tests.support import compiled, compiled_and_compared
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mo.ops.families.windows import explicit_pads
 from mo.ops.operands import Unknown
-from mo.ops.shapes.convolution import explicit_pads
 from tests.ops.random_ops import FAMILIES, Case, floats, quickly
 from tests.ops.shapes.agreement import assert_agrees, inferred
 from tests.support import assert_same

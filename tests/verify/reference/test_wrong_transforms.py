@@ -57,7 +57,7 @@ def test_a_batch_whose_samples_leak_into_each_other(monkeypatch):
 
 
 def test_a_channel_flip_that_never_reaches_the_weights(monkeypatch):
-    monkeypatch.setattr(channel_order, "_weights_reached", lambda *_: {})
+    monkeypatch.setattr(channel_order, "weights_along", lambda *_: [])
     with pytest.raises(MismatchError, match="fold_channel_order"):
         convert_model(photo(), reverse_input_channels=True)
 

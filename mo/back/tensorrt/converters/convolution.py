@@ -13,8 +13,8 @@ from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, Objection, converts, not_in_rtx, too_dynamic
 from mo.graph import Data, Op, dims, dtypes
+from mo.ops.families.windows import Window, explicit_pads
 from mo.ops.operands import Unknown, shape
-from mo.ops.shapes.convolution import Window, explicit_pads
 
 _MOST_POOLED = 100_000  # elements in a pooling window
 

@@ -8,8 +8,8 @@ from mo.back.lowering.rearranging import block_shuffle
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import MOVABLE, Objection, converts, needs_constant, needs_fixed_rank, too_dynamic
 from mo.graph import Dim, Op, dims, dtypes
+from mo.ops.families.slicing import slice_spans
 from mo.ops.operands import Unknown, ints
-from mo.ops.shapes.indexing import slice_spans
 from mo.transform.sizes import constant_target
 
 _PAD_MODES = {"constant": "FILL", "reflect": "REFLECT", "edge": "CLAMP", "wrap": "WRAP"}

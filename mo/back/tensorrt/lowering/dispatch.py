@@ -20,6 +20,7 @@ from mo.back.tensorrt.lowering import (  # noqa: F401  fill the table
 )
 from mo.back.tensorrt.support import converter_for, lowering_of, objection_to_form, obstacle
 from mo.graph import Data, DType, Op, dtypes
+from mo.ops.record import Trait, has_trait
 from mo.transform import Builder
 from mo.transform.transforms import Replacement
 
@@ -39,7 +40,8 @@ def lowered(op: Op, build: Builder) -> Replacement:
 
 
 def _moves_quantized_data(op: Op) -> bool:
-    return op.type in legal_types.MOVEMENTS and op.output.dtype is dtypes.INT8 and obstacle(op) is None
+    only_copies = has_trait(op, Trait.MOVES_DATA) or op.type == "Where"
+    return only_copies and op.output.dtype is dtypes.INT8 and obstacle(op) is None
 
 
 def _promoted(op: Op, build: Builder) -> list[Data] | None:

@@ -15,8 +15,8 @@ import numpy as np
 from mo.back.lowering.decomposition import cast, dtype
 from mo.back.tensorrt.lowering.pieces import extremes
 from mo.graph import Data, DType, Graph, Op, Output, Port, Tensor, dtypes
-from mo.ops import families
 from mo.ops.inference import infer_op
+from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, Context
 
 LEGAL_TYPES: dict[DType | None, DType] = {
@@ -29,12 +29,6 @@ LEGAL_TYPES: dict[DType | None, DType] = {
 }
 _AT_THE_INTERFACE = (dtypes.UINT8, dtypes.INT8)  # an engine can take and give these
 
-# The width of the type is part of what these mean.
-_TYPE_BOUND = {"BitCast", "BitShift", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Cast", "CastLike"}
-_TYPE_BOUND |= {"DequantizeLinear", "QuantizeLinear"}
-MOVEMENTS = {*families.RESHAPES, "Concat", "DepthToSpace", "Expand", "Gather", "GatherElements", "GatherND", "Identity"}
-MOVEMENTS |= {"Pad", "ReverseSequence", "Slice", "SpaceToDepth", "Split", "Tile", "Transpose", "Trilu", "Where"}
-_NEVER_OVERFLOW = MOVEMENTS | {"Clip", "ConstantOfShape", "Max", "Min", "Mod", "ReduceMax", "ReduceMin", "Relu", "TopK"}
 _TYPE_ATTRIBUTES = ("dtype", "output_datatype", "stash_type", "softmax_precision")
 
 
@@ -88,7 +82,7 @@ def legalize_cast(op: Op, build: Builder) -> Data | None:
 
 def can_be_retyped(op: Op) -> bool:
     """Whether the op has a type that is not legal, and means the same in the legal one."""
-    if op.type in _TYPE_BOUND or not any(data.dtype in LEGAL_TYPES for data in (*op.inputs, *op.outputs)):
+    if has_trait(op, Trait.TYPE_BOUND) or not any(data.dtype in LEGAL_TYPES for data in (*op.inputs, *op.outputs)):
         return False
     return op.domain == "mo" or admits(op, LEGAL_TYPES)
 
@@ -120,7 +114,8 @@ def in_legal_types(op: Op, build: Builder) -> list[Data] | None:
     results = build.copy(op, [to_legal_type(build, x) for x in op.inputs], **changes)
     if any(new.dtype in LEGAL_TYPES for new in results):  # an attribute decides the type
         return None
-    back = exact_cast if op.type in _NEVER_OVERFLOW else cast
+    never_overflows = has_trait(op, Trait.MOVES_DATA | Trait.SELECTS) or op.type in ("ConstantOfShape", "Mod")
+    back = exact_cast if never_overflows else cast
     return [back(build, new, dtype(old)) for old, new in zip(op.outputs, results, strict=True)]
 
 

@@ -12,8 +12,8 @@ from mo.back.tensorrt.lowering.legal_types import exact_cast
 from mo.back.tensorrt.lowering.pieces import clamp, fixed, in_float32, iota, padded_rank, scalar, within
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op, dims, dtypes
+from mo.ops.families.windows import Window, explicit_pads
 from mo.ops.operands import ints, shape
-from mo.ops.shapes.convolution import Window, explicit_pads
 from mo.transform import Builder
 
 

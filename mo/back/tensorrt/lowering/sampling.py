@@ -11,8 +11,8 @@ from mo.back.lowering.decomposition import cast, dtype
 from mo.back.tensorrt.lowering.pieces import clamp, fixed, in_float32, padded_rank, part, scalar, within
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op, dims, dtypes
+from mo.ops.families.windows import Window
 from mo.ops.operands import shape
-from mo.ops.shapes.convolution import Window
 from mo.transform import Builder
 
 

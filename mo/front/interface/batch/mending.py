@@ -9,22 +9,22 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from mo.front.interface.batch.tracking import Refusal, Seat, Step
-from mo.graph import Data, Dim, Op, Shape, dims
-from mo.ops.operands import Unknown, axes_of, elements, ints, known_elements, shape
-from mo.ops.shapes.movement import listed_axes
-from mo.ops.shapes.reshaping import squeezed_axes
-from mo.ops.table import OpTable
+from mo.front.interface.batch.tracking import BatchAxis, BatchedOp, Refusal
+from mo.graph import Data, Dim, Op, Shape
+from mo.ops.families.reshaping import squeezed_axes
+from mo.ops.families.slicing import sliced_axes
+from mo.ops.operands import Unknown, axes_of, elements, ints, known_elements, listed_axes, shape
+from mo.ops.registry import Registry
 from mo.transform import Builder, Context
 from mo.transform.sizes import constant_target
 
-_mend: OpTable[Callable[[Step, Builder, Dim], Data | None]] = OpTable("mend_batch")
+_mend: Registry[Callable[[BatchedOp, Builder, Dim], Data | None]] = Registry("mend_batch")
 """An entry edits the op or returns its replacement. Operands have their new shapes, and results still their old."""
 
 _TO_THE_END = 2**63 - 1
 
 
-def mend(context: Context, inputs: Mapping[Data, int], steps: Sequence[Step], batch: Dim) -> None:
+def mend(context: Context, inputs: Mapping[Data, int], batched_ops: Sequence[BatchedOp], batch: Dim) -> None:
     graph = context.model.graph
     for data, axis in inputs.items():
         assert data.port is not None and data.port.shape is not None
@@ -32,16 +32,16 @@ def mend(context: Context, inputs: Mapping[Data, int], steps: Sequence[Step], ba
         graph.declare_input(data, replace(data.port, shape=_scaled(data.port.shape, axis, batch)))
         data.shape = inferred
     builders = []
-    for step in steps:
-        op, build = step.op, context.builder(step.op)
+    for batched in batched_ops:
+        op, build = batched.op, context.builder(batched.op)
         builders.append(build)
         try:
-            _line_up(step, build, batch)
-            replacement = entry(step, build, batch) if (entry := _mend.find(op)) else None
+            _line_up(batched, build, batch)
+            replacement = entry(batched, build, batch) if (entry := _mend.find(op)) else None
         except Unknown:
             raise Refusal(op, "is given sizes that mo cannot work out for a batch") from None
-        for data, seat in step.results.items():
-            data.shape = _scaled(shape(data), seat.axis, batch)
+        for data, held in batched.results.items():
+            data.shape = _scaled(shape(data), held.index, batch)
         if replacement is not None:
             replacement.shape = op.output.shape
             build.replace(op.output, replacement)
@@ -58,22 +58,28 @@ def _factors(build: Builder, count: int, axis: int, batch: Dim) -> Data:
     return build.sizes(_scaled([1] * count, axis, batch))
 
 
-def _line_up(step: Step, build: Builder, batch: Dim) -> None:
-    op = step.op
-    for at, (seat, axis) in step.moves.items():
-        op.graph.set_input(op, at, _moved(op.inputs[at], seat, axis, build, batch))
-    for at, axis in step.repeats.items():
+def _line_up(batched: BatchedOp, build: Builder, batch: Dim) -> None:
+    op = batched.op
+    for at, (held, axis) in batched.moves.items():
+        op.graph.set_input(op, at, _moved(op.inputs[at], held, axis, build, batch))
+    for at, axis in batched.repeats.items():
         sizes = shape(op.inputs[at])
         repeat = build.Expand if sizes[axis] == 1 else build.Tile
         op.graph.set_input(op, at, repeat(op.inputs[at], _factors(build, len(sizes), axis, batch)))
 
 
-def _moved(data: Data, seat: Seat, target: int, build: Builder, batch: Dim) -> Data:
+def _moved(data: Data, held: BatchAxis, target: int, build: Builder, batch: Dim) -> Data:
     """`data` with its batch on the axis `target`, which has size 1."""
     sizes = list(shape(data))
-    sizes[seat.axis] = sizes[seat.axis] // batch
-    apart = [*sizes[: seat.axis], seat.outer, batch, sizes[seat.axis] // seat.outer, *sizes[seat.axis + 1 :]]
-    order, old, new = list(range(len(apart))), seat.axis + 1, target + 2 * (target > seat.axis)
+    sizes[held.index] = sizes[held.index] // batch
+    apart = [
+        *sizes[: held.index],
+        held.outer,
+        batch,
+        sizes[held.index] // held.outer,
+        *sizes[held.index + 1 :],
+    ]
+    order, old, new = list(range(len(apart))), held.index + 1, target + 2 * (target > held.index)
     order[old], order[new] = new, old
     return build.reshape(build.Transpose(build.reshape(data, apart), perm=order), _scaled(sizes, target, batch))
 
@@ -89,8 +95,8 @@ def _scale_entry(op: Op, index: int, position: int, build: Builder, batch: Dim) 
 
 
 @_mend("Shape")
-def _shape(step: Step, build: Builder, batch: Dim) -> Data | None:
-    op, axis = step.op, step.seats[0].axis
+def _shape(batched: BatchedOp, build: Builder, batch: Dim) -> Data | None:
+    op, axis = batched.op, batched.batch_axes[0].index
     told = range(len(shape(op.inputs[0])))[op["start"] : op.get("end")]
     if axis not in told:
         return None
@@ -98,56 +104,56 @@ def _shape(step: Step, build: Builder, batch: Dim) -> Data | None:
 
 
 @_mend("Size")
-def _size(step: Step, build: Builder, batch: Dim) -> Data:
-    return build.Div(build.copy(step.op)[0], build.Squeeze(build.sizes([batch]), [0]))
+def _size(batched: BatchedOp, build: Builder, batch: Dim) -> Data:
+    return build.Div(build.copy(batched.op)[0], build.Squeeze(build.sizes([batch]), [0]))
 
 
-def _reshaped(step: Step, build: Builder, batch: Dim) -> Data:
-    op = step.op
-    return build.reshape(op.inputs[0], _scaled(shape(op.output), step.results[op.output].axis, batch))
+def _reshaped(batched: BatchedOp, build: Builder, batch: Dim) -> Data:
+    op = batched.op
+    return build.reshape(op.inputs[0], _scaled(shape(op.output), batched.results[op.output].index, batch))
 
 
 @_mend("Reshape")
-def _reshape(step: Step, build: Builder, batch: Dim) -> Data | None:
-    op, old, new = step.op, step.seats[0].axis, step.results[step.op.output].axis
+def _reshape(batched: BatchedOp, build: Builder, batch: Dim) -> Data | None:
+    op, old, new = batched.op, batched.batch_axes[0].index, batched.results[batched.op.output].index
     if (target := constant_target(op.inputs[0].shape, _scaled(shape(op.output), new, batch))) is not None:
         return build.Reshape(op.inputs[0], target)
     entries = elements(op.inputs[1])
     # An entry of 0 copies the input's size, which must not move the batch to another axis.
     if entries[new] is None or (old != new and (entries[new] == 0 or {0, None} & set(entries[old : old + 1]))):
-        return _reshaped(step, build, batch)
+        return _reshaped(batched, build, batch)
     if entries[new] not in (0, -1):
         _scale_entry(op, 1, new, build, batch)
     return None
 
 
 @_mend("Flatten")
-def _flatten(step: Step, build: Builder, batch: Dim) -> Data | None:
-    op = step.op
-    falls_first = step.seats[0].axis in range(len(shape(op.inputs[0])))[: op["axis"]]
-    return None if falls_first == (step.results[op.output].axis == 0) else _reshaped(step, build, batch)
+def _flatten(batched: BatchedOp, build: Builder, batch: Dim) -> Data | None:
+    op = batched.op
+    falls_first = batched.batch_axes[0].index in range(len(shape(op.inputs[0])))[: op["axis"]]
+    return None if falls_first == (batched.results[op.output].index == 0) else _reshaped(batched, build, batch)
 
 
 @_mend("Squeeze")
-def _squeeze(step: Step, build: Builder, batch: Dim) -> Data | None:
-    op = step.op
-    is_kept = op.input(1) is not None and step.seats[0].axis not in squeezed_axes(op)
-    return None if is_kept else _reshaped(step, build, batch)
+def _squeeze(batched: BatchedOp, build: Builder, batch: Dim) -> Data | None:
+    op = batched.op
+    is_kept = op.input(1) is not None and batched.batch_axes[0].index not in squeezed_axes(op)
+    return None if is_kept else _reshaped(batched, build, batch)
 
 
 @_mend("Unsqueeze")
-def _unsqueeze(step: Step, build: Builder, batch: Dim) -> Data | None:
+def _unsqueeze(batched: BatchedOp, build: Builder, batch: Dim) -> Data | None:
     """A batch that was merged into another axis may get its own back."""
-    op, axis = step.op, step.results[step.op.output].axis
+    op, axis = batched.op, batched.results[batched.op.output].index
     added = axes_of(op, ints(op.inputs[1]), len(shape(op.output)))
-    is_kept = axis not in added and axis - sum(each < axis for each in added) == step.seats[0].axis
-    return None if is_kept else _reshaped(step, build, batch)
+    is_kept = axis not in added and axis - sum(each < axis for each in added) == batched.batch_axes[0].index
+    return None if is_kept else _reshaped(batched, build, batch)
 
 
 @_mend("Expand")
-def _expand(step: Step, build: Builder, batch: Dim) -> None:
-    op, entries = step.op, elements(step.op.inputs[1])
-    axis = step.results[op.output].axis
+def _expand(batched: BatchedOp, build: Builder, batch: Dim) -> None:
+    op, entries = batched.op, elements(batched.op.inputs[1])
+    axis = batched.results[op.output].index
     position = axis - len(shape(op.output)) + len(entries)
     if position >= 0 and entries[position] != 1:
         if entries[position] != shape(op.output)[axis]:
@@ -156,22 +162,20 @@ def _expand(step: Step, build: Builder, batch: Dim) -> None:
 
 
 @_mend("Resize")
-def _resize(step: Step, build: Builder, batch: Dim) -> None:
-    op, axis = step.op, step.seats[0].axis
+def _resize(batched: BatchedOp, build: Builder, batch: Dim) -> None:
+    op, axis = batched.op, batched.batch_axes[0].index
     if op.input(3) and axis in (axes := listed_axes(op, op.get("axes"))):
         _scale_entry(op, 3, axes.index(axis), build, batch)
 
 
 @_mend("Slice")
-def _slice(step: Step, build: Builder, batch: Dim) -> None:
+def _slice(batched: BatchedOp, build: Builder, batch: Dim) -> None:
     """A Slice that took all of one sample takes all of the batch."""
-    op, count = step.op, dims.product(shape(step.op.inputs[1]))
-    assert isinstance(count, int)
-    axes = axes_of(op, ints(op.inputs[3]) if op.input(3) else range(count), len(shape(op.inputs[0])))
-    if step.seats[0].axis in axes:
+    op, axes = batched.op, sliced_axes(batched.op)
+    if batched.batch_axes[0].index in axes:
         for index, bound in ((1, 0), (2, _TO_THE_END)):
             bounds = known_elements(op.inputs[index])
-            bounds[axes.index(step.seats[0].axis)] = bound
+            bounds[axes.index(batched.batch_axes[0].index)] = bound
             op.graph.set_input(op, index, build.sizes(bounds, near=op.inputs[:1]))
         for index in range(3, len(op.inputs)):  # all four share a type, which is now int64
             op.graph.set_input(op, index, build.constant(ints(op.inputs[index])) if op.input(index) else None)

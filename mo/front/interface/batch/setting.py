@@ -9,18 +9,17 @@ from dataclasses import replace
 from mo.errors import MoError, ShapeError, UsageError
 from mo.front.interface import ports
 from mo.front.interface.batch.mending import mend
-from mo.front.interface.batch.tracking import Refusal, Seat, Step, track
+from mo.front.interface.batch.tracking import BatchAxis, BatchedOp, Refusal, track
 from mo.graph import Data, Dim, Expr, Graph, Tensor, dims
 from mo.graph.facts import Facts
 from mo.graph.graph import constant
+from mo.ops.evaluation import evaluate
 from mo.ops.inference import infer_graph, infer_op
 from mo.ops.operands import MOST_ELEMENTS, Unknown, shape
-from mo.ops.values.evaluation import evaluate
+from mo.ops.record import record_of
 from mo.options.shapes import Size
 from mo.transform import Context, graph_transform
 from mo.transform.interface import fed_inputs, known_rank, named_layouts
-
-_TAKE_SIZES = ("ConstantOfShape", "Expand", "Reshape", "Resize", "Slice", "Tile")
 
 
 @graph_transform()
@@ -57,8 +56,8 @@ def swallows_batch(context: Context, inputs: Mapping[Data, int]) -> bool:
     """
     graph, declared = context.model.graph, [(data, data.port) for data in inputs if data.port]
     try:
-        seats = [seat for step in _tracked(graph, inputs) for seat in step.results.items()]
-        return not _misfit(graph, inputs, dims.symbol("batch", low=1)) and _ignores(seats)
+        batch_axes = [found for batched in _tracked(graph, inputs) for found in batched.results.items()]
+        return not _misfit(graph, inputs, dims.symbol("batch", low=1)) and _ignores(batch_axes)
     except Refusal as refusal:
         if refusal.mixed:
             context.warn(f"the source had a batch of 1, and with more, {refusal.op} mixes the samples")
@@ -99,7 +98,7 @@ def _declare(graph: Graph, inputs: Mapping[Data, int], batch: Dim) -> None:
         graph.declare_input(data, replace(data.port, shape=sizes))
 
 
-def _tracked(graph: Graph, inputs: Mapping[Data, int]) -> list[Step]:
+def _tracked(graph: Graph, inputs: Mapping[Data, int]) -> list[BatchedOp]:
     _declare(graph, inputs, 1)
     infer_graph(graph)
     _fold_arguments(graph)
@@ -141,7 +140,7 @@ def _narrow(context: Context, inputs: Mapping[Data, int], size: Size, name: str)
     """A model that declares an open batch is left as it is, unless it plainly does not live up to that."""
     graph, any_batch = context.model.graph, dims.symbol(name, low=1)
     try:
-        seats = [seat for step in _tracked(graph, inputs) for seat in step.results.items()]
+        batch_axes = [found for batched in _tracked(graph, inputs) for found in batched.results.items()]
     except Refusal as refusal:
         if _misfit(graph, inputs, any_batch):
             raise
@@ -150,16 +149,16 @@ def _narrow(context: Context, inputs: Mapping[Data, int], size: Size, name: str)
         _require_fit(graph, inputs, size, name)
         return
     except ShapeError:  # it was never meant for one sample
-        seats = []
-    if seats and (_misfit(graph, inputs, any_batch) or _ignores(seats) or _computes_with(graph, any_batch)):
+        batch_axes = []
+    if batch_axes and (_misfit(graph, inputs, any_batch) or _ignores(batch_axes) or _computes_with(graph, any_batch)):
         widen(context, inputs, ports.dim_for(size, name))
     else:
         _require_fit(graph, inputs, size, name)
 
 
-def _ignores(seats: list[tuple[Data, Seat]]) -> bool:
+def _ignores(batch_axes: list[tuple[Data, BatchAxis]]) -> bool:
     """Whether an axis that should grow with the batch has a fixed size."""
-    return any(data.shape and isinstance(data.shape[seat.axis], int) for data, seat in seats)
+    return any(data.shape and isinstance(data.shape[found.index], int) for data, found in batch_axes)
 
 
 def _computes_with(graph: Graph, batch: Expr) -> bool:
@@ -168,7 +167,8 @@ def _computes_with(graph: Graph, batch: Expr) -> bool:
         assert data.symbolic is not None
         if any(item is not None and batch.atom in dims.symbols(item) for item in data.symbolic.flat):
             for user in data.users:
-                if user.type not in _TAKE_SIZES and (not user.outputs or user.output.symbolic is None):
+                takes_size = data in map(user.input, record_of(user).size_operands) and user.type != "Range"
+                if not takes_size and (not user.outputs or user.output.symbolic is None):
                     return True
     return False
 

@@ -1,0 +1,88 @@
+"""Layers take their channels or features in any order, if their weights have the same."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mo.graph import Data, Op
+from mo.graph.tensor import Array
+from mo.ops.families.padding import pad_amounts
+from mo.ops.families.quantization import is_per_tensor
+from mo.ops.families.rearranging import permutation
+from mo.ops.operands import Unknown, require, shape
+from mo.ops.record import Trait, has_trait
+from mo.transform import Builder
+
+_MOST_OPS = 32  # between the reordering and the weights
+_QUANTIZATION = ("QuantizeLinear", "DequantizeLinear")
+
+
+class Weight(NamedTuple):
+    """A constant input of an op, and its axis that runs along the channels."""
+
+    op: Op
+    at: int
+    axis: int
+
+
+def weights_along(start: Data, start_axis: int) -> list[Weight]:
+    """The constants to reorder along with an axis of `start`. It raises `Unknown` if anything else would notice."""
+    weights: list[Weight] = []
+    reached = [(start, start_axis - len(shape(start)))]  # from the end, so that broadcasting does not shift it
+    for data, axis in reached:
+        require(len(reached) + data.user_count <= _MOST_OPS)
+        rank = len(shape(data))
+        for op in data.users:
+            others = [at for at, operand in enumerate(op.inputs) if operand and operand is not data]
+            is_first = data not in op.inputs[1:]
+            if op.type in ("MatMul", "Gemm"):
+                require(is_first and axis == -1 and op.inputs[1].rank == 2 and not op.get("transA"))
+                weights.append(_weight(op, 1, op.get("transB", 0)))
+            elif op.type == "Conv":
+                require(is_first and axis == 1 - rank and op["group"] == 1)
+                weights.append(_weight(op, 1, 1))
+            elif op.type == "BatchNormalization":
+                require(is_first and axis == 1 - rank and len(op.outputs) == 1)
+                weights += [_weight(op, at, 0) for at in others]
+                reached.append((op.output, axis))
+            elif op.type == "Transpose":
+                reached.append((op.output, permutation(op).index(rank + axis) - rank))
+            elif op.type == "Pad":
+                require(is_first and pad_amounts(op)[axis] == (0, 0))
+                reached.append((op.output, axis))
+            elif op.type in _QUANTIZATION:
+                require(is_first and is_per_tensor(op) and not op["block_size"])
+                reached.append((op.output, axis))
+            elif has_trait(op, Trait.ELEMENTWISE):
+                weights += [_weight(op, at, axis) for at in others if _varies(op.inputs[at], axis)]
+                reached += [(result, axis) for result in op.outputs]
+            else:
+                require(has_trait(op, Trait.READS_SHAPE))
+    return list(dict.fromkeys(weights))
+
+
+def _varies(data: Data, axis: int) -> bool:
+    return len(shape(data)) >= -axis and shape(data)[axis] != 1
+
+
+def _weight(op: Op, at: int, axis: int) -> Weight:
+    """The constant that an operand is, or is cast or dequantized from."""
+    data = op.inputs[at]
+    if data.is_constant:
+        return Weight(op, at, axis)
+    source = data.made_by("Cast", *_QUANTIZATION)
+    if source is None or data.sole_user is not op or source.get("block_size") or not data.rank:
+        raise Unknown
+    require(source.type == "Cast" or is_per_tensor(source) or (source["axis"] - axis) % data.rank)
+    return _weight(source, 0, axis)
+
+
+def reorder(build: Builder, weights: Sequence[Weight], positions: Array, keeps_names: bool = True) -> None:
+    """Have each weight hold, along its axis, its elements at `positions`."""
+    for op, at, axis in weights:
+        old = op.inputs[at]
+        assert old.tensor is not None
+        new = build.constant(old.tensor.array.take(positions, axis), old.dtype)
+        new.name = old.name if keeps_names else new.name
+        op.graph.set_input(op, at, new)

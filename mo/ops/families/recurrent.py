@@ -1,0 +1,64 @@
+"""Recurrent layers, and reversing the sequences that they read."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mo.graph import Op
+from mo.graph.tensor import Array
+from mo.ops.axes import Axes, Labelling, numbered
+from mo.ops.operands import ranked_shape, require
+from mo.ops.record import Trait, define
+from mo.ops.reference import by_reference
+from mo.ops.shapes import PartialShape
+
+
+def _recurrent_shape(op: Op) -> list[PartialShape | None]:
+    first, second, _ = ranked_shape(op, 0, 3)
+    directions = 2 if op["direction"] == "bidirectional" else 1
+    hidden = op.get("hidden_size") or ranked_shape(op, 2, 3)[2]
+    if op["layout"]:
+        return [(first, second, directions, hidden), (first, directions, hidden), (first, directions, hidden)]
+    return [(first, directions, second, hidden), (directions, second, hidden), (directions, second, hidden)]
+
+
+def _recurrent_labels(op: Op) -> Labelling:
+    rows = ("n", None, None) if op["layout"] else (None, "n", None)
+    sequence = ("n", None, None, None) if op["layout"] else (None, None, "n", None)
+    return Labelling([rows, (), (), (), ("n",), rows, rows], [sequence, rows, rows])
+
+
+def _is_plain(op: Op, *operands: Array | None) -> bool:
+    return op.input(4) is None and op.attrs.keys() <= {"hidden_size", "layout", "linear_before_reset"}
+
+
+define(
+    "RNN GRU LSTM",
+    Trait.WEIGHTED,
+    shape=_recurrent_shape,
+    axes=Axes(_recurrent_labels),
+    evaluate=by_reference(1 << 13, _is_plain),
+)
+
+
+def _reverse_sequence_labels(op: Op) -> Labelling:
+    labels = numbered(op.inputs[0])
+    return Labelling([labels, (op["batch_axis"],)], [labels])
+
+
+def _reverse_sequence(op: Op, x: Array, lengths: Array) -> Array:
+    axes = op["batch_axis"], op["time_axis"]
+    require(set(axes) == {0, 1} and x.ndim >= 2)
+    rows = np.moveaxis(x, axes, (0, 1))
+    require(lengths.shape == rows.shape[:1] and ((lengths >= 0) & (lengths <= rows.shape[1])).all())
+    times, ends = np.arange(rows.shape[1]), lengths[:, None]
+    turned = rows[np.arange(len(rows))[:, None], np.where(times < ends, ends - 1 - times, times)]
+    return np.moveaxis(turned, (0, 1), axes)
+
+
+define(
+    "ReverseSequence",
+    Trait.MOVES_DATA,
+    axes=Axes(_reverse_sequence_labels, across=lambda op: [op["time_axis"]]),
+    evaluate=_reverse_sequence,
+)

@@ -1,0 +1,82 @@
+"""Dims flowing as values through shape arithmetic.
+
+A value is a NumPy array of objects, so that NumPy does the indexing and the dims do the arithmetic. Booleans are 0 and
+1. A float tensor takes part while it holds whole numbers. Sizes are taken to fit int32, and to be exact in float32.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mo.graph import Dim, Op, dims, dtypes
+from mo.graph.tensor import Array
+from mo.ops.operands import LARGEST_DIM, MOST_ELEMENTS, Unknown, require, symbolic
+from mo.ops.record import record_of
+
+_WIDE = (dtypes.INT64, dtypes.INT32, dtypes.FLOAT32, dtypes.FLOAT64)
+_MAKE_NEGATIVE_ZERO = ("Neg", "Mul", "Div", "Mod", "ReduceProd")
+_MOST_OPERANDS = 8
+
+
+def symbolic_results(op: Op) -> Sequence[Array | None]:
+    rule = record_of(op).symbolic
+    if rule is None or any(not _is_small(data.shape) for data in op.outputs):
+        return ()
+    try:
+        found = rule(op)
+    except Unknown:
+        return ()
+    results = [np.asarray(value, object) for value in (found if isinstance(found, list) else [found])]
+    if op.type in _MAKE_NEGATIVE_ZERO and op.output.dtype in _WIDE[2:] and 0 in results[0]:
+        return ()
+    pairs = zip(results, op.outputs, strict=False)
+    return [value if value.shape == data.shape and _fits(value, data.dtype) else None for value, data in pairs]
+
+
+def _is_small(found: dims.Shape | None) -> bool:
+    sizes = dims.static(found)
+    return sizes is not None and all(0 <= size < 2**31 for size in sizes) and math.prod(sizes) <= MOST_ELEMENTS
+
+
+def _fits(value: Array, dtype: dtypes.DType | None) -> bool:
+    """Whether the element type holds these numbers exactly, and any of them is known."""
+    known = [item for item in value.flat if item is not None]
+    if dtype is dtypes.BOOL:
+        return bool(known)
+    if dtype not in _WIDE or not known:
+        return False
+    limit = 2**24 if dtype.is_float else 2 ** (dtype.bits - 1)
+    return all(
+        -limit <= item < limit if isinstance(item, int) else max(map(abs, item.terms.values())) < 2**20
+        for item in known
+    ) and all(dims.size(item) <= LARGEST_DIM for item in known)
+
+
+def held_dims(op: Op, index: int = 0) -> Array:
+    if (value := symbolic(op.inputs[index])) is None:
+        raise Unknown
+    return value
+
+
+def dim_by_dim(function: Callable[..., Dim | None], *values: Array) -> Array:
+    def guarded(*items: Dim | None) -> Dim | None:
+        return None if None in items else function(*items)
+
+    return np.asarray(np.frompyfunc(guarded, len(values), 1)(*values), object)
+
+
+def truth(answer: bool | None, negated: bool = False) -> int | None:
+    return None if answer is None else int(answer != negated)
+
+
+def elementwise_dims(function: Callable[..., Dim | None]) -> Callable[[Op], Array]:
+    """The symbolic rule of an op that applies `function` to an element of each operand."""
+
+    def rule(op: Op) -> Array:
+        require(len(op.inputs) <= _MOST_OPERANDS)
+        return dim_by_dim(function, *(held_dims(op, index) for index in range(len(op.inputs))))
+
+    return rule
