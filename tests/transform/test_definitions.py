@@ -6,7 +6,7 @@ import pytest
 import mo
 from mo.patterns import number, ops, tensor
 from tests.extensions.spelling import spelled
-from tests.support import compiled, compiled_and_compared
+from tests.support import compiled, compiled_and_compared, parse
 
 TYPE = "com.example::ScaledTanh"
 scaled_tanh = mo.OpDefinition(
@@ -67,3 +67,63 @@ def test_an_exception_in_a_definition_names_its_line_and_node():
 def test_a_new_op_needs_a_domain():
     with pytest.raises(mo.MoError, match="domain of your own"):
         mo.OpDefinition("Relu", shape=lambda op: None)
+
+
+def batched(definition, body):
+    return mo.convert_model(parse(holding(body, "float[1,3,4] x")), extensions=definition, batch=4)
+
+
+row_sums = mo.OpDefinition(
+    "com.example::RowSums",
+    shape=lambda op: op.inputs[0].shape[:-1],
+    evaluate=lambda op, x: x.sum(-1),
+    axes=lambda op: ([("n", "row", None)], [("n", "row")]),
+)
+running_sum = mo.OpDefinition(
+    "com.example::RunningSum",
+    shape=lambda op: op.inputs[0].shape,
+    evaluate=lambda op, x: x.cumsum(op["axis"]),
+    axes=["axis"],
+)
+
+
+@pytest.mark.parametrize(
+    ("definition", "body"),
+    [
+        (scaled_tanh, "y = com.example.ScaledTanh<gain=2.0>(x)"),
+        (running_sum, "y = com.example.RunningSum<axis=-1>(x)"),
+        (row_sums, "y = com.example.RowSums(x)"),
+    ],
+)
+def test_a_new_op_takes_a_batch_by_its_axes(definition, body):
+    result = batched(definition, body)
+    assert result.verification.status == "verified"
+    assert result.to_proto().graph.output[0].type.tensor_type.shape.dim[0].dim_value == 4
+
+
+def test_a_new_op_that_works_across_the_samples_refuses_a_batch():
+    with pytest.raises(mo.MoError, match=r"RunningSum.*mixes the samples"):
+        batched(running_sum, "y = com.example.RunningSum<axis=0>(x)")
+
+
+@pytest.mark.parametrize(("traits", "expected"), [(["bounded"], "float16"), ([], "float")])
+def test_a_new_op_has_traits(traits, expected):
+    model = holding("e = Exp(x)  t = com.example.ScaledTanh<gain=2.0>(e)  y = Relu(t)")
+    result = compiled(model, extensions=dataclasses.replace(opaque, traits=traits), precision="fp16")
+    assert result.op("Relu").output.dtype.name == expected
+
+
+def test_a_trait_that_does_not_exist_is_named():
+    with pytest.raises(mo.MoError, match="Did you mean 'bounded'"):
+        dataclasses.replace(opaque, traits=["bound"])
+
+
+def test_a_new_op_computes_with_sizes():
+    last_size = mo.OpDefinition(
+        "com.example::LastSize",
+        shape=lambda op: (1,),
+        dtype=lambda op: np.int64,
+        symbolic=lambda op: op.inputs[0].shape[-1:],
+    )
+    result = compiled(holding("y = com.example.LastSize(x)"), extensions=last_size)
+    assert result.graph.outputs[0].data.ints == (5,)
