@@ -14,6 +14,7 @@ from mo.graph import ABSENT, Data, DType, Op, Tensor, dims, dtypes
 from mo.graph.graph import constant
 from mo.graph.tensor import Array
 from mo.ops import onnx_inference
+from mo.ops.families.generators import is_random
 from mo.ops.inference import infer_op
 from mo.ops.operands import MOST_NEW_ELEMENTS, Unknown, require, result_shape
 from mo.ops.record import Trait, has_trait, record_of
@@ -26,7 +27,7 @@ _HALVES = (dtypes.FLOAT16, dtypes.BFLOAT16)
 
 def evaluate(op: Op, operands: Sequence[Value | None]) -> list[Value]:
     """The results of `op` on these operands instead of its own. Raises `Unknown` if they are best left to run time."""
-    if (evaluator := record_of(op).evaluate) is None:
+    if (evaluator := record_of(op).evaluate) is None or is_random(op):
         raise Unknown
     bound = _bound(op, operands)
     if (has_trait(op, Trait.RESHAPE) or op.type == "Identity") and isinstance(x := operands[0], Tensor):
@@ -34,6 +35,8 @@ def evaluate(op: Op, operands: Sequence[Value | None]) -> list[Value]:
         return [x.reshaped(result_shape(bound))]
     is_extension = op.type in op.graph.model.definitions
     _require_affordable(bound, operands, is_extension)
+    if all(data.dtype and 0 in (dims.static(data.shape) or ()) for data in bound.outputs):
+        return [Tensor.of(np.empty(result_shape(bound, at)), data.dtype) for at, data in enumerate(bound.outputs)]
     unrounded = not has_trait(op, Trait.TYPE_BOUND) and bound.output.dtype in _HALVES
     as_stored = is_extension or has_trait(op, Trait.TYPE_BOUND)
     as_stored |= has_trait(op, Trait.MOVES_DATA) and not any(isinstance(x, Tensor) and x.unrounded for x in operands)

@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+import numpy as np
+
 from mo.errors import MoError, did_you_mean
 from mo.graph import Dim, Op
 from mo.graph.dtypes import DTypeLike
 from mo.graph.schemas import INTERNAL
+from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, along, broadcast_labels
+from mo.ops.operands import shape
 from mo.ops.record import OpRecord, Trait
+from mo.ops.symbolic import dim_by_dim
 
 if TYPE_CHECKING:
     from mo.transform.builder import Builder
     from mo.transform.transforms import Replacement
 
-# Rules that ask for these go on to read the operands and attributes that ONNX gives such ops.
-_ONLY_BUILT_IN = Trait.UNARY | Trait.BROADCASTING | Trait.RESHAPE | Trait.READS_SHAPE
-_ONLY_BUILT_IN |= Trait.REDUCTION | Trait.SOFTMAX | Trait.POOL
+# The rules that ask for the other traits take their ops to be ONNX's. "elementwise" is said with `axes`.
+_OFFERED = """
+    bounded comparison divides exact_constants grows moves_data normalization quantization random selects
+    sized_by_values type_bound weighted
+"""
 _Shape: TypeAlias = "tuple[Dim | None, ...]"
 _Labels: TypeAlias = Sequence[Sequence[Hashable]]
-_TRAITS = {name.lower(): trait for name, trait in Trait.__members__.items() if trait not in _ONLY_BUILT_IN}
+_TRAITS = {name: Trait[name.upper()] for name in _OFFERED.split()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +87,9 @@ class OpDefinition:
             raise MoError(f"the op '{self.type}' needs a domain of your own, as in 'com.example::{name or 'Name'}'")
         if isinstance(self.axes, str) and self.axes != "elementwise":
             raise MoError(f"the axes of '{self.type}' are 'elementwise' or a list of attributes, as in ['{self.axes}']")
+        for name in ("size_operands", "exact_operands"):
+            if not isinstance(getattr(self, name), list | tuple):
+                raise MoError(f"the {name} of '{self.type}' are a list of positions, as in [1]")
         for name in self._trait_names():
             if name not in _TRAITS:
                 raise MoError(f"'{self.type}' cannot have the trait '{name}'.{did_you_mean(name, _TRAITS)}")
@@ -89,11 +100,22 @@ class OpDefinition:
     def record(self) -> OpRecord:
         traits = functools.reduce(operator.or_, map(_TRAITS.__getitem__, self._trait_names()), Trait.NONE)
         parts: dict[str, Any] = vars(self) | {"traits": traits, "axes": self._described_axes()}
+        parts["symbolic"] = self.symbolic and self._dims
         return OpRecord(**parts)
 
     def _described_axes(self) -> Axes | None:
-        if callable(label := self.axes):
-            return Axes(lambda op: Labelling(*([tuple(labels) for labels in side] for side in label(op))))
         if self.axes is None or callable(self.axes):
-            return None
+            return self.axes and Axes(self._labels)
         return along(*(() if self.axes == "elementwise" else self.axes), labels=broadcast_labels, broadcasts=True)
+
+    def _labels(self, op: Op) -> Labelling:
+        assert callable(self.axes)
+        given, ranks = self.axes(op), [[len(shape(x)) if x else 0 for x in side] for side in (op.inputs, op.outputs)]
+        with contextlib.suppress(TypeError):
+            if [list(map(len, side)) for side in given] == ranks:
+                return Labelling(*(list(map(tuple, side)) for side in given))
+        raise MoError(f"the axes of {self.type} are {given!r:.80}, but {op} has inputs and results of ranks {ranks}")
+
+    def _dims(self, op: Op) -> Array:
+        assert self.symbolic is not None
+        return dim_by_dim(lambda x: int(x) if isinstance(x, np.integer) else x, np.array(self.symbolic(op), object))

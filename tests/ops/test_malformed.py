@@ -74,3 +74,28 @@ def test_a_bug_in_a_record_is_not_put_down_to_the_model(monkeypatch, part, error
     monkeypatch.setitem(BUILT_IN, "Sin", dataclasses.replace(BUILT_IN["Sin"], **{part: faulty}))
     with pytest.raises(error, match="a bug of ours"):
         compiled("g (float[2] x) => (y) <float[2] w = {1, 2}> { s = Sin(w)  y = Add(x, s) }")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('g (float[3,8,8] x) => (y) <float[4] s = {1,1,2,2}> { y = Resize(x, "", s) }', "4 scales for 3 axes"),
+        ("g (float[N,3] x) => (y) <int64 a = {0}, int64 d = {1}> { s = Shape(x)  y = Range(a, s, d) }", "one number"),
+        ("g (int64[3] x) => (y) <int64[2] d = {2,3}, float[2] v = {0,1}> { y = OneHot(x, d, v) }", "one number"),
+    ],
+)
+def test_an_argument_of_the_wrong_length_is_named(text, message):
+    with pytest.raises(mo.MoError, match=message):
+        compiled(text)
+
+
+@pytest.mark.parametrize("node", ["Softmax(w)", "ArgMax<axis=1>(w)", "LayerNormalization(w, s)"])
+def test_an_empty_result_folds(node):
+    weights = {"w": np.zeros((0, 3), np.float32), "s": (3,)}
+    assert compiled(f"g () => (y) {{ y = {node} }}", weights=weights).op_types == []
+
+
+def test_a_reduction_that_the_evaluator_lacks_is_left():
+    weights = {"w": (3,), "i": np.array([0, 0]), "u": (2,)}
+    text = 'g () => (y) { y = ScatterElements<reduction="mean">(w, i, u) }'
+    assert compiled(text, schemas.NEWEST_OPSET, weights).op_types == ["ScatterElements"]

@@ -127,3 +127,14 @@ def test_a_new_op_computes_with_sizes():
     )
     result = compiled(holding("y = com.example.LastSize(x)"), extensions=last_size)
     assert result.graph.outputs[0].data.ints == (5,)
+
+
+def test_a_random_op_is_not_folded():
+    model = holding("t = com.example.ScaledTanh<gain=2.0>(w) y = Add(x, t)", "float[2] x")
+    assert compiled(model, extensions=dataclasses.replace(opaque, traits="random")).op_types == ["ScaledTanh", "Add"]
+
+
+@pytest.mark.parametrize("labels", [None, (("n", None), ("n", None)), ([("n",)], [("n", "row")])])
+def test_labels_that_do_not_fit_are_named(labels):
+    with pytest.raises(mo.MoError, match=r"the axes of com\.example::RowSums"):
+        batched(dataclasses.replace(row_sums, axes=lambda op: labels), "y = com.example.RowSums(x)")

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mo.graph import Op, Shape
+from mo.errors import ShapeError
+from mo.graph import Op, Shape, dims
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, along, like_all, numbered
 from mo.ops.operands import Unknown, axis_of, elements, ints, require, result_shape, shape
@@ -111,6 +112,7 @@ def _scatter(op: Op, x: Array, indices: Array, updates: Array) -> Array:
         # Which of two different updates of one element wins is undefined.
         require(np.array_equal(result[where], updates, equal_nan=x.dtype.kind == "f"))
     else:
+        require(op["reduction"] in _COMBINE)
         _COMBINE[op["reduction"]].at(result, where, updates)
     return result
 
@@ -121,7 +123,8 @@ define("ScatterND", shape=same_as_input, evaluate=_scatter)
 
 def _one_hot_shape(op: Op) -> PartialShape:
     x, depth = shape(op.inputs[0]), elements(op.inputs[1])
-    require(len(depth) == 1)
+    if len(depth) != 1:
+        raise ShapeError(f"{op} needs one number as its depth, not {dims.show(depth)}")
     axis = axis_of(op, op["axis"], len(x) + 1)
     return (*x[:axis], *depth, *x[axis:])
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mo.errors import ShapeError
 from mo.graph import DType, Op, dims, dtypes
 from mo.graph.graph import constant
 from mo.graph.schemas import INTERNAL
@@ -54,6 +55,8 @@ def _real_range_length(*operands: Any) -> int | None:
 
 def _range_shape(op: Op) -> PartialShape:
     values = [symbolic(data) for data in op.inputs]
+    if any(dims.equal(dims.product(data.shape), 1) is False for data in op.inputs if data.shape is not None):
+        raise ShapeError(f"{op} is malformed: its start, limit and step must each be one number")
     if any(value is None for value in values) and all(data.is_constant for data in op.inputs):
         return (_real_range_length(*(data.value for data in op.inputs)),)
     start, limit, step = (None if value is None else value.item() for value in values)
@@ -122,7 +125,6 @@ def is_repeatable(op: Op) -> bool:
 
 
 def _dropout(op: Op, x: Array, *_: Array | None) -> list[Array]:
-    require(not is_random(op))
     require(len(op.outputs) == 1 or op.graph.model.opsets.get("", 0) >= 12)  # the mask was undefined before
     return [x, np.broadcast_to(True, x.shape)]
 

@@ -88,7 +88,7 @@ def _gemm_labels(op: Op) -> Labelling:
 
 
 def _gemm(op: Op, a: Array, b: Array, c: Array | None = None) -> Array:
-    require(a.ndim >= 2 and (c is None or can_broadcast(c, result_shape(op))))
+    require(a.ndim > bool(op["transA"]) and (c is None or can_broadcast(c, result_shape(op))))
     product = _product(op, a.swapaxes(-1, -2) if op["transA"] else a, b.T if op["transB"] else b)
     if is_integer(a):
         require(op["alpha"] == op["beta"] == 1)

@@ -21,6 +21,11 @@ def _scaled_axes(op: Op) -> list[int]:
     return [] if is_per_tensor(op) and not op["block_size"] else named_axes(op, "axis", len(shape(op.output)))
 
 
+def _across(op: Op) -> list[int]:
+    require(not op["block_size"])  # a batch would need copies of scales and zero points of types that nothing copies
+    return _scaled_axes(op)
+
+
 def _reordered(op: Op, order: Order) -> Changes | None:
     if any(data.dtype is None or data.dtype.bits < 8 for data in (op.inputs[0], op.output)):
         return None  # few runtimes can transpose these
@@ -38,7 +43,7 @@ def _dequantized_type(op: Op) -> DType | None:
 
 
 _TRAITS = Trait.QUANTIZATION | Trait.TYPE_BOUND | Trait.EXACT_CONSTANTS
-_AXES = Axes(lambda op: like_all(op) if op["block_size"] else like_first(op), _scaled_axes, _reordered)
+_AXES = Axes(lambda op: like_all(op) if op["block_size"] else like_first(op), _across, _reordered)
 define("QuantizeLinear", _TRAITS, dtype=_quantized_type, shape=same_as_input, axes=_AXES)
 define("DequantizeLinear", _TRAITS, dtype=_dequantized_type, shape=same_as_input, axes=_AXES)
 define("DynamicQuantizeLinear", Trait.QUANTIZATION, axes=Axes(across=lambda op: numbered(op.inputs[0])))

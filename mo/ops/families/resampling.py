@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mo.errors import ShapeError
 from mo.graph import Dim, Op, dims
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Changes, Labelling, Picked, leading
@@ -34,10 +35,11 @@ def _resize_shape(op: Op) -> PartialShape:
             found = elements(sizes)
     elif (
         scales
-        and scales.shape == (len(axes),)
         and (factors := scales.value) is not None
         and op["coordinate_transformation_mode"] != "tf_crop_and_resize"
     ):
+        if factors.shape != (len(axes),):
+            raise ShapeError(f"{op} cannot take input {dims.show(x)}: {factors.size} scales for {len(axes)} axes")
         found = [_scaled(x[axis], factor) for axis, factor in zip(axes, factors.tolist(), strict=True)]
     resized = dict(zip(axes, found, strict=True))
     return tuple(resized.get(axis, size) for axis, size in enumerate(x))
