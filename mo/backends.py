@@ -41,11 +41,9 @@ class Backend(abc.ABC):
     def to_proto(self) -> onnx.ModelProto:
         return to_model_proto(self.context.model, self.context.options.opset)
 
+    @abc.abstractmethod
     def subjects(self, written: Path | None) -> Iterator[Subject]:
         """The ways to run the result for verification, the most faithful first. `written` is its file, if any."""
-        from mo.verify.subjects import optimized_graph
-
-        yield optimized_graph(self.context)
 
 
 class OnnxBackend(Backend):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mo.back.onnx import opset_conversion
-from mo.back.tensorrt import defaults, lowering
+from mo.back.tensorrt import lowering
 from mo.front.interface import cutting, layouts, shapes
 from mo.front.interface.batch.setting import set_batch
 from mo.middle import (
@@ -96,7 +96,7 @@ CANONICAL: list[Transform] = [
 FRONT: list[Transform] = [
     opset_conversion.check_opset,
     cutting.cut_and_freeze,
-    defaults.freeze_defaults,
+    lowering.freeze_defaults,
     shapes.set_shapes,
     set_batch,
     shapes.require_static_shapes,

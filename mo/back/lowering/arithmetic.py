@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 
-from mo.back.lowering.decomposition import cast, decomposition_of, dtype
+from mo.back.lowering.decomposition import decomposition_of
+from mo.back.lowering.pieces import cast, dtype
 from mo.graph import Data, Op, dtypes
 from mo.ops.operands import shape
 from mo.transform import Builder

@@ -6,23 +6,18 @@ import math
 
 import numpy as np
 
-from mo.back.lowering.decomposition import cast, decomposition_of, dtype, positions
+from mo.back.lowering.decomposition import decomposition_of
+from mo.back.lowering.pieces import cast, dtype, fixed_dim, span
 from mo.graph import Data, Dim, Op, dtypes
-from mo.ops.operands import Unknown, shape
+from mo.ops.operands import require, shape
 from mo.transform import Builder
 
 _SWAP_HEADS_AND_TOKENS = (0, 2, 1, 3)
 
 
-def _fixed(size: Dim) -> int:
-    if not isinstance(size, int):
-        raise Unknown
-    return size
-
-
 def _split_heads(build: Builder, x: Data, heads: int) -> Data:
     batch, tokens, hidden = shape(x)
-    return build.reshape(x, (batch, tokens, heads, _fixed(hidden) // heads))
+    return build.reshape(x, (batch, tokens, heads, fixed_dim(hidden) // heads))
 
 
 @decomposition_of("Attention")
@@ -39,7 +34,7 @@ def _attention(op: Op, build: Builder) -> list[Data] | None:
     if op.input(4):
         key, value = build.Concat(op.inputs[4], key, axis=2), build.Concat(op.inputs[5], value, axis=2)
     batch, heads, tokens, head_size = shape(query)
-    scale = op.get("scale", 1 / math.sqrt(_fixed(head_size)))
+    scale = op.get("scale", 1 / math.sqrt(fixed_dim(head_size)))
     keys = build.Transpose(_for_each_head(build, key, heads), perm=(0, 1, 3, 2))
     if dtype(query).bits > 16:
         scores = build.Mul(build.MatMul(query, keys), scale)
@@ -61,19 +56,18 @@ def _for_each_head(build: Builder, x: Data, heads: Dim) -> Data:
     """Keys or values that groups of heads share, repeated."""
     if (own := shape(x)[1]) in (heads, 1):
         return x
-    return build.Gather(x, np.arange(_fixed(own)).repeat(_fixed(heads) // _fixed(own)), axis=1)
+    return build.Gather(x, np.arange(fixed_dim(own)).repeat(fixed_dim(heads) // fixed_dim(own)), axis=1)
 
 
 def _is_future(build: Builder, query: Data, key: Data, past: Dim) -> Data:
-    queries = positions(build, past, past + shape(query)[2], [query, key])
-    return build.Greater(positions(build, 0, shape(key)[2], [key]), build.Unsqueeze(queries, [1]))
+    queries = span(build, past, past + shape(query)[2], [query, key])
+    return build.Greater(span(build, 0, shape(key)[2], [key]), build.Unsqueeze(queries, [1]))
 
 
 def _masked_softmax(op: Op, build: Builder, scores: Data) -> Data:
     kind, mask = dtype(scores), op.input(3)
     if mask is not None:
-        if shape(mask)[-1:] != shape(scores)[-1:]:
-            raise Unknown  # a shorter mask is padded
+        require(shape(mask)[-1:] == shape(scores)[-1:])  # a shorter mask is padded
         is_boolean = mask.dtype is dtypes.BOOL
         scores = build.Where(mask, scores, -np.inf) if is_boolean else build.Add(scores, cast(build, mask, kind))
     precise = cast(build, scores, dtypes.from_code(op.get("softmax_precision", kind.code)))
@@ -89,14 +83,13 @@ def _rotary_embedding(op: Op, build: Builder) -> Data:
     source, ids = op.inputs[0], op.input(3)
     is_packed = len(shape(source)) == 3
     x = _split_heads(build, source, op["num_heads"]) if is_packed else source
-    size = _fixed(shape(x)[3])
+    size = fixed_dim(shape(x)[3])
     half = (op["rotary_embedding_dim"] or size) // 2
     cos, sin = (
         build.Unsqueeze(build.Gather(table, ids, axis=0) if ids else table, [2 if is_packed else 1])
         for table in op.inputs[1:3]
     )
-    if shape(cos)[3] != half:
-        raise Unknown
+    require(shape(cos)[3] == half)
     parts = build.op_with_outputs("Split", 2, x, [2 * half, size - 2 * half], axis=3) if size > 2 * half else (x,)
     if op["interleaved"]:
         real, imaginary = (build.Slice(parts[0], [start], [size], [3], [2]) for start in (0, 1))

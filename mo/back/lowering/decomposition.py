@@ -1,11 +1,13 @@
-"""The table of decompositions, and what its entries share."""
+"""The table of decompositions, and the one way in which an op that a target cannot take becomes ops that it can."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable
 from typing import TypeAlias
 
-from mo.graph import Data, Dim, DType, Op
+from mo.back.lowering.function_bodies import expand_function
+from mo.graph import Op
 from mo.ops.operands import Unknown
 from mo.ops.registry import Registry
 from mo.transform import Builder
@@ -17,17 +19,12 @@ Lowering: TypeAlias = Callable[[Op, Builder], Replacement]
 decomposition_of: Registry[Lowering] = Registry("decompose")
 
 
-def dtype(data: Data) -> DType:
-    if data.dtype is None:
-        raise Unknown
-    return data.dtype
-
-
-def cast(build: Builder, data: Data, to: DType) -> Data:
-    return data if data.dtype is to else build.Cast(data, to=to)
-
-
-def positions(build: Builder, start: Dim, stop: Dim, near: Sequence[Data]) -> Data:
-    """The whole numbers from `start` up to `stop`, which are dims of the tensors `near`."""
-    first, last = (build.Squeeze(build.sizes([size], near), [0]) for size in (start, stop))
-    return build.Range(first, last, 1)
+def legalize(op: Op, build: Builder, *targets_own: Lowering | None) -> Replacement:
+    """Try the target's own lowerings, then those that serve any. The worklist brings the new ops here in their turn."""
+    if build.context.target.is_legal(op):
+        return None
+    for lower in filter(None, (*targets_own, decomposition_of.find(op), expand_function)):
+        with contextlib.suppress(Unknown):
+            if (replacement := lower(op, build)) is not None or build.replaced:
+                return replacement
+    return None

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mo.back.lowering.decomposition import cast, decomposition_of, dtype
+from mo.back.lowering.decomposition import decomposition_of
+from mo.back.lowering.pieces import cast, dtype
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.history.changes import PER_ELEMENT_NORMALIZATION, PER_GROUP_NORMALIZATION
 from mo.ops.operands import axis_of, shape

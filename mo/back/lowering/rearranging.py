@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mo.back.lowering.decomposition import decomposition_of, dtype, positions
+from mo.back.lowering.decomposition import decomposition_of
+from mo.back.lowering.pieces import dtype, span
 from mo.graph import Data, Op, Shape, dims, dtypes
 from mo.ops.families.generators import is_random
 from mo.ops.history.changes import ROUNDING_RESIZE
@@ -143,7 +144,7 @@ def _strided_slice(op: Op, build: Builder) -> Data | None:
 @decomposition_of("Trilu")
 def _triangle(op: Op, build: Builder) -> Data:
     x, offset = op.inputs[0], op.input(1)
-    rows, columns = (positions(build, 0, size, [x]) for size in shape(x)[-2:])
+    rows, columns = (span(build, 0, size, [x]) for size in shape(x)[-2:])
     diagonal = build.Unsqueeze(rows if offset is None else build.Add(rows, offset), [1])
     is_cut = build.op("Less" if op["upper"] else "Greater", columns, diagonal)
     if dtype(x) is dtypes.BOOL:  # ONNX Runtime has no Where of booleans

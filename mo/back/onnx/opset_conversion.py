@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.legalization import legalize
+from mo.back.lowering.decomposition import legalize
 from mo.back.onnx.target import NEVER, OLDEST_TARGET, choose_opset, lowest_opset
 from mo.back.onnx.widening import in_wider_type
 from mo.errors import MoError, UsageError
@@ -58,17 +58,13 @@ def _without_allowzero(op: Op, build: Builder) -> Replacement:
 
 
 def _origin(op: Op, context: Context) -> Origin:
-    earlier = context.origins.get(op) or Origin(_label(op), NEVER)
+    earlier = context.origins.get(op) or Origin(f"{op.type.rpartition('::')[2]} '{op.name}'", NEVER)
     return Origin(earlier.label, min(lowest_opset(op, _opset(context)), earlier.lowest))
 
 
 def _opset(context: Context) -> int:
     assert context.target.opset is not None
     return context.target.opset
-
-
-def _label(op: Op) -> str:
-    return f"{op.type.rpartition('::')[2]} '{op.name}'"
 
 
 @graph_transform(backend="onnx")

@@ -33,7 +33,7 @@ def model_skeleton(model: Model, opset: int | None, for_viewing: bool = False) -
     """The weights are to become initializers of the main graph. `opset` None keeps the source's."""
     proto = onnx.ModelProto()
     proto.CopyFrom(model.header)
-    writer = (_Viewer if for_viewing else _Writer)(model, opset or model.opsets.get("", 13))
+    writer = _Writer(model, opset or model.opsets.get("", 13), for_viewing)
     writer.write_graph(model.graph, proto.graph)
     opsets = dict.fromkeys(writer.domains, 1) | model.opsets
     if "" in opsets or opset:
@@ -61,8 +61,10 @@ def _ir_version(proto: onnx.ModelProto, model: Model, opset: int) -> int:
 
 
 class _Writer:
-    def __init__(self, model: Model, opset: int) -> None:
-        self.opset = opset
+    """For viewing, any graph is written with every inferred shape, and what the opset cannot spell in mo's domain."""
+
+    def __init__(self, model: Model, opset: int, for_viewing: bool) -> None:
+        self.opset, self.for_viewing = opset, for_viewing
         self.weights: Weights = []
         self.domains: dict[str, None] = {}
         self.names: dict[Data, str] = {}
@@ -85,15 +87,27 @@ class _Writer:
             self._write_op(op, proto)
         for name, data in copies.items():
             self._write_copy(data, name, graph)
+        if self.for_viewing:
+            self._describe_results(graph, proto)
+
+    def _describe_results(self, graph: Graph, proto: onnx.GraphProto) -> None:
+        outputs = {info.name for info in proto.output}
+        for data in (data for op in graph.ops for data in op.outputs):
+            if (name := self.names.get(data)) and name not in outputs and (data.dtype or data.container):
+                describe(proto.value_info.add(name=name), data)
 
     def _write_copy(self, data: Data, name: str, graph: Graph) -> None:
-        self.domains[""] = None
-        if (lowest := lowest_opset_to_copy(data)) > self.opset:
+        lowest = lowest_opset_to_copy(data)
+        if lowest > self.opset and not self.for_viewing:
             raise MoError(
                 f"output '{name}' cannot be written at opset {self.opset}, because Identity does not take its type\n"
                 f"  The lowest opset that would do is {lowest}."
             )
-        self.protos[graph].node.add(op_type="Identity", input=[self._name(data, graph)], output=[name])
+        domain = schemas.INTERNAL if lowest > self.opset else ""
+        self.domains[domain] = None
+        copy = self.protos[graph].node.add(op_type="Identity", input=[self._name(data, graph)], output=[name])
+        if self.for_viewing:
+            copy.domain = domain
 
     def _name_outputs(self, graph: Graph, proto: onnx.GraphProto) -> dict[str, Data]:
         """Give each result its output's name. Return the outputs whose value already has another."""
@@ -128,14 +142,18 @@ class _Writer:
             else:
                 fill_proto(proto.attribute.add(), name, value, schema.attribute_types.get(name) if schema else None)
         graph_proto.node.append(proto)
-        if schema is None:
+        if schema is None and not self.for_viewing:
             self._declare_results(node.outputs, graph_proto)
 
     def _spelled(self, op: Op) -> Node:
         try:
             return spell(op, self.opset)
         except Inexpressible as reason:
-            raise MoError(f"{op} cannot be written at opset {self.opset}, because {reason}") from None
+            if not self.for_viewing:
+                raise MoError(f"{op} cannot be written at opset {self.opset}, because {reason}") from None
+        node = Node.of(op)
+        node.type = f"{schemas.INTERNAL}::{op.type.rpartition('::')[2]}"
+        return node
 
     def _declare_results(self, results: Iterable[Data], proto: onnx.GraphProto) -> None:
         """No reader can infer what an unknown op yields."""
@@ -167,30 +185,3 @@ class _Writer:
             self.weights.append((name, tensor))
         else:
             self.protos[scope].initializer.append(tensor.to_proto(name))
-
-
-class _Viewer(_Writer):
-    """Writes any graph, with every inferred shape. An op that the opset cannot spell stays as it is, in mo's domain."""
-
-    def _spelled(self, op: Op) -> Node:
-        try:
-            return spell(op, self.opset)
-        except Inexpressible:
-            node = Node.of(op)
-            node.type = f"{schemas.INTERNAL}::{op.type.rpartition('::')[2]}"
-            return node
-
-    def _write_copy(self, data: Data, name: str, graph: Graph) -> None:
-        domain = schemas.INTERNAL if lowest_opset_to_copy(data) > self.opset else ""
-        self.domains[domain] = None
-        self.protos[graph].node.add(op_type="Identity", domain=domain, input=[self._name(data, graph)], output=[name])
-
-    def _declare_results(self, results: Iterable[Data], proto: onnx.GraphProto) -> None:
-        """`write_graph` declares them all."""
-
-    def write_graph(self, graph: Graph, proto: onnx.GraphProto) -> None:
-        super().write_graph(graph, proto)
-        outputs = {info.name for info in proto.output}
-        for data in (data for op in graph.ops for data in op.outputs):
-            if (name := self.names.get(data)) and name not in outputs and (data.dtype or data.container):
-                describe(proto.value_info.add(name=name), data)

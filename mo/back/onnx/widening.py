@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mo.back.lowering.decomposition import cast
+from mo.back.lowering.pieces import cast
 from mo.graph import Data, DType, Op, dtypes
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder

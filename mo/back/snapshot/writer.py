@@ -109,19 +109,11 @@ class _Writer:
             self.tensors.fill(add(element, "tensor"), value)
         elif isinstance(value, AttributeProto):
             add_message(element, "onnx", value)
+        elif (kind := AttributeProto.AttributeType.Name(expected or kind_of(value))) in ("INT", "INTS", "STRING"):
+            put(element, **{kind.lower(): value})
+        elif kind in ("FLOAT", "FLOATS"):
+            put(element, **{kind.lower(): float(value) if kind == "FLOAT" else list(map(float, value))})
         else:
-            match expected or kind_of(value):
-                case AttributeProto.INT:
-                    put(element, int=value)
-                case AttributeProto.INTS:
-                    put(element, ints=value)
-                case AttributeProto.FLOAT:
-                    put(element, float=float(value))
-                case AttributeProto.FLOATS:
-                    put(element, floats=list(map(float, value)))
-                case AttributeProto.STRING:
-                    put(element, string=value)
-                case _:
-                    strings = add(element, "strings")
-                    for text in value:
-                        add(strings, "item", value=text)
+            strings = add(element, "strings")
+            for text in value:
+                add(strings, "item", value=text)

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from mo.back.tensorrt.heap import return_freed_memory
-from mo.back.tensorrt.log import Refusal, raising_logged_errors
+from mo.back.tensorrt.log import raising_logged_errors
 from mo.back.tensorrt.network import Network
 from mo.errors import MoError
 from mo.options import Options
@@ -26,15 +26,13 @@ def build_engine(network: Network, options: Options, progress: Progress | None =
     monitor = _monitor(network.trt, progress)
     return_freed_memory()
     try:
-        with raising_logged_errors(network.trt):
+        with raising_logged_errors(network.trt, lambda logged: _explain(network, logged)):
             config = _configure(network, options)
             config.progress_monitor = monitor
             engine = network.builder.build_serialized_network(network.network, config)
-    except Refusal as refusal:
-        if monitor.failure is None:
-            raise MoError(_explain(network, str(refusal))) from None
-    if monitor.failure is not None:
-        raise monitor.failure
+    finally:
+        if monitor.failure is not None:  # what TensorRT logs then is only that it was stopped
+            raise monitor.failure
     if engine is None:
         raise MoError(f"{network.edition} built no engine and gave no reason\n  --log_level DEBUG shows its log.")
     return memoryview(engine)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import functools
 
 from mo.back.tensorrt.layers import Layers
-from mo.back.tensorrt.log import Refusal, raising_logged_errors
+from mo.back.tensorrt.log import raising_logged_errors
 from mo.back.tensorrt.support import converter_for
-from mo.errors import MoError
 from mo.graph import Graph, Op
 
 _LONGEST_WAIT = 24  # ops in a chain that may wait for a reader, which bounds the recursion when one comes
@@ -38,12 +37,12 @@ def _convert(op: Op, net: Layers) -> None:
     converter = converter_for(op)
     assert converter is not None, "preflight lets no such op through"
     label = " + ".join(op.sources[:_MOST_SOURCES]) or op.name or op.type
-    try:
-        with net.naming(label, describe(op)), raising_logged_errors(net.trt):
-            results = converter(op, net)
-            for data, result in zip(op.outputs, results if isinstance(results, list) else [results], strict=False):
-                if result is not None:
-                    net.define(data, result)
-    except Refusal as refusal:
-        operands = ", ".join(repr(data) for data in op.inputs if data)
-        raise MoError(f"TensorRT refuses {describe(op)} of {operands}:\n  {refusal}") from None
+    with net.naming(label, describe(op)), raising_logged_errors(net.trt, functools.partial(_refusal, op)):
+        results = converter(op, net)
+        for data, result in zip(op.outputs, results if isinstance(results, list) else [results], strict=False):
+            if result is not None:
+                net.define(data, result)
+
+
+def _refusal(op: Op, logged: str) -> str:
+    return f"TensorRT refuses {describe(op)} of {', '.join(repr(data) for data in op.inputs if data)}:\n  {logged}"

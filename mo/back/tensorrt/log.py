@@ -5,18 +5,16 @@ from __future__ import annotations
 import functools
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+from mo.errors import MoError
+
 _log = logging.getLogger("mo.tensorrt")
 _PREAMBLE = re.compile(r"^.*?Error Code \d+: [\w ]+? \((.*)\)\s*$", re.DOTALL)
 _LOCATION = re.compile(r"\s+In \S+ at \S+:\d+")
-
-
-class Refusal(Exception):
-    """What TensorRT logged as errors."""
 
 
 @functools.cache
@@ -39,7 +37,8 @@ def logger(trt: ModuleType) -> Any:
 
 
 @contextmanager
-def raising_logged_errors(trt: ModuleType) -> Iterator[None]:
+def raising_logged_errors(trt: ModuleType, explain: Callable[[str], str]) -> Iterator[None]:
+    """`explain` makes the error's message from what was logged."""
     errors = logger(trt).errors
     start = len(errors)
     try:
@@ -50,4 +49,4 @@ def raising_logged_errors(trt: ModuleType) -> Iterator[None]:
             raise
     if logged := errors[start:]:
         del errors[start:]
-        raise Refusal("\n  ".join(list(dict.fromkeys(logged))[:3]))
+        raise MoError(explain("\n  ".join(list(dict.fromkeys(logged))[:3])))

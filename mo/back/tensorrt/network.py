@@ -11,7 +11,7 @@ from typing import Any
 from mo.back.tensorrt.conversion import convert_scope
 from mo.back.tensorrt.editions import Edition, installed_edition
 from mo.back.tensorrt.layers import Layers
-from mo.back.tensorrt.log import Refusal, logger, raising_logged_errors
+from mo.back.tensorrt.log import logger, raising_logged_errors
 from mo.back.tensorrt.plugins import load_plugins
 from mo.back.tensorrt.preflight import obstacles
 from mo.back.tensorrt.profile import Range, shape_ranges, value_ranges
@@ -44,18 +44,15 @@ def make_network(context: Context) -> Network:
     load_plugins(context.options.plugins)
     _preflight(context)
     output_names = _output_names(context)
-    try:
-        with raising_logged_errors(edition.trt):
-            builder = edition.trt.Builder(logger(edition.trt))
-            names = [*(data.name for data in graph.inputs), *output_names.values()]
-            net = Layers(edition, edition.create_network(builder), names)
-            inputs = _add_inputs(graph, net)
-            convert_scope(graph, net)
-            for output in graph.outputs:
-                _mark_output(output.data, output_names[output.port.name], net)
-            counts = {x.name: math.prod(x.shape) for x in inputs if x.is_shape_tensor}
-    except Refusal as refusal:
-        raise MoError(f"{edition} cannot make the network:\n  {refusal}") from None
+    with raising_logged_errors(edition.trt, lambda logged: f"{edition} cannot make the network:\n  {logged}"):
+        builder = edition.trt.Builder(logger(edition.trt))
+        names = [*(data.name for data in graph.inputs), *output_names.values()]
+        net = Layers(edition, edition.create_network(builder), names)
+        inputs = _add_inputs(graph, net)
+        convert_scope(graph, net)
+        for output in graph.outputs:
+            _mark_output(output.data, output_names[output.port.name], net)
+        counts = {x.name: math.prod(x.shape) for x in inputs if x.is_shape_tensor}
     # The network points into its weights, and may outlive all else that is made here.
     weakref.finalize(net.network, net.kept.clear)
     profile, values = shape_ranges(context, counts), value_ranges(context.options, counts)

@@ -13,7 +13,7 @@ import numpy as np
 
 from mo.back.tensorrt.cuda import Device, has_gpu
 from mo.back.tensorrt.editions import TYPES, installed_edition
-from mo.back.tensorrt.log import Refusal, logger, raising_logged_errors
+from mo.back.tensorrt.log import logger, raising_logged_errors
 from mo.errors import MoError
 from mo.graph.tensor import Array
 
@@ -108,13 +108,8 @@ class Engine:
         finally:
             self._device.free()
 
-    @contextlib.contextmanager
-    def _checked(self, action: str) -> Iterator[None]:
-        try:
-            with raising_logged_errors(self._trt):
-                yield
-        except Refusal as refusal:
-            raise MoError(f"TensorRT cannot {action} the engine:\n  {refusal}") from None
+    def _checked(self, action: str) -> contextlib.AbstractContextManager[None]:
+        return raising_logged_errors(self._trt, lambda logged: f"TensorRT cannot {action} the engine:\n  {logged}")
 
 
 def _allocator(trt: ModuleType, device: Device) -> Any:

@@ -30,9 +30,9 @@ class ShapeTensors:
 
         `only_new` leaves out those that can be had otherwise, since making the vector may itself ask for them.
         """
-        for index, size in enumerate(values):
+        for size in values:
             if isinstance(size, Expr) and not (only_new and self.reaches([size])):
-                self._memory.setdefault(("source", size), (vector, tuple(values), index))
+                self._memory.setdefault(("source", size), (vector, tuple(values)))
 
     def reaches(self, values: Sequence[Dim]) -> bool:
         """Whether `vector` can give these. It cannot give a size that only a later layer will find."""
@@ -52,7 +52,7 @@ class ShapeTensors:
     def _make(self, wanted: tuple[Dim, ...]) -> ITensor:
         first = next(size for size in wanted if isinstance(size, Expr))
         if source := self._memory.get(("source", first)):
-            vector, held, _ = source
+            vector, held = source
             if held == wanted:
                 return vector()
             if all(size in held for size in wanted):

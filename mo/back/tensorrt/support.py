@@ -11,9 +11,9 @@ from mo.back.lowering.decomposition import Lowering
 from mo.back.tensorrt.editions import Edition, installed_edition
 from mo.back.tensorrt.layers import Layers
 from mo.back.tensorrt.plugins import convert_by_plugin, find_creator
-from mo.graph import Data, DType, Model, Op, dims, dtypes
+from mo.graph import Data, DType, Op, dims, dtypes
 from mo.ops.operands import Unknown, ints
-from mo.ops.record import record_of
+from mo.ops.record import Trait, has_trait, record_of
 from mo.ops.registry import Registry
 from mo.target import Obstacle
 
@@ -39,7 +39,7 @@ class Converter:
     """`convert` adds an op's layers and returns its result, or a list of them."""
 
     convert: Convert
-    types: Collection[DType] | None = None  # those that input `typed_input` may have; None for all of TensorRT's
+    types: Collection[DType] | None = MOVABLE  # those that input `typed_input` may have; None for all of TensorRT's
     check: Check | None = None  # says what else is in the way, and changes nothing
     typed_input: int = 0
     requires: Requirement | None = None  # says why an edition has no form of the op
@@ -52,15 +52,11 @@ converters: Registry[Convert] = Registry("tensorrt")
 lowering_of: Registry[Lowering] = Registry("lower_for_tensorrt")  # tried only for an op that has an obstacle
 
 
-def converts(
-    *op_types: str,
-    types: Collection[DType] | None = MOVABLE,
-    check: Check | None = None,
-    typed_input: int = 0,
-    requires: Requirement | None = None,
-) -> Callable[[Convert], Convert]:
+def converts(*op_types: str, **limits: Any) -> Callable[[Convert], Convert]:
+    """`limits` are the other fields of `Converter`."""
+
     def add(convert: Convert) -> Convert:
-        converters(*op_types)(Converter(convert, types, check, typed_input, requires))
+        converters(*op_types)(Converter(convert, **limits))
         return convert
 
     return add
@@ -105,19 +101,12 @@ def needs_fixed_rank(op: Op) -> Objection:
     return too_dynamic("the rank of its result is known only at run time") if is_open else None
 
 
-def has_converter(op_type: str, model: Model) -> bool:
-    if getattr(model.definitions.get(op_type), converters.aspect, None):
-        return True
-    found = converters.built_in.get(op_type)
-    return isinstance(found, Converter) and not (found.requires and found.requires(installed_edition()))
-
-
 def converter_for(op: Op) -> Converter | None:
     """An extension may give a bare function."""
     found = converters.find(op)
     if found is None and op.schema is None and installed_edition().has_plugins and find_creator(op) is not None:
         found = convert_by_plugin
-    return found if found is None or isinstance(found, Converter) else Converter(found)
+    return found if found is None or isinstance(found, Converter) else Converter(found, types=None)
 
 
 def obstacle(op: Op) -> Obstacle | None:
@@ -160,14 +149,10 @@ def _float_behind_sizes(op: Op) -> Data | None:
     """Only integer inputs can decide shapes. TensorRT answers any other with a failed assertion of its own."""
     pending = [data for index in record_of(op).size_operands if (data := op.input(index))]
     for data in itertools.islice(pending, _FARTHEST):
-        if (
-            data.is_constant
-            or data.made_by("Shape", "Size")
-            or (data.symbolic is not None and None not in data.symbolic)
-        ):
+        if data.is_constant or (data.symbolic is not None and None not in data.symbolic):
             continue
         if data.producer is not None:
-            pending += filter(None, data.producer.inputs)
+            pending += () if has_trait(data.producer, Trait.READS_SHAPE) else filter(None, data.producer.inputs)
         elif data.graph is op.graph.model.graph and data.dtype is not None and data.dtype.is_float:
             return data
     return None

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import mo.back.tensorrt.converters  # noqa: F401  fill the table
 from mo.back import cpu_costs
-from mo.back.tensorrt import converters  # noqa: F401  fill the table
-from mo.back.tensorrt.support import has_converter, obstacle
+from mo.back.tensorrt.editions import installed_edition
+from mo.back.tensorrt.support import Converter, converters, obstacle
 from mo.graph import Model, Op
 from mo.ops.orders import Order
 from mo.target import Obstacle, Target
@@ -15,7 +16,10 @@ class TensorRTTarget(Target):
         self._model = model  # its extensions may bring converters
 
     def has(self, op_type: str) -> bool:
-        return has_converter(op_type, self._model)
+        if getattr(self._model.definitions.get(op_type), converters.aspect, None):
+            return True
+        found = converters.built_in.get(op_type)
+        return isinstance(found, Converter) and not (found.requires and found.requires(installed_edition()))
 
     def obstacle(self, op: Op) -> Obstacle | None:
         return obstacle(op)

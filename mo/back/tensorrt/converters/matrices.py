@@ -12,13 +12,10 @@ from mo.graph import Dim, Op, dims
 from mo.ops.operands import shape
 
 
-def _role(net: Layers, transposed: bool) -> Any:
-    return net.trt.MatrixOperation.TRANSPOSE if transposed else net.trt.MatrixOperation.NONE
-
-
 def product(net: Layers, a: Operand, b: Operand, transpose_a: bool = False, transpose_b: bool = False) -> Operand:
     left, right = net.aligned(a, b)
-    return net.add("matrix_multiply", left, _role(net, transpose_a), right, _role(net, transpose_b))
+    turned, as_is = net.trt.MatrixOperation.TRANSPOSE, net.trt.MatrixOperation.NONE
+    return net.add("matrix_multiply", left, turned if transpose_a else as_is, right, turned if transpose_b else as_is)
 
 
 @converts("MatMul", types=FLOATS)

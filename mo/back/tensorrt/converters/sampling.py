@@ -7,8 +7,9 @@ from typing import Any
 
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, Objection, converts, too_dynamic
-from mo.graph import Dim, Op, Shape, dims
+from mo.graph import Data, Dim, Op, Shape, dims
 from mo.ops.operands import elements, shape
+from mo.ops.orders import inverse, permuted
 
 _TRANSFORMATIONS = {
     "half_pixel": "HALF_PIXEL",
@@ -22,15 +23,16 @@ _INNERMOST = {"nearest": 3, "linear": 3, "cubic": 2}  # how many of the last axe
 _OUTSIDE = {"zeros": "FILL", "border": "CLAMP", "reflection": "REFLECT"}
 
 
-def _has_sizes(op: Op) -> bool:
-    return op.input(3) is not None and op.inputs[3].shape != (0,)
+def given_sizes(op: Op) -> Data | None:
+    """None for a Resize that goes by scales."""
+    return op.inputs[3] if op.input(3) and op.inputs[3].shape != (0,) else None
 
 
 def _resized(op: Op, before: Shape, sizes: Any) -> list[Dim | None]:
     """The result's shape. From scales it has None where a length would be rounded."""
     after: list[Dim | None] = list(before)
     for index, axis in enumerate(op.get("axes") or range(len(before))):
-        if _has_sizes(op):
+        if given_sizes(op):
             after[axis] = sizes[index]
         else:
             ratio = Fraction(float(sizes[index]))
@@ -50,13 +52,13 @@ def _check_resize(op: Op) -> Objection:
         return f"TensorRT's Resize has no {op['coordinate_transformation_mode']}"
     if op["antialias"] and op["mode"] != "nearest":
         return "TensorRT's Resize has no antialiasing"
-    if _has_sizes(op) and op["keep_aspect_ratio_policy"] != "stretch":
+    if given_sizes(op) and op["keep_aspect_ratio_policy"] != "stretch":
         return "TensorRT's Resize does not keep aspect ratios"
-    if not _has_sizes(op) and not op.inputs[2].is_constant:
+    if not given_sizes(op) and not op.inputs[2].is_constant:
         return too_dynamic("its scales are known only at run time")
     before = shape(op.inputs[0])
-    after = _resized(op, before, elements(op.inputs[3]) if _has_sizes(op) else op.inputs[2].value)
-    if not _has_sizes(op) and None in after:
+    after = _resized(op, before, elements(op.inputs[3]) if given_sizes(op) else op.inputs[2].value)
+    if not given_sizes(op) and None in after:
         return "TensorRT's Resize follows the ratio of the lengths, which differs from a scale that leaves a fraction"
     if len(_changed_axes(before, after)) > _INNERMOST[op["mode"]]:
         return f"TensorRT's {op['mode']} Resize works on at most {_INNERMOST[op['mode']]} axes"
@@ -66,11 +68,11 @@ def _check_resize(op: Op) -> Objection:
 @converts("Resize", types=FLOATS, check=_check_resize)
 def resize(op: Op, net: Layers) -> Operand:
     trt, x, before = net.trt, op.inputs[0], net.shape(op.inputs[0])
-    after: Any = _resized(op, before, net.elements(op.inputs[3]) if _has_sizes(op) else op.inputs[2].value)
-    changed, order = _changed_axes(before, after), list(range(len(before)))
+    after: Any = _resized(op, before, net.elements(op.inputs[3]) if given_sizes(op) else op.inputs[2].value)
+    changed, order = _changed_axes(before, after), tuple(range(len(before)))
     if changed and changed[0] < len(before) - _INNERMOST[op["mode"]]:
-        order.sort(key=lambda axis: axis in changed)
-    after = tuple(after[axis] for axis in order)
+        order = tuple(sorted(order, key=lambda axis: axis in changed))
+    after = permuted(after, order)
     transformation = op["coordinate_transformation_mode"]
     selector = trt.ResizeSelector.UPPER if transformation == "pytorch_half_pixel" else trt.ResizeSelector.FORMULA
     size: dict[str, Any] = {"shape": after} if dims.static(after) else {"inputs": {1: net.sizes(after)}}
@@ -85,7 +87,7 @@ def resize(op: Op, net: Layers) -> Operand:
         cubic_coeff=op["cubic_coeff_a"],
         exclude_outside=op["exclude_outside"],
     )
-    return net.transpose(y, [order.index(axis) for axis in range(len(order))])
+    return net.transpose(y, inverse(order))
 
 
 def _check_grid_sample(op: Op) -> Objection:

@@ -10,6 +10,7 @@ from mo.back.tensorrt.support import MOVABLE, Objection, converts, needs_constan
 from mo.graph import Dim, Op, dims, dtypes
 from mo.ops.families.slicing import slice_spans
 from mo.ops.operands import Unknown, ints
+from mo.ops.shapes import broadcast_shapes
 from mo.transform.sizes import constant_target
 
 _PAD_MODES = {"constant": "FILL", "reflect": "REFLECT", "edge": "CLAMP", "wrap": "WRAP"}
@@ -152,11 +153,9 @@ def tile(op: Op, net: Layers) -> Operand:
 @converts("Expand", check=needs_fixed_rank)
 def expand(op: Op, net: Layers) -> Operand:
     x = op.inputs[0]
-    if (known := net.result_shape(op.output)) is not None:
-        return net.expand(x, known)
-    before, wanted = net.shape(x), net.elements(op.inputs[1])
-    pairs = zip((1,) * (len(wanted) - len(before)) + before, (1,) * (len(before) - len(wanted)) + wanted, strict=True)
-    return net.expand(x, [dims.broadcast(*pair) for pair in pairs])
+    if (sizes := net.result_shape(op.output)) is None:
+        sizes = broadcast_shapes(op, [net.shape(x), net.elements(op.inputs[1])])
+    return net.expand(x, sizes)
 
 
 @converts("ReverseSequence")

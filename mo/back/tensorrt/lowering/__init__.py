@@ -1,13 +1,26 @@
 """Rewriting what TensorRT lacks in terms of what it has. `dispatch` picks the way, and the other modules offer them.
 
-This module only names the steps, so that a compile for another back end loads none of the rest.
+This module holds only the steps, so that a compile for another back end loads none of the rest.
 """
 
 from __future__ import annotations
 
 from mo.graph import Graph, Op
+from mo.graph.graph import constant
 from mo.transform import Builder, Context, graph_transform, rule
 from mo.transform.transforms import Replacement
+
+
+@graph_transform(backend="tensorrt")
+def freeze_defaults(graph: Graph, context: Context) -> None:
+    """Make constants of the inputs that have default values, with a warning."""
+    frozen = [(data, data.port.default) for data in graph.inputs if data.port and data.port.default]
+    for data, default in frozen:
+        graph.replace_uses(data, constant(default, data.name))
+        graph.remove_input(data)
+    if frozen:
+        others = f" and {len(frozen) - 1} more are" if frozen[1:] else " is"
+        context.warn(f"an engine's inputs have no defaults, so '{frozen[0][0].name}'{others} fixed at the model's")
 
 
 @graph_transform(backend="tensorrt")

@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from mo.back.lowering.decomposition import cast, dtype
-from mo.back.tensorrt.lowering.pieces import clamp, in_float32, padded_rank, within
+from mo.back.lowering.pieces import cast, clamp, dtype, in_float32, padded_rank, within
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op, dtypes
 from mo.ops.operands import shape

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.lowering.decomposition import cast, dtype
+from mo.back.lowering.pieces import cast, clamp, dtype, extremes, floor_divide, padded_rank, within
 from mo.back.tensorrt.lowering.legal_types import exact_cast, to_legal_type
-from mo.back.tensorrt.lowering.pieces import clamp, extremes, floor_divide, padded_rank, within
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, DType, Op, dtypes
-from mo.ops.operands import Unknown
+from mo.ops.operands import require
 from mo.transform import Builder
 
 
 def _operands(op: Op, build: Builder) -> tuple[DType, list[Data]]:
-    if (own := dtype(op.output)) is dtypes.UINT64:  # no type of TensorRT's holds it
-        raise Unknown
-    return own, [to_legal_type(build, x) for x in op.inputs]
+    require(op.output.dtype is not dtypes.UINT64)  # no type of TensorRT's holds it
+    return dtype(op.output), [to_legal_type(build, x) for x in op.inputs]
 
 
 def _powers_of_two(build: Builder, count: int, like: Data) -> Data:

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import itertools
 
-from mo.back.tensorrt.lowering.pieces import fixed, part
+from mo.back.lowering.pieces import fixed_dim, part
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op
-from mo.ops.operands import Unknown, axis_of, ints, shape
+from mo.ops.operands import Unknown, axis_of, ints, require, shape
 from mo.transform import Builder
 
 
@@ -22,8 +22,7 @@ def _items(sequence: Data) -> list[Data]:
 
 def _position(op: Op, index: int, items: list[Data]) -> int:
     position = ints(op.inputs[index])[0] if op.input(index) else -1
-    if not -len(items) <= position < len(items):
-        raise Unknown
+    require(-len(items) <= position < len(items))
     return position
 
 
@@ -34,7 +33,7 @@ def _split(op: Op, build: Builder) -> Data | None:
     if split is not None and len(shape(split)):
         bounds = [0, *itertools.accumulate(ints(split))]
     else:
-        (length,) = fixed([shape(x)[axis]])
+        length = fixed_dim(shape(x)[axis])
         bounds = [*range(0, length, max(ints(split)[0], 1) if split else 1), length]
     items = [part(build, x, axis, start, end) for start, end in itertools.pairwise(bounds)]
     if split is None and not op["keepdims"]:
@@ -76,8 +75,7 @@ def _concatenate(op: Op, build: Builder) -> Data | None:
 def _content(optional: Data | None) -> Data | None:
     if optional is not None and (maker := optional.made_by("Optional")):
         return maker.input(0)
-    if optional is not None and (optional.container is not None or optional.dtype is None):
-        raise Unknown
+    require(optional is None or (optional.container is None and optional.dtype is not None))
     return optional
 
 

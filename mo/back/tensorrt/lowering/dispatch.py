@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from mo.back.legalization import legalize
-from mo.back.lowering.decomposition import cast, dtype
+from mo.back.lowering.decomposition import legalize
+from mo.back.lowering.pieces import cast, dtype
 from mo.back.tensorrt.lowering import (  # noqa: F401  fill the table
     arithmetic,
     bits,

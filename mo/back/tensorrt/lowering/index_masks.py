@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from mo.back.lowering.decomposition import cast, dtype
-from mo.back.tensorrt.lowering.pieces import (
+from mo.back.lowering.pieces import (
+    cast,
+    dtype,
     extremes,
-    fixed,
+    fixed_dim,
     floor_divide,
-    from_front,
     in_float32,
     iota,
     padded_rank,
@@ -57,7 +57,7 @@ def _running_log_sum_exp(op: Op, build: Builder) -> Data:
 def _scan(op: Op, build: Builder, axis: int, combine: Callable[[Data, Data], Data], neutral: float) -> Data:
     """Each step doubles the number of elements that a result has taken in."""
     x = in_float32(build, op.inputs[0])
-    (length,) = fixed([shape(x)[axis]])
+    length = fixed_dim(shape(x)[axis])
 
     def shifted(data: Data, by: int) -> Data:
         pads, start = ([0, by], by) if op.get("reverse") else ([by, 0], 0)
@@ -69,6 +69,12 @@ def _scan(op: Op, build: Builder, axis: int, combine: Callable[[Data, Data], Dat
     return cast(build, x, dtype(op.output))
 
 
+def _from_front(build: Builder, indices: Data, size: Data) -> Data:
+    """Indices as int64, with the negative ones counted from the front."""
+    indices = cast(build, indices, dtypes.INT64)
+    return build.Where(build.Less(indices, 0), build.Add(indices, size), indices)
+
+
 @lowering_of("ScatterElements")
 def _scatter_elements(op: Op, build: Builder) -> Data | None:
     data, indices, updates = op.inputs
@@ -76,7 +82,7 @@ def _scatter_elements(op: Op, build: Builder) -> Data | None:
     axis = axis_of(op, op["axis"], len(sizes))
     if op["reduction"] == "none":
         return None
-    indices = from_front(build, indices, scalar(build, sizes[axis], data))
+    indices = _from_front(build, indices, scalar(build, sizes[axis], data))
     missing = [0 if at == axis else a - b for at, (a, b) in enumerate(zip(sizes, shape(indices), strict=True))]
     if any(size != 0 for size in missing):  # the updates may cover just a corner of the other axes
         pads = build.sizes([0] * len(sizes) + missing, [data, indices])
@@ -89,10 +95,10 @@ def _scatter_slices(op: Op, build: Builder) -> Data | None:
     data, indices, updates = op.inputs
     if op["reduction"] == "none":
         return None
-    sizes, (depth,) = shape(data), fixed(shape(indices)[-1:])
+    sizes, depth = shape(data), fixed_dim(shape(indices)[-1])
     count, inner = dims.product(shape(indices)[:-1]), dims.product(sizes[depth:])
     strides = build.sizes([dims.product(sizes[at + 1 : depth]) for at in range(depth)], [data])
-    tuples = from_front(build, build.reshape(indices, (count, depth)), build.sizes(sizes[:depth], [data]))
+    tuples = _from_front(build, build.reshape(indices, (count, depth)), build.sizes(sizes[:depth], [data]))
     rows = build.reshape(data, (dims.product(sizes[:depth]), inner))
     targets = build.ReduceSum(build.Mul(tuples, strides), [1])
     result = _accumulate(op, build, rows, targets, build.reshape(updates, (count, inner), [data, indices]), 0)

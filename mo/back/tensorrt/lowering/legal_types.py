@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from mo.back.lowering.decomposition import cast, dtype
-from mo.back.tensorrt.lowering.pieces import extremes
-from mo.graph import Data, DType, Graph, Op, Output, Port, Tensor, dtypes
+from mo.back.lowering.pieces import cast, dtype, extremes
+from mo.graph import Data, DType, Graph, Op, Port, Tensor, dtypes
 from mo.ops.inference import infer_op
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, Context
@@ -164,16 +163,12 @@ def _retype_ports(graph: Graph, context: Context, kept: tuple[DType, ...]) -> li
         if (old := output.data.dtype) and old in LEGAL_TYPES and old not in kept and output.data.container is None:
             changed.append(("output", dataclasses.replace(output.port, dtype=old)))
             output.port = _legal_port(output.port, old)
-            _retype_output(output, context)
+            before = output.data.producer
+            graph.set_inputs(output, [to_legal_type(context.builder(output), output.data)])
+            graph.remove_unused([before])
     return changed
 
 
 def _legal_port(port: Port, old: DType) -> Port:
     default = port.default and _converted(port.default, LEGAL_TYPES[old])
     return dataclasses.replace(port, dtype=LEGAL_TYPES[old], default=default)
-
-
-def _retype_output(output: Output, context: Context) -> None:
-    before = output.data.producer
-    output.graph.set_inputs(output, [to_legal_type(context.builder(output), output.data)])
-    output.graph.remove_unused([before])

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mo.back.lowering.decomposition import cast, dtype
+from mo.back.lowering.pieces import cast, dtype, extremes, fixed, fixed_dim, iota, padded_rank, part
 from mo.back.tensorrt.lowering.legal_types import LEGAL_TYPES, exact_cast
-from mo.back.tensorrt.lowering.pieces import extremes, fixed, iota, padded_rank, part
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, DType, Op, dtypes
-from mo.ops.operands import Unknown, axis_of, shape
+from mo.ops.operands import axis_of, require, shape
 from mo.transform import Builder
 
 _EXACT_TERMS = 2**24 // 255**2  # float32 holds any sum of this many products of two differences of bytes
@@ -111,8 +110,7 @@ def _quantize_by_range(op: Op, build: Builder) -> list[Data]:
 def _pieces(length: int, terms_each: int) -> Iterator[tuple[int, int]]:
     """Spans of a summed axis that are each short enough for float32 to be exact."""
     step = _EXACT_TERMS // terms_each
-    if not step or not length:
-        raise Unknown
+    require(step and length)
     return ((start, min(start + step, length)) for start in range(0, length, step))
 
 
@@ -126,10 +124,9 @@ def _per_row(build: Builder, parameter: Data) -> Data:
 
 
 def _product(build: Builder, a: Data, a_zero: Data | None, b: Data, b_zero: Data | None) -> Data:
-    if not (dtype(a).is_integer and dtype(b).is_integer):
-        raise Unknown
+    require(dtype(a).is_integer and dtype(b).is_integer)
     inner = -min(len(shape(b)), 2)
-    (length,) = fixed([shape(b)[inner] if isinstance(shape(b)[inner], int) else shape(a)[-1]])
+    length = fixed_dim(shape(b)[inner] if isinstance(shape(b)[inner], int) else shape(a)[-1])
     a, b = _centred(build, a, a_zero and _per_row(build, a_zero)), _centred(build, b, b_zero)
     spans = _pieces(length, 1)
     return _total(build, [build.MatMul(part(build, a, -1, *span), part(build, b, inner, *span)) for span in spans])

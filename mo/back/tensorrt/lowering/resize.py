@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mo.back.lowering.decomposition import cast, dtype
-from mo.back.tensorrt.lowering.pieces import clamp, in_float32, iota, padded_rank, scalar, within
+from mo.back.lowering.pieces import cast, clamp, dtype, fixed, in_float32, iota, padded_rank, scalar, within
+from mo.back.tensorrt.converters.sampling import given_sizes
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op, dtypes
-from mo.ops.operands import Unknown, axes_of, shape
+from mo.ops.operands import Unknown, listed_axes, require, shape
 from mo.transform import Builder
 
 
@@ -27,7 +27,6 @@ class _Axis:
     new_length: Data
     outputs: Data  # 0, 1, ... up to the new length
     scale: Data
-    known_scale: float | None
     crop: tuple[Data, Data] | None
 
 
@@ -56,7 +55,7 @@ def _resize(op: Op, build: Builder) -> Data | None:
 
 def _changed_axes(op: Op, build: Builder) -> list[_Axis]:
     x, before, after = op.inputs[0], shape(op.inputs[0]), shape(op.output)
-    axes = axes_of(op, op.get("axes") or range(len(before)), len(before))
+    axes = listed_axes(op, op.get("axes") or None)
     crops = op["coordinate_transformation_mode"] == "tf_crop_and_resize"
     roi, found = op.input(1), []
     scales = _scales(op, build, axes)
@@ -75,23 +74,17 @@ def _changed_axes(op: Op, build: Builder) -> list[_Axis]:
             count = _new_length(op, build, at, build.Mul(length, scale), crop is not None)
             outputs = build.Range(build.constant(0), count, 1)
         new_length, outputs = cast(build, count, dtypes.FLOAT32), cast(build, outputs, dtypes.FLOAT32)
-        found.append(_Axis(axis, length, new_length, outputs, scale, scale.uniform_value, crop))
+        found.append(_Axis(axis, length, new_length, outputs, scale, crop))
     return found
 
 
 def _new_length(op: Op, build: Builder, at: int, scaled: Data, is_cropped: bool) -> Data:
-    if (sizes := _sizes(op)) is None:
-        if is_cropped:  # runtimes differ on whether the crop counts
-            raise Unknown
+    if (sizes := given_sizes(op)) is None:
+        require(not is_cropped)  # runtimes differ on whether the crop counts
         return cast(build, scaled, dtypes.INT64)
     if op["keep_aspect_ratio_policy"] == "stretch":
         return build.Gather(sizes, at)
     return cast(build, build.Add(scaled, 0.5), dtypes.INT64)
-
-
-def _sizes(op: Op) -> Data | None:
-    sizes = op.input(3)
-    return None if sizes is None or sizes.shape == (0,) else sizes
 
 
 def _element(build: Builder, vector: Data, index: int) -> Data:
@@ -101,14 +94,13 @@ def _element(build: Builder, vector: Data, index: int) -> Data:
 
 
 def _scales(op: Op, build: Builder, axes: tuple[int, ...]) -> list[Data]:
-    x, sizes = op.inputs[0], _sizes(op)
+    x, sizes = op.inputs[0], given_sizes(op)
     if sizes is None:
         return [_element(build, op.inputs[2], at) for at in range(len(axes))]
     before, policy = [shape(x)[axis] for axis in axes], op["keep_aspect_ratio_policy"]
     if policy != "stretch":
-        if sizes.ints is None or not all(isinstance(size, int) for size in before):
-            raise Unknown
-        ratios = np.array(sizes.ints, np.float32) / np.array(before, np.float32)
+        require(sizes.ints is not None)
+        ratios = np.array(sizes.ints, np.float32) / np.array(fixed(before), np.float32)
         return [build.constant(ratios.min() if policy == "not_larger" else ratios.max())] * len(axes)
     scales = []
     for at, (old, new) in enumerate(zip(before, (shape(op.output)[axis] for axis in axes), strict=True)):
@@ -157,9 +149,9 @@ def _rounded(build: Builder, places: Data, mode: str) -> Data:
 def _interpolated(op: Op, build: Builder, x: Data, axis: _Axis, places: Data) -> Data:
     narrowing = 1.0  # antialiasing stretches the filter by its inverse
     if op["antialias"]:
-        if axis.known_scale is None:
+        if (scale := axis.scale.uniform_value) is None:
             raise Unknown
-        narrowing = min(axis.known_scale, 1)
+        narrowing = min(scale, 1)
     reach = math.ceil((2 if op["mode"] == "cubic" else 1) / narrowing)
     places, last = padded_rank(build, places, 1), build.Sub(axis.length, 1)
     taps = build.Add(build.Floor(places), np.arange(1 - reach, reach + 1))

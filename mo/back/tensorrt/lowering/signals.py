@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.lowering.decomposition import cast, dtype
-from mo.back.tensorrt.lowering.pieces import fixed, in_float32, iota, padded_rank, part
+from mo.back.lowering.pieces import cast, dtype, fixed, fixed_dim, in_float32, iota, padded_rank, part
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op
 from mo.graph.tensor import Array
-from mo.ops.operands import Unknown, axis_of, ints, shape
+from mo.ops.operands import axis_of, ints, require, shape
 from mo.transform import Builder
 
 _LONGEST = 4096  # the matrix of a longer transform takes more than 256 MB
@@ -17,8 +16,7 @@ _LONGEST = 4096  # the matrix of a longer transform takes more than 256 MB
 
 def _matrix(length: int, given: int, inverse: bool, onesided: bool) -> Array:
     """[input, its real or imaginary part, output, its real or imaginary part], for the first `given` inputs."""
-    if length > _LONGEST:
-        raise Unknown
+    require(length <= _LONGEST)
     outputs = length // 2 + 1 if onesided and not inverse else length
     turns = np.outer(np.arange(given), np.arange(outputs)) % length / length
     factors = np.exp((2j if inverse else -2j) * np.pi * turns).round(15) / (length if inverse else 1)
@@ -31,7 +29,7 @@ def _matrix(length: int, given: int, inverse: bool, onesided: bool) -> Array:
 def _transformed(build: Builder, x: Data, matrix: Array) -> Data:
     """`x` ends in the axes [input, part]."""
     *leading, given, parts = shape(x)
-    matrix = matrix[:, : fixed([parts])[0]]
+    matrix = matrix[:, : fixed_dim(parts)]
     rows = build.reshape(x, (*leading, given * parts))
     product = build.MatMul(rows, matrix.reshape(matrix.shape[0] * matrix.shape[1], -1))
     return build.reshape(product, (*leading, *matrix.shape[2:]), [x])
@@ -42,7 +40,7 @@ def _fourier(op: Op, build: Builder) -> Data:
     x, rank = in_float32(build, op.inputs[0]), len(shape(op.inputs[0]))
     inverse, onesided = bool(op["inverse"]), bool(op["onesided"])
     axis = axis_of(op, ints(op.inputs[2])[0] if op.input(2) else -2, rank)
-    (given,) = fixed([shape(x)[axis]])
+    given = fixed_dim(shape(x)[axis])
     length = ints(op.inputs[1])[0] if op.input(1) else 2 * (given - 1) if inverse and onesided else given
     used = min(given, length // 2 + 1 if inverse and onesided else length)
     order = [*(at for at in range(rank - 1) if at != axis), axis, rank - 1]

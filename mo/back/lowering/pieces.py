@@ -7,10 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from mo.back.lowering.decomposition import cast, dtype
 from mo.graph import Data, Dim, DType, dims, dtypes
 from mo.ops.operands import MOST_ELEMENTS, Unknown, shape
 from mo.transform import Builder
+
+
+def dtype(data: Data) -> DType:
+    if data.dtype is None:
+        raise Unknown
+    return data.dtype
+
+
+def cast(build: Builder, data: Data, to: DType) -> Data:
+    return data if data.dtype is to else build.Cast(data, to=to)
+
+
+def fixed_dim(size: Dim) -> int:
+    if not isinstance(size, int):
+        raise Unknown
+    return size
 
 
 def fixed(sizes: Sequence[Dim]) -> tuple[int, ...]:
@@ -47,6 +62,12 @@ def iota(build: Builder, size: Dim, *near: Data) -> Data:
     return result
 
 
+def span(build: Builder, start: Dim, stop: Dim, near: Sequence[Data]) -> Data:
+    """The whole numbers from `start` up to `stop`, which are dims of the tensors `near`."""
+    first, last = (build.Squeeze(build.sizes([size], near), [0]) for size in (start, stop))
+    return build.Range(first, last, 1)
+
+
 def padded_rank(build: Builder, data: Data, trailing: int) -> Data:
     """`data` with more axes of size 1 at its end, so that it broadcasts against earlier axes."""
     rank = len(shape(data))
@@ -66,12 +87,6 @@ def clamp(build: Builder, data: Data, low: Any, high: Any) -> Data:
 def within(build: Builder, data: Data, low: Any, high: Any) -> Data:
     """Whether low <= data <= high."""
     return build.Not(build.Or(build.Less(data, low), build.Greater(data, high)))
-
-
-def from_front(build: Builder, indices: Data, size: Data) -> Data:
-    """Indices as int64, with the negative ones counted from the front."""
-    indices = cast(build, indices, dtypes.INT64)
-    return build.Where(build.Less(indices, 0), build.Add(indices, size), indices)
 
 
 def floor_divide(build: Builder, dividend: Data, divisor: Data) -> Data:
