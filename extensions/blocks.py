@@ -17,13 +17,8 @@ moved = ops.Transpose(split)
 @mo.rule(reshaped(ops.Transpose(split, perm=(0, 1, 3, 5, 2, 4))), before="choose_layout")
 def fuse_pixel_unshuffle(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """PyTorch's pixel_unshuffle is SpaceToDepth in its CRD mode."""
-    data, (batch, channels, _, block, _, other) = match[x], shape(match[split])
-    if (
-        data.rank != 4
-        or shape(data)[:2] != (batch, channels)
-        or block != other
-        or not _has_blocks(data, match[split], 2)
-    ):
+    data, (batch, channels, _, block, *_) = match[x], shape(match[split])
+    if data.rank != 4 or shape(data)[:2] != (batch, channels) or not _has_blocks(data, match[split], 2):
         return None
     result = build.SpaceToDepth(data, blocksize=fixed(block), mode="CRD")
     # Where the mode is lacking it takes two ops, so with a further Reshape it pays only by sparing shape arithmetic.
@@ -34,9 +29,9 @@ def fuse_pixel_unshuffle(match: mo.Match, build: mo.Builder) -> mo.Data | None:
 
 
 def _has_blocks(data: mo.Data, parts: mo.Data, first: int) -> bool:
-    """Whether `parts` divides two axes of `data`, from `first` on, each into a count of blocks and a block."""
-    sizes, (rows, block, columns, _) = shape(data), shape(parts)[first : first + 4]
-    return fixed(block) > 1 and (rows, columns) == (sizes[first] // block, sizes[first + 1] // block)
+    """Whether `parts` divides two axes of `data`, from `first` on, each into a count of blocks and one block size."""
+    sizes, (rows, block, columns, other) = shape(data), shape(parts)[first : first + 4]
+    return block == other and fixed(block) > 1 and (rows, columns) == (sizes[first] // block, sizes[first + 1] // block)
 
 
 @mo.rule(ops.Reshape(moved, ...), before="choose_layout")
@@ -51,7 +46,7 @@ def fuse_channels_last_shuffle(match: mo.Match, build: mo.Builder) -> mo.Data | 
         result = build.DepthToSpace(planes, blocksize=fixed(parts[3]))
     elif is_of_channels and order == (0, 1, 4, 2, 5, 3) and parts[4] == parts[5]:
         result = build.DepthToSpace(planes, blocksize=fixed(parts[4]), mode="CRD")
-    elif order == (0, 1, 3, 2, 4, 5) and parts[2] == parts[4] and _has_blocks(data, match[split], 1):
+    elif order == (0, 1, 3, 2, 4, 5) and _has_blocks(data, match[split], 1):
         result = build.SpaceToDepth(planes, blocksize=fixed(parts[2]))
     else:
         return None

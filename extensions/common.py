@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
 import mo
 from mo.patterns import Pattern, ops
+
+Array: TypeAlias = NDArray[Any]
 
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 MOST_GROWTH = 1024  # elements that a fusion may add to the file
@@ -37,6 +44,10 @@ def fixed(size: mo.Dim) -> int:
     if not isinstance(size, int):
         raise mo.Unknown
     return size
+
+
+def element_count(data: mo.Data) -> int:
+    return math.prod(map(fixed, shape(data)))
 
 
 def padded_shape(data: mo.Data, rank: int) -> mo.Shape:

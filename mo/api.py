@@ -20,7 +20,7 @@ from mo.compiler import Compilation, diagnosing_source
 from mo.errors import UsageError
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING
-from mo.report.record import Run, record_of
+from mo.report.record import Run, record_of, write_report
 from mo.transform import Context, Transform
 from mo.verify.outcome import Verification
 
@@ -117,8 +117,6 @@ def _convert(compilation: Compilation) -> Result:
             for warning in context.warnings:
                 log.warning("%s", warning)
         if report is not None:
-            from mo.report.writing import write_report
-
             write_report(run, report)
     return Result(run, backend)
 

@@ -10,7 +10,6 @@ from mo.middle import (
     algebra,
     broadcasts,
     casts,
-    channel_order,
     common_subexpressions,
     constant_arguments,
     control_flow,
@@ -25,6 +24,7 @@ from mo.middle import (
     slices,
     transposes,
     unit_axes,
+    weight_order,
 )
 from mo.middle.layout import explanation, neighbours, shuffles
 from mo.middle.layout.choice import choose_layout
@@ -119,7 +119,7 @@ MIDDLE: list[Transform] = [
     transposes.measure_before_transpose,
     transposes.transpose_into_gemm,
     transposes.unit_transpose_to_reshape,
-    channel_order.fold_channel_order,
+    weight_order.fold_channel_order,
     padding.absorb_cropping,
     padding.absorb_padding,
     slices.slices_to_split,

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 import mo
 
-from ..common import MOST_GROWTH, fixed, shape
+from ..common import MOST_GROWTH, element_count
 from .steps import AFFINE_OPS, affine_chain, stored
 
 
@@ -35,6 +33,6 @@ def _elements_freed(op: mo.Op | None, start: mo.Data) -> int:
     """Those of the constants that only the chain from `start` to `op` reads."""
     freed = 0
     while op is not None and op is not start.producer:
-        freed += sum(math.prod(map(fixed, shape(data))) for data in op.inputs if data.is_constant and data.sole_user)
+        freed += sum(element_count(data) for data in op.inputs if data.is_constant and data.sole_user)
         op = next(data for data in op.inputs if not data.is_constant).producer
     return freed

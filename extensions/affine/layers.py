@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 import mo
 
-from ..common import MOST_GROWTH, RESHAPES, fixed, shape
-from .steps import AFFINE_OPS, Array, affine_chain, affine_step, is_small_shift, stored
+from ..common import MOST_GROWTH, RESHAPES, Array, element_count, fixed, shape
+from .steps import AFFINE_OPS, affine_chain, affine_step, is_small_shift, stored
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _MOVES, _MOST_MOVES = ("Transpose", *RESHAPES), 4
@@ -50,8 +49,7 @@ class _Layer:
         """A large weight that others read would have to be copied."""
         weight = self.op.inputs[1]
         assert weight.dtype is not None
-        size = math.prod(map(fixed, shape(weight))) * weight.dtype.numpy.itemsize
-        return weight.sole_user is not None or size <= _SMALL
+        return weight.sole_user is not None or element_count(weight) * weight.dtype.numpy.itemsize <= _SMALL
 
     def bias(self) -> Array:
         if (bias := self.op.input(2)) is None:
@@ -86,7 +84,7 @@ class _Layer:
 
     def rebuilt(self, build: mo.Builder, x: mo.Data, weight: mo.Data | Array, bias: Array) -> mo.Data:
         op, old = self.op, self.op.input(2)
-        freed = math.prod(fixed(size) for size in shape(old)) if old and old.sole_user else 0
+        freed = element_count(old) if old and old.sole_user else 0
         if bias.size > max(freed, self.outputs, MOST_GROWTH):  # a Gemm's bias may vary along the rows too
             raise mo.Unknown
         if op.type == "MatMul":

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import functools
-import math
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import mo
 
-from ..common import fixed, shape
-
-Array: TypeAlias = NDArray[Any]
+from ..common import Array, element_count
 
 AFFINE_OPS = ("Mul", "Add", "Sub", "Div", "Neg", "BatchNormalization")
 
@@ -65,7 +61,7 @@ def affine_step(op: mo.Op | None) -> Affine | None:
     x = varying[0]
     if x.shape is None or x.shape != op.output.shape:
         return None
-    if any(math.prod(map(fixed, shape(data))) > _MOST_ELEMENTS for data in op.inputs if data.is_constant):
+    if any(element_count(data) > _MOST_ELEMENTS for data in op.inputs if data.is_constant):
         return None
     constants = [np.asarray(data.value, np.float64) for data in op.inputs if data is not x]
     with np.errstate(all="ignore"):

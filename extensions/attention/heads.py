@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import mo
 from mo.patterns import Pattern, ops
 
-from ..common import shape
+from ..common import fixed, shape
 
 SWAP_HEADS_AND_TOKENS = (0, 2, 1, 3)
 
@@ -19,11 +19,7 @@ def in_heads(packed: Pattern) -> Pattern:
 
 def _splits_last_axis(data: mo.Data) -> bool:
     sizes, source = shape(data), shape(data.producer.inputs[0]) if data.producer else ()
-    return (
-        len(sizes) == 4
-        and all(isinstance(size, int) for size in sizes[2:])
-        and source == (*sizes[:2], sizes[2] * sizes[3])
-    )
+    return len(sizes) == 4 and source == (*sizes[:2], fixed(sizes[2]) * fixed(sizes[3]))
 
 
 def expanded(

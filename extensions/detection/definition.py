@@ -6,18 +6,15 @@ score. The first row that is left over has the image -1, and all else is zero.
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import mo
 
-from ..common import shape
+from ..common import Array, shape
 from .decomposition import decompose
 from .settings import Settings, settings_of
-
-Array: TypeAlias = NDArray[Any]
 
 
 def _shape(op: mo.Op) -> tuple[mo.Dim | None, ...]:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import mo
 from mo.patterns import constant, ops, optional, tensor
 
-from ..common import comes_transposed, fixed, is_half, is_single_or_half, reshaped, shape
+from ..common import Array, comes_transposed, fixed, is_half, is_single_or_half, reshaped, shape
 
 x = tensor("x").where(is_single_or_half)
 scale, bias, group_scale, group_bias = map(constant, ("scale", "bias", "group_scale", "group_bias"))
@@ -58,25 +56,18 @@ def fuse_group_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | No
 
 def _channel_axis(sizes: mo.Shape, positions_before: mo.Dim, groups: int) -> int:
     """The axis that the groups divide, given how many positions of a sample come before it."""
-    fitting = [
-        axis
-        for axis, size in enumerate(sizes)
-        if axis
-        and math.prod(sizes[1:axis]) == positions_before
-        and isinstance(size, int)
-        and groups
-        and not size % groups
-    ]
+    placed = (axis for axis in range(1, len(sizes)) if math.prod(sizes[1:axis]) == positions_before)
+    fitting = [axis for axis in placed if isinstance(size := sizes[axis], int) and groups and not size % groups]
     if not fitting or 0 in sizes:
         raise mo.Unknown
     return fitting[-1]
 
 
-def _values(data: mo.Data) -> NDArray[Any]:
+def _values(data: mo.Data) -> Array:
     return np.asarray(data.value, np.float64)
 
 
-def _per_channel(data: mo.Data, parts: mo.Shape, group_axis: int, channels: int) -> NDArray[Any]:
+def _per_channel(data: mo.Data, parts: mo.Shape, group_axis: int, channels: int) -> Array:
     """A constant that applies to the grouped tensor, as one number for each channel."""
     groups, values = fixed(parts[group_axis]), _values(data)
     sizes = (1,) * (len(parts) - values.ndim) + values.shape

@@ -15,17 +15,14 @@ def transforms_in_order(options: Options) -> list[tuple[str, Transform, str]]:
     """Each transform with its phase, and a remark if these options would not run it."""
     plan = pipeline.BUILT_IN.extended(load_extensions(options.extensions).transforms)
     running = set(plan.selected(options).transforms)
-    phase_of = {each: "clean-up" for phase in PHASES for each in plan.cleanup[phase]}
-    phase_of = {
-        each: phase_of.get(each, phase) for phase in PHASES for each in (*plan.steps[phase], *plan.cleanup[phase])
-    }
+    cleanup = {each for phase in PHASES for each in plan.cleanup[phase]}
+    phase_of = {each: phase for phase in PHASES for each in (*plan.steps[phase], *plan.cleanup[phase])}
 
-    def remark(each: Transform) -> str:
-        return (
-            "" if each in running else f"{each.backend} only" if each.backend not in (None, options.backend) else "off"
-        )
+    def row(each: Transform) -> tuple[str, Transform, str]:
+        why_not = "off" if each.backend in (None, options.backend) else f"{each.backend} only"
+        return "clean-up" if each in cleanup else phase_of[each], each, "" if each in running else why_not
 
-    return [(phase, each, remark(each)) for each, phase in sorted(phase_of.items(), key=lambda x: x[1] == "clean-up")]
+    return [row(each) for each in sorted(phase_of, key=cleanup.__contains__)]
 
 
 def listing(options: Options) -> Iterator[str]:

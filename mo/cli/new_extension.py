@@ -9,6 +9,7 @@ from mo.compiler import plan_for
 from mo.errors import MoError, UsageError
 from mo.options import Options
 
+_RESERVED = ("mo", "ops", "tensor", "x", "setup", "conftest", "tests")  # by the template, and by the loader
 _EXTENSION = '''\
 """An extension for mo. `python -m pydoc mo.patterns` tells what a pattern can say."""
 
@@ -50,16 +51,7 @@ def new_extension(place: str) -> list[str]:
     """Write the folder, and return what to tell the user."""
     folder = Path(place)
     name = folder.name.replace("-", "_")
-    taken = {
-        "mo",
-        "ops",
-        "tensor",
-        "x",
-        "setup",
-        "conftest",
-        "tests",
-        *(x.name for x in plan_for(Options()).transforms),
-    }
+    taken = {*_RESERVED, *(each.name for each in plan_for(Options()).transforms)}
     if not name.isidentifier() or keyword.iskeyword(name):
         raise UsageError(
             f"--new_extension: '{folder.name}' cannot name a Python function\n  Try one like fuse_softsign."

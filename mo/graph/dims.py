@@ -153,7 +153,7 @@ def forget_bounds() -> None:
 
 def symbol(name: str = "", low: int = 0, high: float = math.inf) -> Expr:
     """A new dim, unrelated to every other."""
-    return Expr({(Symbol(name, low, high),): 1})
+    return from_atom(Symbol(name, low, high))
 
 
 def terms(dim: Dim) -> Mapping[Monomial, int]:
@@ -204,10 +204,7 @@ def _operands(kind: str, values: Iterable[Dim]) -> list[Dim]:
 
 
 def product(values: Iterable[Dim]) -> Dim:
-    result: Dim = 1
-    for dim in values:
-        result = result * dim
-    return result
+    return math.prod(values)
 
 
 def factors(dim: Dim) -> list[Dim]:

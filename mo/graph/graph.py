@@ -24,9 +24,7 @@ _FEW_USERS = 8  # past this, an edit does not queue a value's other readers, whi
 
 def constant(tensor: Tensor, name: str = "constant") -> Data:
     """A data node with a value. It belongs to no scope, and is part of the model for as long as an op reads it."""
-    data = Data(name, None)
-    data.tensor, data.dtype, data.shape = tensor, tensor.dtype, tensor.shape
-    return data
+    return Data(name, None, dtype=tensor.dtype, shape=tensor.shape, tensor=tensor)
 
 
 class Graph:
@@ -246,10 +244,9 @@ class Graph:
             op = pending.pop()
             if not op.is_alive or not op.outputs or op.outputs[0]._users or any(data._users for data in op.outputs):
                 continue
-            scopes = [scope for body in op.bodies for scope in body.scopes()] if op.bodies else ()
             gone = [op]
-            for scope in scopes:
-                gone += [*scope._ops, *scope.outputs]
+            for body in op.bodies:
+                gone += [inner for scope in body.scopes() for inner in (*scope._ops, *scope.outputs)]
             pending += [data.producer for each in gone for data in each.inputs if data.producer is not None]
             self._detach(gone)
             removed.append(op)
@@ -298,4 +295,4 @@ class Graph:
     def __str__(self) -> str:
         from mo.graph.printer import listing
 
-        return listing(self)
+        return "\n".join(listing(self, "graph", {}))

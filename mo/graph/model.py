@@ -29,3 +29,8 @@ class Model:
         self.touched: dict[Op, bool] = {}  # the ops that rules should look at, and whether to infer them first
         self.use_count = 0  # of values by ops, in every scope: the model's size, known without a walk
         self.edits = 0  # grows with every edit
+
+    def remove_dead_ops(self) -> None:
+        """Bodies go first, since what they no longer capture may be dead too."""
+        for scope in reversed(list(self.graph.scopes())):
+            scope.remove_unused(scope.ops)

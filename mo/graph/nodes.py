@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import onnx
@@ -31,22 +31,20 @@ class Port:
     proto: onnx.ValueInfoProto | None = None  # holds the rest: doc string, denotations, types other than tensors
 
 
+@dataclass(eq=False, slots=True)
 class Data:
     """A value that flows between ops: an input, a constant or an op's result."""
 
-    __slots__ = ("_users", "container", "dtype", "graph", "name", "port", "producer", "shape", "symbolic", "tensor")
-
-    def __init__(self, name: str, graph: Graph | None, producer: Op | None = None) -> None:
-        self.name = name  # a wish: the writer makes names unique
-        self.graph = graph  # None for a constant, which every scope sees
-        self.producer = producer
-        self.dtype: DType | None = None
-        self.shape: Shape | None = None  # None when even the rank is unknown
-        self.tensor: Tensor | None = None
-        self.symbolic: Array | None = None  # the elements of a small tensor as dims, with None for unknown ones
-        self.container: onnx.TypeProto | None = None  # the type of a sequence, optional or map
-        self.port: Port | None = None
-        self._users: dict[Op, None] = {}
+    name: str  # a wish: the writer makes names unique
+    graph: Graph | None  # None for a constant, which every scope sees
+    producer: Op | None = None
+    dtype: DType | None = None
+    shape: Shape | None = None  # None when even the rank is unknown
+    tensor: Tensor | None = None
+    symbolic: Array | None = None  # the elements of a small tensor as dims, with None for unknown ones
+    container: onnx.TypeProto | None = None  # the type of a sequence, optional or map
+    port: Port | None = None
+    _users: dict[Op, None] = field(default_factory=dict)
 
     @property
     def users(self) -> list[Op]:
@@ -118,36 +116,24 @@ ABSENT: Data = _Absent("", None)
 """Fills the place of an optional input that is left out. It is the only data node that is false."""
 
 
+@dataclass(eq=False, slots=True)
 class Op:
     """An operation, with the meaning that ONNX's newest opset gives it.
 
     `type` is "Conv" for a standard op and "domain::Name" for any other, so that a look-alike never passes for it.
     """
 
-    __slots__ = (
-        "attrs",
-        "bodies",
-        "extras",
-        "graph",
-        "inputs",
-        "is_alive",
-        "name",
-        "outputs",
-        "schema",
-        "sources",
-        "type",
-    )
-
-    def __init__(self, op_type: str, name: str, graph: Graph, sources: tuple[str, ...]) -> None:
-        self.type, self.name, self.graph = op_type, name, graph
-        self.sources = sources  # the names of the source model's nodes that this one stands for
-        self.inputs: tuple[Data, ...] = ()
-        self.outputs: tuple[Data, ...] = ()
-        self.attrs: dict[str, Any] = {}
-        self.bodies: tuple[Graph, ...] = ()
-        self.is_alive = True  # until it is removed
-        self.schema: Schema | None = None
-        self.extras: onnx.NodeProto | None = None  # the source node's doc string and metadata
+    type: str
+    name: str
+    graph: Graph
+    sources: tuple[str, ...]  # the names of the source model's nodes that this one stands for
+    inputs: tuple[Data, ...] = ()
+    outputs: tuple[Data, ...] = ()
+    attrs: dict[str, Any] = field(default_factory=dict)
+    bodies: tuple[Graph, ...] = ()
+    is_alive: bool = True  # until it is removed
+    schema: Schema | None = None
+    extras: onnx.NodeProto | None = None  # the source node's doc string and metadata
 
     @property
     def domain(self) -> str:

@@ -9,11 +9,7 @@ from mo.graph.graph import Graph
 from mo.graph.nodes import Data
 
 
-def listing(graph: Graph) -> str:
-    return "\n".join(_lines(graph, "graph", {}))
-
-
-def _lines(graph: Graph, title: str, labels: dict[Data, str]) -> Iterator[str]:
+def listing(graph: Graph, title: str, labels: dict[Data, str]) -> Iterator[str]:
     def use(data: Data) -> str:
         return "_" if not data else str(data.tensor) if data.tensor is not None else labels.get(data, f"%{data.name}")
 
@@ -29,5 +25,5 @@ def _lines(graph: Graph, title: str, labels: dict[Data, str]) -> Iterator[str]:
         yield f"  {', '.join(map(define, op.outputs))} <- {call}  # {op.name}"
         for name, body in op.attrs.items():
             if isinstance(body, Graph):
-                yield from (f"    {line}" for line in _lines(body, name, labels))
+                yield from (f"    {line}" for line in listing(body, name, labels))
     yield f"  return {', '.join(f'{output.name}={use(output.data)}' for output in graph.outputs)}"

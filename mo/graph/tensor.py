@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -21,32 +22,23 @@ Array: TypeAlias = NDArray[Any]
 LARGE = 4096  # bytes from which a tensor is worth leaving on disk
 
 
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Tensor:
     """An immutable constant."""
 
-    __slots__ = (
-        "__weakref__",
-        "_content",
-        "_digest",
-        "_likeness",
-        "dtype",
-        "growth",
-        "is_compressed",
-        "shape",
-        "size",
-        "sparse",
-        "unrounded",
-    )
+    dtype: DType
+    shape: tuple[int, ...]
+    _content: Array | Span | None
+    sparse: onnx.SparseTensorProto | None = None  # stands in for the content, and is written back as it came
+    unrounded: Tensor | None = None  # for a folded 16-bit float, the float32 that it was rounded from
+    growth: int = 0  # for a folded constant, the bytes by which it outgrew what it was computed from
+    is_compressed: bool = False  # narrowed on purpose, so that no fold may widen it again
+    size: int = field(init=False)
+    _digest: bytes | None = None
+    _likeness: Hashable = None
 
-    def __init__(self, dtype: DType, shape: tuple[int, ...], content: Array | Span | None) -> None:
-        self.dtype, self.shape, self._content = dtype, shape, content
-        self.size = math.prod(shape)
-        self._digest: bytes | None = None
-        self._likeness: Hashable = None
-        self.sparse: onnx.SparseTensorProto | None = None  # stands in for the content, and is written back as it came
-        self.unrounded: Tensor | None = None  # for a folded 16-bit float, the float32 that it was rounded from
-        self.growth = 0  # for a folded constant, the bytes by which it outgrew what it was computed from
-        self.is_compressed = False  # narrowed on purpose, so that no fold may widen it again
+    def __post_init__(self) -> None:
+        self.size = math.prod(self.shape)
 
     @staticmethod
     def of(value: Any, dtype: DType | None = None) -> Tensor:

@@ -24,15 +24,13 @@ def merge_duplicates(graph: Graph, context: Context) -> None:
 
 
 def _merge_constants(graph: Graph) -> None:
-    alike: dict[Hashable, list[Data]] = {}
-    for data in dict.fromkeys(data for op in graph.walk() for data in op.inputs if data.tensor is not None):
-        assert data.tensor is not None
-        alike.setdefault(data.tensor.likeness(), []).append(data)
+    alike: dict[Hashable, dict[Data, Tensor]] = {}
+    for data, tensor in {x: x.tensor for op in graph.walk() for x in op.inputs if x.tensor is not None}.items():
+        alike.setdefault(tensor.likeness(), {})[data] = tensor
     for group in alike.values():
         first: dict[bytes, Data] = {}
-        for data in group if len(group) > 1 else ():
-            assert data.tensor is not None
-            if (earlier := first.setdefault(data.tensor.digest(), data)) is not data:
+        for data, tensor in group.items() if len(group) > 1 else ():
+            if (earlier := first.setdefault(tensor.digest(), data)) is not data:
                 graph.replace_uses(data, earlier)
 
 

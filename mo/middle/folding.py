@@ -53,8 +53,10 @@ def fold_constants(op: Op, build: Builder) -> None:
 
 def _may_be_constant(data: Data) -> bool:
     """A quick test that spares most ops the rest."""
-    if data.producer is None:
-        return data.graph is None
+    return data.graph is None if data.producer is None else _is_held_back(data)
+
+
+def _is_held_back(data: Data) -> bool:
     return data.container is not None or (_bytes(data) or 0) > MOST_GROWTH
 
 
@@ -63,8 +65,7 @@ def _gather(op: Op, group: Group, depth: int = 0) -> None:
     for data in op.reads:
         if data.tensor is not None or data.producer in group:
             continue
-        is_held_back = data.container is not None or (_bytes(data) or 0) > MOST_GROWTH
-        if data.producer is None or not is_held_back or depth + len(group) >= _MOST_OPS or not can_run(op):
+        if data.producer is None or not _is_held_back(data) or depth + len(group) >= _MOST_OPS or not can_run(op):
             raise Unknown
         _gather(data.producer, group, depth + 1)
     if not can_run(op):
@@ -98,8 +99,7 @@ def _twins(roots: Sequence[Op]) -> dict[Op, Op]:
     """For each op, the first one that computes the same."""
 
     def identity(data: Data) -> Hashable:
-        is_argument = data.tensor is not None and data.tensor.nbytes <= MOST_GROWTH
-        return data.tensor.digest() if data.tensor is not None and is_argument else data
+        return data.tensor.digest() if data.tensor is not None and data.tensor.nbytes <= MOST_GROWTH else data
 
     def computation(op: Op) -> Hashable:
         if op.bodies or any(isinstance(value, Tensor) for value in op.attrs.values()):

@@ -3,32 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from mo.errors import UsageError, did_you_mean
 from mo.graph import Data, Graph, dims
+from mo.graph.tensor import Array
 from mo.ops.inference import infer_graph
 from mo.options.channel_values import ChannelValues
 from mo.options.layouts import LayoutSpec
 from mo.transform import Builder, Context, graph_transform
 from mo.transform.interface import adapt_input, fed_inputs, known_rank, named_layouts, port_name
-
-
-@dataclass(frozen=True)
-class _Recipe:
-    reversed_axis: int | None
-    mean: np.ndarray | None
-    scale: np.ndarray | None
-
-    def apply(self, build: Builder, data: Data) -> Data:
-        if self.reversed_axis is not None:
-            data = build.Gather(data, [2, 1, 0], axis=self.reversed_axis)
-        if self.mean is not None:
-            data = build.Sub(data, self.mean)
-        return data if self.scale is None else build.Div(data, self.scale)
 
 
 @graph_transform()
@@ -45,12 +32,18 @@ def add_preprocessing(graph: Graph, context: Context) -> None:
     flips = _reversed_axes(inputs, layouts, context) if options.reverse_input_channels else {}
     for data in inputs:
         operand = partial(_operand, data, layouts.get(data.name))
-        recipe = _Recipe(
-            flips.get(data), operand(means.get(data), "--mean_values"), operand(scales.get(data), "--scale_values")
-        )
+        mean, scale = operand(means.get(data), "--mean_values"), operand(scales.get(data), "--scale_values")
         assert data.port is not None
-        adapt_input(context, data, data.port, recipe.apply)
+        adapt_input(context, data, data.port, partial(_preprocessed, flips.get(data), mean, scale))
     infer_graph(graph)
+
+
+def _preprocessed(flip: int | None, mean: Array | None, scale: Array | None, build: Builder, data: Data) -> Data:
+    if flip is not None:
+        data = build.Gather(data, [2, 1, 0], axis=flip)
+    if mean is not None:
+        data = build.Sub(data, mean)
+    return data if scale is None else build.Div(data, scale)
 
 
 def _by_input(
@@ -98,7 +91,7 @@ def _axes_of_size(data: Data, layout: LayoutSpec | None, count: int, flag: str) 
     return [axis for axis in axes if sizes[axis] == count]
 
 
-def _operand(data: Data, layout: LayoutSpec | None, values: Sequence[float] | None, flag: str) -> np.ndarray | None:
+def _operand(data: Data, layout: LayoutSpec | None, values: Sequence[float] | None, flag: str) -> Array | None:
     """`values` in the input's type, and shaped to broadcast along its channels."""
     if values is None:
         return None

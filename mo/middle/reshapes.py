@@ -69,9 +69,7 @@ def merge_reshapes_across_elementwise(op: Op, build: Builder) -> Data | None:
 @rule(*families.RESHAPES)
 def reshape_into_reduction(op: Op, build: Builder) -> Data | None:
     """A reshape that only adds or drops the axes of a reduction is its `keepdims`."""
-    reduction = op.inputs[0].made_by(*families.REDUCTIONS, "ArgMax", "ArgMin")
-    if reduction is None or not reduction.output.sole_user:
-        return None
+    reduction = sole_producer(op.inputs[0], *families.REDUCTIONS, "ArgMax", "ArgMin")
     axes, keep = reduced_axes(reduction), not reduction["keepdims"]
     sizes = enumerate(shape(reduction.inputs[0]))
     other = tuple(1 if axis in axes else size for axis, size in sizes if keep or axis not in axes)

@@ -48,8 +48,8 @@ def rebuild_shape_arithmetic(graph: Graph, context: Context) -> None:
         _rebuild(scope, context)
 
 
-def _is_arithmetic(op: Op | None) -> bool:
-    if op is None or not op.outputs:
+def _is_arithmetic(op: Op) -> bool:
+    if not op.outputs:
         return False
     return all(x.symbolic is not None and x.symbolic.ndim <= 1 and None not in x.symbolic.flat for x in op.outputs)
 
@@ -93,6 +93,6 @@ def _count_ops(results: Iterable[Data]) -> int:
     while pending:
         if (op := pending.pop()) is not None and op not in needed:
             needed.add(op)
-            if op.type not in ("Shape", "Size"):
+            if not has_trait(op, Trait.READS_SHAPE):
                 pending += [data.producer for data in op.inputs if data.symbolic is not None]
     return len(needed)

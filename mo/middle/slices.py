@@ -10,7 +10,7 @@ import numpy as np
 from mo.graph import Data, Op, dims
 from mo.graph.tensor import LARGE
 from mo.ops import families
-from mo.ops.families.slicing import slice_spans
+from mo.ops.families.slicing import slice_spans, sliced_axes
 from mo.ops.operands import Unknown, ints, shape
 from mo.transform import Builder, rule
 
@@ -40,16 +40,14 @@ def piece_of(data: Data) -> Piece | None:
         if len(cut) != 1 or cut[0][1] is None or cut[0][1].step != 1:
             return None
         axis, (start, count, _) = cut[0][0], cut[0][1]
-    return (
-        Piece(op.inputs[0], axis, start, start + count) if isinstance(start, int) and isinstance(count, int) else None
-    )
+    bounds = dims.static((start, start + count))
+    return Piece(op.inputs[0], axis, *bounds) if bounds else None
 
 
 def _bounds(op: Op) -> dict[int, tuple[int, int, int]]:
-    starts, ends, rank = ints(op.inputs[1]), ints(op.inputs[2]), len(shape(op.inputs[0]))
-    axes = ints(op.inputs[3]) if op.input(3) else range(len(starts))
+    starts, ends = ints(op.inputs[1]), ints(op.inputs[2])
     steps = ints(op.inputs[4]) if op.input(4) else [1] * len(starts)
-    return {axis % rank: (start, end, step) for axis, start, end, step in zip(axes, starts, ends, steps, strict=True)}
+    return dict(zip(sliced_axes(op), zip(starts, ends, steps, strict=True), strict=True))
 
 
 @rule("Slice")

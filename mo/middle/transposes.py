@@ -7,7 +7,7 @@ from mo.middle.reshapes import redo_reshape
 from mo.ops import families
 from mo.ops.families.rearranging import permutation
 from mo.ops.operands import shape
-from mo.ops.orders import moves_elements
+from mo.ops.orders import is_identity, moves_elements, permuted
 from mo.ops.record import Trait, has_trait
 from mo.target import Feature
 from mo.transform import Builder, rule
@@ -19,8 +19,8 @@ def merge_transposes(outer: Op, build: Builder) -> Data | None:
     """Two Transposes in a row are one, and one that keeps the order is none."""
     x, perm = outer.inputs[0], permutation(outer)
     if inner := x.made_by("Transpose"):
-        x, perm = inner.inputs[0], tuple(permutation(inner)[axis] for axis in perm)
-    if perm == tuple(range(len(perm))):
+        x, perm = inner.inputs[0], permuted(permutation(inner), perm)
+    if is_identity(perm):
         return x
     return build.Transpose(x, perm=perm) if inner else None
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from mo.graph import Data, Op
 from mo.graph.tensor import Array
 from mo.ops.families.padding import pad_amounts
 from mo.ops.families.quantization import is_per_tensor
 from mo.ops.families.rearranging import permutation
-from mo.ops.operands import Unknown, require, shape
+from mo.ops.operands import Unknown, axis_of, require, shape
 from mo.ops.record import Trait, has_trait
-from mo.transform import Builder
+from mo.transform import Builder, rule
 
 _MOST_OPS = 32  # between the reordering and the weights
 _QUANTIZATION = ("QuantizeLinear", "DequantizeLinear")
@@ -86,3 +88,17 @@ def reorder(build: Builder, weights: Sequence[Weight], positions: Array, keeps_n
         new = build.constant(old.tensor.array.take(positions, axis), old.dtype)
         new.name = old.name if keeps_names else new.name
         op.graph.set_input(op, at, new)
+
+
+@rule("Gather")
+def fold_channel_order(op: Op, build: Builder) -> Data | None:
+    """A Gather that only reorders channels becomes the same reordering of the weights that they reach."""
+    x, indices = op.inputs
+    axis = axis_of(op, op["axis"], len(shape(x)))
+    if indices.value is None or indices.shape != (count := shape(x)[axis],) or not isinstance(count, int) or not count:
+        return None
+    order = np.where(indices.value < 0, indices.value + count, indices.value)
+    if sorted(order.tolist()) != list(range(count)):
+        return None
+    reorder(build, weights_along(op.output, axis), np.argsort(order), keeps_names=False)
+    return x

@@ -26,18 +26,16 @@ class Flag:
     repeats: bool  # giving it again adds to it
 
 
-def flag(
-    default: Value,
-    parse: Callable[[Any], Value],
-    help: str,
-    *,
-    group: str,
-    metavar: str | None = None,
-    aliases: tuple[str, ...] = (),
-) -> Value:
-    """A flag whose default is the empty tuple is a list, and may be given more than once."""
-    declared = Flag(parse, help, group, metavar, aliases, repeats=default == ())
-    return dataclasses.field(default=default, metadata={"flag": declared})
+@dataclasses.dataclass(frozen=True)
+class Group:
+    title: str
+
+    def flag(
+        self, default: Value, parse: Callable[[Any], Value], help: str, metavar: str | None = None, *aliases: str
+    ) -> Value:
+        """A flag whose default is the empty tuple is a list, and may be given more than once."""
+        declared = Flag(parse, help, self.title, metavar, aliases, repeats=default == ())
+        return dataclasses.field(default=default, metadata={"flag": declared})
 
 
 def switch(value: Any) -> bool:

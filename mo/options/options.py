@@ -11,9 +11,9 @@ from mo.errors import UsageError, did_you_mean
 from mo.options import channel_values, inputs, layouts, shapes, tensorrt
 from mo.options.flag import (
     Flag,
+    Group,
     choice,
     file_ending_in,
-    flag,
     names,
     not_negative,
     paths_or_objects,
@@ -29,204 +29,153 @@ _EXCLUSIVE = (
     ("scale", "scale_values"),
 )
 
+_output = Group("output")
+_interface = Group("interface")
+_preprocessing = Group("preprocessing")
+_precision = Group("precision")
+_transforms = Group("transforms")
+_tensorrt = Group("tensorrt")
+_verification = Group("verification")
+_messages = Group("messages")
+
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    output_dir: Path | None = flag(
+    output_dir: Path | None = _output.flag(
         None,
         Path,
         "the folder to write to, or the file itself if it ends in .onnx, .engine, .plan or .xml",
-        group="output",
-        metavar="PATH",
-        aliases=("-o",),
+        "PATH",
+        "-o",
     )
-    model_name: str | None = flag(
-        None, str, "the output's name, without its ending", group="output", metavar="NAME", aliases=("-n",)
+    model_name: str | None = _output.flag(None, str, "the output's name, without its ending", "NAME", "-n")
+    backend: str = _output.flag(
+        "onnx", choice("onnx", "tensorrt", "ir"), "what to write; by default it follows -o's ending", "onnx|tensorrt|ir"
     )
-    backend: str = flag(
-        "onnx",
-        choice("onnx", "tensorrt", "ir"),
-        "what to write; by default it follows -o's ending",
-        group="output",
-        metavar="onnx|tensorrt|ir",
-    )
-    dry_run: bool = flag(False, switch, "say whether the model can be converted, and write nothing", group="output")
-    opset: int | None = flag(
-        None, whole_number, "the opset to write; by default the source's", group="output", metavar="N"
-    )
+    dry_run: bool = _output.flag(False, switch, "say whether the model can be converted, and write nothing")
+    opset: int | None = _output.flag(None, whole_number, "the opset to write; by default the source's", "N")
 
-    input: tuple[inputs.InputSpec, ...] = flag(
+    input: tuple[inputs.InputSpec, ...] = _interface.flag(
         (),
         inputs.inputs,
         "the inputs, in order: an inner tensor or node cuts the model there, and a value freezes it",
-        group="interface",
-        metavar="NAME[SHAPE]{TYPE}->VALUE,...",
+        "NAME[SHAPE]{TYPE}->VALUE,...",
     )
-    output: tuple[str, ...] = flag(
-        (), inputs.outputs, "the outputs, in order: tensors, nodes or node:port", group="interface", metavar="NAME,..."
+    output: tuple[str, ...] = _interface.flag(
+        (), inputs.outputs, "the outputs, in order: tensors, nodes or node:port", "NAME,..."
     )
-    input_shape: tuple[shapes.Sizes, ...] = flag(
+    input_shape: tuple[shapes.Sizes, ...] = _interface.flag(
         (),
         shapes.shapes,
         "a shape for each input, in the model's own layout; a size may be ? or a range such as 1..8",
-        group="interface",
-        metavar="[1,3,224,224],...",
+        "[1,3,224,224],...",
     )
-    batch: shapes.Size | None = flag(
+    batch: shapes.Size | None = _interface.flag(
         None,
         shapes.batch,
         "the batch size, a range such as 1..8, or -1 for any; mends a batch of 1 that the exporter hard-coded",
-        group="interface",
-        metavar="N",
-        aliases=("-b",),
+        "N",
+        "-b",
     )
-    static_shape: bool = flag(False, switch, "insist that every input has fixed sizes", group="interface")
-    freeze_placeholder_with_value: tuple[inputs.InputSpec, ...] = flag(
-        (), inputs.frozen_inputs, "inputs to turn into constants", group="interface", metavar="NAME->VALUE,..."
+    static_shape: bool = _interface.flag(False, switch, "insist that every input has fixed sizes")
+    freeze_placeholder_with_value: tuple[inputs.InputSpec, ...] = _interface.flag(
+        (), inputs.frozen_inputs, "inputs to turn into constants", "NAME->VALUE,..."
     )
-    layout: tuple[layouts.LayoutSpec, ...] = flag(
+    layout: tuple[layouts.LayoutSpec, ...] = _interface.flag(
         (),
         layouts.layouts,
         "the model's layout and the one that callers will use, for inputs and outputs",
-        group="interface",
-        metavar="NAME(nhwc->nchw),...",
+        "NAME(nhwc->nchw),...",
     )
-    source_layout: tuple[layouts.LayoutSpec, ...] = flag(
-        (), layouts.source_layouts, "the left half of --layout", group="interface", metavar="NAME(nhwc),..."
+    source_layout: tuple[layouts.LayoutSpec, ...] = _interface.flag(
+        (), layouts.source_layouts, "the left half of --layout", "NAME(nhwc),..."
     )
-    target_layout: tuple[layouts.LayoutSpec, ...] = flag(
-        (), layouts.target_layouts, "the right half of --layout", group="interface", metavar="NAME(nchw),..."
+    target_layout: tuple[layouts.LayoutSpec, ...] = _interface.flag(
+        (), layouts.target_layouts, "the right half of --layout", "NAME(nchw),..."
     )
-    trust_dim_names: bool = flag(False, switch, "take input dims of the same name to be equal", group="interface")
+    trust_dim_names: bool = _interface.flag(False, switch, "take input dims of the same name to be equal")
 
-    reverse_input_channels: bool = flag(
-        False, switch, "take BGR where the model takes RGB, or the reverse", group="preprocessing"
+    reverse_input_channels: bool = _preprocessing.flag(
+        False, switch, "take BGR where the model takes RGB, or the reverse"
     )
-    mean_values: tuple[channel_values.ChannelValues, ...] = flag(
-        (),
-        channel_values.means,
-        "subtract these from the inputs, in the model's own channel order",
-        group="preprocessing",
-        metavar="NAME[R,G,B],...",
+    mean_values: tuple[channel_values.ChannelValues, ...] = _preprocessing.flag(
+        (), channel_values.means, "subtract these from the inputs, in the model's own channel order", "NAME[R,G,B],..."
     )
-    scale_values: tuple[channel_values.ChannelValues, ...] = flag(
-        (), channel_values.scales, "then divide by these", group="preprocessing", metavar="NAME[R,G,B],..."
+    scale_values: tuple[channel_values.ChannelValues, ...] = _preprocessing.flag(
+        (), channel_values.scales, "then divide by these", "NAME[R,G,B],..."
     )
-    scale: float | None = flag(
-        None,
-        channel_values.scale,
-        "or divide every float input by this",
-        group="preprocessing",
-        metavar="X",
-        aliases=("-s",),
+    scale: float | None = _preprocessing.flag(
+        None, channel_values.scale, "or divide every float input by this", "X", "-s"
     )
 
-    precision: str = flag(
+    precision: str = _precision.flag(
         "fp32",
         choice("fp32", "fp16", "bf16"),
         "the type to compute in; inputs and outputs keep theirs",
-        group="precision",
-        metavar="fp32|fp16|bf16",
+        "fp32|fp16|bf16",
     )
-    compress_to_fp16: bool = flag(False, switch, "store weights as fp16, and compute as before", group="precision")
+    compress_to_fp16: bool = _precision.flag(False, switch, "store weights as fp16, and compute as before")
 
-    extensions: tuple[Any, ...] = flag(
-        (),
-        paths_or_objects,
-        "Python files and folders that hold rules, graph transforms and op definitions",
-        group="transforms",
-        metavar="PATH",
+    extensions: tuple[Any, ...] = _transforms.flag(
+        (), paths_or_objects, "Python files and folders that hold rules, graph transforms and op definitions", "PATH"
     )
-    transformations_config: Path | None = flag(
-        None, Path, "replacements placed by node names, in Model Optimizer's JSON", group="transforms", metavar="F.json"
+    transformations_config: Path | None = _transforms.flag(
+        None, Path, "replacements placed by node names, in Model Optimizer's JSON", "F.json"
     )
-    disable: tuple[str, ...] = flag((), names, "transforms to skip", group="transforms", metavar="NAME")
-    enable: tuple[str, ...] = flag(
-        (), names, "transforms to run that are off by default", group="transforms", metavar="NAME"
-    )
+    disable: tuple[str, ...] = _transforms.flag((), names, "transforms to skip", "NAME")
+    enable: tuple[str, ...] = _transforms.flag((), names, "transforms to run that are off by default", "NAME")
 
-    opt_shape: tensorrt.NamedShapes = flag(
-        (),
-        tensorrt.named_shapes,
-        "the shapes to tune the engine for; by default the largest in range",
-        group="tensorrt",
-        metavar="NAME[SHAPE]",
+    opt_shape: tensorrt.NamedShapes = _tensorrt.flag(
+        (), tensorrt.named_shapes, "the shapes to tune the engine for; by default the largest in range", "NAME[SHAPE]"
     )
-    minShapes: tensorrt.NamedShapes = flag(
-        (), tensorrt.named_shapes, "the least shapes, as for trtexec", group="tensorrt", metavar="NAME:1x3x8x8"
+    minShapes: tensorrt.NamedShapes = _tensorrt.flag(
+        (), tensorrt.named_shapes, "the least shapes, as for trtexec", "NAME:1x3x8x8"
     )
-    optShapes: tensorrt.NamedShapes = flag(
-        (), tensorrt.named_shapes, "the usual shapes, as for trtexec", group="tensorrt", metavar="NAME:4x3x8x8"
+    optShapes: tensorrt.NamedShapes = _tensorrt.flag(
+        (), tensorrt.named_shapes, "the usual shapes, as for trtexec", "NAME:4x3x8x8"
     )
-    maxShapes: tensorrt.NamedShapes = flag(
-        (), tensorrt.named_shapes, "the greatest shapes, as for trtexec", group="tensorrt", metavar="NAME:8x3x8x8"
+    maxShapes: tensorrt.NamedShapes = _tensorrt.flag(
+        (), tensorrt.named_shapes, "the greatest shapes, as for trtexec", "NAME:8x3x8x8"
     )
-    shape_values: tensorrt.NamedValues = flag(
-        (),
-        tensorrt.named_values,
-        "the values of inputs that decide shapes",
-        group="tensorrt",
-        metavar="NAME[3,64..512]",
+    shape_values: tensorrt.NamedValues = _tensorrt.flag(
+        (), tensorrt.named_values, "the values of inputs that decide shapes", "NAME[3,64..512]"
     )
-    workspace: int | None = flag(
-        None,
-        tensorrt.byte_count,
-        "the most scratch memory that layers may use, as in 2G",
-        group="tensorrt",
-        metavar="SIZE",
+    workspace: int | None = _tensorrt.flag(
+        None, tensorrt.byte_count, "the most scratch memory that layers may use, as in 2G", "SIZE"
     )
-    optimization_level: int | None = flag(
-        None, tensorrt.optimization_level, "how hard the builder searches", group="tensorrt", metavar="0..5"
+    optimization_level: int | None = _tensorrt.flag(
+        None, tensorrt.optimization_level, "how hard the builder searches", "0..5"
     )
-    compute_capability: tuple[str, ...] = flag(
-        (),
-        tensorrt.compute_capabilities,
-        "the GPUs to build for with TensorRT-RTX",
-        group="tensorrt",
-        metavar="8.6,8.9",
+    compute_capability: tuple[str, ...] = _tensorrt.flag(
+        (), tensorrt.compute_capabilities, "the GPUs to build for with TensorRT-RTX", "8.6,8.9"
     )
-    plugins: tuple[Path, ...] = flag(
-        (), tensorrt.libraries, "plugin libraries to load", group="tensorrt", metavar="LIB"
+    plugins: tuple[Path, ...] = _tensorrt.flag((), tensorrt.libraries, "plugin libraries to load", "LIB")
+
+    no_verify: bool = _verification.flag(False, switch, "do not check the result against the source")
+    verify_inputs: Path | None = _verification.flag(
+        None, Path, "check on these arrays, named as the result's inputs", "F.npz"
+    )
+    tolerance: float | None = _verification.flag(
+        None, not_negative, "the relative difference to allow; by default it follows the model's precision", "X"
     )
 
-    no_verify: bool = flag(False, switch, "do not check the result against the source", group="verification")
-    verify_inputs: Path | None = flag(
-        None, Path, "check on these arrays, named as the result's inputs", group="verification", metavar="F.npz"
+    report: Path | None = _messages.flag(
+        None, file_ending_in(".html", ".json"), "write a report of what was done", "F.html"
     )
-    tolerance: float | None = flag(
-        None,
-        not_negative,
-        "the relative difference to allow; by default it follows the model's precision",
-        group="verification",
-        metavar="X",
+    explain: tuple[str, ...] = _messages.flag(
+        (), names, "say why Transposes remain (layout), or why a rule did not match (its name)", "TOPIC"
     )
-
-    report: Path | None = flag(
-        None, file_ending_in(".html", ".json"), "write a report of what was done", group="messages", metavar="F.html"
+    dump_after: tuple[str, ...] = _messages.flag(
+        (), names, "write the graph after this transform, as a snapshot and as ONNX for Netron", "NAME"
     )
-    explain: tuple[str, ...] = flag(
-        (),
-        names,
-        "say why Transposes remain (layout), or why a rule did not match (its name)",
-        group="messages",
-        metavar="TOPIC",
-    )
-    dump_after: tuple[str, ...] = flag(
-        (),
-        names,
-        "write the graph after this transform, as a snapshot and as ONNX for Netron",
-        group="messages",
-        metavar="NAME",
-    )
-    log_level: str = flag(
+    log_level: str = _messages.flag(
         "WARNING",
         choice("CRITICAL", "ERROR", "WARN", "WARNING", "INFO", "DEBUG", "NOTSET"),
         "ERROR hides warnings, INFO adds each stage, DEBUG adds tracebacks",
-        group="messages",
-        metavar="LEVEL",
+        "LEVEL",
     )
-    silent: bool = flag(False, switch, "leave out the closing summary", group="messages")
-    progress: bool | None = flag(None, switch, "show progress; by default only on a terminal", group="messages")
+    silent: bool = _messages.flag(False, switch, "leave out the closing summary")
+    progress: bool | None = _messages.flag(None, switch, "show progress; by default only on a terminal")
 
     @staticmethod
     def flags() -> dict[str, Flag]:
@@ -271,7 +220,7 @@ class Options:
         """The flags that were given, but that only another back end reads."""
         if self.backend == "tensorrt":
             return []
-        for_engines = (name for name, each in self.flags().items() if each.group == "tensorrt")
+        for_engines = (name for name, each in self.flags().items() if each.group == _tensorrt.title)
         return [name for name in for_engines if getattr(self, name) not in (None, ())]
 
     def output_path(self, source_name: str) -> Path:

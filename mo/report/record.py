@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +41,6 @@ class Run:
 def record_of(run: Run) -> dict[str, Any]:
     """Only dicts, lists, strings, numbers and None."""
     context, verification = run.context, dataclasses.asdict(run.verification)
-    explanations = context.explanations
     return {
         "format": FORMAT,
         "mo": __version__,
@@ -55,10 +55,20 @@ def record_of(run: Run) -> dict[str, Any]:
             for name, summary in context.summaries.items()
             if (tally := context.tallies.get(name))
         ],
-        "explanations": {topic: list(lines) for topic, lines in explanations.items()},
+        "explanations": {topic: list(lines) for topic, lines in context.explanations.items()},
         "warnings": list(context.warnings),
         "verification": {key: list(x) if isinstance(x, tuple) else x for key, x in verification.items()},
     }
+
+
+def write_report(run: Run, path: Path) -> None:
+    """`--report`: the record as JSON or as a page."""
+    from mo.report.page import page  # most compiles draw nothing
+
+    record = record_of(run)
+    is_json = path.suffix.lower() == ".json"
+    text = f"{json.dumps(record, indent=1)}\n" if is_json else page(record, run.context.model.graph)
+    path.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def _total_size(files: Iterable[Path]) -> int:

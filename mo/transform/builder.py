@@ -71,11 +71,19 @@ class Builder:
 
     def reshape(self, data: Data, shape: Sequence[Dim], near: Sequence[Data] = ()) -> Data:
         """`data` in `shape`, whose dims may be symbolic. `near` are more tensors whose shapes hold those dims."""
-        return sizes.reshape(self, data, tuple(shape), near)
+        if data.shape == (shape := tuple(shape)):
+            return data
+        if data.tensor is not None and (fixed := dims.static(shape)) is not None:
+            return self.constant(data.tensor.reshaped(fixed))
+        if (result := sizes.reshape_by_constants(self, data, shape)) is None:
+            target = self.sizes(shape, [data, *near])
+            result = self.Reshape(data, target, allowzero=1 if sizes.zero_would_copy(data.shape, shape) else None)
+        result.shape = shape
+        return result
 
     def sizes(self, values: Sequence[Dim], near: Sequence[Data] = ()) -> Data:
         """An int64 vector of dims, computed at run time from the shapes of `near` or of the model's inputs."""
-        return sizes.vector(self, values, near)
+        return sizes.DimMaterializer([*near, *self.graph.model.graph.inputs]).vector(self, tuple(values))
 
     def _operand(self, schema: schemas.Schema | None, operands: Sequence[Any], index: int) -> Data | None:
         value = operands[index]

@@ -27,6 +27,7 @@ from mo.transform.transforms import PHASES, GraphTransform, Phase, Rule
 ENTRY_POINTS = "mo.extensions"
 
 Extension = Rule | GraphTransform | OpDefinition | ConfigRule
+_Found = dict[Extension, Phase | None]  # each with the phase that its folder is named for
 _serials = itertools.count()
 
 
@@ -43,7 +44,7 @@ class Extensions:
 def load_extensions(given: Iterable[Any] = ()) -> Extensions:
     """The installed extensions and the `given` ones. Of two for one op or one config id, the later holds."""
     installed = _all_installed(tuple(sys.path))
-    users = dict(pair for each in given for pair in _given(each))
+    users = dict(pair for each in given for pair in _given(each).items())
     found = Extensions()
     for each, phase in (installed | users).items():
         if isinstance(each, OpDefinition):
@@ -68,17 +69,16 @@ def load_extensions(given: Iterable[Any] = ()) -> Extensions:
 
 
 @functools.lru_cache(maxsize=1)
-def _all_installed(search_path: tuple[str, ...]) -> dict[Extension, Phase | None]:
+def _all_installed(search_path: tuple[str, ...]) -> _Found:
     """Searching takes longer than compiling a small model, so it is done again only when the path changes."""
-    return dict(pair for entry in metadata.entry_points(group=ENTRY_POINTS) for pair in _installed(entry))
+    found: _Found = {}
+    for entry in metadata.entry_points(group=ENTRY_POINTS):
+        with _loading(f"the installed extension '{entry.value}'"):
+            found |= _held_by(entry.load())
+    return found
 
 
-def _installed(entry: metadata.EntryPoint) -> list[tuple[Extension, Phase | None]]:
-    with _loading(f"the installed extension '{entry.value}'"):
-        return _held_by(entry.load())
-
-
-def _given(each: Any) -> list[tuple[Extension, Phase | None]]:
+def _given(each: Any) -> _Found:
     if not isinstance(each, Path):
         return _held_by(each)
     if not each.exists():
@@ -96,10 +96,10 @@ def _given(each: Any) -> list[tuple[Extension, Phase | None]]:
     return found
 
 
-def _held_by(holder: Any) -> list[tuple[Extension, Phase | None]]:
+def _held_by(holder: Any) -> _Found:
     """An extension itself, or those in a module or in every module of a package."""
     if isinstance(holder, Extension):
-        return [(holder, None)]
+        return {holder: None}
     if not isinstance(holder, ModuleType):
         name = getattr(holder, "__name__", repr(holder))
         raise UsageError(f"{name} is not an extension\n  Decorate a function with @mo.rule or @mo.graph_transform.")
@@ -111,7 +111,7 @@ def _held_by(holder: Any) -> list[tuple[Extension, Phase | None]]:
     return _in_modules(modules, Path(holder.__path__[0]) if hasattr(holder, "__path__") else None)
 
 
-def _from_path(path: Path) -> list[tuple[Extension, Phase | None]]:
+def _from_path(path: Path) -> _Found:
     """The folder becomes a package with a name of its own, so its files may import each other with `from . import`."""
     folder = path if path.is_dir() else path.parent
     files = [path.relative_to(folder)] if path.is_file() else list(_sources(folder))
@@ -150,14 +150,14 @@ def _is_source(name: str) -> bool:
     return not is_test and not name.startswith(".") and name not in ("setup", "__main__")
 
 
-def _in_modules(modules: Iterable[ModuleType], root: Path | None) -> list[tuple[Extension, Phase | None]]:
+def _in_modules(modules: Iterable[ModuleType], root: Path | None) -> _Found:
     def phase(each: Extension) -> Phase | None:
         code = None if isinstance(each, OpDefinition) else getattr(inspect.unwrap(each.function), "__code__", None)
         inside = (name for name in PHASES if root and code and Path(code.co_filename).is_relative_to(root / name))
         return next(inside, None)
 
     values = (value for module in modules for value in vars(module).values())
-    return [(each, phase(each)) for each in values if isinstance(each, Extension)]
+    return {each: phase(each) for each in values if isinstance(each, Extension)}
 
 
 @contextlib.contextmanager

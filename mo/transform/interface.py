@@ -1,4 +1,4 @@
-"""What the transforms that adapt a model's inputs share."""
+"""What the transforms that adapt a model's inputs and outputs share."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from mo.errors import UsageError
 from mo.graph import Data, Graph, Port
+from mo.ops.inference import forget, infer_op
 from mo.options.layouts import LayoutSpec, layouts_by_name
 from mo.transform.builder import Builder
 from mo.transform.context import Context
@@ -36,6 +37,12 @@ def known_rank(data: Data, name: str, flag: str) -> int:
     if data.rank is None:
         raise UsageError(f"{flag} needs the rank of '{name}', which the model does not give\n  Add --input_shape.")
     return data.rank
+
+
+def infer_leniently(graph: Graph) -> None:
+    forget(graph)
+    for op in graph.walk():
+        infer_op(op, lenient=True)
 
 
 def adapt_input(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from mo.graph import Data, Dim, Shape, dims, dtypes
@@ -32,19 +32,6 @@ def constant_target(source: Shape | None, result: Shape) -> list[int] | None:
     return target
 
 
-def reshape(build: Builder, data: Data, shape: Shape, near: Sequence[Data] = ()) -> Data:
-    if data.shape == shape:
-        return data
-    if data.tensor is not None and (fixed := dims.static(shape)) is not None:
-        return build.constant(data.tensor.reshaped(fixed))
-    result = reshape_by_constants(build, data, shape)
-    if result is None:
-        target = vector(build, shape, [data, *near])
-        result = build.Reshape(data, target, allowzero=1 if _zero_would_copy(data.shape, shape) else None)
-    result.shape = shape
-    return result
-
-
 def reshape_by_constants(build: Builder, data: Data, shape: Shape) -> Data | None:
     """One op with constant arguments that gives `data` this shape, if there is one."""
     if (target := constant_target(data.shape, shape)) is not None:
@@ -71,16 +58,12 @@ def _extra_ones(longer: Shape, shorter: Shape) -> list[int] | None:
     return extra if extra and len(longer) - len(extra) == len(shorter) else None
 
 
-def _zero_would_copy(source: Shape | None, result: Shape) -> bool:
+def zero_would_copy(source: Shape | None, result: Shape) -> bool:
     """Whether an entry of the target may be 0 while the input's size at that axis is not."""
     return not all(
         dims.at_least(size, 1) or (source and axis < len(source) and dims.exact_divide(source[axis], size) is not None)
         for axis, size in enumerate(result)
     )
-
-
-def vector(build: Builder, values: Sequence[Dim], near: Sequence[Data] = ()) -> Data:
-    return DimMaterializer([*near, *build.graph.model.graph.inputs]).vector(build, tuple(values))
 
 
 class DimMaterializer:

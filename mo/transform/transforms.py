@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Never, TypeAlias, TypedDict, Unpack, overload
 
 from mo.errors import MoError, did_you_mean
 from mo.graph import Data, Graph, Op
-from mo.transform.matcher import Match
-from mo.transform.pattern_rules import on_ops
+from mo.ops.operands import Unknown
+from mo.transform.matcher import Match, Matcher, Miss
 from mo.transform.patterns import Pattern, root_types
+from mo.transform.prefilter import Prefilter
 
 if TYPE_CHECKING:
     from mo.transform.builder import Builder
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 Phase: TypeAlias = Literal["front", "middle", "back"]
 PHASES: tuple[Phase, ...] = ("front", "middle", "back")
 Replacement: TypeAlias = Data | Sequence[Data | None] | None
+_MOST_OFFERS = 32  # of different matches at one op
 
 
 class Placement(TypedDict, total=False):
@@ -87,7 +91,7 @@ def rule(
     def make(function: Callable[[Any, Builder], Replacement]) -> Rule:
         fields = _common(function, placement)
         if is_pattern:
-            function = on_ops(roots[0], function, fields["name"], allow_shared)
+            function = _on_ops(roots[0], function, fields["name"], allow_shared)
         return Rule(roots=types, function=function, changes_shape=changes_shape, **fields)
 
     return make
@@ -112,3 +116,34 @@ def _common(function: Callable[..., Any], placement: Placement) -> dict[str, Any
         listed = fields.get(key, ())
         fields[key] = (listed,) if isinstance(listed, str) else tuple(listed)
     return fields
+
+
+def _on_ops(
+    pattern: Pattern, function: Callable[[Match, Builder], Replacement], name: str, allow_shared: bool
+) -> Callable[[Op, Builder], Replacement]:
+    """Offer `function` each match at an op, until it takes one."""
+    prefilter = Prefilter(pattern)
+
+    @functools.wraps(function)
+    def apply(op: Op, build: Builder) -> Replacement:
+        context = build.context
+        explaining = name in context.options.explain
+        if not explaining and not prefilter.admits(op):
+            return None
+        matcher = Matcher(explaining)
+        misses = context.misses.setdefault(name, {}) if explaining else {}
+        for match in itertools.islice(matcher.matches(pattern, op, allow_shared), _MOST_OFFERS):
+            try:
+                result = function(match, build)
+            except Unknown:
+                result = None
+            if result is not None or build.replaced or build.edited_in_place:
+                for each in match.ops:
+                    misses.pop(each, None)
+                return result
+            matcher.note(Miss(len(match.ops) + 2, "the pattern holds, but the rule's function declined"))
+        if matcher.nearest is not None:
+            misses[op] = matcher.nearest
+        return None
+
+    return apply

@@ -12,10 +12,10 @@ from mo.front.interface.cut_points import CutPoint, find_cut_point
 from mo.front.interface.freezing import frozen_constant
 from mo.graph import Data, Graph, Port, dims, dtypes
 from mo.graph.source_names import SourceNames
-from mo.ops.inference import forget, infer_op
 from mo.options import Options
 from mo.options.inputs import InputSpec
 from mo.transform import Context, graph_transform
+from mo.transform.interface import infer_leniently
 
 
 @graph_transform()
@@ -38,8 +38,7 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
             listed[_cut(graph, point, spec, context)] = spec
     order = list(requests.values())
     listed = dict(sorted(listed.items(), key=lambda item: order.index(item[1])))
-    for scope in reversed(list(graph.scopes())):
-        scope.remove_unused(scope.ops)
+    graph.model.remove_dead_ops()
     if not options.transformations_config:
         graph.model.named_constants.clear()
 
@@ -54,9 +53,7 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
     graph.inputs[:] = [*listed, *(data for data in graph.inputs if data not in listed)]
     context.interface.listed_inputs = {data.name: spec for data, spec in listed.items()}
     context.interface.port_names = output_names | {spec.name: data.name for data, spec in listed.items()}
-    forget(graph)
-    for op in graph.walk():
-        infer_op(op, lenient=True)  # the new shapes are yet to come
+    infer_leniently(graph)  # the new shapes are yet to come
 
 
 def _requests(options: Options, known: SourceNames) -> dict[CutPoint, InputSpec]:

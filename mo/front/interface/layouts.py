@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from mo.front.interface import ports
 from mo.graph import Data, Graph, Output
 from mo.ops.inference import infer_graph
+from mo.ops.orders import inverse, is_identity
 from mo.options.layouts import LayoutSpec
 from mo.transform import Context, graph_transform
 from mo.transform.interface import adapt_input, known_rank, named_layouts
@@ -30,10 +29,9 @@ def set_layouts(graph: Graph, context: Context) -> None:
 def _set_input_layout(data: Data, layout: LayoutSpec, context: Context) -> None:
     assert data.port is not None
     order = layout.permutation(known_rank(data, data.name, "--layout"))
-    if list(order) != sorted(order):
-        back = np.argsort(order).tolist()
+    if not is_identity(order):
         port = ports.permuted(data.port, order)
-        adapt_input(context, data, port, lambda build, x: build.Transpose(x, perm=back), keeps_values=True)
+        adapt_input(context, data, port, lambda build, x: build.Transpose(x, perm=inverse(order)), keeps_values=True)
 
 
 def _set_output_layout(output: Output, layout: LayoutSpec, context: Context) -> None:
@@ -43,6 +41,6 @@ def _set_output_layout(output: Output, layout: LayoutSpec, context: Context) -> 
         spelled_out = layout.source if layout.source and "..." not in layout.source else ()
         rank = len(declared or spelled_out) or known_rank(output.data, output.name, "--layout")
     order = layout.permutation(rank)
-    if list(order) != sorted(order):
+    if not is_identity(order):
         output.port = ports.permuted(output.port, order)
         output.graph.set_inputs(output, [context.builder(output).Transpose(output.data, perm=order)])

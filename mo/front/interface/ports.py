@@ -24,10 +24,9 @@ def dim_for(size: Size, name: str) -> Dim:
 
 def permuted(port: Port, order: Sequence[int]) -> Port:
     proto = _copy(port.proto)
-    if proto is not None and len(declared := proto.type.tensor_type.shape.dim) == len(order):
-        moved = [type(declared[axis]).FromString(declared[axis].SerializeToString()) for axis in order]
+    if port.proto and proto and len(declared := proto.type.tensor_type.shape.dim) == len(order):
         del declared[:]
-        declared.extend(moved)
+        declared.extend(port.proto.type.tensor_type.shape.dim[axis] for axis in order)
     return replace(port, shape=port.shape and tuple(port.shape[axis] for axis in order), proto=proto)
 
 

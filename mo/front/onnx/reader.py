@@ -11,22 +11,16 @@ import onnx
 from onnx import AttributeProto
 
 from mo.errors import MoError, broken, did_you_mean
+from mo.front.onnx import validation
 from mo.front.onnx.nodes import SourceNode, in_dependency_order
 from mo.front.onnx.tensors import TensorReader
-from mo.front.onnx.validation import (
-    check_choices,
-    check_declaration,
-    check_names,
-    check_node,
-    check_opsets,
-    check_same_definition,
-    check_size,
-)
 from mo.graph import ABSENT, Data, Dim, Graph, Model, Op, Port, Tensor, dims, dtypes, limits
 from mo.graph.attributes import LITERAL_TYPES, plain_value
 from mo.graph.graph import constant
 from mo.graph.wire import field_header
 from mo.ops.history.lifting import lift_graph
+
+_Attributes = list[tuple[str, AttributeProto]]
 
 _NOT_HEADER = ("graph", "functions", "opset_import", "training_info")
 _NOTES = ("doc_string", "metadata_props")
@@ -41,11 +35,11 @@ def read_model(
     model.opsets = _opsets(
         [*(entry for function in proto.functions for entry in function.opset_import), *proto.opset_import]
     )
-    check_opsets(model.opsets)
-    check_size(proto)
+    validation.check_opsets(model.opsets)
+    validation.check_size(proto)
     _copy_fields(proto, model.header, lambda name: name not in _NOT_HEADER)
     reader = _Reader(proto, model, tensors, trust_dim_names)
-    reader.read_graph(proto.graph, model.graph, _Context(ChainMap(), model.opsets))
+    reader.read_graph(proto.graph, model.graph, _Context(model.graph, ChainMap(), model.opsets))
     limits.check_loop_depth(model.graph)
     model.files = tensors.files
     for domain in {domain for domain, _, _ in reader.functions} - reader.domains - {""}:
@@ -54,8 +48,7 @@ def read_model(
         if not proto.graph.output:
             raise MoError("the model declares no outputs, so nothing in it is needed\n  Name some with --output.")
         model.named_constants.clear()
-        for scope in reversed(list(model.graph.scopes())):
-            scope.remove_unused(scope.ops)
+        model.remove_dead_ops()
     lift_graph(model.graph, reader.opset_of)
     return model
 
@@ -82,6 +75,7 @@ def _copy_fields(source: Any, target: Any, is_kept: Callable[[str], bool]) -> No
 class _Context:
     """What names mean in one graph or one call of a function."""
 
+    graph: Graph
     names: ChainMap[str, Data]
     opsets: dict[str, int]
     prefix: str = ""
@@ -99,11 +93,11 @@ class _Reader:
         self.domains: set[str] = set()
 
     def read_graph(self, proto: onnx.GraphProto, graph: Graph, outer: _Context) -> None:
-        context = replace(outer, names=outer.names.new_child())
+        context = replace(outer, graph=graph, names=outer.names.new_child())
         _copy_fields(proto, graph.header, lambda name: name in ("name", *_NOTES))
         values = {tensor.name: self.tensors.read(tensor) for tensor in proto.initializer}
         values |= {sparse.values.name: self.tensors.read_sparse(sparse) for sparse in proto.sparse_initializer}
-        check_names(values)
+        validation.check_names(values)
         for info in proto.input:
             # Until IR version 4 every initializer had to be listed as an input, so being one meant nothing.
             if info.name not in values or self.model.header.ir_version >= 4:
@@ -111,7 +105,7 @@ class _Reader:
                 self._define(context, info.name, graph.add_input(port))
         for name, tensor in values.items():
             self._define(context, name, constant(tensor, context.prefix + name))
-        self._read_nodes(proto.node, graph, context, {info.name: info for info in (*proto.value_info, *proto.output)})
+        self._read_nodes(proto.node, context, {info.name: info for info in (*proto.value_info, *proto.output)})
         if graph.parent is None:
             self.model.named_constants |= {name: x for name, x in context.names.maps[0].items() if x.is_constant}
         for info in proto.output:
@@ -119,7 +113,7 @@ class _Reader:
 
     def _port(self, info: onnx.ValueInfoProto, is_input: bool) -> Port:
         """Only the main graph's inputs have shapes to rely on. Other declarations are often stale."""
-        check_declaration(info)
+        validation.check_declaration(info)
         tensor, shape = info.type.tensor_type, None
         if is_input and tensor.HasField("shape"):
             shape = tuple(map(self._dim, tensor.shape.dim))
@@ -142,28 +136,28 @@ class _Reader:
         for names in context.names.maps:
             if name in names:
                 return names[name]
-        check_names([name])
+        validation.check_names([name])
         raise broken(f"{reader} reads '{name}', which nothing produces.{did_you_mean(name, context.names)}")
 
     def _read_nodes(
-        self, nodes: Sequence[onnx.NodeProto], graph: Graph, context: _Context, hints: dict[str, onnx.ValueInfoProto]
+        self, nodes: Sequence[onnx.NodeProto], context: _Context, hints: dict[str, onnx.ValueInfoProto]
     ) -> None:
         for node in in_dependency_order(nodes):
             self.node_count += 1
             limits.check_node_count(self.node_count)
-            check_names((node.name, node.op_type, node.domain, *node.output))
+            validation.check_names((node.name, node.op_type, node.domain, *node.output))
             name = context.prefix + (node.name or f"{node.op_type}_{self.node_count}")
             reader = f"{node.op_type} '{name}'"
             inputs = [self._find(context, each, reader) if each else ABSENT for each in node.input]
             domain, attributes = _domain(node.domain), _bound_attributes(node, context)
             if function := self.functions.get((domain, node.op_type, node.proto.overload)):
-                results = self._inline(function, name, inputs, attributes, graph, context)
+                results = self._inline(function, name, inputs, attributes, context)
             elif node.op_type == "Constant" and not domain and node.output:
                 results = [constant(self._literal(reader, attributes), context.prefix + node.output[0])]
-                if graph.parent is None:
+                if context.graph.parent is None:
                     self.model.named_constants[name] = results[0]
             else:
-                results = list(self._add_op(node, name, inputs, attributes, graph, context).outputs)
+                results = list(self._add_op(node, name, inputs, attributes, context).outputs)
             for output, data in zip(node.output, results, strict=False):
                 if output:
                     self._define(context, output, data)
@@ -173,29 +167,23 @@ class _Reader:
                         data.port = self._port(hints[output], is_input=False)
 
     def _add_op(
-        self,
-        node: SourceNode,
-        name: str,
-        inputs: list[Data],
-        attributes: list[tuple[str, AttributeProto]],
-        graph: Graph,
-        context: _Context,
+        self, node: SourceNode, name: str, inputs: list[Data], attributes: _Attributes, context: _Context
     ) -> Op:
         domain = _domain(node.domain)
-        check_names([key for key, _ in attributes])
-        check_node(node, name, domain, inputs, attributes, context.opsets)
+        validation.check_names([key for key, _ in attributes])
+        validation.check_node(node, name, domain, inputs, attributes, context.opsets)
         if domain:
-            check_same_definition(node, name, context.opsets[domain], self.model.opsets[domain])
+            validation.check_same_definition(node, name, context.opsets[domain], self.model.opsets[domain])
             self.domains.add(domain)
         outputs = [output and context.prefix + output for output in node.output]
         if node.op_type in _COUNT_THEIR_OUTPUTS and not domain:
             outputs = [output or f"{name}:unused" for output in outputs]
         while len(outputs) > 1 and not outputs[-1] and not domain:
             outputs.pop()
-        values = {key: self._attribute(attribute, graph, context) for key, attribute in attributes}
+        values = {key: self._attribute(attribute, context) for key, attribute in attributes}
         op_type = f"{domain}::{node.op_type}" if domain else node.op_type
-        op = graph.add_op(op_type, inputs, values, name=name, sources=(name, *context.calls), outputs=outputs)
-        check_choices(op)
+        op = context.graph.add_op(op_type, inputs, values, name=name, sources=(name, *context.calls), outputs=outputs)
+        validation.check_choices(op)
         if node.proto.doc_string or node.proto.metadata_props:
             op.extras = onnx.NodeProto()
             _copy_fields(node.proto, op.extras, lambda name: name in _NOTES)
@@ -203,20 +191,20 @@ class _Reader:
             self.opset_of[op] = context.opsets[""]
         return op
 
-    def _attribute(self, proto: AttributeProto, graph: Graph, context: _Context) -> Any:
+    def _attribute(self, proto: AttributeProto, context: _Context) -> Any:
         match proto.type:
             case AttributeProto.TENSOR:
                 return self.tensors.read(proto.t)
             case AttributeProto.GRAPH:
-                limits.check_body_depth(graph)
-                body = Graph(self.model, graph)
+                limits.check_body_depth(context.graph)
+                body = Graph(self.model, context.graph)
                 self.read_graph(proto.g, body, context)
                 return body
             case AttributeProto.GRAPHS:
                 raise MoError(f"attribute '{proto.name}' holds a list of graphs, which mo cannot follow")
         return plain_value(proto)
 
-    def _literal(self, reader: str, attributes: list[tuple[str, AttributeProto]]) -> Tensor:
+    def _literal(self, reader: str, attributes: _Attributes) -> Tensor:
         for key, proto in attributes:
             if proto.type == AttributeProto.TENSOR:
                 return self.tensors.read(proto.t)
@@ -228,30 +216,24 @@ class _Reader:
         raise broken(f"{reader} has no value")
 
     def _inline(
-        self,
-        function: onnx.FunctionProto,
-        name: str,
-        inputs: list[Data],
-        attributes: list[tuple[str, AttributeProto]],
-        graph: Graph,
-        caller: _Context,
+        self, function: onnx.FunctionProto, name: str, inputs: list[Data], attributes: _Attributes, caller: _Context
     ) -> list[Data]:
         if len(caller.calls) >= limits.DEEPEST_CALLS:
             raise MoError(
                 f"function '{function.name}' calls itself, or calls are nested over {limits.DEEPEST_CALLS} deep, "
                 "which is mo's limit\n  Export the model without local functions."
             )
-        check_names(function.input)
+        validation.check_names(function.input)
         bound = dict.fromkeys(function.input, ABSENT) | dict(zip(function.input, inputs, strict=False))
         arguments = {default.name: default for default in function.attribute_proto} | dict(attributes)
         opsets = caller.opsets | _opsets(function.opset_import)
-        check_opsets(opsets)
-        context = _Context(ChainMap(bound), opsets, f"{name}/", arguments, (name, *caller.calls))
-        self._read_nodes(function.node, graph, context, {info.name: info for info in function.value_info})
+        validation.check_opsets(opsets)
+        context = _Context(caller.graph, ChainMap(bound), opsets, f"{name}/", arguments, (name, *caller.calls))
+        self._read_nodes(function.node, context, {info.name: info for info in function.value_info})
         return [self._find(context, output, f"function '{function.name}'") for output in function.output]
 
 
-def _bound_attributes(node: SourceNode, context: _Context) -> list[tuple[str, AttributeProto]]:
+def _bound_attributes(node: SourceNode, context: _Context) -> _Attributes:
     """In a function, an attribute may refer to an argument, and is left out if that was not given."""
     return [
         (attribute.name, context.arguments[reference] if reference else attribute)

@@ -43,16 +43,14 @@ _TENSOR_HOLDERS = (AttributeProto.TENSOR, AttributeProto.GRAPH, AttributeProto.G
 def load_snapshot(path: Path, options: Options) -> Model:
     """The model, ready to compile. Its stored shapes are for people: as with ONNX, all are inferred again."""
     model, opset = read_snapshot(path)
-    for_cutting = options.names_nodes
     if options.trust_dim_names:
         _merge_named_symbols(model.graph)
     if options.input_shape or options.batch or any(each.shape is not None for each in options.input):
         _forget_declared_results(model.graph)
-    if not for_cutting:
+    if not options.names_nodes:
         model.named_constants.clear()
-    for scope in reversed(list(model.graph.scopes())):
-        if not for_cutting:
-            scope.remove_unused(scope.ops)
+        model.remove_dead_ops()
+    for scope in model.graph.scopes():
         for data in scope.inputs:
             assert data.port is not None
             scope.declare_input(data, data.port)

@@ -88,9 +88,9 @@ def _entry(raw: Any, path: Path, number: int) -> Entry:
         inputs, outputs = (raw.get(key) and _typed(raw[key], list, f"'{key}'") for key in ("inputs", "outputs"))
         return Entry(
             label=f"--transformations_config {path}: {label}",
-            id=_name(raw["id"], "'id'"),
+            id=_filled(raw["id"], str, "'id'"),
             attributes=_typed(raw.get("custom_attributes", {}), dict, "'custom_attributes'"),
-            op=_name(raw["op"], "'op'") if "op" in raw else None,
+            op=_filled(raw["op"], str, "'op'") if "op" in raw else None,
             instances=_instances(raw),
             inputs=[_readers(each) for each in inputs] if inputs else None,
             outputs=[_node_port(each, "each of 'outputs'") for each in outputs] if outputs else None,
@@ -111,15 +111,16 @@ def _instances(raw: dict[str, Any]) -> Sequence[Points | str | None]:
     if "instances" not in raw:
         raise UsageError("it lacks the key 'instances'")
     if kind == "scope":
-        return [_expression(each, "a scope") for each in _filled(raw["instances"], "'instances' of a scope")]
+        return [_expression(each, "a scope") for each in _filled(raw["instances"], list, "'instances' of a scope")]
     keys = ("start_points", "end_points")
     _check_keys(raw["instances"], "'instances'", keys, required=keys)
-    starts, ends = ([_name(x, f"each of '{key}'") for x in _filled(raw["instances"][key], f"'{key}'")] for key in keys)
+    listed = ((key, _filled(raw["instances"][key], list, f"'{key}'")) for key in keys)
+    starts, ends = ([_filled(x, str, f"each of '{key}'") for x in points] for key, points in listed)
     return [Points(starts, ends, *includes)]
 
 
 def _readers(raw: Any) -> list[NodePort]:
-    return [_node_port(each, "each reader in 'inputs'") for each in _filled(raw, "each of 'inputs'")]
+    return [_node_port(each, "each reader in 'inputs'") for each in _filled(raw, list, "each of 'inputs'")]
 
 
 def _node_port(raw: Any, what: str) -> NodePort:
@@ -143,21 +144,15 @@ def _typed(value: Any, kind: type[Value], what: str) -> Value:
     return value
 
 
-def _filled(value: Any, what: str) -> list[Any]:
-    if not _typed(value, list, what):
-        raise UsageError(f"{what} must not be empty")
-    return value
-
-
-def _name(value: Any, what: str) -> str:
-    if not _typed(value, str, what):
+def _filled(value: Any, kind: type[Value], what: str) -> Value:
+    if not _typed(value, kind, what):
         raise UsageError(f"{what} must not be empty")
     return value
 
 
 def _expression(value: Any, what: str) -> str:
     try:
-        re.compile(f"(?:{re.compile(_name(value, what)).pattern})")  # it will be joined to another
+        re.compile(f"(?:{re.compile(_filled(value, str, what)).pattern})")  # it will be joined to another
     except (re.error, OverflowError, RecursionError) as error:
         raise UsageError(f"{what} is a regular expression, and '{value}' is not one: {error}") from None
     return value

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from mo.errors import UsageError, did_you_mean
-from mo.graph import Data, Graph, Op
+from mo.graph import Data, Op
 from mo.transform.config.entries import Entry, NodePort, Points
 from mo.transform.config.names import ConfigNames
 
@@ -86,29 +86,17 @@ def _leaving(end: Op | Data, is_included: bool) -> list[Data]:
 
 
 def _in_scope(scope: str, names: ConfigNames) -> Region:
-    graph, dead = names.graph, _dead(names.graph)
-    region = Region([op for op in names.in_scope(scope) if op not in dead], [], [])
+    graph, needed = names.graph, _upstream(end.data for end in names.graph.outputs)
+    region = Region([op for op in names.in_scope(scope) if op in needed], [], [])
     if not region.ops:
         raise UsageError(f"no output of the model depends on the scope '{scope}'")
     pattern = re.compile(scope)
     foreign = set(names.constants.values()) - {x for name, x in names.constants.items() if pattern.match(name)}
     region.inputs = [data for data in region.incoming() if not data.is_constant or data in foreign]
-    dead_or_inside = dead.union(region.ops)
+    outside = needed.difference(region.ops).union(graph.outputs)
     results = (data for op in region.ops for data in op.outputs)
-    region.outputs = [data for data in results if not dead_or_inside.issuperset(graph.readers(data))]
+    region.outputs = [data for data in results if not outside.isdisjoint(graph.readers(data))]
     return region
-
-
-def _dead(graph: Graph) -> set[Op]:
-    """Those that no output of the model needs."""
-    dead: set[Op] = set()
-    pending = [op for op in graph.ops if not op.outputs or not op.outputs[0].user_count]
-    while pending:
-        op = pending.pop()
-        if op not in dead and all(dead.issuperset(graph.readers(data)) for data in op.outputs):
-            dead.add(op)
-            pending += [data.producer for data in op.reads if data.producer is not None]
-    return dead
 
 
 def _read_by_all(readers: list[NodePort], prefix: str, region: Region) -> Data:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from mo.errors import MoError, UsageError, did_you_mean
 from mo.graph import Data, Graph
-from mo.ops.inference import forget, infer_op
 from mo.ops.operands import Unknown
 from mo.transform.builder import Builder
 from mo.transform.config.collapsing import collapse
@@ -20,6 +19,7 @@ from mo.transform.config.names import ConfigNames
 from mo.transform.config.regions import Region, find_region
 from mo.transform.config.rules import ConfigMatch, ConfigRule
 from mo.transform.context import Context
+from mo.transform.interface import infer_leniently
 from mo.transform.transforms import GraphTransform, Replacement, graph_transform
 
 
@@ -28,8 +28,7 @@ def remove_dead_nodes(graph: Graph, context: Context) -> None:
     """Remove the nodes that no output needs, which were kept in case --transformations_config named them."""
     if context.options.transformations_config:
         graph.model.named_constants.clear()
-        for scope in reversed(list(graph.scopes())):
-            scope.remove_unused(scope.ops)
+        graph.model.remove_dead_ops()
 
 
 def config_steps(path: Path | None, rules: Mapping[str, ConfigRule]) -> list[GraphTransform]:
@@ -61,7 +60,7 @@ def _apply(entry: Entry, rule: ConfigRule | None, graph: Graph, context: Context
     absence = f"\n  Perhaps {', or '.join(causes)}." if causes else ""
     edits = graph.model.edits
     try:
-        _infer(graph)
+        infer_leniently(graph)  # what does not fit may be dead, or about to be replaced
         for instance in entry.instances:
             names = ConfigNames(graph, absence)
             _replace(entry, rule, find_region(entry, instance, names), names, context)
@@ -69,13 +68,6 @@ def _apply(entry: Entry, rule: ConfigRule | None, graph: Graph, context: Context
         raise type(error)(f"{entry.label}: {error}") from error
     if graph.model.edits == edits:
         context.warn(f"{entry.label}: its rule changed nothing")
-
-
-def _infer(graph: Graph) -> None:
-    """Leniently, as what does not fit may be dead, or about to be replaced."""
-    forget(graph)
-    for op in graph.walk():
-        infer_op(op, lenient=True)
 
 
 def _replace(entry: Entry, rule: ConfigRule | None, region: Region, names: ConfigNames, context: Context) -> None:

@@ -10,7 +10,7 @@ from mo.errors import MismatchError
 from mo.front.interface.batch import mending
 from mo.graph import Tensor
 from mo.graph.graph import constant
-from mo.middle import channel_order
+from mo.middle import weight_order
 from mo.middle.precision import computing, weights
 from mo.options import Options
 from tests.deploying import SPEECH, photo
@@ -57,7 +57,7 @@ def test_a_batch_whose_samples_leak_into_each_other(monkeypatch):
 
 
 def test_a_channel_flip_that_never_reaches_the_weights(monkeypatch):
-    monkeypatch.setattr(channel_order, "weights_along", lambda *_: [])
+    monkeypatch.setattr(weight_order, "weights_along", lambda *_: [])
     with pytest.raises(MismatchError, match="fold_channel_order"):
         convert_model(photo(), reverse_input_channels=True)
 
