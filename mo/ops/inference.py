@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Sequence
 
 from onnx import AttributeProto
 
 from mo.errors import ShapeError
-from mo.graph import Data, Dim, DType, Expr, Graph, Op, Tensor, dims, limits
+from mo.graph import Data, Dim, DType, Expr, Graph, Op, Tensor, dims, dtypes, limits
 from mo.graph.facts import Facts
+from mo.graph.schemas import INTERNAL, Schema
 from mo.graph.tensor import Array
-from mo.ops import element_types, onnx_inference
+from mo.ops import onnx_inference
 from mo.ops.families import control_flow
 from mo.ops.operands import LARGEST_DIM, MOST_ELEMENTS, Unknown
 from mo.ops.record import Trait, record_of
@@ -67,7 +69,7 @@ def infer_op(op: Op, lenient: bool = False) -> bool:
     signature = _signature(op)
     if (known := model.facts.conclusions.get(signature)) is not None:
         return _record(op, *known)
-    types = element_types.types_of(op)
+    types = types_of(op)
     changed = _record(op, types, (), ())
     try:
         shapes = _shapes(op)
@@ -104,7 +106,8 @@ def _signature(op: Op) -> Hashable:
         return None
     may_learn = op.graph.model.facts.learning and op.graph.parent is None
     parts: list[Hashable] = [op.type, len(op.outputs), may_learn]
-    reads_values = not record.traits & _SHAPED_BY_SHAPES or (record.symbolic and all(map(_has_value, op.inputs)))
+    has_dims = record.symbolic and all(data.tensor is not None or data.symbolic is not None for data in op.inputs)
+    reads_values = has_dims or not record.traits & _SHAPED_BY_SHAPES
     for data in op.inputs:
         tensor, value = data.tensor, None
         if tensor is not None:
@@ -119,10 +122,6 @@ def _signature(op: Op) -> Hashable:
             return None
         parts += name, _constant_key(setting) if isinstance(setting, Tensor) else setting
     return tuple(parts)
-
-
-def _has_value(data: Data) -> bool:
-    return data.tensor is not None or data.symbolic is not None
 
 
 def _constant_key(tensor: Tensor) -> Hashable:
@@ -142,6 +141,30 @@ def _record(
             changed |= data.symbolic is None or data.symbolic.tolist() != value.tolist()
             data.symbolic = value
     return changed
+
+
+def types_of(op: Op) -> list[DType | None]:
+    if rule := record_of(op).dtype:
+        found = rule(op)
+        return [None if x is None else dtypes.of(x) for x in (found if isinstance(found, list) else [found])]
+    if op.schema is not None and op.schema.outputs:
+        return [_by_schema(op, op.schema, index) for index in range(len(op.outputs))]
+    if op.domain == INTERNAL or op.type in op.graph.model.definitions:
+        return [op.inputs[0].dtype if op.inputs else None] * len(op.outputs)
+    return [data.port.dtype if data.port else None for data in op.outputs]
+
+
+def _by_schema(op: Op, schema: Schema, index: int) -> DType | None:
+    variable = schema.output_variable(index)
+    for position, data in enumerate(op.inputs):
+        if data.dtype is not None and schema.input_variable(position) == variable:
+            return data.dtype
+    return _only_type(schema.allowed[variable])
+
+
+@functools.cache
+def _only_type(allowed: frozenset[str]) -> DType | None:
+    return next((dtype for dtype in dtypes.ALL if allowed == {f"tensor({dtype})"}), None)
 
 
 def _shapes(op: Op) -> Sequence[Sequence[Dim | None] | None]:

@@ -99,8 +99,7 @@ def known_elements(data: Data) -> list[Dim]:
 
 
 def ints(data: Data) -> tuple[int, ...]:
-    found = dims.static(tuple(known_elements(data)))
-    if found is None:
+    if (found := dims.static(tuple(known_elements(data)))) is None:
         raise Unknown
     return found
 
@@ -120,6 +119,12 @@ def listed_axes(op: Op, listed: tuple[int, ...] | None) -> tuple[int, ...]:
     """The axes that an op names, or all of its input's."""
     rank = len(shape(op.inputs[0]))
     return tuple(range(rank)) if listed is None else axes_of(op, listed, rank)
+
+
+def trailing_axes(op: Op) -> tuple[int, ...]:
+    """Those from the attribute `axis` on."""
+    rank = len(shape(op.inputs[0]))
+    return tuple(range(axis_of(op, op["axis"], rank), rank))
 
 
 def agree(op: Op, a: Dim, b: Dim) -> Dim | None:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
-from mo.graph import Op
+from mo.graph import Dim, Op, Shape
 from mo.ops.axes import Axes
-from mo.ops.shapes import PartialShape
+from mo.ops.operands import shape
+
+PartialShape: TypeAlias = "tuple[Dim | None, ...]"
 
 
 class Trait(enum.Flag):
@@ -76,6 +78,10 @@ class OpRecord:
 
 BUILT_IN: dict[str, OpRecord] = {}
 _UNDESCRIBED = OpRecord("")
+
+
+def same_as_input(op: Op) -> Shape:
+    return shape(op.inputs[0])
 
 
 def define(op_types: str, traits: Trait = Trait.NONE, **parts: Any) -> None:

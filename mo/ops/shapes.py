@@ -1,23 +1,11 @@
-"""The shape rules that many families share."""
+"""Broadcasting shapes together."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TypeAlias
 
 from mo.errors import ShapeError
-from mo.graph import Dim, Op, Shape, dims
-from mo.ops.operands import shape
-
-PartialShape: TypeAlias = "tuple[Dim | None, ...]"
-
-
-def same_as_input(op: Op) -> Shape:
-    return shape(op.inputs[0])
-
-
-def broadcast_of_inputs(op: Op) -> Shape:
-    return broadcast_shapes(op, map(shape, op.inputs))
+from mo.graph import Op, Shape, dims
 
 
 def broadcast_shapes(op: Op, shapes: Iterable[Shape]) -> Shape:

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from mo.graph import Dim, Op, dims, dtypes
 from mo.graph.tensor import Array
 from mo.ops.operands import LARGEST_DIM, MOST_ELEMENTS, Unknown, require, symbolic
-from mo.ops.record import record_of
+from mo.ops.record import Trait, define, record_of
 
 _WIDE = (dtypes.INT64, dtypes.INT32, dtypes.FLOAT32, dtypes.FLOAT64)
 _MAKE_NEGATIVE_ZERO = ("Neg", "Mul", "Div", "Mod", "ReduceProd")
@@ -80,3 +81,9 @@ def elementwise_dims(function: Callable[..., Dim | None]) -> Callable[[Op], Arra
         return dim_by_dim(function, *(held_dims(op, index) for index in range(len(op.inputs))))
 
     return rule
+
+
+def define_moving(op_type: str, traits: Trait = Trait.NONE, *, evaluate: Callable[..., Any], **parts: Any) -> None:
+    """For an op that moves its first operand's elements. By default its evaluator moves dims as it does numbers."""
+    parts.setdefault("symbolic", lambda op: evaluate(op, held_dims(op)))
+    define(op_type, traits | Trait.MOVES_DATA, evaluate=evaluate, **parts)

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from mo.errors import MoError, did_you_mean
-from mo.graph import Dim, Op
+from mo.graph import Op
 from mo.graph.dtypes import DTypeLike
 from mo.graph.schemas import INTERNAL
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, along, broadcast_labels
 from mo.ops.operands import shape
-from mo.ops.record import OpRecord, Trait
+from mo.ops.record import OpRecord, PartialShape, Trait
 from mo.ops.symbolic import dim_by_dim
 
 if TYPE_CHECKING:
@@ -30,7 +30,6 @@ _OFFERED = """
     bounded comparison divides exact_constants grows moves_data normalization quantization random selects
     sized_by_values type_bound weighted
 """
-_Shape: TypeAlias = "tuple[Dim | None, ...]"
 _Labels: TypeAlias = Sequence[Sequence[Hashable]]
 _TRAITS = {name: Trait[name.upper()] for name in _OFFERED.split()}
 
@@ -70,7 +69,7 @@ class OpDefinition:
 
     type: str
     _: KW_ONLY
-    shape: Callable[[Op], _Shape | list[_Shape | None] | None]
+    shape: Callable[[Op], PartialShape | list[PartialShape | None] | None]
     dtype: Callable[[Op], DTypeLike | list[DTypeLike | None] | None] | None = None
     evaluate: Callable[..., Any] | None = None
     decompose: Callable[[Op, Builder], Replacement] | None = None

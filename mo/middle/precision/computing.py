@@ -6,8 +6,8 @@ from mo.errors import UsageError
 from mo.graph import Data, DType, Graph, Op, dtypes
 from mo.middle.precision.ranges import Kind, float32_ops
 from mo.middle.precision.weights import rounded
-from mo.ops import element_types
 from mo.ops.families.generators import is_random
+from mo.ops.inference import types_of
 from mo.ops.record import Trait, has_trait, record_of
 from mo.target import Feature
 from mo.transform import Context, graph_transform
@@ -104,7 +104,7 @@ class _Retyper:
             self._swap(op, wrong)
         elif results:
             op.graph.set_attribute(op, "to", self.dtype.code)
-        for data, dtype in zip(op.outputs, element_types.types_of(op), strict=False):
+        for data, dtype in zip(op.outputs, types_of(op), strict=False):
             data.dtype = dtype or data.dtype
         self.lowered.update(data for data in results if data.dtype is self.dtype)
 

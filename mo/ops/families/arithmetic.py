@@ -10,14 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from mo.graph import Dim, Op, dims
+from mo.graph import Dim, Op, Shape, dims
 from mo.graph.tensor import Array
 from mo.ops.axes import BROADCAST, SAME_AXES, Axes, broadcast_labels
-from mo.ops.operands import MOST_NEW_ELEMENTS, is_integer, require, result_shape, scalar
-from mo.ops.record import Trait, define
+from mo.ops.operands import MOST_NEW_ELEMENTS, is_integer, require, result_shape, scalar, shape
+from mo.ops.record import Trait, define, same_as_input
 from mo.ops.reference import by_reference
-from mo.ops.shapes import broadcast_of_inputs, same_as_input
+from mo.ops.shapes import broadcast_shapes
 from mo.ops.symbolic import dim_by_dim, elementwise_dims, held_dims, truth
+
+
+def _broadcast_shape(op: Op) -> Shape:
+    return broadcast_shapes(op, map(shape, op.inputs))
 
 
 def define_unary(op_type: str, evaluate: Callable[..., Any], traits: Trait = Trait.NONE, **parts: Any) -> None:
@@ -27,7 +31,7 @@ def define_unary(op_type: str, evaluate: Callable[..., Any], traits: Trait = Tra
 
 def define_broadcasting(op_type: str, evaluate: Callable[..., Any], traits: Trait = Trait.NONE, **parts: Any) -> None:
     traits |= Trait.ELEMENTWISE | Trait.BROADCASTING
-    define(op_type, traits, shape=broadcast_of_inputs, axes=BROADCAST, evaluate=evaluate, **parts)
+    define(op_type, traits, shape=_broadcast_shape, axes=BROADCAST, evaluate=evaluate, **parts)
 
 
 def _exact(function: Callable[..., Any]) -> Callable[..., Array]:

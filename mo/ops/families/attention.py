@@ -6,9 +6,8 @@ from mo.graph import Dim, Op, Shape
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, leading
 from mo.ops.operands import ranked_shape, shape
-from mo.ops.record import Trait, define
+from mo.ops.record import PartialShape, Trait, define, same_as_input
 from mo.ops.reference import by_reference
-from mo.ops.shapes import PartialShape, same_as_input
 
 
 def _by_head(op: Op, index: int) -> Shape:

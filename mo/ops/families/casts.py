@@ -10,8 +10,7 @@ from mo.graph.tensor import Array
 from mo.ops.axes import SAME_AXES
 from mo.ops.families.arithmetic import define_unary
 from mo.ops.operands import require
-from mo.ops.record import Trait, define
-from mo.ops.shapes import same_as_input
+from mo.ops.record import Trait, define, same_as_input
 from mo.ops.symbolic import dim_by_dim, held_dims, truth
 
 _SATURATING = (dtypes.FLOAT8E4M3FN, dtypes.FLOAT8E4M3FNUZ, dtypes.FLOAT8E5M2, dtypes.FLOAT8E5M2FNUZ)

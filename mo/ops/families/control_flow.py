@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 from mo.graph import Data, Dim, DType, Graph, Op, Shape, dims
 from mo.ops.operands import symbolic
-from mo.ops.record import define
-from mo.ops.shapes import PartialShape
+from mo.ops.record import PartialShape, define
 
 
 def infer_bodies(op: Op, infer_body: Callable[[Graph], None]) -> None:

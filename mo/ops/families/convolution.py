@@ -10,22 +10,10 @@ from mo.errors import ShapeError
 from mo.graph import Data, Dim, Op, Shape, dims
 from mo.graph.tensor import Array
 from mo.ops.axes import BY_SAMPLE
-from mo.ops.families.windows import (
-    Index,
-    Window,
-    explicit_pads,
-    full_size,
-    image_shape,
-    padded_image,
-    require_cheap,
-    require_room,
-    taps,
-    weights_of,
-)
+from mo.ops.families.windows import Index, Window, explicit_pads, padded_image, require_cheap, weights_of
 from mo.ops.operands import agree, elements, require, result_shape, shape
-from mo.ops.record import Trait, define
+from mo.ops.record import PartialShape, Trait, define
 from mo.ops.reference import by_reference
-from mo.ops.shapes import PartialShape
 
 
 def _check_channels(op: Op, x: Shape, weight: Data, expected: Dim) -> None:
@@ -44,7 +32,7 @@ def _with_bias(y: Array, bias: Array | None) -> Array:
 
 def _convolution_shape(op: Op) -> PartialShape:
     window, weight = Window.of(op), weights_of(op)
-    x = image_shape(op, window, weight)
+    x = window.image_shape(weight)
     if weight.shape is not None:
         _check_channels(op, x, weight, weight.shape[1] * op["group"])
     sizes = []
@@ -52,7 +40,7 @@ def _convolution_shape(op: Op) -> PartialShape:
         last_start = size - 1 if window.is_same else size + (window.padding(axis) - window.extent(axis))
         if op.type == "DeformConv" and stride > 1 and not dims.at_least(-stride, last_start):
             last_start = dims.maximum(last_start, 0)  # here, as in a pool, the runtime divides toward zero
-        sizes.append(require_room(op, x, window, last_start // stride + 1))
+        sizes.append(window.require_room(x, last_start // stride + 1))
     return (x[0], weight.shape[0] if weight.shape else None, *sizes)
 
 
@@ -63,7 +51,7 @@ def _convolution(op: Op, x: Array, weight: Array, bias: Array | None = None) -> 
     image = padded_image(x, explicit_pads(op), 0)
     filters = weight.reshape(groups, -1, *weight.shape[1:])
     total = np.zeros(())
-    for tap, met in taps(window, shape[2:]):
+    for tap, met in window.taps(shape[2:]):
         total = total + filters[tap] @ image[met].reshape(len(x), groups, weight.shape[1], -1)
     return _with_bias(total.reshape(shape), bias)
 
@@ -75,18 +63,18 @@ define("DeformConv", shape=_convolution_shape, evaluate=by_reference(1 << 9))
 
 def _deconvolution_shape(op: Op) -> PartialShape:
     window, weight = Window.of(op), op.inputs[1]
-    x = image_shape(op, window, weight)
+    x = window.image_shape(weight)
     if weight.shape is not None:
         _check_channels(op, x, weight, weight.shape[0])
     sizes = []
     for axis, (size, stride) in enumerate(zip(x[2:], window.strides, strict=True)):
-        full = full_size(op, window, axis, size)
+        full = window.full_size(axis, size)
         if op.get("output_shape"):
             sizes.append(op["output_shape"][axis - len(window.kernel)])
         elif window.is_same:
             sizes.append(dims.minimum(size * stride, full))
         else:
-            sizes.append(require_room(op, x, window, full - window.padding(axis)))
+            sizes.append(window.require_room(x, full - window.padding(axis)))
     return (x[0], weight.shape[1] * op["group"] if weight.shape else None, *sizes)
 
 
@@ -98,7 +86,7 @@ def _deconvolution(op: Op, x: Array, weight: Array, bias: Array | None = None) -
     image = padded_image(np.zeros(shape), pads, 0)
     filters = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
     grouped = x.astype(np.float64).reshape(len(x), groups, x.shape[1] // groups, -1)
-    for tap, met in taps(window, x.shape[2:]):
+    for tap, met in window.taps(x.shape[2:]):
         image[met] += (filters[tap] @ grouped).reshape(*shape[:2], *x.shape[2:])
     kept: Index = (..., *(slice(before, before + size) for before, size in zip(pads, shape[2:], strict=False)))
     return _with_bias(image[kept], bias)

@@ -12,9 +12,8 @@ from mo.graph import Op, Shape, dims
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, along, like_all, numbered
 from mo.ops.operands import Unknown, axis_of, elements, ints, require, result_shape, shape
-from mo.ops.record import Trait, define
-from mo.ops.shapes import PartialShape, same_as_input
-from mo.ops.symbolic import held_dims
+from mo.ops.record import PartialShape, Trait, define, same_as_input
+from mo.ops.symbolic import define_moving, held_dims
 
 _COMBINE: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -51,9 +50,7 @@ def _gather_dims(op: Op) -> Array:
     return _gather(op, held_dims(op), np.array(ints(op.inputs[1]), np.int64).reshape(held_dims(op, 1).shape))
 
 
-define(
-    "Gather", Trait.MOVES_DATA, shape=_gather_shape, axes=Axes(_gather_labels), evaluate=_gather, symbolic=_gather_dims
-)
+define_moving("Gather", shape=_gather_shape, axes=Axes(_gather_labels), evaluate=_gather, symbolic=_gather_dims)
 
 
 def _along_axis(op: Op, x: Array, indices: Array) -> tuple[Array, ...]:

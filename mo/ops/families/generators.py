@@ -14,13 +14,8 @@ from mo.graph.schemas import INTERNAL
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, Picked, numbered
 from mo.ops.operands import Unknown, elements, ints, require, result_shape, scalar, symbolic
-from mo.ops.record import Trait, define, has_trait
-from mo.ops.shapes import PartialShape, same_as_input
+from mo.ops.record import PartialShape, Trait, define, has_trait, same_as_input
 from mo.ops.symbolic import held_dims
-
-
-def _constant_of_shape_type(op: Op) -> DType:
-    return op["value"].dtype if "value" in op.attrs else dtypes.FLOAT32
 
 
 def _constant_of_shape(op: Op, _: Array) -> Array:
@@ -37,7 +32,7 @@ def _constant_of_shape_dims(op: Op) -> Array:
 define(
     "ConstantOfShape",
     size_operands=[0],
-    dtype=_constant_of_shape_type,
+    dtype=lambda op: op["value"].dtype if "value" in op.attrs else dtypes.FLOAT32,
     shape=lambda op: tuple(elements(op.inputs[0])),
     axes=Axes(lambda op: Labelling([], [numbered(op.output)]), reordered=lambda op, order: {0: Picked(order)}),
     evaluate=_constant_of_shape,

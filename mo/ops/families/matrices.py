@@ -13,8 +13,8 @@ from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Changes, Labelling
 from mo.ops.operands import MOST_PRODUCTS, Unknown, agree, can_broadcast, is_integer, require, result_shape, shape
 from mo.ops.orders import Order, identity
-from mo.ops.record import Trait, define
-from mo.ops.shapes import PartialShape, broadcast_shapes
+from mo.ops.record import PartialShape, Trait, define
+from mo.ops.shapes import broadcast_shapes
 
 _WITHOUT_BLAS = 16  # how many times slower a product is in NumPy's own loops
 

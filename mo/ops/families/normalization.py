@@ -10,10 +10,9 @@ import numpy as np
 from mo.graph import DType, Op, dtypes
 from mo.graph.tensor import Array
 from mo.ops.axes import BY_SAMPLE, Axes, Changes, Labelling, along, broadcast_labels, named_axes, numbered
-from mo.ops.operands import MOST_NEW_ELEMENTS, axis_of, can_broadcast, require, shape
+from mo.ops.operands import MOST_NEW_ELEMENTS, axis_of, can_broadcast, require, shape, trailing_axes
 from mo.ops.orders import Order, renumbered
-from mo.ops.record import Trait, define
-from mo.ops.shapes import PartialShape, same_as_input
+from mo.ops.record import PartialShape, Trait, define, same_as_input
 
 
 def _define_norm(
@@ -36,10 +35,6 @@ def _per_channel(values: Array, x: Array) -> Array:
     return values.astype(np.float64).reshape(-1, *[1] * (x.ndim - 2))
 
 
-def _standardize(op: Op, x: Array) -> Array:
-    return _standardized(x, _listed(op), op["epsilon"])[0]
-
-
 def _mean_variance_normalization(op: Op, x: Array) -> Array:
     y, _, inverse = _standardized(x, _listed(op), 0)
     require(op["epsilon"] * inverse.max() < 1e-6)  # runtimes differ on where epsilon goes
@@ -53,23 +48,18 @@ def _listed(op: Op) -> tuple[int, ...]:
 _define_norm(
     "mo::Standardize",
     Axes(across=_listed, reordered=lambda op, order: {"axes": sorted(renumbered(_listed(op), order))}),
-    _standardize,
+    lambda op, x: _standardized(x, _listed(op), op["epsilon"])[0],
 )
 _define_norm("MeanVarianceNormalization", Axes(across=_listed), _mean_variance_normalization, shape=None)
 
 
-def _trailing_axes(op: Op) -> tuple[int, ...]:
-    rank = len(shape(op.inputs[0]))
-    return tuple(range(axis_of(op, op["axis"], rank), rank))
-
-
 def _layer_labels(op: Op) -> Labelling:
-    normalized = _trailing_axes(op)
+    normalized = trailing_axes(op)
     return broadcast_labels(op, (*range(normalized[0]), *[None] * len(normalized)))
 
 
 def _layer_reordered(op: Op, order: Order) -> Changes | None:
-    return None if any(x and len(shape(x)) > len(_trailing_axes(op)) for x in op.inputs[1:]) else {}
+    return None if any(x and len(shape(x)) > len(trailing_axes(op)) for x in op.inputs[1:]) else {}
 
 
 def _layer_types(op: Op) -> list[DType | None]:
@@ -86,13 +76,13 @@ def _layer_shapes(op: Op) -> list[PartialShape | None]:
 
 def _layer_normalization(op: Op, x: Array, scale: Array, bias: Array | None = None) -> list[Array]:
     require(can_broadcast(scale, x.shape) and (bias is None or can_broadcast(bias, x.shape)))
-    y, *statistics = _standardized(x, _trailing_axes(op), op["epsilon"])
+    y, *statistics = _standardized(x, trailing_axes(op), op["epsilon"])
     return [y * scale + (0 if bias is None else bias), *statistics]
 
 
 def _rms_normalization(op: Op, x: Array, scale: Array) -> Array:
     require(can_broadcast(scale, x.shape))
-    mean_square = np.square(x, dtype=np.float64).mean(_trailing_axes(op), keepdims=True)
+    mean_square = np.square(x, dtype=np.float64).mean(trailing_axes(op), keepdims=True)
     return x / np.sqrt(mean_square + op["epsilon"]) * scale
 
 

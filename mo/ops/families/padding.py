@@ -10,9 +10,8 @@ from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Changes, Picked
 from mo.ops.operands import Unknown, elements, ints, listed_axes, require, result_shape, scalar, shape
 from mo.ops.orders import Order, renumbered
-from mo.ops.record import Trait, define
-from mo.ops.shapes import PartialShape
-from mo.ops.symbolic import held_dims
+from mo.ops.record import PartialShape, define
+from mo.ops.symbolic import define_moving, held_dims
 
 
 def pad_amounts(op: Op) -> list[tuple[Dim | None, Dim | None]]:
@@ -69,9 +68,8 @@ def _pad_dims(op: Op) -> Array:
     return _pad(op, held_dims(op), None, np.zeros((), object))
 
 
-define(
+define_moving(
     "Pad",
-    Trait.MOVES_DATA,
     size_operands=[1],
     shape=_pad_shape,
     axes=Axes(across=_padded_axes, reordered=_pad_reordered),

@@ -9,24 +9,14 @@ import numpy as np
 from mo.graph import Dim, Op, Shape, dims
 from mo.graph.tensor import Array
 from mo.ops.axes import BY_SAMPLE
-from mo.ops.families.windows import (
-    Window,
-    explicit_pads,
-    image_shape,
-    is_disputed,
-    padded_image,
-    require_cheap,
-    require_room,
-    taps,
-)
+from mo.ops.families.windows import Window, explicit_pads, padded_image, require_cheap
 from mo.ops.operands import require, result_shape, shape
-from mo.ops.record import Trait, define
-from mo.ops.shapes import PartialShape
+from mo.ops.record import PartialShape, Trait, define
 
 
 def _pool_shape(op: Op) -> list[PartialShape | None]:
     window = Window.of(op)
-    x = image_shape(op, window)
+    x = window.image_shape()
     result = (x[0], x[1], *(_pooled_size(op, window, axis, x) for axis in range(len(window.kernel))))
     return [result, result]
 
@@ -34,11 +24,11 @@ def _pool_shape(op: Op) -> list[PartialShape | None]:
 def _pooled_size(op: Op, window: Window, axis: int, x: Shape) -> Dim | None:
     size, stride = x[2 + axis], window.strides[axis]
     if window.is_same:
-        disputed = window.dilations[axis] > 1 or (op["ceil_mode"] and is_disputed(op, window, axis))
+        disputed = window.dilations[axis] > 1 or (op["ceil_mode"] and window.is_disputed(axis))
         return None if disputed else dims.ceil_divide(size, stride)
     room = size + window.padding(axis) - window.extent(axis)
     if dims.at_least(-stride, room):
-        require_room(op, x, window, dims.ceil_divide(room, stride) + 2)
+        window.require_room(x, dims.ceil_divide(room, stride) + 2)
         return None
     if not op["ceil_mode"]:
         # The runtime divides toward zero, so a window that overhangs by less than a stride still yields an element.
@@ -62,7 +52,7 @@ def _pool(op: Op, x: Array) -> Array:
 
     def combined(combine: np.ufunc, image: Array, fill: float) -> Array:
         padded, total = padded_image(image, roomy, fill), np.full((*image.shape[:2], *shape[2:]), fill, np.float64)
-        for _, met in taps(window, shape[2:]):
+        for _, met in window.taps(shape[2:]):
             combine(total, padded[met], out=total)
         return total
 

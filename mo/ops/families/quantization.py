@@ -8,8 +8,8 @@ from mo.graph import DType, Op, Shape, dtypes
 from mo.ops.axes import Axes, Changes, like_all, like_first, named_axes, numbered, renumbered_attributes
 from mo.ops.operands import axis_of, ranked_shape, require, shape
 from mo.ops.orders import Order
-from mo.ops.record import Trait, define
-from mo.ops.shapes import broadcast_shapes, same_as_input
+from mo.ops.record import Trait, define, same_as_input
+from mo.ops.shapes import broadcast_shapes
 
 
 def is_per_tensor(op: Op) -> bool:

@@ -12,9 +12,9 @@ from mo.graph.tensor import Array
 from mo.ops.axes import BY_SAMPLE, Axes, Changes, Labelling, Picked, along, like_all, numbered
 from mo.ops.operands import Unknown, agree, axis_of, elements, ints, require, result_shape, shape, symbolic
 from mo.ops.orders import Order
-from mo.ops.record import Trait, define
-from mo.ops.shapes import PartialShape, broadcast_shapes
-from mo.ops.symbolic import held_dims
+from mo.ops.record import PartialShape, Trait, define
+from mo.ops.shapes import broadcast_shapes
+from mo.ops.symbolic import define_moving
 
 
 def permutation(op: Op) -> tuple[int, ...]:
@@ -31,13 +31,11 @@ def _transpose_shape(op: Op) -> PartialShape:
     return tuple(x[axis] for axis in perm)
 
 
-define(
+define_moving(
     "Transpose",
-    Trait.MOVES_DATA,
     shape=_transpose_shape,
     axes=Axes(lambda op: Labelling([numbered(op.inputs[0])], [permutation(op)])),
     evaluate=lambda op, x: x.transpose(permutation(op)),
-    symbolic=lambda op: held_dims(op).transpose(permutation(op)),
 )
 
 
@@ -80,9 +78,8 @@ def _concat_dims(op: Op) -> Array:
     return joined(op, *filled)
 
 
-define(
+define_moving(
     "Concat",
-    Trait.MOVES_DATA,
     shape=_concat_shape,
     axes=along("axis", labels=like_all),
     evaluate=joined,
@@ -99,10 +96,6 @@ def _expand_shape(op: Op) -> PartialShape:
     return tuple(None if stand_in.atom in dims.symbols(size) else size for size in result)
 
 
-def _expand(op: Op, x: Array, *_: Array) -> Array:
-    return np.broadcast_to(x, result_shape(op))
-
-
 def _expand_labels(op: Op) -> Labelling:
     labels = numbered(op.output)
     return Labelling([labels[len(labels) - len(shape(op.inputs[0])) :]], [labels])
@@ -113,14 +106,12 @@ def _each_axis_reordered(op: Op, order: Order) -> Changes | None:
     return {1: Picked(order)} if op.inputs[1].shape == (len(order),) else None
 
 
-define(
+define_moving(
     "Expand",
-    Trait.MOVES_DATA,
     size_operands=[1],
     shape=_expand_shape,
     axes=Axes(_expand_labels, reordered=_each_axis_reordered, broadcasts=True),
-    evaluate=_expand,
-    symbolic=lambda op: _expand(op, held_dims(op)),
+    evaluate=lambda op, x, *_: np.broadcast_to(x, result_shape(op)),
 )
 
 
@@ -139,14 +130,12 @@ def _tile(op: Op, x: Array, *_: Array) -> Array:
     return np.tile(x, ints(op.inputs[1])) if math.prod(result_shape(op)) else np.empty(result_shape(op), x.dtype)
 
 
-define(
+define_moving(
     "Tile",
-    Trait.MOVES_DATA,
     size_operands=[1],
     shape=_tile_shape,
     axes=Axes(across=_tiled_axes, reordered=_each_axis_reordered),
     evaluate=_tile,
-    symbolic=lambda op: _tile(op, held_dims(op)),
 )
 
 

@@ -8,9 +8,8 @@ from mo.graph import Op
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, numbered
 from mo.ops.operands import ranked_shape, require
-from mo.ops.record import Trait, define
+from mo.ops.record import PartialShape, Trait, define
 from mo.ops.reference import by_reference
-from mo.ops.shapes import PartialShape
 
 
 def _recurrent_shape(op: Op) -> list[PartialShape | None]:

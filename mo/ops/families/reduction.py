@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,7 @@ from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Changes, Labelling, along, numbered, renumbered_attributes
 from mo.ops.operands import Unknown, axes_of, axis_of, elements, ints, is_integer, require, result_shape, scalar, shape
 from mo.ops.orders import Order, renumbered
-from mo.ops.record import Trait, define
-from mo.ops.shapes import PartialShape, same_as_input
+from mo.ops.record import PartialShape, Trait, define, same_as_input
 from mo.ops.symbolic import held_dims
 
 
@@ -55,34 +55,26 @@ def log_sum_exp(x: Array, axes: int | tuple[int, ...]) -> Array:
     return np.log(np.exp(x - peak).sum(axes, keepdims=True)) + peak
 
 
-def _real_reduction(op_type: str, x: Array, axes: tuple[int, ...]) -> Array:
-    match op_type:
-        case "ReduceL1":
-            return np.abs(x).sum(axes)
-        case "ReduceL2":
-            return np.sqrt(np.square(x).sum(axes))
-        case "ReduceLogSum":
-            return np.log(x.sum(axes))
-        case "ReduceLogSumExp":
-            return log_sum_exp(x, axes)
-        case "ReduceMean":
-            require(x.size)
-            return x.mean(axes)
-        case "ReduceProd":
-            return x.prod(axes)
-        case "ReduceSumSquare":
-            return np.square(x).sum(axes)
-    return x.sum(axes)
+_FORMULAS: dict[str, Callable[[Array, tuple[int, ...]], Array]] = {
+    "ReduceL1": lambda x, axes: np.abs(x).sum(axes),
+    "ReduceL2": lambda x, axes: np.sqrt(np.square(x).sum(axes)),
+    "ReduceLogSum": lambda x, axes: np.log(x.sum(axes)),
+    "ReduceLogSumExp": log_sum_exp,
+    "ReduceMean": np.mean,
+    "ReduceProd": np.prod,
+    "ReduceSum": np.sum,
+    "ReduceSumSquare": lambda x, axes: np.square(x).sum(axes),
+}
 
 
 def _integer_reduction(op_type: str, x: Array, axes: tuple[int, ...]) -> Array:
     # On overflow some runtimes wrap around and others saturate.
-    bound = _real_reduction("ReduceSum" if op_type == "ReduceMean" else op_type, np.abs(x.astype(np.float64)), axes)
+    bound = _FORMULAS["ReduceSum" if op_type == "ReduceMean" else op_type](np.abs(x.astype(np.float64)), axes)
     require((bound < np.iinfo(x.dtype).max * (1 - 2**-40)).all())
     if op_type in ("ReduceL1", "ReduceProd", "ReduceSum", "ReduceSumSquare"):
-        return _real_reduction(op_type, x, axes)
+        return _FORMULAS[op_type](x, axes)
     require(op_type in ("ReduceMean", "ReduceL2") and (bound < 2**26).all())
-    return np.trunc(_real_reduction(op_type, x.astype(np.float64), axes))
+    return np.trunc(_FORMULAS[op_type](x.astype(np.float64), axes))
 
 
 def _extreme(op_type: str, x: Array, axes: tuple[int, ...]) -> Array:
@@ -95,12 +87,13 @@ def _extreme(op_type: str, x: Array, axes: tuple[int, ...]) -> Array:
 
 def _reduce(op: Op, x: Array, _: Array | None = None) -> Array:
     axes = reduced_axes(op)
+    require(x.size or op.type != "ReduceMean")
     if op.type in ("ReduceMax", "ReduceMin"):
         result = _extreme(op.type, x, axes)
     elif is_integer(x):
         result = _integer_reduction(op.type, x, axes)
     else:
-        result = _real_reduction(op.type, x.astype(np.float64), axes)
+        result = _FORMULAS[op.type](x.astype(np.float64), axes)
     return np.reshape(result, result_shape(op)).astype(x.dtype)
 
 

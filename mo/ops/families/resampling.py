@@ -14,9 +14,8 @@ from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Changes, Labelling, Picked, leading
 from mo.ops.operands import Unknown, elements, listed_axes, require, result_shape, shape
 from mo.ops.orders import Order, renumbered
-from mo.ops.record import Trait, define
+from mo.ops.record import PartialShape, Trait, define
 from mo.ops.reference import by_reference
-from mo.ops.shapes import PartialShape
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
@@ -131,10 +130,8 @@ def _interpolated(op: Op, x: Array, axis: int, positions: Array) -> Array:
     distance = np.abs(neighbours - positions)
     if is_cubic:
         a = op["cubic_coeff_a"]
-        near, far = (
-            ((a + 2) * distance - (a + 3)) * distance**2 + 1,
-            a * (((distance - 5) * distance + 8) * distance - 4),
-        )
+        near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
+        far = a * (((distance - 5) * distance + 8) * distance - 4)
         weights = np.where(distance <= 1, near, far)
     else:
         weights = 1 - distance

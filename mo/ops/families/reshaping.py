@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,22 +11,13 @@ from mo.graph import Dim, Op, Shape, dims
 from mo.graph.tensor import Array
 from mo.ops.families.arithmetic import define_unary
 from mo.ops.operands import Unknown, agree, axes_of, elements, ints, require, require_positive, result_shape, shape
-from mo.ops.record import Trait, define
-from mo.ops.shapes import PartialShape
-from mo.ops.symbolic import held_dims
+from mo.ops.record import PartialShape, Trait, define
+from mo.ops.symbolic import define_moving, held_dims
 
 
-def _reshaped_dims(op: Op) -> Array:
-    require((value := held_dims(op)).size == math.prod(result_shape(op)))
-    return value.reshape(result_shape(op))
-
-
-def _define_reshape(op_type: str, shape: Callable[[Op], PartialShape], size_operands: Sequence[int] = ()) -> None:
-    def evaluate(op: Op, x: Array, *_: Array) -> Array:
-        return x.reshape(result_shape(op))
-
-    traits = Trait.RESHAPE | Trait.MOVES_DATA
-    define(op_type, traits, size_operands=size_operands, shape=shape, evaluate=evaluate, symbolic=_reshaped_dims)
+def _reshape(op: Op, x: Array, *_: Array) -> Array:
+    require(x.size == math.prod(result_shape(op)))
+    return x.reshape(result_shape(op))
 
 
 def _reshape_shape(op: Op) -> PartialShape:
@@ -123,11 +113,11 @@ def _unsqueeze_shape(op: Op) -> PartialShape:
     return tuple(1 if axis in axes else remaining.pop(0) for axis in range(rank))
 
 
-_define_reshape("Reshape", _reshape_shape, size_operands=[1])
-_define_reshape("Flatten", _flatten_shape)
-_define_reshape("Squeeze", _squeeze_shape)
-_define_reshape("Unsqueeze", _unsqueeze_shape)
-define_unary("Identity", lambda op, x: x, Trait.MOVES_DATA, symbolic=_reshaped_dims)
+define_moving("Reshape", Trait.RESHAPE, evaluate=_reshape, shape=_reshape_shape, size_operands=[1])
+define_moving("Flatten", Trait.RESHAPE, evaluate=_reshape, shape=_flatten_shape)
+define_moving("Squeeze", Trait.RESHAPE, evaluate=_reshape, shape=_squeeze_shape)
+define_moving("Unsqueeze", Trait.RESHAPE, evaluate=_reshape, shape=_unsqueeze_shape)
+define_unary("Identity", lambda op, x: x, Trait.MOVES_DATA, symbolic=held_dims)
 
 
 def _told(op: Op, sizes: Shape) -> Shape:

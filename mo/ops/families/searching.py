@@ -10,13 +10,8 @@ from mo.graph import Op
 from mo.graph.tensor import Array
 from mo.ops.operands import axis_of, require, scalar
 from mo.ops.record import Trait, define
-from mo.ops.shapes import PartialShape
 
 _MOST_SCORES = 4096  # each may be compared with every other
-
-
-def _non_zero_shape(op: Op) -> PartialShape:
-    return op.inputs[0].rank or None, None  # runtimes disagree about a scalar
 
 
 def _non_zero(op: Op, x: Array) -> Array:
@@ -41,7 +36,8 @@ def _unique(op: Op, x: Array) -> list[Array]:
     return [np.take(x, first[order], axis), first[order], np.argsort(order)[inverse.reshape(-1)], counts[order]]
 
 
-define("NonZero", Trait.SIZED_BY_VALUES, shape=_non_zero_shape, evaluate=_non_zero)
+# Runtimes disagree about the result for a scalar.
+define("NonZero", Trait.SIZED_BY_VALUES, shape=lambda op: (op.inputs[0].rank or None, None), evaluate=_non_zero)
 define("Compress", Trait.SIZED_BY_VALUES, evaluate=_compress)
 define("Unique", Trait.SIZED_BY_VALUES, evaluate=_unique)
 

@@ -13,9 +13,8 @@ from mo.graph.tensor import Array
 from mo.ops.axes import Axes, along, numbered
 from mo.ops.operands import Unknown, agree, axes_of, axis_of, elements, ints, require, result_shape, scalar, shape
 from mo.ops.orders import renumbered
-from mo.ops.record import Trait, define
-from mo.ops.shapes import PartialShape, same_as_input
-from mo.ops.symbolic import held_dims
+from mo.ops.record import PartialShape, Trait, define, same_as_input
+from mo.ops.symbolic import define_moving
 
 FAR = 2**31 - 1  # exporters write this, or more, for "to the end"
 
@@ -88,14 +87,12 @@ def _slice(op: Op, x: Array, *_: Array | None) -> Array:
     return x[tuple(slices)]
 
 
-define(
+define_moving(
     "Slice",
-    Trait.MOVES_DATA,
     size_operands=[1, 2, 4],
     shape=_slice_shape,
     axes=Axes(across=_cut_axes, reordered=lambda op, order: {3: renumbered(sliced_axes(op), order)}),
     evaluate=_slice,
-    symbolic=lambda op: _slice(op, held_dims(op)),
 )
 
 
@@ -123,15 +120,7 @@ def _split(op: Op, x: Array, _: Array | None = None) -> list[Array]:
     return np.split(x, list(ends), axis)
 
 
-define(
-    "Split",
-    Trait.MOVES_DATA,
-    size_operands=[1],
-    shape=_split_shapes,
-    axes=along("axis"),
-    evaluate=_split,
-    symbolic=lambda op: _split(op, held_dims(op)),
-)
+define_moving("Split", size_operands=[1], shape=_split_shapes, axes=along("axis"), evaluate=_split)
 
 
 def _triangle(op: Op, x: Array, diagonal: Array | None = None) -> Array:

@@ -10,10 +10,9 @@ from mo.graph import Op
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, along
 from mo.ops.families.reduction import log_sum_exp
-from mo.ops.operands import axis_of, require, shape
-from mo.ops.record import Trait, define
+from mo.ops.operands import axis_of, require, trailing_axes
+from mo.ops.record import Trait, define, same_as_input
 from mo.ops.reference import by_reference
-from mo.ops.shapes import same_as_input
 
 
 def _softmax_along(function: str, x: Array, axis: int) -> Array:
@@ -29,16 +28,12 @@ def _softmax_along(function: str, x: Array, axis: int) -> Array:
     return logarithm if function == "LogSoftmax" else np.exp(logarithm)
 
 
-def _softmax(op: Op, x: Array) -> Array:
-    return _softmax_along(op.type, x, op["axis"])
-
-
 define(
     "Softmax LogSoftmax Hardmax",
     Trait.SOFTMAX | Trait.BOUNDED,
     shape=same_as_input,
     axes=along("axis"),
-    evaluate=_softmax,
+    evaluate=lambda op, x: _softmax_along(op.type, x, op["axis"]),
 )
 
 
@@ -47,12 +42,7 @@ def _flattened_softmax(op: Op, x: Array) -> Array:
     return _softmax_along(op["function"], x.reshape(rows, x.size // max(rows, 1)), 1).reshape(x.shape)
 
 
-def _flattened_axes(op: Op) -> range:
-    rank = len(shape(op.inputs[0]))
-    return range(axis_of(op, op["axis"], rank), rank)
-
-
-define("mo::FlattenedSoftmax", shape=same_as_input, axes=Axes(across=_flattened_axes), evaluate=_flattened_softmax)
+define("mo::FlattenedSoftmax", shape=same_as_input, axes=Axes(across=trailing_axes), evaluate=_flattened_softmax)
 
 
 def _has_plain_labels(op: Op, scores: Array, labels: Array, *_: Array | None) -> bool:

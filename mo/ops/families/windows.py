@@ -30,6 +30,7 @@ def weights_of(op: Op) -> Data:
 class Window:
     """An op's sliding window with every default filled in. `pads` has all the beginnings, then all the ends."""
 
+    op: Op
     kernel: Shape
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
@@ -41,7 +42,7 @@ class Window:
         kernel = op.get("kernel_shape") or shape(weights_of(op))[2:]
         auto_pad, ones = op.get("auto_pad") or "NOTSET", (1,) * len(kernel)
         pads = (auto_pad == "NOTSET" and op.get("pads")) or (0, 0) * len(kernel)
-        window = Window(kernel, op.get("strides") or ones, op.get("dilations") or ones, pads, auto_pad)
+        window = Window(op, kernel, op.get("strides") or ones, op.get("dilations") or ones, pads, auto_pad)
         if not len(kernel) == len(window.strides) == len(window.dilations) == len(pads) / 2:
             raise ShapeError(f"{op} has a {len(kernel)}-D kernel, but strides, dilations or pads of another length")
         if min(window.strides + window.dilations, default=0) < 1:
@@ -58,6 +59,45 @@ class Window:
     def padding(self, axis: int) -> int:
         return self.pads[axis] + self.pads[axis + len(self.kernel)]
 
+    def is_disputed(self, axis: int) -> bool:
+        """For SAME, ONNX Runtime's pools ignore the dilation, and pad negatively if the stride skips elements."""
+        odd = self.dilations[axis] > 1 or not dims.at_least(self.kernel[axis], self.strides[axis])
+        return has_trait(self.op, Trait.POOL) and self.is_same and odd
+
+    def full_size(self, axis: int, size: Dim) -> Dim:
+        extra = self.op["output_padding"][axis] if self.op.get("output_padding") else 0
+        return (size - 1) * self.strides[axis] + self.extent(axis) + extra
+
+    def image_shape(self, weight: Data | None = None) -> Shape:
+        rank = len(self.kernel) + 2
+        x = self.op.inputs[0].shape
+        if x is None:
+            return tuple(dims.symbol() for _ in range(rank))
+        if len(x) != rank:
+            what = f"weights {dims.show(weight.shape)} make" if weight else f"kernel {list(self.kernel)} makes"
+            raise ShapeError(
+                f"{self.op} cannot take input {dims.show(x)}: its {what} it a {rank - 2}-D op, which needs {rank} axes"
+            )
+        return x
+
+    def require_room(self, x: Shape, size: Dim) -> Dim:
+        if dims.at_least(0, size):
+            raise ShapeError(
+                f"{self.op} cannot take input {dims.show(x)}: its kernel {dims.show(self.kernel)} with pads "
+                f"{list(self.pads)} leaves no output\n  The model's input is probably too small."
+            )
+        require_positive(self.op, size)
+        return size
+
+    def taps(self, counts: Sequence[int]) -> Iterator[tuple[Index, Index]]:
+        """Each position in the kernel, and the elements of a padded image that it meets in `counts` steps an axis."""
+        kernel = dims.static(self.kernel) or ()
+        require(math.prod(kernel) <= _MOST_TAPS and min(counts) > 0)
+        for tap in np.ndindex(kernel):
+            steps = zip(tap, self.dilations, self.strides, counts, strict=True)
+            met = (slice(at * gap, at * gap + count * stride, stride) for at, gap, stride, count in steps)
+            yield (..., *tap), (..., *met)
+
 
 def explicit_pads(op: Op) -> tuple[int, ...]:
     """The pads that a convolution, deconvolution or pool applies, with `auto_pad` and `output_shape` worked out."""
@@ -67,56 +107,14 @@ def explicit_pads(op: Op) -> tuple[int, ...]:
     x, y, totals = shape(op.inputs[0])[2:], shape(op.output)[2:], []
     for axis, stride in enumerate(window.strides):
         if op.type == "ConvTranspose":
-            total = full_size(op, window, axis, x[axis]) - y[axis]
+            total = window.full_size(axis, x[axis]) - y[axis]
         else:
             total = dims.maximum((y[axis] - 1) * stride + window.extent(axis) - x[axis], 0)
-        if not isinstance(total, int) or total < 0 or is_disputed(op, window, axis):
+        if not isinstance(total, int) or total < 0 or window.is_disputed(axis):
             raise Unknown
         totals.append(total)
     begins = [total // 2 if window.auto_pad == "SAME_UPPER" else total - total // 2 for total in totals]
     return (*begins, *(total - begin for total, begin in zip(totals, begins, strict=True)))
-
-
-def is_disputed(op: Op, window: Window, axis: int) -> bool:
-    """For SAME, ONNX Runtime's pools ignore the dilation, and pad by a negative amount if the stride skips elements."""
-    odd = window.dilations[axis] > 1 or not dims.at_least(window.kernel[axis], window.strides[axis])
-    return has_trait(op, Trait.POOL) and window.is_same and odd
-
-
-def full_size(op: Op, window: Window, axis: int, size: Dim) -> Dim:
-    extra = op["output_padding"][axis] if op.get("output_padding") else 0
-    return (size - 1) * window.strides[axis] + window.extent(axis) + extra
-
-
-def image_shape(op: Op, window: Window, weight: Data | None = None) -> Shape:
-    rank = len(window.kernel) + 2
-    x = op.inputs[0].shape
-    if x is None:
-        return tuple(dims.symbol() for _ in range(rank))
-    if len(x) != rank:
-        what = f"its weights {dims.show(weight.shape)} make" if weight else f"its kernel {list(window.kernel)} makes"
-        raise ShapeError(f"{op} cannot take input {dims.show(x)}: {what} it a {rank - 2}-D op, which needs {rank} axes")
-    return x
-
-
-def require_room(op: Op, x: Shape, window: Window, size: Dim) -> Dim:
-    if dims.at_least(0, size):
-        raise ShapeError(
-            f"{op} cannot take input {dims.show(x)}: its kernel {dims.show(window.kernel)} with pads "
-            f"{list(window.pads)} leaves no output\n  The model's input is probably too small."
-        )
-    require_positive(op, size)
-    return size
-
-
-def taps(window: Window, counts: Sequence[int]) -> Iterator[tuple[Index, Index]]:
-    """Each position in the kernel, and the elements of a padded image that it meets in `counts` steps an axis."""
-    kernel = dims.static(window.kernel) or ()
-    require(math.prod(kernel) <= _MOST_TAPS and min(counts) > 0)
-    for tap in np.ndindex(kernel):
-        steps = zip(tap, window.dilations, window.strides, counts, strict=True)
-        met = (slice(at * gap, at * gap + count * stride, stride) for at, gap, stride, count in steps)
-        yield (..., *tap), (..., *met)
 
 
 def padded_image(x: Array, pads: Sequence[int], fill: float) -> Array:

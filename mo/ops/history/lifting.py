@@ -48,12 +48,6 @@ def _lifted(op: Op, opset: int) -> Op:
 
 def lift(node: Node, opset: int) -> None:
     """Reword a node of `opset`, or raise `Unknown` if no op of the newest opset is the same."""
-    _apply_tables(node, opset)
-    if special := _lift.built_in.get(node.type):
-        special(node, opset)
-
-
-def _apply_tables(node: Node, opset: int) -> None:
     for move in BECAME_INPUTS.get(node.type, ()):
         if opset < move.since and (value := node.attrs.pop(move.attribute, None)) not in (None, ()):
             if (dtype := move.dtype or node.operand(0).dtype) is None:
@@ -66,6 +60,8 @@ def _apply_tables(node: Node, opset: int) -> None:
     since, renamed = RENAMED_MODES.get(node.type, (0, {}))
     if opset < since and "mode" in node.attrs:
         node.attrs["mode"] = renamed.get(node.attrs["mode"], node.attrs["mode"])
+    if special := _lift.built_in.get(node.type):
+        special(node, opset)
 
 
 @_lift(*families.SOFTMAXES)

@@ -12,7 +12,7 @@ from mo.verify.network.dtypes import Array, widen
 from mo.verify.network.frame import Frame, Steps
 from mo.verify.network.layer import KERNELS, CannotEvaluate, Layer, Tensor
 from mo.verify.network.loops import iterate, run_loop
-from mo.verify.network.reader import read_network
+from mo.verify.network.reader import NetworkReader
 
 
 def evaluate_network(
@@ -26,7 +26,7 @@ def evaluate_network(
     `trt` is the module that made the network. `opaque_weights` has, by layer name, the arrays of the constant layers
     whose type TensorRT does not hand back: bf16, fp8, int4, fp4 and e8m0.
     """
-    graph = read_network(trt, network, opaque_weights)
+    graph = NetworkReader(trt, network, opaque_weights).read()
     root = Frame()
     for tensor in graph.inputs:
         root.store(tensor, _fed(tensor, feeds))

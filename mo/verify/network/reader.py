@@ -28,11 +28,7 @@ class Network:
     assertions: list[Layer]
 
 
-def read_network(trt: ModuleType, network: Any, opaque_weights: Mapping[str, Array]) -> Network:
-    return _Reader(trt, network, opaque_weights).read()
-
-
-class _Reader:
+class NetworkReader:
     def __init__(self, trt: ModuleType, network: Any, opaque_weights: Mapping[str, Array]) -> None:
         self.trt = trt
         self.network = network

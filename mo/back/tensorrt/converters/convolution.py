@@ -14,7 +14,7 @@ from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, Objection, converts, not_in_rtx, too_dynamic
 from mo.graph import Data, Op, dims, dtypes
-from mo.ops.families.windows import Window, explicit_pads, full_size
+from mo.ops.families.windows import Window, explicit_pads
 from mo.ops.operands import Unknown, shape
 
 _MOST_POOLED = 100_000  # elements in a pooling window
@@ -104,7 +104,7 @@ def _cropping(op: Op) -> tuple[list[int], list[int]]:
     before, after = _halves(window.pads)
     if window.is_same or op.get("output_shape"):
         for axis, (x, y) in enumerate(zip(shape(op.inputs[0])[2:], shape(op.output)[2:], strict=True)):
-            total = fixed_dim(full_size(op, window, axis, x) - y)
+            total = fixed_dim(window.full_size(axis, x) - y)
             before[axis] = max(total + (window.auto_pad != "SAME_UPPER"), 0) // 2
             after[axis] = total - before[axis]
     return before, [amount - extra for amount, extra in zip(after, extras, strict=True)]

@@ -11,7 +11,7 @@ from mo.back.lowering.pieces import cast, clamp, dtype, fixed, in_float32, iota,
 from mo.back.tensorrt.lowering.legal_types import exact_cast
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op, dims, dtypes
-from mo.ops.families.windows import Window, explicit_pads, full_size
+from mo.ops.families.windows import Window, explicit_pads
 from mo.ops.operands import ints, shape
 from mo.transform import Builder
 
@@ -99,7 +99,7 @@ def _max_unpool(op: Op, build: Builder) -> Data:
     x, indices, target = op.inputs[0], op.inputs[1], op.input(2)
     if target is None:
         window, sizes = Window.of(op), shape(x)
-        spatial = [full_size(op, window, at, size) - window.padding(at) for at, size in enumerate(sizes[2:])]
+        spatial = [window.full_size(at, size) - window.padding(at) for at, size in enumerate(sizes[2:])]
         target = build.sizes([*sizes[:2], *spatial], [x])
     zeros = build.Reshape(build.Expand(build.constant(0, x.dtype), target), [-1])
     filled = build.ScatterElements(zeros, build.Reshape(indices, [-1]), build.Reshape(x, [-1]))

@@ -1,17 +1,7 @@
 """The arithmetic of TensorRT's layers, a file for each family. Importing this package registers every kernel."""
 
-from mo.verify.network.layers import (  # noqa: F401
-    attention,
-    convolution,
-    detection,
-    gather_scatter,
-    generators,
-    matrices,
-    normalization,
-    pointwise,
-    pooling,
-    quantization,
-    rearranging,
-    reduction,
-    sampling,
-)
+import importlib
+import pkgutil
+
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")
