@@ -108,6 +108,7 @@ def count_trips(op: Op, build: Builder) -> None:
     inside = build.context.builder(step)
     inside.replace(counter, inside.Cast(body.inputs[0], to=counter.dtype))
     body.set_input(body.outputs[0], 0, body.inputs[1])
+    body.outputs[0].name += "/counted"  # it no longer tells when to stop
     inside.finish()
     op.graph.set_inputs(op, [trips, build.constant(True), *op.inputs[2:]])
     op.graph.remove_unused([test, given.producer])

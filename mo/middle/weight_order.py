@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from mo.transform import Builder, rule
 
 _MOST_OPS = 32  # between the reordering and the weights
 _QUANTIZATION = ("QuantizeLinear", "DequantizeLinear")
+_WIDENING = ("Cast", *_QUANTIZATION)  # between a stored weight and its layer
 
 
 class Weight(NamedTuple):
@@ -28,8 +28,15 @@ class Weight(NamedTuple):
     axis: int
 
 
-def weights_along(start: Data, start_axis: int) -> list[Weight]:
-    """The constants to reorder along with an axis of `start`. It raises `Unknown` if anything else would notice."""
+class Reach(NamedTuple):
+    """What takes another order of channels along with a tensor."""
+
+    weights: list[Weight]
+    tensors: list[Data]
+
+
+def reach_of(start: Data, start_axis: int) -> Reach:
+    """The axis must be longer than 1, so that nothing stretches it. Raises `Unknown` if anything else would notice."""
     weights: list[Weight] = []
     reached = [(start, start_axis - len(shape(start)))]  # from the end, so that broadcasting does not shift it
     for data, axis in reached:
@@ -61,7 +68,7 @@ def weights_along(start: Data, start_axis: int) -> list[Weight]:
                 reached += [(result, axis) for result in op.outputs]
             else:
                 require(has_trait(op, Trait.READS_SHAPE))
-    return list(dict.fromkeys(weights))
+    return Reach(list(dict.fromkeys(weights)), [data for data, _ in reached])
 
 
 def _varies(data: Data, axis: int) -> bool:
@@ -73,21 +80,28 @@ def _weight(op: Op, at: int, axis: int) -> Weight:
     data = op.inputs[at]
     if data.is_constant:
         return Weight(op, at, axis)
-    source = data.made_by("Cast", *_QUANTIZATION)
+    source = data.made_by(*_WIDENING)
     if source is None or data.sole_user is not op or source.get("block_size") or not data.rank:
         raise Unknown
     require(source.type == "Cast" or is_per_tensor(source) or (source["axis"] - axis) % data.rank)
     return _weight(source, 0, axis)
 
 
-def reorder(build: Builder, weights: Sequence[Weight], positions: Array, keeps_names: bool = True) -> None:
-    """Have each weight hold, along its axis, its elements at `positions`."""
-    for op, at, axis in weights:
+def reorder(build: Builder, reach: Reach, positions: Array) -> None:
+    """Have each weight hold, along its axis, its elements at `positions`. What then holds other values is renamed."""
+    changed = [*reach.tensors]
+    for op, at, axis in reach.weights:
         old = op.inputs[at]
         assert old.tensor is not None
         new = build.constant(old.tensor.array.take(positions, axis), old.dtype)
-        new.name = old.name if keeps_names else new.name
+        new.name = old.name
         op.graph.set_input(op, at, new)
+        changed.append(new)
+        while op.type in _WIDENING and op.output not in changed:
+            changed.append(op.output)
+            op = op.output.sole_user or op
+    for data in dict.fromkeys(changed):
+        data.name += "/reordered"
 
 
 @rule("Gather")
@@ -100,5 +114,6 @@ def fold_channel_order(op: Op, build: Builder) -> Data | None:
     order = np.where(indices.value < 0, indices.value + count, indices.value)
     if sorted(order.tolist()) != list(range(count)):
         return None
-    reorder(build, weights_along(op.output, axis), np.argsort(order), keeps_names=False)
+    if count > 1:
+        reorder(build, reach_of(op.output, axis), np.argsort(order))
     return x

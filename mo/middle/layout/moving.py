@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mo.graph import Data, Op
 from mo.middle.layout.moves import Move
-from mo.middle.layout.views import Views, as_transpose, is_free, origin
+from mo.middle.layout.views import Views, as_transpose, is_free, origin, transposed_name
 from mo.ops.operands import Unknown
 from mo.ops.orders import Order, identity, inverse, is_identity, permuted
 from mo.transform import Builder, Context
@@ -32,6 +32,7 @@ def apply_moves(moves: Mapping[Op, Move], known: Mapping[Data, Views], context: 
         for op in order:
             if (afterwards := moves[op].afterwards) is not None:
                 afterwards(context.builder(op))
+        mover.name_results()
         for op in order:
             mover.redirect_readers(op)
     for op in (*reversed(order), *mover.stale, *mover.made):
@@ -72,6 +73,11 @@ class _Mover:
         target = self.context.target
         changed = [new for new in build.made if new.type != op.type or new.attrs != op.attrs]
         return all(map(target.can_spell, changed)) or not target.can_spell(op)
+
+    def name_results(self) -> None:
+        for old, (new, order) in self.rebuilt.items():
+            if new.producer in self.made:
+                new.name = old.name if is_identity(order) else transposed_name(old)
 
     def redirect_readers(self, op: Op) -> None:
         for root in op.outputs:
@@ -117,7 +123,7 @@ class _Mover:
         if (data, order) not in self.constants:
             assert data.tensor is not None
             new = self.context.builder(reader).constant(data.tensor.array.transpose(order), data.dtype)
-            new.name, self.constants[data, order] = data.name, new
+            new.name, self.constants[data, order] = transposed_name(data), new
         return self.constants[data, order]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mo.graph import Data, Op
 from mo.middle.layout.following import follow
 from mo.middle.layout.moves import Endpoint
-from mo.middle.layout.views import is_free, nominal_bytes
+from mo.middle.layout.views import is_free, nominal_bytes, transposed_name
 from mo.ops import families
 from mo.ops.families.rearranging import permutation
 from mo.ops.orders import inverse
@@ -56,8 +56,10 @@ def sink_transpose_after_convolution(op: Op, build: Builder) -> Data | None:
         return None
     if op.graph is not transpose.graph or not _head_of_chain(x, _LONGEST_CHAIN).made_by(*_CONVOLUTIONS):
         return None
-    moved = _rebuilt(Endpoint(op, at, False), inverse(perm), build)
-    return moved and build.Transpose(moved, perm=perm)
+    if (moved := _rebuilt(Endpoint(op, at, False), inverse(perm), build)) is None:
+        return None
+    moved.name = transposed_name(op.output)
+    return build.Transpose(moved, perm=perm)
 
 
 @rule("Transpose")
@@ -84,4 +86,5 @@ def _rebuilt(end: Endpoint, order: tuple[int, ...], build: Builder) -> Data | No
             operands[at] = build.constant(value.transpose(perm), operands[at].dtype)
         else:
             operands[at] = build.Transpose(operands[at], perm=perm)
+        operands[at].name = transposed_name(end.op.inputs[at])
     return move.rebuild(build, operands)[0]

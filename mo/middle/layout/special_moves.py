@@ -11,7 +11,7 @@ import numpy as np
 from mo.graph import Data, Op, Shape, dims, dtypes
 from mo.middle.layout.moves import Endpoint, Move
 from mo.middle.layout.views import is_free
-from mo.middle.weight_order import reorder, weights_along
+from mo.middle.weight_order import reach_of, reorder
 from mo.ops.operands import axis_of, shape
 from mo.ops.orders import Order, identity, in_memory, moves_elements, narrowed, permuted, widened
 from mo.transform import Builder
@@ -75,15 +75,15 @@ def _into_dense_layers(op: Op, order: Order) -> Move | None:
     if features != [len(y) - 1] or leading != tuple(sorted(set(sequence) - set(merged))):
         return None
     sizes = [size for axis in merged if isinstance(size := x[axis], int)]
-    weights = weights_along(op.output, len(y) - 1) if len(sizes) == len(merged) else None
-    if weights is None or not all(is_free(each.op.inputs[each.at]) for each in weights):
+    reach = reach_of(op.output, len(y) - 1) if len(sizes) == len(merged) else None
+    if reach is None or not all(is_free(each.op.inputs[each.at]) for each in reach.weights):
         return None
     shuffle = tuple(merged.index(axis) for axis in sequence[len(leading) :])
     move = Move({0: order}, {}, lambda build, operands: _reshaped(build, op, operands[0], y))
     move.afterwards = lambda build: reorder(
-        build, weights, np.arange(np.prod(sizes)).reshape(sizes).transpose(shuffle).ravel()
+        build, reach, np.arange(np.prod(sizes)).reshape(sizes).transpose(shuffle).ravel()
     )
-    move.edited = [weight.op for weight in weights]
+    move.edited = [weight.op for weight in reach.weights]
     return move
 
 

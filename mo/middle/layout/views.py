@@ -35,6 +35,11 @@ def origin(data: Data) -> Data:
     return data
 
 
+def transposed_name(data: Data) -> str:
+    """For its values in another order of axes. The verifier pairs tensors by name, and knows this suffix."""
+    return data.name and f"{data.name.removesuffix('/transposed')}/transposed"
+
+
 def is_free(data: Data) -> bool:
     """Whether this is a constant that can be permuted at compile time without much growth of the file."""
     tensor = data.tensor
