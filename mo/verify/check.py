@@ -18,12 +18,12 @@ from mo.run import CannotRun, Values
 from mo.run.difference import Gap, has_substance, measure, measure_inner
 from mo.run.samples import fitted, read_arrays
 from mo.verify.candidate import Candidate
-from mo.verify.instruments import Instruments, is_random, layers_in_fp16, overflow_key
+from mo.verify.inputs import Trial, TrialSearch, describe
+from mo.verify.instruments import Instruments, is_random, layers_in_fp16, overflow_key, probe_key
 from mo.verify.outline import Outline
 from mo.verify.reference import Reference
 from mo.verify.subjects import Subject
 from mo.verify.tolerances import FULL, precision_of
-from mo.verify.trials import Trial, TrialSearch, describe
 
 log = logging.getLogger("mo")
 _SECOND_OPINIONS = 8  # each has about an even chance to break a tie the other way
@@ -59,9 +59,32 @@ class Check:
         with contextlib.closing(Reference(source, candidate, self.instruments)) as reference:
             self.blocked = reference.blocked
             if given is None:
-                self.trials = TrialSearch(reference, model, subject.limits, extremes=self._precision == FULL).run()
+                is_reduced = self._precision != FULL
+                search = TrialSearch(reference.expected, reference.spread, model, subject.limits, is_reduced)
+                self.expected = dict(search.planned())
+                further = search.further()
+                while (gaps := self._uncovered()) and (found := next(further, None)):
+                    self.expected[found[0]] = found[1]
+                    if self._uncovered() == gaps:
+                        del self.expected[found[0]]
             else:
-                self.trials = [_given_trial(reference, given, candidate.samples)]
+                self.expected = dict([_given_trial(reference, given, candidate.samples)])
+        self.trials = list(self.expected)
+
+    def one_sided_ifs(self) -> list[str]:
+        results = list(self.expected.values())
+        keys = {op.name: probe_key("If", op.inputs[0].name) for op in self.candidate.model.graph.ops if op.type == "If"}
+        return [
+            name
+            for name, key in keys.items()
+            if key in results[0] and len({bool(np.all(each[key])) for each in results}) == 1
+        ]
+
+    def _uncovered(self) -> list[str]:
+        """The outputs that prove nothing so far, and the Ifs that have a branch not yet taken."""
+        results = list(self.expected.values())
+        names = [name for name, x in self._outputs.items() if name in results[0] and 0 not in (x.data.shape or ())]
+        return [name for name in names if not any(has_substance(each[name]) for each in results)] + self.one_sided_ifs()
 
     def compare(self, subject: Subject, trials: list[Trial] | None = None) -> Comparison:
         """CannotRun if the subject cannot be loaded or run."""
@@ -86,7 +109,7 @@ class Check:
                 gap, always_empty = by_key[name], 0 in (self._outputs[name].data.shape or ())
                 if gap.wrong and not trial.is_extreme:
                     found.unstable.add(name)
-                if 2 * gap.wrong <= gap.total and (always_empty or has_substance(trial.expected[name])):
+                if 2 * gap.wrong <= gap.total and (always_empty or has_substance(self.expected[trial][name])):
                     found.proven[name] = max(found.proven.get(name, 0), 0 if trial.is_extreme else gap.largest)
         return found
 
@@ -96,7 +119,7 @@ class Check:
 
     def _gaps(self, got: Values, trial: Trial) -> dict[str, Gap]:
         gaps = {}
-        for key, wanted in trial.expected.items():
+        for key, wanted in self.expected[trial].items():
             if key in self._outputs and key in got:
                 with np.errstate(over="ignore"):  # narrowing has been reported
                     wanted = wanted.astype(got[key].dtype) if key in self._retyped else wanted
@@ -143,9 +166,9 @@ class Check:
         return {name for name in before if before[name] == after[name] == 1}
 
 
-def _given_trial(reference: Reference, feed: Values, path: Path | None) -> Trial:
+def _given_trial(reference: Reference, feed: Values, path: Path | None) -> tuple[Trial, Values]:
     try:
-        return Trial(feed, reference.expected(feed), f"{describe(feed)}, from {path}")
+        return Trial(feed, f"{describe(feed)}, from {path}"), reference.expected(feed)
     except CannotRun as refusal:
         if refusal.unsupported:
             raise

@@ -12,7 +12,7 @@ from mo.errors import MoError
 from mo.ops.families.generators import is_random
 from mo.run import CannotRun, Values
 from mo.transform import Context
-from mo.verify.input_shapes import Limits
+from mo.verify.inputs import Limits
 from mo.verify.instruments import Instruments
 from mo.verify.network import CannotEvaluate, evaluate_network
 from mo.verify.subjects import Running, Subject, optimized_graph

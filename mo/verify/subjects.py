@@ -13,7 +13,7 @@ from mo.back.onnx.writer import write_onnx
 from mo.errors import MoError
 from mo.run import CannotRun, Values
 from mo.transform import Context
-from mo.verify.input_shapes import Limits
+from mo.verify.inputs import Limits
 from mo.verify.instruments import Instruments
 from mo.verify.outline import Outline
 from mo.verify.session import Session

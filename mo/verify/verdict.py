@@ -18,7 +18,6 @@ from mo.verify.check import Check, Comparison
 from mo.verify.outcome import Verification
 from mo.verify.session import unknown_ops
 from mo.verify.subjects import Subject
-from mo.verify.trials import one_sided_ifs
 
 log = logging.getLogger("mo")
 Explain: TypeAlias = Callable[[Check, Comparison], Iterable[str]]
@@ -87,7 +86,7 @@ def _agreement(check: Check, subject: Subject, found: Comparison, obstacles: lis
         for output in graph.outputs
         if output.name in found.proven and not output.data.is_constant and _is_always_zero(output.name, check)
     ]
-    if one_sided := one_sided_ifs(check.trials, graph):
+    if one_sided := check.one_sided_ifs():
         others = f" and of {len(one_sided) - 1} more" if one_sided[1:] else ""
         notes.append(f"only one branch was taken of If '{one_sided[0]}'{others}")
     return Verification(
@@ -101,7 +100,7 @@ def _agreement(check: Check, subject: Subject, found: Comparison, obstacles: lis
 
 
 def _is_always_zero(name: str, check: Check) -> bool:
-    values = [trial.expected[name] for trial in check.trials]
+    values = [check.expected[trial][name] for trial in check.trials]
     are_floats = all(isinstance(value, np.ndarray) and value.dtype.kind == "f" for value in values)
     return are_floats and any(value.size for value in values) and not any(value.any() for value in values)
 
@@ -111,7 +110,7 @@ def _why_unproven(name: str, check: Check, found: Comparison) -> str:
         return "an extension or the config made or changed it on purpose, so the source has nothing to compare it with"
     if name in found.blocked:
         return f"it depends on {unknown_ops({name: found.blocked[name]})}"
-    if name not in check.trials[0].expected:
+    if name not in check.expected[check.trials[0]]:
         return "the source has no output of that name"
     if name in found.unstable:
         return "rounding alone changes most of its values in the source; try --verify_inputs"

@@ -13,8 +13,8 @@ import onnx
 from mo.graph import DType, Graph, Shape, dims, dtypes
 from mo.graph.tensor import Array
 from mo.run import CannotRun, Values
-from mo.verify.input_shapes import Limits, Shapes
-from mo.verify.roles import Role, find_roles
+from mo.verify.inputs.roles import Role, find_roles
+from mo.verify.inputs.shapes import Limits, Shapes
 
 _FEW = 16  # elements; an input this small is a setting, not a signal
 _MOST_DRAWN, _MOST_COMPUTED = 2**27, 2**31  # elements in one tensor; more could exhaust the memory
