@@ -21,6 +21,8 @@ from mo.errors import UsageError
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING
 from mo.report.record import Run, record_of, write_report
+from mo.run.child import free_unloaded
+from mo.run.onnx_runtime import start_runtime
 from mo.transform import Context, Transform
 from mo.verify.outcome import Verification
 
@@ -78,6 +80,7 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
             return _convert(Compilation(source, options))
     finally:
         log.setLevel(level)
+        free_unloaded()
 
 
 def _convert(compilation: Compilation) -> Result:
@@ -85,6 +88,8 @@ def _convert(compilation: Compilation) -> Result:
     target = _target_of(source, options)
     backend_type = BACKENDS[options.backend]
     backend_type.require_packages()
+    if options.verifies:
+        start_runtime()
     if options.verify_inputs is not None:
         from mo.run.samples import read_arrays
 
@@ -108,7 +113,7 @@ def _convert(compilation: Compilation) -> Result:
                 backend.write(written)
                 run.take_census(written)
             run.seconds = time.perf_counter() - start
-            if not (options.no_verify or options.dry_run):
+            if options.verifies:
                 from mo.verifying import verify_result
 
                 outcome = verify_result(compilation, backend, written)

@@ -16,7 +16,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,7 +29,8 @@ from mo.graph.checker import check
 from mo.graph.nesting import all_nodes
 from mo.graph.tensor import Array
 from mo.options import Options
-from mo.run import Runtime
+from mo.run.onnx_runtime import require_runtime
+from mo.run.worker import new_session
 from mo.transform import Context
 
 __all__ = ["Compiled", "compiled", "compiled_and_compared", "parse", "run"]
@@ -93,9 +93,9 @@ def compiled_and_compared(
     Both run on `feeds`, or else on random inputs for each of `sizes`: a size for all dynamic dims, or one by name.
     """
     result = compiled(model, source_opset, weights, **flags)
-    after, before = loaded(result.proto), loaded(result.source)
+    after, before = session_for(result.proto), session_for(result.source)
     for feed in feeds or [random_feed(result.source, size, seed) for seed, size in enumerate(sizes)]:
-        assert_same(outputs_of(after, feed), outputs_of(before, feed), tolerance)
+        assert_same(after.run(None, feed), before.run(None, feed), tolerance)
     onnx.shape_inference.infer_shapes(result.proto, check_type=True, strict_mode=True)
     return result
 
@@ -116,16 +116,13 @@ def parse(text: str | onnx.ModelProto, opset: int = 17, weights: Weights | None 
 
 def run(model: onnx.ModelProto | str | os.PathLike[str], feed: Mapping[str, Any]) -> list[Any]:
     """The outputs of a model, or of the file at a path, on ONNX Runtime with its own optimizer off."""
-    return outputs_of(loaded(model), feed)
+    return session_for(model).run(None, feed)
 
 
-def loaded(model: onnx.ModelProto | str | os.PathLike[str]) -> Runtime:
-    return Runtime(model.SerializeToString() if isinstance(model, onnx.ModelProto) else Path(model), threads=1)
-
-
-def outputs_of(runtime: Runtime, feed: Mapping[str, Any]) -> list[Any]:
-    values = runtime.run(dict(feed))
-    return [values[name] for name in runtime.outputs]
+def session_for(model: onnx.ModelProto | str | os.PathLike[str]) -> Any:
+    """ONNX Runtime's own session, in this process, so that a test sees its own exceptions."""
+    require_runtime()
+    return new_session(model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model), threads=1)
 
 
 def random_feed(model: onnx.ModelProto, sizes: DimSizes, seed: int = 0) -> dict[str, Array]:

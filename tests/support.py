@@ -7,11 +7,11 @@ from mo.testing import (
     assert_same,
     compiled,
     compiled_and_compared,
-    loaded,
     nodes,
     parse,
     random_feed,
     run,
+    session_for,
 )
 
 __all__ = [
@@ -19,11 +19,11 @@ __all__ = [
     "assert_same",
     "compiled",
     "compiled_and_compared",
-    "loaded",
     "nodes",
     "parse",
     "random_feed",
     "run",
+    "session_for",
 ]
 
 ort.set_default_logger_severity(4)

@@ -38,6 +38,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command, flags = parse_arguments(sys.argv[1:] if arguments is None else arguments)
         options = Options.parse(**flags)
         debugging = options.log_level in ("DEBUG", "NOTSET")
+        if options.verifies and command.model is not None:
+            from mo.run.onnx_runtime import start_runtime
+
+            start_runtime()
         from mo.cli.command import run_command
 
         if options.backend == "tensorrt":

@@ -206,6 +206,10 @@ class Options:
         return Options(**values)
 
     @property
+    def verifies(self) -> bool:
+        return not (self.no_verify or self.dry_run)
+
+    @property
     def cuts(self) -> bool:
         """Whether a flag may name a tensor inside the model."""
         return bool(self.input or self.output or self.freeze_placeholder_with_value)

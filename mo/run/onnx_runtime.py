@@ -1,92 +1,146 @@
-"""ONNX Runtime on the CPU, with its own optimizer off, so that what runs is what was written."""
+"""ONNX Runtime on the CPU. It runs in a child process, so that no model can crash or hang this one."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import os
+import importlib.util
+import itertools
+import math
 import re
-from concurrent.futures import ThreadPoolExecutor
+import weakref
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from mo.errors import MoError, missing_extra
+from mo.run.bounds import Bounds
+from mo.run.child import Child, ChildDied, free_unloaded, the_child, unload
 
 Values: TypeAlias = dict[str, Any]
 """By name: an array, a list for a sequence, a dict for a map, or None for an empty optional."""
 
+# The bounds for a small model. Each _DOUBLING bytes of weights and inputs add as much again.
+_SECONDS = 300
+_LOOP_MEMORY = 1 << 30
+_DOUBLING = 16 << 20
+
 _LACKS = re.compile(
     r"NOT_IMPLEMENTED|Kernel not found|not a registered function/op|Unsupported model IR|only \*guarantees\* support"
+    r"|installed, but does not load"
 )
-_CLUTTER = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed:|\S+\.(cc|h):\d+ [^(]*\([^)]*\)")
+_CLUTTER = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |^NOT_IMPLEMENTED: |Load model from \S+ failed:|\S+\.(cc|h):\d+ [^(]*\([^)]*\)"
+)
+_EXTERNAL_LENGTH = re.compile(rb"\x0a\x06length\x12.(\d{1,15})", re.DOTALL)  # that entry of a tensor, as serialized
+_keys = itertools.count()
 
 
 class CannotRun(Exception):
-    """A runtime refused a model or a set of inputs."""
+    """A runtime refused a model or a set of inputs, or died of them."""
 
-    def __init__(self, reason: str, unsupported: bool = False) -> None:
+    def __init__(self, reason: str, unsupported: bool = False, is_crash: bool = False) -> None:
         super().__init__(reason)
         self.unsupported = unsupported  # the runtime lacks something, so the model itself may be sound
+        self.is_crash = is_crash  # it died, or was stopped at a bound
 
 
 def require_runtime(purpose: str = "running a model") -> None:
     """MoError, which says what to install, if there is none."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    try:
-        import onnxruntime  # noqa: F401
-    except ImportError:
-        raise MoError(missing_extra(purpose, "onnxruntime", "verify")) from None
+    if importlib.util.find_spec("onnxruntime") is None:
+        raise MoError(missing_extra(purpose, "onnxruntime", "verify"))
+
+
+def start_runtime() -> None:
+    """Have it start up while this process does something else. What prevents that is reported when it is needed."""
+    with contextlib.suppress(MoError, OSError):
+        require_runtime()
+        with the_child():
+            pass
 
 
 @functools.cache
 def runtime_op_types() -> frozenset[str]:
     """Those that have a kernel."""
     require_runtime()
-    from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
-
-    return frozenset(f"{x.domain}::{x.op_name}" if x.domain else x.op_name for x in get_all_opkernel_def())
+    with _child() as child:
+        return frozenset(_call(child, "starting", Bounds(_SECONDS), "op_types"))
 
 
 class Runtime:
-    """One loaded model. Whatever goes wrong is CannotRun."""
+    """One loaded model. Whatever goes wrong is CannotRun, and after a crash the model is loaded again."""
 
-    def __init__(self, model: Path | bytes, time_limit: float | None = None, threads: int = 0) -> None:
-        """`time_limit` is in seconds, for each run. With 0 `threads`, there is one for each core."""
+    def __init__(
+        self, model: Path | bytes, time_limit: float | None = None, threads: int = 0, weights_folder: Path | None = None
+    ) -> None:
+        """Give `time_limit` for a model that may never end: the seconds that a run may take if the model is small.
+
+        Its memory is then held to its size too. Other models get ample time, and the memory that is free.
+        With 0 `threads`, there is one for each core. `weights_folder` has the external data of a model in bytes.
+        """
         require_runtime()
-        import onnxruntime as ort
+        source = model if isinstance(model, bytes) else str(model.absolute())
+        self._key, self._size, self._time_limit = next(_keys), _size_of(model), time_limit
+        self._loading = source, threads, weights_folder and str(weights_folder.absolute())
+        weakref.finalize(self, unload, self._key)
+        with _child() as child:
+            self.outputs: list[str] = self._load(child)
 
-        options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level, options.intra_op_num_threads = 4, threads
-        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-        options.add_session_config_entry("session.disable_prepacking", "1")
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        try:
-            self._session = ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
-        except Exception as error:  # its errors share no base class
-            raise _refusal(error) from None
-        self._time_limit = time_limit
-        self.outputs: list[str] = [info.name for info in self._session.get_outputs()]
+    def run(self, feed: Values, outputs: Sequence[str] | None = None) -> Values:
+        """All outputs, or those named."""
+        names = self.outputs if outputs is None else list(dict.fromkeys(outputs))
+        scale = 1 + (self._size + _bytes_in(list(feed.values()))) / _DOUBLING
+        memory = math.inf if self._time_limit is None else _LOOP_MEMORY * scale
+        bounds = Bounds((self._time_limit or _SECONDS) * scale, memory)
+        with _child() as child:
+            if self._key not in child.loaded:
+                self._load(child)
+            results = _call(child, "running the model", bounds, "run", self._key, names, feed) if names else []
+        return dict(zip(names, results, strict=True))
 
-    def run(self, feed: Values) -> Values:
-        import onnxruntime as ort
+    def close(self) -> None:
+        """Free its memory now. Otherwise that happens at the next call after this object has gone."""
+        unload(self._key)
+        free_unloaded()
 
-        options = ort.RunOptions()
-        options.log_severity_level = 4
-        # Another thread does the work, so that this one can hear Ctrl-C, and can stop a loop that never ends.
-        with ThreadPoolExecutor(1) as worker:
-            try:
-                results = worker.submit(self._session.run, self.outputs, feed, options).result(self._time_limit)
-            except TimeoutError:
-                raise CannotRun(f"it did not finish in {self._time_limit} s") from None
-            except Exception as error:
-                raise _refusal(error) from None
-            finally:
-                options.terminate = True
-        return dict(zip(self.outputs, results, strict=True))
+    def _load(self, child: Child) -> list[str]:
+        bounds = Bounds(_SECONDS * (1 + self._size / _DOUBLING))
+        outputs = _call(child, "loading the model", bounds, "load", self._key, *self._loading)
+        child.loaded.add(self._key)
+        return outputs
 
 
-def _refusal(error: Exception) -> CannotRun:
-    reason = " ".join(_CLUTTER.sub("", str(error)).split())
-    return CannotRun(
-        reason if len(reason) < 400 else f"{reason[:200]} ... {reason[-160:]}", bool(_LACKS.search(str(error)))
-    )
+@contextlib.contextmanager
+def _child() -> Iterator[Child]:
+    try:
+        with the_child() as child:
+            yield child
+    except OSError as error:
+        raise CannotRun(f"no process can be started for ONNX Runtime: {error}", unsupported=True) from error
+
+
+def _call(child: Child, doing: str, bounds: Bounds, action: str, *arguments: Any) -> Any:
+    try:
+        result, error = child.call(action, arguments, bounds)
+    except ChildDied as death:
+        raise CannotRun(f"ONNX Runtime {death} while {doing}", is_crash=True) from None
+    if error is None:
+        return result
+    reason = " ".join(_CLUTTER.sub("", error).split())
+    raise CannotRun(reason if len(reason) < 400 else f"{reason[:200]} ... {reason[-160:]}", bool(_LACKS.search(error)))
+
+
+def _size_of(model: Path | bytes) -> int:
+    """Roughly, with its external weights."""
+    try:
+        size = len(model) if isinstance(model, bytes) else model.stat().st_size
+        if size > 4 * _DOUBLING:  # its weights are inside
+            return size
+        content = model if isinstance(model, bytes) else model.read_bytes()
+    except OSError:  # loading will say so
+        return 0
+    return size + sum(map(int, _EXTERNAL_LENGTH.findall(content)))
+
+
+def _bytes_in(value: Any) -> int:
+    return sum(map(_bytes_in, value)) if isinstance(value, list) else getattr(value, "nbytes", 0)

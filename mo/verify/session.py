@@ -20,7 +20,7 @@ from mo.verify.defined_ops import run_defined_op
 from mo.verify.instruments import Instruments, add_jitter, find_probes, pin_random_ops, watch_for_overflow
 from mo.verify.outline import Outline, full_type, is_standard, names_read, set_nodes, upstream
 
-_LOOP_SECONDS = 60  # on random inputs, a loop that waits for something may never end
+_LOOP_SECONDS = 5  # on random inputs, a loop that waits for something may never end
 
 
 class Session:

@@ -9,13 +9,13 @@ from mo.options import Options
 from mo.transform import Context
 from mo.transform.runner import run_plan
 from tests.ops.node_case_models import tensors_in, with_constant_inputs
-from tests.support import loaded
+from tests.support import session_for
 from tools.node_cases import node_cases
 
 
 def loads_in_onnx_runtime(model):
     try:
-        loaded(model)
+        session_for(model)
     except Exception:
         return False
     return True
@@ -23,8 +23,8 @@ def loads_in_onnx_runtime(model):
 
 def fold(case, plan):
     """Whether every output became a constant, and how those that did differ from what the case expects."""
-    loaded, options = load_onnx(with_constant_inputs(case)), Options.parse()
-    context = Context(loaded, options, target_for(loaded, options))
+    session_for, options = load_onnx(with_constant_inputs(case)), Options.parse()
+    context = Context(session_for, options, target_for(session_for, options))
     run_plan(plan, context)
     graph = context.model.graph
     folded = {output.name: output.data.value for output in graph.outputs if output.data.is_constant}

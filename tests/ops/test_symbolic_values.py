@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.ops.random_ops import floats, quickly
 from tests.ops.shapes.agreement import assert_agrees, inferred
-from tests.support import loaded, parse
+from tests.support import parse, session_for
 
 # Each step makes an int64[2] called @ from two earlier ones, A and B. P is a positive constant, and K any constant.
 STEPS = [
@@ -63,10 +63,10 @@ def test_shape_arithmetic():
     @given(programs())
     def check(text):
         model, graph = parse(text), None
-        session = loaded(model)
+        session = session_for(model)
         for shape in itertools.product((0, 1, 2, 5), repeat=2):
             try:
-                results = list(session.run({"x": floats(*shape)}).values())
+                results = session.run(None, {"x": floats(*shape)})
             except Exception:
                 continue
             graph = graph or inferred(model)

@@ -1,0 +1,123 @@
+"""The parent's side of `mo.run.worker`. Each process keeps one such child, and starts another when that one dies."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mo.run.bounds import Bounds, Lifeline, Watch
+from mo.run.messages import receive, send, widen
+
+
+class ChildDied(Exception):
+    """Its text says how, as a sentence without its subject."""
+
+
+class Child:
+    def __init__(self) -> None:
+        self.loaded: set[int] = set()  # the keys of the models that it holds
+        self.unloaded: list[int] = []  # those that it is to drop at the next call
+        self._lifeline = Lifeline()
+        # It must find what this process found, although the current folder, which is "", may have changed since.
+        paths = (Path(entry or Path(__file__).parents[2]).absolute() for entry in sys.path)
+        try:
+            self._process: Any = subprocess.Popen(
+                [sys.executable, "-P", "-m", "mo.run.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[self._lifeline.child_end] if os.name == "posix" else [],
+                cwd=os.sep,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths)), "OPENBLAS_NUM_THREADS": "1"},
+            )
+        except OSError:
+            self._lifeline.close()
+            raise
+        self._lifeline.tie(self._process.pid)
+        widen(self._process.stdin)
+        widen(self._process.stdout)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def call(self, action: str, arguments: tuple[Any, ...], bounds: Bounds) -> tuple[Any, str | None]:
+        """The result, or the text of the error."""
+        process, unloaded = self._process, [self.unloaded.pop() for _ in range(len(self.unloaded))]
+        self.loaded.difference_update(unloaded)
+        try:
+            with Watch(process.pid, process.kill, bounds) as watch:
+                send((unloaded, action, arguments), process.stdin)
+                return receive(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            raise ChildDied(watch.ending(self.kill())) from None
+        except BaseException:  # such as Ctrl-C, which leaves a message half sent or unanswered
+            self.kill()
+            raise
+
+    def kill(self) -> int:
+        self._process.kill()
+        return self._process.wait()
+
+    def close(self) -> None:
+        """Drop this process's ends of the pipes, with nothing flushed into them."""
+        self._process.poll()  # in a fork, this is how Popen learns that the child is not its own
+        self._process.stdin.raw.close()
+        self._process.stdout.raw.close()
+        self._lifeline.close()
+
+
+class _Current:
+    child: Child | None = None
+    lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def the_child() -> Iterator[Child]:
+    """A living child, for this thread alone. OSError if none can be started."""
+    with _Current.lock:
+        if _Current.child is None or not _Current.child.is_alive:
+            _forget()
+            _Current.child = Child()
+        yield _Current.child
+
+
+def unload(key: int) -> None:
+    """It takes no lock, since the garbage collector calls it. The model goes at the next call."""
+    if child := _Current.child:
+        child.unloaded.append(key)
+
+
+def free_unloaded() -> None:
+    with _Current.lock, contextlib.suppress(ChildDied):
+        if (child := _Current.child) and child.is_alive and child.loaded.intersection(child.unloaded):
+            child.call("nothing", (), Bounds(60))
+
+
+def _forget() -> None:
+    child, _Current.child = _Current.child, None
+    if child is not None:
+        child.close()
+
+
+def _after_fork() -> None:
+    _Current.lock = threading.RLock()
+    _forget()
+
+
+@atexit.register
+def _stop() -> None:
+    if child := _Current.child:
+        child.kill()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,13 @@
+"""For tests of mo as a process, and of its children."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+ENDLESS = """g (float[2] x, bool go) => (float[2] y) {
+    y = Loop("", go, x) <body = b (int64 i, bool c, float[2] s) => (bool c, float[2] s) {}>
+}"""
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it relies on /proc and on fork")
