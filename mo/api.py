@@ -91,9 +91,9 @@ def _convert(compilation: Compilation) -> Result:
     if options.verifies:
         start_runtime()
     if options.verify_inputs is not None:
-        from mo.run.samples import read_arrays
+        from mo.run.samples import check_samples
 
-        read_arrays(options.verify_inputs)  # a bad file is refused before the long work
+        check_samples(options.verify_inputs)  # a bad file is refused before the long work
 
     log.info("reading and transforming")
     context = _compiled(compilation)

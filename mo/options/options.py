@@ -153,7 +153,7 @@ class Options:
 
     no_verify: bool = _verification.flag(False, switch, "do not check the result against the source")
     verify_inputs: Path | None = _verification.flag(
-        None, Path, "check on these arrays, named as the result's inputs", "F.npz"
+        None, Path, "check on your own data: an .npz or .npy, or a folder of those or of pictures", "PATH"
     )
     tolerance: float | None = _verification.flag(
         None, not_negative, "the relative difference to allow; by default it follows the model's precision", "X"

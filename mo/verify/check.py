@@ -16,7 +16,7 @@ from mo.errors import MoError, UsageError
 from mo.ops.families import generators
 from mo.run import CannotRun, Values
 from mo.run.difference import Gap, has_substance, measure, measure_inner
-from mo.run.samples import fitted, read_arrays
+from mo.run.samples import read_samples
 from mo.verify.candidate import Candidate
 from mo.verify.inputs import Trial, TrialSearch, describe
 from mo.verify.instruments import Instruments, is_random, layers_in_fp16, overflow_key, probe_key
@@ -53,7 +53,7 @@ class Check:
         # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
         self._judges_probes = self.tolerance <= self._precision.tolerance
         self._noise: dict[tuple[Trial, str], list[Gap]] = {}
-        given = fitted(read_arrays(candidate.samples), model.graph) if candidate.samples else None
+        given = read_samples(candidate.samples, model.graph) if candidate.samples else None
         self.instruments = Instruments(model.definitions, self._distinct_draws(), probes=True)
         log.info("verifying: running the source")
         with contextlib.closing(Reference(source, candidate, self.instruments)) as reference:
@@ -68,7 +68,7 @@ class Check:
                     if self._uncovered() == gaps:
                         del self.expected[found[0]]
             else:
-                self.expected = dict([_given_trial(reference, given, candidate.samples)])
+                self.expected = dict([_given_trial(reference, sample.feed, sample.label) for sample in given])
         self.trials = list(self.expected)
 
     def one_sided_ifs(self) -> list[str]:
@@ -166,7 +166,7 @@ class Check:
         return {name for name in before if before[name] == after[name] == 1}
 
 
-def _given_trial(reference: Reference, feed: Values, path: Path | None) -> tuple[Trial, Values]:
+def _given_trial(reference: Reference, feed: Values, path: str) -> tuple[Trial, Values]:
     try:
         return Trial(feed, f"{describe(feed)}, from {path}"), reference.expected(feed)
     except CannotRun as refusal:
