@@ -23,6 +23,7 @@ class Trait(enum.Flag):
     BROADCASTING = enum.auto()  # elementwise, with several operands of any shape
     COMMUTATIVE = enum.auto()  # its two operands may change places
     COMPARISON = enum.auto()  # its result tells only how values are ordered
+    STEPS = enum.auto()  # its result jumps where an operand passes some value. A COMPARISON's does too.
     MOVES_DATA = enum.auto()  # it only copies and fills in elements, whatever they are
     RESHAPE = enum.auto()  # the elements stay in their order, and only the shape changes
     SELECTS = enum.auto()  # it picks among its operands' values, or zero, and makes no new ones

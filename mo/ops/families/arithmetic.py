@@ -56,12 +56,12 @@ define_unary("Abs", _exact(np.abs), symbolic=elementwise_dims(lambda a: dims.max
 define_unary("Neg", _exact(np.negative), symbolic=elementwise_dims(operator.neg))
 define_unary("Not", _exact(np.logical_not), symbolic=elementwise_dims(lambda a: 1 - a))
 define_unary("BitwiseNot", _exact(np.invert), Trait.TYPE_BOUND)
-define_unary("Sign", _exact(np.sign))
+define_unary("Sign", _exact(np.sign), Trait.STEPS)
 define_unary("IsNaN", _exact(np.isnan))
 define_unary("IsInf", _is_infinite)
-define_unary("Ceil", _real(np.ceil), exact_operands=[0], symbolic=held_dims)
-define_unary("Floor", _real(np.floor), exact_operands=[0], symbolic=held_dims)
-define_unary("Round", _real(np.rint), exact_operands=[0], symbolic=held_dims)
+define_unary("Ceil", _real(np.ceil), Trait.STEPS, exact_operands=[0], symbolic=held_dims)
+define_unary("Floor", _real(np.floor), Trait.STEPS, exact_operands=[0], symbolic=held_dims)
+define_unary("Round", _real(np.rint), Trait.STEPS, exact_operands=[0], symbolic=held_dims)
 define_unary("Reciprocal", _real(np.reciprocal), Trait.DIVIDES)
 define_unary("Sqrt", _real(np.sqrt), Trait.DIVIDES)
 define_unary("Exp", _real(np.exp), Trait.GROWS)
@@ -157,7 +157,7 @@ def _modulo_dims(op: Op) -> Array:
     return dim_by_dim(remainder, held_dims(op, 0), held_dims(op, 1))
 
 
-define_broadcasting("Mod", _modulo, exact_operands=[0, 1], symbolic=_modulo_dims)
+define_broadcasting("Mod", _modulo, Trait.STEPS, exact_operands=[0, 1], symbolic=_modulo_dims)
 
 
 def _power(op: Op, base: Array, exponent: Array) -> Array:

@@ -144,6 +144,7 @@ def _one_hot(op: Op, indices: Array, _: Array, values: Array) -> Array:
 
 define(
     "OneHot",
+    Trait.STEPS,
     size_operands=[1],
     exact_operands=[0, 1],
     shape=_one_hot_shape,

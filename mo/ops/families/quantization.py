@@ -44,9 +44,9 @@ def _dequantized_type(op: Op) -> DType | None:
 
 _TRAITS = Trait.QUANTIZATION | Trait.TYPE_BOUND | Trait.EXACT_CONSTANTS
 _AXES = Axes(lambda op: like_all(op) if op["block_size"] else like_first(op), _across, _reordered)
-define("QuantizeLinear", _TRAITS, dtype=_quantized_type, shape=same_as_input, axes=_AXES)
+define("QuantizeLinear", _TRAITS | Trait.STEPS, dtype=_quantized_type, shape=same_as_input, axes=_AXES)
 define("DequantizeLinear", _TRAITS, dtype=_dequantized_type, shape=same_as_input, axes=_AXES)
-define("DynamicQuantizeLinear", Trait.QUANTIZATION, axes=Axes(across=lambda op: numbered(op.inputs[0])))
+define("DynamicQuantizeLinear", Trait.QUANTIZATION | Trait.STEPS, axes=Axes(across=lambda op: numbered(op.inputs[0])))
 
 
 def _broadcast_shape(op: Op) -> Shape:

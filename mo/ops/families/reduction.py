@@ -147,7 +147,7 @@ def _top_k(op: Op, x: Array, count: Array) -> list[Array]:
     return [np.take_along_axis(x, indices, axis), indices]
 
 
-define("TopK", Trait.SELECTS, size_operands=[1], shape=_top_k_shapes, axes=along("axis"), evaluate=_top_k)
+define("TopK", Trait.SELECTS | Trait.STEPS, size_operands=[1], shape=_top_k_shapes, axes=along("axis"), evaluate=_top_k)
 
 
 def _accumulated_axis(op: Op) -> tuple[int, ...]:

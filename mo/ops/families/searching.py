@@ -37,9 +37,14 @@ def _unique(op: Op, x: Array) -> list[Array]:
 
 
 # Runtimes disagree about the result for a scalar.
-define("NonZero", Trait.SIZED_BY_VALUES, shape=lambda op: (op.inputs[0].rank or None, None), evaluate=_non_zero)
+define(
+    "NonZero",
+    Trait.SIZED_BY_VALUES | Trait.STEPS,
+    shape=lambda op: (op.inputs[0].rank or None, None),
+    evaluate=_non_zero,
+)
 define("Compress", Trait.SIZED_BY_VALUES, evaluate=_compress)
-define("Unique", Trait.SIZED_BY_VALUES, evaluate=_unique)
+define("Unique", Trait.SIZED_BY_VALUES | Trait.STEPS, evaluate=_unique)
 
 
 def _suppress(
@@ -79,4 +84,4 @@ def _overlaps(lows: Array, highs: Array, one: int, others: Array) -> Array:
     return shared / ((highs[one] - lows[one]).prod() + (highs[others] - lows[others]).prod(-1) - shared)
 
 
-define("NonMaxSuppression", Trait.SIZED_BY_VALUES, exact_operands=[0, 1], evaluate=_suppress)
+define("NonMaxSuppression", Trait.SIZED_BY_VALUES | Trait.STEPS, exact_operands=[0, 1], evaluate=_suppress)

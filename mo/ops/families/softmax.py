@@ -28,13 +28,13 @@ def _softmax_along(function: str, x: Array, axis: int) -> Array:
     return logarithm if function == "LogSoftmax" else np.exp(logarithm)
 
 
-define(
-    "Softmax LogSoftmax Hardmax",
-    Trait.SOFTMAX | Trait.BOUNDED,
-    shape=same_as_input,
-    axes=along("axis"),
-    evaluate=lambda op, x: _softmax_along(op.type, x, op["axis"]),
-)
+def _softmax(op: Op, x: Array) -> Array:
+    return _softmax_along(op.type, x, op["axis"])
+
+
+_TRAITS = Trait.SOFTMAX | Trait.BOUNDED
+define("Softmax LogSoftmax", _TRAITS, shape=same_as_input, axes=along("axis"), evaluate=_softmax)
+define("Hardmax", _TRAITS | Trait.STEPS, shape=same_as_input, axes=along("axis"), evaluate=_softmax)
 
 
 def _flattened_softmax(op: Op, x: Array) -> Array:
