@@ -23,19 +23,28 @@ class SourceFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self._stamp = self._current_stamp()
-        self.size = self._stamp[0]
-
-    def _current_stamp(self) -> tuple[int, int]:
         status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
+        self._stamp, self.size = _stamp(status), status.st_size
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[IO[bytes]]:
-        if not self.path.exists() or self._current_stamp() != self._stamp:
-            raise MoError(f"'{self.path}' has changed since it was read, and the model's weights are still in it")
+        self._require_unchanged()
         with self.path.open("rb") as file:
             yield file
+        self._require_unchanged()
+
+    def _require_unchanged(self) -> None:
+        with contextlib.suppress(OSError):
+            if _stamp(self.path.stat()) == self._stamp:
+                return
+        raise MoError(
+            f"'{self.path}' has changed since it was read, and the model's weights are still in it\n  Compile it again."
+        )
+
+
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    """Copying can keep a file's size and time of modification, but nothing can set its time of change."""
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 class ScratchFile:
@@ -49,6 +58,7 @@ class ScratchFile:
     @contextlib.contextmanager
     def opened(self) -> Iterator[IO[bytes]]:
         with self._lock:
+            self._file.seek(0, os.SEEK_END)  # a fork shares the position, and may have moved it under the buffer
             yield self._file
 
     def append(self, chunks: Iterable[bytes | memoryview]) -> Span:
