@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import logging
 import os
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,10 +15,10 @@ from typing import Any
 
 import onnx
 
-from mo.back.staging import refuse_overwriting, staged
-from mo.backends import BACKENDS, Backend, TensorRTBackend
+from mo.back.staging import refuse_overwriting, staged, writing
+from mo.backends import BACKENDS, Backend, ForkingTensorRTBackend, TensorRTBackend
 from mo.compiler import Compilation, diagnosing_source
-from mo.errors import UsageError
+from mo.errors import MoError, UsageError
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING
 from mo.report.record import Run, record_of, write_report
@@ -42,7 +43,8 @@ class Result:
             raise UsageError(
                 f'this result is for {own}, and cannot be saved as {path}\n  Compile with backend="{other}".'
             )
-        with staged(Path(path), self._run.context.model.files) as temporary:
+        target = Path(path)
+        with staged(target, self._run.context.model.files, companions=self._backend.companions(target)) as temporary:
             self._backend.write(temporary)
 
     def to_proto(self) -> onnx.ModelProto:
@@ -72,21 +74,28 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
 
     Files are written only if `output_dir` or `model_name` is given. Every failure is a MoError.
     """
+    return convert(input_model, flags)
+
+
+def convert(input_model: object, flags: dict[str, Any], owns_process: bool = False) -> Result:
+    """`convert_model`, for the command too. That owns its process, and so may build an engine in a fork."""
     options, level = Options.parse(**flags), log.level
     if flags.get("log_level"):
         log.setLevel(logging.getLevelNamesMapping()[options.log_level] or logging.DEBUG)
     try:
         with diagnosing_source(source := _source_of(input_model)):
-            return _convert(Compilation(source, options))
+            return _convert(Compilation(source, options), owns_process)
     finally:
         log.setLevel(level)
         free_unloaded()
 
 
-def _convert(compilation: Compilation) -> Result:
+def _convert(compilation: Compilation, owns_process: bool) -> Result:
     start, source, options = time.perf_counter(), compilation.source, compilation.options
     target = _target_of(source, options)
     backend_type = BACKENDS[options.backend]
+    if backend_type is TensorRTBackend and owns_process and target and sys.platform == "linux":
+        backend_type = ForkingTensorRTBackend
     backend_type.require_packages()
     if options.verifies:
         start_runtime()
@@ -104,9 +113,9 @@ def _convert(compilation: Compilation) -> Result:
     run = Run(source, context, Verification("not verified", f"{skipped} was given"), target)
     with contextlib.ExitStack() as staging:
         # Both are staged before either moves, so that a failure of one leaves neither.
-        report, written = (
-            x and staging.enter_context(staged(x, context.model.files)) for x in (options.report, target)
-        )
+        files = context.model.files
+        report = options.report and staging.enter_context(staged(options.report, files, "--report"))
+        written = target and staging.enter_context(staged(target, files, companions=backend.companions(target)))
         try:
             if written is not None:
                 log.info("writing %s", target)
@@ -114,16 +123,26 @@ def _convert(compilation: Compilation) -> Result:
                 run.take_census(written)
             run.seconds = time.perf_counter() - start
             if options.verifies:
-                from mo.verifying import verify_result
-
-                outcome = verify_result(compilation, backend, written)
+                outcome = _verified(compilation, backend, written)
                 run.verification = dataclasses.replace(outcome, seconds=time.perf_counter() - start - run.seconds)
         finally:
             for warning in context.warnings:
                 log.warning("%s", warning)
-        if report is not None:
-            write_report(run, report)
+        if report and options.report:
+            with writing(options.report, "--report"):
+                write_report(run, report)
     return Result(run, backend)
+
+
+def _verified(compilation: Compilation, backend: Backend, written: Path | None) -> Verification:
+    from mo.verifying import verify_result
+
+    try:
+        return verify_result(compilation, backend, written)
+    except OSError as error:  # which would be taken for a failure to write the result
+        raise MoError(
+            f"cannot verify the result: {error}\n  Temporary files go to TMPDIR. Free some space, or give --no_verify."
+        ) from error
 
 
 def _compiled(compilation: Compilation) -> Context:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import functools
 import logging
 import tempfile
 from collections.abc import Iterator
@@ -14,14 +15,17 @@ import onnx
 
 from mo.back.onnx.writer import to_model_proto, write_onnx
 from mo.compiler import lowered_snapshot
-from mo.errors import UsageError
+from mo.errors import MoError, UsageError
 from mo.graph.snapshot_format import is_snapshot
 from mo.transform import Context
 
 if TYPE_CHECKING:
+    from mo.back.tensorrt.network import Network
     from mo.verify.subjects import Subject
 
 log = logging.getLogger("mo")
+_BUILDER_SILENCE = 900  # the seconds for which the builder may report no progress on a small model
+_DOUBLING = 256e6  # the bytes of a model that add as much again
 
 
 class Backend(abc.ABC):
@@ -38,6 +42,10 @@ class Backend(abc.ABC):
     def write(self, path: Path) -> None:
         """Companion files go beside `path`."""
 
+    def companions(self, path: Path) -> list[Path]:
+        """The files that `write` makes for some models only."""
+        return []
+
     def to_proto(self) -> onnx.ModelProto:
         return to_model_proto(self.context.model, self.context.options.opset)
 
@@ -49,6 +57,9 @@ class Backend(abc.ABC):
 class OnnxBackend(Backend):
     def write(self, path: Path) -> None:
         write_onnx(self.context.model, self.context.options.opset, path)
+
+    def companions(self, path: Path) -> list[Path]:
+        return [path.with_name(f"{path.name}.data")]
 
     def subjects(self, written: Path | None) -> Iterator[Subject]:
         from mo.verify.subjects import onnx_file
@@ -91,11 +102,15 @@ class TensorRTBackend(Backend):
         installed_edition()
 
     def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        _ = self.network  # what cannot be converted is refused now
+
+    @functools.cached_property
+    def network(self) -> Network:
         from mo.back.tensorrt.network import make_network
 
-        super().__init__(context)
         log.info("making the TensorRT network")
-        self.network = make_network(context)
+        return make_network(self.context)
 
     def write(self, path: Path) -> None:
         path.write_bytes(self._build())
@@ -112,8 +127,37 @@ class TensorRTBackend(Backend):
         def progress(phase: str, done: int, steps: int) -> None:
             log.debug("building the engine: %s, %d of %d", phase, done, steps, extra={"is_stage": True})
 
+        network = self.network
         log.info("building the engine")
-        return build_engine(self.network, self.context.options, progress)
+        return build_engine(network, self.context.options, progress)
+
+
+class ForkingTensorRTBackend(TensorRTBackend):
+    """Builds in a child. That makes a network of its own, since CUDA, once started, does not survive a fork."""
+
+    def __init__(self, context: Context) -> None:
+        Backend.__init__(self, context)
+
+    def write(self, path: Path) -> None:
+        from mo.back.tensorrt import cuda
+        from mo.back.tensorrt.editions import installed_edition
+        from mo.run.bounds import Bounds, ChildDied
+        from mo.run.forked import call_in_fork
+
+        def build() -> list[str]:
+            TensorRTBackend.write(self, path)
+            return self.context.warnings
+
+        if cuda.has_started():  # by an extension or a plugin
+            super().write(path)
+            return
+        size = sum(file.stat().st_size for file in self.context.model.files)
+        try:
+            warnings = call_in_fork(build, Bounds(_BUILDER_SILENCE * (1 + size / _DOUBLING)))
+        except ChildDied as death:
+            raise MoError(f"{installed_edition()} {death}\n  --log_level DEBUG shows its log up to there.") from None
+        for warning in warnings:
+            self.context.warn(warning)
 
 
 BACKENDS: dict[str, type[Backend]] = {"onnx": OnnxBackend, "tensorrt": TensorRTBackend, "ir": SnapshotBackend}

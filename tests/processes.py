@@ -1,5 +1,6 @@
 """For tests of mo as a process, and of its children."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -11,3 +12,13 @@ ENDLESS = """g (float[2] x, bool go) => (float[2] y) {
 }"""
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it relies on /proc and on fork")
+
+
+def command_line(line):
+    return [sys.executable, "-m", "mo", *line.split()]
+
+
+def environment(**variables):
+    """In which a process finds this copy of mo."""
+    paths = [str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | variables

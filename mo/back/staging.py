@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import errno
 import os
@@ -14,32 +15,54 @@ from mo.errors import MoError, UsageError
 
 
 def refuse_overwriting(target: Path, sources: Sequence[Path]) -> None:
-    if target.exists() and any(source.exists() and target.samefile(source) for source in sources):
+    if _is_among(target, sources):
         raise UsageError(f"the output '{target}' is the input, or holds its weights\n  Choose another name with -o.")
 
 
 @contextlib.contextmanager
-def staged(target: Path, sources: Sequence[Path] = ()) -> Iterator[Path]:
-    """Yield a path with `target`'s name in a temporary folder. If all goes well, its files move into place."""
+def writing(target: Path, flag: str) -> Iterator[None]:
+    """Put an OSError down to `target`, which `flag` names."""
+    try:
+        yield
+    except OSError as error:
+        remedy = "Free some space, or choose" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Choose"
+        raise MoError(
+            f"cannot write '{target}': {error.strerror or error}\n  {remedy} another place with {flag}."
+        ) from error
+
+
+@contextlib.contextmanager
+def staged(
+    target: Path, sources: Sequence[Path] = (), flag: str = "-o", companions: Sequence[Path] = ()
+) -> Iterator[Path]:
+    """Yield a path with `target`'s name in a temporary folder. If all goes well, its files move into place.
+
+    `companions` are files that an older `target` may have had. They go with it, unless they are among the sources.
+    """
     refuse_overwriting(target, sources)
     new_folders = [folder for folder in target.parents if not os.path.lexists(folder)]
-    try:
+    with writing(target, flag), contextlib.ExitStack() as tidying:
+        tidying.callback(_remove_if_empty, new_folders)
+        tidying.callback(atexit.unregister, atexit.register(tidying.close))  # for an exit that does not unwind
         target.parent.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix=".mo-", dir=target.parent))
-        try:
-            yield folder / target.name
-            _move_into_place(folder, target, sources)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-    except OSError as error:
-        remedy = "Free some space, or choose" if error.errno == errno.ENOSPC else "Choose"
-        raise MoError(
-            f"cannot write '{target}': {error.strerror or error}\n  {remedy} another place with -o."
-        ) from error
-    finally:
-        with contextlib.suppress(OSError):  # only an empty folder can be removed
-            for folder in new_folders:
-                folder.rmdir()
+        tidying.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder / target.name
+        stale = [file for file in companions if target.is_file() and not (folder / file.name).exists()]
+        _move_into_place(folder, target, sources)
+        for file in stale:
+            if file.is_file() and not _is_among(file, sources):
+                file.unlink()
+
+
+def _is_among(file: Path, others: Sequence[Path]) -> bool:
+    return file.exists() and any(other.exists() and file.samefile(other) for other in others)
+
+
+def _remove_if_empty(folders: Sequence[Path]) -> None:
+    with contextlib.suppress(OSError):
+        for folder in folders:
+            folder.rmdir()
 
 
 def _move_into_place(folder: Path, target: Path, sources: Sequence[Path]) -> None:

@@ -7,6 +7,7 @@ import difflib
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from mo.cli.terminal import print_lines
 from mo.errors import UsageError
 from mo.options import Options
 from mo.options.flag import switch
@@ -83,6 +84,10 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}\n  See mo --help.")
+
+    def _print_message(self, message: str, file: Any = None) -> None:
+        """For --help and --version. The parser's own hides a failure to write."""
+        print_lines(message.splitlines())
 
     def respelled(self, words: Sequence[str]) -> list[str]:
         """Each flag in its one spelling and joined to its value, since argparse misreads values such as -1,3."""

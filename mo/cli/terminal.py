@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, TextIO
+
+from mo.errors import MoError
 
 if TYPE_CHECKING:
     from mo.options import Options
@@ -18,8 +21,29 @@ _PATIENCE = 0.5  # seconds between updates, so that a quick compile shows no pro
 
 
 def printable(text: str) -> str:
-    """A name in a model must not be able to send commands to the terminal."""
-    return "".join(x if x.isprintable() or x == "\n" else x.encode("unicode_escape").decode() for x in text)
+    """As one line, which sends no commands to a terminal, whatever names from a model it holds."""
+    return "".join(x if x.isprintable() else x.encode("unicode_escape").decode() for x in text)
+
+
+def write(text: str, stream: TextIO | None) -> OSError | None:
+    """Return what went wrong, if anything did. The stream then takes no more, or Python would complain at exit."""
+    if stream is None:  # it was closed before mo started
+        return None
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return error
+    return None
+
+
+def print_lines(lines: Iterable[str], remark: str = "") -> None:
+    """To standard output. `remark` is for the error if that fails."""
+    error = write("".join(f"{printable(line)}\n" for line in lines), sys.stdout)
+    if error is not None and not isinstance(error, BrokenPipeError):  # as after `| head`
+        raise MoError(f"cannot write to standard output: {error.strerror or error}{remark}")
 
 
 class _Messages(logging.Handler):
@@ -41,7 +65,7 @@ class _Messages(logging.Handler):
         with self.writing:
             erase = f"\r{' ' * self.shown}\r" if self.shown else ""
             self.shown = len(line)
-            print(erase, line, then, sep="", end="", file=sys.stderr, flush=True)
+            write(erase + line + then, sys.stderr)
 
     def tick(self, done: threading.Event) -> None:
         start = time.monotonic()
@@ -51,7 +75,7 @@ class _Messages(logging.Handler):
 
 @contextlib.contextmanager
 def showing_messages(options: Options) -> Iterator[None]:
-    on_terminal = sys.stderr.isatty()
+    on_terminal = sys.stderr is not None and sys.stderr.isatty()
     progress = on_terminal and not options.silent if options.progress is None else options.progress
     least = logging.getLevelNamesMapping()[options.log_level]
     messages, done = _Messages(min(least, logging.INFO) if progress and not on_terminal else least), threading.Event()

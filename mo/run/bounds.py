@@ -26,6 +26,10 @@ class Bounds:
     memory: float = math.inf  # the bytes by which the child may grow, if the machine has that many
 
 
+class ChildDied(Exception):
+    """Its text says how, as a sentence without its subject."""
+
+
 class Watch:
     """While it is entered, it kills the child if that passes its bounds."""
 
@@ -78,6 +82,8 @@ class Lifeline:
 
     def tie(self, pid: int) -> None:
         """Call it once the child has inherited `child_end`."""
+        if pid <= 0:  # the kernel takes these for groups of processes
+            raise ValueError(f"{pid} is not the id of one process")
         if sys.platform == "linux":
             import fcntl
 
@@ -100,6 +106,10 @@ def become_expendable() -> None:
     if sys.platform == "linux":
         import resource
 
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if callable(signal.getsignal(number)):  # a fork has its parent's handlers
+                signal.signal(number, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with contextlib.suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000")

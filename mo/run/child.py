@@ -13,12 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mo.run.bounds import Bounds, Lifeline, Watch
+from mo.run.bounds import Bounds, ChildDied, Lifeline, Watch
 from mo.run.messages import receive, send, widen
-
-
-class ChildDied(Exception):
-    """Its text says how, as a sentence without its subject."""
 
 
 class Child:

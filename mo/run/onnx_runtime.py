@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from mo.errors import MoError, missing_extra
-from mo.run.bounds import Bounds
-from mo.run.child import Child, ChildDied, free_unloaded, the_child, unload
+from mo.run.bounds import Bounds, ChildDied
+from mo.run.child import Child, free_unloaded, the_child, unload
 
 Values: TypeAlias = dict[str, Any]
 """By name: an array, a list for a sequence, a dict for a map, or None for an empty optional."""

@@ -43,3 +43,27 @@ def test_a_source_is_never_overwritten(tmp_path, name):
     with pytest.raises(UsageError, match="is the input"):
         write_both(tmp_path / "m.onnx", [tmp_path / "alias"])
     assert contents(tmp_path) == {name: "source", "alias": "source"}
+
+
+def write_small(target, sources=()):
+    with staged(target, sources, companions=[target.with_name(f"{target.name}.data")]) as path:
+        path.write_text("small")
+
+
+def test_older_data_goes_with_the_model_that_it_belonged_to(tmp_path):
+    write_both(tmp_path / "m.onnx")
+    write_small(tmp_path / "m.onnx")
+    assert contents(tmp_path) == {"m.onnx": "small"}
+
+
+def test_data_stays_if_the_source_reads_it(tmp_path):
+    write_both(tmp_path / "m.onnx")
+    write_small(tmp_path / "m.onnx", [tmp_path / "m.onnx.data"])
+    assert contents(tmp_path) == {"m.onnx": "small", "m.onnx.data": "new data"}
+
+
+def test_data_stays_if_its_model_was_renamed(tmp_path):
+    write_both(tmp_path / "m.onnx")
+    (tmp_path / "m.onnx").rename(tmp_path / "kept.onnx")
+    write_small(tmp_path / "m.onnx")
+    assert contents(tmp_path) == {"kept.onnx": "new", "m.onnx": "small", "m.onnx.data": "new data"}

@@ -1,3 +1,4 @@
+import errno
 import io
 import logging
 import os
@@ -7,11 +8,12 @@ import sys
 import time
 from pathlib import Path
 
+import onnx
 import pytest
 
-import mo
 from mo.cli import terminal
 from mo.options import Options
+from tests.processes import command_line, environment, linux_only
 
 WRONG = "import mo\n@mo.rule('Sin')\ndef swap(op, build):\n    return build.Cos(op.inputs[0])\n"
 
@@ -103,6 +105,71 @@ def test_an_interruption_leaves_nothing(mo_command, monkeypatch, number):
     assert files() == ["m.onnx"]
 
 
+FORGED = "x\x1b[2J\r\u2028\nverified in 0.1 s"
+
+
+def rename_input(name):
+    model = onnx.load("m.onnx")
+    model.graph.input[0].name = model.graph.node[0].input[0] = name
+    onnx.save(model, "m.onnx")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["--no_verify", "--input_shape [2]", "--static_shape", "--static_shape --log_level DEBUG", "--extensions w.py"],
+)
+def test_a_name_starts_no_line_and_sends_no_command_to_the_terminal(mo_command, flags):
+    rename_input(FORGED)
+    Path("w.py").write_text(
+        "import mo\n@mo.graph_transform()\ndef w(graph, context):\n    raise ValueError(graph.inputs[0].name)\n"
+    )
+    _, out, err = mo_command(f"m.onnx {flags}")
+    assert "\\nverified in 0.1 s" in out + err
+    assert all(line.isprintable() and not line.startswith("verified") for line in (out + err).split("\n"))
+
+
+def fill_disk(*_, **__):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+@pytest.mark.parametrize(
+    ("function", "blamed", "remedy"),
+    [
+        ("mo.api.write_report", "cannot write 'logs/r.json'", "another place with --report."),
+        ("mo.verifying.verify_result", "cannot verify the result", "TMPDIR"),
+    ],
+)
+def test_a_full_disk_is_blamed_on_what_was_being_written(mo_command, monkeypatch, function, blamed, remedy):
+    monkeypatch.setattr(function, fill_disk)
+    status, _, err = mo_command("m.onnx --report logs/r.json")
+    assert (status, files()) == (1, ["m.onnx"])
+    assert err.startswith(f"error: {blamed}: ")
+    assert remedy in err
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("line", "remark"),
+    [("m.onnx --no_verify", "  The result was written, and only the summary is lost.\n"), ("--help", "")],
+)
+def test_a_full_standard_output_is_called_that(mo_command, line, remark):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command_line(line), stdout=full, stderr=subprocess.PIPE, text=True, env=environment())
+    error = f"error: cannot write to standard output: {os.strerror(errno.ENOSPC)}\n"
+    assert (done.returncode, done.stderr, Path("m.opt.onnx").exists()) == (1, error + remark, bool(remark))
+
+
+@linux_only
+def test_a_reader_that_has_left_and_a_full_standard_error_stop_nothing(mo_command):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with Path("/dev/full").open("w") as full, os.fdopen(writer, "w") as pipe:
+        done = subprocess.run(
+            command_line("m.onnx --no_verify --progress"), stdout=pipe, stderr=full, env=environment()
+        )
+    assert (done.returncode, files()) == (0, ["m.onnx", "m.opt.onnx"])
+
+
 def test_explanations(mo_command):
     out = mo_command("m.onnx --no_verify --silent --explain layout --explain remove_identity").out
     assert out.startswith("layout:\n  no Transpose is left\n")
@@ -141,9 +208,8 @@ def test_progress_on_a_terminal_is_one_line_that_is_wiped(monkeypatch):
     ],
 )
 def test_a_run_imports_only_what_it_needs(mo_command, arguments, unwanted):
-    environment = os.environ | {"PYTHONPATH": str(Path(mo.__file__).parents[1])}
     command = [sys.executable, "-X", "importtime", "-m", "mo", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=True)
+    done = subprocess.run(command, capture_output=True, text=True, env=environment(), check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "mo.cli.main" in imported
     assert not unwanted & imported

@@ -35,6 +35,15 @@ def has_gpu() -> bool:
     return count.value > 0
 
 
+def has_started() -> bool:
+    """Whether anything in this process has started the driver, which then works in no fork of it."""
+    try:
+        _call("cuDeviceGetCount", byref(c_int()))  # it fails until cuInit has been called
+    except (OSError, MoError):
+        return False
+    return True
+
+
 class Device:
     """A stream on the first GPU, and memory that lasts until `free` or `close`."""
 
