@@ -18,7 +18,8 @@ def constant_reshape_target(op: Op, build: Builder) -> Data | None:
         # With no 0 in the target `allowzero` means nothing, and older opsets lack it.
         return build.Reshape(x, target) if op["allowzero"] and 0 not in (target.ints or ()) else None
     entries = [0 if (entry,) == (x.shape or ())[at : at + 1] else entry for at, entry in enumerate(elements(target))]
-    if all(isinstance(entry, int) for entry in entries) and not (op["allowzero"] and 0 in elements(target)):
+    needs_allowzero = op["allowzero"] and (0 in elements(target) or (-1 in entries and x.may_be_empty))
+    if all(isinstance(entry, int) for entry in entries) and not needs_allowzero:
         return build.Reshape(x, entries)
     return reshape_by_constants(build, x, shape(op.output))
 

@@ -139,3 +139,12 @@ def test_joined_states_are_dropped_if_all_are_zero(fill, inputs):
 def test_reshapes_that_the_layout_brings_together_are_merged():
     formula = "k = Transpose(Reshape(Transpose(x, perm=[0,2,1,3]), [-1,5,3]), perm=[0,2,1]); y = Reshape(k, [-1,4,3,5])"
     assert compiled_and_compared(spelled("float[N,5,4,3] x", formula)).op_types == ["Transpose"]
+
+
+def test_with_allowzero_a_size_is_inferred_beside_one_that_is_zero():
+    model = """g (float[2,n,6] x) => (y) <int64[1] open = {-1}, int64[1] three = {3}> {
+        n = Shape<start=1, end=2>(x)
+        target = Concat<axis=0>(open, n, three)
+        y = Reshape<allowzero=1>(x, target)
+    }"""
+    assert "Reshape" in compiled_and_compared(model, sizes=(0, 5)).op_types

@@ -31,7 +31,7 @@ def _reshape_shape(op: Op) -> PartialShape:
         fits = agree(op, total, rest) is not None
     else:
         is_inferred = target[open_axes[0]] == -1
-        if is_inferred:
+        if is_inferred and not op["allowzero"]:  # with that, ONNX Runtime infers it from the sizes that are not 0
             require_positive(op, rest)
         fits = not (isinstance(total, int) and isinstance(rest, int) and rest and total % rest)
         if rest != 0 and (is_inferred or dims.at_least(rest, 1)):
