@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -113,6 +113,19 @@ def axis_of(op: Op, axis: int, rank: int) -> int:
 
 def axes_of(op: Op, axes: Sequence[int], rank: int) -> tuple[int, ...]:
     return tuple(axis_of(op, axis, rank) for axis in axes)
+
+
+def size_along(op: Op, index: int, axis: int) -> Dim:
+    """The size of one axis of an operand."""
+    require(op.input(index))
+    sizes = shape(op.inputs[index])
+    require(-len(sizes) <= axis < len(sizes))
+    return sizes[axis]
+
+
+def positions(index: int, axis: int) -> Callable[[Op], tuple[Dim, Dim]]:
+    """The range of indices into one axis of an operand, for `index_operands`."""
+    return lambda op: (0, size_along(op, index, axis) - 1)
 
 
 def listed_axes(op: Op, listed: tuple[int, ...] | None) -> tuple[int, ...]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from mo.graph import Dim, Op, Shape
@@ -52,6 +52,7 @@ class OpRecord:
         size_operands: The positions of the operands whose values decide the shape of a result.
         exact_operands: Those in which a small error is a large one in the result.
         float32_operands: Those that keep their type whatever the op computes in.
+        index_operands: Those that hold indices or lengths, each with its least and its greatest valid value.
         dtype: Needed only where ONNX's schema leaves the result's type open.
         shape: None stands for a dim or a shape that it cannot tell. It raises `ShapeError` for shapes that cannot work.
             Without it, onnx's own inference serves.
@@ -68,6 +69,7 @@ class OpRecord:
     size_operands: Sequence[int] = ()
     exact_operands: Sequence[int] = ()
     float32_operands: Sequence[int] = ()
+    index_operands: Mapping[int, Callable[[Op], tuple[Dim, Dim]]] = field(default_factory=dict)
     dtype: Callable[[Op], Any] | None = None
     shape: Callable[[Op], PartialShape | list[PartialShape | None] | None] | None = None
     axes: Axes | None = None

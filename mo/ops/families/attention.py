@@ -5,7 +5,7 @@ from __future__ import annotations
 from mo.graph import Dim, Op, Shape
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, leading
-from mo.ops.operands import ranked_shape, shape
+from mo.ops.operands import positions, ranked_shape, shape
 from mo.ops.record import PartialShape, Trait, define, same_as_input
 from mo.ops.reference import by_reference
 
@@ -54,5 +54,11 @@ def _rotary_labels(op: Op) -> Labelling:
     return Labelling(inputs, [leading(op.output)])
 
 
-define("RotaryEmbedding", shape=same_as_input, axes=Axes(_rotary_labels), evaluate=by_reference(1 << 16))
+define(
+    "RotaryEmbedding",
+    index_operands={3: positions(1, 0)},
+    shape=same_as_input,
+    axes=Axes(_rotary_labels),
+    evaluate=by_reference(1 << 16),
+)
 define("TensorScatter", evaluate=by_reference(1 << 16))

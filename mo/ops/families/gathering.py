@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mo.errors import ShapeError
-from mo.graph import Op, Shape, dims
+from mo.graph import Dim, Op, Shape, dims
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, along, like_all, numbered
-from mo.ops.operands import Unknown, axis_of, elements, ints, require, result_shape, shape
+from mo.ops.operands import Unknown, axis_of, elements, ints, known_elements, require, result_shape, shape, size_along
 from mo.ops.record import PartialShape, Trait, define, same_as_input
 from mo.ops.symbolic import define_moving, held_dims
 
@@ -23,6 +23,22 @@ def _checked(x: Array, indices: Sequence[Array]) -> tuple[Array, ...]:
     require(len(indices) <= x.ndim)
     require(all(((at >= -size) & (at < size)).all() for at, size in zip(indices, x.shape, strict=False)))
     return tuple(indices)
+
+
+def _from_either_end(size: Dim) -> tuple[Dim, Dim]:
+    return -size, size - 1
+
+
+def _within_axis(op: Op) -> tuple[Dim, Dim]:
+    return _from_either_end(size_along(op, 0, op["axis"]))
+
+
+def _within_every_axis(op: Op) -> tuple[Dim, Dim]:
+    """What is valid in any column of the indices."""
+    depth = size_along(op, 1, -1)
+    sizes = shape(op.inputs[0])[op.get("batch_dims", 0) :][: depth if isinstance(depth, int) else None]
+    require(sizes)
+    return _from_either_end(dims.minimum(*sizes))
 
 
 def _gather_shape(op: Op) -> Shape:
@@ -50,7 +66,14 @@ def _gather_dims(op: Op) -> Array:
     return _gather(op, held_dims(op), np.array(ints(op.inputs[1]), np.int64).reshape(held_dims(op, 1).shape))
 
 
-define_moving("Gather", shape=_gather_shape, axes=Axes(_gather_labels), evaluate=_gather, symbolic=_gather_dims)
+define_moving(
+    "Gather",
+    index_operands={1: _within_axis},
+    shape=_gather_shape,
+    axes=Axes(_gather_labels),
+    evaluate=_gather,
+    symbolic=_gather_dims,
+)
 
 
 def _along_axis(op: Op, x: Array, indices: Array) -> tuple[Array, ...]:
@@ -63,6 +86,7 @@ def _along_axis(op: Op, x: Array, indices: Array) -> tuple[Array, ...]:
 define(
     "GatherElements",
     Trait.MOVES_DATA,
+    index_operands={1: _within_axis},
     shape=lambda op: shape(op.inputs[1]),
     axes=along("axis", labels=like_all),
     evaluate=lambda op, x, indices: x[_along_axis(op, x, indices)],
@@ -94,6 +118,7 @@ def _by_rows(op: Op, x: Array, indices: Array) -> tuple[Array, ...]:
 define(
     "GatherND",
     Trait.MOVES_DATA,
+    index_operands={1: _within_every_axis},
     shape=_gather_nd_shape,
     axes=Axes(_gather_nd_labels),
     evaluate=lambda op, x, indices: x[_by_rows(op, x, indices)],
@@ -114,8 +139,14 @@ def _scatter(op: Op, x: Array, indices: Array, updates: Array) -> Array:
     return result
 
 
-define("ScatterElements", shape=same_as_input, axes=along("axis", labels=like_all), evaluate=_scatter)
-define("ScatterND", shape=same_as_input, evaluate=_scatter)
+define(
+    "ScatterElements",
+    index_operands={1: _within_axis},
+    shape=same_as_input,
+    axes=along("axis", labels=like_all),
+    evaluate=_scatter,
+)
+define("ScatterND", index_operands={1: _within_every_axis}, shape=same_as_input, evaluate=_scatter)
 
 
 def _one_hot_shape(op: Op) -> PartialShape:
@@ -147,6 +178,7 @@ define(
     Trait.STEPS,
     size_operands=[1],
     exact_operands=[0, 1],
+    index_operands={0: lambda op: _from_either_end(dims.product(known_elements(op.inputs[1])))},
     shape=_one_hot_shape,
     axes=Axes(_one_hot_labels),
     evaluate=_one_hot,

@@ -10,7 +10,7 @@ from mo.graph import Dim, Op, Shape, dims
 from mo.graph.tensor import Array
 from mo.ops.axes import BY_SAMPLE
 from mo.ops.families.windows import Window, explicit_pads, padded_image, require_cheap
-from mo.ops.operands import require, result_shape, shape
+from mo.ops.operands import positions, require, result_shape, shape
 from mo.ops.record import PartialShape, Trait, define
 
 
@@ -94,4 +94,4 @@ def _global_pool(op: Op, x: Array) -> Array:
 define("GlobalAveragePool GlobalMaxPool", shape=_global_pool_shape, axes=BY_SAMPLE, evaluate=_global_pool)
 define("GlobalLpPool", Trait.GROWS, shape=_global_pool_shape, axes=BY_SAMPLE, evaluate=_global_pool)
 define("MaxRoiPool", exact_operands=[1])
-define("RoiAlign", Trait.EXACT_CONSTANTS, exact_operands=[1])
+define("RoiAlign", Trait.EXACT_CONSTANTS, exact_operands=[1], index_operands={2: positions(0, 0)})

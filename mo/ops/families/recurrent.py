@@ -7,7 +7,7 @@ import numpy as np
 from mo.graph import Op
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, numbered
-from mo.ops.operands import ranked_shape, require
+from mo.ops.operands import ranked_shape, require, size_along
 from mo.ops.record import PartialShape, Trait, define
 from mo.ops.reference import by_reference
 
@@ -34,6 +34,7 @@ def _is_plain(op: Op, *operands: Array | None) -> bool:
 define(
     "RNN GRU LSTM",
     Trait.WEIGHTED,
+    index_operands={4: lambda op: (1, size_along(op, 0, op.get("layout", 0)))},
     shape=_recurrent_shape,
     axes=Axes(_recurrent_labels),
     evaluate=by_reference(1 << 13, _is_plain),
@@ -58,6 +59,7 @@ def _reverse_sequence(op: Op, x: Array, lengths: Array) -> Array:
 define(
     "ReverseSequence",
     Trait.MOVES_DATA,
+    index_operands={1: lambda op: (1, size_along(op, 0, op["time_axis"]))},
     axes=Axes(_reverse_sequence_labels, across=lambda op: [op["time_axis"]]),
     evaluate=_reverse_sequence,
 )

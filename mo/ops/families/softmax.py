@@ -10,7 +10,7 @@ from mo.graph import Op
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, along
 from mo.ops.families.reduction import log_sum_exp
-from mo.ops.operands import axis_of, require, trailing_axes
+from mo.ops.operands import axis_of, positions, require, trailing_axes
 from mo.ops.record import Trait, define, same_as_input
 from mo.ops.reference import by_reference
 
@@ -49,4 +49,8 @@ def _has_plain_labels(op: Op, scores: Array, labels: Array, *_: Array | None) ->
     return bool(((labels >= 0) | (labels == op.get("ignore_index"))).all())
 
 
-define("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", evaluate=by_reference(1 << 16, _has_plain_labels))
+define(
+    "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
+    index_operands={1: positions(0, 1)},
+    evaluate=by_reference(1 << 16, _has_plain_labels),
+)
