@@ -27,11 +27,12 @@ _remembered = functools.lru_cache(4096)  # a model asks the same few questions a
 class Symbol:
     """A size that is known only at run time. Its name is a label: two symbols may share one."""
 
-    __slots__ = ("age", "high", "key", "low", "name")
+    __slots__ = ("age", "given_low", "high", "key", "low", "name")
     size = 1
 
     def __init__(self, name: str, low: int, high: float) -> None:
         self.name, self.low, self.high = name, low, high
+        self.given_low = low  # `low` rises with what is learned from the graph
         self.age: float = next(_serials)
         self.key: tuple[Any, ...] = ("", self.age)
 

@@ -60,7 +60,7 @@ class Check:
             self.blocked = reference.blocked
             if given is None:
                 is_reduced = self._precision != FULL
-                search = TrialSearch(reference.expected, reference.spread, model, subject.limits, is_reduced)
+                search = TrialSearch(reference.expected, reference.spread, model, subject.limits, is_reduced, source)
                 self.expected = dict(search.planned())
                 further = search.further()
                 while (gaps := self._uncovered()) and (found := next(further, None)):

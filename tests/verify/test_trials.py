@@ -1,5 +1,7 @@
 """The inputs that are made up suit the model, and the user's own are taken or refused clearly."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -11,7 +13,7 @@ from tests.support import parse
 def inputs_tried(text, opset=17, weights=None, **flags):
     found = mo.convert_model(parse(text, opset, weights), **flags).verification
     assert found.status == "verified", found
-    return [label.partition(", floats")[0] for label in found.inputs]
+    return [re.sub(r", (floats|values|zeros,) .*", "", label) for label in found.inputs]
 
 
 def test_two_sizes_differ_in_every_dim_and_dims_of_one_name_are_equal():
@@ -30,7 +32,7 @@ def test_sizes_are_tried_until_the_strides_allow_them():
 
 def test_sizes_stay_within_the_ranges_given():
     tried = inputs_tried("g (float[N,S] x) => (y) { y = Abs(x) }", input="x[3..4,100..200]")
-    assert set(tried) == {"x[4,107]", "x[3,112]", "x[3,100]"}
+    assert set(tried) == {"x[4,107]", "x[3,112]", "x[3,100]", "x[4,200]"}
 
 
 def test_ids_reach_the_whole_table_and_stay_inside_it():
@@ -122,7 +124,7 @@ def test_a_mask_may_have_to_cover_a_cache_and_new_tokens():
         both = Concat<axis=1>(past, new)
         y = Mul(both, mask)
     }"""
-    assert inputs_tried(model)[0] == "new[1,7], mask[1,15], past[1,8]"
+    assert inputs_tried(model)[0] == "new[1,7], mask[1,17], past[1,10]"
 
 
 def test_the_layers_of_a_cache_may_need_one_length_under_several_names():
@@ -134,7 +136,7 @@ def test_the_layers_of_a_cache_may_need_one_length_under_several_names():
         y = Mul(k, mask)
         z = Mul(v, mask)
     }"""
-    assert inputs_tried(model)[0] == "new[1,7], mask[1,15], keys[1,1,8], values[1,1,8]"
+    assert inputs_tried(model)[0] == "new[1,7], mask[1,14], keys[1,1,7], values[1,1,7]"
 
 
 def test_sizes_that_make_attention_huge_are_tried_last():

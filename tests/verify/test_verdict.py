@@ -46,7 +46,7 @@ def test_an_epsilon_is_checked_on_small_inputs():
 
 def test_a_bound_is_checked_on_large_inputs():
     model = "g (float[64] x) => (y) <float most = {6}> { y = Clip(x, , most) }"
-    with pytest.raises(mo.MismatchError, match="to 255"):
+    with pytest.raises(mo.MismatchError, match="values of every size"):
         verification(model, extensions=[to_identity("Clip")])
 
 
@@ -210,7 +210,7 @@ def test_overflow_in_fp16_is_seen_although_the_runtime_hides_it(gain, status):
 
 
 def test_an_output_of_zeros_gets_a_note():
-    source = parse("g (float[N] x) => (y) <float k = {1000}> { low = Sub(x, k) y = Relu(low) }")
+    source = parse("g (float[N] x) => (y) { size = Abs(x) low = Neg(size) y = Relu(low) }")
     (note,) = mo.convert_model(source).verification.notes
     assert "'y' was all zeros" in note
 

@@ -1,6 +1,6 @@
 """Made-up inputs that the source accepts, and that look for trouble."""
 
 from mo.verify.inputs.search import Trial, TrialSearch, describe
-from mo.verify.inputs.shapes import Limits
+from mo.verify.inputs.ties import Limits
 
 __all__ = ["Limits", "Trial", "TrialSearch", "describe"]
