@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None, owns_process: bool = False) -> 
     """Run the command, and return its exit status."""
     debugging = False
     try:
-        with unwinding_on_signals():
+        with unwinding_on_signals(may_exit=owns_process):
             # The imports are slow. Here Ctrl-C during them is caught, and --help does not wait for the compiler's.
             from mo.cli.arguments import parse_arguments
             from mo.options import Options

@@ -10,7 +10,9 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
+from types import FrameType
 from typing import NoReturn
 
 from mo.cli.terminal import write
@@ -25,12 +27,14 @@ class Interrupted(KeyboardInterrupt):
 
 
 @contextlib.contextmanager
-def unwinding_on_signals() -> Iterator[None]:
+def unwinding_on_signals(may_exit: bool) -> Iterator[None]:
     """A signal that is being ignored, as under nohup, stays so."""
 
-    def interrupt(number: int, _: object) -> NoReturn:
+    def interrupt(number: int, frame: FrameType | None) -> NoReturn:
         for each in previous:  # a second Ctrl-C must not cut the tidying short
             signal.signal(each, lambda *_: None)
+        if may_exit and _is_importing(frame):  # a native module, such as onnx's, aborts on an exception while it loads
+            _tidy_and_exit(number)
         raise Interrupted(number)
 
     heeded = [each for each in _SIGNALS if signal.getsignal(each) not in (signal.SIG_IGN, None)]
@@ -55,10 +59,18 @@ def end_soon_after_a_signal() -> None:
         while (number := reader.recv(1)[0]) not in _SIGNALS:
             pass
         time.sleep(_GRACE)
-        try:
-            atexit._run_exitfuncs()  # every temporary folder and child has one
-            write("interrupted\n", sys.stderr)
-        finally:
-            os._exit(128 + number)
+        _tidy_and_exit(number)
 
     threading.Thread(target=wait, daemon=True).start()
+
+
+def _is_importing(frame: FrameType | None) -> bool:
+    return any(each.f_code.co_filename.startswith("<frozen importlib") for each, _ in traceback.walk_stack(frame))
+
+
+def _tidy_and_exit(number: int) -> NoReturn:
+    try:
+        atexit._run_exitfuncs()  # every temporary folder and child has one
+        write("interrupted\n", sys.stderr)
+    finally:
+        os._exit(128 + number)

@@ -134,6 +134,15 @@ def test_no_child_outlives_a_command_that_is_killed(start, busy):
     assert have_ended(children)
 
 
+def test_a_signal_raises_nothing_in_a_module_that_is_loading(start, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("modules")
+    (folder / "touchy.py").write_text(
+        "import os, signal\ntry:\n    signal.raise_signal(signal.SIGTERM)\nfinally:\n    os._exit(99)\n"
+    )
+    process = start(ONNX, "lambda: __import__('touchy')", f"import sys; sys.path.append({str(folder)!r})")
+    assert (process.wait(30), process.stderr.read(), left_behind()) == (143, "interrupted\n", set())
+
+
 def test_under_nohup_a_hangup_is_ignored(start):
     process = start(ONNX, "lambda: time.sleep(0.3)", ignored=signal.SIGHUP)
     process.send_signal(signal.SIGHUP)
