@@ -47,6 +47,7 @@ def _candidate(context: Context) -> Candidate:
         context.interface.retyped_ports,
         options.opset,
         is_cast_to_fp16=options.precision == "fp16",
+        is_rounded=options.precision != "fp32" or options.compress_to_fp16,
         has_other_ops=bool(options.opset or options.enable or options.precision != "fp32" or options.compress_to_fp16),
         tolerance=options.tolerance,
         samples=options.verify_inputs,

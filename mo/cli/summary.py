@@ -43,8 +43,14 @@ def _verification(found: Mapping[str, Any]) -> Iterator[str]:
         yield f"not verified: {found['detail']}"
     else:
         yield f"{found['status']} in {found['seconds']:.1f} s: {found['detail']}"
-        largest = max(found["differences"].values(), default=0)
-        yield f"  largest difference {largest:.2g}, on {len(found['inputs'])} set(s) of inputs"
+        if found["errors"]:
+            name, worst = max(found["errors"].items(), key=lambda item: item[1]["relative"])
+            error = f"largest relative error {worst['relative']:.2g} ({worst['decibels']} dB) in '{name}'"
+            yield f"  {error if worst['relative'] else 'no difference'}, on {len(found['inputs'])} set(s) of inputs"
+        if found["excused"]:
+            yield f"  {found['excused']:.2%} of the values were excused"
+        if layers := found["lossiest_layers"]:
+            yield "  the layers that lose most: " + ", ".join(f"'{name}' ({layers[name]} dB)" for name in layers)
     yield from (f"  {note}" for note in found["notes"])
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+TRANSPOSED = "/transposed"  # ends the name of a tensor that holds another's elements in another order of axes
+
 
 class UniqueNames:
     def __init__(self, reserved: Iterable[str] = ()) -> None:

@@ -86,12 +86,24 @@ def _figures(record: Record) -> Element:
 def _verification(found: Record) -> Iterator[Element]:
     yield tag("p", tag("b", found["status"].capitalize()), f": {found['detail']}")
     yield from (tag("p", note, class_="quiet") for note in found["notes"])
-    if found["differences"]:
-        rows = [(name, f"{difference:.3g}") for name, difference in found["differences"].items()]
-        yield table(("output", "largest difference"), rows, numbers=[1])
-        yield tag(
-            "p", f"It took {found['seconds']:.1f} s, with a tolerance of {found['tolerance']:g}, on these inputs:"
-        )
+    if found["errors"]:
+        rows = [
+            (
+                name,
+                f"{x['relative']:.3g}",
+                f"{x['decibels'] or '-'}",
+                f"{found['differences'][name]:.3g}",
+                f"{x['tolerance']:g}",
+            )
+            for name, x in found["errors"].items()
+        ]
+        yield table(("output", "relative error", "dB", "largest difference", "tolerance"), rows, numbers=[1, 2, 3, 4])
+        if layers := found["lossiest_layers"]:
+            yield table(
+                ("the layers that lose most", "dB"), [(name, str(layers[name])) for name in layers], numbers=[1]
+            )
+        excused = f"excused {found['excused']:.2%} of the values"
+        yield tag("p", f"It took {found['seconds']:.1f} s and {excused}, on these inputs:")
         yield tag("ul", *(tag("li", label) for label in found["inputs"]))
 
 

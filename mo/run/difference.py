@@ -11,7 +11,8 @@ import numpy as np
 from mo.graph import dims, dtypes
 from mo.graph.tensor import Array
 
-_FLOOR = 5e-3  # smaller values are judged as if they had this size, since a saturated Sigmoid yields only noise
+FLOOR = 1e-6  # a smaller difference always passes, since a saturated Sigmoid yields only noise
+_USUAL_TOLERANCE = 2e-4  # a tighter one lowers the floor with it
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ class Gap:
     largest: float = 0  # the largest absolute difference
     is_discrete: bool = False  # as indices are, where the size of a difference means nothing
     text: str = ""
+    relative: float = 0  # the norm of the difference over that of the wanted value; if discrete, the share that differ
+
+    @property
+    def is_infinite(self) -> bool:
+        """Whether one is a number and the other is not, although both have one shape."""
+        return self.total > 1 and math.isinf(self.largest)
 
     def is_within(self, noise: Gap) -> bool:
         """Whether rounding, which moved the source by `noise`, could have caused this."""
@@ -42,7 +49,7 @@ def has_substance(value: Any) -> bool:
 def measure(got: Any, wanted: Any, tolerance: float, only_finite: bool = False) -> Gap:
     """With `only_finite`, anything will do where `wanted` is infinite or NaN."""
     if _form(got) != _form(wanted):
-        return Gap(1, 1, math.inf, text=f"is {_form(got)}, but the source gives {_form(wanted)}")
+        return Gap(1, 1, math.inf, text=f"is {_form(got)}, but the source gives {_form(wanted)}", relative=math.inf)
     if isinstance(wanted, dict):
         got, wanted = (np.array([mapping[key] for key in wanted]) for mapping in (got, wanted))
     if isinstance(wanted, list):
@@ -56,38 +63,42 @@ def measure(got: Any, wanted: Any, tolerance: float, only_finite: bool = False) 
     if not wrong.any():
         return Gap(total=wanted.size)
     largest = float(np.abs(got.astype(float) - wanted.astype(float)).max()) if wanted.dtype.kind in "iu" else 1
-    return Gap(int(wrong.sum()), wanted.size, largest, True, _example(got, wanted, wrong, wrong))
+    return Gap(int(wrong.sum()), wanted.size, largest, True, _example(got, wanted, wrong, wrong), float(wrong.mean()))
 
 
-def measure_inner(got: Any, wanted: Any, tolerance: float) -> Gap:
-    """For an inner tensor, whose layout and type the compiler is free to change."""
-    if not (isinstance(got, np.ndarray) and isinstance(wanted, np.ndarray)) or got.size != wanted.size:
-        return Gap()
-    if not _is_inexact(wanted):
-        return measure(np.sort(got, None), np.sort(wanted, None), tolerance) if got.dtype == wanted.dtype else Gap()
-    if got.dtype != wanted.dtype and not np.isfinite(got).all():  # overflow in a narrower type, soon flattened
-        return Gap()
-    got = got.astype(wanted.dtype)
-    in_place = measure(got, wanted, tolerance, only_finite=True)
-    if not in_place.wrong:
-        return in_place
-    in_any_order = measure(np.sort(got, None), np.sort(wanted, None), tolerance, only_finite=True)
-    return in_place if in_any_order.wrong and got.shape == wanted.shape else in_any_order
+def measure_in_any_order(got: Array, wanted: Array, tolerance: float) -> Gap:
+    """For arrays of one size and type whose elements need not be in the same places."""
+    in_place = measure(got.ravel(), wanted.ravel(), tolerance, only_finite=True)
+    return (
+        measure(np.sort(got, None), np.sort(wanted, None), tolerance, only_finite=True) if in_place.wrong else in_place
+    )
+
+
+def decibels(relative: float) -> float | None:
+    """Signal over error, or None if there is no error."""
+    return round(-20 * math.log10(relative), 1) if 0 < relative < math.inf else None
 
 
 def _measure_floats(got: Array, wanted: Array, tolerance: float, only_finite: bool) -> Gap:
+    if np.array_equal(got, wanted):
+        return Gap(total=wanted.size)
     wide = np.result_type(np.float32, wanted.dtype if wanted.dtype.kind in "fc" else np.float32)
-    a, b = np.atleast_1d(got.astype(wide), wanted.astype(wide))
-    finite, sizes = np.isfinite(b), np.abs(b)
-    # The median, because a few huge values, such as a mask's, must not hide faults in the rest.
-    sample = sizes[finite & (sizes > 0)]
-    typical = float(np.median(sample[:: 1 + 2 * (sample.size >> 16)])) if sample.size else 0
+    a, b = np.atleast_1d(got.astype(wide, copy=False), wanted.astype(wide, copy=False))
     with np.errstate(all="ignore"):
-        distance = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
-        distance[~finite if only_finite else (a == b) | (np.isnan(a) & np.isnan(b))] = 0
-        wrong = (distance > tolerance * (np.where(finite, sizes, 0) + max(typical, _FLOOR))) | np.isinf(distance)
+        sizes, distance = np.abs(b), np.abs(a - b)
+        if not np.isfinite(distance.max()):
+            finite = np.isfinite(b)
+            sizes, distance = np.where(finite, sizes, 0), np.nan_to_num(distance, nan=np.inf, posinf=np.inf)
+            distance[~finite if only_finite else (a == b) | (np.isnan(a) & np.isnan(b))] = 0
+        # The median, because a few huge values, such as a mask's, must not hide faults in the rest.
+        sample = sizes.ravel()[:: 1 + 2 * (sizes.size >> 14)]
+        sample = sample[sample > 0] if sample.any() else sizes[sizes > 0]
+        typical = float(np.median(sample)) if sample.size else 0
+        floor = FLOOR * min(tolerance / _USUAL_TOLERANCE, 1)
+        wrong = distance > tolerance * sizes + (tolerance * typical + floor)
+        error, signal = (math.sqrt(np.einsum("i,i", x, x, dtype=np.float64)) for x in (distance.ravel(), sizes.ravel()))
     text = _example(a, b, wrong, np.where(wrong, distance, 0)) if wrong.any() else ""
-    return Gap(int(wrong.sum()), b.size, float(distance.max()), text=text)
+    return Gap(int(wrong.sum()), b.size, float(distance.max()), text=text, relative=error / max(signal, FLOOR))
 
 
 def _example(got: Array, wanted: Array, wrong: Array, badness: Array) -> str:

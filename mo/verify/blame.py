@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
+import functools
 import logging
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
-
-import numpy as np
 
 from mo.errors import MoError
 from mo.graph import Graph, Op
 from mo.options import Options
-from mo.run import CannotRun, Values
-from mo.run.difference import measure_inner
+from mo.run import CannotRun
 from mo.transform import Builder, Context, GraphTransform, Rule, Transform
 from mo.transform.plan import Plan
 from mo.transform.transforms import PHASES, Replacement
-from mo.verify.check import Check, Comparison
-from mo.verify.outline import Outline
-from mo.verify.session import Session
-from mo.verify.subjects import optimized_graph, written
+from mo.verify.bench import ResultRefuses
+from mo.verify.candidate import Candidate
+from mo.verify.check import checking
+from mo.verify.judge import Fault
+from mo.verify.subjects import optimized_graph
 
 log = logging.getLogger("mo")
 
@@ -41,6 +40,7 @@ class Repeatable(Protocol):
 class _Change:
     transform: Transform
     place: str = ""
+    sources: tuple[str, ...] = ()  # those of the op that a rule was offered
 
 
 @dataclass
@@ -69,7 +69,7 @@ class _ChangeLimit:
             assert isinstance(transform, Rule)
             result = transform.function(op, build) if is_allowed() else None
             if result is not None or build.replaced or build.edited_in_place:
-                self.changes.append(_Change(transform, f", at {op}"))
+                self.changes.append(_Change(transform, f", at {op}", op.sources))
             return result
 
         def as_whole(graph: Graph, context: Context) -> None:
@@ -91,21 +91,28 @@ class Blame:
     compilation: Repeatable
     otherwise: Blame | None = None  # takes over where the result of `compilation` cannot be run
 
-    def __call__(self, check: Check, found: Comparison) -> Iterator[str]:
-        """A few lines for the error message."""
+    def __call__(self, source: Path, candidate: Candidate, fault: Fault) -> Iterator[str]:
+        """The last lines of the error message."""
+        yield from self._findings(source, candidate, fault)
+        yield "Nothing was written. If the difference is acceptable, give --tolerance or --no_verify."
+
+    def _findings(self, source: Path, candidate: Candidate, fault: Fault) -> Iterator[str]:
+        is_wrong = functools.partial(_is_wrong, source, candidate, fault)
         whole = _ChangeLimit(self.compilation)
-        verdict = self._is_wrong(whole, check, found)
+        verdict = is_wrong(whole)
         if verdict is None and self.otherwise is not None:
-            yield from self.otherwise(check, found)
+            yield from self.otherwise._findings(source, candidate, fault)
         if not verdict:
             if verdict is False and self.compilation.options.backend != "onnx":
                 yield "The optimized graph is right on ONNX Runtime, so the fault is in what the back end made of it."
             return
         right, wrong = -1, len(whole.changes)
+        likely = _likely_limits(whole.changes, fault, candidate.model.graph)
         while wrong - right > 1:
-            middle = (right + wrong) // 2
             log.info("finding the transform to blame: %d changes left to tell apart", wrong - right)
-            if self._is_wrong(_ChangeLimit(self.compilation, middle), check, found):
+            limits = [limit for limit in likely if right < limit < wrong] or range(right + 1, wrong)
+            middle = limits[len(limits) // 2]
+            if is_wrong(_ChangeLimit(self.compilation, middle)):
                 wrong = middle
             else:
                 right = middle
@@ -115,40 +122,33 @@ class Blame:
         change = whole.changes[wrong - 1]
         name = change.transform.name
         yield f"It first goes wrong in the transform '{name}'{change.place}."
-        with contextlib.suppress(MoError, CannotRun):
-            yield from self._first_difference(wrong, check, found)
-        if self._is_wrong(_ChangeLimit(self.compilation, banned=name), check, found) is False:
+        if is_wrong(_ChangeLimit(self.compilation, banned=name)) is False:
             yield f"--disable {name} avoids it."
         else:
             yield f"--disable {name} is not enough: compile again with it to find what else is wrong."
 
-    def _is_wrong(self, limit: _ChangeLimit, check: Check, found: Comparison) -> bool | None:
-        """None if there is no telling, as when a step needs what a withheld change would have done."""
-        try:
-            subject = optimized_graph(limit.compile())
-            return bool(check.compare(subject, [found.failing] if found.failing else None).fault)
-        except MoError:
-            return None
-        except CannotRun:
-            return True if found.failing is None else None
 
-    def _first_difference(self, count: int, check: Check, found: Comparison) -> Iterator[str]:
-        if found.failing is None:
-            return
-        before, after = (self._tensors(limit, check, found.failing.feed) for limit in (count - 1, count))
-        for name in (name for name in after if name in before):
-            if (gap := measure_inner(after[name], before[name], check.tolerance)).wrong:
-                yield f"The first tensor that differs is '{name}', by up to {gap.largest:.3g}."
-                return
+def _likely_limits(changes: Sequence[_Change], fault: Fault, graph: Graph) -> list[int]:
+    """The limits just before and after each change that may have touched the piece that differs."""
+    ops = [op for op in graph.ops if any(data.name in fault.piece for data in op.outputs)]
+    sources = {name for op in ops for name in op.sources}
+    found = [at for at, change in enumerate(changes) if not change.sources or not sources.isdisjoint(change.sources)]
+    return sorted({limit for at in found for limit in (at, at + 1)})
 
-    def _tensors(self, limit: int, check: Check, feed: Values) -> Values:
-        """The main graph's results after `limit` changes, in order. Large ones are sorted and thinned."""
-        with written(_ChangeLimit(self.compilation, limit).compile()) as path:
-            outline = Outline.of(path)
-            names = [name for node in outline.proto.graph.node for name in node.output if name]
-            with contextlib.closing(Session(outline, check.instruments, also=names)) as session:
-                values = session.run(feed)
-        arrays = {name: x for name in names if isinstance(x := values.get(name), np.ndarray)}
-        return {
-            name: x if x.size <= 1 << 14 else np.sort(x, None)[:: x.size >> 13].copy() for name, x in arrays.items()
-        }
+
+def _is_wrong(source: Path, candidate: Candidate, fault: Fault, limit: _ChangeLimit) -> bool | None:
+    """None if there is no telling, as when a step needs what a withheld change would have done."""
+    try:
+        context = limit.compile()
+        with checking(source, dataclasses.replace(candidate, model=context.model), optimized_graph(context)) as check:
+            if fault.scenario is None:
+                check.run()
+            else:
+                check.repeat(fault.scenario)
+    except Fault:
+        return True
+    except ResultRefuses:
+        return True if fault.scenario is None else None
+    except (MoError, CannotRun):
+        return None
+    return False

@@ -24,6 +24,7 @@ class Candidate:
     retyped_ports: Mapping[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
     opset: int | None = None
     is_cast_to_fp16: bool = False
+    is_rounded: bool = False  # a flag lowered the precision of its arithmetic or of its weights
     has_other_ops: bool = False  # the user chose ops, types or an opset that the source did not have
     tolerance: float | None = None  # by default, what its arithmetic calls for
     samples: Path | None = None  # by default, inputs are made up

@@ -1,175 +1,134 @@
-"""Check results against one source. Only one of the two models is ever loaded."""
+"""One result against its source: which scenarios are run, and in which order."""
 
 from __future__ import annotations
 
 import contextlib
 import logging
-from collections import Counter
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-import onnx
-
-from mo.back.onnx.protos import model_skeleton
-from mo.errors import MoError, UsageError
-from mo.ops.families import generators
+from mo.errors import UsageError
 from mo.run import CannotRun, Values
-from mo.run.difference import Gap, has_substance, measure, measure_inner
 from mo.run.samples import read_samples
+from mo.verify.bench import Bench, ResultRefuses, Scenario
 from mo.verify.candidate import Candidate
+from mo.verify.evidence import Evidence
 from mo.verify.inputs import Trial, TrialSearch, describe
-from mo.verify.instruments import Instruments, is_random, layers_in_fp16, overflow_key, probe_key
-from mo.verify.outline import Outline
-from mo.verify.reference import Reference
+from mo.verify.judge import Judge
+from mo.verify.pairing import Role
 from mo.verify.subjects import Subject
-from mo.verify.tolerances import FULL, precision_of
+from mo.verify.tolerances import FULL
 
 log = logging.getLogger("mo")
-_SECOND_OPINIONS = 8  # each has about an even chance to break a tie the other way
+
+_MOST_FORCED_BRANCHES = 8
+_KEPT_TRIALS = 3  # on which to try a forced branch
 
 
-@dataclass
-class Comparison:
-    """One subject against the source, on every trial."""
-
-    fault: str = ""
-    failing: Trial | None = None
-    proven: dict[str, float] = field(default_factory=dict)  # the outputs shown to agree, and their largest difference
-    unstable: set[str] = field(default_factory=set)  # those that differ, but no more than rounding explains
-    blocked: dict[str, str] = field(default_factory=dict)
-    overflowing: list[str] = field(default_factory=list)  # the tensors that --precision fp16 cannot hold
+@contextlib.contextmanager
+def checking(source: Path, candidate: Candidate, subject: Subject, exact_products: bool = False) -> Iterator[Check]:
+    with contextlib.ExitStack() as stack:
+        try:
+            result = stack.enter_context(subject.open())
+        except CannotRun as refusal:
+            raise ResultRefuses(str(refusal), refusal.unsupported) from refusal
+        bench = stack.enter_context(contextlib.closing(Bench(source, candidate, result, exact_products)))
+        yield Check(bench, candidate, subject)
 
 
 class Check:
-    """Making one runs the source, on inputs that suit `subject`. CannotRun if that is impossible."""
+    """Its methods raise Fault on a difference, ResultRefuses if the result cannot be run, and else CannotRun."""
 
-    def __init__(self, source: Path | onnx.ModelProto, candidate: Candidate, subject: Subject) -> None:
-        self._source, self.candidate, model = source, candidate, candidate.model
-        self._retyped, self._new_outputs = candidate.retyped_ports, candidate.differences.new_outputs
-        self._precision = precision_of(model.graph, subject.precision)
-        self.tolerance = self._precision.tolerance if candidate.tolerance is None else candidate.tolerance
-        self._outputs = {output.name: output for output in model.graph.outputs if output.name not in self._new_outputs}
-        # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
-        self._judges_probes = self.tolerance <= self._precision.tolerance
-        self._noise: dict[tuple[Trial, str], list[Gap]] = {}
-        given = read_samples(candidate.samples, model.graph) if candidate.samples else None
-        self.instruments = Instruments(model.definitions, self._distinct_draws(), probes=True)
-        log.info("verifying: running the source")
-        with contextlib.closing(Reference(source, candidate, self.instruments)) as reference:
-            self.blocked = reference.blocked
-            if given is None:
-                is_reduced = self._precision != FULL
-                search = TrialSearch(reference.expected, reference.spread, model, subject.limits, is_reduced, source)
-                self.expected = dict(search.planned())
-                further = search.further()
-                while (gaps := self._uncovered()) and (found := next(further, None)):
-                    self.expected[found[0]] = found[1]
-                    if self._uncovered() == gaps:
-                        del self.expected[found[0]]
-            else:
-                self.expected = dict([_given_trial(reference, sample.feed, sample.label) for sample in given])
-        self.trials = list(self.expected)
+    def __init__(self, bench: Bench, candidate: Candidate, subject: Subject) -> None:
+        self._bench, self._candidate, self._limits = bench, candidate, subject.limits
+        self.judge = Judge(bench, candidate, subject.precision)
+        self.evidence = Evidence(bench)
+        self._ordinary: list[Trial] = []
 
-    def one_sided_ifs(self) -> list[str]:
-        results = list(self.expected.values())
-        keys = {op.name: probe_key("If", op.inputs[0].name) for op in self.candidate.model.graph.ops if op.type == "If"}
-        return [
-            name
-            for name, key in keys.items()
-            if key in results[0] and len({bool(np.all(each[key])) for each in results}) == 1
-        ]
+    def run(self) -> Evidence:
+        if self._candidate.samples is not None:
+            self._try_each(self._users_trials())
+            self.evidence.is_one_sample = len(self.evidence.inputs) == 1
+            self._look_inside(self._ordinary[0])
+        else:
+            is_reduced = self.judge.comparison.coarsest.jitter > FULL.jitter
+            spread, model = self._bench.reference.spread, self._candidate.model
+            search = TrialSearch(self._run_source, spread, model, self._limits, is_reduced, self._bench.reference.path)
+            self._try_each(search.planned())
+            self._look_inside(self._ordinary[0])
+            further = search.further()
+            while self.evidence.is_wanting and (found := next(further, None)):
+                self._try_each([found])
+            self.evidence.shortfalls = search.shortfalls
+        self._force_branches()
+        return self.evidence
 
-    def _uncovered(self) -> list[str]:
-        """The outputs that prove nothing so far, and the Ifs that have a branch not yet taken."""
-        results = list(self.expected.values())
-        names = [name for name, x in self._outputs.items() if name in results[0] and 0 not in (x.data.shape or ())]
-        return [name for name in names if not any(has_substance(each[name]) for each in results)] + self.one_sided_ifs()
+    def repeat(self, scenario: Scenario) -> None:
+        """Try just the scenario in which another result went wrong."""
+        if scenario.is_disturbed:
+            self._look_inside(scenario.trial)
+        else:
+            self._try(scenario, self._bench.run_source(scenario))
 
-    def compare(self, subject: Subject, trials: list[Trial] | None = None) -> Comparison:
-        """CannotRun if the subject cannot be loaded or run."""
-        trials, gaps = trials or self.trials, []
-        watched = layers_in_fp16(self.candidate.model.graph) if self.candidate.is_cast_to_fp16 else []
-        with subject.start(replace(self.instruments, watched=watched)) as running:
-            found = Comparison(blocked=self.blocked | running.blocked)
-            for trial in trials:
-                try:
-                    got = running.run(self._within_source_types(trial.feed))
-                except CannotRun as refusal:
-                    raise CannotRun(f"on {trial.label}: {refusal}", refusal.unsupported) from refusal
-                if missing := [name for name in self._outputs if name not in got and name not in found.blocked]:
-                    return Comparison(f"output '{missing[0]}' is missing", trial)
-                gaps.append(self._gaps(got, trial))
-                found.overflowing += [name for name in watched if np.any(got.get(overflow_key(name), 0))]
-        for trial, by_key in zip(trials, gaps, strict=True):
-            suspects = {key: gap for key, gap in by_key.items() if gap.wrong}
-            for key in self._beyond_rounding(trial, suspects):
-                return Comparison(f"{f'output {key!r}' if key in self._outputs else key} {suspects[key].text}", trial)
-            for name in by_key.keys() & self._outputs.keys():
-                gap, always_empty = by_key[name], 0 in (self._outputs[name].data.shape or ())
-                if gap.wrong and not trial.is_extreme:
-                    found.unstable.add(name)
-                if 2 * gap.wrong <= gap.total and (always_empty or has_substance(self.expected[trial][name])):
-                    found.proven[name] = max(found.proven.get(name, 0), 0 if trial.is_extreme else gap.largest)
-        return found
+    def _run_source(self, feed: Values) -> Values:
+        return self._bench.run_source(Scenario(Trial(feed, "")))
 
-    def _within_source_types(self, feed: Values) -> Values:
-        retyped = feed.keys() & self._retyped.keys()
-        return feed | {name: feed[name].astype(self._retyped[name].numpy).astype(feed[name].dtype) for name in retyped}
+    def _users_trials(self) -> Iterator[tuple[Trial, Values]]:
+        assert self._candidate.samples is not None
+        for sample in read_samples(self._candidate.samples, self._bench.graph):
+            label, feed = sample.label, sample.feed
+            try:
+                wanted = self._run_source(feed)
+            except CannotRun as refusal:
+                if refusal.unsupported:
+                    raise
+                raise UsageError(
+                    f"--verify_inputs: the source does not accept the arrays in '{label}': {refusal}"
+                ) from None
+            yield Trial(feed, f"{describe(feed)}, from {label}"), wanted
 
-    def _gaps(self, got: Values, trial: Trial) -> dict[str, Gap]:
-        gaps = {}
-        for key, wanted in self.expected[trial].items():
-            if key in self._outputs and key in got:
-                with np.errstate(over="ignore"):  # narrowing has been reported
-                    wanted = wanted.astype(got[key].dtype) if key in self._retyped else wanted
-                gaps[key] = measure(got[key], wanted, self.tolerance, only_finite=trial.is_extreme)
-            elif key in got and self._judges_probes and key not in self._new_outputs:
-                gaps[key] = measure_inner(got[key], wanted, self.tolerance)
-        return gaps
+    def _try_each(self, trials: Iterable[tuple[Trial, Values]]) -> None:
+        for trial, wanted in trials:
+            if not trial.is_extreme and len(self._ordinary) < _KEPT_TRIALS:
+                self._ordinary.append(trial)
+            self._try(Scenario(trial), wanted)
 
-    def _beyond_rounding(self, trial: Trial, suspects: dict[str, Gap]) -> list[str]:
-        """Those that differ by more than the source does from itself when its rounding is disturbed.
+    def _try(self, scenario: Scenario, wanted: Values) -> None:
+        log.info("verifying: set %d of inputs", len(self.evidence.inputs) + 1)
+        self.evidence.add(self.judge.judge(scenario, wanted))
 
-        This is what tells a fault from a tie in ArgMax, a value at a threshold, or an ill-conditioned sum.
-        """
-
-        def unexplained() -> list[str]:
-            noise = {key: self._noise.get((trial, key), []) for key in suspects}
-            return [key for key, gap in suspects.items() if not any(map(gap.is_within, noise[key]))]
-
-        was_asked = any((trial, key) in self._noise for key in suspects)
-        if not suspects or was_asked or self.tolerance < self._precision.tolerance:
-            return unexplained()
-        log.info("verifying: measuring how far rounding moves the source")
-        instruments = replace(self.instruments, jitter=self._precision.jitter)
-        with (
-            contextlib.suppress(CannotRun),
-            contextlib.closing(Reference(self._source, self.candidate, instruments)) as reference,
-        ):
-            for _ in range(_SECOND_OPINIONS):
-                for key, gap in self._gaps(reference.expected(trial.feed), trial).items():
-                    self._noise.setdefault((trial, key), []).append(gap)
-                if not unexplained():
-                    break
-        return unexplained()
-
-    def _distinct_draws(self) -> set[str]:
-        model = self.candidate.model
-        if not any(map(generators.is_random, model.graph.walk())):
-            return set()
+    def _look_inside(self, trial: Trial) -> None:
+        """Compare the inner tensors too, and then give the pieces between the layers values of their own."""
+        judge, pieces = self.judge, self.judge.pieces
+        if not (self._bench.can_cut and judge.looks_inside and self._bench.pairing.pairs):
+            return
+        log.info("verifying: comparing inner tensors")
         try:
-            outlines = Outline.of(self._source), Outline(model_skeleton(model, self.candidate.opset)[0])
-        except MoError:
-            return set()
-        before, after = (Counter(node.output[0] for node in x.nodes() if is_random(node)) for x in outlines)
-        return {name for name in before if before[name] == after[name] == 1}
+            seen = whole = pieces.observe(Scenario(trial))
+        except CannotRun:
+            return
+        strays = [x for x, gap in whole.gaps.items() if gap.wrong and gap.relative > judge.comparison.tolerance(x) / 2]
+        if (strays or self._candidate.is_rounded) and (cut := pieces.check(whole)) and cut.is_settled:
+            seen, errors = cut, {x: gap.relative for x, gap in cut.gaps.items() if x.role is Role.LAYER}
+            if not self.evidence.overflowing:
+                absorbed = judge.beyond_rounding(cut, [pair for pair in cut.differing if pair in strays])
+                self.evidence.absorbed = [(pair, cut.gaps[pair]) for pair in absorbed]
+            if self._candidate.is_rounded:
+                self.evidence.layer_errors = {pair.source: error for pair, error in errors.items() if error}
+        agreeing = [pair for pair in whole.pairs if pair in seen.gaps and not seen.gaps[pair].wrong]
+        self.evidence.has_inner_agreement |= bool(agreeing)
+        if scenario := pieces.disturbed(whole, agreeing):
+            self._try_if_it_runs(scenario)
 
+    def _force_branches(self) -> None:
+        """Run the branches that no inputs led to, by overruling the conditions in both models."""
+        for body in self.evidence.unreached[:_MOST_FORCED_BRANCHES]:
+            can_force = body.branches and self._bench.shared_conditions.issuperset(dict(body.branches))
+            for trial in self._ordinary if can_force else ():
+                if body in self.evidence.unreached:
+                    self._try_if_it_runs(Scenario(trial, body.branches, remark=f", forced into {body.label}"))
 
-def _given_trial(reference: Reference, feed: Values, path: str) -> tuple[Trial, Values]:
-    try:
-        return Trial(feed, f"{describe(feed)}, from {path}"), reference.expected(feed)
-    except CannotRun as refusal:
-        if refusal.unsupported:
-            raise
-        raise UsageError(f"--verify_inputs: the source does not accept the arrays in '{path}': {refusal}") from None
+    def _try_if_it_runs(self, scenario: Scenario) -> None:
+        """Neither model owes it to take what no inputs would bring."""
+        with contextlib.suppress(CannotRun):
+            self._try(scenario, self._bench.run_source(scenario))

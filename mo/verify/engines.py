@@ -13,9 +13,8 @@ from mo.ops.families.generators import is_random
 from mo.run import CannotRun, Values
 from mo.transform import Context
 from mo.verify.inputs import Limits
-from mo.verify.instruments import Instruments
 from mo.verify.network import CannotEvaluate, evaluate_network
-from mo.verify.subjects import Running, Subject, optimized_graph
+from mo.verify.subjects import Runnable, Subject, optimized_graph
 from mo.verify.tolerances import TENSOR_FLOAT
 
 
@@ -24,27 +23,29 @@ def engine_subjects(context: Context, network: Network, build: Callable[[], memo
         return {name: results[own] for name, own in network.output_names.items() if own in results}
 
     @contextlib.contextmanager
-    def on_gpu(instruments: Instruments) -> Iterator[Running]:
+    def on_gpu() -> Iterator[Runnable]:
         if any(map(is_random, context.model.graph.walk())):
             raise CannotRun("its random layers cannot be pinned", unsupported=True)
         serialized = build()
         with _refusals():
             engine = Engine(serialized)
         with contextlib.closing(engine):
-            yield Running(_refusals()(lambda feed: by_model_names(engine.run(feed))))
+            yield _refusals()(lambda feed: by_model_names(engine.run(feed)))
 
     def evaluate(feed: Values) -> Values:
         with _refusals():
             return by_model_names(evaluate_network(network.trt, network.network, feed, network.opaque_weights))
 
     limits = Limits(network.profile, network.shape_values)
+    graph = dataclasses.replace(optimized_graph(context), limits=limits)
     if has_gpu():
-        yield Subject("the engine, run on the GPU,", on_gpu, limits=limits, precision=TENSOR_FLOAT)
+        yield Subject("the engine, run on the GPU,", on_gpu, limits=limits, precision=TENSOR_FLOAT, made_from=graph)
     yield Subject(
         "the TensorRT network as defined, evaluated on the CPU,",
-        lambda _: contextlib.nullcontext(Running(evaluate)),
+        lambda: contextlib.nullcontext(evaluate),
         "the built engine was not run, so TensorRT's kernels were not checked",
         limits=limits,
+        made_from=graph,
     )
     caveat = "neither the TensorRT network nor the built engine was checked"
     yield dataclasses.replace(optimized_graph(context), caveat=caveat, is_stand_in=True)

@@ -9,6 +9,15 @@ Status: TypeAlias = Literal["verified", "partly verified", "not verified"]
 
 
 @dataclass(frozen=True)
+class OutputError:
+    """How far one output is from the source's, on the set of ordinary inputs where it is farthest."""
+
+    relative: float  # the norm of the difference over the source's; for integers, the share that differ
+    decibels: float | None  # the same as signal over error, or None if there is no error
+    tolerance: float
+
+
+@dataclass(frozen=True)
 class Verification:
     """The outcome of a check that found no fault. A fault raises MismatchError instead."""
 
@@ -16,9 +25,12 @@ class Verification:
     detail: str  # what was checked, or why nothing was
     notes: tuple[str, ...] = ()  # what was left unchecked
     differences: dict[str, float] = field(default_factory=dict)  # the largest absolute one, by output
-    tolerance: float | None = None
+    tolerance: float | None = None  # the widest of any output
     inputs: tuple[str, ...] = ()  # a line for each set of inputs
     seconds: float = 0
+    errors: dict[str, OutputError] = field(default_factory=dict)  # by output
+    excused: float = 0  # the share of the outputs' values that differ, and were put down to rounding
+    lossiest_layers: dict[str, float] = field(default_factory=dict)  # at reduced precision, in dB, by their results
 
     def __str__(self) -> str:
         return f"{self.status}: {self.detail}"

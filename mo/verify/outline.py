@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import functools
+import os
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx
 
 from mo.front.onnx.scanner import SPAN_KEY, scan
 from mo.front.onnx.tensors import TensorReader
 from mo.graph.nesting import all_nodes, bodies
-
-_ALIGNMENT = 4096  # lets the runtime map the file
+from mo.graph.storage import SourceFile
 
 
 @dataclass
 class Outline:
     proto: onnx.ModelProto  # a copy, whose large tensors still lie in their files
     path: Path | None = None
-    is_edited: bool = False  # until it is, the runtime is given the file itself
+    weights_folder: Path | None = None
 
     @staticmethod
     def of(model: Path | onnx.ModelProto) -> Outline:
@@ -29,6 +32,9 @@ class Outline:
         proto = onnx.ModelProto()
         proto.CopyFrom(model)
         return Outline(proto)
+
+    def copy(self) -> Outline:
+        return Outline(Outline.of(self.proto).proto, self.path, self.weights_folder)
 
     def nodes(self) -> Iterator[onnx.NodeProto]:
         """Those of bodies and of local functions too."""
@@ -40,24 +46,33 @@ class Outline:
             found += [body for node in scope.node for body in bodies(node)]
         return found
 
-    def move_weights_to(self, file: Path) -> None:
-        """Gather the weights that are on disk in one file, so that the proto can be saved beside it."""
+    def point_at_weights(self) -> None:
+        """Make external data of the tensors that are on disk, where they lie, so that a runtime can load the proto."""
         tensors = [x for scope in self.scopes() if isinstance(scope, onnx.GraphProto) for x in scope.initializer]
         tensors += [attribute.t for node in self.nodes() for attribute in node.attribute if attribute.HasField("t")]
-        reader = TensorReader(self.path)
-        with file.open("wb") as out:
-            for proto in tensors:
-                if proto.data_location == proto.EXTERNAL or any(x.key == SPAN_KEY for x in proto.external_data):
-                    tensor = reader.read(proto)
-                    del proto.external_data[:]
-                    if tensor.span is None:  # the runtime's shape inference cannot read external tensors
-                        proto.CopyFrom(tensor.to_proto(proto.name))
-                        continue
-                    out.write(bytes(-out.tell() % _ALIGNMENT))
-                    proto.data_location = proto.EXTERNAL
-                    for key, value in (("location", file.name), ("offset", out.tell()), ("length", tensor.nbytes)):
-                        proto.external_data.add(key=key, value=str(value))
-                    out.writelines(tensor.chunks())
+        reader, real_path, spans = TensorReader(self.path), functools.cache(Path.resolve), []
+        for proto in tensors:
+            if proto.data_location == proto.EXTERNAL or any(x.key == SPAN_KEY for x in proto.external_data):
+                tensor = reader.read(proto)
+                del proto.external_data[:]
+                if tensor.span is not None and isinstance(file := tensor.span.file, SourceFile):
+                    spans.append((proto, real_path(file.path), tensor.span))
+                else:  # the runtime's shape inference cannot read external tensors
+                    proto.CopyFrom(tensor.to_proto(proto.name))
+        if spans:
+            self.weights_folder = Path(os.path.commonpath({path.parent for _, path, _ in spans}))
+        for proto, path, span in spans:
+            proto.data_location = proto.EXTERNAL
+            place = {
+                "location": os.path.relpath(path, self.weights_folder),
+                "offset": span.offset,
+                "length": span.length,
+            }
+            proto.external_data.extend(onnx.StringStringEntryProto(key=x, value=str(place[x])) for x in place)
+
+
+def constant_node(name: str, value: Any) -> onnx.NodeProto:
+    return onnx.helper.make_node("Constant", [], [name], value=onnx.numpy_helper.from_array(np.asarray(value)))
 
 
 def is_standard(node: onnx.NodeProto) -> bool:

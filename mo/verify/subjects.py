@@ -8,60 +8,60 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 from mo.back.onnx.writer import write_onnx
 from mo.errors import MoError
 from mo.run import CannotRun, Values
 from mo.transform import Context
 from mo.verify.inputs import Limits
-from mo.verify.instruments import Instruments
-from mo.verify.outline import Outline
-from mo.verify.session import Session
 from mo.verify.tolerances import FULL, Precision
 
-
-@dataclass(frozen=True)
-class Running:
-    run: Callable[[Values], Values]  # raises CannotRun
-    blocked: dict[str, str] = field(default_factory=dict)  # as a Session's
+Runnable: TypeAlias = Path | Callable[[Values], Values]
+"""An ONNX file, or a function that raises CannotRun for what it cannot do."""
 
 
 @dataclass(frozen=True)
 class Subject:
     name: str  # completes "... agrees with the source"
-    start: Callable[[Instruments], AbstractContextManager[Running]]
+    open: Callable[[], AbstractContextManager[Runnable]]
     caveat: str = ""  # what agreement does not show
     must_run: bool = False  # it is the very thing that the user gets, so a refusal is a fault
     is_stand_in: bool = False  # it is a stage short of the result, which is then only partly verified
     limits: Limits = field(default_factory=Limits)
     precision: Precision = FULL  # of its arithmetic, where that is coarser than the graph's types
+    made_from: Subject | None = None  # the ONNX behind one that is no ONNX, which is checked too if it can be run
 
 
 def onnx_file(result: Path | Context) -> Subject:
     """A file, or the one that would be written."""
-    return Subject("the result, run on ONNX Runtime,", lambda x: _on_onnxruntime(result, x), must_run=True)
+
+    def file() -> AbstractContextManager[Path]:
+        return contextlib.nullcontext(result) if isinstance(result, Path) else written(result)
+
+    return Subject("the result, run on ONNX Runtime,", file, must_run=True)
 
 
 def snapshot_file(read_back: Callable[[], AbstractContextManager[Context]]) -> Subject:
     """`read_back` reads the snapshot from its files, so that writing and reading are checked too."""
 
     @contextlib.contextmanager
-    def start(instruments: Instruments) -> Iterator[Running]:
-        with read_back() as context, _on_onnxruntime(context, instruments) as running:
-            yield running
+    def file() -> Iterator[Path]:
+        with read_back() as context, written(context) as path:
+            yield path
 
-    return Subject("the snapshot, read back and run on ONNX Runtime,", start, must_run=True)
+    return Subject("the snapshot, read back and run on ONNX Runtime,", file, must_run=True)
 
 
 def optimized_graph(context: Context) -> Subject:
-    return Subject("the optimized graph, run on ONNX Runtime,", lambda x: _on_onnxruntime(context, x))
+    return Subject("the optimized graph, run on ONNX Runtime,", lambda: written(context))
 
 
 def before_the_cast(compile_in_full: Callable[[], Context], precision: str) -> Subject:
     """The last resort, where the runtime lacks a kernel in sixteen bits."""
     return Subject(
         "the float32 graph, run on ONNX Runtime,",
-        lambda x: _on_onnxruntime(compile_in_full(), x),
+        lambda: written(compile_in_full()),
         f"this checked the graph before its cast to {precision}, and not the cast itself",
         is_stand_in=True,
     )
@@ -80,12 +80,3 @@ def written(context: Context) -> Iterator[Path]:
                 raise
             raise CannotRun(str(error).partition("\n")[0], unsupported=True) from error
         yield path
-
-
-@contextlib.contextmanager
-def _on_onnxruntime(result: Path | Context, instruments: Instruments) -> Iterator[Running]:
-    with (
-        contextlib.nullcontext(result) if isinstance(result, Path) else written(result) as file,
-        contextlib.closing(Session(Outline.of(file), instruments)) as session,
-    ):
-        yield Running(session.run, session.blocked)

@@ -55,7 +55,7 @@ def test_it_says_so_when_one_disable_is_not_enough():
 
 def test_a_whole_graph_transform_is_blamed(misweigh):
     model = parse("g (float[2,4] x) => (y) { h = MatMul(x, w) y = Abs(h) }", weights={"w": (4, 3)})
-    with pytest.raises(mo.MismatchError, match=r"transform 'misweigh'\.\n.*differs is 'h'"):
+    with pytest.raises(mo.MismatchError, match=r"differs is 'h'.*\n.*transform 'misweigh'\."):
         mo.convert_model(model, extensions=[misweigh("w", 2)])
 
 

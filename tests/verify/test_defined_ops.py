@@ -41,7 +41,11 @@ def test_what_depends_on_an_op_that_nothing_runs_is_named_and_the_rest_is_checke
         mo.convert_model(parse(model), extensions=[*extensions, wrong])
 
 
-def test_nothing_is_verified_if_every_output_depends_on_it():
-    found = mo.convert_model(parse(CUSTOM.replace("y, z)", "y)"))).verification
-    assert found.status == "not verified"
-    assert "my::Squash" in found.detail
+def test_what_goes_into_it_is_checked_although_every_output_depends_on_it():
+    model = parse(CUSTOM.replace("y, z)", "y)"))
+    found = mo.convert_model(model).verification
+    assert found.status == "partly verified"
+    assert "my::Squash" in found.notes[0]
+    wrong = mo.rule("Cos", name="wrong")(lambda op, build: build.Sin(op.inputs[0]))
+    with pytest.raises(mo.MismatchError, match="the input 'z' of Squash"):
+        mo.convert_model(model, extensions=wrong)

@@ -82,13 +82,15 @@ def test_both_branches_of_an_if_are_checked(switch, condition, wrong_in):
         verification(model, extensions=[replacing(wrong_in, lambda op, build: build.Tan(op.inputs[0]))])
 
 
-def test_a_branch_that_was_never_taken_is_reported():
+def test_a_branch_that_no_inputs_reach_is_run_by_force():
     model = """g (float[3] x) => (y) <float k = {1e9}> {
         m = ReduceMax<keepdims=0>(x)
         c = Greater(m, k)
         y = If(c) <then_branch = a () => (float[3] p) { p = Sin(x) }, else_branch = b () => (float[3] q) { q = Cos(x) }>
     }"""
-    assert "only one branch" in verification(model).notes[0]
+    assert verification(model).status == "verified"
+    with pytest.raises(mo.MismatchError):
+        verification(model, extensions=[to_identity("Sin")])
 
 
 def test_an_initializer_that_callers_may_override_is_overridden():
@@ -132,14 +134,15 @@ def test_a_tie_that_rounding_breaks_is_no_fault(last):
     weights[:, 7] = weights[:, 0]
     found = verification(model, weights={"w": weights}, extensions=[replacing("MatMul", off_by_rounding)])
     assert found.status == "verified"
-    assert "no more than the source does" in found.notes[0]
+    assert "piece by piece" in found.notes[0]
 
 
 def test_an_ill_conditioned_output_is_no_fault_and_no_pass():
     model = "g (float[40,4] x) => (y) <float k = {1e8}> { z = MatMul(x, w) big = Mul(z, k) y = Sin(big) }"
     found = verification(model, weights={"w": normal(4, 8)}, extensions=[replacing("MatMul", off_by_rounding)])
-    assert found.status == "not verified"
-    assert "rounding alone" in found.detail
+    assert found.status == "partly verified"
+    assert "when its rounding is disturbed" in found.notes[0]
+    assert found.excused > 0.1
 
 
 @pytest.mark.parametrize(
@@ -147,7 +150,7 @@ def test_an_ill_conditioned_output_is_no_fault_and_no_pass():
     [
         ("g (float[8] x) => (y) { y = Sin(x) }", 2e-4),
         ("g (float16[8] x) => (y) { y = Abs(x) }", 2e-2),
-        ("g (float[8] x) => (y) { q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z) }", 5e-2),
+        ("g (float[8] x) => (y) { q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z) }", 2e-4),
     ],
 )
 def test_the_tolerance_follows_the_precision(model, tolerance):
@@ -209,10 +212,11 @@ def test_overflow_in_fp16_is_seen_although_the_runtime_hides_it(gain, status):
     assert (found.status, any("beyond 65504" in note for note in found.notes)) == (status, gain > 1)
 
 
-def test_an_output_of_zeros_gets_a_note():
+def test_an_output_that_never_varies_is_no_proof():
     source = parse("g (float[N] x) => (y) { size = Abs(x) low = Neg(size) y = Relu(low) }")
-    (note,) = mo.convert_model(source).verification.notes
-    assert "'y' was all zeros" in note
+    found = mo.convert_model(source).verification
+    assert found.status == "partly verified"
+    assert "'y' was the same on every set of inputs" in found.notes[0]
 
 
 def test_a_large_mean_does_not_hide_a_fault_in_fp16():

@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from mo.graph import Data, Dim, Op, dims
+from mo.graph.names import TRANSPOSED
 from mo.graph.tensor import LARGE
 from mo.middle.layout.moves import Endpoint
 from mo.ops.families.rearranging import permutation
@@ -37,7 +38,7 @@ def origin(data: Data) -> Data:
 
 def transposed_name(data: Data) -> str:
     """For its values in another order of axes. The verifier pairs tensors by name, and knows this suffix."""
-    return data.name and f"{data.name.removesuffix('/transposed')}/transposed"
+    return data.name and data.name.removesuffix(TRANSPOSED) + TRANSPOSED
 
 
 def is_free(data: Data) -> bool:

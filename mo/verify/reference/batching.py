@@ -29,6 +29,10 @@ class BatchSplitter:
                     place = adapter.in_source_layout(name, np.broadcast_to(0, range(len(sizes)))).shape[axis]
                     self._symbols.update(dims.symbols(data.shape[place]) if data.shape else ())
 
+    @property
+    def is_needed(self) -> bool:
+        return bool(self._axes)
+
     def split(self, feed: Values) -> list[Values]:
         counts = {feed[name].shape[axis] for name, axis in self._axes.items()}
         return [

@@ -31,7 +31,6 @@ class CutSource:
         if options.cuts:
             self._cut(outline, [*options.input, *options.freeze_placeholder_with_value], options.output)
         if options.cuts or options.input_shape or options.batch:
-            outline.is_edited = True
             self._open_shapes(outline)
 
     def dtype(self, name: str) -> np.dtype[Any] | None:

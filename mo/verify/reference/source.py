@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
-
-import onnx
 
 from mo.run import CannotRun, Values
 from mo.verify.candidate import Candidate
+from mo.verify.foreign_ops import ForeignOps
 from mo.verify.instruments import Instruments
 from mo.verify.outline import Outline
 from mo.verify.reference.adapter import Adapter
@@ -19,32 +19,41 @@ from mo.verify.session import Session
 class Reference:
     """Says what the result must give. Nothing else in verification runs the source."""
 
-    def __init__(self, source: Path | onnx.ModelProto, candidate: Candidate, instruments: Instruments) -> None:
-        outline = Outline.of(source)
-        cut = CutSource(outline, candidate)
+    def __init__(self, source: Path, candidate: Candidate) -> None:
+        self.path, self.outline = source, Outline.of(source)
+        self.outline.point_at_weights()
+        cut = CutSource(self.outline, candidate)
         self._adapter = Adapter(candidate, cut)
         self._batch = BatchSplitter(candidate, cut, self._adapter)
-        self._session = Session(outline, instruments)
-        self.spread = self._adapter.spread
-        self.blocked = self._session.blocked  # the outputs that it cannot give, with the op in the way of each
+        self.spread, self.splits_batch = self._adapter.spread, self._batch.is_needed
 
-    def expected(self, feed: Values) -> Values:
-        """The result's outputs for the result's inputs, and the session's probes as they are.
+    def load(self, instruments: Instruments, foreign: ForeignOps) -> LoadedReference:
+        return LoadedReference(Session(self.outline, instruments, foreign), self._adapter, self._batch)
+
+
+@dataclass
+class LoadedReference:
+    session: Session
+    adapter: Adapter
+    batch: BatchSplitter
+
+    def run(self, feed: Values) -> Values:
+        """The result's outputs for the result's inputs, and the session's taps and gauges as they are.
 
         CannotRun means that the source does not accept these inputs.
         """
-        feed = self._adapter.source_inputs(feed)
-        if len(parts := self._batch.split(feed)) > 1:
+        feed = self.adapter.source_inputs(feed)
+        if len(parts := self.batch.split(feed)) > 1:
             try:
-                return self._batch.joined([self._run(part) for part in parts])
+                return self.batch.joined([self._run(part) for part in parts])
             except CannotRun:
                 # A source that takes a batch may pad its samples to one length, or need more than one.
-                if self._batch.were_mended:
+                if self.batch.were_mended:
                     raise
         return self._run(feed)
 
     def _run(self, feed: Values) -> Values:
-        return self._adapter.result_outputs(self._session.run(feed))
+        return self.adapter.result_outputs(self.session.run(feed))
 
     def close(self) -> None:
-        self._session.close()
+        self.session.close()

@@ -1,100 +1,24 @@
-"""Edits that make two models comparable: random ops pinned, inner tensors exposed, and rounding exaggerated."""
+"""Taking chance out of a model, and putting in noise that stands for rounding."""
 
 from __future__ import annotations
 
 import itertools
 import zlib
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
 
 import onnx
 from onnx import TensorProto
-from onnx.helper import get_attribute_value, make_node, make_tensor
+from onnx.helper import get_attribute_value, make_node
 
-from mo.graph import Graph, dtypes
 from mo.graph.nesting import bodies
 from mo.ops import families
-from mo.ops.record import OpRecord, Trait, types_with
-from mo.verify.outline import Outline, is_standard, names_read, set_nodes, upstream
+from mo.ops.record import Trait, types_with
+from mo.verify.outline import Outline, is_standard, names_read, set_nodes
 
-_FLATTENING = {
-    *families.SOFTMAXES,
-    *("Sigmoid", "HardSigmoid", "Tanh", "Softsign", "Clip", "Sign", "Round", "Floor", "Ceil"),
-    *("ArgMax", "ArgMin", "TopK", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
-}
 _LAYERS = types_with(Trait.WEIGHTED)
-_NORMALIZATIONS = types_with(Trait.NORMALIZATION)
-_ROUNDING = {
-    *_LAYERS,
-    *_NORMALIZATIONS,
-    "Add",
-    "Sub",
-    "Mul",
-    "Div",
-    "ReduceMean",
-    "ReduceSum",
-    "AveragePool",
-    "Sigmoid",
-}
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
-_MOST_PROBES = 16
-_LARGEST_FP16 = 65504
-
-
-@dataclass(frozen=True)
-class Instruments:
-    """How to run a model. The source and the result get the same, but for `jitter` and `watched`."""
-
-    definitions: Mapping[str, OpRecord] = field(default_factory=dict)
-    distinct_draws: Collection[str] = ()  # results of random ops that both models name alike
-    probes: bool = False  # also give the tensors that `find_probes` chooses
-    jitter: float = 0  # the relative noise to add wherever a result is rounded
-    watched: Collection[str] = ()  # fp16 tensors for which to count the values that the type cannot hold
-
-
-def layers_in_fp16(graph: Graph) -> list[str]:
-    return [op.output.name for op in graph.ops if op.type in _LAYERS and op.output.dtype is dtypes.FLOAT16]
-
-
-def overflow_key(name: str) -> str:
-    return f"{name}/overflows"
-
-
-def watch_for_overflow(outline: Outline, names: Collection[str]) -> list[str]:
-    """Add the counts, and return their names. The CPU provider passes fp32 between fp16 ops, which hides overflow."""
-    graph = outline.proto.graph
-    counts = []
-    for name in sorted(set(filter(None, names)).intersection(x for node in graph.node for x in node.output)):
-        key = overflow_key(name)
-        wide, size, most, over, ones = (f"{key}/{step}" for step in range(5))
-        graph.node.extend(
-            [
-                make_node("Cast", [name], [wide], to=TensorProto.FLOAT),
-                make_node("Abs", [wide], [size]),
-                make_node("Constant", [], [most], value=make_tensor(most, TensorProto.FLOAT, [], [_LARGEST_FP16])),
-                make_node("Greater", [size, most], [over]),
-                make_node("Cast", [over], [ones], to=TensorProto.FLOAT),
-                make_node("ReduceSum", [ones], [key]),
-            ]
-        )
-        counts.append(key)
-    return counts
-
-
-def probe_key(op_type: str, name: str) -> str:
-    """A tensor is the same in both models if it has one name and feeds one kind of op. Its layout may differ."""
-    return f"the input '{name}' of {op_type}"
-
-
-def find_probes(graph: onnx.GraphProto) -> dict[str, str]:
-    """By key, the conditions of Ifs, and what goes into the last ops that flatten, since their results hide faults."""
-    ends = (info.name for info in graph.output)
-    tail = upstream(graph, ends, follows=lambda x: () if x.op_type in {*_LAYERS, "Shape"} else x.input)
-    readers = [node for node in tail if node.op_type in _FLATTENING][-_MOST_PROBES:]
-    readers += [node for node in graph.node if node.op_type == "If"]
-    computed = {name for node in graph.node if node.op_type != "Constant" for name in node.output}
-    computed |= {info.name for info in graph.input} - {tensor.name for tensor in graph.initializer}
-    return {probe_key(x.op_type, x.input[0]): x.input[0] for x in readers if is_standard(x) and x.input[0] in computed}
+_ROUNDING = {*_LAYERS, *types_with(Trait.NORMALIZATION), "Add", "Sub", "Mul", "Div", "ReduceMean", "ReduceSum"}
+_ROUNDING |= {"AveragePool", "Sigmoid"}
 
 
 def is_random(node: onnx.NodeProto) -> bool:
@@ -106,7 +30,6 @@ def pin_random_ops(outline: Outline, distinct_draws: Collection[str]) -> None:
     """Each yields one number throughout. Seeds would not do, as the draws depend on layout and on earlier runs."""
     for scope in reversed(outline.scopes()):
         if any(map(is_random, scope.node)):
-            outline.is_edited = True
             set_nodes(scope, [x for node in scope.node for x in _pinned(node, _draw(node, distinct_draws))])
 
 
@@ -179,7 +102,6 @@ def add_jitter(outline: Outline, amount: float) -> None:
         set_nodes(scope, nodes)
 
     disturb(graph)
-    outline.is_edited = True
 
 
 def _noise(name: str, code: int, spread: float, seed: int) -> list[onnx.NodeProto]:

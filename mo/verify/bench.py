@@ -1,0 +1,159 @@
+"""Running the source and the result side by side: whole, or cut at tensors that they share."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from mo.graph import dims, dtypes
+from mo.graph.tensor import Array
+from mo.ops.record import Trait, has_trait
+from mo.run import CannotRun, Values
+from mo.verify.candidate import Candidate
+from mo.verify.foreign_ops import ForeignOps
+from mo.verify.inputs import Trial
+from mo.verify.instruments import Instruments
+from mo.verify.instruments.cuts import given_name
+from mo.verify.instruments.gauges import bodies_of
+from mo.verify.instruments.noise import is_random
+from mo.verify.outline import Outline
+from mo.verify.pairing import Pair, Pairing, Role, shape_at, sizes_in
+from mo.verify.reference import Reference
+from mo.verify.runners import Opaque, Runner
+from mo.verify.session import Session
+
+_NEVER_LARGER = Trait.MOVES_DATA | Trait.SELECTS | Trait.BOUNDED
+
+
+class Given(NamedTuple):
+    """The values of a tensor where the models are cut, as each of them holds it."""
+
+    source: Array
+    result: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """A set of inputs, and what is done to both models besides."""
+
+    trial: Trial
+    branches: tuple[tuple[str, bool], ...] = ()  # conditions that are overruled
+    given: Mapping[Pair, Given] = field(default_factory=dict)
+    is_disturbed: bool = False  # the layers' results are made up
+    remark: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.trial.label + self.remark
+
+    @property
+    def is_extreme(self) -> bool:
+        """Whether the source may overflow or be ill-conditioned on it, and then owes nothing."""
+        return self.trial.is_extreme or self.is_disturbed or bool(self.branches)
+
+
+class ResultRefuses(CannotRun):
+    """It is the result, and not the source, that cannot be run."""
+
+
+class Bench:
+    def __init__(
+        self, source: Path, candidate: Candidate, result: Path | Callable[[Values], Values], exact_products: bool
+    ) -> None:
+        """A `result` that is no file is run as it is, and has no inner tensors to show."""
+        self.graph, self._retyped = candidate.model.graph, candidate.retyped_ports
+        self.reference, is_onnx = Reference(source, candidate), isinstance(result, Path)
+        theirs = self.reference.outline
+        ours = Outline.of(result) if isinstance(result, Path) else Outline(onnx.ModelProto())
+        ours.point_at_weights()
+        foreign = [ForeignOps(outline, candidate.model.definitions) for outline in (theirs, ours)]
+        self.unrunnable = foreign[0].unrunnable | foreign[1].unrunnable
+        self.unrun_in_result = foreign[1].unrunnable
+        self.pairing = Pairing(theirs, ours, self.graph, self.unrunnable)
+        self.can_cut = is_onnx and not self.reference.splits_batch
+        self.outputs = [
+            Pair(f"output '{x.name}'", x.name, x.name, x.data, Role.OUTPUT, is_decisive=True)
+            for x in self.graph.outputs
+            if x.name not in candidate.differences.new_outputs
+        ]
+        self.probes = [pair for pair in self.pairing.pairs if pair.is_decisive]
+        # Where the result cannot say which of its bodies ran, the source speaks for those that it kept.
+        kept = {op.output.name for op in self.graph.walk() if op.bodies} | {x.name for x in self.graph.outputs}
+        self.bodies = [x for x in bodies_of((ours if is_onnx else theirs).proto.graph) if is_onnx or x.owner in kept]
+        self.shared_conditions = _equally_often(theirs, ours, lambda node: node.input[:1] * (node.op_type == "If"))
+        self.watched = tuple(
+            data.name
+            for op in self.graph.walk()
+            for data in op.outputs
+            if data.dtype is dtypes.FLOAT16 and not op.bodies and not has_trait(op, _NEVER_LARGER)
+        )
+        draws = _equally_often(theirs, ours, lambda node: node.output[:1] * is_random(node))
+        self._common = Instruments(watched=self.watched, distinct_draws=draws, exact_products=exact_products)
+        self._counts_in_source = bool(self.bodies) and not is_onnx
+        self._made_up, self._borrowed = self._stand_ins(foreign[0].unrunnable)
+        self._source = Runner(lambda instruments: self.reference.load(instruments, foreign[0]))
+        self._result = Runner(lambda x: Opaque(result) if callable(result) else Session(ours, x, foreign[1]))
+
+    def _stand_ins(self, unrunnable_in_source: Mapping[str, str]) -> tuple[list[str], list[str]]:
+        """What follows an op that nothing can run gets made-up values, or the source's if only the result has the op."""
+        read = {name for node in self.pairing.result.nodes for name in node.reads}
+        known = {symbol for data in self.graph.inputs for dim in data.shape or () for symbol in dims.symbols(dim)}
+        made_up, borrowed = [], []
+        for name in self.unrun_in_result if self.can_cut else ():
+            data = self.pairing.data.get(name)
+            if name not in read or name not in self.pairing.source.producer or data is None or data.dtype is None:
+                continue
+            if name not in unrunnable_in_source:
+                borrowed.append(name)
+            elif data.shape is not None and all(known.issuperset(dims.symbols(dim)) for dim in data.shape):
+                made_up += [name] * (data.dtype.numpy.kind in "fiub")
+        return made_up, borrowed
+
+    def run_source(self, scenario: Scenario, pairs: Iterable[Pair] = (), jitter: float = 0) -> Values:
+        """The outputs, probes and `pairs` by the source's names, and its gauges."""
+        taps = [pair.source for pair in (*self.probes, *scenario.given, *pairs) if pair.role is not Role.OUTPUT]
+        given = {pair.source: values.source for pair, values in scenario.given.items()} | self._made_up_for(scenario)
+        instruments = self._instruments(scenario, [*taps, *self._borrowed], given)
+        instruments = replace(instruments, jitter=jitter, counts_bodies=self._counts_in_source)
+        return self._source.run(instruments, scenario.trial.feed | {given_name(x): given[x] for x in given})
+
+    def run_result(self, scenario: Scenario, from_source: Values, pairs: Iterable[Pair] = ()) -> Values:
+        taps = [pair.result for pair in (*self.probes, *scenario.given, *pairs) if pair.role is not Role.OUTPUT]
+        given = {pair.result: values.result for pair, values in scenario.given.items()} | self._made_up_for(scenario)
+        given |= {name: from_source[name] for name in self._borrowed if isinstance(from_source.get(name), np.ndarray)}
+        instruments = replace(self._instruments(scenario, taps, given), counts_bodies=bool(self.bodies))
+        feed = dict(scenario.trial.feed)
+        for name in feed.keys() & self._retyped.keys():  # only what the source's type can hold
+            feed[name] = feed[name].astype(self._retyped[name].numpy).astype(feed[name].dtype)
+        try:
+            return self._result.run(instruments, feed | {given_name(x): given[x] for x in given})
+        except CannotRun as refusal:
+            raise ResultRefuses(f"on {scenario.label}: {refusal}", refusal.unsupported) from refusal
+
+    def _instruments(self, scenario: Scenario, taps: Iterable[str], given: Mapping[str, Array]) -> Instruments:
+        cuts = sorted((name, dtypes.from_numpy(array.dtype).code) for name, array in given.items())
+        return replace(self._common, taps=tuple(sorted(set(taps))), cuts=tuple(cuts), branches=scenario.branches)
+
+    def _made_up_for(self, scenario: Scenario) -> dict[str, Array]:
+        found, rng = {}, np.random.default_rng(0)
+        for name in self._made_up:
+            data = self.pairing.data[name]
+            assert data.dtype is not None
+            shape = shape_at(data, sizes_in(scenario.trial.feed, self.graph), unknown=1)
+            found[name] = np.asarray(rng.uniform(-2 if data.dtype.is_float else 0, 2, shape)).astype(data.dtype.numpy)
+        return found
+
+    def close(self) -> None:
+        self._source.close()
+        self._result.close()
+
+
+def _equally_often(a: Outline, b: Outline, names_of: Callable[[onnx.NodeProto], Iterable[str]]) -> frozenset[str]:
+    first, second = (Counter(name for node in outline.nodes() for name in names_of(node)) for outline in (a, b))
+    return frozenset(name for name in first if first[name] == second[name])

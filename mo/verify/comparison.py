@@ -1,0 +1,103 @@
+"""Comparing the tensors that two runs share, each at its own tolerance."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from mo.graph.tensor import Array
+from mo.ops.orders import Order, identity, inverse, permuted
+from mo.run import Values
+from mo.run.difference import Gap, measure, measure_in_any_order
+from mo.verify.bench import Bench, Given
+from mo.verify.candidate import Candidate
+from mo.verify.pairing import Pair, Role
+from mo.verify.tolerances import Precision, precisions
+
+_SAMPLES = 64  # elements by which to tell which order of axes a tensor is in
+_MOST_AXES = 6
+
+
+class Comparison:
+    def __init__(self, bench: Bench, candidate: Candidate, at_best: Precision) -> None:
+        steps = {pair.data for pair in bench.pairing.pairs if pair.role is Role.STEP and bench.can_cut}
+        self._precisions, self._at_best = precisions(bench.graph, at_best, steps), at_best
+        self._chosen, self._retyped = candidate.tolerance, candidate.retyped_ports
+        self._orders: dict[Pair, Order] = {}
+        self.coarsest = functools.reduce(Precision.coarser, map(self.precision, bench.outputs), at_best)
+
+    def precision(self, pair: Pair) -> Precision:
+        return self._precisions.get(pair.data, self._at_best)
+
+    def tolerance(self, pair: Pair) -> float:
+        return self.precision(pair).tolerance if self._chosen is None else self._chosen
+
+    def align(self, pairs: Iterable[Pair], wanted: Values, got: Values) -> None:
+        """Find the order in which the result holds each tensor's axes. It serves until this is called again."""
+        for pair in pairs:
+            theirs, ours = wanted.get(pair.source), got.get(pair.result)
+            if pair.may_be_transposed and isinstance(theirs, np.ndarray) and isinstance(ours, np.ndarray):
+                self._orders[pair] = _likeliest_order(theirs, ours)
+
+    def gaps(self, pairs: Iterable[Pair], wanted: Values, got: Values, only_finite: bool) -> dict[Pair, Gap]:
+        """Those that cannot be compared are left out. With `only_finite`, outputs are spared as inner tensors are."""
+        found = {}
+        for pair in pairs:
+            if pair.source in wanted and pair.result in got:
+                theirs = self._as_in_result(pair, wanted[pair.source])
+                if (gap := self.gap(pair, theirs, got[pair.result], only_finite)) is not None:
+                    found[pair] = gap
+        return found
+
+    def gap(self, pair: Pair, wanted: Any, got: Any, only_finite: bool) -> Gap | None:
+        tolerance = self.tolerance(pair)
+        with np.errstate(over="ignore"):  # narrowing has been reported, and overflow is watched for apart
+            if pair.role in (Role.OUTPUT, Role.FOREIGN):
+                wanted = (
+                    wanted.astype(got.dtype) if pair.role is Role.OUTPUT and pair.result in self._retyped else wanted
+                )
+                return measure(got, wanted, tolerance, only_finite)
+            if not (isinstance(wanted, np.ndarray) and isinstance(got, np.ndarray)) or wanted.size != got.size:
+                return None
+            if wanted.dtype != got.dtype:
+                if not wanted.dtype.kind == got.dtype.kind == "f":
+                    return None
+                # What the narrower type cannot hold, such as a mask's huge numbers, is not compared.
+                is_held = np.isfinite(wanted.astype(got.dtype)) & ~np.isinf(got.reshape(wanted.shape))
+                wanted, got = np.where(is_held, wanted, np.nan), got.astype(wanted.dtype)
+        if wanted.shape == got.shape:
+            return measure(got, wanted, tolerance, only_finite=True)
+        return measure_in_any_order(got, wanted, tolerance) if pair.is_decisive else None
+
+    def _as_in_result(self, pair: Pair, value: Any) -> Any:
+        order = self._orders.get(pair)
+        return value.transpose(order) if order and len(order) == value.ndim else value
+
+    def given(self, pair: Pair, wanted: Array, values: Array) -> Given | None:
+        """The result's `values` for both models, if they can be, in the narrower of their types."""
+        if self._as_in_result(pair, wanted).shape != values.shape or wanted.dtype.kind != "f":
+            return None
+        order = self._orders.get(pair) or identity(values.ndim)
+        with np.errstate(over="ignore"):
+            theirs = np.asarray(values.transpose(inverse(order)), wanted.dtype, order="C")
+        return Given(theirs, np.asarray(theirs.transpose(order), values.dtype, order="C"))
+
+
+def _likeliest_order(wanted: Array, got: Array) -> Order:
+    orders = itertools.permutations(range(wanted.ndim)) if wanted.ndim <= _MOST_AXES else ()
+    fitting = [order for order in orders if permuted(wanted.shape, order) == got.shape]
+    if len(fitting) < 2 or not got.size:
+        return next(iter(fitting), identity(wanted.ndim))
+    places = np.unravel_index(np.random.default_rng(0).integers(got.size, size=_SAMPLES), got.shape)
+
+    def distance(order: Order) -> float:
+        with np.errstate(all="ignore"):
+            return float(
+                np.nansum(np.minimum(np.abs(wanted.transpose(order)[places] - got[places].astype(float)), 1e30))
+            )
+
+    return min(fitting, key=distance)

@@ -1,0 +1,76 @@
+"""Which tensors of a model's main graph are computed from which."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+import onnx
+
+from mo.graph.nesting import bodies
+from mo.ops.record import Trait, types_with
+from mo.verify.outline import full_type, names_read
+
+_READ_SHAPES = types_with(Trait.READS_SHAPE)
+
+
+class Node(NamedTuple):
+    type: str
+    reads: list[str]  # its inputs, and what its bodies capture
+    results: list[str]
+    proto: onnx.NodeProto
+
+
+class Flow:
+    """It is a snapshot: later edits of the graph do not show."""
+
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        nodes = [
+            Node(
+                full_type(x),
+                names_read(x) if bodies(x) else list(filter(None, x.input)),
+                list(filter(None, x.output)),
+                x,
+            )
+            for x in graph.node
+        ]
+        self.nodes = _sorted([node for node in nodes if node.results])
+        self.producer = {name: node for node in self.nodes for name in node.results}
+        self.fed = [info.name for info in graph.input]
+        self.outputs = [info.name for info in graph.output]
+
+    def arriving(self, marks: Mapping[str, int], stops: bool = False) -> dict[str, int]:
+        """For each result, the union of the marks of the tensors whose values it is computed from.
+
+        With `stops`, a marked tensor hides those before it, as it does where the model is cut.
+        """
+        arrived, passed = {}, dict(marks)
+        for node in self.nodes:
+            found = 0
+            for name in () if node.type in _READ_SHAPES else node.reads:
+                found |= passed.get(name, 0)
+            for name in node.results:
+                arrived[name] = found
+                passed[name] = marks[name] | (0 if stops else found) if name in marks else found
+        return arrived
+
+    def behind(self, names: Iterable[str], stops_at: Callable[[str], bool]) -> set[str]:
+        """`names` and the tensors whose values they are computed from, back to and including those to stop at."""
+        found = set(names)
+        for node in reversed(self.nodes):
+            if node.type not in _READ_SHAPES and any(name in found and not stops_at(name) for name in node.results):
+                found.update(node.reads)
+        return found
+
+
+def _sorted(nodes: list[Node]) -> list[Node]:
+    """Runtimes take nodes in any order, so some files have them in any."""
+    place = {name: at for at, node in enumerate(nodes) for name in node.results}
+    needs = {at: [place[name] for name in node.reads if place.get(name, at) != at] for at, node in enumerate(nodes)}
+    if all(earlier < at for at in needs for earlier in needs[at]):
+        return nodes
+    try:
+        return [nodes[at] for at in graphlib.TopologicalSorter(needs).static_order()]
+    except graphlib.CycleError:  # a body that reuses an outer name only seems to read it
+        return nodes

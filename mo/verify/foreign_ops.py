@@ -1,0 +1,34 @@
+"""The ops of a model that ONNX Runtime lacks. An extension's definition may run one in Python; nothing runs the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+import onnx
+
+from mo.graph.nesting import all_nodes
+from mo.ops.record import OpRecord
+from mo.run.onnx_runtime import runtime_op_types
+from mo.verify.outline import Outline, full_type, is_standard
+
+
+class ForeignOps:
+    def __init__(self, outline: Outline, definitions: Mapping[str, OpRecord]) -> None:
+        known = runtime_op_types() | {f"{f.domain}::{f.name}".removeprefix("::") for f in outline.proto.functions}
+        lacking = {
+            kind
+            for kind, node in {full_type(node): node for node in outline.nodes()}.items()
+            if kind not in known and not (is_standard(node) and onnx.defs.has(node.op_type))
+        }
+        self.defined = {kind: x for kind in lacking if (x := definitions.get(kind)) and (x.evaluate or x.decompose)}
+        self.definitions = definitions
+        self.unrunnable: dict[str, str] = {}  # the results of such nodes in the main graph, each with the op at fault
+        for node in outline.proto.graph.node if lacking else ():
+            # Python cannot step into a body.
+            kinds = [full_type(x) for x in all_nodes([node])][full_type(node) in self.defined :]
+            if kind := next((kind for kind in kinds if kind in lacking), None):
+                self.unrunnable.update(dict.fromkeys(filter(None, node.output), kind))
+
+
+def lacking_ops(kinds: Iterable[str]) -> str:
+    return f"{', '.join(sorted(set(kinds)))}, which ONNX Runtime lacks and no extension evaluates or decomposes"

@@ -1,0 +1,154 @@
+"""Whether what the two models gave in one scenario is a fault, a tie or rounding."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mo.run import CannotRun, Values
+from mo.run.difference import Gap
+from mo.verify.bench import Bench, Scenario
+from mo.verify.candidate import Candidate
+from mo.verify.comparison import Comparison
+from mo.verify.instruments.gauges import peak_key
+from mo.verify.pairing import Pair, Role
+from mo.verify.pieces import Observation, Pieces, Piecewise
+from mo.verify.tolerances import FULL, Precision
+
+log = logging.getLogger("mo")
+
+LARGEST_FP16 = 65504
+_SECOND_OPINIONS = 8  # each has about an even chance to break a tie the other way
+
+
+@dataclass
+class Fault(Exception):
+    text: str
+    scenario: Scenario | None = None
+    tolerance: float | None = None
+    first: tuple[Pair, Gap] | None = None  # the first tensor that differs
+    piece: frozenset[str] = frozenset()  # the result's tensors between the last that agree and that one
+    overflowing: str | None = None
+
+
+@dataclass
+class Finding:
+    """What a scenario that showed no fault did show."""
+
+    scenario: Scenario
+    wanted: Values
+    got: Values
+    gaps: dict[Pair, Gap]
+    overflowing: str | None  # the first tensor that fp16 cannot hold
+    tied: set[Pair] = field(default_factory=set)  # outputs in which a tie broke the other way; their pieces agree
+    excused: set[Pair] = field(default_factory=set)  # those that differ, but no more than rounding moves the source
+    is_void: bool = False  # overflow made nonsense of it
+
+
+class Judge:
+    def __init__(self, bench: Bench, candidate: Candidate, at_best: Precision) -> None:
+        self._bench, self._is_cast = bench, candidate.is_cast_to_fp16
+        self.comparison = Comparison(bench, candidate, at_best)
+        self.pieces = Pieces(bench, self.comparison)
+        chosen, usual = candidate.tolerance, self.comparison.coarsest.tolerance
+        # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
+        self.looks_inside = chosen is None or chosen <= usual
+        self._allows_rounding = chosen is None or chosen >= usual
+
+    def judge(self, scenario: Scenario, wanted: Values) -> Finding:
+        """`wanted` is what the source gave. It raises Fault, or ResultRefuses."""
+        bench, got = self._bench, self._bench.run_result(scenario, wanted)
+        if not bench.unrunnable and (missing := [x for x in bench.outputs if x.result not in got]):
+            raise Fault(f"{missing[0].label} is missing", scenario)
+        inner = list(dict.fromkeys([*scenario.given, *bench.probes])) if self.looks_inside else []
+        self.comparison.align([pair for pair in inner if pair not in scenario.given], wanted, got)
+        gaps = self.comparison.gaps([*bench.outputs, *inner], wanted, got, scenario.is_extreme)
+        finding = Finding(scenario, wanted, got, gaps, self._first_overflow(wanted, got))
+        if suspects := [pair for pair, gap in gaps.items() if gap.wrong]:
+            is_narrow = any(self.comparison.precision(x).jitter > FULL.jitter and gaps[x].is_infinite for x in suspects)
+            if (finding.overflowing or is_narrow) if scenario.is_extreme else finding.overflowing and not self._is_cast:
+                finding.is_void = True
+            else:
+                self._account_for(suspects, finding)
+        return finding
+
+    def _first_overflow(self, wanted: Values, got: Values) -> str | None:
+        """The CPU provider passes float32 between fp16 ops, so the outputs do not show this."""
+        for name in self._bench.watched:
+            theirs, ours = (np.max(values.get(peak_key(name), np.nan)) for values in (wanted, got))
+            # Infinity is meant, as in a mask, unless the source shows otherwise.
+            if any(LARGEST_FP16 < peak < np.inf for peak in (theirs, ours)) or (ours == np.inf and theirs < np.inf):
+                return name
+        return None
+
+    def _account_for(self, suspects: list[Pair], finding: Finding) -> None:
+        scenario, whole, cut = finding.scenario, None, None
+        if self._bench.can_cut:
+            log.info("verifying: checking piece by piece")
+            with contextlib.suppress(CannotRun):
+                whole = self.pieces.observe(scenario)
+                cut = self.pieces.check(whole)
+        if cut is None or not cut.is_settled or not self._allows_rounding:
+            doubted = suspects
+        elif cut.differing:
+            if wrong := self.beyond_rounding(cut, cut.differing):
+                raise self._fault(suspects, finding, cut, wrong[0])
+            finding.excused, doubted = set(suspects), []
+        else:
+            doubted = self._piled_up(suspects, finding, cut)
+        seen = Observation(scenario, [], finding.wanted, finding.got, finding.gaps)
+        if wrong := self.beyond_rounding(seen, doubted):
+            inside = cut if cut and cut.differing else whole or seen
+            first = [pair for pair, gap in inside.gaps.items() if gap.wrong and pair not in self.pieces.refuted]
+            raise self._fault(wrong, finding, inside, next(iter(first), wrong[0]))
+        finding.excused.update(doubted)
+
+    def _piled_up(self, suspects: list[Pair], finding: Finding, cut: Piecewise) -> list[Pair]:
+        """Every piece agrees. Return the outputs in which, with no tie to cause it, the errors add up to too much."""
+        steps = {pair.result: 1 for pair in cut.scenario.given if pair.role is Role.STEP}
+        after_step, doubted = self._bench.pairing.result.arriving(steps), []
+        for pair in (pair for pair in suspects if pair.role is Role.OUTPUT):
+            if finding.gaps[pair].relative <= self.comparison.tolerance(pair):
+                continue
+            if after_step.get(pair.result) and pair in cut.gaps:
+                finding.tied.add(pair)
+                finding.gaps[pair] = cut.gaps[pair]
+            elif finding.scenario.is_extreme:
+                finding.gaps[pair] = cut.gaps.get(pair, finding.gaps[pair])
+            else:
+                doubted.append(pair)
+        return doubted
+
+    def beyond_rounding(self, seen: Observation, suspects: list[Pair]) -> list[Pair]:
+        """Those that differ by more than the source does from itself when its rounding is disturbed."""
+        if not suspects or not self._allows_rounding:
+            return suspects
+        log.info("verifying: measuring how far rounding moves the source")
+        jitter, scenario = max(self.comparison.precision(pair).jitter for pair in suspects), seen.scenario
+        taps = list(suspects)
+        with contextlib.suppress(CannotRun):
+            for _ in range(_SECOND_OPINIONS):
+                moved = self._bench.run_source(scenario, taps, jitter)
+                noise = {
+                    pair: self.comparison.gap(pair, seen.wanted[pair.source], moved[pair.source], scenario.is_extreme)
+                    for pair in suspects
+                    if pair.source in moved
+                }
+                if not (suspects := [x for x in suspects if not seen.gaps[x].is_within(noise.get(x) or Gap())]):
+                    break
+        return suspects
+
+    def _fault(self, wrong: list[Pair], finding: Finding, seen: Observation, first: Pair) -> Fault:
+        flow, shown = self._bench.pairing.result, wrong[0]
+        agreeing = {pair.result for pair, gap in seen.gaps.items() if not gap.wrong}
+        piece = frozenset(flow.behind([first.result], stops_at=agreeing.__contains__) - agreeing)
+        place, text = (first, seen.gaps.get(first, finding.gaps[shown])), f"{shown.label} {finding.gaps[shown].text}"
+        skipped = [pair for pair in self._bench.pairing.pairs if pair.result in piece and pair not in seen.gaps]
+        if skipped and self._bench.can_cut:  # the run could not afford them all
+            with contextlib.suppress(CannotRun):
+                closer = self.pieces.observe(seen.scenario, skipped).gaps
+                place = next(((x, closer[x]) for x in skipped if x in closer and closer[x].wrong), place)
+        return Fault(text, finding.scenario, self.comparison.tolerance(shown), place, piece, finding.overflowing)
