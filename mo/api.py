@@ -9,7 +9,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -79,12 +79,19 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
 
 def convert(input_model: object, flags: dict[str, Any], owns_process: bool = False) -> Result:
     """`convert_model`, for the command too. That owns its process, and so may build an engine in a fork."""
-    options, level = Options.parse(**flags), log.level
+    options = Options.parse(**flags)
+    with one_call(flags, options), diagnosing_source(source := source_of(input_model)):
+        return _convert(Compilation(source, options), owns_process)
+
+
+@contextlib.contextmanager
+def one_call(flags: dict[str, Any], options: Options) -> Iterator[None]:
+    """Leaves the caller's logging as it was, and no model in the runtime."""
+    level = log.level
     if flags.get("log_level"):
         log.setLevel(logging.getLevelNamesMapping()[options.log_level] or logging.DEBUG)
     try:
-        with diagnosing_source(source := _source_of(input_model)):
-            return _convert(Compilation(source, options), owns_process)
+        yield
     finally:
         log.setLevel(level)
         free_unloaded()
@@ -165,7 +172,7 @@ def _stem_of(source: Path | onnx.ModelProto) -> str:
     return source.stem if isinstance(source, Path) else "model"
 
 
-def _source_of(input_model: object) -> Path | onnx.ModelProto:
+def source_of(input_model: object) -> Path | onnx.ModelProto:
     if isinstance(input_model, onnx.ModelProto):
         return input_model
     if not isinstance(input_model, str | os.PathLike):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class MoError(Exception):
@@ -48,3 +48,12 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 def missing_extra(purpose: str, package: str, extra: str) -> str:
     return f"{purpose} needs {package}: pip install {package} (mo's '{extra}' extra)"
+
+
+def some_of(items: Sequence[str]) -> str:
+    more = len(items) - 3
+    return ", ".join(items[:3]) + f" and {more} more" * (more > 0) or "none"
+
+
+def some_names(names: Iterable[str]) -> str:
+    return some_of([f"'{name}'" for name in names])

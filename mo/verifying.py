@@ -14,6 +14,7 @@ from mo.backends import Backend
 from mo.compiler import Compilation, lowered_snapshot
 from mo.errors import MoError
 from mo.graph.snapshot_format import is_snapshot
+from mo.options import Options
 from mo.run import CannotRun
 from mo.transform import Context
 from mo.verify.blame import Blame
@@ -32,7 +33,7 @@ def verify_result(compilation: Compilation, backend: Backend, file: Path | None)
         blame = Blame(compilation, otherwise=Blame(in_full))
     with contextlib.ExitStack() as files:
         try:
-            source = files.enter_context(_source_as_onnx(compilation))
+            source = files.enter_context(as_onnx(compilation.source, compilation.options))
         except (MoError, CannotRun) as refusal:
             return Verification("not verified", f"the source snapshot cannot be run: {refusal}".partition("\n")[0])
         outcome = verify(source, candidate, subjects, blame)
@@ -54,8 +55,7 @@ def _candidate(context: Context) -> Candidate:
     )
 
 
-def _source_as_onnx(compilation: Compilation) -> AbstractContextManager[Path | onnx.ModelProto]:
-    source, options = compilation.source, compilation.options
+def as_onnx(source: Path | onnx.ModelProto, options: Options) -> AbstractContextManager[Path | onnx.ModelProto]:
     if not is_snapshot(source):
         return contextlib.nullcontext(source)
     try:

@@ -114,7 +114,7 @@ def example(tmp_path, monkeypatch, capsys):
 
 
 def test_group_norm_becomes_the_plugin(example):
-    assert "not verified" in example("group_norm_plugin")
+    assert "partly verified" in example("group_norm_plugin")
     model = onnx.load("group_norm.onnx")
     plugin, _ = model.graph.node
     attributes = {each.name: onnx.helper.get_attribute_value(each) for each in plugin.attribute}

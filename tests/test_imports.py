@@ -16,6 +16,7 @@ LAYERS = [
     {"__main__"},
     {"cli", "testing"},
     {"__init__", "patterns"},
+    {"comparing"},
     {"api"},
     {"verifying"},
     {"backends"},

@@ -20,6 +20,7 @@ Flags take _ or -, and a switch also takes =True or =False.
 examples:
   mo model.onnx                  write model.opt.onnx
   mo model.onnx -o model.engine  build a TensorRT engine
+  mo a.onnx --compare b.onnx     check one model against another
 
 exit status: 0 done, 1 the model cannot be read or compiled, 2 wrong flags,
              3 the result differs from the source"""
@@ -66,7 +67,10 @@ class _Parser(argparse.ArgumentParser):
         self.add_argument(
             "--new_extension", metavar="NAME", help="write a folder with an extension and its test, and stop"
         )
-        self.valued.add("--new_extension")
+        self.add_argument(
+            "--compare", metavar="OTHER", help="compile nothing, and check that OTHER computes what MODEL does"
+        )
+        self.valued.update(["--new_extension", "--compare"])
 
     def _add_options(self) -> None:
         flags = Options.flags()

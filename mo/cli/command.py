@@ -3,31 +3,45 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
 from mo.api import Result, convert
 from mo.cli.listing import listing
 from mo.cli.new_extension import new_extension
-from mo.cli.summary import explanations, summary
+from mo.cli.summary import explanations, summary, verification_lines
 from mo.cli.terminal import print_lines, showing_messages
-from mo.errors import UsageError
+from mo.errors import MoError, UsageError
 from mo.options import Options
 
 
 def run_command(command: argparse.Namespace, flags: dict[str, Any], options: Options, owns_process: bool) -> None:
+    flags = {name: value for name, value in flags.items() if name != "log_level"}
     if command.new_extension is not None:
         print_lines(new_extension(command.new_extension))
     elif command.list_transforms:
         print_lines(listing(options))
     elif command.model is None:
         raise UsageError("no model was given\n  Try mo model.onnx, or see mo --help.")
+    elif command.compare is not None:
+        _compare(command.model, command.compare, flags, options)
     else:
-        flags = {"output_dir": "."} | {name: value for name, value in flags.items() if name != "log_level"}
         with showing_messages(options):
-            result = convert(command.model, flags, owns_process)
+            result = convert(command.model, {"output_dir": "."} | flags, owns_process)
         remark = "" if options.dry_run else "\n  The result was written, and only the summary is lost."
         print_lines(_closing_lines(result, options), remark)
+
+
+def _compare(source: str, result: str, flags: dict[str, Any], options: Options) -> None:
+    from mo.comparing.compare import compared
+
+    with showing_messages(options):
+        found = compared(source, result, flags).verification
+    if found.status == "not verified":  # a script would take a status of 0 for agreement
+        raise MoError("\n  ".join([str(found), *found.notes]))
+    if not options.silent or found.status != "verified":
+        print_lines(verification_lines(dataclasses.asdict(found)))
 
 
 def _closing_lines(result: Result, options: Options) -> Iterator[str]:

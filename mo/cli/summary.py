@@ -26,7 +26,7 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
     yield from _ports("output", before["outputs"], after["outputs"])
     yield ""
     yield f"wrote {report['output'] or 'nothing'} in {report['seconds']:.1f} s"
-    yield from _verification(report["verification"])
+    yield from verification_lines(report["verification"])
 
 
 def _ports(word: str, before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:
@@ -38,7 +38,7 @@ def _ports(word: str, before: Mapping[str, str], after: Mapping[str, str]) -> It
         yield f"{word}  and {len(names) - _MOST_PORTS} more"
 
 
-def _verification(found: Mapping[str, Any]) -> Iterator[str]:
+def verification_lines(found: Mapping[str, Any]) -> Iterator[str]:
     if found["status"] == "not verified":
         yield f"not verified: {found['detail']}"
     else:

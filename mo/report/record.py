@@ -24,13 +24,14 @@ FORMAT = 1  # grows when a key goes or changes its meaning
 
 @dataclass
 class Run:
-    """One call of `convert_model`, filled in as it goes."""
+    """One call of `convert_model` or `compare`, filled in as it goes."""
 
     source: Path | onnx.ModelProto
     context: Context
     verification: Verification
     output: Path | None
     seconds: float = 0  # to compile and write, without verifying
+    read: dict[str, Any] | None = None  # the census of the source, where the context is not the source's
     written: dict[str, Any] | None = None
 
     def take_census(self, staged_file: Path) -> None:
@@ -48,7 +49,7 @@ def record_of(run: Run) -> dict[str, Any]:
         "output": run.output and str(run.output),
         "backend": context.options.backend,
         "seconds": run.seconds,
-        "before": _census_of_source(run),
+        "before": run.read or _census_of_source(run),
         "after": run.written or _census_of_result(context, None),
         "transforms": [
             {"name": name, "summary": summary, "changes": tally.changes, "seconds": tally.seconds}
@@ -71,7 +72,7 @@ def write_report(run: Run, path: Path) -> None:
     path.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def _total_size(files: Iterable[Path]) -> int:
+def total_size(files: Iterable[Path]) -> int:
     return sum(file.stat().st_size for file in files)
 
 
@@ -79,13 +80,13 @@ def _census_of_source(run: Run) -> dict[str, Any]:
     if isinstance(run.source, onnx.ModelProto):
         return census_of_proto(run.source, None)
     if is_snapshot(run.source):
-        return run.context.source_census | {"bytes": _total_size(run.context.model.files)}
-    return census_of_proto(Outline.of(run.source).proto, _total_size(run.context.model.files))
+        return run.context.source_census | {"bytes": total_size(run.context.model.files)}
+    return census_of_proto(Outline.of(run.source).proto, total_size(run.context.model.files))
 
 
 def _census_of_result(context: Context, path: Path | None) -> dict[str, Any]:
     """For ONNX, the nodes as they are written, which at an older opset are not quite the IR's."""
-    size = None if path is None else _total_size(path.parent.iterdir())
+    size = None if path is None else total_size(path.parent.iterdir())
     if context.options.backend != "onnx":
         return census_of_model(context.model, size)
     if path is None:

@@ -101,7 +101,7 @@ class Bench:
         self._result = Runner(lambda x: Opaque(result) if callable(result) else Session(ours, x, foreign[1]))
 
     def _stand_ins(self, unrunnable_in_source: Mapping[str, str]) -> tuple[list[str], list[str]]:
-        """What follows an op that nothing can run gets made-up values, or the source's if only the result has the op."""
+        """What follows an op that nothing can run gets made-up values, or the source's if that lacks the op."""
         read = {name for node in self.pairing.result.nodes for name in node.reads}
         known = {symbol for data in self.graph.inputs for dim in data.shape or () for symbol in dims.symbols(dim)}
         made_up, borrowed = [], []

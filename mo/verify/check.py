@@ -116,7 +116,7 @@ class Check:
             if self._candidate.is_rounded:
                 self.evidence.layer_errors = {pair.source: error for pair, error in errors.items() if error}
         agreeing = [pair for pair in whole.pairs if pair in seen.gaps and not seen.gaps[pair].wrong]
-        self.evidence.has_inner_agreement |= bool(agreeing)
+        self.evidence.has_inner_agreement |= any(pair.data.producer for pair in agreeing)
         if scenario := pieces.disturbed(whole, agreeing):
             self._try_if_it_runs(scenario)
 

@@ -27,11 +27,13 @@ class Comparison:
         steps = {pair.data for pair in bench.pairing.pairs if pair.role is Role.STEP and bench.can_cut}
         self._precisions, self._at_best = precisions(bench.graph, at_best, steps), at_best
         self._chosen, self._retyped = candidate.tolerance, candidate.retyped_ports
+        self._of_source = candidate.source_precisions
         self._orders: dict[Pair, Order] = {}
         self.coarsest = functools.reduce(Precision.coarser, map(self.precision, bench.outputs), at_best)
 
     def precision(self, pair: Pair) -> Precision:
-        return self._precisions.get(pair.data, self._at_best)
+        ours = self._precisions.get(pair.data, self._at_best)
+        return ours.coarser(self._of_source.get(pair.source, ours))
 
     def tolerance(self, pair: Pair) -> float:
         return self.precision(pair).tolerance if self._chosen is None else self._chosen

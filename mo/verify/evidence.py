@@ -66,7 +66,7 @@ class Evidence:
         self.inputs.append(scenario.label)
         gauges = finding.wanted | finding.got
         self.unreached = [body for body in self.unreached if not np.any(gauges.get(body.key, 0))]
-        self.has_inner_agreement |= any(x not in self.outputs and gap.total for x, gap in finding.gaps.items())
+        self.has_inner_agreement |= any(x not in self.outputs and x.data.producer for x in finding.gaps)
         for pair, gap in finding.gaps.items():
             if (found := self.outputs.get(pair)) is None:
                 continue

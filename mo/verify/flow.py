@@ -13,6 +13,7 @@ from mo.ops.record import Trait, types_with
 from mo.verify.outline import full_type, names_read
 
 _READ_SHAPES = types_with(Trait.READS_SHAPE)
+_SIZED_BY_VALUES = types_with(Trait.SIZED_BY_VALUES)
 
 
 class Node(NamedTuple):
@@ -37,8 +38,15 @@ class Flow:
         ]
         self.nodes = _sorted([node for node in nodes if node.results])
         self.producer = {name: node for node in self.nodes for name in node.results}
-        self.fed = [info.name for info in graph.input]
         self.outputs = [info.name for info in graph.output]
+        self._sized_by_values: set[str] = set()
+        for node in self.nodes:
+            if node.type in _SIZED_BY_VALUES or not self._sized_by_values.isdisjoint(node.reads):
+                self._sized_by_values.update(node.results)
+
+    def _values_read(self, node: Node) -> list[str]:
+        """A shape tells nothing of values, unless it follows from them, as a number of detections does."""
+        return [] if node.type in _READ_SHAPES and self._sized_by_values.isdisjoint(node.reads) else node.reads
 
     def arriving(self, marks: Mapping[str, int], stops: bool = False) -> dict[str, int]:
         """For each result, the union of the marks of the tensors whose values it is computed from.
@@ -48,7 +56,7 @@ class Flow:
         arrived, passed = {}, dict(marks)
         for node in self.nodes:
             found = 0
-            for name in () if node.type in _READ_SHAPES else node.reads:
+            for name in self._values_read(node):
                 found |= passed.get(name, 0)
             for name in node.results:
                 arrived[name] = found
@@ -59,8 +67,8 @@ class Flow:
         """`names` and the tensors whose values they are computed from, back to and including those to stop at."""
         found = set(names)
         for node in reversed(self.nodes):
-            if node.type not in _READ_SHAPES and any(name in found and not stops_at(name) for name in node.results):
-                found.update(node.reads)
+            if any(name in found and not stops_at(name) for name in node.results):
+                found.update(self._values_read(node))
         return found
 
 

@@ -1,4 +1,4 @@
-"""The ops of a model that ONNX Runtime lacks. An extension's definition may run one in Python; nothing runs the rest."""
+"""The ops of a model that ONNX Runtime lacks. An extension's definition may run one in Python, or nothing does."""
 
 from __future__ import annotations
 

@@ -81,13 +81,22 @@ class Pieces:
                 theirs, ours = self._bench.pairing.pieces(list(cuts), failing)
                 read = {pair: (theirs[pair] | ours[pair]).intersection(failing) for pair in failing}
                 first = [pair for pair in failing if not read[pair]]
-                doubtful = set(first).intersection(itertools.chain(*read.values()), given) - merged
+                doubtful = set(first).intersection(itertools.chain(*read.values())) | self._undone(whole, failing)
+                doubtful = doubtful.intersection(given) - merged
                 found = Piecewise(**vars(seen), differing=first, is_settled=not doubtful)
                 if not doubtful:
                     self.refuted |= {pair for pair in merged if seen.gaps.get(pair, Gap(1)).wrong and not failing}
                     break
                 merged |= doubtful
         return found
+
+    def _undone(self, whole: Observation, failing: Iterable[Pair]) -> set[Pair]:
+        """The tensors whose difference a later piece makes up for: it differs alone, and agrees in the whole."""
+        agreeing = {pair.result for pair, gap in whole.gaps.items() if not gap.wrong}
+        flow = self._bench.pairing.result
+        ends = [flow.producer[x.result] for x in failing if x.result in agreeing and x.result in flow.producer]
+        behind = flow.behind((name for node in ends for name in node.reads), stops_at=agreeing.__contains__)
+        return {pair for pair in whole.gaps if pair.result in behind and pair.result not in agreeing}
 
     def disturbed(self, natural: Observation, agreeing: Iterable[Pair]) -> Scenario | None:
         """A scenario in which the layers give numbers that their inputs might never bring, far to both sides.

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from mo.errors import some_names, some_of
 from mo.run.difference import Gap, decibels
 from mo.verify.candidate import Candidate
 from mo.verify.comparison import Comparison
@@ -16,7 +17,7 @@ from mo.verify.outcome import OutputError, Verification
 from mo.verify.pairing import Pair
 from mo.verify.subjects import Subject
 
-_MOST_NAMED = 3
+_MOST_LAYERS = 3
 _GIVE_INPUTS = "give real inputs with --verify_inputs"
 
 
@@ -33,7 +34,7 @@ def statement(
     if tied := [pair.result for pair, found in shown.items() if found.is_tied]:
         notes.append(f"{_outputs_were(tied)} checked piece by piece, as rounding breaks some ties the other way")
     compared = sum(gap.total for found in shown.values() for gap in found.gaps)
-    worst = sorted(evidence.layer_errors.items(), key=lambda item: -item[1])[:_MOST_NAMED]
+    worst = sorted(evidence.layer_errors.items(), key=lambda item: -item[1])[:_MOST_LAYERS]
     return Verification(
         "partly verified" if left or subject.is_stand_in else "verified",
         f"{subject.name} agrees with the source" + " wherever it could be checked" * (not shown),
@@ -52,13 +53,8 @@ def _error(gaps: Sequence[Gap], tolerance: float) -> OutputError:
     return OutputError(relative, decibels(relative), tolerance)
 
 
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
-
-
 def _outputs_were(names: Sequence[str]) -> str:
-    listed = _listed([f"'{name}'" for name in names])
+    listed = some_names(names)
     return f"output {listed} was" if len(names) == 1 else f"outputs {listed} were"
 
 
@@ -96,12 +92,12 @@ def _doubts(evidence: Evidence, candidate: Candidate, shown: Mapping[Pair, Outpu
             f" {_GIVE_INPUTS}, or accept that with --tolerance"
         )
     if evidence.unreached:
-        yield f"{_listed([body.label for body in evidence.unreached])} never ran; {_GIVE_INPUTS} that lead there"
+        yield f"{some_of([body.label for body in evidence.unreached])} never ran; {_GIVE_INPUTS} that lead there"
     for pair, gap in evidence.absorbed[:1]:
         yield f"{pair.label} differs by {gap.relative:.1%}, although no output showed it; {_GIVE_INPUTS}"
     if unrun := evidence.bench.unrun_in_result:
         yield f"only what is around {lacking_ops(unrun.values())}, was checked; define the op in an extension"
     if (name := evidence.overflowing) and candidate.is_cast_to_fp16:
-        yield f"'{name}' is the first tensor that goes beyond {LARGEST_FP16}: in true fp16 it overflows; try --precision bf16"
+        yield f"'{name}' is the first tensor beyond {LARGEST_FP16}, and overflows in true fp16; try --precision bf16"
     elif name and any("set aside" in label for label in evidence.inputs):
         yield f"the source itself overflows in fp16 on made-up inputs, first at '{name}'; {_GIVE_INPUTS}"

@@ -46,3 +46,11 @@ def precisions(graph: Graph, at_best: Precision, judged_apart: Container[Data] =
         if precision != at_best:
             found.update(dict.fromkeys(op.outputs, precision))
     return found
+
+
+def precisions_of_types(graph: Graph) -> dict[str, Precision]:
+    """By the names of tensors and outputs. Quantizing is left out, as the other model is expected to do the same."""
+    found = precisions(graph, FULL, judged_apart={data for op in graph.walk() for data in op.inputs})
+    return {data.name: found[data] for data in found} | {
+        x.name: found[x.data] for x in graph.outputs if x.data in found
+    }

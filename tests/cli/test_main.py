@@ -30,7 +30,7 @@ def test_it_writes_the_result_and_closes_with_a_table(mo_command):
     assert ["Identity", "2", "0"] in rows
     assert ["input", "x", "float[N,3]"] in rows
     assert "\nverified in " in out
-    assert "largest difference 0," in out
+    assert "no difference, on" in out
 
 
 def test_a_check_that_was_skipped_is_never_called_a_pass(mo_command):

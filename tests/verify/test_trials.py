@@ -56,7 +56,7 @@ def test_ids_reach_the_whole_table_and_stay_inside_it():
         "g (bfloat16[N,2] x) => (bfloat16[2,N] y) { y = Transpose(x) }",
         "g (float[] x) => (y) { y = GlobalAveragePool(x) }",
         "g (int64[N] a, int64[N] b) => (y) { y = Div(a, b) }",
-        "g (int64[2] shape) => (y) { y = ConstantOfShape(shape) }",
+        "g (int64[2] shape) => (y) { zeros = ConstantOfShape(shape) y = Size(zeros) }",
         "g (float[7,11] x, int64[3] shape) => (y) { y = Reshape(x, shape) }",
         "g (float[2] x, int64[3] axes) => (y) { y = Unsqueeze(x, axes) }",
         "g (float[0,3] x) => (y) { y = Abs(x) }",

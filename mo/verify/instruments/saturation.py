@@ -1,4 +1,4 @@
-"""On x86 without VNNI, ONNX Runtime sums products of uint8 by int8 in 16 bits, which saturate. Those of uint8 do not."""
+"""On x86 without VNNI, ONNX Runtime sums products of uint8 by int8 in 16 bits, which saturate. Two uint8 do not."""
 
 from __future__ import annotations
 

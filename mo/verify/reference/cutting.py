@@ -30,6 +30,8 @@ class CutSource:
         self._result = candidate.model.graph
         if options.cuts:
             self._cut(outline, [*options.input, *options.freeze_placeholder_with_value], options.output)
+        else:
+            self._drop_idle_inputs()
         if options.cuts or options.input_shape or options.batch:
             self._open_shapes(outline)
 
@@ -62,6 +64,13 @@ class CutSource:
             if spec.value is not None:
                 self.frozen[name] = self._frozen_value(name, spec)
         self._prune()
+
+    def _drop_idle_inputs(self) -> None:
+        """Those that the result lacks, and that the runtime would ask for although nothing reads them."""
+        graph = self._graph
+        kept = {x.name for x in self._result.inputs} | {x.name for x in graph.initializer}
+        if lacking := self.declared.keys() - kept:
+            _remove(graph.input, lacking.difference(*map(names_read, graph.node), (x.name for x in graph.output)))
 
     def _add_input(self, name: str, known: onnx.TypeProto | None, spec: InputSpec) -> None:
         if known is None or not known.WhichOneof("value"):

@@ -160,7 +160,7 @@ def test_a_rule_is_verified_and_a_wrong_one_is_blamed(config):
 
 def test_a_custom_node_is_said_to_be_unchecked(config):
     verification = mo.convert_model(blocks(), **config(scope("one/", op=OP))).verification
-    assert (verification.status, OP in verification.detail) == ("not verified", True)
+    assert (verification.status, OP in verification.notes[-1]) == ("partly verified", True)
 
 
 @pytest.mark.parametrize("flags", [{}, {"output": "y", "batch": 3, "scale": 2, "precision": "fp16"}])

@@ -1,0 +1,1 @@
+"""Checking any model against any other."""
