@@ -32,9 +32,10 @@ class Style:
 
     "even" values are uniform from `low` to `high`. "wide" ones are of every size up to the reach, with marks among
     them. "marks" are the special values alone: zero, landmarks, halves and ends. "ties" have three levels.
+    "patches" are even over whole regions, since a deep network averages noise out and then sees every picture alike.
     """
 
-    kind: Literal["even", "wide", "marks", "ties"] = "even"
+    kind: Literal["even", "wide", "marks", "ties", "patches"] = "even"
     low: float = -2
     high: float = 2
     turn: int = 0  # picks among marks and the values of switches, and seeds the rest
@@ -43,7 +44,7 @@ class Style:
 
     @property
     def is_extreme(self) -> bool:
-        return self.kind != "even" or not 0.1 < self.high - self.low < 5
+        return self.kind not in ("even", "patches") or not 0.1 < self.high - self.low < 5
 
 
 class Feeds:
@@ -96,8 +97,9 @@ class Feeds:
         return max(turns)
 
     def describe(self, style: Style) -> str:
-        if style.kind == "even":
-            return f", floats from {style.low:g} to {style.high:g}" if self.has_floats else ""
+        if style.kind in ("even", "patches"):
+            floats = f", floats from {style.low:g} to {style.high:g}" + " in patches" * (style.kind == "patches")
+            return floats * self.has_floats
         wide = f"values of every size up to {self._reach:g}"
         return ", " + {"wide": wide, "marks": "zeros, bounds and round numbers", "ties": "values that tie"}[style.kind]
 
@@ -128,6 +130,8 @@ class Feeds:
             values = np.ones(size)
         elif style.kind == "even" and size == 1 and role.landmarks and not role.is_index and not style.is_extreme:
             values = self._marks(dtype, role, size, sizes, only_landmarks=True).take([style.turn], mode="wrap")
+        elif style.kind == "patches" and not is_whole and not _is_setting(role, size):
+            values = _patches(shape, style, rng)
         else:
             values = self._styled(dtype, size, role, sizes, style, rng)
         return np.asarray(values).reshape(shape).astype(dtype.numpy)
@@ -135,7 +139,7 @@ class Feeds:
     def _styled(
         self, dtype: DType, size: int, role: Role, sizes: Sizes, style: Style, rng: np.random.Generator
     ) -> Array:
-        if style.kind == "even" or (style.kind == "wide" and _is_setting(role, size)):
+        if style.kind in ("even", "patches") or (style.kind == "wide" and _is_setting(role, size)):
             return self._even(dtype, size, role, sizes, style, rng)
         marks, (low, high) = self._marks(dtype, role, size, sizes), self._span(dtype, role, size, sizes)
         if style.kind == "ties":
@@ -252,6 +256,16 @@ def _mask(shape: tuple[int, ...], is_named: bool, style: Style, rng: np.random.G
     values = rng.random(shape) < 0.7
     if values.ndim > 1 or is_named:
         values[..., 0] = True
+    return values
+
+
+def _patches(shape: tuple[int, ...], style: Style, rng: np.random.Generator) -> Array:
+    """A level for each sample and colour, large and small blocks on that, and a little noise."""
+    values = np.zeros(shape)
+    for blocks, share in ((1, 0.4), (4, 0.35), (16, 0.15), (math.inf, 0.1)):
+        counts = [size if size <= 4 else int(min(size, blocks)) for size in shape]
+        places = np.ix_(*(np.arange(size) * count // max(size, 1) for size, count in zip(shape, counts, strict=True)))
+        values += share * rng.uniform(style.low, style.high, counts)[places]
     return values
 
 

@@ -13,7 +13,7 @@ from mo.verify.inputs.ties import Sizes
 
 # Work is counted in steps of roughly a nanosecond on one core. No clock is read, so every run makes the same choices.
 MILLISECOND = 1e6
-_PER_OP, _PER_ELEMENT, _PER_WEIGHT, _PER_PRODUCT = 2e4, 2, 0.5, 0.04
+_PER_PORT, _PER_OP, _PER_ELEMENT, _PER_WEIGHT, _PER_PRODUCT = 1e5, 2e4, 2, 0.5, 0.04
 _PER_INPUT, _PER_OUTPUT = 20, 40  # for an element that is drawn, and for one that is compared
 _LARGE, _PER_EXCESS = 2**24, 100  # elements of a tensor beyond so many cost more, so a budget bounds the memory too
 _UNKNOWN_SIZE = 32  # for a dim that only a run would tell, where the inputs have no open one to go by
@@ -28,7 +28,9 @@ class Forecast:
         self._equal: list[tuple[Dim, Dim]] = [(dims.from_atom(atom), dim) for atom, dim in model.facts.equalities()]
         self._volumes: defaultdict[Shape, float] = defaultdict(float)  # each with its steps for an element
         self._tensors = {data.shape for op in model.graph.walk() for data in op.outputs if data.shape}
-        self.overhead = 0.0  # the work of a run whatever its sizes
+        self.overhead = _PER_PORT * (
+            len(model.graph.inputs) + len(model.graph.outputs)
+        )  # the work of a run whatever its sizes
         pairs: dict[tuple[Dim, Dim], bool] = {}
         for op in model.graph.walk():
             self.overhead += _PER_OP + _PER_WEIGHT * _weights(op)

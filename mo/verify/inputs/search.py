@@ -29,16 +29,17 @@ _WIDE, _TIES = Style("wide", turn=2), Style("ties", turn=3)
 _TINY = Style(low=-3e-3, high=3e-3, turn=1)  # where an epsilon matters, and nothing saturates
 _MIDDLING = Style(low=-12, high=12, turn=4)  # past the usual bounds, and short of what Exp overflows on
 _FURTHER = (
+    Style("patches", turn=6),
     Style(low=-1, high=-0.05, turn=2),
     Style(low=1, high=3, turn=3),
-    Style(turn=4),
+    Style("patches", low=-50, high=50, turn=4),
     Style(low=0, high=255, turn=5),
 )
 
 # The work that each kind of set may take in all.
-_FINDING, _TOPS, _FACTS = 60_000 * MILLISECOND, 4000 * MILLISECOND, 500 * MILLISECOND
-_LONG, _EXTRAS = 60 * MILLISECOND, 60 * MILLISECOND
-_MOST_FIRST_TRIES, _MOST_TRIES, _MOST_CRASHES, _MOST_MARKS, _MOST_FACTS = 400, 6, 2, 24, 64
+_FINDING, _TOPS, _FACTS = 60_000 * MILLISECOND, 4000 * MILLISECOND, 6000 * MILLISECOND
+_LANDMARKS, _LONG, _EXTRAS = 500 * MILLISECOND, 60 * MILLISECOND, 60 * MILLISECOND
+_MOST_FIRST_TRIES, _MOST_TRIES, _MOST_CRASHES, _MOST_MARKS = 400, 6, 2, 24
 
 _ABOUT_SIZES = re.compile(r"shape|dim|broadcast|rank|size|length", re.IGNORECASE)
 _ABOUT_VALUES = re.compile(r"\bind(ex|ices)|out of (range|bounds)|by zero", re.IGNORECASE)
@@ -103,7 +104,7 @@ class TrialSearch:
         for index, style in enumerate(_FURTHER if self._model.graph.inputs else ()):
             others = (x for _, x in ordinary_sizes([self._ties], self._forecast, index) if self._is_cheap(x))
             style = replace(style, integers=self._style.integers)
-            found = self._any_of(itertools.islice(others, index * 4, None), style, tries=2) if index > 1 else []
+            found = self._any_of(itertools.islice(others, index * 4, None), style, tries=2) if index > 2 else []
             yield from found or self._with_values(small, style)
 
     def _first(self) -> Found:
@@ -151,6 +152,8 @@ class TrialSearch:
         """A costly model gets the wide set, which has something of everything, and the tiny one."""
         sizes = first if self._is_cheap(first) else small
         wide = self._with_values(sizes, _WIDE)
+        if not wide and self._feeds.has_floats:  # a detector may refuse a picture in which it finds nothing
+            wide = self._with_values(sizes, _MIDDLING)
         yield from wide
         if not wide:
             self.shortfalls.append(
@@ -163,7 +166,7 @@ class TrialSearch:
         room = int(_EXTRAS // self._forecast.work(sizes))
         needed = self._feeds.turns_of_marks(sizes, only_landmarks=True)
         turns = min(max(self._feeds.turns_of_marks(sizes), 2), room, _MOST_MARKS)
-        turns = max(turns, min(needed, int(_FACTS // self._forecast.work(sizes)), _MOST_MARKS) * (needed > 1))
+        turns = max(turns, min(needed, int(_LANDMARKS // self._forecast.work(sizes)), _MOST_MARKS) * (needed > 1))
         if needed > max(turns, 1):
             self.shortfalls.append(
                 "not every constant that an input is compared with was fed to it; give those that matter with "
@@ -205,13 +208,14 @@ class TrialSearch:
     def _against_facts(self, edges: Edges, usual: Sizes) -> Iterator[Found]:
         """The source should refuse these. Any that it accepts is a trial like another."""
         breaking, work = edges.breaking(self._model.facts, usual), 0.0
-        for count, sizes in enumerate(breaking):
-            if work > _FACTS or count == _MOST_FACTS or self._keeps_crashing():
+        for count, change in enumerate(breaking):
+            if work > _FACTS or self._keeps_crashing():
                 self.shortfalls.append(
                     f"the source was given only {count} of the {len(breaking)} sets of sizes that test what mo "
                     "inferred of its dims; fixed shapes in --input leave nothing to infer"
                 )
                 return
+            sizes = Sizes(usual.declared, {**usual.values, **change})
             found = self._any_of([sizes], self._style)
             work += self._forecast.work(sizes) / (1 if found else 3)  # a refusal ends a run early
             yield from found

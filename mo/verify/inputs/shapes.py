@@ -22,11 +22,11 @@ _MOST_SUMS = 6
 _HEAD_START = 3  # sizes of the likeliest guess, before any other has its turn
 
 
-def guesses(model: Model, limits: Limits, forecast: Forecast) -> list[Ties]:
+def guesses(model: Model, limits: Limits, forecast: Forecast) -> Iterator[Ties]:
     """How the dims may be tied, the likeliest first. The last believes nothing that the compiler learned."""
     ports = {x.name: x.port.shape for x in model.graph.inputs if x.port and not x.port.default and not x.container}
     facts: Pairs = [(dims.from_atom(atom), dim) for atom, dim in model.facts.equalities()]
-    found: dict[Hashable, Ties] = {}
+    seen = set()
     for rank in _RANKS if None in ports.values() else _RANKS[:1]:
         declared = {name: tuple(dims.symbol() for _ in range(rank)) if x is None else x for name, x in ports.items()}
         bare = Ties(declared, limits, [], believes_lows=False)
@@ -41,10 +41,11 @@ def guesses(model: Model, limits: Limits, forecast: Forecast) -> list[Ties]:
         layered = _sums(Ties(declared, limits, hinted + layers), forecast) if layers else ()
         options += [[*hinted, *layers, pair] for pairs in layered for pair in pairs]
         options += [facts + forecast.broadcasts, facts]
-        unbelieving = [Ties(declared, limits, names + batches, believes_lows=False), bare]
-        for ties in (*(Ties(declared, limits, pairs) for pairs in options), *unbelieving):
-            found.setdefault((*ties.resolved.items(), *ties.free.values()), ties)
-    return list(found.values())
+        for pairs, believes_lows in (*((pairs, True) for pairs in options), (names + batches, False), ([], False)):
+            ties = Ties(declared, limits, pairs, believes_lows)
+            if (key := (*ties.resolved.items(), *ties.free.values())) not in seen:
+                seen.add(key)
+                yield ties
 
 
 def _alike(keys: Mapping[Symbol, Hashable]) -> Pairs:
@@ -104,8 +105,10 @@ def ordinary_sizes(options: Iterable[Ties], forecast: Forecast, turn: int) -> It
         most = max(_MOST_WORK, 4 * min((work for _, work, _ in put_off), default=0))
         yield from ((ties, sizes) for _, work, sizes in sorted(put_off, key=lambda x: x[:2]) if work <= most)
 
-    streams = [fitting(ties) for ties in options]
-    yield from itertools.islice(streams[0], _HEAD_START)
+    rest = map(fitting, options)
+    likeliest = next(rest)
+    yield from itertools.islice(likeliest, _HEAD_START)
+    streams = [likeliest, *rest]
     while streams:
         for stream in list(streams):
             if found := next(stream, None):

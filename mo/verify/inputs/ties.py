@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from mo.graph import Dim, Shape, dims
 from mo.graph.dims import Atom, Symbol
 
-Choice: TypeAlias = Mapping[Symbol, int]
+Choice: TypeAlias = MutableMapping[Symbol, int]
 
 
 @dataclass(frozen=True)
@@ -125,11 +125,11 @@ class Ties:
     def sizes(self, choice: Choice) -> Sizes | None:
         """What a number for each free symbol comes to, if the user's ranges allow that."""
         free = Sizes({}, choice)
-        return self.allowed({x: size for x, dim in self.resolved.items() if (size := free.of(dim)) is not None})
+        values = {x: -1 if (size := free.of(dim)) is None else size for x, dim in self.resolved.items()}
+        return Sizes(self.declared, values) if self.grants(values) else None
 
-    def allowed(self, values: Choice) -> Sizes | None:
-        is_granted = all(low <= values.get(x, -1) <= high for x, (low, high) in self.granted.items())
-        return Sizes(self.declared, values) if is_granted else None
+    def grants(self, values: Choice) -> bool:
+        return all(self.granted[x][0] <= size <= self.granted[x][1] for x, size in values.items())
 
 
 def _common(a: tuple[float, float], b: tuple[float, float]) -> tuple[int, float]:
