@@ -52,16 +52,16 @@ _sixth_of_relu6 = ops.Clip(x + 3, 0, 6) / 6
 @mo.rule(_sixth_of_relu6 | ops.Clip((x + 3) / 6 | alpha * x + beta, 0, 1), before="choose_layout")
 def fuse_hard_sigmoid(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """A line that is clipped to between 0 and 1 is HardSigmoid, as is relu6(x + 3) / 6."""
-    if len(match.ops) == 1:
+    if len(match.ops) == 1 or build.context.must_be_exact(match.root.output):
         return None
     slope, offset = (match[alpha], match[beta]) if alpha in match else (1 / 6, 0.5)
     return build.HardSigmoid(match[x], alpha=slope, beta=offset)
 
 
 @mo.rule(x * ops.HardSigmoid(x, alpha=1 / 6, beta=0.5) | x * _sixth_of_relu6, before="choose_layout")
-def fuse_hard_swish(match: mo.Match, build: mo.Builder) -> mo.Data:
+def fuse_hard_swish(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """x * relu6(x + 3) / 6 is HardSwish."""
-    return build.HardSwish(match[x])
+    return None if build.context.must_be_exact(match.root.output) else build.HardSwish(match[x])
 
 
 slope = constant("slope")

@@ -51,6 +51,13 @@ class _Layer:
         assert weight.dtype is not None
         return weight.sole_user is not None or element_count(weight) * weight.dtype.numpy.itemsize <= _SMALL
 
+    def require_leeway(self, build: mo.Builder, result: mo.Data) -> None:
+        """Sums of trained weights land on a later step only by chance. Those of a kernel of ones, say, do so often."""
+        if build.context.must_be_exact(result):
+            sample = np.asarray(self.op.inputs[1].value).flat[:256].astype(np.float64)
+            if len(np.unique(sample)) <= 16 or not (sample * 256 % 1).any():
+                raise mo.Unknown
+
     def bias(self) -> Array:
         if (bias := self.op.input(2)) is None:
             return np.zeros(self.outputs)
@@ -75,7 +82,10 @@ class _Layer:
         if not self.may_rescale:
             raise mo.Unknown
         weight = self._grouped_weight()
-        return stored((weight * self._spread(scale, of_outputs).astype(weight.dtype)).reshape(sizes), data)
+        # An input that is scaled far down is likely large, so each one's weights must keep their digits.
+        is_uneven = not of_outputs and scale.min() != scale.max()
+        of_one_input = (1 if self.is_output_first else 2, 3) if is_uneven else None
+        return stored(weight * self._spread(scale, of_outputs).astype(weight.dtype), data, of_one_input).reshape(sizes)
 
     def response_to(self, shift: Array) -> Array:
         """What each output channel gains when the input channels are shifted."""
@@ -107,7 +117,7 @@ def fold_into_previous_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     if bias_step and bias_step.x.made_by("MatMul") and bias_step.x.sole_user:
         step = bias_step.then(step)
     layer = _Layer.of(step.x.producer)
-    if layer.op.type == "MatMul" and not step.scales:
+    if (layer.op.type == "MatMul" and not step.scales) or not step.is_tame:
         return None
     scale, shift = step.along(layer.axis, layer.outputs)
     # Taking in the later steps now spares computing the weights once for each.
@@ -116,7 +126,10 @@ def fold_into_previous_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
         if not later.is_along(layer.axis, layer.outputs) or (later.scales and not layer.may_rescale):
             break
         factor, offset = later.along(layer.axis, layer.outputs)
+        if not is_small_shift(shift * factor + offset, last):
+            break
         scale, shift, last = scale * factor, shift * factor + offset, user.output
+    layer.require_leeway(build, last)
     weight = layer.scaled_weight(scale, of_outputs=True)
     build.replace(last, layer.rebuilt(build, layer.op.inputs[0], weight, layer.bias() * scale + shift))
     return None
@@ -130,9 +143,11 @@ def fold_into_next_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
         return None
     step, layer = found[0], _Layer.of(op)
     scale, shift = step.along(layer.axis, layer.inputs)
-    if not step.shifts or _sees_only_its_input(op):
-        bias = layer.bias() + layer.response_to(shift) if step.shifts else layer.bias()
-        return layer.rebuilt(build, step.x, layer.scaled_weight(scale, of_outputs=False), bias)
+    layer.require_leeway(build, op.output)
+    if not step.shifts:
+        return layer.rebuilt(build, step.x, layer.scaled_weight(scale, of_outputs=False), layer.bias())
+    if _sees_only_its_input(op) and is_small_shift(response := layer.response_to(shift), step.x):
+        return layer.rebuilt(build, step.x, layer.scaled_weight(scale, of_outputs=False), layer.bias() + response)
     # Shift first, by as much less as the scale will make it more.
     if not step.scales or not scale.all() or not is_small_shift(shift / scale, step.x):
         return None
@@ -157,6 +172,8 @@ def fold_into_normalization(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     gamma = np.asarray(norm.inputs[1].value, np.float64)
     beta = np.asarray(norm.inputs[2].value if norm.input(2) else np.zeros_like(gamma), np.float64)
     if gamma.ndim != 1 or beta.shape != gamma.shape or not step.x.shape:
+        return None
+    if norm.type == "BatchNormalization" and build.context.must_be_exact(op.output):  # it is plain arithmetic
         return None
     axis = -1 if norm.type == "LayerNormalization" else 1 - len(step.x.shape)
     scale, shift = step.along(axis, gamma.size)
@@ -193,6 +210,7 @@ def scale_before_moving(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     if not moves or not x.sole_user or not source.sole_user:
         return None
     layer = _Layer.of(source.producer)
+    layer.require_leeway(build, op.output)
     scale = np.full(layer.outputs, step.scale.item())
     bias = bias_step.along(layer.axis, layer.outputs)[1] if bias_step and source is not x else layer.bias()
     x = layer.rebuilt(build, layer.op.inputs[0], layer.scaled_weight(scale, of_outputs=True), bias * scale)

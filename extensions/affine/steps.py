@@ -15,6 +15,7 @@ from ..common import Array, element_count
 AFFINE_OPS = ("Mul", "Add", "Sub", "Div", "Neg", "BatchNormalization")
 
 _LARGEST_SHIFT = {"bfloat16": 2, "float16": 16, "float": 2**11, "double": 2**20}
+_SMALLEST = {"bfloat16": 2.0**-124, "float16": 2.0**-12, "float": 2.0**-124, "double": 2.0**-1020}  # with all digits
 _MOST_ELEMENTS = 2**16
 
 
@@ -33,6 +34,12 @@ class Affine:
     @functools.cached_property
     def shifts(self) -> bool:
         return bool(self.shift.any())
+
+    @property
+    def is_tame(self) -> bool:
+        """Whether it may be regrouped. Steps that each are may not be so together."""
+        is_finite = self.scale.size and self.shift.size and np.isfinite(self.scale).all()
+        return bool(is_finite) and is_small_shift(self.shift, self.x)
 
     def then(self, later: Affine) -> Affine:
         return Affine(self.x, self.scale * later.scale, self.shift * later.scale + later.shift)
@@ -68,9 +75,8 @@ def affine_step(op: mo.Op | None) -> Affine | None:
         found = _coefficients(op, x, constants)
     if found is None:
         return None
-    scale, shift = np.asarray(found[0], np.float64), np.asarray(found[1], np.float64)
-    is_tame = scale.size and shift.size and np.isfinite(scale).all() and is_small_shift(shift, x)
-    return Affine(x, scale, shift) if is_tame else None
+    step = Affine(x, np.asarray(found[0], np.float64), np.asarray(found[1], np.float64))
+    return step if step.is_tame else None
 
 
 def is_small_shift(shift: Array, x: mo.Data) -> bool:
@@ -105,17 +111,20 @@ def affine_chain(data: mo.Data) -> tuple[Affine, int] | None:
         pairs = ((earlier.scale, whole.scale), (earlier.shift, whole.scale), (earlier.shift, whole.shift))
         if any(np.broadcast(a, b).size > max(a.size, b.size) for a, b in pairs):
             break
-        whole, count = earlier.then(whole), count + 1
+        if not (merged := earlier.then(whole)).is_tame:
+            break
+        whole, count = merged, count + 1
     return (whole, count) if whole else None
 
 
-def stored(values: Array, like: mo.Data) -> Array:
-    """`values` in the type of `like`. A fold is given up if they overflow it, or mostly vanish in it."""
+def stored(values: Array, like: mo.Data, axis: tuple[int, ...] | None = None) -> Array:
+    """`values` in the type of `like`. A fold is given up if they overflow it, or all along `axis` vanish in it."""
     assert like.dtype is not None
     with np.errstate(all="ignore"):
         rounded = values.astype(like.dtype.numpy, copy=False)
     if not np.isfinite(rounded).all():
         raise mo.Unknown
-    if like.dtype.name == "float16" and 0 < np.abs(values).max(initial=0) < 2.0**-12:
+    largest = np.maximum(values.max(axis, initial=0), -values.min(axis, initial=0))
+    if np.any((largest > 0) & (largest < _SMALLEST[like.dtype.name])):
         raise mo.Unknown
     return rounded

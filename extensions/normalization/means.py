@@ -21,7 +21,7 @@ def fuse_mean(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """A sum that is divided by the number of its terms is ReduceMean."""
     op = match.op(total)
     terms = _terms(op)
-    if isinstance(terms, int) and terms:
+    if isinstance(terms, int) and terms and not (share in match and build.context.must_be_exact(match.root.output)):
         is_mean = math.isclose(match[share] * terms, 1, rel_tol=1e-6) if share in match else _counts(match[count], op)
         if is_mean and match.root.output.shape == op.output.shape:
             return build.ReduceMean(*op.inputs, **op.attrs)

@@ -66,7 +66,11 @@ class Data:
     @property
     def may_be_empty(self) -> bool:
         """False only if every size is provably 1 or more. Runtimes refuse empty tensors in some ops."""
-        return self.shape is None or not all(dims.at_least(size, 1) for size in self.shape)
+        return self.may_be_empty_from(0)
+
+    def may_be_empty_from(self, axis: int) -> bool:
+        """The same, of the axes from this one on."""
+        return self.shape is None or not all(dims.at_least(size, 1) for size in self.shape[axis:])
 
     @property
     def is_constant(self) -> bool:

@@ -6,7 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from mo.graph import DType, Graph, Model, Op
+from mo.graph import Data, DType, Graph, Model, Op
+from mo.ops.exactness import reaches_a_step
 from mo.options import Options
 from mo.options.inputs import InputSpec
 from mo.target import Target
@@ -65,6 +66,10 @@ class Context:
     def target_has(self, op_type: str) -> bool:
         """Whether the op can be written as it is, rather than in terms of others."""
         return self.target.has(op_type)
+
+    def must_be_exact(self, data: Data) -> bool:
+        """Whether its last bit matters, as it goes on to be rounded, compared or cast to integers."""
+        return reaches_a_step(data)
 
     def builder(self, at: Op, graph: Graph | None = None) -> Builder:
         """A builder whose ops stand for `at`, and go in its scope unless another is given."""

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # The rules that ask for the other traits take their ops to be ONNX's. "elementwise" is said with `axes`.
 _OFFERED = """
     bounded comparison divides exact_constants grows moves_data normalization quantization random selects
-    sized_by_values type_bound weighted
+    sized_by_values steps type_bound weighted
 """
 _Labels: TypeAlias = Sequence[Sequence[Hashable]]
 _TRAITS = {name: Trait[name.upper()] for name in _OFFERED.split()}

@@ -120,3 +120,29 @@ def test_a_large_mean_is_still_taken_away_first_in_float16():
     weights = {"mean": np.array(1000, np.float16), "w": np.full((4, 3), 0.37, np.float16)}
     feeds = [{"x": np.array([[1000.5, 999, 1001, 1000]], np.float16)}]
     assert op_types("c = Sub(x, mean) y = MatMul(c, w)", "float16[1,4]", weights, feeds=feeds) == ["Sub", "MatMul"]
+
+
+@pytest.mark.parametrize("formula", ["(x - 2000) * 1000.1", "((x - 2000) * 1000.1) @ w", "(x @ w - 2000) * 1000.1"])
+def test_small_steps_do_not_merge_into_a_large_shift(formula):
+    model = spelled("float[1,4] x", f"y = Sin({formula} + 1)", w=np.eye(4, dtype=np.float32))
+    compiled_and_compared(model, feeds=[{"x": np.float32([[2000, 2000.001, 1999.999, 2000.002]])}], tolerance=1e-3)
+
+
+def test_a_small_shift_does_not_become_a_large_bias():
+    weights = {"w": np.full((4, 3), 300.7, np.float16)}
+    feeds = [{"x": np.array([[15.01, 15, 15, 15]], np.float16)}]
+    result = compiled_and_compared(spelled("float16[1,4] x", "y = (x - 15) @ w", **weights), feeds=feeds)
+    assert result.op_types == ["Sub", "MatMul"]
+
+
+@pytest.mark.parametrize(("dtype", "tiny", "huge"), [("float16", 3e-4, 6e4), ("float", 3e-22, 3e38)])
+def test_scales_whose_product_loses_its_digits_stay_apart(dtype, tiny, huge):
+    kind = np.float16 if dtype == "float16" else np.float32
+    model = spelled(f"{dtype}[2] x", "y = x * s * s", s=np.array([1.5, tiny], kind))
+    assert compiled_and_compared(model, feeds=[{"x": np.array([1e-3, huge], kind)}]).op_types == ["Mul", "Mul"]
+
+
+def test_the_weights_of_one_input_do_not_vanish_in_float16():
+    weights = {"s": np.float16([1, 1e-4]), "w": np.float16([[1, 1], [1e-3, 2e-4]])}
+    model = spelled("float16[1,2] x", "y = (x * s) @ w", **weights)
+    assert compiled_and_compared(model, feeds=[{"x": np.float16([[0, 6e4]])}]).op_types == ["Mul", "MatMul"]

@@ -113,6 +113,15 @@ def test_a_new_op_has_traits(traits, expected):
     assert result.op("Relu").output.dtype.name == expected
 
 
+@pytest.mark.parametrize(("traits", "expected"), [(["steps"], ["Mul", "Div"]), ([], ["Mul"])])
+def test_arithmetic_keeps_its_order_ahead_of_a_new_op_that_steps(traits, expected):
+    model = holding(
+        "a = Constant<value_float=3.0>()  b = Constant<value_float=5.0>()  m = Mul(x, a)  r = Div(m, b) "
+        "y = com.example.ScaledTanh<gain=2.0>(r)"
+    )
+    assert compiled(model, extensions=dataclasses.replace(opaque, traits=traits)).op_types[:-1] == expected
+
+
 def test_a_trait_that_does_not_exist_is_named():
     with pytest.raises(mo.MoError, match="Did you mean 'bounded'"):
         dataclasses.replace(opaque, traits=["bound"])
