@@ -14,6 +14,7 @@ from .common import fixed, is_single_or_half, padded_shape, reshaped, shape
 x = tensor("x").where(is_single_or_half)
 spread = reshaped(x)
 repeated = ops["Tile", "Expand"](spread, ...)
+_LONGEST_SIDE = 2**16
 _NEAREST = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
 
@@ -54,5 +55,15 @@ def _resized(build: mo.Builder, data: mo.Data, scales: list[int]) -> mo.Data | N
     if earlier and all(earlier[name] == value for name, value in _NEAREST.items()) and not earlier.get("axes"):
         own = earlier.inputs[2].value if earlier.input(2) else None
         if own is not None and own.size and (own == own.round()).all():
-            data, scales = earlier.inputs[0], (own * scales).tolist()
-    return build.Resize(data, None, np.array(scales, np.float32), **_NEAREST)
+            merged = [int(scale) for scale in own * scales]
+            if _is_exact(earlier.inputs[0], merged):
+                data, scales = earlier.inputs[0], merged
+    return build.Resize(data, None, np.array(scales, np.float32), **_NEAREST) if _is_exact(data, scales) else None
+
+
+def _is_exact(data: mo.Data, scales: list[int]) -> bool:
+    """Resize counts positions in float32. An image's open sides stay far below its limit, but a signal's need not."""
+    sizes = shape(data)
+    is_image = len(sizes) >= 4 and sum(not isinstance(size, int) for size in sizes[1:]) >= 2
+    lengths = (_LONGEST_SIDE if is_image and not isinstance(size, int) else size for size in sizes)
+    return all(scale == 1 or length * scale // 2**24 == 0 for length, scale in zip(lengths, scales, strict=True))

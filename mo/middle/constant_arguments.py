@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from mo.graph import Data, Dim, Op, dims
+from mo.graph import Data, Dim, Op, dims, dtypes
 from mo.ops.operands import Unknown, elements, known_elements, listed_axes, shape
+from mo.ops.symbolic import is_exact_in
 from mo.transform import Builder, rule
 from mo.transform.sizes import reshape_by_constants
 
@@ -68,5 +69,7 @@ def constant_resize_scales(op: Op, build: Builder) -> Data | None:
     pairs = [(shape(x)[axis], shape(op.output)[axis]) for axis in listed_axes(op, op.get("axes"))]
     scales = [1 if old == new else dims.exact_divide(new, old) for old, new in pairs]
     if not all(isinstance(scale, int) and scale > 0 for scale in scales):
+        return None
+    if not all(old == new or is_exact_in(dtypes.FLOAT32, new) for old, new in pairs):  # runtimes scale in float32
         return None
     return build.copy(op, [x, None, [float(scale) for scale in scales if isinstance(scale, int)]])[0]

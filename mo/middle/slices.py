@@ -65,6 +65,7 @@ def merge_slices(outer: Op, build: Builder) -> Data | None:
         start, count, step = a.start + b.start * a.step, b.count, a.step * b.step
         if not isinstance(start, int) or not isinstance(count, int) or not count:
             return None
+        step = step if count > 1 else 1  # the product of two long steps need not fit int64
         end = start + (count - 1) * step + (1 if step > 0 else -1)
         merged[axis] = start, end if end >= 0 else -(2**63), step
     if not merged:

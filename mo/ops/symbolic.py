@@ -1,7 +1,7 @@
 """Dims flowing as values through shape arithmetic.
 
 A value is a NumPy array of objects, so that NumPy does the indexing and the dims do the arithmetic. Booleans are 0 and
-1. A float tensor takes part while it holds whole numbers. Sizes are taken to fit int32, and to be exact in float32.
+1. A float tensor takes part while it holds whole numbers, and holds them exactly.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from mo.ops.record import Trait, define, record_of
 _WIDE = (dtypes.INT64, dtypes.INT32, dtypes.FLOAT32, dtypes.FLOAT64)
 _MAKE_NEGATIVE_ZERO = ("Neg", "Mul", "Div", "Mod", "ReduceProd")
 _MOST_OPERANDS = 8
+_LARGEST_SIZE = 16_000_000  # of one open axis, where floats hold it. This leaves float32 room to add some padding.
 
 
 def symbolic_results(op: Op) -> Sequence[Array | None]:
@@ -49,11 +50,24 @@ def _fits(value: Array, dtype: dtypes.DType | None) -> bool:
         return bool(known)
     if dtype not in _WIDE or not known:
         return False
+    if dtype.is_float and not all(is_exact_in(dtype, item) for item in known):
+        return False
     limit = 2**24 if dtype.is_float else 2 ** (dtype.bits - 1)
     return all(
         -limit <= item < limit if isinstance(item, int) else max(map(abs, item.terms.values())) < 2**20
         for item in known
     ) and all(dims.size(item) <= LARGEST_DIM for item in known)
+
+
+def is_exact_in(dtype: dtypes.DType, size: Dim) -> bool:
+    """Whether a float holds the size. A product of sizes, or a multiple of one, soon has too many digits."""
+    factors = math.gcd(*dims.terms(size).values()) or 1
+    digits = size // (factors & -factors)  # a power of two costs none
+    capped = {
+        x: dims.symbol(low=x.low, high=max(x.low, _LARGEST_SIZE)) for x in dims.symbols(digits) if x.high == math.inf
+    }
+    low, high = dims.bounds(dims.substitute(digits, dict(capped.items())))
+    return bool(max(-low, high) <= 2 ** (np.finfo(dtype.numpy).nmant + 1))
 
 
 def held_dims(op: Op, index: int = 0) -> Array:

@@ -76,3 +76,16 @@ def test_space_to_batch_spelled_with_reshapes(order, is_fused):
                   y = Reshape(Transpose(Reshape(c, [2,3,-1,2,3,4]), perm={order}), [-1,4,9,4])"""
     result = result_of("float[N,8,15,3] x", formula, w=(4, 3, 3, 3))
     assert (result.op_types == ["Transpose", "Conv", "Transpose"]) == is_fused
+
+
+@pytest.mark.parametrize(("length", "is_fused"), [("1..50000", True), ("1..60000", False), ("?", False)])
+def test_a_signal_that_may_outgrow_float32_is_not_resized(length, is_fused):
+    model = spelled("float[1,1,L] x", "y = Reshape(Tile(Unsqueeze(x, [3]), [1,1,1,300]), [0,0,-1])")
+    assert ("Resize" in compiled_and_compared(model, input=f"x[1,1,{length}]").op_types) == is_fused
+
+
+def test_two_resizes_that_outgrow_float32_together_are_not_one():
+    formula = """a = Reshape(Tile(Unsqueeze(x, [3]), [1,1,1,300]), [0,0,-1])
+                 y = Reshape(Tile(Unsqueeze(a, [3]), [1,1,1,300]), [0,0,-1])"""
+    result = compiled_and_compared(spelled("float[1,1,L] x", formula), sizes=(2,), input="x[1,1,1..200]")
+    assert (result.op("Resize").inputs[2].value.tolist(), "Tile" in result.op_types) == ([1, 1, 300], True)

@@ -162,3 +162,27 @@ def test_a_folded_zero_keeps_its_sign(divisor):
         d = {divisor}  q = Div(x, d)  y = Sigmoid(q)
     }}"""  # noqa: E501
     assert compiled_and_compared(model).op_types == ["Div", "Sigmoid"]
+
+
+@pytest.mark.parametrize(("length", "is_exact"), [("1..300", True), ("?", False)])
+def test_a_multiple_of_a_size_is_rounded_in_float32_as_it_was(length, is_exact):
+    model = """g (float[n] x) => (y) <float k = {44100}, float q = {22050}> {
+        s = Size(x)  f = Cast<to=1>(s)  m = Mul(f, k)  d = Div(m, q)  e = Ceil(d)  y = Cast<to=7>(e)
+    }"""
+    result = compiled_and_compared(model, sizes=(300,) if is_exact else (1527,), input=f"x[{length}]")
+    assert ("Ceil" not in result.op_types) == is_exact
+
+
+def test_a_product_of_sizes_is_rounded_in_float32_as_it_was():
+    model = """g (float[n] x) => (y) {
+        s = Shape(x)  f = Cast<to=1>(s)  m = Mul(f, f)  y = Cast<to=7>(m)
+    }"""
+    assert "Cast" in compiled_and_compared(model, sizes=(4097,)).op_types
+
+
+@pytest.mark.parametrize(("length", "is_constant"), [("1..9000", True), ("?", False)])
+def test_resize_sizes_stay_where_a_scale_could_miss_them(length, is_constant):
+    model = """g (float[1,1,n] x) => (y) <int64[3] factors = {1,1,301}> {
+        s = Shape(x)  sizes = Mul(s, factors)  y = Resize(x, , , sizes)
+    }"""
+    assert (compiled_and_compared(model, input=f"x[1,1,{length}]").op_types == ["Resize"]) == is_constant

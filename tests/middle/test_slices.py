@@ -75,3 +75,10 @@ def test_one_position_without_its_axis_is_a_gather(axis, expected):
         {sliced("s", "x", -2, -1, 2)} y = Squeeze(s, dropped)
     }}""".replace("n,1,4,3", "n,1,4,3" if axis == 2 else "n,1,m,3")
     assert compiled_and_compared(model).op_types == expected
+
+
+def test_two_long_steps_do_not_overflow():
+    model = """g (float[5] x) => (y) <int64[1] zero = {0}, int64[1] end = {5}, int64[1] step = {4294967296}> {
+        a = Slice(x, zero, end, zero, step)  y = Slice(a, zero, end, zero, step)
+    }"""
+    assert compiled_and_compared(model, disable="remove_idle_slice").op_types == ["Slice"]
