@@ -9,6 +9,7 @@ import numpy as np
 import mo
 from mo.patterns import constant, ops, optional, tensor
 
+from ..affine.steps import stored
 from ..common import Array, comes_transposed, fixed, is_half, is_single_or_half, reshaped, shape
 
 x = tensor("x").where(is_single_or_half)
@@ -26,6 +27,8 @@ def fuse_group_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | No
     if len(sizes) < 3 or match.root.output.shape != sizes or match.root.inputs[0].shape != parts:
         return None
     if len(kept) != 2 or kept[0] != 0 or parts[0] != sizes[0]:
+        return None
+    if group_scale not in match and data.may_be_empty_from(1):  # InstanceNormalization crashes on an empty group
         return None
     groups = fixed(parts[kept[1]])
     axis = _channel_axis(sizes, math.prod(parts[1 : kept[1]]), groups)
@@ -46,7 +49,7 @@ def fuse_group_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | No
     back = tuple(np.argsort(order).tolist())
     if math.prod(sizes[1:axis]) != 1 and not comes_transposed(data, back):
         return None
-    operands = [build.Transpose(data, perm=order), build.constant(gain, data.dtype), build.constant(offset, data.dtype)]
+    operands = [build.Transpose(data, perm=order), stored(gain, data), stored(offset, data)]
     if groups == channels:
         result = build.InstanceNormalization(*operands, epsilon=inner["epsilon"])
     else:

@@ -20,6 +20,8 @@ def choose_normalization(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """Standardizing the last axes is LayerNormalization, and the axes after the channels InstanceNormalization."""
     x, axes, epsilon = op.inputs[0], op["axes"], op["epsilon"]
     sizes = shape(x)
+    if x.may_be_empty_from(min(axes)):  # ONNX Runtime's kernels refuse to normalize nothing, or crash
+        return None
     others = [axis for axis in range(len(sizes)) if axis not in axes]
     varying, has_layer = _axes_of_scale(op), build.context.target_has("LayerNormalization")
     is_static = all(isinstance(sizes[axis], int) for axis in axes)

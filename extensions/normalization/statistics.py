@@ -109,7 +109,7 @@ def fuse_rms_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | None
     """Dividing by the root mean square over the last axes is RMSNormalization."""
     data, axes = match[x], _common_axes(match)
     sizes = shape(data)[axes[0] :]
-    if len(axes) != len(sizes) or match[epsilon] < 0:
+    if len(axes) != len(sizes) or 0 in sizes or match[epsilon] < 0:
         return None
     if is_half(data) and not stays_fused(build, "RMSNormalization"):  # it would be written out with Casts
         return None

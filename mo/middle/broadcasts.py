@@ -42,6 +42,9 @@ def expand_last(op: Op, build: Builder) -> Data | None:
         return None
     if op.type == "PRelu" or op.output.dtype not in (expand.output.dtype, dtypes.FLOAT32, dtypes.INT64, dtypes.BOOL):
         return None
+    divides_integers = op.type in ("Div", "Mod") and op.output.dtype is not None and op.output.dtype.is_integer
+    if divides_integers and op.output.may_be_empty and not op.inputs[1].uniform_value:
+        return None  # a division by 0 fails, unless there is nothing to divide
     (small,) = build.copy(op, [_unexpanded(data, build) if data is expand.output else data for data in op.inputs])
     return build.Expand(small, expand.inputs[-1])
 

@@ -38,7 +38,9 @@ def _is_never_negative(data: Data) -> bool:
     clip = data.made_by("Clip")
     if clip and all(limit.uniform_value is not None and limit.uniform_value >= 0 for limit in clip.inputs[1:]):
         return clip.input(1) is not None
-    return data.made_by("Relu", "Sigmoid", "HardSigmoid", "Abs", "Softmax") is not None
+    if data.made_by("Abs"):  # the lowest integer is its own absolute value
+        return data.dtype is not None and data.dtype.kind != "int"
+    return data.made_by("Relu", "Sigmoid", "HardSigmoid", "Softmax") is not None
 
 
 @rule("Conv", "AveragePool", "MaxPool")
@@ -74,7 +76,7 @@ def absorb_padding(op: Op, build: Builder) -> tuple[Data, ...] | None:
 def absorb_cropping(crop: Op, build: Builder) -> Data | None:
     """Cropping the result of a Conv is padding its input less, and that of a ConvTranspose is its padding.
 
-    Runtimes refuse a convolution with no result, so the crop must leave something of every input that is not empty.
+    Runtimes refuse a convolution with no result, so the crop must leave something of every input, even an empty one.
     """
     op = crop.inputs[0].made_by("Conv", "ConvTranspose")
     if op is None or not op.output.sole_user or op.get("output_shape"):
@@ -87,8 +89,7 @@ def absorb_cropping(crop: Op, build: Builder) -> Data | None:
         removed[2 * axis : 2 * axis + 2] = span.start, whole[axis] - span.start - span.count
     if any(amount != 0 for amount in removed[:4]):
         return None
-    before, after = shape(x)[2:], shape(crop.output)[2:]
-    if not all(dims.at_least(n, 1) or (n == old != 0) for old, n in zip(before, after, strict=True)):
+    if crop.output.may_be_empty_from(2):
         return None
     removed = removed[4::2] + removed[5::2]
     if op.type == "ConvTranspose":

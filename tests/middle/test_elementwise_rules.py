@@ -114,3 +114,9 @@ def test_exact_identities(body, expected):
 def test_limits_on_one_side_let_infinity_through():
     feeds = [{"x": np.array([np.inf, -1], np.float32)}]
     assert "Clip" not in op_types("a = Relu(x) y = Max(a, c)", "float[2] x", "float c = {1}", feeds=feeds)
+
+
+def test_integers_are_not_divided_before_an_expand_that_may_leave_none():
+    model = "g (int64 a, int64 b, float[n] x) => (y) { s = Shape(x)  e = Expand(b, s)  y = Div(a, e) }"
+    feed = {"a": np.array(1), "b": np.array(0), "x": np.zeros(0, np.float32)}
+    assert compiled_and_compared(model, feeds=[feed]).op_types == ["Shape", "Expand", "Div"]

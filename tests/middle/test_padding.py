@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.extensions.spelling import spelled
@@ -78,3 +79,16 @@ def test_a_pool_keeps_the_pad_that_makes_an_empty_image_poolable():
 def test_a_crop_becomes_padding(layer, crop, is_absorbed, length):
     model = spelled(f"float[N,3,{length}] x", f"y = Slice({layer}, {crop})", w=(3, 3, 3))
     assert ("Slice" not in compiled_and_compared(model).op_types) == is_absorbed
+
+
+def test_a_crop_stays_where_it_may_leave_nothing():
+    model = spelled("float[2,3,L] x", "y = Slice(Conv(x, w, pads=[2,2]), [0], [-2], [2])", w=(3, 3, 3))
+    assert compiled_and_compared(model, sizes=(0, 3)).op_types == ["Conv", "Slice"]
+    assert compiled_and_compared(model, input="x[2,3,1..9]").op_types == ["Conv"]
+
+
+@pytest.mark.parametrize(("dtype", "expected"), [("int8", ["Abs", "Pad", "MaxPool"]), ("float", ["Abs", "MaxPool"])])
+def test_the_lowest_integer_is_negative_even_after_abs(dtype, expected):
+    model = spelled(f"{dtype}[1,1,4] x", "y = MaxPool(Pad(Abs(x), [0,0,1,0,0,1]), kernel_shape=[2])")
+    x = np.array([[[-128, 1, 2, -128]]], np.int8 if dtype == "int8" else np.float32)
+    assert compiled_and_compared(model, feeds=[{"x": x}]).op_types == expected
