@@ -34,7 +34,8 @@ def test_a_spelling_is_fused(spelling, axes, scale, fused):
 
 def test_a_global_pool_is_a_mean():
     formula = "c = x - GlobalAveragePool(x); y = c / Sqrt(GlobalAveragePool(c * c) + 0.01) * s + b"
-    assert compiled_norm(formula, inputs="float[N,4,H,W] x", scale=(4, 1, 1)).op_types == ["InstanceNormalization"]
+    result = compiled_norm(formula, inputs="float[N,4,H,W] x", scale=(4, 1, 1), input="x[?,4,1..9,1..9]")
+    assert result.op_types == ["InstanceNormalization"]
 
 
 def test_the_scale_tells_a_layer_from_an_instance():
@@ -142,3 +143,25 @@ def test_channels_last_groups_get_no_transposes_that_nothing_cancels():
 def test_a_norm_is_not_its_own_scale():
     formula = MEAN + "n = c / Sqrt(ReduceMean(c * c, AXES) + 0.01); y = n * n"
     assert compiled_norm(formula, inputs="float[6] x").op_types == ["LayerNormalization", "Mul"]
+
+
+@pytest.mark.parametrize("opset", [13, 21])
+@pytest.mark.parametrize(("axes", "scale"), [("[2]", (4, 1)), ("[1,2]", (1,))])
+def test_an_axis_that_may_be_empty_is_not_given_to_a_kernel(axes, scale, opset):
+    result = compiled_norm(PYTORCH, axes, "float[2,4,L] x", scale, opset, sizes=(0, 3))
+    assert not any("Normalization" in op_type for op_type in result.op_types)
+
+
+def test_groups_that_may_be_empty_are_not_given_to_a_kernel():
+    formula = """g = Reshape(x, [2,2,2,-1]); c = g - ReduceMean(g, [2,3])
+                 y = Reshape(c / Sqrt(ReduceMean(c * c, [2,3]) + 0.01), [2,4,-1])"""
+    model = spelled("float[2,4,L] x", formula, 18)
+    assert not compiled_and_compared(model, sizes=(0, 3)).fired("fuse_group_normalization")
+    assert compiled_and_compared(model, input="x[2,4,1..9]").fired("fuse_group_normalization")
+
+
+@pytest.mark.parametrize("opset", [None, 17])
+def test_a_layer_normalization_from_before_opset_17_has_the_type_of_its_scale(opset):
+    model = "g (float16[3,6] x) => (float[3,6] y) { y = LayerNormalization<axis=-1>(x, gain) }"
+    result = compiled_and_compared(model, 14, {"gain": (6,)}, tolerance=1e-2, opset=opset)
+    assert result.proto.graph.output == result.source.graph.output

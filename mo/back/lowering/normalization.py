@@ -53,7 +53,7 @@ def _standardize(op: Op, build: Builder) -> Data:
 @decomposition_of("LayerNormalization")
 def _layer_normalization(op: Op, build: Builder) -> list[Data]:
     normal, mean, deviation = _standardized(build, _stashed(op, build), _trailing_axes(op), op["epsilon"])
-    result = _affine(build, cast(build, normal, dtype(op.inputs[0])), op.inputs[1], op.input(2))
+    result = _affine(build, cast(build, normal, dtype(op.output)), op.inputs[1], op.input(2))
     if len(op.outputs) == 1:
         return [result]
     stash = dtypes.from_code(op["stash_type"])

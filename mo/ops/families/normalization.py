@@ -64,7 +64,8 @@ def _layer_reordered(op: Op, order: Order) -> Changes | None:
 
 def _layer_types(op: Op) -> list[DType | None]:
     statistics = dtypes.from_code(op["stash_type"])
-    return [op.inputs[0].dtype, statistics, statistics]
+    # ONNX Runtime's own op, from before opset 17, lets the scale have another type, which the result then takes.
+    return [op.inputs[1].dtype or op.inputs[0].dtype, statistics, statistics]
 
 
 def _layer_shapes(op: Op) -> list[PartialShape | None]:

@@ -54,7 +54,8 @@ def _filled(net: Layers, x: Operand, value: int, sizes: Shape) -> Operand:
 
 @converts("LayerNormalization", types=FLOATS, check=_only_first_result)
 def layer_normalization(op: Op, net: Layers) -> Operand:
-    x, gain, bias = op.inputs[0], op.inputs[1], op.input(2)
+    gain, bias = op.inputs[1], op.input(2)
+    x = net.cast(op.inputs[0], net.dtype(gain))
     axes = range(len(net.shape(x)))[op["axis"] :]
     sizes = net.shape(x)[op["axis"] :]
     if all(net.shape(each) == sizes for each in op.inputs[1:]):

@@ -41,3 +41,8 @@ def test_normalization_that_is_written_out(axes):
 
 def test_local_response_normalization():
     built_and_compared(all_of("float[N,6,H,W] x", "LRN<size=3, alpha=0.5, beta=0.6, bias=2.0>(x)"))
+
+
+def test_layer_normalization_of_halves_with_a_wider_scale():
+    model = "g (float16[N,6] x) => (float[N,6] y) { y = LayerNormalization<axis=-1>(x, gain) }"
+    built_and_compared(model, 14, {"gain": (6,)}, tolerance=1e-2)
