@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .heads import SWAP_HEADS_AND_TOKENS, expanded, in_heads
 
 _FOR_ONNX: dict[str, Any] = {"backend": "onnx", "before": "choose_layout"}
 _SWAMPS_ANY_SCORE = -1e30
+_MOST_TENSORS = 64  # between a projection and the attention
 
 # In float16 the fused kernel of ONNX Runtime is less exact than the separate ops.
 query, key, value = (tensor(name).where(is_single) for name in ("query", "key", "value"))
@@ -33,8 +35,10 @@ guarded = ops.Where(ops.IsNaN(softmax), 0, softmax)
 def fuse_attention(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """softmax(query @ key.T * scale + mask) @ value is Attention."""
     q, v, sizes = match[query], match[value], shape(match[masked])
-    scale = float(np.prod([match[each] for each in scales]))
-    if not build.context.target_has("Attention") or len(sizes) != 4 or sizes != match[product].shape or scale <= 0:
+    scale = math.prod(match[each] for each in scales)
+    if not build.context.target_has("Attention") or len(sizes) != 4 or sizes != match[product].shape:
+        return None
+    if not 2**-126 <= scale < 2**127:  # an attribute is a float32, and 0 would mean the default scale
         return None
     if q.rank != 4 or match[transposed_key].rank != 4:
         return None
@@ -80,7 +84,7 @@ def _additive_mask(match: mo.Match, build: mo.Builder) -> mo.Data | None:
 
     if fill in match:
         check(match[fill] == -np.inf)
-        if match[fill] > _SWAMPS_ANY_SCORE:
+        if match[fill] > _SWAMPS_ANY_SCORE or not _hides_no_nan(match):
             raise mo.Unknown
         sides = [build.constant(0, dtype), faithful(match[fill])]
         return build.Where(match[allowed], *sides) if allowed in match else build.Where(match[hidden], *sides[::-1])
@@ -99,6 +103,29 @@ def _additive_mask(match: mo.Match, build: mo.Builder) -> mo.Data | None:
         raise mo.Unknown
     # Softmax ignores what is added to a whole row. This lifts a row of the lowest number, and makes one of -inf NaN.
     return build.Add(given, build.Mul(build.ReduceMax(given, [-1]), -float(np.finfo(dtype.numpy).epsneg)))
+
+
+def _hides_no_nan(match: mo.Match) -> bool:
+    """A mask that selects drops a hidden token's NaN, and one that is added does not.
+
+    That makes no difference where the values are projected from the same tokens, as 0 times their NaN is NaN too.
+    """
+    tokens = _projected_from(match[value])
+    return len(tokens) == 1 and _projected_from(match[query]) == _projected_from(match[key]) == tokens
+
+
+def _projected_from(start: mo.Data) -> set[mo.Data]:
+    """What the nearest products with weights before `start` read. Any other floats that reach it raise `Unknown`."""
+    found, reached = set(), [start]
+    for data in reached:
+        if (op := data.producer) is None or op.type in ("If", "Loop", "Scan") or len(reached) > _MOST_TENSORS:
+            raise mo.Unknown
+        if op.type in ("MatMul", "Gemm") and op.inputs[1].is_constant:
+            found.add(op.inputs[0])
+        else:
+            floats = (x for x in op.inputs if x and not x.is_constant and (x.dtype is None or x.dtype.is_float))
+            reached += [x for x in dict.fromkeys(floats) if x not in reached]
+    return found
 
 
 order = constant("order")

@@ -51,10 +51,27 @@ def test_a_query_that_may_see_no_key_gives_what_it_gave(rows, fill, weights):
 @pytest.mark.parametrize(("fill", "is_fused"), [(LOWEST, True), ("-1e999", False)])
 @pytest.mark.parametrize("masked", ["s + Where(c, 0, FILL)", "Where(c, s, FILL)"])
 def test_a_mask_from_booleans(masked, fill, is_fused):
-    model = spelled(f"{HEADS}, bool[5,6] c", f"s = {SCORES}; y = Softmax({masked.replace('FILL', str(fill))}) @ v", 23)
+    formula = f"q = x @ a; k = x @ b; v = x @ d; s = {SCORES}; y = Softmax({masked.replace('FILL', str(fill))}) @ v"
+    model = spelled("float[2,4,5,3] x, bool[5,5] c", formula, 23, a=(3, 8), b=(3, 8), d=(3, 8))
     feed = random_feed(model, 1)
     feed["c"][0] = False
-    assert (compiled_and_compared(model, feeds=[feed]).op_types == ["Where", "Attention"]) == is_fused
+    with_nan = feed | {"x": feed["x"].copy()}
+    with_nan["x"][0, 0, 2] = np.nan
+    assert (compiled_and_compared(model, feeds=[feed, with_nan]).op_types[3:] == ["Where", "Attention"]) == is_fused
+
+
+@pytest.mark.parametrize("keys", ["k", "k @ w"])
+def test_a_mask_that_selects_still_hides_a_key_of_nan(keys):
+    formula = f"s = (q @ w) @ Transpose({keys}, perm=[0,1,3,2]); y = Softmax(Where(c, s, -1e30)) @ (v @ w)"
+    model = spelled(f"{HEADS}, bool[5,6] c", formula, 23, w=(8, 8))
+    feed = random_feed(model, 1)
+    feed["c"][:, 0], feed["c"][:, -1], feed["k"][:, :, -1] = True, False, np.nan
+    assert "Attention" not in compiled_and_compared(model, feeds=[feed]).op_types
+
+
+def test_scales_whose_product_vanishes_in_float32_are_not_merged():
+    scores = "(q * 1e-25) @ (Transpose(k, perm=[0,1,3,2]) * 1e-25)"
+    assert result_of(f"y = Softmax({scores}) @ v").op_types == ["Mul", "Attention"]
 
 
 def test_a_model_that_accepts_an_empty_batch_still_does():
