@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from mo.errors import ShapeError, UsageError
+from mo.errors import MoError, ShapeError, UsageError
 from mo.front.interface import ports
 from mo.front.interface.batch.setting import batch_axis, swallows_batch, widen
+from mo.front.interface.batch.tracking import Refusal
 from mo.graph import Data, Dim, DType, Graph, Shape, dims, dtypes
 from mo.ops.inference import infer_graph
 from mo.options.shapes import Size, Sizes, show
@@ -26,13 +27,17 @@ def set_shapes(graph: Graph, context: Context) -> None:
     _declare(graph, requested, flag)
     reason = _misfit(graph, requested, before, flag)
     grown, size = _grown_batch(requested, before, context)
-    if grown and (reason or swallows_batch(context, grown)):
-        try:
+    try:
+        if grown and (reason or swallows_batch(context, grown)):
             widen(context, grown, ports.dim_for(size, "batch"))
-        except ShapeError as error:
-            raise UsageError(reason or str(error)) from None
-    elif reason:
-        raise UsageError(reason)
+        elif reason:
+            raise UsageError(reason)
+    except ShapeError as error:
+        raise UsageError(reason or str(error)) from None
+    except Refusal as refusal:  # its own advice is to use this very flag
+        no_batch = ",".join(f"{data.name}(...)" for data in grown)
+        otherwise = "" if reason else f' If that axis is no batch, add --layout "{no_batch}".'
+        raise MoError(f"{refusal.cause}\n  Export the model with the batch that you need.{otherwise}") from None
     ports.infer_without_facts(graph)
 
 

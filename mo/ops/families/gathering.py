@@ -12,7 +12,7 @@ from mo.graph import Dim, Op, Shape, dims
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, along, like_all, numbered
 from mo.ops.operands import Unknown, axis_of, elements, ints, known_elements, require, result_shape, shape, size_along
-from mo.ops.record import PartialShape, Trait, define, same_as_input
+from mo.ops.record import PartialShape, Trait, define
 from mo.ops.symbolic import define_moving, held_dims
 
 _COMBINE: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -139,14 +139,25 @@ def _scatter(op: Op, x: Array, indices: Array, updates: Array) -> Array:
     return result
 
 
+def _scatter_shape(op: Op) -> Shape:
+    x, indices, updates = shape(op.inputs[0]), op.inputs[1].shape, op.inputs[2].shape
+    if op.type == "ScatterND":
+        indices = (*indices[:-1], *x[indices[-1] :]) if indices and isinstance(indices[-1], int) else None
+    if indices is None or updates is None:
+        return x
+    if len(indices) != len(updates) or False in map(dims.equal, indices, updates):
+        raise ShapeError(f"{op} cannot take updates {dims.show(updates)}: its indices need {dims.show(indices)}")
+    return x
+
+
 define(
     "ScatterElements",
     index_operands={1: _within_axis},
-    shape=same_as_input,
+    shape=_scatter_shape,
     axes=along("axis", labels=like_all),
     evaluate=_scatter,
 )
-define("ScatterND", index_operands={1: _within_every_axis}, shape=same_as_input, evaluate=_scatter)
+define("ScatterND", index_operands={1: _within_every_axis}, shape=_scatter_shape, evaluate=_scatter)
 
 
 def _one_hot_shape(op: Op) -> PartialShape:

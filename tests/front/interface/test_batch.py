@@ -121,3 +121,45 @@ def test_the_layout_says_where_the_batch_is():
 def test_only_a_batch_of_one_is_mended():
     with pytest.raises(MoError, match="Only a hard-coded batch of 1"):
         compiled(model("y = Reshape(x, {8,24})", "8,6,4"), batch=2, layout="n??")
+
+
+NOISE = "[guilty] n = RandomNormal<shape=[1,6,4]>() s = Sin(n) y = Add(x, s)"
+FILL = "i = Reshape({0,2}, {1,2}) u = Reshape(token, {1,4}) [guilty] y = ScatterND(x, i, u)"
+
+
+@pytest.mark.parametrize("flags", [{"batch": 3}, {"input": "x[3,6,4]"}, {"input_shape": "[1..3,6,4]"}])
+@pytest.mark.parametrize("body", [NOISE, FILL], ids=["noise", "fill"])
+def test_what_would_serve_one_sample_is_named(body, flags):
+    with pytest.raises(MoError, match=r"the batch cannot change: .* 'guilty'"):
+        compiled(model(body), **flags)
+
+
+def test_an_axis_that_is_no_batch_may_share_a_draw():
+    with pytest.raises(MoError, match=re.escape('add --layout "x(...)"')):
+        compiled(model(NOISE), input="x[3,6,4]")
+    assert compiled(model(NOISE), input="x[3,6,4]", layout="x(...)").op("Add").output.shape == (3, 6, 4)
+
+
+@pytest.mark.parametrize("flags", [{"batch": 3}, {"input": "x[3,6,4]"}])
+def test_noise_in_the_shape_of_the_samples_is_drawn_for_each(flags):
+    result = compiled(model("n = RandomNormalLike(x) y = Add(x, n)"), **flags)
+    assert len(np.unique(run(result.proto, {"x": np.zeros((3, 6, 4), np.float32)})[0], axis=0)) == 3
+
+
+def test_indices_that_are_fed_may_name_any_sample():
+    source = "g (float[1,6] x, int64[k,2] at, float[k] new) => (y) { y = ScatterND(x, at, new) }"
+    assert compiled(source, input="x[3,6],at,new").op("ScatterND").output.shape == (3, 6)
+
+
+@pytest.mark.parametrize(("shape", "flags"), [("1,6,4", {"input": "x[3,6,4]"}), ("n,6,4", {"batch": 3})])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t = Transpose<perm=[1,0,2]>(x) o, l = LSTM<hidden_size=2>(t, k, r, , , h, h) y = Squeeze(l, {0})",
+        "y = ReverseSequence<batch_axis=0, time_axis=1>(x, {3})",
+    ],
+    ids=["state", "lengths"],
+)
+def test_a_constant_for_one_sample_is_repeated_though_no_shape_objects(body, shape, flags):
+    source = model(body, shape)
+    assert_sample_by_sample(source, verified(source, **flags), 3)

@@ -43,3 +43,9 @@ def test_branch_that_cannot_run_is_no_error():
     }"""
     (split,) = inferred(parse(text, 18)).ops[0]["then_branch"].ops
     assert [data.symbolic for data in split.outputs] == [None] * 4
+
+
+@pytest.mark.parametrize("op_type", ["ScatterND", "ScatterElements"])
+def test_updates_must_fit_their_indices(op_type):
+    with pytest.raises(ShapeError, match=r"cannot take updates \[3,1\]: its indices need \[1,"):
+        inferred(parse(f"g (float[3,1] x, int64[1,1] at) => (y) {{ y = {op_type}(x, at, x) }}"))

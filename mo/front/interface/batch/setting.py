@@ -9,7 +9,8 @@ from dataclasses import replace
 from mo.errors import MoError, ShapeError, UsageError
 from mo.front.interface import ports
 from mo.front.interface.batch.mending import mend
-from mo.front.interface.batch.tracking import BatchAxis, BatchedOp, Refusal, track
+from mo.front.interface.batch.sharing import may_serve_one_sample, served_once, shared_draw
+from mo.front.interface.batch.tracking import BatchedOp, Refusal, track
 from mo.graph import Data, Dim, Expr, Graph, Tensor, dims
 from mo.graph.facts import Facts
 from mo.graph.graph import constant
@@ -44,21 +45,31 @@ def set_batch(graph: Graph, context: Context) -> None:
 
 def widen(context: Context, inputs: Mapping[Data, int], batch: Dim) -> None:
     """Make what the model computes for one sample its result for each sample of a batch."""
-    mend(context, inputs, _tracked(context.model.graph, inputs), batch)
-    ports.forget_output_sizes(context.model.graph, names_too=True)
+    graph = context.model.graph
+    batched_ops = _tracked(graph, inputs)
+    growing = {*inputs, *(data for batched in batched_ops for data in batched.results)}
+    if refusal := shared_draw(graph, growing.__contains__, lambda data: data not in growing):
+        raise refusal
+    mend(context, inputs, batched_ops, batch)
+    ports.forget_output_sizes(graph, names_too=True)
     context.interface.is_batched_by_sample = True
 
 
 def swallows_batch(context: Context, inputs: Mapping[Data, int]) -> bool:
-    """Whether a model for one sample takes more only by merging them, as a Reshape to [1,-1] does.
+    """Whether a model for one sample takes more only by merging them, as a Reshape to [1,-1] does, or by serving one.
 
-    If it mixes them in a way that cannot be mended, there is a warning.
+    If it mixes them in a way that cannot be mended, there is a warning, and if it leaves some out, a `Refusal`.
     """
     graph, declared = context.model.graph, [(data, data.port) for data in inputs if data.port]
+    any_batch, neglect = dims.symbol("batch", low=1), None
     try:
-        batch_axes = [found for batched in _tracked(graph, inputs) for found in batched.results.items()]
-        return not _misfit(graph, inputs, dims.symbol("batch", low=1)) and _ignores(batch_axes)
+        if may_serve_one_sample(graph) and not _misfit(graph, inputs, any_batch):
+            neglect = served_once(graph, any_batch)
+        batch_axes = _axes_to_grow(graph, inputs)
+        return neglect is not None or (not _misfit(graph, inputs, any_batch) and _ignores(batch_axes))
     except Refusal as refusal:
+        if neglect is not None:
+            raise neglect from None
         if refusal.mixed:
             context.warn(f"the source had a batch of 1, and with more, {refusal.op} mixes the samples")
         return False
@@ -140,7 +151,7 @@ def _narrow(context: Context, inputs: Mapping[Data, int], size: Size, name: str)
     """A model that declares an open batch is left as it is, unless it plainly does not live up to that."""
     graph, any_batch = context.model.graph, dims.symbol(name, low=1)
     try:
-        batch_axes = [found for batched in _tracked(graph, inputs) for found in batched.results.items()]
+        batch_axes = _axes_to_grow(graph, inputs)
     except Refusal as refusal:
         if _misfit(graph, inputs, any_batch):
             raise
@@ -156,9 +167,18 @@ def _narrow(context: Context, inputs: Mapping[Data, int], size: Size, name: str)
         _require_fit(graph, inputs, size, name)
 
 
-def _ignores(batch_axes: list[tuple[Data, BatchAxis]]) -> bool:
+def _axes_to_grow(graph: Graph, inputs: Mapping[Data, int]) -> list[tuple[Data, int]]:
+    """Those that hold samples, and those that must have a slice for each, as an LSTM's first state does."""
+    found = []
+    for batched in _tracked(graph, inputs):
+        found += [(data, axis.index) for data, axis in batched.results.items()]
+        found += [(batched.op.inputs[at], axis) for at, axis in batched.repeats.items()]
+    return found
+
+
+def _ignores(batch_axes: list[tuple[Data, int]]) -> bool:
     """Whether an axis that should grow with the batch has a fixed size."""
-    return any(data.shape and isinstance(data.shape[found.index], int) for data, found in batch_axes)
+    return any(data.shape and isinstance(data.shape[axis], int) for data, axis in batch_axes)
 
 
 def _computes_with(graph: Graph, batch: Expr) -> bool:

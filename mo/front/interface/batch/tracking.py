@@ -38,7 +38,8 @@ class Refusal(MoError):
     def __init__(self, op: Op, reason: str, mixed: tuple[Data, int] | None = None) -> None:
         subject = f"output '{op.name}'" if op.type == "mo::Output" else str(op)
         remedy = "Export the model with the batch that you need. If it takes any as it is, use --input_shape."
-        super().__init__(f"the batch cannot change: {subject} {reason}\n  {remedy}")
+        self.cause = f"the batch cannot change: {subject} {reason}"
+        super().__init__(f"{self.cause}\n  {remedy}")
         self.op = op
         self.mixed = mixed  # the tensor and axis that the op works across
 
