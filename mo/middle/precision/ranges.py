@@ -11,6 +11,8 @@ from mo.graph.tensor import LARGE
 from mo.middle.precision.weights import fits
 from mo.ops.record import Trait, has_trait, record_of
 
+_LIGHT = Trait.MOVES_DATA | Trait.ELEMENTWISE | Trait.SELECTS | Trait.REDUCTION  # cheap enough to keep in float32
+
 
 class Kind(enum.Enum):
     """What sets a float32 value apart from an ordinary activation."""
@@ -72,17 +74,23 @@ def _result_kind(op: Op, floats: list[Data], kinds: dict[Data, Kind], dtype: DTy
 
 
 def _exact_ops(ops: list[Op]) -> set[Op]:
-    """Ops that are sensitive to rounding, and the arithmetic that feeds them."""
-    needed: set[Data] = set()
-    kept = set()
-    for op in reversed(ops):
-        is_light = has_trait(op, Trait.MOVES_DATA | Trait.ELEMENTWISE)
+    """Ops that are sensitive to rounding, and the arithmetic that feeds them, also across the edge of a body."""
+    kept, pending = set(), []
+    for op in ops:
+        record = record_of(op)
         truncates = op.type == "Cast" and op.output.dtype is not None and op.output.dtype.is_integer
-        if truncates or (is_light and needed.intersection(op.outputs)):
+        if truncates or record.exact_operands:
             kept.add(op)
-            needed.update(data for _, data in _float_operands(op))
-        if record_of(op).exact_operands:
-            kept.add(op)
-        exact = (*record_of(op).exact_operands, *record_of(op).float32_operands)
-        needed.update(data for at, data in _float_operands(op) if at in exact)
+        exact = (*record.exact_operands, *record.float32_operands)
+        pending += [data for at, data in _float_operands(op) if truncates or at in exact]
+    needed: set[Data] = set()
+    while pending:
+        if (data := pending.pop()) in needed or data.dtype is not dtypes.FLOAT32:
+            continue
+        needed.add(data)
+        if (source := data.producer or (data.graph.owner if data.graph else None)) is None:
+            continue
+        if source.bodies or has_trait(source, _LIGHT):
+            kept.add(source)
+            pending += [*source.inputs, *(end.data for body in source.bodies for end in body.outputs)]
     return kept

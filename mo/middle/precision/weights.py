@@ -7,6 +7,8 @@ import numpy as np
 
 from mo.graph import Data, DType, Graph, Op, Tensor, dtypes
 from mo.graph.graph import constant
+from mo.graph.tensor import Array
+from mo.ops.exactness import reaches_a_step
 from mo.ops.operands import MOST_ELEMENTS
 from mo.ops.record import Trait, has_trait
 from mo.transform import Context, graph_transform
@@ -20,10 +22,19 @@ def fits(data: Data, dtype: DType) -> bool:
     largest = max(array.max(initial=0), -array.min(initial=0))
     if not np.isfinite(largest):
         largest = np.abs(array[np.isfinite(array)]).max(initial=0)
+    if _rounds_whole_numbers(array, dtype):
+        return False
     smallest = largest
     if any(has_trait(user, Trait.DIVIDES) for user in data.users):
         smallest = np.abs(array[array != 0]).min(initial=largest)
     return bool(largest == 0 or (float(limits.smallest_normal) <= smallest and largest <= float(limits.max)))
+
+
+def _rounds_whole_numbers(array: Array, dtype: DType) -> bool:
+    """A table of them holds ids, counts or positions, wherever they go."""
+    is_whole = array.size > 1 and all((part == np.trunc(part)).all() for part in (array.flat[:MOST_ELEMENTS], array))
+    with np.errstate(over="ignore"):
+        return is_whole and not np.array_equal(array.astype(dtype.numpy), array)
 
 
 def rounded(data: Data, dtype: DType) -> Data:
@@ -40,7 +51,9 @@ def compress_weights(graph: Graph, context: Context) -> None:
         is_weight = data.tensor is not None and data.dtype is dtypes.FLOAT32 and data.tensor.size > MOST_ELEMENTS
         if is_weight and all(map(_tolerates_rounding, data.users)) and fits(data, dtypes.FLOAT16):
             half = rounded(data, dtypes.FLOAT16)
-            assert half.tensor is not None
+            assert half.tensor is not None and data.tensor is not None
+            if reaches_a_step(data) and not np.array_equal(half.tensor.array, data.tensor.array):
+                continue
             half.tensor.is_compressed = True
             scopes = {user.graph for user in data.users}
             build = context.builder(data.users[0], scopes.pop() if len(scopes) == 1 else graph)

@@ -123,3 +123,30 @@ def test_a_small_compressed_weight_is_not_widened_again_even_from_a_snapshot(tmp
 def test_weights_that_float16_cannot_hold_are_not_compressed(op, odd):
     model = parse(f"g (float[100] x) => (y) {{ y = {op}(x, w) }}", weights={"w": np.float32([odd, *range(1, 100)])})
     assert weight_types(verified(model, compress_to_fp16=True)) == {onnx.TensorProto.FLOAT}
+
+
+IDS = np.arange(4001, 4101, dtype=np.float32)
+
+
+@pytest.mark.parametrize("flags", [{"compress_to_fp16": True}, {"precision": "fp16"}], ids=["storage", "computing"])
+@pytest.mark.parametrize(
+    ("table", "use"),
+    [
+        (IDS, "y = Neg(a)"),
+        (IDS, "y = Equal(a, id)"),
+        (IDS / 10, "m = Mul(a, ten) r = Round(m) y = Cast<to=7>(r)"),
+        (IDS / 10, "m = ReduceMax(a) s = Mul(m, ten) y = Cast<to=7>(s)"),
+        (IDS / 10, "m = If(c) <then_branch = t () => (p) { p = Mul(a, ten) }, else_branch = e () => (q) { q = Neg(a) }>"
+         " y = Floor(m)"),
+    ],
+)  # fmt: skip
+def test_what_is_or_becomes_a_whole_number_keeps_its_digits(table, use, flags):
+    model = f"g (int64[n] at, bool c) => (y) <float id = {{4003}}, float ten = {{10}}> {{ a = Gather(t, at) {use} }}"
+    result, feed = compiled(model, weights={"t": table}, **flags), {"at": np.arange(99), "c": np.array(True)}
+    np.testing.assert_array_equal(ReferenceEvaluator(result.proto).run(None, feed), run(result.source, feed))
+    assert weight_types(result.proto) == {onnx.TensorProto.FLOAT}
+
+
+def test_a_table_of_other_numbers_is_compressed():
+    model = parse("g (int64[n] at) => (y) { a = Gather(t, at) y = Neg(a) }", weights={"t": IDS / 10})
+    assert weight_types(verified(model, compress_to_fp16=True)) == {onnx.TensorProto.FLOAT16}
