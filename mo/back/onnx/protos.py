@@ -9,7 +9,7 @@ import onnx
 
 from mo.back.onnx.declarations import declare_input, declare_output, describe, withdraw_disputed_dims
 from mo.errors import MoError
-from mo.graph import Data, Graph, Model, Op, Tensor, dtypes, schemas
+from mo.graph import Data, Graph, Model, Op, Output, Tensor, dtypes, schemas
 from mo.graph.attributes import fill_proto
 from mo.graph.names import UniqueNames
 from mo.graph.tensor import LARGE
@@ -60,6 +60,22 @@ def _ir_version(proto: onnx.ModelProto, model: Model, opset: int) -> int:
     return max(needed)
 
 
+def _has_fixed_names(scope: Graph) -> bool:
+    """ONNX's own ops find a body's inputs and outputs by position, but others, such as BeamSearch, may go by name."""
+    return scope.owner is None or bool(scope.owner.domain) or scope.owner.schema is None
+
+
+def _port_names(scope: Graph) -> list[str]:
+    return [x.name for x in scope.inputs] + [x.name for x in scope.outputs]
+
+
+def _is_as_declared(tensor: Tensor, output: Output) -> bool:
+    """A sparse constant needs an Identity to make it dense, unless the output is sparse too."""
+    return tensor.sparse is None or (
+        output.port.proto is not None and output.port.proto.type.HasField("sparse_tensor_type")
+    )
+
+
 class _Writer:
     """For viewing, any graph is written with every inferred shape, and what the opset cannot spell in mo's domain."""
 
@@ -70,7 +86,8 @@ class _Writer:
         self.names: dict[Data, str] = {}
         self.protos: dict[Graph, onnx.GraphProto] = {}
         self.root = model.graph
-        self.tensor_names = UniqueNames([x.name for x in self.root.inputs] + [x.name for x in self.root.outputs])
+        fixed = filter(_has_fixed_names, self.root.scopes())
+        self.tensor_names = UniqueNames(name for scope in fixed for name in _port_names(scope))
         self.node_names = UniqueNames()
 
     def write_graph(self, graph: Graph, proto: onnx.GraphProto) -> None:
@@ -78,7 +95,7 @@ class _Writer:
         proto.name = proto.name or "graph"
         self.protos[graph] = proto
         for data in graph.inputs:
-            name = self.names[data] = data.name if graph is self.root else self.tensor_names.claim(data.name)
+            name = self.names[data] = data.name if _has_fixed_names(graph) else self.tensor_names.claim(data.name)
             declare_input(proto.input.add(), name, data)
             if data.port and data.port.default:
                 self._write_tensor(name, data.port.default, graph, is_default=True)
@@ -113,11 +130,11 @@ class _Writer:
         """Give each result its output's name. Return the outputs whose value already has another."""
         copies = {}
         for output in graph.outputs:
-            data, name = output.data, output.name if graph is self.root else self.tensor_names.claim(output.name)
+            data, name = output.data, output.name if _has_fixed_names(graph) else self.tensor_names.claim(output.name)
             declare_output(proto.output.add(), name, output)
             if data not in self.names and data.graph is graph:
                 self.names[data] = name
-            elif data not in self.names and data.tensor and graph is self.root and data.tensor.sparse is None:
+            elif data not in self.names and data.tensor and graph is self.root and _is_as_declared(data.tensor, output):
                 self.names[data] = name
                 self._write_tensor(name, data.tensor, graph)
             elif self.names.get(data) != name:
@@ -138,12 +155,22 @@ class _Writer:
         schema = schemas.schema(op_type, op.graph.model.opsets.get(domain, 1) if domain else self.opset, domain)
         for name, value in node.attrs.items():
             if isinstance(value, Graph):
-                self.write_graph(value, proto.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g)
+                self._write_body(value, op.graph, proto.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g)
             else:
                 fill_proto(proto.attribute.add(), name, value, schema.attribute_types.get(name) if schema else None)
         graph_proto.node.append(proto)
         if schema is None and not self.for_viewing:
             self._declare_results(node.outputs, graph_proto)
+
+    def _write_body(self, body: Graph, outer: Graph, proto: onnx.GraphProto) -> None:
+        """A name that the body must keep may hide an outer value, which it then reads from a copy."""
+        own = _port_names(body) if _has_fixed_names(body) else []
+        hidden = {data: self.names[data] for data in (body.captures() if own else ()) if self.names[data] in own}
+        for data, name in hidden.items():
+            self._write_copy(data, copy := self.tensor_names.claim(name), outer)
+            self.names[data] = copy
+        self.write_graph(body, proto)
+        self.names |= hidden
 
     def _spelled(self, op: Op) -> Node:
         try:

@@ -79,3 +79,42 @@ def test_same_input_gives_the_same_bytes(tmp_path):
         command = [sys.executable, "-m", "mo", tmp_path / "in.onnx", "-o", tmp_path / f"{seed}.onnx", "--opset", "13"]
         subprocess.run([*command, "--no_verify"], env=os.environ | {"PYTHONHASHSEED": seed}, check=True)
     assert (tmp_path / "1.onnx").read_bytes() == (tmp_path / "2.onnx").read_bytes()
+
+
+def test_an_op_that_may_go_by_name_keeps_the_names_of_its_body():
+    model = """<ir_version: 8, opset_import: ["" : 17, "acme" : 1]> g (float[2] ids) => (float[2] logits) {
+        same = Identity(ids)
+        logits = acme.Search(ids) <step = s (float[2] ids) => (float[2] logits) { logits = Sub(ids, same) }>
+    }"""
+    copy, search = compiled(model).proto.graph.node
+    body = search.attribute[0].g
+    assert (body.input[0].name, body.output[0].name) == ("ids", "logits")
+    assert (copy.input, search.input, body.node[0].input) == (["ids"], ["ids"], ["ids", copy.output[0]])
+
+
+def test_greedy_search_finds_the_inputs_of_its_decoder():
+    model = """<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
+    g (int32[b,s] input_ids) => (int32[b,n] sequences) <int32[1] longest = {8}> {
+        sequences = com.microsoft.GreedySearch(input_ids, longest) <eos_token_id=5, pad_token_id=0, decoder = step (
+            int32[b,s] input_ids, int32[b,s] position_ids, int32[b,t] attention_mask, float[2,b,1,p,4] past_0
+        ) => (float[b,s,6] logits, float[2,b,1,t,4] present_0) <int64[1] head = {2}> {
+            logits = Gather(scores, input_ids)
+            kv = Gather<axis=1>(memory, input_ids)
+            new = Unsqueeze(kv, head)
+            present_0 = Concat<axis=3>(past_0, new)
+        }>
+    }"""
+    feeds = [{"input_ids": np.int32([[1, 2, 3], [4, 2, 1]])}]
+    result = compiled_and_compared(model, weights={"scores": (6, 6), "memory": (2, 6, 4)}, feeds=feeds)
+    assert result.op_types[0] == "GreedySearch"
+
+
+def test_a_sparse_output_stays_sparse():
+    values, places = numpy_helper.from_array(np.float32([1, 2]), "v"), numpy_helper.from_array(np.array([1, 6]))
+    node = helper.make_node("Constant", [], ["y"], sparse_value=helper.make_sparse_tensor(values, places, [2, 4]))
+    model = parse("g (float[2] x) => (float[2] z) { z = Relu(x) }", 13)
+    model.graph.node.append(node)
+    model.graph.output.append(helper.make_sparse_tensor_value_info("y", onnx.TensorProto.FLOAT, [2, 4]))
+    result = compiled(model)
+    assert sorted(result.op_types) == ["Constant", "Relu"]
+    assert run(result.proto, {"x": np.ones(2, np.float32)})[1].values().tolist() == [1, 2]
