@@ -82,6 +82,9 @@ def fuse_leaky_relu(match: mo.Match, build: mo.Builder) -> mo.Data | None:
         return None
     if _gentle in match and not (slopes <= 1).all():
         return None
+    scalings = [op.type for op in match.ops if op.type in ("Mul", "Div")]
+    if scalings != ["Mul"] and build.context.must_be_exact(match.root.output):
+        return None
     if (same := match[slope].uniform_value) is not None:
         return build.LeakyRelu(match[x], alpha=same)
     return build.PRelu(match[x], match[slope])

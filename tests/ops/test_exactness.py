@@ -93,3 +93,8 @@ def test_a_trained_layer_takes_its_scale_even_ahead_of_a_step():
 def test_plain_arithmetic_is_not_fused_ahead_of_a_step(formula):
     ones = np.ones(1, np.float32)
     assert "Div" in exactly(f"y = Ceil({formula})", "float[N,1] x", WHOLE[:, None] - 9, one=ones, zero=ones * 0)
+
+
+@pytest.mark.parametrize(("below", "is_fused"), [("x / 41", False), ("x * 3 / 5", False), ("x * 0.6", True)])
+def test_a_slope_is_one_factor_only_if_it_was_so_ahead_of_a_step(below, is_fused):
+    assert ("LeakyRelu" in exactly(f"y = Floor(Max(x, {below}))", x=-WHOLE)) == is_fused
