@@ -20,10 +20,21 @@ def _unexpanded(data: Data, build: Builder) -> Data | None:
     return None
 
 
+def _may_divide_nothing_by_zero(op: Op) -> bool:
+    """Dividing integers by 0 fails, unless an Expand to no elements has taken the 0 away."""
+    divides_integers = op.type in ("Div", "Mod") and op.output.dtype is not None and op.output.dtype.is_integer
+    if not divides_integers or not op.output.may_be_empty:
+        return False
+    expand = op.inputs[1].made_by("Expand")
+    return not (expand.inputs[0] if expand else op.inputs[1]).uniform_value
+
+
 @rule(*(op_type for op_type in families.BROADCASTING if op_type != "PRelu"))
 def leave_broadcasting_to_reader(op: Op, build: Builder) -> Data | None:
     """Drop an Expand or ConstantOfShape where the other operands already give the result its shape."""
     if op.type in ("Sum", "Mean", "Min", "Max") and not build.context.target.supports(Feature.VARIADIC_BROADCASTING):
+        return None
+    if _may_divide_nothing_by_zero(op):
         return None
     for index, data in enumerate(op.inputs):
         if (small := _unexpanded(data, build)) is not None:
@@ -42,9 +53,8 @@ def expand_last(op: Op, build: Builder) -> Data | None:
         return None
     if op.type == "PRelu" or op.output.dtype not in (expand.output.dtype, dtypes.FLOAT32, dtypes.INT64, dtypes.BOOL):
         return None
-    divides_integers = op.type in ("Div", "Mod") and op.output.dtype is not None and op.output.dtype.is_integer
-    if divides_integers and op.output.may_be_empty and not op.inputs[1].uniform_value:
-        return None  # a division by 0 fails, unless there is nothing to divide
+    if _may_divide_nothing_by_zero(op):
+        return None
     (small,) = build.copy(op, [_unexpanded(data, build) if data is expand.output else data for data in op.inputs])
     return build.Expand(small, expand.inputs[-1])
 

@@ -116,7 +116,13 @@ def test_limits_on_one_side_let_infinity_through():
     assert "Clip" not in op_types("a = Relu(x) y = Max(a, c)", "float[2] x", "float c = {1}", feeds=feeds)
 
 
-def test_integers_are_not_divided_before_an_expand_that_may_leave_none():
-    model = "g (int64 a, int64 b, float[n] x) => (y) { s = Shape(x)  e = Expand(b, s)  y = Div(a, e) }"
-    feed = {"a": np.array(1), "b": np.array(0), "x": np.zeros(0, np.float32)}
+@pytest.mark.parametrize("dividend", ["a", "x"])
+def test_an_integer_divisor_keeps_the_expand_that_may_leave_none_of_it(dividend):
+    model = f"g (int64 a, int64 b, int64[n] x) => (y) {{ s = Shape(x)  e = Expand(b, s)  y = Div({dividend}, e) }}"
+    feed = {"a": np.array(1), "b": np.array(0), "x": np.zeros(0, np.int64)}
     assert compiled_and_compared(model, feeds=[feed]).op_types == ["Shape", "Expand", "Div"]
+
+
+def test_an_integer_divisor_that_is_not_zero_needs_no_expand():
+    model = "g (int64[n] x) => (y) <int64 b = {3}> { s = Shape(x)  e = Expand(b, s)  y = Div(x, e) }"
+    assert compiled_and_compared(model, sizes=(0, 2)).op_types == ["Div"]
