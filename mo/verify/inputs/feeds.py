@@ -41,6 +41,7 @@ class Style:
     turn: int = 0  # picks among marks and the values of switches, and seeds the rest
     integers: Integers = "any"
     overrides: bool = False  # also feed the inputs that have defaults
+    is_sparing: bool = False  # keep a vector that sizes depend on near zero: a loud voice makes for long speech
 
     @property
     def is_extreme(self) -> bool:
@@ -134,6 +135,8 @@ class Feeds:
             values = _patches(shape, style, rng)
         else:
             values = self._styled(dtype, size, role, sizes, style, rng)
+            if style.is_sparing and role.sets_sizes and not is_whole and size > _FEW and len(shape) <= 2:
+                values /= 8
         return np.asarray(values).reshape(shape).astype(dtype.numpy)
 
     def _styled(

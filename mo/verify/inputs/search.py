@@ -38,7 +38,8 @@ _FURTHER = (
 
 # The work that each kind of set may take in all.
 _FINDING, _TOPS, _FACTS = 60_000 * MILLISECOND, 4000 * MILLISECOND, 6000 * MILLISECOND
-_LANDMARKS, _LONG, _EXTRAS = 500 * MILLISECOND, 60 * MILLISECOND, 60 * MILLISECOND
+_MORE, _LANDMARKS, _LONG, _EXTRAS = 2000 * MILLISECOND, 500 * MILLISECOND, 60 * MILLISECOND, 60 * MILLISECOND
+_COSTLY = 400 * MILLISECOND  # for one run
 _MOST_FIRST_TRIES, _MOST_TRIES, _MOST_CRASHES, _MOST_MARKS = 400, 6, 2, 24
 
 _ABOUT_SIZES = re.compile(r"shape|dim|broadcast|rank|size|length", re.IGNORECASE)
@@ -92,6 +93,8 @@ class TrialSearch:
         yield from self._second(first)
         small = min(self._accepted, key=self._forecast.work)
         yield from self._any_of(edges.least(), self._style, tries=3)
+        if self._forecast.work(small) > _COSTLY:
+            small = min(self._accepted, key=self._forecast.work)
         yield from self._troubling_values(first, small)
         yield from self._any_of(edges.empty(), self._style)
         yield from self._tops(edges)
@@ -101,7 +104,8 @@ class TrialSearch:
     def further(self) -> Iterator[Found]:
         """A few more, for as long as an output has not varied or a body has not run."""
         small = min(self._accepted[:2], key=self._forecast.work)
-        for index, style in enumerate(_FURTHER if self._model.graph.inputs else ()):
+        count = max(int(_MORE // self._forecast.work(small)), 1) if self._model.graph.inputs else 0
+        for index, style in enumerate(_FURTHER[:count]):
             others = (x for _, x in ordinary_sizes([self._ties], self._forecast, index) if self._is_cheap(x))
             style = replace(style, integers=self._style.integers)
             found = self._any_of(itertools.islice(others, index * 4, None), style, tries=2) if index > 2 else []
@@ -247,7 +251,8 @@ class TrialSearch:
         return self._try(sizes, replace(style, integers=tame)) if self._feeds.has_floats or not style.is_extreme else []
 
     def _try(self, sizes: Sizes, style: Style) -> list[Found]:
-        feed = self._feeds.draw(sizes, style)
+        is_sparing = not style.is_extreme and self._forecast.work(sizes) > _COSTLY
+        feed = self._feeds.draw(sizes, replace(style, is_sparing=is_sparing))
         spread = {} if style.is_extreme else self._spread(feed)
         feed |= spread
         try:

@@ -167,3 +167,10 @@ def test_a_source_that_keeps_crashing_is_left_alone(searched):
     with pytest.raises(CannotRun, match=r"accepted none .*it died"):
         searched(OPEN, run=crash)
     assert len(runs) == 2
+
+
+@pytest.mark.parametrize(("depth", "count"), [(1, 5), (3000, 1)])
+def test_further_sets_are_few_on_a_costly_model(searched, depth, count):
+    model = f'g (float[{depth},1] x) => (y) {{ rows = Mul(x, w) y = Einsum<equation="ab,cb->ac">(rows, rows) }}'
+    planned, every = (searched(model, {"w": (depth,)}, run=accept, further=x).trials for x in (False, True))
+    assert len(every) - len(planned) == count

@@ -136,3 +136,16 @@ def test_a_rule_that_is_wrong_at_few_values_is_caught(model, op_type, wrong):
     assert mo.convert_model(parse(model)).verification.status == "verified"
     with pytest.raises(mo.MismatchError):
         mo.convert_model(parse(model), extensions=[rule])
+
+
+@pytest.mark.parametrize(("width", "most"), [(8, 2), (2000, 0.25)])
+def test_a_vector_that_sizes_depend_on_is_small_only_where_runs_are_costly(searched, width, most):
+    model = f"""g (float[1,32] x, float[{width},{width}] signal) => (y, z) <float one = {{1}}> {{
+        length = ReduceL1<keepdims=0>(x)
+        y = Range(one, length, one)
+        z = MatMul(signal, signal)
+    }}"""
+    found = searched(model, run=lambda feed: {})
+    assert most / 2 < found.trials[0].feed["x"].max() <= most
+    assert found.trials[0].feed["signal"].max() > 1
+    assert max(found.values()) >= 1000
