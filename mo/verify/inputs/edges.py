@@ -84,8 +84,11 @@ class Edges:
             yield from itertools.islice(self._fitting(map(up_to, range(size, max(size - _STRIDE, start), -1))), 1)
             size = 1 << (size - 1).bit_length() - 1  # tables end at powers of two, which also suit every stride
 
-    def breaking(self, facts: Facts, sizes: Sizes) -> list[Choice]:
-        """For each fact that the compiler learned, changes to `sizes` that make it false. One of each kind leads."""
+    def breaking(self, facts: Facts, sizes: Sizes, ways: int) -> list[Choice]:
+        """For each fact that the compiler learned, up to so many `ways` to change `sizes` that make it false.
+
+        One fact of each kind comes first.
+        """
         ties, equalities = self._ties, facts.equalities()
         kinds: dict[Hashable, list[Choice]] = {}
         alike: dict[Dim, list[Symbol]] = {}
@@ -100,7 +103,7 @@ class Edges:
             for symbol in dims.symbols(dim):
                 followers.setdefault(symbol, []).append((follower, dim))
         for atom, dim in equalities:
-            for way, found in enumerate(self._unequal(atom, dim, sizes, followers)):
+            for way, found in enumerate(itertools.islice(self._unequal(atom, dim, sizes, followers), ways)):
                 symbol = dims.symbols(dims.from_atom(atom))[-1]
                 kinds.setdefault((way, dim, ties.places[symbol][0][1:]), []).append(found)
         in_turn = filter(None, itertools.chain(*itertools.zip_longest(*kinds.values())))
@@ -116,7 +119,7 @@ class Edges:
         symbol = dims.symbols(left)[-1]
         size = sizes.values[symbol]
         nearby = (size + sign * 2**power for power in range(8) for sign in (1, -1))
-        for wishes in ([1] if as_symbol(left) else [], nearby):
+        for wishes in ([1] if as_symbol(left) and symbol.low <= 1 else [], nearby):
             for wish in wishes:
                 change, moved = {symbol: wish}, [symbol]
                 values = ChainMap(change, sizes.values)

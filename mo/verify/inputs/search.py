@@ -211,7 +211,7 @@ class TrialSearch:
 
     def _against_facts(self, edges: Edges, usual: Sizes) -> Iterator[Found]:
         """The source should refuse these. Any that it accepts is a trial like another."""
-        breaking, work = edges.breaking(self._model.facts, usual), 0.0
+        breaking, work = edges.breaking(self._model.facts, usual, ways=2 if self._is_cheap(usual) else 1), 0.0
         for count, change in enumerate(breaking):
             if work > _FACTS or self._keeps_crashing():
                 self.shortfalls.append(

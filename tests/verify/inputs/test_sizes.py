@@ -82,6 +82,12 @@ def test_the_source_is_given_sizes_against_each_learned_fact(searched):
     assert not found.shortfalls
 
 
+def test_a_costly_source_is_given_one_size_against_each_fact(searched):
+    found = searched("g (float[2000,K] x, float[L,2000] w) => (y) { y = MatMul(x, w) }", run=refuse_unequal)
+    assert [len(feed["w"]) for feed in found.refused] == [1]
+    assert not found.shortfalls
+
+
 def test_a_wrong_fact_is_caught():
     @mo.graph_transform()
     def take_as_equal(graph, context):
