@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mo.back.onnx import opset_conversion
 from mo.back.tensorrt import lowering
-from mo.front.interface import cutting, layouts, shapes
+from mo.front.interface import cutting, layouts, named_dims, shapes
 from mo.front.interface.batch.setting import set_batch
 from mo.middle import (
     algebra,
@@ -99,6 +99,7 @@ FRONT: list[Transform] = [
     lowering.freeze_defaults,
     shapes.set_shapes,
     set_batch,
+    named_dims.set_dims,
     shapes.require_static_shapes,
     remove_dead_nodes,  # the entries of --transformations_config come just before this
     preprocessing.add_preprocessing,

@@ -151,4 +151,5 @@ def parse_arguments(words: Sequence[str]) -> tuple[argparse.Namespace, dict[str,
         )
     command.model = models[0] if models else None
     flags = {name: value for name in Options.flags() if (value := getattr(command, name)) is not None}
-    return command, {name: ",".join(value) if isinstance(value, list) else value for name, value in flags.items()}
+    lists = {name for name, value in flags.items() if isinstance(value, list)} - {"profile"}  # each is one of its own
+    return command, {name: ",".join(value) if name in lists else value for name, value in flags.items()}

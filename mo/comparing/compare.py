@@ -35,7 +35,7 @@ from mo.verifying import as_onnx
 
 log = logging.getLogger("mo")
 
-_FLAGS = ("input", "input_shape", "trust_dim_names", "extensions", "verify_inputs", "tolerance", "report")
+_FLAGS = ("input", "input_shape", "dims", "trust_dim_names", "extensions", "verify_inputs", "tolerance", "report")
 _MESSAGES = ("log_level", "silent", "progress")
 
 

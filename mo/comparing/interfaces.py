@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from mo.errors import MismatchError, UsageError, some_names
-from mo.front.interface import cutting, shapes
+from mo.front.interface import cutting, named_dims, shapes
 from mo.graph import Data, DType, Graph
 from mo.middle.inference import infer_shapes
 from mo.options import Options
@@ -29,7 +29,7 @@ class Interfaces:
         def match_interfaces(graph: Graph, context: Context) -> None:
             self._match(graph, context.options)
 
-        front = [match_interfaces, cutting.cut_and_freeze, shapes.set_shapes]
+        front = [match_interfaces, cutting.cut_and_freeze, shapes.set_shapes, named_dims.set_dims]
         return Plan({"front": front, "middle": [infer_shapes], "back": []}, {phase: [] for phase in PHASES})
 
     def _match(self, result: Graph, options: Options) -> None:

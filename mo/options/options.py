@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mo.errors import UsageError, did_you_mean
-from mo.options import channel_values, inputs, layouts, shapes, tensorrt
+from mo.options import channel_values, inputs, layouts, named_dims, shapes, tensorrt
 from mo.options.flag import (
     Flag,
     Group,
@@ -27,6 +27,7 @@ _EXCLUSIVE = (
     ("layout", "source_layout"),
     ("layout", "target_layout"),
     ("scale", "scale_values"),
+    *(("profile", other) for other in ("opt_shape", "minShapes", "optShapes", "maxShapes")),
 )
 
 _output = Group("output")
@@ -69,6 +70,12 @@ class Options:
         shapes.shapes,
         "a shape for each input, in the model's own layout; a size may be ? or a range such as 1..8",
         "[1,3,224,224],...",
+    )
+    dims: named_dims.NamedDims = _interface.flag(
+        (),
+        named_dims.named_dims,
+        "sizes, ranges or sums by the names of the inputs' dims; dims of such a name are taken to be equal",
+        "NAME=1..8,...",
     )
     batch: shapes.Size | None = _interface.flag(
         None,
@@ -125,6 +132,9 @@ class Options:
     disable: tuple[str, ...] = _transforms.flag((), names, "transforms to skip", "NAME")
     enable: tuple[str, ...] = _transforms.flag((), names, "transforms to run that are off by default", "NAME")
 
+    profile: tuple[named_dims.NamedDims, ...] = _tensorrt.flag(
+        (), named_dims.profiles, "add an optimization profile, written as --dims is", "NAME=1..8,..."
+    )
     opt_shape: tensorrt.NamedShapes = _tensorrt.flag(
         (), tensorrt.named_shapes, "the shapes to tune the engine for; by default the largest in range", "NAME[SHAPE]"
     )
@@ -213,6 +223,11 @@ class Options:
     def cuts(self) -> bool:
         """Whether a flag may name a tensor inside the model."""
         return bool(self.input or self.output or self.freeze_placeholder_with_value)
+
+    @property
+    def declared_dims(self) -> named_dims.NamedDims:
+        """The sizes that the result must be right for: those of --dims, and of every profile of an engine."""
+        return named_dims.overall(self.dims, self.profile if self.backend == "tensorrt" else ())
 
     @property
     def names_nodes(self) -> bool:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from mo.graph import Data, DType, Graph, Model, Op
+from mo.graph import Data, Dim, DType, Graph, Model, Op
 from mo.ops.exactness import reaches_a_step
 from mo.options import Options
 from mo.options.inputs import InputSpec
@@ -31,6 +31,8 @@ class InterfaceChanges:
 
     listed_inputs: dict[str, InputSpec] = field(default_factory=dict)  # what --input said of each input
     port_names: dict[str, str] = field(default_factory=dict)  # by what was typed, the tensor that it became
+    source_dim_names: set[str] = field(default_factory=set)  # those of the inputs before any was cut away
+    named_dims: dict[str, Dim] = field(default_factory=dict)  # what each name in --dims stands for
     is_batched_by_sample: bool = False  # the source takes one sample, and the result a batch
     retyped_ports: dict[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from mo.errors import UsageError
-from mo.graph import Data, Graph, Port
+from mo.graph import Data, Graph, Port, dims
 from mo.ops.inference import forget, infer_op
 from mo.options.layouts import LayoutSpec, layouts_by_name
 from mo.transform.builder import Builder
@@ -16,6 +16,19 @@ from mo.transform.context import Context
 def fed_inputs(graph: Graph) -> list[Data]:
     """The inputs that a flag means when it names none: tensors, and not those that have a default."""
     return [data for data in graph.inputs if data.container is None and not (data.port and data.port.default)]
+
+
+def dim_names(data: Data) -> list[str]:
+    """What an input calls each of its axes, or "". A name outlasts the flag that fixed its size or made it a sum."""
+    if data.port is None or data.port.shape is None:
+        return []
+    written = [dim.dim_param for dim in data.port.proto.type.tensor_type.shape.dim] if data.port.proto else []
+    names = []
+    for axis, size in enumerate(data.port.shape):
+        atom = None if isinstance(size, int) else size.atom
+        own = written[axis] if len(written) == len(data.port.shape) else ""
+        names.append(own if own not in ("", "?") else atom.name if isinstance(atom, dims.Symbol) else "")
+    return ["" if name == "?" else name for name in names]
 
 
 def port_name(typed: str, context: Context) -> str:

@@ -26,7 +26,7 @@ def declare_input(info: onnx.ValueInfoProto, name: str, data: Data) -> None:
                 declared.dim_value = size
             elif label := _label(size):
                 declared.dim_param = label
-            elif declared.dim_value >= 0:  # some exporters write -1, and that stays
+            elif declared.HasField("dim_value") and declared.dim_value >= 0:  # some exporters write -1, which stays
                 declared.ClearField("value")
     elif data.producer is None and data.shape is not None and info.type.tensor_type.HasField("shape"):
         # A body's input. Left stale, it would contradict the results, whose declarations are corrected.

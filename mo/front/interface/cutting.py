@@ -15,7 +15,7 @@ from mo.graph.source_names import SourceNames
 from mo.options import Options
 from mo.options.inputs import InputSpec
 from mo.transform import Context, graph_transform
-from mo.transform.interface import infer_leniently
+from mo.transform.interface import dim_names, infer_leniently
 
 
 @graph_transform()
@@ -28,6 +28,7 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
     requests = _requests(options, known)
     output_names = _set_outputs(graph, options.output, known)
     had = list(graph.inputs)
+    context.interface.source_dim_names = {name for data in had for name in dim_names(data) if name}
     listed: dict[Data, InputSpec] = {}
     for point, spec in sorted(requests.items(), key=lambda request: request[0].reader is None):
         if spec.value is not None:

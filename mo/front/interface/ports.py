@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import onnx
 
-from mo.graph import Dim, Graph, Port, dims
+from mo.graph import Data, Dim, Graph, Port, Shape, dims
 from mo.graph.facts import Facts
 from mo.ops.inference import infer_graph
 from mo.options.shapes import Size
@@ -16,6 +16,10 @@ from mo.options.shapes import Size
 def label(size: Dim) -> str:
     atom = None if isinstance(size, int) else size.atom
     return atom.name if isinstance(atom, dims.Symbol) else ""
+
+
+def declared(data: Data) -> Shape:
+    return (data.port and data.port.shape) or ()
 
 
 def dim_for(size: Size, name: str) -> Dim:

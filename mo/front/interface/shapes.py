@@ -120,7 +120,7 @@ def require_static_shapes(graph: Graph, context: Context) -> None:
         if dims.static(data.shape) is None:
             raise UsageError(
                 f"--static_shape needs fixed sizes, but input '{data.name}' is {dims.show(data.shape)}\n"
-                "  Give them with --input_shape, --input or --batch."
+                "  Give them with --input_shape, --input, --dims or --batch."
             )
 
 

@@ -45,7 +45,8 @@ def load_snapshot(path: Path, options: Options) -> Model:
     model, opset = read_snapshot(path)
     if options.trust_dim_names:
         _merge_named_symbols(model.graph)
-    if options.input_shape or options.batch or any(each.shape is not None for each in options.input):
+    has_shapes = options.input_shape or any(each.shape is not None for each in options.input)
+    if has_shapes or options.batch or options.declared_dims:
         _forget_declared_results(model.graph)
     if not options.names_nodes:
         model.named_constants.clear()

@@ -1,0 +1,135 @@
+"""`--dims`: sizes by the names of the inputs' dims. Those of such a name become one symbol, or a sum of symbols."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from mo.errors import ShapeError, UsageError, did_you_mean
+from mo.front.interface import ports
+from mo.graph import Data, Dim, Expr, Graph, dims
+from mo.graph.facts import Facts
+from mo.ops.inference import infer_graph
+from mo.options.named_dims import DimSpec, Terms, dim_name, terms_of
+from mo.options.shapes import Range
+from mo.transform import Context, graph_transform
+from mo.transform.interface import dim_names, fed_inputs
+
+
+@graph_transform()
+def set_dims(graph: Graph, context: Context) -> None:
+    """Give the dims that --dims and --profile name their sizes, and make those of one name equal."""
+    specs = {dim_name(spec.name): spec for spec in context.options.declared_dims}
+    if not specs:
+        return
+    flag = "--profile" if context.options.profile else "--dims"
+    names = {data: dim_names(data) for data in fed_inputs(graph)}
+    known = {name for each in names.values() for name in each if name}
+    _check_names(specs, known | context.interface.source_dim_names, flag)
+    sums = _sums(specs, known)
+    specs |= {x: DimSpec(x) for terms in sums.values() for _, x in terms if x and x not in specs}
+    spans = {name: _span(name, spec, names, flag) for name, spec in specs.items()}
+    # Where the graph ties dims, the newest gives way to the others. So a total, being the largest, is made last.
+    plain = sorted(specs.keys() - sums.keys(), key=lambda name: (spans[name].high, list(specs).index(name)))
+    sizes = {x: ports.dim_for(replace(specs[x], span=spans[x]).size, _spelling(x, known)) for x in plain}
+    for name in sums:
+        sizes[name] = _total(name, sums, sizes, flag)
+        low, high = dims.bounds(sizes[name])
+        if name in spans and (high < spans[name].low or low > spans[name].high):
+            raise UsageError(f"{flag}: '{name}' is given as {spans[name]}, but its parts add up to {_show(low, high)}")
+    _declare(graph, names, sizes)
+    _require_fit(graph, sizes, flag)
+    context.interface.named_dims = sizes
+    ports.infer_without_facts(graph)
+
+
+def _spelling(name: str, known: set[str]) -> str:
+    return min((each for each in known if dim_name(each) == name), default=name)
+
+
+def _check_names(specs: Mapping[str, DimSpec], known: set[str], flag: str) -> None:
+    whole = set(map(dim_name, known))
+    parts = {part for name in known for _, part in terms_of(name) if part}
+    for name in (name for spec in specs.values() for name in (spec.name, *(x for _, x in spec.terms if x))):
+        if dim_name(name) not in whole | parts:
+            hint = did_you_mean(name, sorted(known)) if known else "\n  They have no names: give shapes in --input."
+            raise UsageError(f"{flag}: no dim of the inputs is named '{name}'.{hint}")
+
+
+def _sums(specs: Mapping[str, DimSpec], known: set[str]) -> dict[str, Terms]:
+    """Those that were typed, and the dims that are named by a sum of names that were."""
+    found = {name: spec.terms for name, spec in specs.items() if spec.terms}
+    for name in sorted(map(dim_name, known)):
+        terms = terms_of(name)
+        parts = [part for _, part in terms if part]
+        if parts and parts != [name] and specs.keys() >= set(parts) and not _counts_one_token(terms, specs, known):
+            found.setdefault(name, terms)
+    return found
+
+
+def _counts_one_token(terms: Terms, specs: Mapping[str, DimSpec], known: set[str]) -> bool:
+    """optimum has named masks `past_sequence_length + 1` in models that take any `sequence_length`."""
+    tokens = {name.removeprefix("past_") for _, name in terms if name.startswith("past_")} & known
+    return (1, "") in terms and any(name not in specs or specs[name].size != 1 for name in tokens)
+
+
+def _span(name: str, spec: DimSpec, names: Mapping[Data, list[str]], flag: str) -> Range:
+    """What --input, --batch or a snapshot says of a dim holds too."""
+    span = spec.span
+    for data, own in names.items():
+        for axis, size in enumerate(ports.declared(data)):
+            low, high = _given_bounds(size) if dim_name(own[axis]) == name else (span.low, span.high)
+            if low > span.high or high < span.low:
+                raise UsageError(
+                    f"{flag} {spec} does not fit axis {axis} of '{data.name}', which is {_show(low, high)}"
+                )
+            span = Range(int(max(span.low, low)), min(span.high, high))
+    return span
+
+
+def _given_bounds(size: Dim) -> tuple[float, float]:
+    """Without what trying other flags has taught, which the verifier must not take for granted."""
+    atom = size.atom if isinstance(size, Expr) else None
+    return (atom.given_low, atom.high) if isinstance(atom, dims.Symbol) else dims.bounds(size)
+
+
+def _show(low: float, high: float) -> str:
+    return str(low if low == high else Range(int(low), high))
+
+
+def _total(name: str, sums: Mapping[str, Terms], sizes: Mapping[str, Dim], flag: str, *within: str) -> Dim:
+    if name in within:
+        raise UsageError(f"{flag}: '{name}' is given in terms of itself")
+    if name not in sums:
+        return sizes[name] if name else 1
+    return sum(factor * _total(part, sums, sizes, flag, name, *within) for factor, part in sums[name])
+
+
+def _declare(graph: Graph, names: Mapping[Data, list[str]], sizes: Mapping[str, Dim]) -> None:
+    named = {
+        old: sizes[dim_name(name)]
+        for data, own in names.items()
+        for old, name in zip(ports.declared(data), own, strict=True)
+        if dim_name(name) in sizes
+    }
+    known = {old.atom: new for old, new in named.items() if isinstance(old, Expr) and old.atom}
+    for symbol in (x for data in names for old in ports.declared(data) for x in dims.symbols(old) if x not in known):
+        known[symbol] = sizes.get(dim_name(symbol.name), dims.symbol(symbol.name, symbol.given_low, symbol.high))
+    for data, own in names.items():
+        if data.port and data.port.shape:
+            olds = zip(data.port.shape, own, strict=True)
+            shape = tuple(sizes.get(dim_name(name), dims.substitute(old, known)) for old, name in olds)
+            graph.declare_input(data, replace(data.port, shape=shape))
+
+
+def _require_fit(graph: Graph, sizes: Mapping[str, Dim], flag: str) -> None:
+    facts = graph.model.facts = Facts()
+    advice = "If dims of one name differ in this model, give their sizes with --input."
+    try:
+        infer_graph(graph, learn=True)
+    except ShapeError as error:
+        raise UsageError(f"{error}\n  The model does not fit the sizes given to {flag}. {advice}") from None
+    for name, size in sizes.items():
+        (low, high), (least, most) = _given_bounds(size), dims.bounds(found := facts.resolve(size))
+        if least > high or most < low:
+            raise UsageError(f"{flag}: '{name}' cannot be {_show(low, high)}: the model's ops need it to be {found}")

@@ -1,0 +1,114 @@
+"""The grammar of `--dims` and `--profile`: `batch=1..4,past=0..127,total=past+tokens`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from mo.errors import UsageError
+from mo.options import shapes
+from mo.options.lists import entries, is_sequence, require_distinct
+from mo.options.shapes import Range, Size
+
+Terms: TypeAlias = tuple[tuple[int, str], ...]  # each a factor and a name; a number alone has the name ""
+
+
+@dataclass(frozen=True)
+class DimSpec:
+    name: str
+    span: Range = Range()  # a fixed size has equal ends
+    usual: int | None = None  # the size to tune an engine for
+    terms: Terms = ()  # those that it is the sum of
+
+    def __str__(self) -> str:
+        if self.terms:
+            shown = (f"{factor}*{name}".removeprefix("1*") if name else str(factor) for factor, name in self.terms)
+            return f"{self.name}={'+'.join(shown)}"
+        low, high = self.span.low, self.span.high
+        if self.usual is not None:
+            return f"{self.name}={low}..{self.usual}..{high}"
+        return f"{self.name}={low}..{high}" if low < high < Range().high else f"{self.name}={self.size}"
+
+    @property
+    def size(self) -> Size:
+        return self.span.low if self.span.low == self.span.high else self.span
+
+
+NamedDims: TypeAlias = tuple[DimSpec, ...]
+
+
+def named_dims(value: Any) -> NamedDims:
+    """From Python also a list of entries, or a dict of numbers, pairs `(min, max)` and text."""
+    if isinstance(value, Mapping):
+        specs = [_spec(str(name), each) for name, each in value.items()]
+    elif isinstance(value, str):
+        specs = [_entry(text) for text in entries(value)]
+    elif is_sequence(value):
+        specs = [spec for each in value for spec in named_dims(each)]
+    else:
+        raise ValueError('expected names with sizes, as in "batch=1..4,length=128"')
+    require_distinct(dim_name(spec.name) for spec in specs)
+    return tuple(specs)
+
+
+def profiles(value: Any) -> tuple[NamedDims, ...]:
+    """One profile, or a list of them."""
+    return tuple(map(named_dims, [value] if isinstance(value, str | Mapping) else value))
+
+
+def dim_name(text: str) -> str:
+    """What names are compared by, so that a sum may be typed with or without its spaces."""
+    return re.sub(r"\s*([+*])\s*", r"\1", text.strip())
+
+
+def terms_of(text: str) -> Terms:
+    found = []
+    for term in dim_name(text).split("+"):
+        factor, _, name = term.partition("*")
+        found.append((int(factor), name) if re.fullmatch("[0-9]{1,9}", factor) else (1, term))
+    return tuple(found)
+
+
+def overall(common: NamedDims, each: Sequence[NamedDims]) -> NamedDims:
+    """What holds in whichever profile. A profile takes from `common` the names that it leaves out."""
+    found = {dim_name(spec.name): spec for spec in common}
+    by_name = [{dim_name(spec.name): spec for spec in profile} for profile in each]
+    for name, first in {name: spec for profile in by_name for name, spec in profile.items()}.items():
+        outer = found.get(name)
+        if outer is None and not all(name in profile for profile in by_name):
+            raise UsageError(f"only some profiles give '{first.name}'\n  Give it in each --profile, or in --dims.")
+        specs = [profile.get(name, outer or first) for profile in by_name]
+        if len({spec.terms for spec in [*specs, outer or first]}) > 1:
+            raise UsageError(f"'{first.name}' must be the same sum in every profile\n  Give it in --dims alone.")
+        for spec in specs:
+            if outer and not outer.span.low <= spec.span.low <= spec.span.high <= outer.span.high:
+                raise UsageError(f"--profile {spec} goes beyond --dims {outer}\n  Widen that, or leave it out.")
+        span = Range(min(spec.span.low for spec in specs), max(spec.span.high for spec in specs))
+        found[name] = DimSpec(first.name, span, terms=first.terms)
+    return tuple(found.values())
+
+
+def _entry(text: str) -> DimSpec:
+    name, _, size = text.rpartition("=")
+    if not name.strip():
+        raise ValueError(f"expected name=size, as in batch=1..4, not '{text}'")
+    return _spec(name.strip(), size)
+
+
+def _spec(name: str, value: Any) -> DimSpec:
+    if is_sequence(value):
+        value = "..".join("" if end is None else str(end) for end in value)
+    text = re.sub(r"\s*\.\.\s*", "..", "?" if value is None else str(value).strip())
+    if re.search(r"[^\W\d]", text) and ".." not in text:
+        terms = terms_of(text)
+        if "" in dim_name(text).split("+"):
+            raise ValueError(f"'{text}' is not a sum such as past+tokens")
+        return DimSpec(name, terms=terms)
+    three = re.fullmatch(r"([0-9]+)\.\.([0-9]+)\.\.([0-9]+)", text)
+    size = shapes.size(f"{three[1]}..{three[3]}" if three else text)
+    span = Range(size, size) if isinstance(size, int) else size
+    if three and not span.low <= int(three[2]) <= span.high:
+        raise ValueError(f"in {text}, the usual size is outside the range")
+    return DimSpec(name, span, int(three[2]) if three else None)
