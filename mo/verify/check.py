@@ -14,7 +14,7 @@ from mo.verify.bench import Bench, ResultRefuses, Scenario
 from mo.verify.candidate import Candidate
 from mo.verify.evidence import Evidence
 from mo.verify.inputs import Trial, TrialSearch, describe
-from mo.verify.judge import Judge
+from mo.verify.judge import Finding, Judge
 from mo.verify.pairing import Role
 from mo.verify.subjects import Subject
 from mo.verify.tolerances import FULL
@@ -44,18 +44,18 @@ class Check:
         self.judge = Judge(bench, candidate, subject.precision)
         self.evidence = Evidence(bench)
         self._ordinary: list[Trial] = []
+        self._can_look_inside = bench.can_cut and self.judge.looks_inside and bool(bench.pairing.pairs)
+        self._is_first_run = True
 
     def run(self) -> Evidence:
         if self._candidate.samples is not None:
             self._try_each(self._users_trials())
             self.evidence.is_one_sample = len(self.evidence.inputs) == 1
-            self._look_inside(self._ordinary[0])
         else:
             is_reduced = self.judge.comparison.coarsest.jitter > FULL.jitter
             spread, model = self._bench.reference.spread, self._candidate.model
             search = TrialSearch(self._run_source, spread, model, self._limits, is_reduced, self._bench.reference.path)
             self._try_each(search.planned())
-            self._look_inside(self._ordinary[0])
             further = search.further()
             while self.evidence.is_wanting and (found := next(further, None)):
                 self._try_each([found])
@@ -66,12 +66,18 @@ class Check:
     def repeat(self, scenario: Scenario) -> None:
         """Try just the scenario in which another result went wrong."""
         if scenario.is_disturbed:
-            self._look_inside(scenario.trial)
+            self._try_each([(scenario.trial, self._run_source(scenario.trial.feed))])
         else:
-            self._try(scenario, self._bench.run_source(scenario))
+            self._try(scenario, self._wanted(scenario))
 
     def _run_source(self, feed: Values) -> Values:
-        return self._bench.run_source(Scenario(Trial(feed, "")))
+        return self._wanted(Scenario(Trial(feed, "")))
+
+    def _wanted(self, scenario: Scenario) -> Values:
+        """With the inner tensors, if those are likely to be asked for, which saves running both models again."""
+        is_likely, self._is_first_run = self._is_first_run or self.judge.needs_pieces, False
+        pairs = self.judge.pieces.chosen(scenario) if is_likely and self._can_look_inside else ()
+        return self._bench.run_source(scenario, pairs)
 
     def _users_trials(self) -> Iterator[tuple[Trial, Values]]:
         assert self._candidate.samples is not None
@@ -91,24 +97,25 @@ class Check:
         for trial, wanted in trials:
             if not trial.is_extreme and len(self._ordinary) < _KEPT_TRIALS:
                 self._ordinary.append(trial)
-            self._try(Scenario(trial), wanted)
+            finding = self._try(Scenario(trial), wanted)
+            if self._can_look_inside and self._ordinary[:1] == [trial]:
+                self._look_inside(finding)
 
-    def _try(self, scenario: Scenario, wanted: Values) -> None:
+    def _try(self, scenario: Scenario, wanted: Values) -> Finding:
         log.info("verifying: set %d of inputs", len(self.evidence.inputs) + 1)
-        self.evidence.add(self.judge.judge(scenario, wanted))
+        self.evidence.add(finding := self.judge.judge(scenario, wanted))
+        return finding
 
-    def _look_inside(self, trial: Trial) -> None:
+    def _look_inside(self, finding: Finding) -> None:
         """Compare the inner tensors too, and then give the pieces between the layers values of their own."""
         judge, pieces = self.judge, self.judge.pieces
-        if not (self._bench.can_cut and judge.looks_inside and self._bench.pairing.pairs):
-            return
         log.info("verifying: comparing inner tensors")
         try:
-            seen = whole = pieces.observe(Scenario(trial))
+            seen = whole = finding.whole or pieces.observe(finding.scenario, finding.wanted, finding.got)
         except CannotRun:
             return
         strays = [x for x, gap in whole.gaps.items() if gap.wrong and gap.relative > judge.comparison.tolerance(x) / 2]
-        if (strays or self._candidate.is_rounded) and (cut := pieces.check(whole)) and cut.is_settled:
+        if (strays or self._candidate.is_rounded) and (cut := finding.cut or pieces.check(whole)) and cut.is_settled:
             seen, errors = cut, {x: gap.relative for x, gap in cut.gaps.items() if x.role is Role.LAYER}
             if not self.evidence.overflowing:
                 absorbed = judge.beyond_rounding(cut, [pair for pair in cut.differing if pair in strays])
@@ -131,4 +138,4 @@ class Check:
     def _try_if_it_runs(self, scenario: Scenario) -> None:
         """Neither model owes it to take what no inputs would bring."""
         with contextlib.suppress(CannotRun):
-            self._try(scenario, self._bench.run_source(scenario))
+            self._try(scenario, self._wanted(scenario))

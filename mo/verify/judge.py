@@ -21,7 +21,8 @@ from mo.verify.tolerances import FULL, Precision
 log = logging.getLogger("mo")
 
 LARGEST_FP16 = 65504
-_SECOND_OPINIONS = 8  # each has about an even chance to break a tie the other way
+# By whether the models were cut. If not, each has about an even chance to break a tie the other way.
+_SECOND_OPINIONS = {False: 8, True: 3}
 
 
 @dataclass
@@ -46,6 +47,8 @@ class Finding:
     tied: set[Pair] = field(default_factory=set)  # outputs in which a tie broke the other way; their pieces agree
     excused: set[Pair] = field(default_factory=set)  # those that differ, but no more than rounding moves the source
     is_void: bool = False  # overflow made nonsense of it
+    whole: Observation | None = None  # these two are there if a difference had to be accounted for
+    cut: Piecewise | None = None
 
 
 class Judge:
@@ -57,10 +60,12 @@ class Judge:
         # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
         self.looks_inside = chosen is None or chosen <= usual
         self._allows_rounding = chosen is None or chosen >= usual
+        self.needs_pieces = False  # one scenario did, so the next is likely to
 
     def judge(self, scenario: Scenario, wanted: Values) -> Finding:
         """`wanted` is what the source gave. It raises Fault, or ResultRefuses."""
-        bench, got = self._bench, self._bench.run_result(scenario, wanted)
+        bench = self._bench
+        got = bench.run_result(scenario, wanted, [pair for pair in bench.pairing.pairs if pair.source in wanted])
         if not bench.unrunnable and (missing := [x for x in bench.outputs if x.result not in got]):
             raise Fault(f"{missing[0].label} is missing", scenario)
         inner = list(dict.fromkeys([*scenario.given, *bench.probes])) if self.looks_inside else []
@@ -88,9 +93,11 @@ class Judge:
         scenario, whole, cut = finding.scenario, None, None
         if self._bench.can_cut:
             log.info("verifying: checking piece by piece")
+            self.needs_pieces = True
             with contextlib.suppress(CannotRun):
-                whole = self.pieces.observe(scenario)
+                whole = self.pieces.observe(scenario, finding.wanted, finding.got)
                 cut = self.pieces.check(whole)
+        finding.whole, finding.cut = whole, cut
         if cut is None or not cut.is_settled or not self._allows_rounding:
             doubted = suspects
         elif cut.differing:
@@ -130,7 +137,7 @@ class Judge:
         jitter, scenario = max(self.comparison.precision(pair).jitter for pair in suspects), seen.scenario
         taps = list(suspects)
         with contextlib.suppress(CannotRun):
-            for _ in range(_SECOND_OPINIONS):
+            for _ in range(_SECOND_OPINIONS[isinstance(seen, Piecewise)]):
                 moved = self._bench.run_source(scenario, taps, jitter)
                 noise = {
                     pair: self.comparison.gap(pair, seen.wanted[pair.source], moved[pair.source], scenario.is_extreme)
@@ -146,9 +153,4 @@ class Judge:
         agreeing = {pair.result for pair, gap in seen.gaps.items() if not gap.wrong}
         piece = frozenset(flow.behind([first.result], stops_at=agreeing.__contains__) - agreeing)
         place, text = (first, seen.gaps.get(first, finding.gaps[shown])), f"{shown.label} {finding.gaps[shown].text}"
-        skipped = [pair for pair in self._bench.pairing.pairs if pair.result in piece and pair not in seen.gaps]
-        if skipped and self._bench.can_cut:  # the run could not afford them all
-            with contextlib.suppress(CannotRun):
-                closer = self.pieces.observe(seen.scenario, skipped).gaps
-                place = next(((x, closer[x]) for x in skipped if x in closer and closer[x].wrong), place)
         return Fault(text, finding.scenario, self.comparison.tolerance(shown), place, piece, finding.overflowing)

@@ -24,7 +24,7 @@ _DISCONTINUOUS = types_with(Trait.STEPS | Trait.COMPARISON)
 _FLATTENING = {*types_with(Trait.BOUNDED), *_DISCONTINUOUS, "Clip", "Softsign", "If"}
 _FLATTENING -= {*types_with(Trait.NORMALIZATION | Trait.QUANTIZATION), "Attention", "Sin", "Cos", "Log"}
 _MOST_DECISIVE = 16
-_MOST_PAIRS, _MOST_ELEMENTS = 400, 1 << 24  # in one run
+_MOST_PAIRS, _MOST_ELEMENTS = 400, 1 << 24  # in one share
 _UNKNOWN_SIZE = 1024  # what a size that follows from values counts as
 
 
@@ -125,12 +125,12 @@ class Pairing:
         types = (dtypes.from_code(x.i) for x in node.proto.attribute if node.type == "Cast" and x.name == "to" and x.i)
         return any(not dtype.is_float for dtype in types)
 
-    def affordable(self, pairs: Iterable[Pair], sizes: Mapping[Symbol, int]) -> list[Pair]:
-        """As many as one run can give at these sizes, by role, and else spread evenly."""
+    def affordable(self, pairs: Iterable[Pair], sizes: Mapping[Symbol, int], shares: int = 1) -> list[Pair]:
+        """As many as so many shares of a run's room hold at these sizes, by role, and else spread evenly."""
         by_role: dict[Role, list[tuple[Pair, int]]] = {role: [] for role in Role}
         for pair in pairs:
             by_role[pair.role].append((pair, element_count(pair.data, sizes)))
-        chosen, count, room = set[Pair](), _MOST_PAIRS, _MOST_ELEMENTS
+        chosen, count, room = set[Pair](), shares * _MOST_PAIRS, shares * _MOST_ELEMENTS
         for found in by_role.values():
             fitting = [(pair, size) for pair, size in found if size <= room] if count > 0 else []
             stride = max(len(fitting) / max(count, 1), sum(size for _, size in fitting) / max(room, 1), 1)

@@ -18,7 +18,7 @@ from mo.verify.bench import Bench, Given, Scenario
 from mo.verify.comparison import Comparison
 from mo.verify.pairing import Pair, Role, sizes_in
 
-_MOST_ROUNDS = 4
+_MOST_ROUNDS, _MOST_CLOSER_LOOKS = 6, 2
 _MADE_UP_REACH = {False: 40, True: 12}  # by whether it is in 16 bits; e to twice that is still a float32
 _SHARE_OF_ZEROS = 0.03
 
@@ -41,54 +41,94 @@ class Piecewise(Observation):
 
 
 class Pieces:
+    """It learns where the models are best cut, so that later scenarios take fewer runs than the first."""
+
     def __init__(self, bench: Bench, comparison: Comparison) -> None:
         self._bench, self._comparison = bench, comparison
         self.refuted: set[Pair] = set()  # those whose name is all that they share
+        self._spread: list[Pair] = []  # over the whole model
+        self._closer: list[Pair] = []  # within pieces that differed
 
-    def observe(self, scenario: Scenario, among: Iterable[Pair] | None = None) -> Observation:
-        """CannotRun if either model refuses."""
-        bench = self._bench
-        among = [pair for pair in (bench.pairing.pairs if among is None else among) if pair not in self.refuted]
-        chosen = {*bench.pairing.affordable(among, sizes_in(scenario.trial.feed, bench.graph))}
-        chosen |= {*bench.probes, *scenario.given}
-        return self._run(scenario, [pair for pair in bench.pairing.pairs if pair in chosen], aligns=True)
+    def chosen(self, scenario: Scenario) -> list[Pair]:
+        """The tensors to look at. They stay the same while the sizes allow, since others mean loading again."""
+        bench, pairing = self._bench, self._bench.pairing
+        sizes = sizes_in(scenario.trial.feed, bench.graph)
+        self._spread = self._spread or pairing.affordable(pairing.pairs, sizes)
+        found = {
+            *pairing.affordable(self._spread, sizes, 2),
+            *pairing.affordable(self._closer, sizes, 4),
+        } - self.refuted
+        found |= {*bench.probes, *scenario.given}
+        return [pair for pair in pairing.pairs if pair in found]
 
-    def _run(self, scenario: Scenario, pairs: list[Pair], aligns: bool = False) -> Observation:
-        wanted = self._bench.run_source(scenario, pairs)
-        got = self._bench.run_result(scenario, wanted, pairs)
-        if aligns:
-            self._comparison.align([pair for pair in pairs if pair not in scenario.given], wanted, got)
+    def observe(self, scenario: Scenario, wanted: Values, got: Values) -> Observation:
+        """`wanted` and `got` are from earlier runs, and serve if they hold enough. CannotRun if a model refuses."""
+        pairs = self.chosen(scenario)
+        if not all(pair.source in wanted and pair.result in got for pair in pairs):
+            wanted = self._bench.run_source(scenario, pairs)
+            got = self._bench.run_result(scenario, wanted, pairs)
+        self._comparison.align([pair for pair in pairs if pair not in scenario.given], wanted, got)
+        return self._compared(scenario, pairs, wanted, got)
+
+    def _compared(self, scenario: Scenario, pairs: list[Pair], wanted: Values, got: Values) -> Observation:
         gaps = self._comparison.gaps([*pairs, *self._bench.outputs], wanted, got, scenario.is_extreme)
         return Observation(scenario, pairs, wanted, got, gaps)
 
     def check(self, whole: Observation) -> Piecewise | None:
         """None if the models cannot be cut, or cannot be run so.
 
-        Where a tensor differs and its readers do too, although they were given the same values, the models only use
-        one name for two things, and the pieces on both sides are checked as one.
+        A piece that differs is cut finer, which shows where, or that it only magnifies rounding. Where a tensor
+        differs and its readers do too, although they were given the same values, the models only use one name for two
+        things, and the pieces on both sides are checked as one.
         """
+        found, merged = None, set[Pair]()
+        with contextlib.suppress(CannotRun):
+            for turn in range(_MOST_ROUNDS if self._bench.can_cut else 0):
+                if (seen := self._cut(whole, merged)) is None:
+                    break
+                failing = [x for x, gap in seen.gaps.items() if gap.wrong and (x.is_decisive or x not in merged)]
+                theirs, ours = self._bench.pairing.pieces(list(seen.scenario.given), failing)
+                read = {pair: (theirs[pair] | ours[pair]).intersection(failing) for pair in failing}
+                first = [pair for pair in failing if not read[pair]]
+                doubtful = set(first).intersection(itertools.chain(*read.values())) | self._undone(whole, failing)
+                doubtful = doubtful.intersection(seen.scenario.given).difference(whole.scenario.given)
+                found = Piecewise(**vars(seen), differing=first, is_settled=not doubtful)
+                if turn < _MOST_CLOSER_LOOKS and self._look_closer(seen, first):
+                    whole = self.observe(whole.scenario, whole.wanted, whole.got)
+                elif doubtful:
+                    merged |= doubtful
+                else:
+                    self.refuted |= {pair for pair in merged if seen.gaps.get(pair, Gap(1)).wrong and not failing}
+                    break
+        return found
+
+    def _cut(self, whole: Observation, merged: set[Pair]) -> Observation | None:
+        """Both models, with the result's own values wherever they can be cut."""
         given: dict[Pair, Given] = {}
         for pair in whole.pairs:
             if pair in whole.gaps and pair.role is not Role.FOREIGN and pair not in whole.scenario.given:
                 values = self._comparison.given(pair, whole.wanted[pair.source], whole.got[pair.result])
                 given |= {pair: values} if values else {}
-        found, merged = None, set[Pair]()
-        with contextlib.suppress(CannotRun):
-            for _ in range(_MOST_ROUNDS if given and self._bench.can_cut else 0):
-                cuts = {**whole.scenario.given, **{x: values for x, values in given.items() if x not in merged}}
-                seen = self._run(replace(whole.scenario, given=cuts), whole.pairs)
-                failing = [x for x, gap in seen.gaps.items() if gap.wrong and (x.is_decisive or x not in merged)]
-                theirs, ours = self._bench.pairing.pieces(list(cuts), failing)
-                read = {pair: (theirs[pair] | ours[pair]).intersection(failing) for pair in failing}
-                first = [pair for pair in failing if not read[pair]]
-                doubtful = set(first).intersection(itertools.chain(*read.values())) | self._undone(whole, failing)
-                doubtful = doubtful.intersection(given) - merged
-                found = Piecewise(**vars(seen), differing=first, is_settled=not doubtful)
-                if not doubtful:
-                    self.refuted |= {pair for pair in merged if seen.gaps.get(pair, Gap(1)).wrong and not failing}
-                    break
-                merged |= doubtful
-        return found
+        if not given:
+            return None
+        given = {pair: values for pair, values in given.items() if pair not in merged}
+        scenario = replace(whole.scenario, given={**whole.scenario.given, **given})
+        wanted = self._bench.run_source(scenario, whole.pairs)
+        # The runtime passes float32 between fp16 ops, so there a reader did not get what the run showed.
+        is_as_before = all(x.source.dtype == x.result.dtype != np.float16 for x in given.values())
+        is_as_before &= not self._bench.unrunnable
+        got = whole.got if is_as_before else self._bench.run_result(scenario, wanted, whole.pairs)
+        return self._compared(scenario, whole.pairs, wanted, got)
+
+    def _look_closer(self, seen: Observation, ends: list[Pair]) -> bool:
+        """Choose the tensors within the pieces that lead to `ends`. False if there are no more to afford."""
+        pairing, cuts = self._bench.pairing, {pair.result for pair in seen.scenario.given if pair not in ends}
+        inside = pairing.result.behind((pair.result for pair in ends), stops_at=cuts.__contains__)
+        known = {*seen.pairs, *self.refuted, *self._closer}
+        sizes = sizes_in(seen.scenario.trial.feed, self._bench.graph)
+        more = pairing.affordable((x for x in pairing.pairs if x.result in inside and x not in known), sizes)
+        self._closer += more
+        return not set(more).isdisjoint(self.chosen(seen.scenario))
 
     def _undone(self, whole: Observation, failing: Iterable[Pair]) -> set[Pair]:
         """The tensors whose difference a later piece makes up for: it differs alone, and agrees in the whole."""
