@@ -9,7 +9,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,14 @@ from mo.back.staging import refuse_overwriting, staged, writing
 from mo.backends import BACKENDS, Backend, ForkingTensorRTBackend, TensorRTBackend
 from mo.compiler import Compilation, diagnosing_source
 from mo.errors import MoError, UsageError
+from mo.graph import Graph
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING
 from mo.report.record import Run, record_of, write_report
 from mo.run.child import free_unloaded
 from mo.run.onnx_runtime import start_runtime
 from mo.transform import Context, Transform
+from mo.verify.inputs import Landmarks
 from mo.verify.outcome import Verification
 
 log = logging.getLogger("mo")
@@ -112,7 +114,8 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
         check_samples(options.verify_inputs)  # a bad file is refused before the long work
 
     log.info("reading and transforming")
-    context = _compiled(compilation)
+    noted: list[Landmarks] = []
+    context = _compiled(compilation, (lambda graph: noted.append(Landmarks.of(graph))) if options.verifies else None)
     for name in options.ignored:
         context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine")
     backend = backend_type(context)
@@ -130,7 +133,7 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
                 run.take_census(written)
             run.seconds = time.perf_counter() - start
             if options.verifies:
-                outcome = _verified(compilation, backend, written)
+                outcome = _verified(compilation, backend, written, noted[0])
                 run.verification = dataclasses.replace(outcome, seconds=time.perf_counter() - start - run.seconds)
         finally:
             for warning in context.warnings:
@@ -141,20 +144,20 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
     return Result(run, backend)
 
 
-def _verified(compilation: Compilation, backend: Backend, written: Path | None) -> Verification:
+def _verified(compilation: Compilation, backend: Backend, written: Path | None, landmarks: Landmarks) -> Verification:
     from mo.verifying import verify_result
 
     try:
-        return verify_result(compilation, backend, written)
+        return verify_result(compilation, backend, written, landmarks)
     except OSError as error:  # which would be taken for a failure to write the result
         raise MoError(
             f"cannot verify the result: {error}\n  Temporary files go to TMPDIR. Free some space, or give --no_verify."
         ) from error
 
 
-def _compiled(compilation: Compilation) -> Context:
+def _compiled(compilation: Compilation, after_reading: Callable[[Graph], None] | None) -> Context:
     if not compilation.options.dump_after:
-        return compilation.run(after_step=_log_step)
+        return compilation.run(after_step=_log_step, after_reading=after_reading)
     from mo.back.dumps import Dumps
 
     dumps = Dumps(compilation.options.output_path(_stem_of(compilation.source)))
@@ -163,7 +166,7 @@ def _compiled(compilation: Compilation) -> Context:
         _log_step(step, context)
         dumps.after_step(step, context)
 
-    context = compilation.run(after_step=after_step)
+    context = compilation.run(after_step=after_step, after_reading=after_reading)
     dumps.finish(context)
     return context
 

@@ -15,6 +15,7 @@ from mo import pipeline
 from mo.back.targets import target_for
 from mo.errors import MoError, UsageError, broken, did_you_mean
 from mo.front.sources import load_source
+from mo.graph import Graph
 from mo.graph.schemas import INTERNAL
 from mo.graph.snapshot_format import is_snapshot
 from mo.ops.inference import infer_graph
@@ -36,8 +37,13 @@ class Compilation:
     options: Options
     trusts_front: bool = False  # what extensions and the config do in the front phase is part of what was asked for
 
-    def run(self, alter: Callable[[Plan], Plan] | None = None, after_step: Observer | None = None) -> Context:
-        return compile_model(self.source, self.options, after_step, alter)
+    def run(
+        self,
+        alter: Callable[[Plan], Plan] | None = None,
+        after_step: Observer | None = None,
+        after_reading: Callable[[Graph], None] | None = None,
+    ) -> Context:
+        return compile_model(self.source, self.options, after_step, alter, after_reading)
 
     def with_options(self, **changes: Any) -> Compilation:
         return replace(self, options=replace(self.options, **changes))
@@ -63,6 +69,7 @@ def compile_model(
     options: Options,
     after_step: Observer | None = None,
     alter: Callable[[Plan], Plan] | None = None,
+    after_reading: Callable[[Graph], None] | None = None,
 ) -> Context:
     """The result is the context's `model`."""
     extensions = load_extensions(options.extensions)
@@ -74,6 +81,8 @@ def compile_model(
         if is_snapshot(source):  # the report counts an ONNX source later, from its file
             context.source_census = census_of_model(context.model, None)
         context.model.definitions = extensions.definitions
+        if after_reading:
+            after_reading(model.graph)
         context.summaries = {each.name: each.summary for each in plan.transforms}
         run_plan(alter(plan) if alter else plan, context, after_step)
     explain_rules(plan, extensions.users_own, context)

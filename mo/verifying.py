@@ -19,14 +19,19 @@ from mo.run import CannotRun
 from mo.transform import Context
 from mo.verify.blame import Blame
 from mo.verify.candidate import Candidate, Differences
+from mo.verify.inputs import Landmarks
 from mo.verify.outcome import Verification
 from mo.verify.subjects import Subject, before_the_cast, written
 from mo.verify.verdict import verify
 
 
-def verify_result(compilation: Compilation, backend: Backend, file: Path | None) -> Verification:
+def verify_result(compilation: Compilation, backend: Backend, file: Path | None, landmarks: Landmarks) -> Verification:
     """`file` is what `backend` wrote, if anything. MismatchError if the result is wrong."""
-    candidate, subjects, blame = _candidate(backend.context), list(backend.subjects(file)), Blame(compilation)
+    candidate, subjects, blame = (
+        _candidate(backend.context, landmarks),
+        list(backend.subjects(file)),
+        Blame(compilation),
+    )
     if (precision := compilation.options.precision) != "fp32":
         in_full = compilation.with_options(precision="fp32")
         subjects.append(before_the_cast(in_full.run, precision))
@@ -40,7 +45,7 @@ def verify_result(compilation: Compilation, backend: Backend, file: Path | None)
     return _after_the_front(outcome, compilation, candidate, subjects) if candidate.model.new_outputs else outcome
 
 
-def _candidate(context: Context) -> Candidate:
+def _candidate(context: Context, landmarks: Landmarks) -> Candidate:
     model, options = context.model, context.options
     return Candidate(
         model,
@@ -51,6 +56,7 @@ def _candidate(context: Context) -> Candidate:
         is_rounded=options.precision != "fp32" or options.compress_to_fp16,
         has_other_ops=bool(options.opset or options.enable or options.precision != "fp32" or options.compress_to_fp16),
         tolerance=options.tolerance,
+        landmarks=landmarks,
         samples=options.verify_inputs,
     )
 

@@ -26,6 +26,7 @@ from mo.run import CannotRun
 from mo.run.onnx_runtime import require_runtime
 from mo.run.samples import check_samples
 from mo.verify.candidate import Candidate
+from mo.verify.inputs import Landmarks
 from mo.verify.outcome import Verification
 from mo.verify.outline import Outline
 from mo.verify.subjects import onnx_file
@@ -101,6 +102,7 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Run:
         has_other_ops=True,
         tolerance=options.tolerance,
         samples=options.verify_inputs,
+        landmarks=Landmarks.of(theirs.graph),
         source_precisions=precisions_of_types(theirs.graph),
     )
     subject = replace(onnx_file(result), name=f"{names[1]}, run on ONNX Runtime,")

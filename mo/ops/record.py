@@ -101,7 +101,7 @@ def record_of(op: Op) -> OpRecord:
 
 def has_trait(op: Op, traits: Trait) -> bool:
     """Whether the op has any of these."""
-    return bool(record_of(op).traits.value & traits.value)  # several times as fast as combining the flags
+    return bool(record_of(op).traits._value_ & traits._value_)  # many times as fast as combining the flags
 
 
 def types_with(traits: Trait) -> tuple[str, ...]:

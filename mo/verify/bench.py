@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from mo.verify.inputs import Trial
 from mo.verify.instruments import Instruments
 from mo.verify.instruments.cuts import given_name
 from mo.verify.instruments.gauges import bodies_of
-from mo.verify.instruments.noise import is_random
+from mo.verify.instruments.noise import MAY_BE_RANDOM, is_random
 from mo.verify.outline import Outline
 from mo.verify.pairing import Pair, Pairing, Role, shape_at, sizes_in
 from mo.verify.reference import Reference
@@ -86,14 +86,14 @@ class Bench:
         # Where the result cannot say which of its bodies ran, the source speaks for those that it kept.
         kept = {op.output.name for op in self.graph.walk() if op.bodies} | {x.name for x in self.graph.outputs}
         self.bodies = [x for x in bodies_of((ours if is_onnx else theirs).proto.graph) if is_onnx or x.owner in kept]
-        self.shared_conditions = _equally_often(theirs, ours, lambda node: node.input[:1] * (node.op_type == "If"))
+        self.shared_conditions = _equally_often(theirs, ours, ["If"], lambda node: node.input[:1])
         self.watched = tuple(
             data.name
             for op in self.graph.walk()
             for data in op.outputs
             if data.dtype is dtypes.FLOAT16 and not op.bodies and not has_trait(op, _NEVER_LARGER)
         )
-        draws = _equally_often(theirs, ours, lambda node: node.output[:1] * is_random(node))
+        draws = _equally_often(theirs, ours, MAY_BE_RANDOM, lambda node: node.output[:1] * is_random(node))
         self._common = Instruments(watched=self.watched, distinct_draws=draws, exact_products=exact_products)
         self._counts_in_source = bool(self.bodies) and not is_onnx
         self._made_up, self._borrowed = self._stand_ins(foreign[0].unrunnable)
@@ -145,7 +145,7 @@ class Bench:
         for name in self._made_up:
             data = self.pairing.data[name]
             assert data.dtype is not None
-            shape = shape_at(data, sizes_in(scenario.trial.feed, self.graph), unknown=1)
+            shape = shape_at(data.shape, sizes_in(scenario.trial.feed, self.graph), unknown=1)
             found[name] = np.asarray(rng.uniform(-2 if data.dtype.is_float else 0, 2, shape)).astype(data.dtype.numpy)
         return found
 
@@ -154,6 +154,13 @@ class Bench:
         self._result.close()
 
 
-def _equally_often(a: Outline, b: Outline, names_of: Callable[[onnx.NodeProto], Iterable[str]]) -> frozenset[str]:
-    first, second = (Counter(name for node in outline.nodes() for name in names_of(node)) for outline in (a, b))
+def _equally_often(
+    a: Outline, b: Outline, kinds: Collection[str], names_of: Callable[[onnx.NodeProto], Iterable[str]]
+) -> frozenset[str]:
+    """The names that the nodes of these kinds give as often in one as in the other."""
+    if a.kinds.isdisjoint(kinds):
+        return frozenset()
+    first, second = (
+        Counter(x for node in each.nodes() if node.op_type in kinds for x in names_of(node)) for each in (a, b)
+    )
     return frozenset(name for name in first if first[name] == second[name])

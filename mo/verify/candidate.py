@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mo.graph import DType, Model
 from mo.options import Options
+from mo.verify.inputs import Landmarks
 from mo.verify.tolerances import Precision
 
 
@@ -29,4 +30,5 @@ class Candidate:
     has_other_ops: bool = False  # the user chose ops, types or an opset that the source did not have
     tolerance: float | None = None  # by default, what its arithmetic calls for
     source_precisions: Mapping[str, Precision] = field(default_factory=dict)  # by name, where it may be the coarser
+    landmarks: Landmarks = field(default_factory=Landmarks)
     samples: Path | None = None  # by default, inputs are made up

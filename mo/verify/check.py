@@ -54,7 +54,7 @@ class Check:
         else:
             is_reduced = self.judge.comparison.coarsest.jitter > FULL.jitter
             spread, model = self._bench.reference.spread, self._candidate.model
-            search = TrialSearch(self._run_source, spread, model, self._limits, is_reduced, self._bench.reference.path)
+            search = TrialSearch(self._run_source, spread, model, self._limits, is_reduced, self._candidate.landmarks)
             self._try_each(search.planned())
             further = search.further()
             while self.evidence.is_wanting and (found := next(further, None)):

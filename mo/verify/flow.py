@@ -30,8 +30,8 @@ class Flow:
         nodes = [
             Node(
                 full_type(x),
-                names_read(x) if bodies(x) else list(filter(None, x.input)),
-                list(filter(None, x.output)),
+                names_read(x) if x.op_type != "Constant" and bodies(x) else list(filter(None, x.input[:])),
+                list(filter(None, x.output[:])),
                 x,
             )
             for x in graph.node

@@ -9,17 +9,13 @@ import onnx
 from mo.graph.nesting import all_nodes
 from mo.ops.record import OpRecord
 from mo.run.onnx_runtime import runtime_op_types
-from mo.verify.outline import Outline, full_type, is_standard
+from mo.verify.outline import Outline, full_type
 
 
 class ForeignOps:
     def __init__(self, outline: Outline, definitions: Mapping[str, OpRecord]) -> None:
         known = runtime_op_types() | {f"{f.domain}::{f.name}".removeprefix("::") for f in outline.proto.functions}
-        lacking = {
-            kind
-            for kind, node in {full_type(node): node for node in outline.nodes()}.items()
-            if kind not in known and not (is_standard(node) and onnx.defs.has(node.op_type))
-        }
+        lacking = {kind for kind in outline.kinds - known if "::" in kind or not onnx.defs.has(kind)}
         self.defined = {kind: x for kind in lacking if (x := definitions.get(kind)) and (x.evaluate or x.decompose)}
         self.definitions = definitions
         self.unrunnable: dict[str, str] = {}  # the results of such nodes in the main graph, each with the op at fault

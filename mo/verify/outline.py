@@ -34,7 +34,14 @@ class Outline:
         return Outline(proto)
 
     def copy(self) -> Outline:
-        return Outline(Outline.of(self.proto).proto, self.path, self.weights_folder)
+        copy = Outline(Outline.of(self.proto).proto, self.path, self.weights_folder)
+        copy.kinds = self.kinds
+        return copy
+
+    @functools.cached_property
+    def kinds(self) -> frozenset[str]:
+        """The types of its ops when it was first asked, before any instruments. They spare most walks."""
+        return frozenset(map(full_type, self.nodes()))
 
     def nodes(self) -> Iterator[onnx.NodeProto]:
         """Those of bodies and of local functions too."""
@@ -48,8 +55,9 @@ class Outline:
 
     def point_at_weights(self) -> None:
         """Make external data of the tensors that are on disk, where they lie, so that a runtime can load the proto."""
-        tensors = [x for scope in self.scopes() if isinstance(scope, onnx.GraphProto) for x in scope.initializer]
-        tensors += [attribute.t for node in self.nodes() for attribute in node.attribute if attribute.HasField("t")]
+        scopes = self.scopes()
+        tensors = [x for scope in scopes if isinstance(scope, onnx.GraphProto) for x in scope.initializer]
+        tensors += [x.t for scope in scopes for node in scope.node for x in node.attribute[:] if x.HasField("t")]
         reader, real_path, spans = TensorReader(self.path), functools.cache(Path.resolve), []
         for proto in tensors:
             if proto.data_location == proto.EXTERNAL or any(x.key == SPAN_KEY for x in proto.external_data):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import math
 from collections import Counter
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mo.graph import Data, Graph, dims, dtypes
+from mo.graph import Data, Graph, Shape, dims, dtypes
 from mo.graph.dims import Symbol
 from mo.graph.names import TRANSPOSED
 from mo.ops.record import BUILT_IN, OpRecord, Trait, types_with
@@ -128,8 +129,9 @@ class Pairing:
     def affordable(self, pairs: Iterable[Pair], sizes: Mapping[Symbol, int], shares: int = 1) -> list[Pair]:
         """As many as so many shares of a run's room hold at these sizes, by role, and else spread evenly."""
         by_role: dict[Role, list[tuple[Pair, int]]] = {role: [] for role in Role}
+        count_of = functools.cache(lambda shape: _element_count(shape, sizes))
         for pair in pairs:
-            by_role[pair.role].append((pair, element_count(pair.data, sizes)))
+            by_role[pair.role].append((pair, count_of(pair.data.shape)))
         chosen, count, room = set[Pair](), shares * _MOST_PAIRS, shares * _MOST_ELEMENTS
         for found in by_role.values():
             fitting = [(pair, size) for pair, size in found if size <= room] if count > 0 else []
@@ -187,10 +189,10 @@ def sizes_in(feed: Mapping[str, Any], graph: Graph) -> dict[Symbol, int]:
     return found
 
 
-def shape_at(data: Data, sizes: Mapping[Symbol, int], unknown: int) -> tuple[int, ...]:
+def shape_at(shape: Shape | None, sizes: Mapping[Symbol, int], unknown: int) -> tuple[int, ...]:
     """Each symbol that is not among `sizes` counts as `unknown`."""
     found = []
-    for dim in (unknown, unknown) if data.shape is None else data.shape:
+    for dim in (unknown, unknown) if shape is None else shape:
         try:
             size = dims.substitute(dim, {symbol: sizes.get(symbol, unknown) for symbol in dims.symbols(dim)})
         except ZeroDivisionError:
@@ -199,5 +201,5 @@ def shape_at(data: Data, sizes: Mapping[Symbol, int], unknown: int) -> tuple[int
     return tuple(found)
 
 
-def element_count(data: Data, sizes: Mapping[Symbol, int]) -> int:
-    return math.prod(shape_at(data, sizes, _UNKNOWN_SIZE if (data.rank or 0) < 4 else 32))
+def _element_count(shape: Shape | None, sizes: Mapping[Symbol, int]) -> int:
+    return math.prod(shape_at(shape, sizes, _UNKNOWN_SIZE if len(shape or ()) < 4 else 32))

@@ -27,7 +27,7 @@ class Session:
         self._outline, self._foreign = outline.copy(), foreign
         self._runtimes: dict[tuple[str, ...], tuple[Runtime, set[str]]] = {}
         graph = self._outline.proto.graph
-        self._time_limit = _LOOP_SECONDS if any(node.op_type == "Loop" for node in outline.nodes()) else None
+        self._time_limit = _LOOP_SECONDS if "Loop" in outline.kinds else None
         self._gauges = instruments.apply(self._outline)
         self._exotic = _widen_exotic_ports(self._outline)
         self._wanted = list(dict.fromkeys([*(info.name for info in graph.output), *instruments.taps, *self._gauges]))

@@ -13,7 +13,7 @@ import onnx
 from mo.graph import Data, DType, Graph, dtypes
 from mo.graph.tensor import Array
 from mo.run import CannotRun, Values
-from mo.verify.inputs.roles import Role, find_roles, magnitudes
+from mo.verify.inputs.roles import Landmarks, Role, find_roles, magnitudes
 from mo.verify.inputs.ties import Limits, Sizes
 
 _FEW = 16  # elements; an input this small is a setting, not a signal
@@ -49,16 +49,13 @@ class Style:
 
 
 class Feeds:
-    def __init__(self, graph: Graph, source: Graph | None, limits: Limits, is_reduced: bool) -> None:
-        """A wrong rule may have dropped the very constant at which it is wrong, so the `source`'s count too."""
+    def __init__(self, graph: Graph, source: Landmarks, limits: Limits, is_reduced: bool) -> None:
         for data in (data for op in graph.ops for data in op.outputs):
             _require_room(f"'{data.name}'", [x for x in data.shape or () if isinstance(x, int)], _MOST_COMPUTED)
         self._inputs, self._given, self._is_reduced = graph.inputs, limits.values, is_reduced
-        self._roles, constants = find_roles(graph), magnitudes(graph)
-        if source is not None:
-            constants |= magnitudes(source)
-            for name, role in find_roles(source).items():
-                self._roles.get(name, role).landmarks |= role.landmarks
+        self._roles, constants = find_roles(graph), magnitudes(graph) | source.magnitudes
+        for name in self._roles.keys() & source.by_input.keys():
+            self._roles[name].landmarks |= source.by_input[name]
         largest = max((x for x in constants if x <= _LARGEST_BOUND), default=0)
         self._reach = 4 * max(largest, 250)
         if is_reduced:  # fp16 holds the square of 255

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,6 +34,18 @@ class Role:
         self.is_index |= other.is_index
         self.sets_sizes |= other.sets_sizes
         self.divides |= other.divides
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """The constants of a source. A wrong rule may drop the very one at which it is wrong, so they are noted first."""
+
+    by_input: Mapping[str, set[float]] = field(default_factory=dict)
+    magnitudes: Set[float] = frozenset()
+
+    @staticmethod
+    def of(graph: Graph) -> Landmarks:
+        return Landmarks({name: role.landmarks for name, role in find_roles(graph).items()}, magnitudes(graph))
 
 
 def find_roles(graph: Graph) -> dict[str, Role]:

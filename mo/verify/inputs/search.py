@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TypeAlias, get_args
 
 import numpy as np
-import onnx
 
-from mo.errors import MoError
-from mo.front.onnx.loader import load_onnx
-from mo.graph import Graph, Model, dims
+from mo.graph import Model, dims
 from mo.run import CannotRun, Values
 from mo.verify.inputs.edges import Edges
 from mo.verify.inputs.feeds import Feeds, Integers, Style
 from mo.verify.inputs.forecast import MILLISECOND, Forecast
+from mo.verify.inputs.roles import Landmarks
 from mo.verify.inputs.shapes import guesses, ordinary_sizes
 from mo.verify.inputs.ties import Limits, Sizes, Ties
 
@@ -71,11 +67,11 @@ class TrialSearch:
         model: Model,
         limits: Limits,
         is_reduced: bool,
-        source: Path | onnx.ModelProto | None = None,
+        source: Landmarks,
     ) -> None:
-        """`is_reduced` says that something has only sixteen bits. `source` is read for the constants in it."""
+        """`is_reduced` says that something has only sixteen bits."""
         self._run_source, self._spread, self._is_reduced, self._model = run_source, spread, is_reduced, model
-        self._feeds = Feeds(model.graph, _graph_of(source), limits, is_reduced)
+        self._feeds = Feeds(model.graph, source, limits, is_reduced)
         self._forecast = Forecast(model, self._feeds.has_settings)
         self._guesses = guesses(model, limits, self._forecast)
         self._accepted: list[Sizes] = []
@@ -269,9 +265,3 @@ class TrialSearch:
 
 def _blames_sizes(refusal: CannotRun) -> bool:
     return bool(_ABOUT_SIZES.search(str(refusal)) and not _ABOUT_VALUES.search(str(refusal)))
-
-
-def _graph_of(source: Path | onnx.ModelProto | None) -> Graph | None:
-    with contextlib.suppress(MoError):
-        return None if source is None else load_onnx(source).graph
-    return None

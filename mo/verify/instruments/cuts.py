@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Set
 
 import numpy as np
 import onnx
@@ -23,13 +23,14 @@ def cut_at(graph: onnx.GraphProto, types: Mapping[str, int]) -> None:
     _redirect(graph, types.keys())
 
 
-def _redirect(graph: onnx.GraphProto, names: Collection[str]) -> None:
+def _redirect(graph: onnx.GraphProto, names: Set[str]) -> None:
     for node in graph.node if names else ():
-        node.input[:] = [given_name(name) if name in names else name for name in node.input]
+        if not names.isdisjoint(operands := node.input[:]):
+            node.input[:] = [given_name(name) if name in names else name for name in operands]
         for body in bodies(node):
             own = {x.name for x in body.input} | {x.name for x in body.initializer}
             own |= {x for each in body.node for x in each.output}
-            _redirect(body, set(names) - own)
+            _redirect(body, names - own)
 
 
 def force_branches(graph: onnx.GraphProto, conditions: Mapping[str, bool]) -> None:

@@ -15,6 +15,7 @@ from mo.ops import families
 from mo.ops.record import Trait, types_with
 from mo.verify.outline import Outline, is_standard, names_read, set_nodes
 
+MAY_BE_RANDOM = (*families.RANDOM, "Dropout")
 _LAYERS = types_with(Trait.WEIGHTED)
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _ROUNDING = {*_LAYERS, *types_with(Trait.NORMALIZATION), "Add", "Sub", "Mul", "Div", "ReduceMean", "ReduceSum"}
@@ -28,7 +29,7 @@ def is_random(node: onnx.NodeProto) -> bool:
 
 def pin_random_ops(outline: Outline, distinct_draws: Collection[str]) -> None:
     """Each yields one number throughout. Seeds would not do, as the draws depend on layout and on earlier runs."""
-    for scope in reversed(outline.scopes()):
+    for scope in () if outline.kinds.isdisjoint(MAY_BE_RANDOM) else reversed(outline.scopes()):
         if any(map(is_random, scope.node)):
             set_nodes(scope, [x for node in scope.node for x in _pinned(node, _draw(node, distinct_draws))])
 

@@ -20,7 +20,7 @@ class Reference:
     """Says what the result must give. Nothing else in verification runs the source."""
 
     def __init__(self, source: Path, candidate: Candidate) -> None:
-        self.path, self.outline = source, Outline.of(source)
+        self.outline = Outline.of(source)
         self.outline.point_at_weights()
         cut = CutSource(self.outline, candidate)
         self._adapter = Adapter(candidate, cut)

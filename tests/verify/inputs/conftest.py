@@ -2,8 +2,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from mo.front.onnx.loader import load_onnx
 from mo.run import CannotRun
-from mo.verify.inputs import Limits, TrialSearch
+from mo.verify.inputs import Landmarks, Limits, TrialSearch
 from tests.support import compiled, parse, session_for
 
 
@@ -36,7 +37,9 @@ def searched():
                 raise error if isinstance(error, CannotRun) else CannotRun(str(error)) from None
 
         model = compiled(source, **flags).context.model
-        trials = TrialSearch(run_source, lambda feed: {}, model, limits or Limits(), is_reduced, source)
+        trials = TrialSearch(
+            run_source, lambda feed: {}, model, limits or Limits(), is_reduced, Landmarks.of(load_onnx(source).graph)
+        )
         found.trials += [trial for trial, _ in trials.planned()]
         found.trials += [trial for trial, _ in trials.further()] if further else []
         found.shortfalls += trials.shortfalls
