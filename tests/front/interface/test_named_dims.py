@@ -36,4 +36,4 @@ def test_a_dim_that_is_named_by_a_sum_is_that_sum_and_keeps_its_name():
     mask, k, x = inputs(result)
     assert mask[1] == k[1] + x[1]
     assert result.op_types == ["Concat"]
-    assert declared(result.model)[0] == ["b", "past + s"]
+    assert declared(result.proto)[0] == ["b", "past + s"]
