@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from mo.api import Result, convert_model
     from mo.comparing.compare import compare
     from mo.graph import Data, Dim, DType, Graph, Op, Shape
-    from mo.ops.operands import Unknown
+    from mo.ops.operands import Unknown, common_size
     from mo.transform import (
         Builder,
         ConfigMatch,
@@ -52,6 +52,7 @@ __all__ = [
     "Unknown",
     "UsageError",
     "__version__",
+    "common_size",
     "compare",
     "config_rule",
     "convert_model",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mo.back import runtime_ops
 from mo.back.onnx import opset_conversion
 from mo.back.tensorrt import lowering
 from mo.front.interface import cutting, layouts, named_dims, shapes
@@ -110,6 +111,7 @@ FRONT: list[Transform] = [
 
 MIDDLE: list[Transform] = [
     inference.infer_shapes,
+    runtime_ops.write_out_runtime_ops,
     inference.canonicalize,
     choose_layout,
     neighbours.sink_transpose_after_convolution,
@@ -128,6 +130,7 @@ MIDDLE: list[Transform] = [
 ]
 
 BACK: list[Transform] = [
+    runtime_ops.require_standard_ops,
     lower_precision,
     compress_weights,
     opset_conversion.lower_to_opset,
@@ -138,7 +141,7 @@ BACK: list[Transform] = [
 ]
 """Lowering to what the target has."""
 
-ESSENTIAL = {*FRONT, inference.infer_shapes, inference.canonicalize, *BACK}
+ESSENTIAL = {*FRONT, inference.infer_shapes, runtime_ops.write_out_runtime_ops, inference.canonicalize, *BACK}
 """Without these the result is not the one that was asked for, so the search for a faulty transform leaves them on."""
 
 BUILT_IN = Plan(

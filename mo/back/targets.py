@@ -14,4 +14,4 @@ def target_for(model: Model, options: Options) -> Target:
         from mo.back.tensorrt.target import TensorRTTarget
 
         return TensorRTTarget(model)
-    return OnnxTarget(options.opset or model.opsets.get("", 13))
+    return OnnxTarget(options.opset or model.opsets.get("", 13), options.standard_ops)

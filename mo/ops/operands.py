@@ -151,6 +151,18 @@ def agree(op: Op, a: Dim, b: Dim) -> Dim | None:
     return min(a, b, key=dims.size)
 
 
+def common_size(op: Op, first: Dim, *others: Dim) -> Dim:
+    """For a shape rule: the size of dims that the op needs equal. From then on they are known to be."""
+    for other in others:
+        if (agreed := agree(op, first, other)) is None:
+            operands = ", ".join(dims.show(data.shape) for data in op.inputs if data)
+            raise ShapeError(
+                f"{op} cannot take inputs {operands}: it needs one size where they have {first} and {other}"
+            )
+        first = agreed
+    return first
+
+
 def require_positive(op: Op, dim: Dim) -> None:
     if op.graph.parent is None and not isinstance(dim, int):
         op.graph.model.facts.learn_positive(dim)

@@ -62,6 +62,8 @@ class OpRecord:
             caller gives each result its type. An op that would fail at run time is left to do so, with `Unknown`.
         symbolic: The result's elements as dims, where the operands' are known as dims.
         decompose, tensorrt: An extension's lowering and converter. The built-in ones are with their targets.
+        precisions: For an op that has no schema, the values of --precision in which it can compute.
+        in_onnx_runtime: It is that runtime's own op, which ONNX keeps unless --standard_ops is given.
     """
 
     type: str
@@ -77,6 +79,8 @@ class OpRecord:
     symbolic: Callable[[Op], Any] | None = None
     decompose: Callable[..., Any] | None = None
     tensorrt: Callable[..., Any] | None = None
+    precisions: Sequence[str] = ()
+    in_onnx_runtime: bool = False
 
 
 BUILT_IN: dict[str, OpRecord] = {}

@@ -55,6 +55,7 @@ class Options:
     )
     dry_run: bool = _output.flag(False, switch, "say whether the model can be converted, and write nothing")
     opset: int | None = _output.flag(None, whole_number, "the opset to write; by default the source's", "N")
+    standard_ops: bool = _output.flag(False, switch, "write ONNX Runtime's own ops in standard ones, for any runtime")
 
     input: tuple[inputs.InputSpec, ...] = _interface.flag(
         (),

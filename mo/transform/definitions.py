@@ -5,16 +5,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from mo.errors import MoError, did_you_mean
-from mo.graph import Op
+from mo.graph import Dim, Op, schemas
 from mo.graph.dtypes import DTypeLike
-from mo.graph.schemas import INTERNAL
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, along, broadcast_labels
 from mo.ops.operands import shape
@@ -65,6 +64,10 @@ class OpDefinition:
         size_operands: The positions of the inputs whose values decide the shape of a result.
         exact_operands: Those in which a small error is a large one in the result, so that they stay in float32.
         symbolic: The elements of a small integer result as a tuple of dims, for an op that computes with sizes.
+        index_operands: For each input that holds indices or lengths, a function that gives its least and its greatest
+            valid value. Verification keeps its inputs within them.
+        precisions: The values of --precision in which the op can compute, such as "fp16".
+        in_onnx_runtime: ONNX Runtime has the op, so ONNX keeps it, and `decompose` serves engines and --standard_ops.
     """
 
     type: str
@@ -79,10 +82,14 @@ class OpDefinition:
     size_operands: Sequence[int] = ()
     exact_operands: Sequence[int] = ()
     symbolic: Callable[[Op], Any] | None = None
+    index_operands: Mapping[int, Callable[[Op], tuple[Dim, Dim]]] = field(default_factory=dict)
+    precisions: Sequence[str] = ()
+    in_onnx_runtime: bool = False
 
     def __post_init__(self) -> None:
         domain, _, name = self.type.rpartition("::")
-        if domain in ("", "ai.onnx", INTERNAL) or not name:
+        is_beside_standard_ops = self.in_onnx_runtime and name == self.type and schemas.schema(name) is None
+        if not name or (domain in ("", "ai.onnx", schemas.INTERNAL) and not is_beside_standard_ops):
             raise MoError(f"the op '{self.type}' needs a domain of your own, as in 'com.example::{name or 'Name'}'")
         if isinstance(self.axes, str) and self.axes != "elementwise":
             raise MoError(f"the axes of '{self.type}' are 'elementwise' or a list of attributes, as in ['{self.axes}']")

@@ -26,8 +26,8 @@ _FIRST_OPSET = {
 class OnnxTarget(Target):
     opset: int
 
-    def __init__(self, opset: int) -> None:
-        self.opset = opset
+    def __init__(self, opset: int, standard_ops: bool = False) -> None:
+        self.opset, self._standard_ops = opset, standard_ops
 
     def has(self, op_type: str) -> bool:
         return schemas.exists(op_type, self.opset)
@@ -40,8 +40,9 @@ class OnnxTarget(Target):
         return None
 
     def is_legal(self, op: Op) -> bool:
-        is_extension = record_of(op).decompose is not None
-        return not is_extension and self.can_spell(op) and not _would_refuse_empty_input(op)
+        record = record_of(op)
+        is_written_out = self._standard_ops if record.in_onnx_runtime else record.decompose is not None
+        return not is_written_out and self.can_spell(op) and not _would_refuse_empty_input(op)
 
     def supports(self, feature: Feature) -> bool:
         return self.opset >= _FIRST_OPSET[feature]

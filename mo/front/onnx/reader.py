@@ -25,6 +25,12 @@ _Attributes = list[tuple[str, AttributeProto]]
 _NOT_HEADER = ("graph", "functions", "opset_import", "training_info")
 _NOTES = ("doc_string", "metadata_props")
 _COUNT_THEIR_OUTPUTS = ("If", "Loop", "Scan", "SequenceMap", "Split")
+_RUNTIME_DOMAINS = {
+    "com.microsoft": 1,
+    "com.microsoft.nchwc": 1,
+    "ai.onnx.ml": onnx.defs.onnx_ml_opset_version(),
+}
+"""Those that ONNX Runtime finds without an import, each with the version that it then takes."""
 
 
 def read_model(
@@ -171,6 +177,8 @@ class _Reader:
     ) -> Op:
         domain = _domain(node.domain)
         validation.check_names([key for key, _ in attributes])
+        if domain in _RUNTIME_DOMAINS and domain not in context.opsets:
+            context.opsets[domain] = self.model.opsets.setdefault(domain, _RUNTIME_DOMAINS[domain])
         validation.check_node(node, name, domain, inputs, attributes, context.opsets)
         if domain:
             validation.check_same_definition(node, name, context.opsets[domain], self.model.opsets[domain])

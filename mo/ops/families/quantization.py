@@ -6,7 +6,7 @@ import math
 
 from mo.graph import DType, Op, Shape, dtypes
 from mo.ops.axes import Axes, Changes, like_all, like_first, named_axes, numbered, renumbered_attributes
-from mo.ops.operands import axis_of, ranked_shape, require, shape
+from mo.ops.operands import axis_of, ranked_shape, require, shape, size_along
 from mo.ops.orders import Order
 from mo.ops.record import Trait, define, same_as_input
 from mo.ops.shapes import broadcast_shapes
@@ -73,3 +73,4 @@ define("com.microsoft::QLinearSoftmax", shape=same_as_input)
 define("com.microsoft::QLinearAdd com.microsoft::QLinearMul", shape=_broadcast_shape)
 define("com.microsoft::QLinearGlobalAveragePool", shape=_global_pool_shape)
 define("com.microsoft::QLinearConcat", shape=_concat_shape)
+define("com.microsoft::DynamicQuantizeLSTM", index_operands={4: lambda op: (1, size_along(op, 0, 0))})

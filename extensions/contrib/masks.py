@@ -1,0 +1,75 @@
+"""The masks of Attention and MultiHeadAttention, as what they add to the scores.
+
+A hidden key's score is lowered by `mask_filter_value` and not removed, which shows in a row that sees no key.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+import mo
+
+from ..common import is_half, shape
+from .pieces import axis_size, cast, dtype, iota, refuse
+
+_LOWEST, _LOWEST_HALF = -1e38, -(2.0**15)  # these hide a score, and leave room to add one without overflow
+
+
+def score_bias(
+    op: mo.Op,
+    build: mo.Builder,
+    query: mo.Data,
+    keys: mo.Data,
+    mask: mo.Data | None,
+    bias: mo.Data | None,
+    causal_keys: mo.Data | None,
+) -> mo.Data | None:
+    """`query` and `keys` are by head. To have the future hidden too, give those keys that are not of the past."""
+    lowest, kind = _LOWEST_HALF if is_half(query) else _LOWEST, dtype(query)
+    added = None
+    if mask is not None:
+        hidden = build.constant(max(op.get("mask_filter_value", -10000.0), lowest), kind)
+        added = build.Where(_is_seen(build, mask, keys), build.constant(0, kind), hidden)
+    if causal_keys is not None:
+        future = _is_future(build, query, keys, causal_keys)
+        added = build.Where(future, build.constant(lowest, kind), added or build.constant(0, kind))
+    if added is None:
+        return bias
+    if bias is not None:
+        return build.Add(added, bias)
+    # ONNX Runtime's standard Attention does not broadcast a mask over the queries or the keys.
+    return build.Expand(added, build.sizes([shape(query)[2], shape(keys)[2]], [query, keys]))
+
+
+def _is_future(build: mo.Builder, query: mo.Data, keys: mo.Data, new_keys: mo.Data) -> mo.Data:
+    queries, total = axis_size(build, query, 2), axis_size(build, keys, 2)
+    rows = build.Unsqueeze(iota(build, queries), [1])
+    future = build.Greater(iota(build, total), build.Add(rows, build.Sub(total, axis_size(build, new_keys, 2))))
+    if shape(query)[2] == shape(new_keys)[2]:
+        return future
+    return build.And(future, build.Less(rows, build.Sub(queries, 1)))  # the last query sees every key
+
+
+def _is_seen(build: mo.Builder, mask: mo.Data, keys: mo.Data) -> mo.Data:
+    """It broadcasts against the scores."""
+    rank = len(shape(mask))
+    refuse(rank > 3, "its mask has four axes")
+    if rank == 1:
+        return build.Unsqueeze(_is_within_bounds(build, cast(build, mask, np.int64), keys), [1, 2])
+    seen = build.Greater(mask, 0)
+    if rank == 2 and shape(mask)[1] != shape(keys)[2]:  # a mask of one column is ignored
+        seen = build.Or(seen, build.Equal(axis_size(build, mask, 1), 1))
+    return build.Unsqueeze(seen, [1, 2] if rank == 2 else [1])
+
+
+def _is_within_bounds(build: mo.Builder, bounds: mo.Data, keys: mo.Data) -> mo.Data:
+    """`bounds` has where each sample ends and then, if it is twice as long as the batch, where each starts."""
+    positions, (length,), batch = iota(build, axis_size(build, keys, 2)), shape(bounds), shape(keys)[0]
+    if length == batch:
+        return build.Less(positions, build.Unsqueeze(bounds, [1]))
+    refuse(length == 3 * batch + 2, "its mask holds the offsets of packed sequences")
+    samples = axis_size(build, keys, 0)
+    rows = build.Unsqueeze(iota(build, samples), [1])
+    has_starts = cast(build, build.Equal(axis_size(build, bounds, 0), build.Mul(samples, 2)), np.int64)
+    starts = build.Mul(build.Gather(bounds, build.Add(rows, build.Mul(samples, has_starts))), has_starts)
+    return build.And(build.Less(positions, build.Gather(bounds, rows)), build.GreaterOrEqual(positions, starts))
