@@ -106,6 +106,7 @@ FRONT: list[Transform] = [
     preprocessing.add_preprocessing,
     shapes.set_input_types,
     layouts.set_layouts,
+    lowering.refuse_merged_decoder,
 ]
 """The graph is as it was read, and the source's names all hold."""
 

@@ -9,6 +9,7 @@ from mo.front.interface import cutting, named_dims, shapes
 from mo.graph import Data, DType, Graph
 from mo.middle.inference import infer_shapes
 from mo.options import Options
+from mo.options.inputs import expanded
 from mo.report.census import type_and_shape
 from mo.transform import Context, graph_transform
 from mo.transform.plan import Plan
@@ -34,7 +35,7 @@ class Interfaces:
 
     def _match(self, result: Graph, options: Options) -> None:
         theirs, ours = ({data.name: data for data in graph.inputs} for graph in (self._source, result))
-        for name in (name for spec in options.input if (name := spec.among(ours).name) not in ours):
+        for name in (x.name for x in expanded(options.input, ours, list(ours), "--input") if x.name not in ours):
             raise UsageError(f"with --compare, --input names inputs, and these are {some_names(ours)}, not '{name}'")
         for word, lacker, needed, given in (
             ("input", "it", _needed(self._source), ours),

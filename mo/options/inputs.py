@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import fnmatch
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mo.errors import did_you_mean
+from mo.errors import UsageError, did_you_mean
 from mo.options import shapes
 from mo.options.lists import entries, is_bracketed, is_sequence, items, require_distinct, split_suffix
 
@@ -36,10 +38,41 @@ class InputSpec:
     dtype: str | None = None  # as NumPy names it
     value: Value | None = None
     whole: str | None = None  # the name and the shape as they were typed, since a name may itself end in `[0]`
+    pattern: str | None = None  # what was typed, if that stood for this input with a `*`
 
     def among(self, known: Any) -> InputSpec:
         """This entry as it reads in a model that has the `known` names."""
         return replace(self, name=self.whole, shape=None) if self.whole and self.whole in known else self
+
+    def __str__(self) -> str:
+        """As it would be typed."""
+        text = self.name + ("" if self.shape is None else shapes.show(self.shape))
+        text += f"{{{self.dtype}}}" if self.dtype else ""
+        if self.value is None:
+            return text
+        listed = ",".join(map(str, self.value.elements))
+        return f"{text}->[{listed}]" if self.value.shape else f"{text}->{listed}"
+
+
+def matching(pattern: str, names: Sequence[str]) -> list[str]:
+    """Those that fit a pattern in which `*` is any text. Nothing else is special, as names hold brackets."""
+    escaped = re.sub(r"[\[?]", r"[\g<0>]", pattern)
+    return [name for name in names if fnmatch.fnmatchcase(name, escaped)]
+
+
+def expanded(specs: Sequence[InputSpec], known: Any, inputs: Sequence[str], flag: str) -> list[InputSpec]:
+    """With an entry for each of the `inputs` that a `*` stands for. An input goes by its own entry, or the first."""
+    specs = [spec.among(known) for spec in specs]
+    taken, found = {spec.name for spec in specs}, []
+    for spec in specs:
+        if "*" not in spec.name or spec.name in known:
+            found.append(spec)
+            continue
+        if not (names := matching(spec.name, inputs)):
+            raise UsageError(f"{flag}: no input fits '{spec.name}'.{did_you_mean(spec.name, inputs)}")
+        found += [replace(spec, name=name, whole=None, pattern=spec.name) for name in names if name not in taken]
+        taken.update(names)
+    return found
 
 
 def inputs(value: Any) -> tuple[InputSpec, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -188,9 +189,12 @@ class Options:
     silent: bool = _messages.flag(False, switch, "leave out the closing summary")
     progress: bool | None = _messages.flag(None, switch, "show progress; by default only on a terminal")
 
+    # The flags as they were given, for advice that repeats the command.
+    typed: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
+
     @staticmethod
     def flags() -> dict[str, Flag]:
-        return {field.name: field.metadata["flag"] for field in dataclasses.fields(Options)}
+        return {field.name: field.metadata["flag"] for field in dataclasses.fields(Options) if field.metadata}
 
     @staticmethod
     def parse(**given: Any) -> Options:
@@ -214,7 +218,8 @@ class Options:
             raise UsageError(f"-o names the file '{values['output_dir']}', so leave out --model_name, or give a folder")
         if values.get("backend") == "ir" and "opset" in values:
             raise UsageError("a snapshot has no opset to choose\n  Give --opset when you compile the snapshot to ONNX.")
-        return Options(**values)
+        named_dims.overall(values.get("dims", ()), values.get("profile", ()))  # refuses profiles that do not agree
+        return Options(**values, typed={name: value for name, value in given.items() if value is not None})
 
     @property
     def verifies(self) -> bool:

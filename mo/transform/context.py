@@ -31,7 +31,7 @@ class InterfaceChanges:
 
     listed_inputs: dict[str, InputSpec] = field(default_factory=dict)  # what --input said of each input
     port_names: dict[str, str] = field(default_factory=dict)  # by what was typed, the tensor that it became
-    source_dim_names: set[str] = field(default_factory=set)  # those of the inputs before any was cut away
+    source_inputs: dict[str, list[str]] = field(default_factory=dict)  # before a cut, with the names of their dims
     named_dims: dict[str, Dim] = field(default_factory=dict)  # what each name in --dims stands for
     is_batched_by_sample: bool = False  # the source takes one sample, and the result a batch
     retyped_ports: dict[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them

@@ -30,6 +30,7 @@ class Subject:
     is_stand_in: bool = False  # it is a stage short of the result, which is then only partly verified
     limits: Limits = field(default_factory=Limits)
     precision: Precision = FULL  # of its arithmetic, where that is coarser than the graph's types
+    profile: int | None = None  # the one that it stands for, if an engine has several
     made_from: Subject | None = None  # the ONNX behind one that is no ONNX, which is checked too if it can be run
 
 

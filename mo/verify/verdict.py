@@ -20,6 +20,7 @@ from mo.verify.instruments.saturation import may_saturate
 from mo.verify.judge import LARGEST_FP16, Fault
 from mo.verify.outcome import Verification
 from mo.verify.outline import Outline
+from mo.verify.profiles import over_profiles
 from mo.verify.statement import statement
 from mo.verify.subjects import Subject
 
@@ -44,13 +45,11 @@ def verify(
         try:
             path = source if isinstance(source, Path) else files.enter_context(saved(source))
             try:
-                return _first_that_runs(path, candidate, subjects)
+                return _in_each_profile(path, candidate, subjects)
             except Fault as fault:
                 raise MismatchError("\n  ".join([*_describe(fault), *explain(path, candidate, fault)])) from None
         except CannotRun as refusal:
-            remedy = "If the model needs particular inputs, give them with --verify_inputs."
-            detail = f"ONNX Runtime cannot run the source: {refusal}"
-            return Verification("not verified", detail, () if refusal.unsupported else (remedy,))
+            return _unrunnable(refusal)
 
 
 @contextlib.contextmanager
@@ -62,6 +61,24 @@ def saved(model: onnx.ModelProto) -> Iterator[Path]:
         except OSError as error:
             raise CannotRun(f"there is no room for a temporary copy: {error}", unsupported=True) from error
         yield path
+
+
+def _in_each_profile(source: Path, candidate: Candidate, subjects: Sequence[Subject]) -> Verification:
+    if not (profiles := sorted({x.profile for x in subjects if x.profile is not None})):
+        return _first_that_runs(source, candidate, subjects)
+    outcomes = []
+    for index in profiles:
+        try:
+            outcomes.append(_first_that_runs(source, candidate, [x for x in subjects if x.profile in (index, None)]))
+        except CannotRun as refusal:
+            outcomes.append(_unrunnable(refusal))
+    return over_profiles(outcomes)
+
+
+def _unrunnable(refusal: CannotRun) -> Verification:
+    remedy = "If the model needs particular inputs, give them with --verify_inputs."
+    detail = f"ONNX Runtime cannot run the source: {refusal}"
+    return Verification("not verified", detail, () if refusal.unsupported else (remedy,))
 
 
 def _first_that_runs(source: Path, candidate: Candidate, subjects: Sequence[Subject]) -> Verification:

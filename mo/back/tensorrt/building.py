@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, TypeAlias
 
 from mo.back.tensorrt.heap import return_freed_memory
 from mo.back.tensorrt.log import raising_logged_errors
 from mo.back.tensorrt.network import Network
+from mo.back.tensorrt.profile import Range
 from mo.errors import MoError
 from mo.options import Options
 
@@ -38,18 +39,23 @@ def build_engine(network: Network, options: Options, progress: Progress | None =
     return memoryview(engine)
 
 
-def _configure(network: Network, options: Options) -> Any:
-    config = network.builder.create_builder_config()
+def _profile(network: Network, shapes: Mapping[str, Range]) -> Any:
     profile = network.builder.create_optimization_profile()
     for index in range(network.network.num_inputs):
         tensor = network.network.get_input(index)
         if tensor.name in network.shape_values:
             profile.set_shape_input(tensor.name, *map(list, network.shape_values[tensor.name]))
         elif -1 in tuple(tensor.shape):
-            if tensor.name not in network.profile:
+            if tensor.name not in shapes:
                 raise MoError(f"input '{tensor.name}' has dynamic dims, but no entry in the network's `profile`")
-            profile.set_shape(tensor.name, *network.profile[tensor.name])
-    config.add_optimization_profile(profile)
+            profile.set_shape(tensor.name, *shapes[tensor.name])
+    return profile
+
+
+def _configure(network: Network, options: Options) -> Any:
+    config = network.builder.create_builder_config()
+    for shapes in network.profiles:
+        config.add_optimization_profile(_profile(network, shapes))
     if options.workspace is not None:
         config.set_memory_pool_limit(network.trt.MemoryPoolType.WORKSPACE, options.workspace)
     if options.optimization_level is not None:

@@ -14,7 +14,7 @@ from mo.back.tensorrt.layers import Layers
 from mo.back.tensorrt.log import logger, raising_logged_errors
 from mo.back.tensorrt.plugins import load_plugins
 from mo.back.tensorrt.preflight import obstacles
-from mo.back.tensorrt.profile import Range, shape_ranges, value_ranges
+from mo.back.tensorrt.profile import Range, profiles, value_ranges
 from mo.errors import MoError, UsageError
 from mo.graph import Data, Dim, Graph, dtypes
 from mo.graph.tensor import Array
@@ -28,11 +28,16 @@ class Network:
     edition: Edition
     builder: Any
     network: Any
-    profile: dict[str, Range]  # the shapes of every input, by name
+    profiles: list[dict[str, Range]]  # in each, the shapes of every input by name
     shape_values: dict[str, Range] = field(default_factory=dict)  # the values of the inputs that decide shapes
     opaque_weights: dict[str, Array] = field(default_factory=dict)  # those that TensorRT does not hand back, by layer
     origins: dict[str, str] = field(default_factory=dict)  # by layer name, the op that it was made for
     output_names: dict[str, str] = field(default_factory=dict)  # by the model's name for an output, the engine's
+
+    @property
+    def profile(self) -> dict[str, Range]:
+        """The first, and most often the only one."""
+        return self.profiles[0]
 
     @property
     def trt(self) -> ModuleType:
@@ -55,8 +60,8 @@ def make_network(context: Context) -> Network:
         counts = {x.name: math.prod(x.shape) for x in inputs if x.is_shape_tensor}
     # The network points into its weights, and may outlive all else that is made here.
     weakref.finalize(net.network, net.kept.clear)
-    profile, values = shape_ranges(context, counts), value_ranges(context.options, counts)
-    return Network(edition, builder, net.network, profile, values, net.opaque_weights, net.origins, output_names)
+    shapes, values = profiles(context, counts), value_ranges(context.options, counts)
+    return Network(edition, builder, net.network, shapes, values, net.opaque_weights, net.origins, output_names)
 
 
 def _output_names(context: Context) -> dict[str, str]:
@@ -76,7 +81,7 @@ def _preflight(context: Context) -> None:
     if not (found := obstacles(context.model.graph, context.target)):
         return
     try:
-        shape_ranges(context)
+        profiles(context)
     except UsageError as error:
         found.append(str(error))
     listed = "".join("\n- " + paragraph for paragraph in found)

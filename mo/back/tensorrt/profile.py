@@ -1,15 +1,21 @@
-"""The optimization profile: the least, the usual and the greatest shape of each input."""
+"""Optimization profiles: the least, the usual and the greatest shape of each input."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from mo.errors import UsageError, did_you_mean
+from mo.back.tensorrt.corners import Axis, Corners, Three, add_placeholders, add_sums, input_axes
+from mo.back.tensorrt.range_flags import range_flags
+from mo.errors import UsageError, did_you_mean, some_names
 from mo.graph import Data, Dim, Expr, dims
 from mo.options import Options
+from mo.options.command_line import flag_words
+from mo.options.named_dims import NamedDims, dim_name
 from mo.transform import Context
+
+_MOST_INPUTS = 6  # that an error lists
 
 
 class Range(NamedTuple):
@@ -24,32 +30,89 @@ class _Span(NamedTuple):
     high: int
 
 
-def shape_ranges(context: Context, shape_inputs: Collection[str] = ()) -> dict[str, Range]:
+def profiles(context: Context, shape_inputs: Collection[str] = ()) -> list[dict[str, Range]]:
+    return [shape_ranges(context, shape_inputs, each) for each in context.options.profile or [()]]
+
+
+def shape_ranges(context: Context, shape_inputs: Collection[str] = (), profile: NamedDims = ()) -> dict[str, Range]:
     """For every input. Dims that the graph forces to be equal share a range, so only one of them needs it given."""
-    inputs, options = context.model.graph.inputs, context.options
-    for flag, given in _flags(options).items():
+    graph = context.model.graph
+    axes, given = list(input_axes(graph)), given_corners(context, profile, shape_inputs)
+    corners = given.copy()
+    add_sums(corners, axes)
+    if idle := list(dict.fromkeys(axis.data.name for axis in add_placeholders(corners, axes))):
+        context.warn(f"nothing reads {some_names(idle)}, so dims without a range there take the sizes 0 and 1")
+    if open_axes := [axis for axis in axes if corners.of(axis.size) is None]:
+        raise UsageError(_ask_for_ranges(open_axes, range_flags(context, given), context.options))
+    found: dict[str, list[Three]] = {data.name: [] for data in graph.inputs}
+    for axis in axes:
+        found[axis.data.name].append(_checked(axis, corners))
+    return {name: Range(*(tuple(x[corner] for x in sizes) for corner in range(3))) for name, sizes in found.items()}
+
+
+def given_corners(context: Context, profile: NamedDims = (), shape_inputs: Collection[str] = ()) -> Corners:
+    """What the flags say."""
+    spans: dict[Dim, _Span] = {}
+    places: dict[Dim, str] = {}
+    for size, span, where in _given_spans(context, profile, shape_inputs):
+        spans[size], places[size] = _narrowed(spans.get(size, span), span, size, where, context), where
+    corners = Corners({size: _corners(span) for size, span in spans.items()})
+    for size, span in spans.items():
+        if (three := corners.of(size)) and (span.low < three[0] <= three[2] or 0 <= three[2] < span.high):
+            context.warn(f"the engine takes {three[0]}..{three[2]} on {places[size]}, which follows from other dims")
+    return corners
+
+
+def _given_spans(
+    context: Context, profile: NamedDims, shape_inputs: Collection[str]
+) -> Iterator[tuple[Dim, _Span, str]]:
+    """Each with its dim, as the graph knows that, and the words for where it was given."""
+    inputs, flags, resolve = context.model.graph.inputs, _flags(context.options), context.model.facts.resolve
+    for flag, given in flags.items():
         for name in given.keys() - (names := [data.name for data in inputs]):
             raise UsageError(f"--{flag}: the model has no input '{name}'.{did_you_mean(name, names)}")
-    spans: dict[Dim, _Span] = {}
+    named: dict[Dim, _Span] = {}
+    for spec in {dim_name(spec.name): spec for spec in (*context.options.dims, *profile)}.values():
+        if isinstance(size := context.interface.named_dims[dim_name(spec.name)], Expr) and size.atom:
+            low, high = max(spec.span.low, dims.lower_bound(size)), min(spec.span.high, dims.bounds(size)[1])
+            if low > high:
+                raise UsageError(f"--profile {spec}: the model takes only {_bounds(size)} there")
+            if math.isfinite(high) and not spec.terms:
+                named[size] = _Span(int(low), spec.usual, int(high))
     for data in inputs:
+        own = {} if data.name in shape_inputs else flags
+        is_flagged = any(data.name in given for given in own.values())
         for axis, size in enumerate(data.shape or ()):
-            if span := _given_span(data, axis, {} if data.name in shape_inputs else _flags(options)):
-                spans[size] = _narrowed(spans.get(size, span), span, size, f"axis {axis} of '{data.name}'", context)
-    corners = [
-        {size.atom: _corners(span)[corner] for size, span in spans.items() if isinstance(size, Expr) and size.atom}
-        for corner in range(3)
-    ]
+            assert data.port is not None
+            declared, where = (data.port.shape or data.shape or ())[axis], f"axis {axis} of '{data.name}'"
+            if isinstance(declared, Expr) and not declared.atom:  # a sum, whose parts have the ranges
+                for part in map(dims.from_atom, dims.symbols(declared)):
+                    low, high = dims.bounds(part)
+                    if math.isfinite(high) and not is_flagged:
+                        yield resolve(part), named.get(part) or _Span(int(low), None, int(high)), where
+                if not is_flagged:
+                    continue
+            if declared in named and not is_flagged:
+                yield size, named[declared], where
+            elif span := _given_span(data, axis, own):
+                yield size, span, where
 
-    def at(size: Dim, corner: int) -> Dim:
-        found = dims.substitute(size, corners[corner])
-        return _corners(spans[size])[corner] if size in spans and not isinstance(found, int) else found
 
-    shapes = {
-        data.name: [tuple(at(size, corner) for size in data.shape or ()) for corner in range(3)] for data in inputs
-    }
-    if open_inputs := {name: three for name, three in shapes.items() if dims.static(three[0]) is None}:
-        raise UsageError(_ask_for_ranges(open_inputs))
-    return {name: Range(*(dims.static(shape) or () for shape in three)) for name, three in shapes.items()}
+def _bounds(size: Dim) -> str:
+    low, high = dims.bounds(size)
+    return f"{low}..{high if math.isfinite(high) else ''}"
+
+
+def _checked(axis: Axis, corners: Corners) -> Three:
+    three = corners.of(axis.size)
+    assert three is not None
+    if not 0 <= three[0] <= three[1] <= three[2]:
+        raise UsageError(
+            f"the model needs axis {axis.at} of '{axis.data.name}' to be {axis.size}, which is {three[0]} at the least "
+            f"sizes given, {three[1]} at the usual ones and {three[2]} at the greatest\n"
+            "  Each of the three must be a set of sizes that the model takes, and none may be below the one before."
+        )
+    return three
 
 
 def _flags(options: Options) -> dict[str, Mapping[str, tuple[int, ...]]]:
@@ -100,19 +163,19 @@ def _narrowed(old: _Span, new: _Span, size: Dim, where: str, context: Context) -
     return _Span(low, usual, high)
 
 
-def _ask_for_ranges(inputs: Mapping[str, list[tuple[Dim, ...]]]) -> str:
-    lines, examples = ["an engine needs a range for each dynamic dim, and these have none:"], []
-    for name, (least, _, most) in inputs.items():
-        axes = [f"{axis} ({size})" for axis, size in enumerate(least) if isinstance(size, Expr)]
-        lines.append(f"'{name}', {'axes' if len(axes) > 1 else 'axis'} {', '.join(axes)}")
-        sizes = [
-            f"{max(int(dims.lower_bound(low)), 1)}..{512 if axis else 8}"
-            if isinstance(low, Expr)
-            else str(low) + f"..{high}" * (low != high)
-            for axis, (low, high) in enumerate(zip(least, most, strict=True))
-        ]
-        examples.append(f"{name}[{','.join(sizes)}]")
-    return "\n  ".join([*lines, f'Give the sizes that you will use, as in --input "{",".join(examples)}"'])
+def _ask_for_ranges(open_axes: list[Axis], flags: Mapping[str, str | None], options: Options) -> str:
+    by_input: dict[str, list[str]] = {}
+    for axis in open_axes:
+        by_input.setdefault(axis.data.name, []).append(f"{axis.at} ({axis.name or '?'})")
+    lines = [f"'{name}', {'axes' if axes[1:] else 'axis'} {', '.join(axes)}" for name, axes in by_input.items()]
+    if lines[_MOST_INPUTS + 1 :]:
+        lines[_MOST_INPUTS:] = [f"and {len(lines) - _MOST_INPUTS} more inputs"]
+    replaced = " and ".join(f"--{name}" for name in flags if getattr(options, name))
+    advice = f"Give the sizes that you will use{f', in place of your {replaced}' * bool(replaced)}, as in "
+    lines.append(advice + " ".join(flag_words(flags)))
+    if "dims" in flags:
+        lines.append("That also declares dims of one name to be equal. If they differ, give shapes in --input.")
+    return "\n  ".join(["an engine needs a range for each dynamic dim, and these have none:", *lines])
 
 
 def value_ranges(options: Options, counts: Mapping[str, int]) -> dict[str, Range]:

@@ -23,7 +23,9 @@ __all__ = ["Engine", "has_gpu"]
 class Engine:
     """Close it when done. Every failure is a MoError."""
 
-    def __init__(self, serialized: bytes | memoryview) -> None:
+    def __init__(self, serialized: bytes | memoryview, profile: int | None = None) -> None:
+        """Without a `profile`, each run uses the first that takes its shapes."""
+        self._profile = profile
         self._trt, self._device = installed_edition().trt, Device()
         try:
             with self._checked("load"):
@@ -88,6 +90,7 @@ class Engine:
         arrays = {name: np.asarray(feeds[name], self._dtype(name), order="C") for name in self.inputs}
         results: dict[str, tuple[int, Any]] = {}
         try:
+            self._choose_profile(arrays)
             for name, array in arrays.items():
                 if not context.set_input_shape(name, array.shape):
                     raise MoError(f"the engine does not take shape {list(array.shape)} for '{name}'")
@@ -107,6 +110,18 @@ class Engine:
             yield results, allocator
         finally:
             self._device.free()
+
+    def _choose_profile(self, arrays: Mapping[str, Array]) -> None:
+        def takes(index: int, name: str) -> bool:
+            least, _, most = self._engine.get_tensor_profile_shape(name, index)
+            return all(a <= size <= b for a, size, b in zip(least, arrays[name].shape, most, strict=False))
+
+        if (count := self._engine.num_optimization_profiles) > 1:
+            dynamic = [name for name in arrays if -1 in tuple(self._engine.get_tensor_shape(name))]
+            fitting = (index for index in range(count) if all(takes(index, name) for name in dynamic))
+            index = next(fitting, 0) if self._profile is None else self._profile
+            if not self._context.set_optimization_profile_async(index, self._device.stream):
+                raise MoError(f"TensorRT cannot switch the engine to profile {index}")
 
     def _checked(self, action: str) -> contextlib.AbstractContextManager[None]:
         return raising_logged_errors(self._trt, lambda logged: f"TensorRT cannot {action} the engine:\n  {logged}")

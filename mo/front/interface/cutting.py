@@ -13,9 +13,9 @@ from mo.front.interface.freezing import frozen_constant
 from mo.graph import Data, Graph, Port, dims, dtypes
 from mo.graph.source_names import SourceNames
 from mo.options import Options
-from mo.options.inputs import InputSpec
+from mo.options.inputs import InputSpec, expanded
 from mo.transform import Context, graph_transform
-from mo.transform.interface import dim_names, infer_leniently
+from mo.transform.interface import dim_names, fed_inputs, infer_leniently
 
 
 @graph_transform()
@@ -25,10 +25,10 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
     if not options.cuts:
         return
     known = SourceNames(graph)
-    requests = _requests(options, known)
+    context.interface.source_inputs = {data.name: dim_names(data) for data in fed_inputs(graph)}
+    requests = _requests(options, known, list(context.interface.source_inputs))
     output_names = _set_outputs(graph, options.output, known)
     had = list(graph.inputs)
-    context.interface.source_dim_names = {name for data in had for name in dim_names(data) if name}
     listed: dict[Data, InputSpec] = {}
     for point, spec in sorted(requests.items(), key=lambda request: request[0].reader is None):
         if spec.value is not None:
@@ -49,15 +49,18 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
             raise UsageError(
                 f"--input: no output depends on '{listed[data].name}'\n  Leave it out, or change --output."
             )
-        if not data.user_count and data not in listed and (is_cut or CutPoint(data) in requests):
+        is_named = data in listed and (listed[data].pattern is None or not is_cut)
+        if not data.user_count and not is_named and (is_cut or CutPoint(data) in requests):
             graph.remove_input(data)
-    graph.inputs[:] = [*listed, *(data for data in graph.inputs if data not in listed)]
+            listed.pop(data, None)
+    first = dict.fromkeys(data for data, spec in listed.items() if spec.pattern is None)
+    graph.inputs[:] = [*first, *(data for data in graph.inputs if data not in first)]
     context.interface.listed_inputs = {data.name: spec for data, spec in listed.items()}
     context.interface.port_names = output_names | {spec.name: data.name for data, spec in listed.items()}
     infer_leniently(graph)  # the new shapes are yet to come
 
 
-def _requests(options: Options, known: SourceNames) -> dict[CutPoint, InputSpec]:
+def _requests(options: Options, known: SourceNames, inputs: list[str]) -> dict[CutPoint, InputSpec]:
     """--input, with what --input_shape and --freeze_placeholder_with_value add to it."""
     specs = [spec.among(known) for spec in options.input]
     if any(spec.shape is not None and spec.value is None for spec in specs):
@@ -74,12 +77,11 @@ def _requests(options: Options, known: SourceNames) -> dict[CutPoint, InputSpec]
         shapes = iter(options.input_shape)
         specs = [replace(x, shape=next(shapes)) if paired else x for x, paired in zip(specs, is_paired, strict=True)]
     requests: dict[CutPoint, InputSpec] = {}
-    for spec in specs:
+    for spec in expanded(specs, known, inputs, "--input"):
         point = find_cut_point(known, spec.name, "--input", is_input=True)
         if requests.setdefault(point, spec) is not spec:
             raise UsageError(f"--input: '{requests[point].name}' and '{spec.name}' are the same tensor")
-    for spec in options.freeze_placeholder_with_value:
-        spec = spec.among(known)
+    for spec in expanded(options.freeze_placeholder_with_value, known, inputs, "--freeze_placeholder_with_value"):
         point = find_cut_point(known, spec.name, "--freeze_placeholder_with_value", is_input=True)
         if (earlier := requests.get(point, spec)).value not in (None, spec.value):
             raise UsageError(f"'{spec.name}' is frozen twice, at different values")

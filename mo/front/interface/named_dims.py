@@ -25,7 +25,7 @@ def set_dims(graph: Graph, context: Context) -> None:
     flag = "--profile" if context.options.profile else "--dims"
     names = {data: dim_names(data) for data in fed_inputs(graph)}
     known = {name for each in names.values() for name in each if name}
-    _check_names(specs, known | context.interface.source_dim_names, flag)
+    _check_names(specs, known.union(*context.interface.source_inputs.values()) - {""}, flag)
     sums = _sums(specs, known)
     specs |= {x: DimSpec(x) for terms in sums.values() for _, x in terms if x and x not in specs}
     spans = {name: _span(name, spec, names, flag) for name, spec in specs.items()}

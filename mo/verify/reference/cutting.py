@@ -11,7 +11,7 @@ import onnx
 from onnx.helper import make_tensor_value_info, tensor_dtype_to_np_dtype
 
 from mo.errors import MismatchError
-from mo.options.inputs import InputSpec
+from mo.options.inputs import InputSpec, expanded
 from mo.run import CannotRun, Values
 from mo.verify.candidate import Candidate
 from mo.verify.outline import Outline, names_read, set_nodes, upstream
@@ -29,7 +29,7 @@ class CutSource:
         }
         self._result = candidate.model.graph
         if options.cuts:
-            self._cut(outline, [*options.input, *options.freeze_placeholder_with_value], options.output)
+            self._cut(outline, [options.input, options.freeze_placeholder_with_value], options.output)
         else:
             self._drop_idle_inputs()
         if options.cuts or options.input_shape or options.batch:
@@ -46,10 +46,12 @@ class CutSource:
             return None
         return [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
 
-    def _cut(self, outline: Outline, specs: list[InputSpec], outputs: tuple[str, ...]) -> None:
+    def _cut(self, outline: Outline, flags: list[tuple[InputSpec, ...]], outputs: tuple[str, ...]) -> None:
         graph, names = self._graph, _Names(self._graph)
         types = _types(outline.proto)
-        specs = [spec.among(names) for spec in specs]
+        weights = {tensor.name for tensor in graph.initializer}
+        fed = [info.name for info in graph.input if info.name not in weights and info.type.HasField("tensor_type")]
+        specs = [spec for given in flags for spec in expanded(given, names, fed, "--input")]
         starts = [names.find(spec.name, is_input=True) for spec in specs]
         if ends := [names.find(name, is_input=False)[0] for name in outputs]:
             self.aliases.update(zip(outputs, ends, strict=True))

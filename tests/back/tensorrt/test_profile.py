@@ -28,7 +28,7 @@ def test_all_dims_without_a_range_are_one_error_with_a_flag_that_works():
     model = "g (float[N,3,W] x, float[M] z) => (y, w) { y = Relu(x) w = Neg(z) }"
     with pytest.raises(mo.UsageError, match=r"(?s)'x', axes 0 \(N\), 2 \(W\).*'z', axis 0 \(M\)") as error:
         network_of(model)
-    assert network_of(model, input=str(error.value).split('"')[1]).profile.keys() == {"x", "z"}
+    assert network_of(model, dims=str(error.value).split('"')[1]).profile.keys() == {"x", "z"}
 
 
 @pytest.mark.parametrize("ranges", ["a[2,3..5],b", "a,b[3..5,2]", "a[2,1..5],b[3..9,2]"])

@@ -24,6 +24,14 @@ def freeze_defaults(graph: Graph, context: Context) -> None:
 
 
 @graph_transform(backend="tensorrt")
+def refuse_merged_decoder(graph: Graph, context: Context) -> None:
+    """Refuse a decoder that holds its first and its later steps in one If, and give the command for each."""
+    from mo.back.tensorrt.merged_decoders import refuse_if_merged
+
+    refuse_if_merged(graph, context)
+
+
+@graph_transform(backend="tensorrt")
 def retype_for_tensorrt(graph: Graph, context: Context) -> None:
     """Give inputs and outputs of a type that TensorRT lacks the nearest one that it has, with a warning."""
     from mo.back.tensorrt.lowering.legal_types import retype_interface

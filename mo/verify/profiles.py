@@ -1,0 +1,34 @@
+"""One outcome for an engine, from those of its profiles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mo.verify.outcome import Verification
+
+
+def over_profiles(outcomes: Sequence[Verification]) -> Verification:
+    """The worst of each figure. It is verified only if every profile is."""
+    checked = {index: found for index, found in enumerate(outcomes) if found.status != "not verified"}
+    if not checked:
+        return outcomes[0]
+    first, each = next(iter(checked.values())), list(checked.values())
+    common = [note for note in first.notes if all(note in found.notes for found in each)]
+    notes = list(common)
+    for index, found in enumerate(outcomes):
+        own = [str(found)] * (found.detail != first.detail) + [note for note in found.notes if note not in common]
+        notes += [f"profile {index}: {note}" for note in own]
+    agreeing = sum(found.detail == first.detail for found in outcomes)
+    differences = sorted((item for found in each for item in found.differences.items()), key=lambda item: item[1])
+    errors = sorted((item for found in each for item in found.errors.items()), key=lambda item: item[1].relative)
+    return replace(
+        first,
+        status="verified" if all(found.status == "verified" for found in outcomes) else "partly verified",
+        detail=f"{first.detail} in {'each' if agreeing == len(outcomes) else agreeing} of {len(outcomes)} profiles",
+        notes=tuple(notes),
+        inputs=tuple(f"profile {index}: {line}" for index, found in checked.items() for line in found.inputs),
+        differences=first.differences | dict(differences),
+        errors=first.errors | dict(errors),
+        excused=max(found.excused for found in each),
+    )
