@@ -128,6 +128,7 @@ def _multi_head_shapes(op: mo.Op) -> list[Any]:
     batch, total, key_size, value_size = _key_and_value_sizes(op)
     batch, queries = mo.common_size(op, query[0], batch), query[1]
     if op.input(6):
+        refuse(op.input(1) and op.inputs[1].rank == 4, "it has a past as well as keys that come by head")
         past_key, past_value = operand(op, 6, 4), operand(op, 7, 4)
         earlier = mo.common_size(op, past_key[2], past_value[2])
         total = earlier if op.input(8) else earlier + total
@@ -151,8 +152,6 @@ def _multi_head_attention(op: mo.Op, build: mo.Builder) -> list[mo.Data | None]:
         # Keys and values that come by head are from an earlier step, which added their bias.
         projected = [x if x.rank == 4 else build.Add(x, part) for x, part in zip(projected, parts, strict=True)]
     past = op.inputs[6:8] if op.input(6) else ()
-    refuse(past and projected[1].rank == 4, "it has a past as well as keys that come by head")
-    refuse(past and not (is_read(op, 1) or (op.outputs[1:] and op.outputs[1].name)), "it has a past, but no present")
     return _attend(op, build, projected, past, op.input(4), op.input(5))
 
 

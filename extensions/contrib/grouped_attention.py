@@ -69,15 +69,16 @@ def _decompose(op: mo.Op, build: mo.Builder) -> list[mo.Data]:
     lengths, total = (cast(build, op.inputs[at], np.int64) for at in (LAST_POSITIONS, TOTAL))
     lengths, total = build.Add(build.Reshape(lengths, [-1, 1]), 1), build.reshape(total, ())
     tokens = axis_size(build, query, 2)
-    # The first prompt has no past, however much of it is padding.
-    is_first = build.Equal(tokens, total)
+    is_first = build.Equal(tokens, total)  # the first prompt has no past, however much of it is padding
     starts = build.Where(is_first, 0, build.Sub(lengths, tokens))
     positions = build.Add(starts, iota(build, tokens))
     if op.get("do_rotary") == 1:
-        query, key = _rotated(op, build, [query, key], positions, is_first)
+        query, key = _rotated(op, build, query, key, positions, is_first)
     if past := op.input(PAST_KEY):
-        slots = iota(build, build.Max(total, axis_size(build, past, 2)))
-        rows = _cache_rows(build, past, slots, starts, tokens)
+        slots, new = iota(build, build.Max(total, axis_size(build, past, 2))), axis_size(build, key, 2)
+        if shape(key)[2] != shape(query)[2]:  # a layer that shares another's cache brings no keys
+            starts = build.Where(build.Equal(new, 0), lengths, starts)
+        rows = _cache_rows(build, past, slots, starts, new)
         key, value = _cached(build, past, key, rows), _cached(build, op.inputs[PAST_VALUE], value, rows)
     else:
         slots = iota(build, axis_size(build, key, 2))
@@ -107,22 +108,25 @@ def _by_head(op: mo.Op, build: mo.Builder) -> list[mo.Data]:
 
 
 def _rotated(
-    op: mo.Op, build: mo.Builder, parts: list[mo.Data], positions: mo.Data, is_first: mo.Data
-) -> list[mo.Data]:
+    op: mo.Op, build: mo.Builder, query: mo.Data, key: mo.Data, positions: mo.Data, is_first: mo.Data
+) -> tuple[mo.Data, mo.Data]:
     if given := op.input(POSITIONS):  # for the first prompt, only the first of them counts
         first = build.Slice(given, [0, 0], [1, 1], [0, 1])
         positions = build.Where(is_first, build.Add(positions, first), given)
     tables, interleaved = op.inputs[COSINES : SINES + 1], int(op.get("rotary_interleaved") == 1)
-    return [rotated(build, x, positions, tables, interleaved, 2 * fixed(size_of(op, COSINES, 1))) for x in parts]
+    turned, keys = 2 * fixed(size_of(op, COSINES, 1)), shape(key)[2]
+    of_keys = positions if keys == shape(query)[2] else build.Slice(positions, [0], build.sizes([keys], [key]), [1])
+    query = rotated(build, query, positions, tables, interleaved, turned)
+    return query, key if keys == 0 else rotated(build, key, of_keys, tables, interleaved, turned)
 
 
-def _cache_rows(build: mo.Builder, past: mo.Data, slots: mo.Data, starts: mo.Data, tokens: mo.Data) -> mo.Data:
+def _cache_rows(build: mo.Builder, past: mo.Data, slots: mo.Data, starts: mo.Data, new: mo.Data) -> mo.Data:
     """For each sample, head and slot of the present, the row that `_cached` fills it from."""
     room, heads = axis_size(build, past, 2), fixed(shape(past)[1])
-    newer = build.Add(build.Min(build.Sub(slots, starts), tokens), room)
+    newer = build.Add(build.Min(build.Sub(slots, starts), new), room)
     within_head = build.Where(build.Less(slots, starts), build.Min(slots, room), newer)
     head_numbers = build.Reshape(iota(build, build.Mul(axis_size(build, past, 0), heads)), [-1, heads, 1])
-    first_rows = build.Mul(head_numbers, build.Add(build.Add(room, tokens), 1))
+    first_rows = build.Mul(head_numbers, build.Add(build.Add(room, new), 1))
     return build.Add(first_rows, build.Unsqueeze(within_head, [1]))
 
 
@@ -188,6 +192,7 @@ group_query_attention = contrib_op(
         TOTAL: lambda op: (_total_length(op), _total_length(op)),
         POSITIONS: rows_of(COSINES),
     },
+    float32_operands=[KEY_SCALE, VALUE_SCALE],
     traits=["bounded"],
     precisions=HALVES,
 )

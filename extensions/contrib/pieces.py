@@ -14,8 +14,18 @@ from ..common import shape
 HALVES = ("fp16", "bf16")
 
 
-def contrib_op(name: str, **parts: Any) -> mo.OpDefinition:
-    return mo.OpDefinition(f"com.microsoft::{name}", in_onnx_runtime=True, **parts)
+def contrib_op(name: str, decompose: Callable[..., Any] | None = None, **parts: Any) -> mo.OpDefinition:
+    """A form that `shape` refuses passes through to ONNX with unknown shapes, and never reaches `decompose`."""
+
+    def checked(op: mo.Op, build: mo.Builder) -> Any:
+        assert decompose is not None
+        try:
+            parts["shape"](op)
+        except mo.Unknown as reason:
+            refuse(reason.args, str(reason))  # many forms need no shapes, so merely unknown ones are no reason
+        return decompose(op, build)
+
+    return mo.OpDefinition(f"com.microsoft::{name}", decompose=decompose and checked, in_onnx_runtime=True, **parts)
 
 
 def refuse(condition: Any, variant: str) -> None:
@@ -30,18 +40,18 @@ def same_shape(op: mo.Op) -> mo.Shape:
 
 def operand(op: mo.Op, index: int, *ranks: int) -> mo.Shape:
     """The shape of an input that the op cannot do without, and that has one of these ranks."""
-    if (data := op.input(index)) is None:
-        raise mo.MoError(f"it lacks its input {index}")
-    if ranks and len(shape(data)) not in ranks:
-        raise mo.MoError(f"its input {data} must have {' or '.join(map(str, ranks))} axes")
-    return shape(data)
+    refuse(op.input(index) is None, f"it lacks its input {index}")
+    sizes = shape(op.inputs[index])
+    if ranks and len(sizes) not in ranks:
+        raise mo.Unknown(f"its input {index} has {len(sizes)} axes, and not {' or '.join(map(str, ranks))}")
+    return sizes
 
 
 def count(op: mo.Op, attribute: str) -> int:
     """An attribute that must be given, and be 1 or more."""
-    if not isinstance(value := op.get(attribute), int) or value < 1:
-        raise mo.MoError(f"its attribute '{attribute}' must be a positive integer, not {value}")
-    return value
+    value = op.get(attribute)
+    refuse(not isinstance(value, int) or value < 1, f"its {attribute} is {value}, and not a positive integer")
+    return int(value)
 
 
 def size_of(op: mo.Op, index: int, axis: int) -> mo.Dim:

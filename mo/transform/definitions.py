@@ -67,6 +67,7 @@ class OpDefinition:
         index_operands: For each input that holds indices or lengths, a function that gives its least and its greatest
             valid value. Verification keeps its inputs within them.
         precisions: The values of --precision in which the op can compute, such as "fp16".
+        float32_operands: The positions of the inputs that stay in float32 when it does.
         in_onnx_runtime: ONNX Runtime has the op, so ONNX keeps it, and `decompose` serves engines and --standard_ops.
     """
 
@@ -84,6 +85,7 @@ class OpDefinition:
     symbolic: Callable[[Op], Any] | None = None
     index_operands: Mapping[int, Callable[[Op], tuple[Dim, Dim]]] = field(default_factory=dict)
     precisions: Sequence[str] = ()
+    float32_operands: Sequence[int] = ()
     in_onnx_runtime: bool = False
 
     def __post_init__(self) -> None:
@@ -93,9 +95,11 @@ class OpDefinition:
             raise MoError(f"the op '{self.type}' needs a domain of your own, as in 'com.example::{name or 'Name'}'")
         if isinstance(self.axes, str) and self.axes != "elementwise":
             raise MoError(f"the axes of '{self.type}' are 'elementwise' or a list of attributes, as in ['{self.axes}']")
-        for name in ("size_operands", "exact_operands"):
+        for name in ("size_operands", "exact_operands", "float32_operands"):
             if not isinstance(getattr(self, name), list | tuple):
                 raise MoError(f"the {name} of '{self.type}' are a list of positions, as in [1]")
+        if isinstance(self.precisions, str) or not {"fp16", "bf16"}.issuperset(self.precisions):
+            raise MoError(f"the precisions of '{self.type}' are a list out of 'fp16' and 'bf16', as in ['fp16']")
         for name in self._trait_names():
             if name not in _TRAITS:
                 raise MoError(f"'{self.type}' cannot have the trait '{name}'.{did_you_mean(name, _TRAITS)}")

@@ -42,14 +42,20 @@ def lower_precision(graph: Graph, context: Context) -> None:
 def _is_quantized(op: Op) -> bool:
     """Runtimes look for a float32 op between DequantizeLinear and QuantizeLinear."""
     readers = (user for data in op.outputs for user in data.users)
-    return any(
-        each and has_trait(each, Trait.QUANTIZATION) for each in (op, *readers, *(data.producer for data in op.inputs))
-    )
+    near = filter(None, (op, *readers, *(data.producer for data in op.inputs)))
+    return any(has_trait(each, Trait.QUANTIZATION) and not _unpacks_weights(each) for each in near)
+
+
+def _unpacks_weights(op: Op) -> bool:
+    """Weights in blocks are only stored small. What reads them computes in floats, of any width."""
+    return op.type == "DequantizeLinear" and op["block_size"] > 0 and op.inputs[0].is_constant
 
 
 def _has_type(op: Op, dtype: DType, context: Context) -> bool:
     """Whether the target can run the op in `dtype`."""
     target = context.target
+    if precisions := record_of(op).precisions:
+        return context.options.precision in precisions and _would_have_one_float_type(op, dtype)
     if op.schema is None or op.domain or op.bodies or is_random(op) or op.type in ("BitCast", "EyeLike"):
         return False
     if any(data.container is not None or data.dtype is None for data in (*op.inputs, *op.outputs) if data):
@@ -71,6 +77,12 @@ def _has_type(op: Op, dtype: DType, context: Context) -> bool:
     if name not in schema.allowed[schema.input_variable(first)] and has_trait(op, Trait.WEIGHTED):
         context.warn(f"{op.type} has no {dtype} at opset {target.opset}, so it stays float32: try --opset 22")
     return name in schema.allowed[schema.input_variable(first)]
+
+
+def _would_have_one_float_type(op: Op, dtype: DType) -> bool:
+    """With no schema to say which operands may differ, only an op that is all of float32 is changed, and whole."""
+    types = {data.dtype for data in (*op.inputs, *op.outputs) if data}
+    return all(each is not None and (not each.is_float or each in (dtypes.FLOAT32, dtype)) for each in types)
 
 
 def _stays(op: Op, at: int) -> bool:

@@ -10,7 +10,7 @@ from mo.graph.graph import constant
 from mo.graph.tensor import Array
 from mo.ops.exactness import reaches_a_step
 from mo.ops.operands import MOST_ELEMENTS
-from mo.ops.record import Trait, has_trait
+from mo.ops.record import Trait, has_trait, record_of
 from mo.transform import Context, graph_transform
 
 
@@ -61,4 +61,5 @@ def compress_weights(graph: Graph, context: Context) -> None:
 
 
 def _tolerates_rounding(op: Op) -> bool:
-    return op.schema is not None and not op.domain and not has_trait(op, Trait.EXACT_CONSTANTS)
+    is_known = (op.schema is not None and not op.domain) or "fp16" in record_of(op).precisions
+    return is_known and not has_trait(op, Trait.EXACT_CONSTANTS)

@@ -90,6 +90,17 @@ def test_a_window_over_padding(settings):
     grouped("padded prompt", local_window_size=2, **settings).check()
 
 
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize(("tokens", "room", "lengths"), [(3, 7, [7]), (3, 7, [5]), (1, 7, [7, 4]), (3, 3, [3, 2])])
+def test_a_layer_that_shares_the_cache_of_another(tokens, room, lengths, is_open):
+    batch = len(lengths)
+    new = floats(batch, tokens, 4 * SIZE), floats(batch, 0, 2 * SIZE), floats(batch, 0, 2 * SIZE)
+    past = floats(batch, 2, room, SIZE), floats(batch, 2, room, SIZE)
+    operands = *new, *past, ints(*lengths) - 1, np.array(max(lengths), np.int32), *tables().values()
+    settings = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, "open_sizes": [0, tokens] * is_open}
+    Node("GroupQueryAttention", *operands, outputs=(1, 1, 1), **settings).check()
+
+
 def test_float16():
     grouped("second prompt", tables(dtype=np.float16), do_rotary=1, dtype=np.float16).check()
 
