@@ -138,6 +138,7 @@ BACK: list[Transform] = [
     opset_conversion.require_opset,
     lowering.retype_for_tensorrt,
     lowering.lower_to_tensorrt,
+    lowering.fit_attention_to_kernel,
     explanation.explain_layout,
 ]
 """Lowering to what the target has."""

@@ -15,6 +15,7 @@ class Feature(enum.Enum):
 
     BFLOAT16 = enum.auto()
     CRD_DEPTH_TO_SPACE = enum.auto()
+    FLOAT32_MASK = enum.auto()  # in an Attention of 16-bit floats
     GEMM_WITHOUT_BIAS = enum.auto()
     INTEGER_MIN_MAX = enum.auto()
     LOOP_WITHOUT_STATE = enum.auto()

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from mo.graph import Data, Dim, DType, dims, dtypes
 from mo.ops.operands import MOST_ELEMENTS, Unknown, shape
+from mo.ops.record import Trait, has_trait
 from mo.transform import Builder
+
+_DEEPEST = 8  # ops behind a mask that are searched for its values
 
 
 def dtype(data: Data) -> DType:
@@ -46,6 +50,26 @@ def extremes(of: DType) -> tuple[Any, Any]:
     if of.kind == "int":
         return -(2 ** (of.bits - 1)), 2 ** (of.bits - 1) - 1
     return 0, 1 if of is dtypes.BOOL else 2**of.bits - 1
+
+
+def lowest(of: DType) -> float:
+    """The lowest finite float."""
+    return float(ml_dtypes.finfo(of.numpy).min)  # type: ignore[no-untyped-call]
+
+
+def least_value(data: Data, depth: int = _DEEPEST) -> float:
+    """A bound on the floats of a mask, as far as the ops that choose, move and add its constants show one."""
+    if (values := data.value) is not None:
+        return float(values.min()) if values.size else np.inf
+    if (op := data.producer) is None or not depth or not dtype(data).is_float:
+        return -np.inf
+    if op.type == "ConstantOfShape":
+        return float(op["value"].array.min()) if "value" in op.attrs else 0
+    if op.type not in ("Add", "Cast", "Where") and not has_trait(op, Trait.MOVES_DATA):
+        return -np.inf
+    bounds = [least_value(x, depth - 1) for x in op.inputs if x and dtype(x).is_float] or [-np.inf]
+    with np.errstate(over="ignore"):  # an op that moves data may fill in zeros
+        return float(np.array(sum(bounds) if op.type == "Add" else min(*bounds, 0)).astype(dtype(data).numpy))
 
 
 def scalar(build: Builder, size: Dim, *near: Data) -> Data:

@@ -20,6 +20,7 @@ _FIRST_OPSET = {
     Feature.INTEGER_MIN_MAX: 12,
     Feature.BFLOAT16: 13,
     Feature.RESHAPE_ALLOWZERO: 14,
+    Feature.FLOAT32_MASK: NEVER,
 }
 
 

@@ -29,9 +29,11 @@ def lower_precision(graph: Graph, context: Context) -> None:
     kept.update(op for op in ops if _is_quantized(op))
     for op in ops:
         if op not in kept and retyper.gains(op) and _has_type(op, dtype, context):
-            if op.type == "Attention" and kinds.get(op.input(3) or op.inputs[0]) is Kind.WIDE:
+            has_wide_mask = op.type == "Attention" and kinds.get(op.input(3) or op.inputs[0]) is Kind.WIDE
+            keeps_mask = has_wide_mask and context.target.supports(Feature.FLOAT32_MASK)
+            if has_wide_mask and not keeps_mask:
                 op.graph.set_input(op, 3, context.builder(op).Max(op.inputs[3], _MASKED))
-            retyper.lower(op)
+            retyper.lower(op, sparing=3 if keeps_mask else None)
         else:
             retyper.restore(op)
     for scope in graph.scopes():
@@ -107,11 +109,12 @@ class _Retyper:
         follows = has_trait(op, Trait.MOVES_DATA | Trait.COMPARISON | Trait.READS_SHAPE)
         return bool(floats) and (not follows or all(x.is_constant for x in floats))
 
-    def lower(self, op: Op) -> None:
+    def lower(self, op: Op, sparing: int | None = None) -> None:
         results = [data for data in op.outputs if data.dtype is dtypes.FLOAT32]
         if op.type != "Cast":
             wrong = [
-                x in self.lowered if _stays(op, at) else x.dtype is dtypes.FLOAT32 for at, x in enumerate(op.inputs)
+                x in self.lowered if _stays(op, at) or at == sparing else x.dtype is dtypes.FLOAT32
+                for at, x in enumerate(op.inputs)
             ]
             self._swap(op, wrong)
         elif results:

@@ -1,6 +1,7 @@
 """A file for each family of ops. Importing them fills the table in `support`."""
 
 from mo.back.tensorrt.converters import (  # noqa: F401
+    attention,
     control_flow,
     convolution,
     elementwise,

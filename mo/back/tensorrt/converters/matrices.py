@@ -1,19 +1,28 @@
-"""Matrix products, Einstein sums and attention."""
+"""Matrix products and Einstein sums."""
 
 from __future__ import annotations
 
 import string
 from collections import Counter
-from typing import Any
 
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, Objection, converts, needs_layer
+from mo.back.tensorrt.support import FLOATS, Objection, converts
 from mo.graph import Dim, Op, dims
 from mo.ops.operands import shape
 
 
+def _with_sizes_restated(net: Layers, x: Operand) -> Operand:
+    """TensorRT fuses attention only where it sees that sizes are equal, and it loses track of those that broadcast."""
+    sizes = net.shape(x)
+    if not any(isinstance(atom, dims.Call) and atom.kind == "broadcast" for n in sizes for atom in dims.atoms(n)):
+        return x
+    return net.known_as(net.add("shuffle", x, inputs={1: net.sizes(sizes)}, zero_is_placeholder=False), sizes)
+
+
 def product(net: Layers, a: Operand, b: Operand, transpose_a: bool = False, transpose_b: bool = False) -> Operand:
     left, right = net.aligned(a, b)
+    if net.dtype(a).bits == 16 and min(len(net.shape(a)), len(net.shape(b))) > 2:
+        left, right = _with_sizes_restated(net, left), _with_sizes_restated(net, right)
     turned, as_is = net.trt.MatrixOperation.TRANSPOSE, net.trt.MatrixOperation.NONE
     return net.add("matrix_multiply", left, turned if transpose_a else as_is, right, turned if transpose_b else as_is)
 
@@ -70,28 +79,3 @@ def einsum(op: Op, net: Layers) -> Operand:
             sizes[letter] = dims.broadcast(sizes.get(letter, 1), size)
     operands = [net.expand(x, [sizes[letter] for letter in term]) for term, x in zip(terms, op.inputs, strict=True)]
     return net.add("einsum", list(map(net.tensor, operands)), f"{','.join(terms)}->{result}")
-
-
-def _check_attention(op: Op) -> Objection:
-    """The rest is written out, and TensorRT fuses that too. Its own layer gives NaN for a row that is all masked."""
-    query, key, value = map(shape, op.inputs[:3])
-    if len(op.inputs) > 3 or any(data.user_count for data in op.outputs[1:]):
-        return "it has a mask, a cache or more than one result"
-    if any(op[name] != op.schema.defaults.get(name) for name in op.attrs.keys() - {"scale", "is_causal"} if op.schema):
-        return "it has attributes other than scale and is_causal"
-    if len(query) != 4 or dims.static((query[1], key[1], query[3])) is None or value[3] != query[3]:
-        return "its heads are not of one fixed size, on an axis of their own"
-    return None if len({data.dtype for data in op.inputs}) == 1 else "its inputs differ in type"
-
-
-@converts("Attention", types=FLOATS, check=_check_attention, requires=needs_layer("attention"))
-def attention(op: Op, net: Layers) -> Operand:
-    query, key, value = op.inputs
-    size: Any = shape(query)[3]
-    scaled = net.binary("PROD", query, op.get("scale", size**-0.5))  # the layer does not scale its scores
-    softmax = net.trt.AttentionNormalizationOp.SOFTMAX
-    made = net.network.add_attention(scaled, net.tensor(key), net.tensor(value), softmax, bool(op["is_causal"]))
-    made.decomposable = True  # or the build fails on GPUs and types that have no fused kernel
-    for index in (-2, -1):
-        net.named(net.network.get_layer(net.network.num_layers + index))
-    return made.get_output(0)

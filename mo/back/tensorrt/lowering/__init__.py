@@ -45,3 +45,11 @@ def lower_to_tensorrt(op: Op, build: Builder) -> Replacement:
     from mo.back.tensorrt.lowering.dispatch import lowered
 
     return lowered(op, build)
+
+
+@rule("MatMul", backend="tensorrt")
+def fit_attention_to_kernel(op: Op, build: Builder) -> Replacement:
+    """Give attention that is written out in 16-bit floats the form that TensorRT fuses into one kernel."""
+    from mo.back.tensorrt.lowering.fusible_attention import fusible
+
+    return fusible(op, build)

@@ -6,6 +6,7 @@ from mo.back.lowering.decomposition import legalize
 from mo.back.lowering.pieces import cast, dtype
 from mo.back.tensorrt.lowering import (  # noqa: F401  fill the table
     arithmetic,
+    attention,
     bits,
     containers,
     index_masks,

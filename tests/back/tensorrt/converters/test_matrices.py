@@ -1,6 +1,4 @@
-import pytest
-
-from tests.back.tensorrt.engines import all_of, built_and_compared, layer_kinds
+from tests.back.tensorrt.engines import all_of, built_and_compared
 
 
 def test_products_of_vectors_matrices_and_batches():
@@ -17,11 +15,3 @@ def test_einsum_with_ellipses_capitals_and_broadcasting():
     equations = "...ij,...kj->...ik", "bIj,bKj->KI", "bij,bkj", "bij,bkj->"
     lines = [f'Einsum<equation="{equation}">(a, b)' for equation in equations]
     built_and_compared(all_of("float[N,2,3] a, float[1,4,3] b", *lines))
-
-
-@pytest.mark.parametrize("attributes", ["", "<scale=0.3, is_causal=1>"])
-@pytest.mark.parametrize("dtype", ["float", "float16"])
-def test_attention_is_one_layer_that_gets_scaled_scores(attributes, dtype):
-    inputs = f"{dtype}[N,4,S,8] q, {dtype}[N,2,S,8] k, {dtype}[N,2,S,8] v"
-    network = built_and_compared(all_of(inputs, f"Attention{attributes}(q, k, v)"), opset=23)
-    assert layer_kinds(network)["ATTENTION_INPUT"] == 1

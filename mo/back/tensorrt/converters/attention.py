@@ -1,0 +1,114 @@
+"""Attention and rotary embedding. `lowering/attention.py` brings other forms to the ones that these layers take."""
+
+from __future__ import annotations
+
+from mo.back.lowering.attention import attention_scale, has_window, may_hide_a_row
+from mo.back.lowering.pieces import lowest
+from mo.back.tensorrt.editions import installed_edition
+from mo.back.tensorrt.layers import Layers, Operand
+from mo.back.tensorrt.support import FLOATS, Objection, converts, needs_layer
+from mo.graph import Data, Op, dims
+from mo.ops.operands import shape
+
+_LEAST_HEAD, _GREATEST_HEAD = 16, 256  # the sizes that the fused kernel takes
+
+
+def fusible_head_size(query: Data, value: Data) -> int | None:
+    """The one size to which zeros must fill all heads for the fused kernel, if there is a kernel for them."""
+    sizes = dims.static((shape(query)[-1], shape(value)[-1]))
+    if sizes is None or query.dtype is None or query.dtype.bits != 16 or max(sizes) > _GREATEST_HEAD:
+        return None
+    return max(*sizes, _LEAST_HEAD)
+
+
+def needs_no_mask(op: Op) -> bool:
+    """Whether the layer can be told in a word which keys are hidden. It takes that word or a mask, but not both."""
+    if op.input(3) or op.input(6) or has_window(op):
+        return False
+    if not op["is_causal"] or not op.input(4):
+        return True
+    return installed_edition().has_layer("attention_v2") and shape(op.inputs[0])[-2] == shape(op.inputs[1])[-2]
+
+
+def objection_to_layer(op: Op, query: Data, key: Data, value: Data) -> Objection:
+    """What speaks against the layer, however the op's mask and heads are laid out. The operands are by head."""
+    (batch, heads, _, size), keys, values = shape(query), shape(key), shape(value)
+    if op["softcap"] or any(data.user_count for data in op.outputs[3:]):
+        return "TensorRT's attention neither caps its scores nor gives them"
+    if dims.static((heads, keys[1], size, values[3])) is None or len({x.dtype for x in (query, key, value)}) > 1:
+        return "TensorRT's attention takes heads of a fixed number and size, and of one type"
+    if size != values[3] and fusible_head_size(query, value) is None:
+        return "TensorRT's attention takes heads of one size"
+    # Both forms become the same kernel, but the layer copies its operands and its result in up to four more.
+    if keys[:3] == values[:3] and keys[:2] == (batch, heads) and not (op["is_causal"] and needs_no_mask(op)):
+        return "TensorRT makes fewer kernels of it written out"
+    return None
+
+
+def _check_attention(op: Op) -> Objection:
+    query, key, value, mask = *op.inputs[:3], op.input(3)
+    if len(shape(query)) != 4 or fusible_head_size(query, value) not in (None, shape(query)[3]):
+        return "its heads are packed, or too small"
+    if shape(query)[3] != shape(value)[3] or (op.input(4) and not (op["is_causal"] and needs_no_mask(op))):
+        return "its heads differ in size, or it has a cache that need not be its own"
+    if not needs_no_mask(op) and not (mask and mask.dtype is query.dtype and _has_only_a_mask(op)):
+        return "TensorRT's attention takes one mask, which is added to the scores"
+    return objection_to_layer(op, query, key, value)
+
+
+def _has_only_a_mask(op: Op) -> bool:
+    is_whole = shape(op.inputs[3])[-1] == shape(op.inputs[1])[2]
+    return is_whole and not (op["is_causal"] or op.input(6) or has_window(op))
+
+
+@converts("Attention", types=FLOATS, check=_check_attention, requires=needs_layer("attention"))
+def attention(op: Op, net: Layers) -> list[Operand]:
+    query, key, value, mask = *op.inputs[:3], op.input(3)
+    if op.input(4):
+        key, value = net.concat([op.inputs[4], key], 2), net.concat([op.inputs[5], value], 2)
+    scale = attention_scale(op, query)  # the layer does not scale its scores
+    operands = [net.tensor(x) for x in (query if scale == 1 else net.binary("PROD", query, scale), key, value)]
+    added = _for_layer(net, mask, query) if mask else None
+    softmax = net.trt.AttentionNormalizationOp.SOFTMAX
+    if net.edition.has_layer("attention_v2"):
+        causal = "NONE" if not op["is_causal"] else "LOWER_RIGHT" if op.input(4) else "UPPER_LEFT"
+        made = net.network.add_attention_v2(*operands, softmax, getattr(net.trt.CausalMaskKind, causal))
+    else:
+        made = net.network.add_attention(*operands, softmax, bool(op["is_causal"]))
+    made.decomposable = True  # or the build fails on GPUs and types that have no fused kernel
+    for index in (-2, -1):
+        net.named(net.network.get_layer(net.network.num_layers + index))
+    result = made.get_output(0)
+    if added is not None:
+        made.mask = added
+        if may_hide_a_row(op):  # TensorRT does not say what the layer gives for those
+            result = net.select(net.once(("hidden rows", added.name), lambda: _hidden_rows(net, added)), 0, result)
+    return [result, key, value]
+
+
+def _for_layer(net: Layers, mask: Data, query: Data) -> Operand:
+    """The layer broadcasts the axes of a mask that are fixed at 1, but not those that turn out to be."""
+    own = (1,) * (4 - len(net.shape(mask))) + net.shape(mask)
+    sizes = (*(1 if size == 1 else whole for size, whole in zip(own[:3], net.shape(query), strict=False)), own[3])
+    return net.once(("mask", mask, sizes), lambda: net.tensor(net.expand(mask, sizes)))
+
+
+def _hidden_rows(net: Layers, mask: Operand) -> Operand:
+    peaks = net.reduce("MAX", mask, [-1])
+    return net.unary("NOT", net.binary("GREATER", peaks, lowest(net.dtype(mask))))
+
+
+def _check_rotary(op: Op) -> Objection:
+    x, cos = shape(op.inputs[0]), shape(op.inputs[1])
+    if len(x) != 4 or dims.static((x[1], x[3])) is None:
+        return "TensorRT's rotary embedding takes heads of a fixed number and size, on an axis of their own"
+    if cos != shape(op.inputs[2]) or 2 * cos[-1] != (op["rotary_embedding_dim"] or x[3]):
+        return "TensorRT's rotary embedding takes tables of one angle for each pair"
+    rows = shape(op.inputs[3]) if op.input(3) else cos[:2]
+    return None if rows == (x[0], x[2]) else "TensorRT's rotary embedding does not broadcast its angles"
+
+
+@converts("RotaryEmbedding", types=FLOATS, check=_check_rotary, requires=needs_layer("rotary_embedding"))
+def rotary_embedding(op: Op, net: Layers) -> Operand:
+    settings = bool(op["interleaved"]), op["rotary_embedding_dim"]
+    return net.add("rotary_embedding", *op.inputs[:3], *settings, inputs={3: op.inputs[3]} if op.input(3) else None)

@@ -1,0 +1,80 @@
+"""Attention and rotary embedding as their layers take them, or else attention in the form that TensorRT fuses."""
+
+from __future__ import annotations
+
+from mo.back.lowering import attention as steps
+from mo.back.lowering.pieces import cast, dtype, fixed_dim, least_value, lowest, part
+from mo.back.tensorrt.converters.attention import fusible_head_size, needs_no_mask, objection_to_layer
+from mo.back.tensorrt.lowering.fusible_attention import filled_to, without_nan
+from mo.back.tensorrt.support import lowering_of, obstacle
+from mo.graph import Data, Op, dtypes
+from mo.ops.operands import shape
+from mo.transform import Builder
+
+_SWAMPS_ANY_SCORE = -(2.0**27)  # float32 has steps of 16 from here on
+
+
+@lowering_of("Attention")
+def _attention(op: Op, build: Builder) -> list[Data] | None:
+    if any(data.user_count for data in op.outputs[3:]):
+        return None
+    query, key, value = steps.attention_operands(op, build)
+    results = None
+    if build.context.target_has("Attention") and objection_to_layer(op, query, key, value) is None:
+        results = _for_layer(op, build, query, key, value)
+    result, key, value = results or (_written_out(op, build, query, key, value), key, value)
+    return [steps.packed_like(build, result, op.inputs[0]), key, value]
+
+
+def _written_out(op: Op, build: Builder, query: Data, key: Data, value: Data) -> Data:
+    """TensorRT fuses the guard that PyTorch exports and no other, and that one only with no Cast beside it."""
+    scores, mask = steps.attention_scores(op, build, query, key), steps.whole_mask(op, build, query, key)
+    if is_guarded := steps.may_hide_a_row(op):
+        scores, mask = _in_one_type(build, scores, mask)
+    weights = cast(build, build.Softmax(steps.masked(build, scores, mask), axis=-1), dtype(query))
+    return build.MatMul(
+        without_nan(build, weights) if is_guarded else weights, steps.for_each_head(build, value, query)
+    )
+
+
+def _for_layer(op: Op, build: Builder, query: Data, key: Data, value: Data) -> tuple[Data, Data, Data] | None:
+    scale, own = steps.attention_scale(op, query), fixed_dim(shape(value)[3])
+    size = fusible_head_size(query, value) or own
+    if op["is_causal"] and op.input(4) and needs_no_mask(op) and size == own == shape(query)[3]:
+        new = [steps.by_head(build, x, op.get("kv_num_heads")) for x in op.inputs[1:3]]
+        result, key, value = build.op_with_outputs(
+            "Attention", 3, query, *new, None, *op.inputs[4:6], scale=scale, is_causal=1
+        )
+    else:
+        is_causal = op["is_causal"] if needs_no_mask(op) and not op.input(4) else 0
+        query, mask = _in_one_type(build, query, None if is_causal else steps.whole_mask(op, build, query, key))
+        if mask is not None and mask.dtype is dtypes.BOOL:  # with -inf, the layer would cost eight more kernels
+            mask = build.Where(mask, build.constant(0, query.dtype), lowest(dtype(query)))
+        operands = [filled_to(build, x, -1, size) for x in (query, key, value)]
+        result = build.Attention(*operands, mask, scale=scale, is_causal=is_causal)
+    if result.producer is None or obstacle(result.producer):
+        return None
+    return result if size == own else part(build, result, -1, 0, own), key, value
+
+
+def _in_one_type(build: Builder, rows: Data, mask: Data | None) -> tuple[Data, Data | None]:
+    """Queries or scores, and a mask of their type that gives the same weights, though that type cannot hold this one.
+
+    Softmax ignores what is taken from a whole row. Where even a row's greatest entry swamps the scores, the keys that
+    have it get even shares, as they do from a row of zeros.
+    """
+    if mask is None or mask.dtype is dtypes.BOOL:
+        return rows, mask
+    if dtype(mask).bits > dtype(rows).bits:
+        peaks = build.Max(build.ReduceMax(mask, [-1]), lowest(dtype(mask)))  # a row of -inf stays one
+        if least_value(mask) < _SWAMPS_ANY_SCORE:
+            rows = build.Where(build.Less(peaks, _SWAMPS_ANY_SCORE), 0, rows)
+        mask = build.Sub(mask, peaks)
+    return rows, cast(build, mask, dtype(rows))
+
+
+@lowering_of("RotaryEmbedding")
+def _rotary_embedding(op: Op, build: Builder) -> Data | None:
+    x = op.inputs[0]
+    (result,) = build.copy(op, [steps.by_head(build, x, op.get("num_heads")), *op.inputs[1:]], num_heads=None)
+    return None if result.producer is None or obstacle(result.producer) else steps.packed_like(build, result, x)
