@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import onnx
 
-from mo.graph import dims, dtypes
+from mo.graph import dtypes
 from mo.graph.tensor import Array
 from mo.ops.record import Trait, has_trait
 from mo.run import CannotRun, Values
@@ -23,10 +22,11 @@ from mo.verify.instruments.cuts import given_name
 from mo.verify.instruments.gauges import bodies_of
 from mo.verify.instruments.noise import MAY_BE_RANDOM, is_random
 from mo.verify.outline import Outline
-from mo.verify.pairing import Pair, Pairing, Role, shape_at, sizes_in
+from mo.verify.pairing import Pair, Pairing, Role
 from mo.verify.reference import Reference
 from mo.verify.runners import Opaque, Runner
 from mo.verify.session import Session
+from mo.verify.stand_ins import StandIns
 
 _NEVER_LARGER = Trait.MOVES_DATA | Trait.SELECTS | Trait.BOUNDED
 
@@ -96,37 +96,26 @@ class Bench:
         draws = _equally_often(theirs, ours, MAY_BE_RANDOM, lambda node: node.output[:1] * is_random(node))
         self._common = Instruments(watched=self.watched, distinct_draws=draws, exact_products=exact_products)
         self._counts_in_source = bool(self.bodies) and not is_onnx
-        self._made_up, self._borrowed = self._stand_ins(foreign[0].unrunnable)
+        self._stand_ins = StandIns(self.pairing, theirs, self.graph, foreign, self.can_cut)
         self._source = Runner(lambda instruments: self.reference.load(instruments, foreign[0]))
         self._result = Runner(lambda x: Opaque(result) if callable(result) else Session(ours, x, foreign[1]))
-
-    def _stand_ins(self, unrunnable_in_source: Mapping[str, str]) -> tuple[list[str], list[str]]:
-        """What follows an op that nothing can run gets made-up values, or the source's if that lacks the op."""
-        read = {name for node in self.pairing.result.nodes for name in node.reads}
-        known = {symbol for data in self.graph.inputs for dim in data.shape or () for symbol in dims.symbols(dim)}
-        made_up, borrowed = [], []
-        for name in self.unrun_in_result if self.can_cut else ():
-            data = self.pairing.data.get(name)
-            if name not in read or name not in self.pairing.source.producer or data is None or data.dtype is None:
-                continue
-            if name not in unrunnable_in_source:
-                borrowed.append(name)
-            elif data.shape is not None and all(known.issuperset(dims.symbols(dim)) for dim in data.shape):
-                made_up += [name] * (data.dtype.numpy.kind in "fiub")
-        return made_up, borrowed
 
     def run_source(self, scenario: Scenario, pairs: Iterable[Pair] = (), jitter: float = 0) -> Values:
         """The outputs, probes and `pairs` by the source's names, and its gauges."""
         taps = [pair.source for pair in (*self.probes, *scenario.given, *pairs) if pair.role is not Role.OUTPUT]
-        given = {pair.source: values.source for pair, values in scenario.given.items()} | self._made_up_for(scenario)
-        instruments = self._instruments(scenario, [*taps, *self._borrowed], given)
-        instruments = replace(instruments, jitter=jitter, counts_bodies=self._counts_in_source)
-        return self._source.run(instruments, scenario.trial.feed | {given_name(x): given[x] for x in given})
+
+        def run(made_up: Mapping[str, Array]) -> Values:
+            given = {**{pair.source: values.source for pair, values in scenario.given.items()}, **made_up}
+            instruments = self._instruments(scenario, [*taps, *self._stand_ins.borrowed], given)
+            instruments = replace(instruments, jitter=jitter, counts_bodies=self._counts_in_source)
+            return self._source.run(instruments, scenario.trial.feed | {given_name(x): given[x] for x in given})
+
+        return self._stand_ins.tried(run, scenario.trial.feed)
 
     def run_result(self, scenario: Scenario, from_source: Values, pairs: Iterable[Pair] = ()) -> Values:
         taps = [pair.result for pair in (*self.probes, *scenario.given, *pairs) if pair.role is not Role.OUTPUT]
-        given = {pair.result: values.result for pair, values in scenario.given.items()} | self._made_up_for(scenario)
-        given |= {name: from_source[name] for name in self._borrowed if isinstance(from_source.get(name), np.ndarray)}
+        given = {pair.result: values.result for pair, values in scenario.given.items()}
+        given |= self._stand_ins.for_result(scenario.trial.feed, from_source)
         instruments = replace(self._instruments(scenario, taps, given), counts_bodies=bool(self.bodies))
         feed = dict(scenario.trial.feed)
         for name in feed.keys() & self._retyped.keys():  # only what the source's type can hold
@@ -139,15 +128,6 @@ class Bench:
     def _instruments(self, scenario: Scenario, taps: Iterable[str], given: Mapping[str, Array]) -> Instruments:
         cuts = sorted((name, dtypes.from_numpy(array.dtype).code) for name, array in given.items())
         return replace(self._common, taps=tuple(sorted(set(taps))), cuts=tuple(cuts), branches=scenario.branches)
-
-    def _made_up_for(self, scenario: Scenario) -> dict[str, Array]:
-        found, rng = {}, np.random.default_rng(0)
-        for name in self._made_up:
-            data = self.pairing.data[name]
-            assert data.dtype is not None
-            shape = shape_at(data.shape, sizes_in(scenario.trial.feed, self.graph), unknown=1)
-            found[name] = np.asarray(rng.uniform(-2 if data.dtype.is_float else 0, 2, shape)).astype(data.dtype.numpy)
-        return found
 
     def close(self) -> None:
         self._source.close()

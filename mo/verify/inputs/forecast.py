@@ -32,16 +32,21 @@ class Forecast:
             len(model.graph.inputs) + len(model.graph.outputs)
         )  # the work of a run whatever its sizes
         pairs: dict[tuple[Dim, Dim], bool] = {}
+        reshaped: dict[tuple[Shape, Shape], None] = {}
         for op in model.graph.walk():
             self.overhead += _PER_OP + _PER_WEIGHT * _weights(op)
             for shape, steps in _volumes(op):
                 self._volumes[shape] += steps
             if op.type == "Concat" and op.graph.parent is None:
                 self._equal += _joined_pairs(op)
+            if op.type == "Reshape" and op.graph.parent is None and op.inputs[0].shape and op.output.shape:
+                reshaped[op.inputs[0].shape, op.output.shape] = None
             for pair in _broadcast_pairs(op):
                 pairs[pair] = pairs.get(pair, False) or op.graph.parent is None
         for output in model.graph.outputs:
             self._volumes[output.data.shape or ()] += _PER_OUTPUT
+        volumes = ((dims.product(before), dims.product(after)) for before, after in reshaped)
+        self._equal += [(before, after) for before, after in volumes if before != after]
         self.broadcasts = list(pairs)  # dims that must be equal, unless one of them is 1
         self._always_broadcast = [pair for pair, is_always_run in pairs.items() if is_always_run]
         self.dims = list(dict.fromkeys(dim for shape in self._volumes for dim in shape if not isinstance(dim, int)))

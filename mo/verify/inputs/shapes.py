@@ -15,6 +15,7 @@ from mo.verify.inputs.ties import Limits, Sizes, Ties, as_symbol
 Pairs: TypeAlias = list[tuple[Dim, Dim]]
 
 _USUAL = (16, 32, 64, 128, 224, 256, 512, 8, 4, 3, 2, 1, 320, 384, 416, 640, 300, 299, 28, 48, 1024)
+_SMALL, _MOST_COMBINED = (3, 2, 4, 1, 5, 6), 4
 _RANKS = (2, 4, 1, 3)  # for an input that declares none
 _ORDINARY_WORK = 150 * MILLISECOND
 _MOST_WORK = 20_000 * MILLISECOND  # unless the least sizes already take more
@@ -105,8 +106,8 @@ def ordinary_sizes(options: Iterable[Ties], forecast: Forecast, turn: int) -> It
         most = max(_MOST_WORK, 4 * min((work for _, work, _ in put_off), default=0))
         yield from ((ties, sizes) for _, work, sizes in sorted(put_off, key=lambda x: x[:2]) if work <= most)
 
-    rest = map(fitting, options)
-    likeliest = next(rest)
+    guessed = iter(options)
+    likeliest, rest = fitting(first := next(guessed)), map(fitting, guessed)
     yield from itertools.islice(likeliest, _HEAD_START)
     streams = [likeliest, *rest]
     while streams:
@@ -115,7 +116,17 @@ def ordinary_sizes(options: Iterable[Ties], forecast: Forecast, turn: int) -> It
                 yield found
             else:
                 streams.remove(stream)
-    yield from (found for found in unfit if forecast.work(found[1]) <= _MOST_WORK)
+    yield from ((first, sizes) for sizes in _all_small(first) if sizes.key not in seen and forecast.fits(sizes))
+    costs = [(forecast.work(sizes), ties, sizes) for ties, sizes in unfit]
+    most = min(max(_ORDINARY_WORK, 10 * min((work for work, _, _ in costs), default=0)), _MOST_WORK)
+    yield from ((ties, sizes) for work, ties, sizes in costs if work <= most)
+
+
+def _all_small(ties: Ties) -> Iterator[Sizes]:
+    """For a graph whose dims are open in name only, and whose Reshapes fit few sizes."""
+    for values in itertools.product(_SMALL, repeat=len(ties.free)) if len(ties.free) <= _MOST_COMBINED else ():
+        if sizes := ties.sizes({x: ties.within(x, size) for x, size in zip(ties.free, values, strict=True)}):
+            yield sizes
 
 
 def _ladder(ties: Ties, turn: int) -> Iterator[tuple[Sizes, bool]]:

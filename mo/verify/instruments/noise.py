@@ -5,7 +5,9 @@ from __future__ import annotations
 import itertools
 import zlib
 from collections.abc import Collection
+from typing import Any
 
+import numpy as np
 import onnx
 from onnx import TensorProto
 from onnx.helper import get_attribute_value, make_node
@@ -13,9 +15,10 @@ from onnx.helper import get_attribute_value, make_node
 from mo.graph.nesting import bodies
 from mo.ops import families
 from mo.ops.record import Trait, types_with
-from mo.verify.outline import Outline, is_standard, names_read, set_nodes
+from mo.verify.outline import Outline, constant_node, is_standard, names_read, set_nodes
 
 MAY_BE_RANDOM = (*families.RANDOM, "Dropout")
+_WITHOUT_RANDOM_KERNELS = 22  # from this opset on, ONNX Runtime draws only for Dropout
 _LAYERS = types_with(Trait.WEIGHTED)
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _ROUNDING = {*_LAYERS, *types_with(Trait.NORMALIZATION), "Add", "Sub", "Mul", "Div", "ReduceMean", "ReduceSum"}
@@ -85,6 +88,11 @@ def add_jitter(outline: Outline, amount: float) -> None:
     inexact = {info.name for info in graph.input if info.name in floats}
     tables = {tensor.name for g in graphs for tensor in g.initializer}
     seeds = itertools.count(1)
+    opset = max((x.version for x in outline.proto.opset_import if x.domain in ("", "ai.onnx")), default=0)
+
+    def noisy(exact: str, name: str, code: int) -> list[onnx.NodeProto]:
+        spread = max(amount, 2e-3) if code == TensorProto.FLOAT16 else amount
+        return _noise(exact, name, code, spread, next(seeds), opset)
 
     def disturb(scope: onnx.GraphProto) -> None:
         nodes = []
@@ -92,24 +100,33 @@ def add_jitter(outline: Outline, amount: float) -> None:
             for body in bodies(node):
                 inexact.update(info.name for info in body.input if info.name in floats)
                 disturb(body)
+            # These round between their operands and their result, and may magnify that.
+            if (node.op_type in _LAYERS or node.op_type.endswith("Attention")) and node.input[0] in floats:
+                nodes += noisy(node.input[0], shaken := f"{node.input[0]}/shaken{next(seeds)}", floats[node.input[0]])
+                node.input[0] = shaken
+                inexact.add(shaken)
             nodes.append(node)
             is_lookup = node.op_type == "Gather" and node.input[0] in tables
             if node.op_type in _LAYERS or is_lookup or not inexact.isdisjoint(names_read(node)):
                 inexact.update(name for name in node.output if name in floats)
                 if node.op_type in _ROUNDING and (name := node.output[0]) in floats:
-                    spread = max(amount, 2e-3) if floats[name] == TensorProto.FLOAT16 else amount
                     node.output[0] = f"{name}/exact"
-                    nodes += _noise(name, floats[name], spread, next(seeds))
+                    nodes += noisy(node.output[0], name, floats[name])
         set_nodes(scope, nodes)
 
     disturb(graph)
 
 
-def _noise(name: str, code: int, spread: float, seed: int) -> list[onnx.NodeProto]:
-    exact, noise, cast = f"{name}/exact", f"{name}/noise", f"{name}/factor"
-    bounds = {"low": 1 - spread, "high": 1 + spread, "seed": float(seed * 7919)}
-    return [
-        make_node("RandomUniformLike", [exact], [noise], dtype=TensorProto.FLOAT, **bounds),  # type: ignore[arg-type]
-        make_node("Cast", [noise], [cast], to=code),
-        make_node("Mul", [exact, cast], [name]),
-    ]
+def _noise(exact: str, name: str, code: int, spread: float, seed: int, opset: int) -> list[onnx.NodeProto]:
+    noise, factor, half, yes, kept, low, high = (f"{name}/noise{step}" for step in range(7))
+    if opset < _WITHOUT_RANDOM_KERNELS:
+        bounds: dict[str, Any] = {"low": 1 - spread, "high": 1 + spread, "seed": float(seed * 7919)}
+        nodes = [make_node("RandomUniformLike", [exact], [noise], dtype=TensorProto.FLOAT, **bounds)]
+    else:
+        nodes = [
+            *map(constant_node, (half, low, high), np.array([0.5, 1 - spread, 1 + spread], np.float32)),
+            constant_node(yes, True),
+            make_node("Dropout", [exact, half, yes], [f"{kept}/values", kept], seed=seed * 7919),
+            make_node("Where", [kept, low, high], [noise]),
+        ]
+    return [*nodes, make_node("Cast", [noise], [factor], to=code), make_node("Mul", [exact, factor], [name])]

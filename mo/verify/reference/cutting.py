@@ -31,7 +31,7 @@ class CutSource:
         if options.cuts:
             self._cut(outline, [options.input, options.freeze_placeholder_with_value], options.output)
         else:
-            self._drop_idle_inputs()
+            self._drop_what_is_idle()
         if options.cuts or options.input_shape or options.batch:
             self._open_shapes(outline)
 
@@ -67,12 +67,15 @@ class CutSource:
                 self.frozen[name] = self._frozen_value(name, spec)
         self._prune()
 
-    def _drop_idle_inputs(self) -> None:
-        """Those that the result lacks, and that the runtime would ask for although nothing reads them."""
-        graph = self._graph
+    def _drop_what_is_idle(self) -> None:
+        """The runtime runs dead nodes, which may refuse sizes that matter, and asks for inputs that nothing reads."""
+        graph, ends = self._graph, [info.name for info in self._graph.output]
+        read = {name for node in graph.node for name in node.input[:]}.union(ends)
+        if any(read.isdisjoint(node.output[:]) and node.op_type != "Constant" for node in graph.node):
+            set_nodes(graph, upstream(graph, ends))
         kept = {x.name for x in self._result.inputs} | {x.name for x in graph.initializer}
         if lacking := self.declared.keys() - kept:
-            _remove(graph.input, lacking.difference(*map(names_read, graph.node), (x.name for x in graph.output)))
+            _remove(graph.input, lacking.difference(*map(names_read, graph.node), ends))
 
     def _add_input(self, name: str, known: onnx.TypeProto | None, spec: InputSpec) -> None:
         if known is None or not known.WhichOneof("value"):

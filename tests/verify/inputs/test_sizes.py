@@ -180,3 +180,8 @@ def test_further_sets_are_few_on_a_costly_model(searched, depth, count):
     model = f'g (float[{depth},1] x) => (y) {{ rows = Mul(x, w) y = Einsum<equation="ab,cb->ac">(rows, rows) }}'
     planned, every = (searched(model, {"w": (depth,)}, run=accept, further=x).trials for x in (False, True))
     assert len(every) - len(planned) == count
+
+
+def test_dims_that_are_open_in_name_only_are_found():
+    model = "g (float[a,b,c] x) => (y) <int64[2] to = {5,12}> { flat = Reshape(x, to) y = Sin(flat) }"
+    assert mo.convert_model(parse(model)).verification.status == "verified"

@@ -1,0 +1,136 @@
+"""What cutting the models, forcing their branches and gauging their bodies shows that the outputs alone would not."""
+
+import numpy as np
+import onnx
+import pytest
+
+import mo
+from mo.verify.instruments.saturation import make_products_exact, may_saturate
+from mo.verify.outline import Outline
+from tests.support import parse, run
+
+rng = np.random.default_rng(0)
+
+
+def verification(text, weights=None, **flags):
+    return mo.convert_model(parse(text, 17, weights), **flags).verification
+
+
+def wrong(op_type, function):
+    return mo.rule(op_type, name="wrong")(function)
+
+
+@mo.rule("MatMul")
+def off_by_rounding(op, build):
+    return build.Mul(build.Gemm(*op.inputs), np.linspace(1 - 3e-7, 1 + 3e-7, 8, dtype=np.float32))
+
+
+def test_a_tie_does_not_excuse_a_fault_behind_it():
+    model = """g (float[40,4] x) => (y) <int64[1] k = {1}, float[8] table = {1,2,3,4,5,6,7,8}> {
+        z = MatMul(x, w)  v, i = TopK(z, k)  chosen = Gather(table, i)  y = Sqrt(chosen)
+    }"""
+    weights = {"w": rng.normal(size=(4, 4)).astype(np.float32).repeat(2, 1)}
+    assert verification(model, weights, extensions=off_by_rounding).status == "verified"
+    slightly = wrong("Sqrt", lambda op, build: build.Pow(op.inputs[0], 0.51))
+    with pytest.raises(mo.MismatchError, match="--disable wrong avoids it"):
+        verification(model, weights, extensions=[off_by_rounding, slightly])
+
+
+def test_a_layer_is_made_to_give_what_no_input_would_bring():
+    model = "g (float[9,4] x) => (y) <float top = {6}> { t = Tanh(x) z = MatMul(t, w) c = Clip(z, , top) y = Sin(c) }"
+    weights = {"w": rng.uniform(-0.1, 0.1, (4, 8)).astype(np.float32)}
+    assert verification(model, weights).status == "verified"
+    with pytest.raises(mo.MismatchError, match="made-up results of the layers"):
+        verification(model, weights, extensions=wrong("Clip", lambda op, build: op.inputs[0]))
+
+
+def test_one_output_in_fp16_does_not_widen_the_tolerance_of_another():
+    model = "g (float[30] x) => (y, z) { h = Cast<to=10>(x) y = Abs(h) z = Sin(x) }"
+    assert {name: x.tolerance for name, x in verification(model).errors.items()} == {"y": 2e-2, "z": 2e-4}
+    slightly = wrong("Sin", lambda op, b: b.Mul(b.Cos(b.Sub(op.inputs[0], np.pi / 2)), 1.005))
+    with pytest.raises(mo.MismatchError, match="output 'z'"):
+        verification(model, extensions=slightly)
+
+
+NESTED = """g (float[3] x) => (y) <float k = {1e9}> {
+    t = Tanh(x)  m = ReduceMax<keepdims=0>(t)  c = Greater(m, k)  n = Neg(m)  d = Greater(n, k)
+    y = If(c) <else_branch = a () => (float[3] p) { p = Cos(x) }, then_branch = b () => (float[3] q) {
+        q = If(d) <then_branch = e () => (float[3] r) { r = Sin(x) }, else_branch = f () => (float[3] s) { s = Exp(t) }>
+    }>
+}"""
+
+
+@pytest.mark.parametrize("op_type", ["Sin", "Exp"])
+def test_a_branch_within_an_unreached_branch_is_run(op_type):
+    assert verification(NESTED).status == "verified"
+    with pytest.raises(mo.MismatchError, match="forced into"):
+        verification(NESTED, extensions=wrong(op_type, lambda op, build: op.inputs[0]))
+
+
+def loop(trips, body):
+    return f"""g (float[4,8] x) => (y) <float k = {{1e9}}> {{
+        t = Tanh(x)  m = ReduceMax<keepdims=0>(t)  {trips}
+        [loop] y = Loop(n, , t) <body = b (int64 i, bool c, float[4,8] s) => (bool more, float[4,8] next) {{
+            more = Identity(c)  {body}
+        }}>
+    }}"""
+
+
+def test_a_loop_that_never_turns_is_not_verified():
+    found = verification(loop("far = Greater(m, k) n = Cast<to=7>(far)", "next = Sin(s)"))
+    assert found.status == "partly verified"
+    assert "the body of Loop 'loop' never ran" in found.notes[0]
+
+
+def test_overflow_in_a_body_is_named():
+    model = loop("n = Constant<value_int=100>()", "a = MatMul(s, w) big = MatMul(a, w) next = Tanh(big)")
+    found = verification(model, {"w": np.full((8, 8), 200, np.float32)}, precision="fp16")
+    assert found.status == "partly verified"
+    assert any("beyond 65504" in note and "'big" in note for note in found.notes)
+
+
+def test_the_layer_that_loses_most_is_named():
+    model = "g (float[16,8] x) => (y) { a = MatMul(x, exact) b = Sin(a) c = MatMul(b, w) y = Sin(c) }"
+    weights = {"exact": np.eye(8, dtype=np.float32) / 2, "w": rng.normal(size=(8, 8)).astype(np.float32)}
+    found = verification(model, weights, precision="fp16")
+    assert next(iter(found.lossiest_layers)) == "c"
+    assert 40 < found.errors["y"].decibels < 90
+    assert found.errors["y"].relative == pytest.approx(10 ** (-found.errors["y"].decibels / 20), rel=0.01)
+
+
+def test_what_follows_an_op_that_nothing_runs_is_checked():
+    model = """<ir_version: 8, opset_import: ["" : 17, "my" : 1]>
+    g (float[5] x) => (float[5] y) <float[5] b> { a = Cos(x) b = my.Plugin(a) y = Sin(b) }"""
+    assert verification(model).status == "partly verified"
+    for op_type in ("Cos", "Sin"):
+        with pytest.raises(mo.MismatchError):
+            verification(model, extensions=wrong(op_type, lambda op, build: build.Tan(op.inputs[0])))
+
+
+def test_a_wrong_guess_at_its_shape_leaves_the_check_of_what_comes_before():
+    model = """<ir_version: 8, opset_import: ["" : 17, "my" : 1]>
+    g (float[5] x) => (float[2] y) <int64[1] two = {2}> { a = Cos(x) b = my.Plugin(a) y = Reshape(b, two) }"""
+    assert verification(model).status == "partly verified"
+    with pytest.raises(mo.MismatchError):
+        verification(model, extensions=wrong("Cos", lambda op, build: build.Tan(op.inputs[0])))
+
+
+def test_a_dead_node_does_not_narrow_the_sizes_that_are_tried():
+    model = "g (float[n] x) => (y) <int64[1] size = {1234}> { dead = Reshape(x, size) y = Sin(x) }"
+    assert verification(model).status == "verified"
+
+
+def test_many_outputs_share_one_note():
+    names = [f"y{at}" for at in range(9)]
+    nodes = " ".join(f"{name} = Relu(low)" for name in names)
+    (note,) = verification(f"g (float[3] x) => ({', '.join(names)}) {{ a = Abs(x) low = Neg(a) {nodes} }}").notes
+    assert note.startswith("outputs 'y0', 'y1', 'y2' and 6 more were the same")
+
+
+def test_products_that_could_saturate_are_made_exact():
+    model = parse("g (uint8[2,4] x) => (y) { y = MatMulInteger(x, w) }", weights={"w": np.full((4, 3), -127, np.int8)})
+    make_products_exact(outline := Outline.of(model))
+    assert (len(may_saturate(Outline.of(model))), may_saturate(outline)) == (1, [])
+    onnx.checker.check_model(onnx.shape_inference.infer_shapes(outline.proto))
+    (product,) = run(outline.proto, {"x": np.full((2, 4), 255, np.uint8)})
+    np.testing.assert_array_equal(product, np.full((2, 3), 4 * 255 * -127))
