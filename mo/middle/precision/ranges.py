@@ -90,7 +90,12 @@ def _exact_ops(ops: list[Op]) -> set[Op]:
         needed.add(data)
         if (source := data.producer or (data.graph.owner if data.graph else None)) is None:
             continue
-        if source.bodies or has_trait(source, _LIGHT):
+        if source.bodies or has_trait(source, _LIGHT) or _is_outer_product(source):
             kept.add(source)
             pending += [*source.inputs, *(end.data for body in source.bodies for end in body.outputs)]
     return kept
+
+
+def _is_outer_product(op: Op) -> bool:
+    """It sums nothing, and so costs no more than a Mul. Rotary angles are one of positions and frequencies."""
+    return op.type == "MatMul" and (op.inputs[0].shape or ())[-1:] == (1,)

@@ -72,6 +72,15 @@ def test_positions_and_their_angles_keep_float32():
     in_halves(body, np.ones((1, 40)), inputs=", int64[n,40] at", feed={"at": np.arange(70001, 70041)[None]})
 
 
+def test_angles_that_are_a_product_of_matrices_keep_float32():
+    model = """g (int64[n,1,t] at) => (y) <float[1,2,1] rates = {1.0, 0.3}, int64[2] ones = {1, 1}> {
+        batch = Shape<end=1>(at) sizes = Concat<axis=0>(batch, ones) each = Expand(rates, sizes)
+        f = Cast<to=1>(at) angles = MatMul(each, f) y = Cos(angles) }"""
+    result, feed = compiled(model, precision="fp16"), {"at": np.arange(4001, 4009).reshape(2, 1, 4)}
+    assert result.op("MatMul").output.dtype is dtypes.FLOAT32
+    np.testing.assert_allclose(run(result.proto, feed)[0], run(result.source, feed)[0], atol=1e-3)
+
+
 def test_sizes_computed_in_floats_keep_float32():
     model = """g (float[n] x) => (y) <float k = {0.7}, int64[1] zero = {0}> {
         s = Shape(x) f = Cast<to=1>(s) p = Mul(f, k) e = Cast<to=7>(p) c = Slice(x, zero, e) y = Relu(c) }"""
