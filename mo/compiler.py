@@ -78,6 +78,7 @@ def compile_model(
     with _collector_paused():
         model = load_source(source, options)
         context = Context(model, options, target_for(model, options))
+        context.source_path = source if isinstance(source, Path) else None
         if is_snapshot(source):  # the report counts an ONNX source later, from its file
             context.source_census = census_of_model(context.model, None)
         context.model.definitions = extensions.definitions

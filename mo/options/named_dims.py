@@ -26,10 +26,9 @@ class DimSpec:
         if self.terms:
             shown = (f"{factor}*{name}".removeprefix("1*") if name else str(factor) for factor, name in self.terms)
             return f"{self.name}={'+'.join(shown)}"
-        low, high = self.span.low, self.span.high
         if self.usual is not None:
-            return f"{self.name}={low}..{self.usual}..{high}"
-        return f"{self.name}={low}..{high}" if low < high < Range().high else f"{self.name}={self.size}"
+            return f"{self.name}={self.span.low}..{self.usual}..{self.span.high}"
+        return f"{self.name}={self.size}"
 
     @property
     def size(self) -> Size:
@@ -49,8 +48,9 @@ def named_dims(value: Any) -> NamedDims:
         specs = [spec for each in value for spec in named_dims(each)]
     else:
         raise ValueError('expected names with sizes, as in "batch=1..4,length=128"')
-    require_distinct(dim_name(spec.name) for spec in specs)
-    return tuple(specs)
+    distinct = tuple(dict.fromkeys(specs))  # saying the same twice is no conflict
+    require_distinct(dim_name(spec.name) for spec in distinct)
+    return distinct
 
 
 def profiles(value: Any) -> tuple[NamedDims, ...]:

@@ -22,7 +22,7 @@ class Range:
     high: float = math.inf
 
     def __str__(self) -> str:
-        return "?" if self == Range() else f"{self.low or ''}..{self.high if self.high < math.inf else ''}"
+        return "?" if self == Range() else f"{self.low}..{self.high if self.high < math.inf else ''}"
 
 
 Size: TypeAlias = int | Range

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mo.graph import Data, Dim, DType, Graph, Model, Op
@@ -32,7 +33,7 @@ class InterfaceChanges:
     listed_inputs: dict[str, InputSpec] = field(default_factory=dict)  # what --input said of each input
     port_names: dict[str, str] = field(default_factory=dict)  # by what was typed, the tensor that it became
     source_inputs: dict[str, list[str]] = field(default_factory=dict)  # before a cut, with the names of their dims
-    named_dims: dict[str, Dim] = field(default_factory=dict)  # what each name in --dims stands for
+    named_dims: dict[str, Dim] = field(default_factory=dict)  # what each name in --dims stands for, sums aside
     is_batched_by_sample: bool = False  # the source takes one sample, and the result a batch
     retyped_ports: dict[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
 
@@ -58,6 +59,7 @@ class Context:
     origins: dict[Op, Origin] = field(default_factory=dict)  # of the ops that lowering made
     exact_casts: set[Op | None] = field(default_factory=set)  # those whose values are known to fit
     summaries: dict[str, str] = field(default_factory=dict)  # of the transforms that ran
+    source_path: Path | None = None  # as it was typed
     source_census: dict[str, Any] = field(default_factory=dict)  # of a snapshot
 
     @property

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from mo.errors import UsageError
-from mo.graph import Data, Graph, Port, dims
+from mo.graph import Data, Graph, Op, Port, dims, dtypes
 from mo.ops.inference import forget, infer_op
 from mo.options.layouts import LayoutSpec, layouts_by_name
 from mo.transform.builder import Builder
@@ -16,6 +16,24 @@ from mo.transform.context import Context
 def fed_inputs(graph: Graph) -> list[Data]:
     """The inputs that a flag means when it names none: tensors, and not those that have a default."""
     return [data for data in graph.inputs if data.container is None and not (data.port and data.port.default)]
+
+
+def switch_of(op: Op) -> Data:
+    """What an If's condition was before it was cast or reshaped."""
+    data = op.inputs[0]
+    while source := data.made_by("Identity", "Cast", "Squeeze", "Reshape"):
+        data = source.inputs[0]
+    return data
+
+
+def unread_inputs(graph: Graph, untaken: Iterable[Graph] = ()) -> set[Data]:
+    """Those that nothing reads but the `untaken` branches, and those that a frozen switch rules out."""
+    dead = list(untaken)
+    for op in graph.ops if "If" in graph.model.op_types else ():
+        if op.type == "If" and (switch := switch_of(op)).dtype is dtypes.BOOL and switch.value is not None:
+            dead.append(op["else_branch" if switch.value.all() else "then_branch"])
+    ops = {op for body in dead for scope in body.scopes() for op in (*scope.ops, *scope.outputs)}
+    return {data for data in graph.inputs if ops.issuperset(data.users)}
 
 
 def dim_names(data: Data) -> list[str]:

@@ -40,3 +40,36 @@ def test_a_network_that_cannot_be_evaluated_leaves_the_optimized_graph():
 @pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU")
 def test_with_a_gpu_the_engine_is_run():
     assert str(mo.convert_model(MODEL, **PROFILE).verification).startswith("verified: the engine, run on the GPU")
+
+
+def test_each_profile_is_verified_at_its_own_sizes():
+    found = mo.convert_model(MODEL, backend="tensorrt", dims="N=2", profile=["S=1..2", "S=90"]).verification
+    assert found.status == "verified" and found.detail.endswith("in each of 2 profiles")
+    sizes = {label.partition(", ")[0] for label in found.inputs}
+    assert sizes == {"profile 0: x[2,1]", "profile 0: x[2,2]", "profile 1: x[2,90]"}
+
+
+def test_a_fault_that_only_the_last_profile_shows_is_found():
+    model = parse("g (float[2,S] x) => (y) { y = ReduceMax<axes=[1]>(x) }")
+    cut = mo.rule("ReduceMax", name="cut")(
+        lambda op, build: (
+            None if op.inputs[0].producer else build.ReduceMax(build.Slice(op.inputs[0], [0], [9], [1]), [1])
+        )
+    )
+    flags = {"backend": "tensorrt", "extensions": [cut]}
+    with pytest.raises(mo.MismatchError, match=r"Inputs: x\[2,90\]"):
+        mo.convert_model(model, profile=["S=1..9", "S=90"], **flags)
+
+
+def test_a_profile_that_the_source_refuses_is_not_called_verified():
+    model = parse("g (float[S] x) => (y) <int64[1] i = {50}> { y = Gather(x, i) }")
+    found = mo.convert_model(model, backend="tensorrt", profile=["S=60", "S=2"]).verification
+    assert found.status == "partly verified" and found.detail.endswith("in 1 of 2 profiles")
+    assert any(note.startswith("profile 1: not verified") for note in found.notes)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU")
+def test_with_a_gpu_each_profile_is_run():
+    found = mo.convert_model(MODEL, backend="tensorrt", dims="N=2", profile=["S=1..2", "S=90"]).verification
+    assert str(found) == "verified: the engine, run on the GPU, agrees with the source in each of 2 profiles"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from mo.graph import Data, Dim, Expr, Graph, dims
@@ -21,12 +21,13 @@ class Axis(NamedTuple):
     at: int
     size: Dim
     name: str
+    is_read: bool
 
 
-def input_axes(graph: Graph) -> Iterator[Axis]:
+def input_axes(graph: Graph, unread: Container[Data]) -> Iterator[Axis]:
     for data in graph.inputs:
         names = dim_names(data) or [""] * len(data.shape or ())
-        yield from (Axis(data, at, size, names[at]) for at, size in enumerate(data.shape or ()))
+        yield from (Axis(data, at, size, names[at], data not in unread) for at, size in enumerate(data.shape or ()))
 
 
 class Corners:
@@ -91,7 +92,10 @@ def parts_by_name(name: str, known: set[str]) -> Terms:
 
 def add_sums(corners: Corners, axes: list[Axis]) -> None:
     """A dim that lacks a range and is named as a sum gets the sum of its parts' ranges."""
-    named = {dim_name(x.name): three for x in reversed(axes) if x.name and (three := corners.of(x.size))}
+    named = {dim_name(x.name): (0, 0, 0) for x in axes if x.name}  # a cache that nothing reads adds nothing
+    for axis in (x for x in axes if x.is_read):
+        named.pop(dim_name(axis.name), None)
+    named |= {dim_name(x.name): three for x in axes if x.name and x.is_read and (three := corners.of(x.size))}
     for axis in axes:
         if corners.of(axis.size) is None and (terms := parts_by_name(axis.name, set(named))):
             low, usual, high = (sum(k * (named[x][at] if x else 1) for k, x in terms) for at in range(3))
@@ -100,7 +104,7 @@ def add_sums(corners: Corners, axes: list[Axis]) -> None:
 
 def unread_axes(axes: list[Axis]) -> list[Axis]:
     """Those whose size nothing depends on, as after a switch was frozen."""
-    read = {symbol for axis in axes if axis.data.user_count for symbol in dims.symbols(axis.size)}
+    read = {symbol for axis in axes if axis.is_read for symbol in dims.symbols(axis.size)}
     return [axis for axis in axes if isinstance(axis.size, Expr) and read.isdisjoint(dims.symbols(axis.size))]
 
 

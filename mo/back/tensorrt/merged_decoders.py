@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
+from mo.back.tensorrt.corners import input_axes
 from mo.back.tensorrt.profile import given_corners
 from mo.back.tensorrt.range_flags import range_flags
 from mo.errors import MoError
@@ -11,6 +13,7 @@ from mo.graph import Data, Graph, Op, dims, dtypes
 from mo.ops.inference import infer_graph
 from mo.options.command_line import flag_words, is_typable, quoted
 from mo.transform import Context
+from mo.transform.interface import switch_of, unread_inputs
 
 
 def refuse_if_merged(graph: Graph, context: Context) -> None:
@@ -21,9 +24,7 @@ def refuse_if_merged(graph: Graph, context: Context) -> None:
 
 def _switch(op: Op) -> Data | None:
     """The input of one truth value that alone decides the branch."""
-    data = op.inputs[0]
-    while source := data.made_by("Identity", "Cast", "Squeeze", "Reshape"):
-        data = source.inputs[0]
+    data = switch_of(op)
     is_flag = data in op.graph.inputs and data.dtype is dtypes.BOOL and data.shape is not None
     return data if is_flag and dims.product(data.shape or ()) == 1 else None
 
@@ -43,28 +44,31 @@ def _grows_a_cache(op: Op, body: Graph) -> bool:
 
 
 def _advice(op: Op, switch: Data, context: Context) -> str:
-    options, files = context.options, context.model.files
     infer_graph(op.graph, learn=True)
-    source = files[0] if files else Path("model.onnx")
-    target = options.output_path(source.stem)
-    flags = {name: value for name, value in options.typed.items() if is_typable(value)}
-    flags |= {"model_name": None, "backend": None, "output_dir": None}
-    flags |= range_flags(context, given_corners(context, next(iter(options.profile), ())), op.bodies)
-    # --input is shorter, but its entries pair up with those of --input_shape.
-    freezing = "freeze_placeholder_with_value" if options.input_shape or options.input else "input"
-    earlier = [flags.get("input")] if freezing == "input" else options.freeze_placeholder_with_value
-    commands = []
-    for value in (False, True):
-        step = "with_past" if value == _grows_a_cache(op, op["then_branch"]) else "first"
-        output = target.with_stem(f"{target.stem}.{step}")
-        own = {"output_dir": output} | {name: x for name, x in flags.items() if x is not None}
-        words = flag_words(own | {freezing: ",".join([*map(str, filter(None, earlier)), f"{switch.name}->{value}"])})
-        commands.append(" ".join(["mo", quoted(str(source)), *words]))
-    others = [f"--{name}" for name, value in options.typed.items() if not is_typable(value) and name not in flags]
+    others = [f"--{name}" for name, value in context.options.typed.items() if not is_typable(value)]
     return "\n  ".join(
         [
             f"this is a merged decoder: '{switch.name}' chooses between two models in {op}, and an engine holds one",
-            f"Build an engine for each{', with your ' * bool(others)}{', '.join(others)}:",
-            *commands,
+            f"Build an engine for each{', adding your ' * bool(others)}{', '.join(others)}:",
+            *(_command(op, switch, value, context) for value in (False, True)),
         ]
     )
+
+
+def _command(op: Op, switch: Data, value: bool, context: Context) -> str:
+    options, source = context.options, context.source_path or Path("model.onnx")
+    taken, other = (op["then_branch"], op["else_branch"])[:: 1 if value else -1]
+    step = "with_past" if value == _grows_a_cache(op, op["then_branch"]) else "first"
+    target = options.output_path(source.stem)
+    flags: dict[str, Any] = {"output_dir": None} | {
+        name: given for name, given in options.typed.items() if is_typable(given)
+    }
+    flags |= {"output_dir": target.with_stem(f"{target.stem}.{step}"), "model_name": None, "backend": None}
+    axes = list(input_axes(op.graph, unread_inputs(op.graph, [other])))
+    flags |= range_flags(context, axes, given_corners(context, next(iter(options.profile), ())), [taken])
+    if options.input or options.input_shape:  # whose entries pair up, or may list the switch
+        flag, earlier = "freeze_placeholder_with_value", list(map(str, options.freeze_placeholder_with_value))
+    else:
+        flag, earlier = "input", list(filter(None, [flags.get("input")]))
+    flags[flag] = ",".join([*earlier, f"{switch.name}->{value}"])
+    return " ".join(["mo", quoted(str(source)), *flag_words(flags)])

@@ -10,10 +10,11 @@ from mo.back.tensorrt.corners import Axis, Corners, Three, add_placeholders, add
 from mo.back.tensorrt.range_flags import range_flags
 from mo.errors import UsageError, did_you_mean, some_names
 from mo.graph import Data, Dim, Expr, dims
-from mo.options import Options
+from mo.options import Options, shapes
 from mo.options.command_line import flag_words
 from mo.options.named_dims import NamedDims, dim_name
 from mo.transform import Context
+from mo.transform.interface import unread_inputs
 
 _MOST_INPUTS = 6  # that an error lists
 
@@ -37,13 +38,13 @@ def profiles(context: Context, shape_inputs: Collection[str] = ()) -> list[dict[
 def shape_ranges(context: Context, shape_inputs: Collection[str] = (), profile: NamedDims = ()) -> dict[str, Range]:
     """For every input. Dims that the graph forces to be equal share a range, so only one of them needs it given."""
     graph = context.model.graph
-    axes, given = list(input_axes(graph)), given_corners(context, profile, shape_inputs)
+    axes, given = list(input_axes(graph, unread_inputs(graph))), given_corners(context, profile, shape_inputs)
     corners = given.copy()
     add_sums(corners, axes)
     if idle := list(dict.fromkeys(axis.data.name for axis in add_placeholders(corners, axes))):
         context.warn(f"nothing reads {some_names(idle)}, so dims without a range there take the sizes 0 and 1")
     if open_axes := [axis for axis in axes if corners.of(axis.size) is None]:
-        raise UsageError(_ask_for_ranges(open_axes, range_flags(context, given), context.options))
+        raise UsageError(_ask_for_ranges(open_axes, range_flags(context, axes, given), context.options))
     found: dict[str, list[Three]] = {data.name: [] for data in graph.inputs}
     for axis in axes:
         found[axis.data.name].append(_checked(axis, corners))
@@ -71,36 +72,32 @@ def _given_spans(
     for flag, given in flags.items():
         for name in given.keys() - (names := [data.name for data in inputs]):
             raise UsageError(f"--{flag}: the model has no input '{name}'.{did_you_mean(name, names)}")
-    named: dict[Dim, _Span] = {}
-    for spec in {dim_name(spec.name): spec for spec in (*context.options.dims, *profile)}.values():
-        if isinstance(size := context.interface.named_dims[dim_name(spec.name)], Expr) and size.atom:
-            low, high = max(spec.span.low, dims.lower_bound(size)), min(spec.span.high, dims.bounds(size)[1])
-            if low > high:
-                raise UsageError(f"--profile {spec}: the model takes only {_bounds(size)} there")
-            if math.isfinite(high) and not spec.terms:
-                named[size] = _Span(int(low), spec.usual, int(high))
+    named = dict(_named_spans(context, profile))
     for data in inputs:
         own = {} if data.name in shape_inputs else flags
         is_flagged = any(data.name in given for given in own.values())
         for axis, size in enumerate(data.shape or ()):
             assert data.port is not None
             declared, where = (data.port.shape or data.shape or ())[axis], f"axis {axis} of '{data.name}'"
-            if isinstance(declared, Expr) and not declared.atom:  # a sum, whose parts have the ranges
+            if isinstance(declared, Expr) and not is_flagged:  # the parts of a sum have the ranges
                 for part in map(dims.from_atom, dims.symbols(declared)):
                     low, high = dims.bounds(part)
-                    if math.isfinite(high) and not is_flagged:
+                    if math.isfinite(high):
                         yield resolve(part), named.get(part) or _Span(int(low), None, int(high)), where
-                if not is_flagged:
-                    continue
-            if declared in named and not is_flagged:
-                yield size, named[declared], where
             elif span := _given_span(data, axis, own):
                 yield size, span, where
 
 
-def _bounds(size: Dim) -> str:
-    low, high = dims.bounds(size)
-    return f"{low}..{high if math.isfinite(high) else ''}"
+def _named_spans(context: Context, profile: NamedDims) -> Iterator[tuple[Dim, _Span]]:
+    for name, spec in {dim_name(spec.name): spec for spec in (*context.options.dims, *profile)}.items():
+        if (size := context.interface.named_dims.get(name)) is None:
+            continue
+        least, most = dims.bounds(size)
+        low, high = max(spec.span.low, least), min(spec.span.high, most)
+        if low > high:
+            raise UsageError(f"the engine cannot take {spec}: the model allows only {shapes.Range(int(least), most)}")
+        if math.isfinite(high):
+            yield size, _Span(int(low), spec.usual, int(high))
 
 
 def _checked(axis: Axis, corners: Corners) -> Three:
@@ -185,7 +182,7 @@ def value_ranges(options: Options, counts: Mapping[str, int]) -> dict[str, Range
         raise UsageError(f"--shape_values: '{others[0]}' is not an input that decides a shape")
     for name in counts.keys() - found.keys():
         # trtexec takes such values in place of shapes.
-        if given := [shapes[name] for shapes in _flags(options).values() if name in shapes]:
+        if given := [each[name] for each in _flags(options).values() if name in each]:
             found[name] = Range(given[0], given[1] if len(given) > 2 else given[-1], given[-1])
     if missing := [name for name in counts if name not in found]:
         example = ",".join(f"{name}[{','.join(['1..8'] * counts[name])}]" for name in missing)

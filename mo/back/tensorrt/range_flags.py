@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from mo.back.tensorrt.corners import Axis, Corners, Three, input_axes, parts_by_name, unread_axes
+from mo.back.tensorrt.corners import Axis, Corners, Three, parts_by_name, unread_axes
 from mo.back.tensorrt.example_ranges import example_ranges
 from mo.graph import Data, Graph
 from mo.options.inputs import InputSpec, matching
@@ -18,9 +18,10 @@ from mo.transform import Context
 from mo.transform.interface import named_layouts
 
 
-def range_flags(context: Context, given: Corners, branches: Sequence[Graph] = ()) -> dict[str, str | None]:
+def range_flags(
+    context: Context, axes: list[Axis], given: Corners, branches: Sequence[Graph] = ()
+) -> dict[str, str | None]:
     """The flags to give anew, and with None those to leave out."""
-    axes = list(input_axes(context.model.graph))
     corners, asked = example_ranges(context.model.graph, axes, given, branches)
     if not asked:
         return {}
@@ -88,7 +89,7 @@ def _entries(context: Context, shapes: dict[Data, Sizes]) -> Iterator[InputSpec]
 def _shortest(group: list[str], names: list[str]) -> list[str]:
     """One pattern that fits just these of the `names`, or else themselves."""
     start, end = _common_start(group), _common_start([name[::-1] for name in group])[::-1]
-    words = re.findall(r"[^\W\d_]+", group[0])
+    words = [*re.findall(r"[^\W\d_]+", group[0]), *re.findall(r"[\W_][^\W\d_]+", group[0])]
     patterns = ["*", *(f"{start[: x.end()]}*" for x in re.finditer(r"[^\W_]+", start)), f"{start}*"]
     patterns += [*(f"*{word}" for word in words), *(f"*{word}*" for word in words), f"*{end}", f"{start}*{end}"]
     fitting = [x for x in patterns if len(group) > 1 and "[" not in x and set(matching(x, names)) == set(group)]

@@ -13,7 +13,7 @@ from mo.ops.inference import infer_graph
 from mo.options.named_dims import DimSpec, Terms, dim_name, terms_of
 from mo.options.shapes import Range
 from mo.transform import Context, graph_transform
-from mo.transform.interface import dim_names, fed_inputs
+from mo.transform.interface import dim_names, fed_inputs, unread_inputs
 
 
 @graph_transform()
@@ -26,9 +26,12 @@ def set_dims(graph: Graph, context: Context) -> None:
     names = {data: dim_names(data) for data in fed_inputs(graph)}
     known = {name for each in names.values() for name in each if name}
     _check_names(specs, known.union(*context.interface.source_inputs.values()) - {""}, flag)
-    sums = _sums(specs, known)
+    sums = _sums(specs, known, _unread_names(graph, names) if context.options.backend == "tensorrt" else set())
     specs |= {x: DimSpec(x) for terms in sums.values() for _, x in terms if x and x not in specs}
     spans = {name: _span(name, spec, names, flag) for name, spec in specs.items()}
+    for name in (x for x in specs if x not in sums and specs[x].span not in (spans[x], Range())):
+        given = _show(spans[name].low, spans[name].high)
+        context.warn(f"{flag} {specs[name]} comes to {given}: another flag or the snapshot allows no more")
     # Where the graph ties dims, the newest gives way to the others. So a total, being the largest, is made last.
     plain = sorted(specs.keys() - sums.keys(), key=lambda name: (spans[name].high, list(specs).index(name)))
     sizes = {x: ports.dim_for(replace(specs[x], span=spans[x]).size, _spelling(x, known)) for x in plain}
@@ -39,7 +42,7 @@ def set_dims(graph: Graph, context: Context) -> None:
             raise UsageError(f"{flag}: '{name}' is given as {spans[name]}, but its parts add up to {_show(low, high)}")
     _declare(graph, names, sizes)
     _require_fit(graph, sizes, flag)
-    context.interface.named_dims = sizes
+    context.interface.named_dims = {name: sizes[name] for name in plain}
     ports.infer_without_facts(graph)
 
 
@@ -56,15 +59,24 @@ def _check_names(specs: Mapping[str, DimSpec], known: set[str], flag: str) -> No
             raise UsageError(f"{flag}: no dim of the inputs is named '{name}'.{hint}")
 
 
-def _sums(specs: Mapping[str, DimSpec], known: set[str]) -> dict[str, Terms]:
-    """Those that were typed, and the dims that are named by a sum of names that were."""
+def _unread_names(graph: Graph, names: Mapping[Data, list[str]]) -> set[str]:
+    unread = unread_inputs(graph)
+    read = {dim_name(name) for data, own in names.items() if data not in unread for name in own}
+    return {dim_name(name) for own in names.values() for name in own if name} - read
+
+
+def _sums(specs: Mapping[str, DimSpec], known: set[str], unread: set[str]) -> dict[str, Terms]:
+    """Those that were typed, and the dims that are named by a sum of names that were.
+
+    The `unread` add nothing: in a merged decoder's first step, the mask does not span the cache that is fed to it.
+    """
     found = {name: spec.terms for name, spec in specs.items() if spec.terms}
     for name in sorted(map(dim_name, known)):
         terms = terms_of(name)
-        parts = [part for _, part in terms if part]
+        parts = [part for _, part in terms if part and part not in unread]
         if parts and parts != [name] and specs.keys() >= set(parts) and not _counts_one_token(terms, specs, known):
             found.setdefault(name, terms)
-    return found
+    return {name: tuple(term for term in terms if term[1] not in unread) or terms for name, terms in found.items()}
 
 
 def _counts_one_token(terms: Terms, specs: Mapping[str, DimSpec], known: set[str]) -> bool:
@@ -106,19 +118,18 @@ def _total(name: str, sums: Mapping[str, Terms], sizes: Mapping[str, Dim], flag:
 
 
 def _declare(graph: Graph, names: Mapping[Data, list[str]], sizes: Mapping[str, Dim]) -> None:
-    named = {
-        old: sizes[dim_name(name)]
-        for data, own in names.items()
-        for old, name in zip(ports.declared(data), own, strict=True)
-        if dim_name(name) in sizes
+    symbols = dict.fromkeys(x for data in names for size in ports.declared(data) for x in dims.symbols(size))
+    renewed: dict[dims.Atom, Dim] = {
+        x: sizes.get(dim_name(x.name), dims.symbol(x.name, x.given_low, x.high)) for x in symbols
     }
-    known = {old.atom: new for old, new in named.items() if isinstance(old, Expr) and old.atom}
-    for symbol in (x for data in names for old in ports.declared(data) for x in dims.symbols(old) if x not in known):
-        known[symbol] = sizes.get(dim_name(symbol.name), dims.symbol(symbol.name, symbol.given_low, symbol.high))
+
+    def declared(old: Dim, name: str) -> Dim:
+        is_sum = isinstance(old, Expr) and not old.atom  # as a snapshot stores it, whose graph relies on that
+        return dims.substitute(old, renewed) if is_sum or name not in sizes else sizes[name]
+
     for data, own in names.items():
         if data.port and data.port.shape:
-            olds = zip(data.port.shape, own, strict=True)
-            shape = tuple(sizes.get(dim_name(name), dims.substitute(old, known)) for old, name in olds)
+            shape = tuple(map(declared, data.port.shape, map(dim_name, own)))
             graph.declare_input(data, replace(data.port, shape=shape))
 
 
