@@ -30,6 +30,10 @@ def is_half(data: mo.Data) -> bool:
     return data.dtype is not None and data.dtype.name == "float16"
 
 
+def is_boolean(data: mo.Data) -> bool:
+    return data.dtype is not None and data.dtype.name == "bool"
+
+
 def reshaped(inner: Pattern) -> Pattern:
     return ops[RESHAPES](inner, ...)
 

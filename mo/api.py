@@ -20,6 +20,7 @@ from mo.backends import BACKENDS, Backend, ForkingTensorRTBackend, TensorRTBacke
 from mo.compiler import Compilation, diagnosing_source
 from mo.errors import MoError, UsageError
 from mo.graph import Graph
+from mo.hints import hint
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING
 from mo.report.record import Run, record_of, write_report
@@ -121,6 +122,7 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
     backend = backend_type(context)
     skipped = "--dry_run" if options.dry_run else "--no_verify"
     run = Run(source, context, Verification("not verified", f"{skipped} was given"), target)
+    run.hint = functools.cache(functools.partial(hint, compilation, context))
     with contextlib.ExitStack() as staging:
         # Both are staged before either moves, so that a failure of one leaves neither.
         files = context.model.files

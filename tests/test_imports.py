@@ -18,7 +18,7 @@ LAYERS = [
     {"__init__", "patterns"},
     {"comparing"},
     {"api"},
-    {"verifying"},
+    {"verifying", "hints"},
     {"backends"},
     {"compiler"},
     {"pipeline"},

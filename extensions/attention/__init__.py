@@ -1,1 +1,1 @@
-"""Attention and RotaryEmbedding, for an ONNX target that has them. Written out again, they would gain nothing."""
+"""Attention and RotaryEmbedding, for a target that has them. Written out again, they would gain nothing."""

@@ -1,32 +1,97 @@
-"""What the fusions of attention share."""
+"""What Attention can do itself on the way in and out: share heads, extend a cache, split and join heads."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import mo
-from mo.patterns import Pattern, ops
+from mo.patterns import ops, tensor
 
-from ..common import fixed, shape
-
-SWAP_HEADS_AND_TOKENS = (0, 2, 1, 3)
-
-
-def in_heads(packed: Pattern) -> Pattern:
-    """[batch, tokens, heads * size] as [batch, heads, tokens, size]."""
-    return ops.Transpose(ops.Reshape(packed, ...).where(_splits_last_axis), perm=SWAP_HEADS_AND_TOKENS)
+from ..common import RESHAPES, fixed, shape
+from .repeats import without_repeats
+from .shapes import SWAP_HEADS_AND_TOKENS, measure_elsewhere, shape_readers
 
 
-def _splits_last_axis(data: mo.Data) -> bool:
-    sizes, source = shape(data), shape(data.producer.inputs[0]) if data.producer else ()
-    return len(sizes) == 4 and source == (*sizes[:2], fixed(sizes[2]) * fixed(sizes[3]))
+def _is_plain(op: mo.Op) -> bool:
+    return len(op.outputs) == 1 and not any(op.inputs[4:]) and all(data.rank == 4 for data in op.inputs[:3])
 
 
-def expanded(
-    build: mo.Builder, data: mo.Data, sizes: Sequence[mo.Dim], near: Sequence[mo.Data]
-) -> tuple[mo.Data, bool]:
-    """`data` broadcast with `sizes`, and whether every layer will do that alike, so that it is done once."""
-    try:
-        return build.Expand(data, build.sizes(sizes, [data])), True
-    except mo.Unknown:
-        return build.Expand(data, build.sizes(sizes, near)), False
+@mo.rule("Attention", before="choose_layout")
+def fuse_grouped_heads(op: mo.Op, build: mo.Builder) -> mo.Data | None:
+    """Attention itself repeats the keys and values that a group of heads shares."""
+    if not _is_plain(op):
+        return None
+    heads = fixed(shape(op.inputs[1])[1])
+    for group in range(heads, 1, -1):
+        k, v = (None if heads % group else without_repeats(build, data, 1, group) for data in op.inputs[1:3])
+        if k and v:
+            return build.copy(op, [op.inputs[0], k, v, op.input(3)], q_num_heads=None, kv_num_heads=None)[0]
+    return None
+
+
+@mo.rule("Attention", backend="onnx", before="choose_layout")
+def fuse_cache(op: mo.Op, build: mo.Builder) -> mo.Data | None:
+    """Attention itself appends the new keys and values to the past ones, and returns both."""
+    query, joined = op.inputs[0], op.inputs[1:3]
+    concats = [each for data in joined if (each := data.made_by("Concat")) and each["axis"] in (2, -2)]
+    if not _is_plain(op) or len(set(concats)) != 2 or any(len(each.inputs) != 2 for each in concats):
+        return None
+    (past_key, key), (past_value, value) = (each.inputs for each in concats)
+    if op["is_causal"]:
+        raise mo.Unknown("a past would move its causal mask")
+    for data in joined:
+        others = [user for user in data.users if user is not op and user.type != "Shape"]
+        if not others or any(user.outputs for user in others) or data in (query, op.input(3)):
+            raise mo.Unknown("its keys and values are no cache, which the model returns and nothing else reads")
+    if any(each.graph is not op.graph for each in concats):
+        raise mo.Unknown("its cache is extended outside the body that it is in")
+    if not shape(query)[2] == shape(key)[2] == shape(value)[2]:
+        raise mo.Unknown("it is not known to have as many new keys and values as queries")
+    measure_elsewhere(build, shape_readers(joined), [])
+    operands = query, key, value, op.input(3), past_key, past_value
+    result, *present = build.op_with_outputs("Attention", 3, *operands, **op.attrs)
+    for old, new in zip(joined, present, strict=True):
+        build.replace(old, new)
+    return result
+
+
+attention = ops.Attention(tensor("query"), ...)
+joined_heads = ops.Transpose(attention, perm=SWAP_HEADS_AND_TOKENS) | ops[RESHAPES](attention, ...)
+
+
+@mo.rule(joined_heads, allow_shared=True, backend="onnx", before="choose_layout")
+def fuse_splitting_of_heads(match: mo.Match, build: mo.Builder) -> mo.Data | None:
+    """Attention itself splits its inputs into heads and joins them again."""
+    return _with_packed_heads(match, build)
+
+
+@mo.rule(joined_heads, allow_shared=True, backend="onnx", after="choose_layout", before="absorb_cropping")
+def fuse_splitting_after_layout(match: mo.Match, build: mo.Builder) -> mo.Data | None:
+    """Attention also takes the splitting of heads that only shows once Transposes are merged, as that of Keras."""
+    return _with_packed_heads(match, build)
+
+
+def _with_packed_heads(match: mo.Match, build: mo.Builder) -> mo.Data | None:
+    op, result = match.op(attention), match.root.output
+    if len(op.outputs) > 3 or not op.output.sole_user or len(sizes := shape(op.output)) != 4:
+        return None
+    if match.root.type != "Transpose" and 1 not in sizes[1:3]:
+        return None
+    operands = [_packed(build, data) for data in op.inputs[:3]]
+    heads = {"q_num_heads": fixed(sizes[1]), "kv_num_heads": fixed(shape(op.inputs[1])[1])}
+    packed, *present = build.copy(op, [*operands, *map(op.input, range(3, len(op.inputs)))], **heads)
+    joined = build.reshape(packed, shape(result))
+    for old, new in zip(op.outputs[1:], present, strict=True):
+        build.replace(old, new)
+    return joined
+
+
+def _packed(build: mo.Builder, data: mo.Data) -> mo.Data:
+    """[batch, heads, tokens, size] as [batch, tokens, heads * size], where that spares a Transpose or needs none."""
+    batch, heads, tokens, size = shape(data)
+    is_own = sum(user.type != "Shape" and user not in build.made for user in data.users) == 1
+    if is_own and (op := data.made_by("RotaryEmbedding")):
+        return build.copy(op, [_packed(build, op.inputs[0]), *op.inputs[1:]], num_heads=fixed(heads))[0]
+    if (op := data.made_by("Transpose")) and op.get("perm") == SWAP_HEADS_AND_TOKENS:
+        data = op.inputs[0]
+    elif 1 not in (heads, tokens):
+        raise mo.Unknown("its queries, keys and values do not all come from splitting tokens into heads")
+    return build.reshape(data, (batch, tokens, fixed(heads) * fixed(size)))

@@ -1,92 +1,152 @@
-"""Rotary position embeddings, in which the two halves of a head are the two coordinates."""
+"""Rotary position embeddings. The two coordinates of a pair are in the two halves of a head, or are neighbours."""
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import mo
-from mo.patterns import ops, tensor
+from mo.patterns import Pattern, ops, tensor
 
-from ..common import RESHAPES, fixed, is_single_or_half, padded_shape, shape
-from .heads import SWAP_HEADS_AND_TOKENS, expanded, in_heads
+from ..common import RESHAPES, fixed, is_single_or_half, padded_shape, reshaped, shape
+from .repeats import without_repeats
+from .shapes import SWAP_HEADS_AND_TOKENS, expanded, require_op, unequal
 
-_LONGEST_CHAIN = 12
-_LAST_AXIS = (-1, 3)
-
-packed, cos, sin = map(tensor, ("packed", "cos", "sin"))
-x = (in_heads(packed) | tensor("x")).where(is_single_or_half)
-halves = ops.Split(x, ..., axis=lambda axis: axis in _LAST_AXIS)
-low, high = ops.Slice(x, ...) | halves, ops.Slice(x, ...) | halves.output(1)
+cos, sin = tensor("cos"), tensor("sin")
+x, first, second = (tensor(name).where(is_single_or_half) for name in ("x", "first", "second"))
 
 
-@mo.rule(
-    ops.Add(ops.Mul(x, cos), ops.Mul(ops.Concat(-high, low, axis=lambda axis: axis in _LAST_AXIS), sin)),
-    backend="onnx",
-    before="choose_layout",
+def _is_joined_last(data: mo.Data) -> bool:
+    return data.producer is not None and data.producer["axis"] in (-1, len(shape(data)) - 1)
+
+
+def _joined(a: Pattern, b: Pattern) -> tuple[Pattern, Pattern]:
+    """Two coordinates as the halves of a head, and as neighbours."""
+    stacked = ops.Concat(reshaped(a) | a, reshaped(b) | b).where(_is_joined_last)
+    return ops.Concat(a, b).where(_is_joined_last), reshaped(stacked.where(lambda data: shape(data)[-1] == 2))
+
+
+turned_halves, turned_neighbours = _joined(-second, first)
+halves, neighbours = _joined(
+    ops.Sub(ops.Mul(first, cos), ops.Mul(second, sin)), ops.Add(ops.Mul(first, sin), ops.Mul(second, cos))
 )
+
+
+@mo.rule(ops.Add(ops.Mul(x, cos), ops.Mul(turned_halves | turned_neighbours, sin)), before="choose_layout")
 def fuse_rotary_embedding(match: mo.Match, build: mo.Builder) -> mo.Data | None:
-    """x * cos + rotate_half(x) * sin is RotaryEmbedding."""
-    data, sizes = match[x], shape(match[x])
-    if not build.context.target_has("RotaryEmbedding") or len(sizes) != 4 or match.root.output.shape != sizes:
+    """x * cos + rotate_half(x) * sin is RotaryEmbedding, and so is the same with neighbours for pairs."""
+    interleaved = turned_neighbours in match
+    head = _paired(match, interleaved)
+    if head is None or head != _cut_of(match[x]):
         return None
-    batch, heads, tokens, size = sizes
-    half = fixed(size) // 2
-    if size != 2 * half or not _is_half(match[low], sizes, (0,)) or not _is_half(match[high], sizes, (half, -half)):
+    if (sizes := shape(match[turned_neighbours if interleaved else turned_halves])) != match[x].shape:
         return None
-    tables, is_shared = [], True
+    require_op(build, "RotaryEmbedding")
+    tables = []
     for table in (match[cos], match[sin]):
-        rows = padded_shape(table, 4)
-        if rows[1:] != (1, tokens, size) or not _has_equal_halves(table):
-            return None
-        angles = build.reshape(build.Slice(table, [0], [half], [-1]), (rows[0], tokens, half))
-        if rows[0] != batch:
-            angles, is_shared = expanded(build, angles, (batch, 1, 1), [data])
-        tables.append(angles)
-    is_constant = match[cos].is_constant and match[sin].is_constant and isinstance(batch, int)
-    if len(build.made) >= len(match.ops) and not is_constant and not (is_shared and match[cos].user_count > 1):
+        if shape(table)[-1:] != sizes[-1:] or not (half := without_repeats(build, table, -1, 2, not interleaved)):
+            raise mo.Unknown("its tables do not visibly hold one angle for both coordinates of each pair")
+        tables.append(half)
+    return _rotated(build, match.root.output, head, tables, interleaved)
+
+
+@mo.rule(halves | neighbours, before="choose_layout")
+def fuse_rotation_of_pairs(match: mo.Match, build: mo.Builder) -> mo.Data | None:
+    """a * cos - b * sin and a * sin + b * cos, of the pairs in a head and joined again, are RotaryEmbedding."""
+    interleaved = neighbours in match
+    if (head := _paired(match, interleaved)) is None or match[first].shape != match[second].shape:
         return None
-    if packed not in match:
-        return build.RotaryEmbedding(data, *tables)
-    # With the heads still packed, Attention can go on to do the splitting.
-    turned = build.RotaryEmbedding(match[packed], *tables, num_heads=heads)
-    return build.Transpose(build.reshape(turned, (batch, tokens, heads, size)), perm=SWAP_HEADS_AND_TOKENS)
+    require_op(build, "RotaryEmbedding")
+    tables = [match[cos], match[sin]]
+    if match[first].rank == 5:  # each coordinate kept the axis that it was cut from
+        if any(shape(table)[-1:] != (1,) for table in tables):
+            return None
+        tables = [build.reshape(table, shape(table)[:-1]) for table in tables]
+    return _rotated(build, match.root.output, head, tables, interleaved)
 
 
-def _is_half(data: mo.Data, whole: mo.Shape, starts: tuple[int, ...]) -> bool:
-    op = data.producer
-    if op is None or data.shape != (*whole[:-1], whole[-1] // 2):
-        return False
-    if op.type == "Split":
-        return len(op.outputs) == 2
-    start, axes, steps = op.inputs[1].ints, op.inputs[3].ints if op.input(3) else None, op.input(4)
-    is_forward = steps is None or steps.ints == (1,)
-    return is_forward and axes in [(axis,) for axis in _LAST_AXIS] and start in [(each,) for each in starts]
+class _Cut(NamedTuple):
+    whole: mo.Data
+    columns: range  # of its last axis
 
 
-def _has_equal_halves(data: mo.Data) -> bool:
-    """Whether the last axis holds the same values twice, which RotaryEmbedding takes for granted."""
-    size = fixed(shape(data)[-1])
-    for _ in range(_LONGEST_CHAIN):
-        if shape(data)[-1:] != (size,):
-            return False
-        if (values := data.value) is not None:
-            return np.array_equal(values[..., : size // 2], values[..., size // 2 :])
-        if (op := data.producer) is None:
-            return False
-        source = op.inputs[0] if op.inputs else data
-        last = len(shape(source)) - 1
-        if op.type == "Concat":
-            return op.inputs == (source, source) and op["axis"] in (-1, last)
-        if op.type == "Mul":
-            keeps_halves = op.inputs[1].uniform_value is not None
-        elif op.type == "Gather":
-            keeps_halves = op["axis"] not in (-1, last)
-        elif op.type == "Slice":
-            axes = op.inputs[3].ints if op.input(3) else None
-            keeps_halves = axes is not None and not {-1, last}.intersection(axes)
-        else:
-            keeps_halves = op.type in ("Cos", "Sin", "Cast", "Expand", *RESHAPES)
-        if not keeps_halves:
-            return False
-        data = source
-    return False
+def _cut_of(data: mo.Data) -> _Cut:
+    """Slices of slices were merged, so parts of a head may be cut from more than the head."""
+    op, size = data.producer, fixed(shape(data)[-1])
+    if op is None or op.type not in ("Slice", "Split") or shape(op.inputs[0])[:-1] != shape(data)[:-1]:
+        return _Cut(data, range(size))
+    last = (-1, len(shape(data)) - 1)
+    if op.type == "Split" and op["axis"] in last:
+        start = sum(fixed(shape(earlier)[-1]) for earlier in op.outputs[: op.outputs.index(data)])
+        part = slice(start, start + size)
+    elif op.type == "Slice" and op.input(3) and op.inputs[3].ints in [(axis,) for axis in last]:
+        starts, ends, steps = op.inputs[1].ints, op.inputs[2].ints, op.inputs[4].ints if op.input(4) else (1,)
+        if not (starts and ends and steps and steps[0] > 0):
+            raise mo.Unknown
+        part = slice(starts[0], ends[0], steps[0])
+    else:
+        return _Cut(data, range(size))
+    whole, columns = _cut_of(op.inputs[0])
+    return _Cut(whole, columns[part])
+
+
+def _coordinate(data: mo.Data) -> _Cut:
+    """One may also be picked from a last axis that was split into pairs."""
+    while (op := data.made_by(*RESHAPES)) and shape(op.inputs[0]) == (*shape(data), 1):
+        data = op.inputs[0]
+    op = data.made_by("Gather")
+    if op and op["axis"] in (-1, 4) and op.inputs[0].rank == 5 and op.inputs[1].ints in ((0,), (1,)):
+        pairs, columns = op.inputs[0], range(2)[op.inputs[1].uniform_value == 1 :][:1]
+    else:
+        pairs, columns = _cut_of(data)
+    split = pairs.made_by(*RESHAPES)
+    if split is None or pairs.rank != 5 or shape(pairs)[4] != 2 or len(columns) != 1:
+        return _cut_of(data)
+    if split.inputs[0].shape != (*shape(pairs)[:3], 2 * shape(pairs)[3]):
+        raise mo.Unknown
+    whole, inner = _cut_of(split.inputs[0])
+    return _Cut(whole, inner[columns[0] :: 2])
+
+
+def _paired(match: mo.Match, interleaved: bool) -> _Cut | None:
+    """The part of a tensor whose pairs have the coordinates `first` and `second`."""
+    (whole, a), (same, b) = _coordinate(match[first]), _coordinate(match[second])
+    if whole is not same or whole.rank != 4 or not a:
+        return None
+    both = range(a[0], a[0] + 2 * len(a))
+    wanted = (both[::2], both[1::2]) if interleaved else (both[: len(a)], both[len(a) :])
+    return _Cut(whole, both) if (a, b) == wanted else None
+
+
+def _rotated(
+    build: mo.Builder, result: mo.Data, head: _Cut, tables: Sequence[mo.Data], interleaved: bool
+) -> mo.Data | None:
+    whole, columns = head
+    turned = len(columns)
+    if shape(result) != (sizes := (*shape(whole)[:3], turned)):
+        raise unequal("the sizes of a head before and after its rotation", sizes, shape(result))
+    rows = {padded_shape(table, 4)[1:] for table in tables}
+    is_tokens_first = rows != {(1, sizes[2], turned // 2)}
+    if is_tokens_first and rows != {(sizes[1], 1, turned // 2)}:
+        raise unequal("the sizes of its heads and of its tables", sizes, shape(tables[0]))
+    batch, tokens = sizes[0], sizes[1 if is_tokens_first else 2]
+    tables = [build.reshape(table, (padded_shape(table, 4)[0], tokens, turned // 2)) for table in tables]
+    tables = [expanded(build, table, (batch, 1, 1), [whole]) for table in tables]
+    if rejoined := _with_the_rest(result, head):
+        result, columns = rejoined
+    data = whole if len(columns) == shape(whole)[3] else build.Slice(whole, [columns.start], [columns.stop], [3])
+    data = build.Transpose(data, perm=SWAP_HEADS_AND_TOKENS) if is_tokens_first else data
+    part = turned if len(columns) > turned else None
+    data = build.RotaryEmbedding(data, *tables, interleaved=int(interleaved) or None, rotary_embedding_dim=part)
+    build.replace(result, build.Transpose(data, perm=SWAP_HEADS_AND_TOKENS) if is_tokens_first else data)
+    return None
+
+
+def _with_the_rest(result: mo.Data, head: _Cut) -> tuple[mo.Data, range] | None:
+    """Where only the front of a head is turned: the head with its rest put back, and its columns."""
+    concat = result.sole_user
+    if concat is None or concat.type != "Concat" or concat.inputs[:-1] != (result,) or concat["axis"] not in (-1, 3):
+        return None
+    whole, rest = _cut_of(concat.inputs[1])
+    columns = range(head.columns.start, head.columns.stop + len(rest))
+    return (concat.output, columns) if whole is head.whole and rest == columns[len(head.columns) :] else None

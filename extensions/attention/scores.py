@@ -1,160 +1,175 @@
-"""Scaled dot-product attention."""
+"""What is done to the scores before the Softmax, gathered into the operands and attributes of one Attention."""
 
 from __future__ import annotations
 
-import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 import mo
-from mo.patterns import constant, number, ops, optional, tensor
 
-from ..common import fixed, is_single, shape
-from .heads import SWAP_HEADS_AND_TOKENS, expanded, in_heads
+from ..common import RESHAPES, is_half, is_single, padded_shape, shape
+from .block import Block, Step, flag, queries_and_keys, scaled_flag
+from .masks import lowest, rows_before_causal
+from .shapes import by_head, transposed
 
-_FOR_ONNX: dict[str, Any] = {"backend": "onnx", "before": "choose_layout"}
 _SWAMPS_ANY_SCORE = -1e30
+_BELOW_ANY_SCORE = -1e9
 _MOST_TENSORS = 64  # between a projection and the attention
 
-# In float16 the fused kernel of ONNX Runtime is less exact than the separate ops.
-query, key, value = (tensor(name).where(is_single) for name in ("query", "key", "value"))
-mask, allowed, hidden = map(tensor, ("mask", "allowed", "hidden"))
-scales, fill = [number(f"{name} scale") for name in ("query", "key", "score")], number("fill")
 
-transposed_key = ops.Transpose(key)
-product = ops.MatMul(scales[0] * query, scales[1] * transposed_key)
-scores = scales[2] * product
-masked = ops.Add(scores, mask) | ops.Where(allowed, scores, fill) | ops.Where(hidden, fill, scores) | scores
-softmax = ops.Softmax(masked, axis=lambda axis: axis in (-1, 3))
-guarded = ops.Where(ops.IsNaN(softmax), 0, softmax)
+@dataclass
+class Scores:
+    """softcap * tanh(query @ key.T * scale / softcap) + mask, with no tanh if softcap is 0."""
+
+    query: mo.Data
+    key: mo.Data
+    scale: float
+    softcap: float = 0
+    mask: mo.Data | None = None  # broadcasts to [batch, heads, queries, keys]
 
 
-@mo.rule(ops.MatMul(guarded | softmax, value), **_FOR_ONNX)
-def fuse_attention(match: mo.Match, build: mo.Builder) -> mo.Data | None:
-    """softmax(query @ key.T * scale + mask) @ value is Attention."""
-    q, v, sizes = match[query], match[value], shape(match[masked])
-    scale = math.prod(match[each] for each in scales)
-    if not build.context.target_has("Attention") or len(sizes) != 4 or sizes != match[product].shape:
+def scores_of(build: mo.Builder, block: Block, value: mo.Data, heads: mo.Shape, matrix: mo.Shape) -> Scores:
+    factors = queries_and_keys(build, block.product)[:: -1 if block.flips_after(block.product) else 1]
+    (query, a), (key, b) = (_unscaled(build, data) for data in factors)
+    scores = Scores(query, key, a * b)
+
+    def aligned(data: mo.Data, op: mo.Op) -> mo.Data:
+        if block.flips_after(op):
+            data = transposed(build, build.reshape(data, padded_shape(data, 2)))
+        return by_head(build, data, shape(op.output)[:-2], heads, [query, key])
+
+    steps = [step for step in block.steps if step.op.type not in ("Transpose", *RESHAPES)]
+    while steps:
+        step = steps.pop(0)
+        op, is_last = step.op, all(each.op.type == "Cast" for each in steps)
+        if op.type == "Cast":
+            _widen(build, scores, op, bool(steps))
+        elif op.type == "Tanh":
+            if scores.mask or scores.softcap:
+                raise mo.Unknown("a Tanh of its scores comes after a mask or another Tanh")
+            scores.softcap = 1
+        elif op.type in ("Add", "Sub"):
+            term = aligned(step.other if op.type == "Add" else build.Neg(step.other), op)
+            scores.mask = build.Add(scores.mask, term) if scores.mask else term
+        elif op.type == "Where":
+            condition, allows = aligned(op.inputs[0], op), step.at == 1
+            _require_no_hidden_nan(key, value, rows_before_causal(condition, allows, matrix))
+            _select(build, scores, condition, allows, step.other.uniform_value, is_last)
+        elif steps and (gate := _gate(step, steps[0])):
+            del steps[0]
+            _select(build, scores, aligned(gate[0], op), True, gate[1], all(x.op.type == "Cast" for x in steps))
+        elif (factor := _factor(op, step.at)) and factor > 0:
+            scores.scale, scores.softcap = scores.scale * factor, scores.softcap * factor
+            scores.mask = scores.mask and build.Mul(scores.mask, factor)
+        elif _is_per_query(block, step) and not (scores.mask or scores.softcap):
+            scores.query = build.op(op.type, scores.query, step.other)
+        else:
+            raise mo.Unknown("its scores are multiplied by something that depends on the key, or after a mask")
+    if block.kept:
+        _hide_wholly(build, scores, block)
+    return scores
+
+
+def _hide_wholly(build: mo.Builder, scores: Scores, block: Block) -> None:
+    """Zeroing the weights of the keys that were hidden matters only to a query that sees none, and gives it zeros."""
+    choice = scores.mask.made_by("Where") if scores.mask else None
+    is_in_place = all(
+        op.output.shape == block.softmax.output.shape for op in block.later[:-1] if op.type not in RESHAPES
+    )
+    is_same = choice and choice.inputs[0] is block.kept and is_in_place and block.softmax.output.rank == 4
+    if choice is None or not is_same or choice.inputs[1].uniform_value != 0 or any(map(block.flips_after, block.ops)):
+        raise mo.Unknown("it zeroes weights other than just those of the keys that its mask hides")
+    if not (choice.inputs[2].uniform_value or 0) <= _BELOW_ANY_SCORE:
+        raise mo.Unknown("it zeroes the weights of keys that its mask does not hide entirely")
+    scores.mask = build.Where(choice.inputs[0], choice.inputs[1], -np.inf)
+
+
+def _widen(build: mo.Builder, scores: Scores, cast: mo.Op, is_more_than_softmax: bool) -> None:
+    if not is_single(cast.output):
+        raise mo.Unknown("its scores are rounded to fp16 before the Softmax")
+    if is_more_than_softmax:
+        scores.query, scores.key = (build.copy(cast, [data])[0] for data in (scores.query, scores.key))
+        scores.mask = scores.mask and build.copy(cast, [scores.mask])[0]
+
+
+def _is_per_query(block: Block, step: Step) -> bool:
+    """Whether a factor is the same for all keys, as a temperature for each head is."""
+    is_upright = not block.flips_after(block.product) and not block.flips_after(step.op)
+    return is_upright and padded_shape(step.other, 1)[-1] == 1 and step.op.output.shape == block.product.output.shape
+
+
+def _factor(op: mo.Op, at: int) -> float | None:
+    """The number that a Mul or Div multiplies its input `at` by."""
+    number = op.inputs[1 - at].uniform_value
+    if not number or op.inputs[at].shape != op.output.shape:
         return None
-    if not 2**-126 <= scale < 2**127:  # an attribute is a float32, and 0 would mean the default scale
+    return float(number) if op.type == "Mul" else None if at else 1 / float(number)
+
+
+def _unscaled(build: mo.Builder, data: mo.Data) -> tuple[mo.Data, float]:
+    if op := data.made_by("Transpose"):
+        inner, scale = _unscaled(build, op.inputs[0])
+        return (data if inner is op.inputs[0] else build.copy(op, [inner])[0]), scale
+    for at in (0, 1):
+        if (op := data.made_by("Mul", "Div")) and (factor := _factor(op, at)) and 2**-32 < factor < 2**32:
+            return op.inputs[at], factor
+    return data, 1
+
+
+def _gate(first: Step, second: Step) -> tuple[mo.Data, float] | None:
+    """Keras hides keys by `scores * allowed + fill * (not allowed)`. This gives `allowed` and `fill`."""
+    if (first.op.type, second.op.type) != ("Mul", "Add") or second.scores is not first.op.output:
         return None
-    if q.rank != 4 or match[transposed_key].rank != 4:
-        return None
-    k = build.Transpose(match[transposed_key], perm=(0, 1, 3, 2))
-    shares_heads = shape(k)[1] in (1, sizes[1])
-    if shape(q)[:3] != sizes[:3] or shape(k)[0] != sizes[0] or shape(v)[:-1] != shape(k)[:-1] or not shares_heads:
-        return None
-    bias, is_shared = _additive_mask(match, build), True
-    mask_ops = len(build.made) - 1
-    if bias is not None and (shape(bias)[-2:] != sizes[2:]):  # runtimes broadcast a mask over batch and heads only
-        bias, is_shared = expanded(build, bias, sizes[2:], [q, k])
-    given = match.get(mask) or match.get(allowed) or match.get(hidden)
-    # What is made of a mask that several layers read is made once for all of them.
-    common = (len(build.made) if is_shared else mask_ops) if given and given.user_count > 1 else 0
-    if len(build.made) - common > len(match.ops):
-        return None
-    if any(data.may_be_empty for data in (q, k, v)):
-        build.context.warn(
-            "Attention was not fused, as ONNX Runtime's kernel refuses the empty batch or sequence that this model "
-            'accepts. To rule those out, give the inputs ranges, as in --input "ids[1..64,1..512]".'
-        )
-        return None
-    return build.Attention(q, k, v, bias, scale=scale)
+    allowed, term = flag(first.other), scaled_flag(second.other)
+    opposite = term[0].made_by("Not") if term else None
+    return (allowed, term[1]) if allowed and term and opposite and opposite.inputs[0] is allowed else None
 
 
-def _additive_mask(match: mo.Match, build: mo.Builder) -> mo.Data | None:
-    """A mask under which Attention gives what Softmax did, also for a query that may see no key.
-
-    Softmax gives such a query an even share of the keys if they are hidden by the lowest finite number, and NaN if by
-    -inf. ONNX Runtime's Attention gives zeros for both, so the lowest number becomes the next one up.
-    """
-    dtype = match[query].dtype
-    assert dtype is not None
-    lowest = np.finfo(dtype.numpy).min
-    next_up = np.nextafter(lowest, -lowest)
-
-    def faithful(values: ArrayLike | None) -> mo.Data:
-        return build.constant(np.where(np.asarray(values) == lowest, next_up, np.asarray(values)), dtype)
-
-    def check(is_hidden: ArrayLike) -> None:
-        if guarded not in match and np.any(is_hidden):
-            raise mo.Unknown
-
-    if fill in match:
-        check(match[fill] == -np.inf)
-        if match[fill] > _SWAMPS_ANY_SCORE or not _hides_no_nan(match):
-            raise mo.Unknown
-        sides = [build.constant(0, dtype), faithful(match[fill])]
-        return build.Where(match[allowed], *sides) if allowed in match else build.Where(match[hidden], *sides[::-1])
-    if (given := match.get(mask)) is None:
-        return None
-    if (values := given.value) is not None:
-        check(np.isneginf(np.atleast_1d(values)).all(axis=-1))
-        return faithful(values) if (values == lowest).any() else given
-    choice = given.made_by("Where")
-    if choice and all(side.is_constant for side in choice.inputs[1:]):
-        check([np.isneginf(np.asarray(side.value)).any() for side in choice.inputs[1:]])
-        return build.Where(choice.inputs[0], *(faithful(side.value) for side in choice.inputs[1:]))
-    if guarded in match:
-        return build.Where(build.Equal(given, lowest), next_up, given)
-    if not shape(given):
-        raise mo.Unknown
-    # Softmax ignores what is added to a whole row. This lifts a row of the lowest number, and makes one of -inf NaN.
-    return build.Add(given, build.Mul(build.ReduceMax(given, [-1]), -float(np.finfo(dtype.numpy).epsneg)))
+def _select(
+    build: mo.Builder, scores: Scores, condition: mo.Data, allows: bool, fill: float | None, is_last: bool
+) -> None:
+    """Putting `fill` in a score's place is adding it, if it is so low that the score makes no difference to it."""
+    if fill is None:
+        raise mo.Unknown("what takes the place of a hidden score is not one constant number")
+    if is_last and not scores.mask and fill <= max(_BELOW_ANY_SCORE, floor := lowest(scores.query)):
+        # No row of a causal mask is all hidden, which is where fp16's lowest number would not swamp the scores.
+        is_causal = rows_before_causal(condition, allows, padded_shape(condition, 2)[-2:]) == 0
+        fill = -np.inf if is_causal and is_half(scores.query) else min(fill, floor)
+    if not fill <= _SWAMPS_ANY_SCORE:
+        raise mo.Unknown(f"a hidden score is replaced by {fill:g}, and adding that to it would give something else")
+    sides = [scores.mask or build.constant(0, scores.query.dtype), build.constant(fill, scores.query.dtype)]
+    scores.mask = build.Where(condition, *(sides if allows else sides[::-1]))
 
 
-def _hides_no_nan(match: mo.Match) -> bool:
-    """A mask that selects drops a hidden token's NaN, and one that is added does not.
+def _require_no_hidden_nan(key: mo.Data, value: mo.Data, never_hidden: mo.Dim | None) -> None:
+    """A mask that selects drops a hidden key's NaN, and Attention's does not, even if it is boolean.
 
     That makes no difference where the values are projected from the same tokens, as 0 times their NaN is NaN too.
     """
-    tokens = _projected_from(match[value])
-    return len(tokens) == 1 and _projected_from(match[query]) == _projected_from(match[key]) == tokens
+    tokens = _projected_from(key, never_hidden)
+    if len(tokens) != 1 or _projected_from(value, never_hidden) != tokens:
+        raise mo.Unknown(
+            "its Where would hide a NaN in a key, which Attention lets through; "
+            "the keys that it can hide are not projected from the same tokens as the values"
+        )
 
 
-def _projected_from(start: mo.Data) -> set[mo.Data]:
-    """What the nearest products with weights before `start` read. Any other floats that reach it raise `Unknown`."""
+def _projected_from(start: mo.Data, skipped: mo.Dim | None) -> set[mo.Data]:
+    """What the nearest products with weights before `start` read, or nothing if other floats reach it too.
+
+    A cache of `skipped` tokens in front is left out, and so are the tables of a rotary embedding.
+    """
     found, reached = set(), [start]
     for data in reached:
         if (op := data.producer) is None or op.type in ("If", "Loop", "Scan") or len(reached) > _MOST_TENSORS:
-            raise mo.Unknown
-        if op.type in ("MatMul", "Gemm") and op.inputs[1].is_constant:
-            found.add(op.inputs[0])
+            return set()
+        inputs = op.inputs[:1] if op.type == "RotaryEmbedding" else op.inputs
+        if op.type == "Concat" and len(inputs) == 2 and data.rank == 4 and op["axis"] in (2, -2):
+            inputs = inputs[1:] if shape(inputs[0])[2] == skipped else inputs
+        if op.type in ("MatMul", "Gemm", "Conv") and inputs[1].is_constant:
+            found.add(inputs[0])
         else:
-            floats = (x for x in op.inputs if x and not x.is_constant and (x.dtype is None or x.dtype.is_float))
+            floats = (x for x in inputs if x and not x.is_constant and (x.dtype is None or x.dtype.is_float))
             reached += [x for x in dict.fromkeys(floats) if x not in reached]
     return found
-
-
-order = constant("order")
-with_repeated_heads = ops.Attention(
-    query, ops.Gather(key, order, axis=1), ops.Gather(value, order, axis=1), optional(mask)
-)
-
-
-@mo.rule(with_repeated_heads, **_FOR_ONNX)
-def fuse_grouped_heads(match: mo.Match, build: mo.Builder) -> mo.Data | None:
-    """Attention itself repeats the keys and values that a group of heads shares."""
-    q, k, v = match[query], match[key], match[value]
-    if len(match.root.outputs) > 1 or (q.rank, k.rank, v.rank) != (4, 4, 4) or shape(k)[1] != shape(v)[1]:
-        return None
-    heads, own = fixed(shape(q)[1]), fixed(shape(k)[1])
-    if not own or heads % own or match[order].ints != tuple(head // (heads // own) for head in range(heads)):
-        return None
-    return build.copy(match.root, [q, k, v, match.get(mask)])[0]
-
-
-attention = ops.Attention(in_heads(query), in_heads(key), in_heads(value), optional(mask))
-
-
-@mo.rule(ops.Reshape(ops.Transpose(attention, perm=SWAP_HEADS_AND_TOKENS), ...), **_FOR_ONNX)
-def fuse_splitting_of_heads(match: mo.Match, build: mo.Builder) -> mo.Data | None:
-    """Attention itself splits its inputs into heads and joins them again."""
-    op = match.op(attention)
-    if len(op.outputs) > 1:
-        return None
-    heads = {"q_num_heads": shape(op.inputs[0])[1], "kv_num_heads": shape(op.inputs[1])[1]}
-    (result,) = build.copy(op, [match[query], match[key], match[value], match.get(mask)], **heads)
-    return build.reshape(result, shape(match.root.output))

@@ -27,6 +27,8 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
     yield ""
     yield f"wrote {report['output'] or 'nothing'} in {report['seconds']:.1f} s"
     yield from verification_lines(report["verification"])
+    if hint := report["hint"]:
+        yield from ("", f"hint: {hint[0]}", *(f"  {line}" for line in hint[1:]))
 
 
 def _ports(word: str, before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:

@@ -23,6 +23,7 @@ class Facts:
         self.conclusions: dict[Hashable, Any] = {}  # what inference found since the last new fact
         self._known: dict[Atom, Dim] = {}
         self._resolved: dict[Dim, Dim] = {}
+        self._positive: set[Dim] = set()  # dims of several symbols, whose own bounds cannot say that
 
     def resolve(self, dim: Dim) -> Dim:
         """`dim` in its simplest known form."""
@@ -54,11 +55,17 @@ class Facts:
             self._known[newest] = value
             self._count_fact()
 
+    def is_positive(self, dim: Dim) -> bool:
+        return bool(dims.at_least(dim, 1)) or dim in self._positive
+
     def learn_positive(self, dim: Dim) -> None:
-        if not self.learning or dims.at_least(dim, 1):
+        if not self.learning or self.is_positive(dim):
             return
         if len(symbols := dims.symbols(dim)) == 1:
             self._raise_bound(symbols[0], dim)
+        elif len(dims.factors(dim)) == 1 and dims.at_least(dim, 0):
+            self._positive.add(dim)
+            self._count_fact()
         for factor in dims.factors(dim):
             if factor != dim and dims.at_least(factor, 0):
                 self.learn_positive(factor)

@@ -62,7 +62,7 @@ def transpose_without_merging_batches(op: Op, build: Builder) -> Data | None:
         return None
     merged = transpose.inputs[0]
     x = sole_producer(merged, "Reshape").inputs[0]
-    lead, matrix = shape(x)[:-2], shape(merged)[1:]
-    if x.shape != (*lead, *matrix) or op.output.shape != (*lead, *matrix[::-1]):
+    lead, matrix = shape(op.output)[:-2], shape(merged)[1:]
+    if shape(x)[-2:] != matrix or op.output.shape != (*lead, *matrix[::-1]):
         return None
-    return build.Transpose(x, perm=(*range(len(lead)), len(lead) + 1, len(lead)))
+    return build.Transpose(reshaped(build, x, (*lead, *matrix)), perm=(*range(len(lead)), len(lead) + 1, len(lead)))

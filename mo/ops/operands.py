@@ -19,7 +19,10 @@ MOST_PRODUCTS = 1 << 30  # multiplications in one op
 
 
 class Unknown(Exception):
-    """Something that the answer depends on is known only at run time. In a rule, it means "does not apply"."""
+    """Something that the answer depends on is known only at run time.
+
+    In a rule, it means "does not apply", and a message given to it is the reason that `--explain` shows.
+    """
 
 
 def require(condition: Any) -> None:

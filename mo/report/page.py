@@ -58,6 +58,7 @@ def page(record: Record, graph: Graph) -> str:
     body = tag("body", tag("h1", name), tag("p", about, class_="quiet"), _figures(record))
     parts = {
         "Warnings": [tag("p", warning) for warning in record["warnings"]],
+        "Hint": [tag("p", line) for line in record["hint"]],
         "Verification": _verification(record["verification"]),
         "Inputs and outputs": [_interface(record["before"], record["after"])],
         "Ops by kind": [_ops(record["before"]["ops"], record["after"]["ops"])],

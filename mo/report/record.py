@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ class Run:
     seconds: float = 0  # to compile and write, without verifying
     read: dict[str, Any] | None = None  # the census of the source, where the context is not the source's
     written: dict[str, Any] | None = None
+    hint: Callable[[], list[str]] = list  # it costs another compile, so it waits until the record is read
 
     def take_census(self, staged_file: Path) -> None:
         """It is alone in its folder, but for its companions."""
@@ -58,6 +59,7 @@ def record_of(run: Run) -> dict[str, Any]:
         ],
         "explanations": {topic: list(lines) for topic, lines in context.explanations.items()},
         "warnings": list(context.warnings),
+        "hint": run.hint(),
         "verification": {key: list(x) if isinstance(x, tuple) else x for key, x in verification.items()},
     }
 

@@ -56,6 +56,7 @@ class Context:
     interface: InterfaceChanges = field(default_factory=InterfaceChanges)
     explanations: dict[str, list[str]] = field(default_factory=dict)  # the answers to --explain, by topic
     misses: dict[str, dict[Op, Miss]] = field(default_factory=dict)  # where each explained pattern nearly matched
+    refusals: dict[str, dict[Op, str]] = field(default_factory=lambda: defaultdict(dict))  # by rule, why it declined
     origins: dict[Op, Origin] = field(default_factory=dict)  # of the ops that lowering made
     exact_casts: set[Op | None] = field(default_factory=set)  # those whose values are known to fit
     summaries: dict[str, str] = field(default_factory=dict)  # of the transforms that ran

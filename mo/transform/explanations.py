@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping
 
 from mo.errors import did_you_mean
+from mo.graph import Op
 from mo.transform.context import Context
 from mo.transform.plan import Plan
 from mo.transform.transforms import Rule, Transform
@@ -32,6 +34,8 @@ def _explanation(transform: Transform, context: Context) -> list[str]:
         return [f"{transform.name} {'changed' if count else 'did not change'} the graph"]
     lines = [f"{transform.name} fired {count} time{'s' * (count != 1)}"]
     misses = context.misses.get(transform.name)
+    if refusals := context.refusals.get(transform.name):
+        return [*lines, *_reasons(refusals)]
     if misses:
         nearest = sorted(misses.items(), key=lambda item: -item[1].progress)[:_MOST_MISSES]
         lines += ["The nearest misses:", *(f"  ending at {op}: {miss.reason}" for op, miss in nearest)]
@@ -49,6 +53,17 @@ def _explanation(transform: Transform, context: Context) -> list[str]:
         elif len(transform.roots) == 1 and (hint := did_you_mean(transform.roots[0], sorted(context.model.op_types))):
             lines.append(hint.strip())
     return lines
+
+
+def _reasons(refusals: Mapping[Op, str]) -> Iterator[str]:
+    """The layers of a model mostly share one reason."""
+    places = defaultdict(list)
+    for op, reason in refusals.items():
+        places[reason].append(op)
+    for reason, (first, *others) in list(places.items())[:_MOST_MISSES]:
+        yield f"It declined at {first}{f' and {len(others)} more' * bool(others)}: {reason}"
+    if len(places) > _MOST_MISSES:
+        yield f"It gave {len(places) - _MOST_MISSES} more reason(s)."
 
 
 def _hint_of_order(transform: Transform, context: Context) -> list[str]:

@@ -73,8 +73,9 @@ def rule(
 ) -> Callable[[Callable[[Any, Builder], Replacement]], Rule]:
     """Make a function a rule. It is given each op of the types `roots`, or each `Match` of a pattern, and a builder.
 
-    It returns what replaces the op's result, a list if there are several, or None if it does not apply. What it built
-    and did not use is dropped. A replacement of another type or shape is refused, unless `changes_shape` is set.
+    It returns what replaces the op's result, a list if there are several, or None if it does not apply. To say why not,
+    for --explain, it raises `Unknown("the reason")`. What it built and did not use is dropped.
+    A replacement of another type or shape is refused, unless `changes_shape` is set.
     With `allow_shared`, a pattern also matches where other ops read its inner results, which then stay for them.
 
     By default a rule runs at the end of the middle phase, on a graph that is inferred, simplified and fused.
@@ -132,16 +133,19 @@ def _on_ops(
             return None
         matcher = Matcher(explaining)
         misses = context.misses.setdefault(name, {}) if explaining else {}
+        refusal = None
         for match in itertools.islice(matcher.matches(pattern, op, allow_shared), _MOST_OFFERS):
             try:
                 result = function(match, build)
-            except Unknown:
-                result = None
+            except Unknown as reason:
+                result, refusal = None, refusal or (reason if reason.args else None)
             if result is not None or build.replaced or build.edited_in_place:
                 for each in match.ops:
                     misses.pop(each, None)
                 return result
             matcher.note(Miss(len(match.ops) + 2, "the pattern holds, but the rule's function declined"))
+        if refusal is not None:
+            raise refusal
         if matcher.nearest is not None:
             misses[op] = matcher.nearest
         return None

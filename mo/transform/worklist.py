@@ -111,8 +111,9 @@ class Worklist:
                 for old, new in zip(op.outputs, [result] if isinstance(result, Data) else result, strict=False):
                     if new is not None:
                         build.replace(old, new, rule.changes_shape)
-        except Unknown:
-            pass
+        except Unknown as reason:
+            if reason.args:
+                self.context.refusals[rule.name][op] = str(reason)
         except (IndexError, ValueError):
             if not _never_runs(op.graph):
                 raise
@@ -127,6 +128,8 @@ class Worklist:
                 build.made.clear()
                 self.model.touched = pending
             return False
+        if refusals := self.context.refusals.get(rule.name):
+            refusals.pop(op, None)
         build.finish()
         if rule.changes_shape:
             build.infer_changes()

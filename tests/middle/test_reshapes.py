@@ -148,3 +148,17 @@ def test_with_allowzero_a_size_is_inferred_beside_one_that_is_zero():
         y = Reshape<allowzero=1>(x, target)
     }"""
     assert "Reshape" in compiled_and_compared(model, sizes=(0, 5)).op_types
+
+
+def test_a_size_with_no_axis_to_copy_is_not_zero_even_if_it_is_a_sum():
+    formula = """x = Concat(a, b, axis=2); n = Shape(x, start=2, end=3)
+                 t = Transpose(Reshape(x, Concat([-1], n, [3], axis=0)), perm=[0,2,1])
+                 y = Reshape(t, Concat([2,4,3], n, axis=0))"""
+    model = spelled("float[2,4,P,3] a, float[2,4,S,3] b", formula)
+    sizes = [{"P": 0, "S": 2}, {"P": 2, "S": 0}]
+    assert compiled_and_compared(model, sizes=sizes).op_types == ["Concat", "Transpose"]
+
+
+def test_the_batch_of_an_attention_is_not_empty():
+    formula = "t = Concat(Shape(x, end=1), [-1], axis=0); y = Reshape(Attention(x, x, x), t, allowzero=1)"
+    assert compiled_and_compared(spelled("float[N,2,S,4] x", formula, 23)).op_types == ["Attention", "Reshape"]

@@ -190,3 +190,14 @@ def test_a_rule_that_never_fires_gives_a_warning():
 def test_the_nearest_miss_is_explained(formula, outputs, reason):
     result = compiled(spelled(INPUTS, formula, outputs=outputs), extensions=softsign, explain="softsign")
     assert reason in "\n".join(result.context.explanations["softsign"])
+
+
+@pytest.mark.parametrize("root", ["Abs", ops.Abs(tensor("x"))])
+def test_a_rule_can_say_why_it_declines(root):
+    @mo.rule(root)
+    def picky(matched, build):
+        raise mo.Unknown("it is too small")
+
+    result = compiled(spelled(INPUTS, "y = Abs(a) + Abs(b)"), extensions=picky, explain="picky")
+    _, line = result.context.explanations["picky"]
+    assert line.startswith("It declined at Abs") and line.endswith("and 1 more: it is too small")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mo.graph import Dim, Op, Shape
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, leading
-from mo.ops.operands import positions, ranked_shape, shape
+from mo.ops.operands import positions, ranked_shape, require_positive, shape
 from mo.ops.record import PartialShape, Trait, define, same_as_input
 from mo.ops.reference import by_reference
 
@@ -21,6 +21,8 @@ def _by_head(op: Op, index: int) -> Shape:
 def _attention_shape(op: Op) -> list[PartialShape | None]:
     batch, heads, queries, _ = _by_head(op, 0)
     (_, key_heads, keys, key_size), value_size = _by_head(op, 1), _by_head(op, 2)[3]
+    for size in (batch, queries):  # ONNX Runtime refuses to do without either
+        require_positive(op, size)
     total: Dim | None = keys
     if past := op.input(4):
         total = None if past.shape is None else ranked_shape(op, 4, 4)[2] + keys

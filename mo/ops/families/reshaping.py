@@ -49,7 +49,7 @@ def _target_size(op: Op, x: Shape | None, target: list[Dim | None], axis: int) -
     entry = target[axis]
     if entry is None or not dims.at_least(entry, 0):
         return None
-    if op["allowzero"] or dims.at_least(entry, 1):
+    if op["allowzero"] or op.graph.model.facts.is_positive(entry):
         return entry
     if x is None:
         return None
@@ -58,6 +58,7 @@ def _target_size(op: Op, x: Shape | None, target: list[Dim | None], axis: int) -
             raise ShapeError(f"{op} cannot copy axis {axis} of {dims.show(x)} into {dims.show(target)}")
         return x[axis]
     if axis >= len(x):
+        require_positive(op, entry)  # there is no size to copy
         return entry
     others = [x[at] if size == 0 and at < len(x) else size for at, size in enumerate(target) if at != axis]
     # If an axis that is split into blocks has no whole one, a copied size makes too many elements: the source fails.

@@ -1,0 +1,120 @@
+"""Masks: which are causal, and how Attention must be given one to do what Softmax did."""
+
+from __future__ import annotations
+
+import numpy as np
+
+import mo
+
+from ..common import RESHAPES, Array, is_boolean, is_half, padded_shape, shape
+
+_COARSE_IN_HALF = -16
+
+
+def lowest(data: mo.Data) -> float:
+    """The lowest finite number of its type."""
+    assert data.dtype is not None
+    return float(np.finfo(data.dtype.numpy).min)
+
+
+def faithful_mask(build: mo.Builder, mask: mo.Data, is_guarded: bool) -> mo.Data:
+    """One under which Attention gives what Softmax did with `mask` added, also for a query that may see no key.
+
+    Softmax gives such a query a share of the keys if they are hidden by the lowest finite number. If by -inf it gives
+    NaN, which a guard makes 0. ONNX Runtime's Attention gives zeros for both.
+    """
+    floor, choice = lowest(mask), mask.made_by("Where")
+    sides = [side.uniform_value for side in choice.inputs[1:]] if choice else []
+    if choice and is_guarded and set(sides) == {0, -np.inf} and choice.inputs[0].shape == mask.shape:
+        return choice.inputs[0] if sides[0] == 0 else build.Not(choice.inputs[0])
+    if (values := mask.value) is not None:
+        highest = np.atleast_1d(values).max(axis=-1, initial=-np.inf)
+        is_sunk = highest < _COARSE_IN_HALF if is_half(mask) else highest == floor
+        if not is_sunk.any() and (is_guarded or not np.isneginf(highest).any()):
+            return mask
+    mask = build.reshape(mask, padded_shape(mask, 1))
+    if is_half(mask):
+        # Softmax ignores what is added to a whole row, and scores keep more digits near 0 than near -65504.
+        peak = build.ReduceMax(mask, [-1])
+        return build.Sub(mask, build.Max(peak, floor) if is_guarded else peak)
+    next_up = np.nextafter(np.float32(floor), np.float32(0))
+    if choice and None not in sides and (is_guarded or -np.inf not in sides):
+        lifted = (np.where(side.value == floor, next_up, np.asarray(side.value)) for side in choice.inputs[1:])
+        return build.Where(choice.inputs[0], *lifted)
+    if is_guarded:
+        return build.Where(build.Equal(mask, floor), next_up, mask)
+    # This lifts a row of the lowest number by one step, and makes one of -inf NaN.
+    return build.Add(mask, build.Mul(build.ReduceMax(mask, [-1]), -float(np.finfo(np.float32).epsneg)))
+
+
+def is_causal(mask: mo.Data, matrix: mo.Shape) -> bool:
+    """Whether an added mask hides just the keys that come after each query."""
+    if matrix[0] != matrix[1]:  # runtimes differ on where the diagonal then is
+        return False
+    if choice := mask.made_by("Where"):
+        a, b = (side.uniform_value for side in choice.inputs[1:])
+        hides = {a, b} in ({0, -np.inf}, {0, lowest(mask)})
+        return hides and rows_before_causal(choice.inputs[0], a == 0, matrix) == 0
+    if (values := mask.value) is None or values.shape[-2:] != matrix:
+        return False
+    return _is_lower_triangle(values == 0) and bool((values[values != 0] <= lowest(mask)).all())
+
+
+def rows_before_causal(condition: mo.Data, allows: bool, matrix: mo.Shape) -> mo.Dim | None:
+    """The length of the past, if query i may see just the keys up to past + i.
+
+    Exporters cut such a condition from a constant triangle, or compare positions.
+    """
+    if shape(condition)[-2:] != matrix:
+        return None
+    first: list[mo.Dim] = [0, 0]
+    while (op := condition.producer) is not None:
+        source = op.inputs[0] if op.inputs else condition
+        if op.type in ("LessOrEqual", "Greater"):
+            keys, queries = (_first_position(data, at, matrix) for data, at in zip(op.inputs, (1, 0), strict=True))
+            is_plain = (op.type == "LessOrEqual") == allows and first == [0, 0]
+            return queries if is_plain and keys == 0 else None
+        if op.type == "Slice":
+            axes, starts = op.inputs[3].ints if op.input(3) else None, _numbers(op.inputs[1])
+            if axes is None or starts is None or (op.input(4) and op.inputs[4].uniform_value != 1):
+                return None
+            for axis, start in zip(axes, starts, strict=True):
+                if (at := axis % len(shape(source)) - len(shape(source)) + 2) < 0 or not _is_natural(start):
+                    return None
+                first[at] += start
+        elif op.type == "Not" or (op.type == "Equal" and op.inputs[1].uniform_value == 0):
+            allows = not allows
+        elif op.type not in ("Expand", *RESHAPES) and not (op.type == "Cast" and is_boolean(condition)):
+            return None
+        if op.type != "Slice" and shape(source)[-2:] != shape(condition)[-2:]:
+            return None
+        condition = source
+    values = condition.value
+    return first[0] if values is not None and first[1] == 0 and _is_lower_triangle((values != 0) == allows) else None
+
+
+def _is_lower_triangle(allowed: Array) -> bool:
+    return allowed.ndim >= 2 and bool((allowed == np.tril(np.ones_like(allowed))).all())
+
+
+def _numbers(data: mo.Data) -> mo.Shape | None:
+    found = data.ints or data.as_dims or ()
+    known = tuple(each for each in found if each is not None)
+    return known if known and len(known) == len(found) else None
+
+
+def _is_natural(start: mo.Dim) -> bool:
+    """Whether it is never negative, and so counts from the front. No size of an int32 reaches the divisor."""
+    return start // 2**31 == 0
+
+
+def _first_position(data: mo.Data, axis: int, matrix: mo.Shape) -> mo.Dim | None:
+    """Where a count along the rows (0) or the columns (1) of the matrix starts."""
+    sizes = [size if at == axis else 1 for at, size in enumerate(matrix)]
+    if padded_shape(data, 4) != (1, 1, *sizes):
+        return None
+    while op := data.made_by(*RESHAPES):
+        data = op.inputs[0]
+    count = data.made_by("Range")
+    start = _numbers(count.inputs[0]) if count and count.inputs[2].uniform_value == 1 else None
+    return start[0] if start and data.dtype and data.dtype.is_integer else None

@@ -1,0 +1,63 @@
+import shlex
+
+import onnx
+import pytest
+
+import mo
+from mo.cli.main import main
+from tests.extensions.spelling import spelled
+
+ATTENTION = "Softmax(q @ Transpose(k, perm=[0,1,3,2])) @ k"
+NAMED = "float[b,2,s,8] q, float[b,2,s,8] k"
+
+
+def hint_of(inputs, formula=f"y = {ATTENTION}", opset=17, **flags):
+    return mo.convert_model(spelled(inputs, formula, opset), no_verify=True, **flags).report["hint"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "opset", "flags", "advice"),
+    [
+        ("float[1,2,5,8] q, float[1,2,5,8] k", 17, {}, "--opset 23"),
+        (NAMED, 17, {}, '--opset 23 --dims "b=1..,s=1.."'),
+        (NAMED, 23, {"input": "q[1..4,2,1..9,8],k[1..4,2,1..9,8]"}, '--dims "b=1..4,s=1..9"'),
+        (NAMED, 23, {"dims": "b=0..4"}, '--dims "b=1..4,s=1.."'),
+        ("float[1,2,?,8] q, float[1,2,5,8] k", 23, {}, '--input "q[1,2,1..,8]"'),
+    ],
+)
+def test_the_missing_flags_are_given(inputs, opset, flags, advice):
+    assert hint_of(inputs, opset=opset, **flags)[0] == f"1 attention block would fuse with {advice}"
+
+
+def test_an_engine_needs_no_opset():
+    pytest.importorskip("tensorrt_rtx")
+    hint = hint_of(NAMED, backend="tensorrt", input="q[1..4,2,1..9,8],k[1..4,2,1..9,8]")
+    assert hint[0] == '1 attention block would fuse with --dims "b=1..4,s=1..9"'
+
+
+def test_a_cache_may_stay_empty():
+    inputs = "float[b,2,s,8] q, float[b,2,n,8] old"
+    assert 'n=?"' in hint_of(inputs, f"k = Concat(old, q, axis=2); y = {ATTENTION}")[0]
+
+
+@pytest.mark.parametrize(
+    ("formula", "flags"),
+    [
+        (f"y = {ATTENTION}", {"opset": 23, "dims": "b=1..4,s=1..9"}),
+        (f"y = {ATTENTION}", {"disable": "fuse_attention"}),
+        (f"y = {ATTENTION}", {"opset": 23, "input": "q[1..4,2,1..9,8],k[1..2,2,1..9,8]"}),
+        ("y = Softmax(q @ Transpose(k, perm=[0,1,3,2]), axis=1) @ k", {}),
+    ],
+)
+def test_there_is_no_hint_where_no_flag_would_help(formula, flags):
+    assert hint_of(NAMED, formula, **flags) == []
+
+
+def test_the_summary_gives_flags_that_work(tmp_path, capsys):
+    onnx.save(spelled(NAMED, f"y = {ATTENTION}"), tmp_path / "in.onnx")
+    command = [str(tmp_path / "in.onnx"), "-o", str(tmp_path / "out.onnx"), "--no_verify"]
+    assert main(command) == 0
+    (line,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("hint: "))
+    assert main([*command, *shlex.split(line.partition(" with ")[2])]) == 0
+    assert "hint" not in capsys.readouterr().out.replace(str(tmp_path), "")
+    assert [node.op_type for node in onnx.load(tmp_path / "out.onnx").graph.node] == ["Attention"]
