@@ -29,7 +29,7 @@ def _attend(
         (build.Concat(*pair, axis=2) for pair in zip(past, (key, value), strict=True)) if past else (key, value)
     )
     # Runtimes agree on where the diagonal is only if it is square, and on a row that sees nothing only by a mask.
-    is_plain = shape(query)[2] == shape(key)[2] and mask is None
+    is_plain = shape(query)[2] == shape(key)[2] and mask is None and bias is None
     is_causal = op.get("unidirectional", 0) == 1
     added = score_bias(op, build, query, keys, mask, bias, key if is_causal and not is_plain else None)
     settings = {"scale": op.get("scale") or None, "is_causal": 1 if is_causal and is_plain else None}
@@ -152,6 +152,8 @@ def _multi_head_attention(op: mo.Op, build: mo.Builder) -> list[mo.Data | None]:
         # Keys and values that come by head are from an earlier step, which added their bias.
         projected = [x if x.rank == 4 else build.Add(x, part) for x, part in zip(projected, parts, strict=True)]
     past = op.inputs[6:8] if op.input(6) else ()
+    has_present = is_read(op, 1) or any(data.name for data in op.outputs[1:2])
+    refuse(past and not has_present, "it has a past but no present, which its kernel needs")
     return _attend(op, build, projected, past, op.input(4), op.input(5))
 
 

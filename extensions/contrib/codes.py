@@ -11,9 +11,9 @@ from .pieces import cast, refuse
 
 
 def known(data: mo.Data) -> Array:
-    refuse(not data.is_constant, "its weights, scales or zero points are not constants")
-    assert data.tensor is not None
-    return data.tensor.array
+    if (value := data.value) is None:
+        raise mo.Unknown("its weights, scales or zero points are not constants")
+    return value
 
 
 def bits_of(op: mo.Op) -> int:

@@ -14,6 +14,7 @@ import mo
 
 from ..common import fixed, is_half, shape
 from .heads import by_head, by_token
+from .masks import without_lowest
 from .pieces import (
     HALVES,
     axis_size,
@@ -27,6 +28,7 @@ from .pieces import (
     refuse,
     rows_of,
     size_of,
+    sizes,
     split,
 )
 from .rotary import rotated
@@ -115,7 +117,7 @@ def _rotated(
         positions = build.Where(is_first, build.Add(positions, first), given)
     tables, interleaved = op.inputs[COSINES : SINES + 1], int(op.get("rotary_interleaved") == 1)
     turned, keys = 2 * fixed(size_of(op, COSINES, 1)), shape(key)[2]
-    of_keys = positions if keys == shape(query)[2] else build.Slice(positions, [0], build.sizes([keys], [key]), [1])
+    of_keys = positions if keys == shape(query)[2] else build.Slice(positions, [0], sizes(build, [keys], key), [1])
     query = rotated(build, query, positions, tables, interleaved, turned)
     return query, key if keys == 0 else rotated(build, key, of_keys, tables, interleaved, turned)
 
@@ -133,7 +135,7 @@ def _cache_rows(build: mo.Builder, past: mo.Data, slots: mo.Data, starts: mo.Dat
 def _cached(build: mo.Builder, past: mo.Data, new: mo.Data, rows: mo.Data) -> mo.Data:
     """Each head offers its past rows, its new ones, and one of zeros for the slots that are left."""
     batch, heads, _, size = shape(past)
-    zeros = build.Expand(build.constant(0, dtype(new)), build.sizes([batch, heads, 1, size], [past]))
+    zeros = build.Expand(build.constant(0, dtype(new)), sizes(build, [batch, heads, 1, size], past))
     offered = build.Reshape(build.Concat(past, new, zeros, axis=2), [-1, fixed(shape(new)[3])])
     return build.Gather(offered, rows, axis=0)
 
@@ -144,8 +146,7 @@ def _is_seen(op: mo.Op, build: mo.Builder, slots: mo.Data, positions: mo.Data, l
     last = build.Min(positions, last) if op.get("causal", 1) else build.Expand(last, build.Shape(positions))
     seen = build.LessOrEqual(slots, build.Unsqueeze(last, [1, 3]))
     if (window := op.get("local_window_size", -1)) >= 0:
-        # The two differ only for padding, where ONNX Runtime has one kernel for the usual case and one for the others.
-        end = last if _has_sink(op) or op.get("softcap") or is_half(op.inputs[QUERY]) else positions
+        end = positions if _is_usual(op) else last
         seen = build.And(seen, build.Greater(slots, build.Unsqueeze(build.Sub(end, window), [1, 3])))
     return seen
 
@@ -154,10 +155,15 @@ def _has_sink(op: mo.Op) -> bool:
     return op.input(SINKS) is not None or op.get("smooth_softmax") == 1
 
 
+def _is_usual(op: mo.Op) -> bool:
+    """ONNX Runtime has one kernel for this case and one for the others. They differ only in the rows of padding."""
+    return not (_has_sink(op) or op.get("softcap") or is_half(op.inputs[QUERY]))
+
+
 def _attended(op: mo.Op, build: mo.Builder, query: mo.Data, key: mo.Data, value: mo.Data, mask: mo.Data) -> mo.Data:
     has_sink, kind = _has_sink(op), dtype(query)
     if op.input(BIAS) or has_sink:
-        bias = op.input(BIAS) and _fitted(build, op.inputs[BIAS], mask)
+        bias = op.input(BIAS) and _fitted(build, without_lowest(build, op.inputs[BIAS], _is_usual(op)), mask)
         mask = build.Where(mask, bias or build.constant(0, kind), build.constant(-np.inf, kind))
     if has_sink:  # one more key, whose score is the sink and whose value is zero
         key, value, mask = (

@@ -10,9 +10,22 @@ import numpy as np
 import mo
 
 from ..common import is_half, shape
-from .pieces import axis_size, cast, dtype, iota, refuse
+from .pieces import axis_size, cast, dtype, iota, plus, refuse, sizes
 
-_LOWEST, _LOWEST_HALF = -1e38, -(2.0**15)  # these hide a score, and leave room to add one without overflow
+_LOWEST_HALF = -(2.0**15)  # hides a score, and leaves room to add one without overflow
+
+
+def _lowest(kind: mo.DType) -> tuple[float, float]:
+    """The lowest number, and the next one up."""
+    infinite, zero = np.array([-np.inf, 0], kind.numpy)
+    lowest = np.nextafter(infinite, zero)
+    return float(lowest), float(np.nextafter(lowest, zero))
+
+
+def without_lowest(build: mo.Builder, added: mo.Data, gives_zeros: bool = False) -> mo.Data:
+    """Given a row of the lowest number, some runtimes attend evenly and some give zeros. Without it, they agree."""
+    lowest, next_up = _lowest(dtype(added))
+    return build.Where(build.Equal(added, lowest), -np.inf if gives_zeros else next_up, added)
 
 
 def score_bias(
@@ -25,20 +38,21 @@ def score_bias(
     causal_keys: mo.Data | None,
 ) -> mo.Data | None:
     """`query` and `keys` are by head. To have the future hidden too, give those keys that are not of the past."""
-    lowest, kind = _LOWEST_HALF if is_half(query) else _LOWEST, dtype(query)
-    added = None
+    kind, added = dtype(query), None
+    lowest = _LOWEST_HALF if is_half(query) else _lowest(kind)[bias is None]
     if mask is not None:
         hidden = build.constant(max(op.get("mask_filter_value", -10000.0), lowest), kind)
         added = build.Where(_is_seen(build, mask, keys), build.constant(0, kind), hidden)
     if causal_keys is not None:
         future = _is_future(build, query, keys, causal_keys)
         added = build.Where(future, build.constant(lowest, kind), added or build.constant(0, kind))
-    if added is None:
-        return bias
     if bias is not None:
-        return build.Add(added, bias)
-    # ONNX Runtime's standard Attention does not broadcast a mask over the queries or the keys.
-    return build.Expand(added, build.sizes([shape(query)[2], shape(keys)[2]], [query, keys]))
+        return without_lowest(build, plus(build, bias, added))
+    if added is None:
+        return None
+    # A mask never broadcasts over the keys, and in ONNX Runtime not over the queries either.
+    queries = 1 if build.context.target_opset is None else shape(query)[2]
+    return build.Expand(added, sizes(build, [queries, shape(keys)[2]], query, keys))
 
 
 def _is_future(build: mo.Builder, query: mo.Data, keys: mo.Data, new_keys: mo.Data) -> mo.Data:

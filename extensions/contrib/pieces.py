@@ -41,10 +41,10 @@ def same_shape(op: mo.Op) -> mo.Shape:
 def operand(op: mo.Op, index: int, *ranks: int) -> mo.Shape:
     """The shape of an input that the op cannot do without, and that has one of these ranks."""
     refuse(op.input(index) is None, f"it lacks its input {index}")
-    sizes = shape(op.inputs[index])
-    if ranks and len(sizes) not in ranks:
-        raise mo.Unknown(f"its input {index} has {len(sizes)} axes, and not {' or '.join(map(str, ranks))}")
-    return sizes
+    found = shape(op.inputs[index])
+    if ranks and len(found) not in ranks:
+        raise mo.Unknown(f"its input {index} has {len(found)} axes, and not {' or '.join(map(str, ranks))}")
+    return found
 
 
 def count(op: mo.Op, attribute: str) -> int:
@@ -85,14 +85,22 @@ def plus(build: mo.Builder, data: mo.Data, optional: mo.Data | None) -> mo.Data:
     return data if optional is None else build.Add(data, optional)
 
 
-def split(build: mo.Builder, data: mo.Data, sizes: Sequence[int], axis: int) -> tuple[mo.Data, ...]:
-    return build.op_with_outputs("Split", len(sizes), data, list(sizes), axis=axis)
+def split(build: mo.Builder, data: mo.Data, widths: Sequence[int], axis: int) -> tuple[mo.Data, ...]:
+    return build.op_with_outputs("Split", len(widths), data, list(widths), axis=axis)
+
+
+def sizes(build: mo.Builder, values: Sequence[mo.Dim], *near: mo.Data) -> mo.Data:
+    """An int64 vector. Read from the model's inputs, it serves every layer, and keeps no inner tensor alive."""
+    try:
+        return build.sizes(values)
+    except mo.Unknown:
+        return build.sizes(values, near)
 
 
 def axis_size(build: mo.Builder, data: mo.Data, axis: int) -> mo.Data:
     """An int64 of no axes."""
     size = shape(data)[axis]
-    return build.constant(size) if isinstance(size, int) else build.Gather(build.Shape(data), axis, axis=0)
+    return build.constant(size) if isinstance(size, int) else build.Squeeze(sizes(build, [size], data), [0])
 
 
 def iota(build: mo.Builder, size: mo.Data) -> mo.Data:

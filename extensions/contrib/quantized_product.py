@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-import ml_dtypes
 import numpy as np
 
 import mo
@@ -83,14 +82,14 @@ def _dequantized(build: mo.Builder, weights: _Weights) -> mo.Data:
     if (weights.zeros == middle).all():
         operands = [_signed(codes, weights.bits), weights.scales.T]
     else:
-        kind = ml_dtypes.uint4 if weights.bits == 4 else np.uint8
+        kind = np.dtype(f"uint{weights.bits}")
         operands = [codes.astype(kind), weights.scales.T, weights.zeros.T.astype(kind)]
     return build.DequantizeLinear(*map(build.constant, operands), axis=0, block_size=block)
 
 
 def _signed(codes: Array, bits: int) -> Array:
     """Codes of 4 or 8 bits, less half their range."""
-    return (codes - np.uint8(2 ** (bits - 1))).view(np.int8).astype(ml_dtypes.int4 if bits == 4 else np.int8)
+    return (codes - np.uint8(2 ** (bits - 1))).view(np.int8).astype(f"int{bits}")
 
 
 def _looked_up(build: mo.Builder, weights: _Weights) -> mo.Data:

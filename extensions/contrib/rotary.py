@@ -6,7 +6,7 @@ import mo
 
 from ..common import fixed, shape
 from .heads import by_head, by_token
-from .pieces import HALVES, axis_size, contrib_op, iota, refuse, same_shape, size_of
+from .pieces import HALVES, axis_size, contrib_op, iota, refuse, same_shape, size_of, sizes
 
 
 def rotated(
@@ -24,7 +24,7 @@ def _positions(op: mo.Op, build: mo.Builder) -> mo.Data:
     if len(shape(given)) == 2:
         return given
     following = build.Add(iota(build, axis_size(build, x, len(shape(x)) - 2)), given)
-    return build.Expand(following, build.sizes([shape(x)[0], 1], [x]))
+    return build.Expand(following, sizes(build, [shape(x)[0], 1], x))
 
 
 def _decompose(op: mo.Op, build: mo.Builder) -> mo.Data:

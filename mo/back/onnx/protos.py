@@ -187,6 +187,8 @@ class _Writer:
         for data in results:
             if data.port and data in self.names and not any(user.type == "mo::Output" for user in data.users):
                 declare_input(info := proto.value_info.add(), self.names[data], data)
+                if data.dtype and data.container is None:  # --precision may have changed it
+                    info.type.tensor_type.elem_type = data.dtype.code
                 if data.port.proto and not self._has_source_inputs() and info.type.HasField("tensor_type"):
                     info.type.tensor_type.ClearField("shape")
 

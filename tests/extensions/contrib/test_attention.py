@@ -96,6 +96,13 @@ def test_multi_head_attention_with_a_past(unidirectional, outputs, open_sizes):
     node.check()
 
 
+@pytest.mark.parametrize("unidirectional", [0, 1])
+@pytest.mark.parametrize("mask", ["none", "keys"])
+def test_a_bias_that_hides_whole_rows(mask, unidirectional):
+    bias = np.where(zeros_and_ones(BATCH, 1, TOKENS, TOKENS), np.float32(0), np.float32(LOWEST))
+    multi_head(None, masks(TOKENS)[mask], bias, keys=TOKENS, unidirectional=unidirectional).check()
+
+
 def test_a_present_without_a_past():
     multi_head(weights(48), outputs=(1, 1, 1), scale=0.3).check()
 
@@ -117,6 +124,7 @@ def test_packed_operands_give_what_the_kernel_gives_for_separate_ones(parts):
 
 def test_multi_head_variants_without_a_form_are_named():
     multi_head(outputs=(1, 1, 1, 1), unidirectional=1).check_refused("scores are read")
+    multi_head(None, None, None, *(floats(BATCH, 4, PAST, 4) for _ in "kv")).check_refused("no present")
     caches = (floats(BATCH, 4, 32, 4) for _ in "kv")
     multi_head(None, None, None, *caches, ints(3), keys=TOKENS, outputs=(1, 1, 1)).check_refused("share a buffer")
 

@@ -50,6 +50,11 @@ def test_products_compute_in_float16(node, standard_ops):
     assert product.output.dtype.name == "float16"
 
 
+def test_a_declared_result_takes_the_precision():
+    model = BLOCK.replace("=> (y) {", "=> (y) <float[batch,tokens,8] b> {")
+    assert "BiasGelu" in compiled_and_compared(model, weights=WEIGHTS, tolerance=5e-2, precision="fp16").op_types
+
+
 def test_an_op_that_lacks_the_precision_stays_in_float32():
     node = Node("FusedConv", floats(2, 4, 7, 9), weights(6, 4, 3, 2), activation="Relu")
     assert compiled(node.model, precision="bf16").op_types == ["FusedConv"]
@@ -140,3 +145,16 @@ def test_a_missing_import_is_added(call, domain):
     assert result.verification.status == "verified"
     assert domain in {entry.domain for entry in result.to_proto().opset_import}
     onnx.checker.check_model(result.to_proto())
+
+
+@pytest.mark.parametrize(
+    ("op_type", "parts", "message"),
+    [
+        ("com.example::Cube", {"precisions": "fp16"}, "precisions of .* are a list"),
+        ("com.example::Cube", {"precisions": ["half"]}, "out of 'fp16' and 'bf16'"),
+        ("Relu", {"in_onnx_runtime": True}, "needs a domain of your own"),
+    ],
+)
+def test_a_faulty_definition_is_refused(op_type, parts, message):
+    with pytest.raises(mo.MoError, match=message):
+        mo.OpDefinition(op_type, shape=lambda op: None, **parts)

@@ -66,6 +66,11 @@ def test_sinks_and_a_bias(step):
     grouped(step, {10: bias, 11: weights(4)}, local_window_size=2).check()
 
 
+@pytest.mark.parametrize("settings", [{}, {"softcap": 2.0}])
+def test_a_bias_that_hides_whole_rows(settings):
+    grouped("second prompt", {10: np.full((1, 1, 5, 12), np.finfo(np.float32).min)}, **settings).check()
+
+
 @SOME_STEPS
 def test_given_positions(step):
     tokens, _, lengths = STEPS[step]
