@@ -2,10 +2,12 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import mo
 from mo.testing import compiled, compiled_and_compared
+from mo.transform.extensions import load_extensions
 from tests.extensions.contrib import test_attention, test_grouped_attention, test_quantized
 from tests.extensions.contrib.nodes import Node, floats, ints, weights
 
@@ -53,6 +55,16 @@ def test_products_compute_in_float16(node, standard_ops):
 def test_a_declared_result_takes_the_precision():
     model = BLOCK.replace("=> (y) {", "=> (y) <float[batch,tokens,8] b> {")
     assert "BiasGelu" in compiled_and_compared(model, weights=WEIGHTS, tolerance=5e-2, precision="fp16").op_types
+
+
+def test_the_runtime_defines_each_op_in_the_precisions_that_it_claims():
+    """Its CPU kernels lack most of them in bf16, so running them would not tell."""
+    schemas = onnxruntime.capi.onnxruntime_pybind11_state.get_all_operator_schema()
+    by_type = {f"{each.domain}::{each.name}".removeprefix("::"): each for each in schemas}
+    claims = [(each.type, name) for each in load_extensions().definitions.values() for name in each.precisions]
+    wanted = {"fp16": "tensor(float16)", "bf16": "tensor(bfloat16)"}
+    assert len(claims) > 30
+    assert [(op_type, name) for op_type, name in claims if wanted[name] not in by_type[op_type].outputs[0].types] == []
 
 
 def test_an_op_that_lacks_the_precision_stays_in_float32():
