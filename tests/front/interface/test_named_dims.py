@@ -50,7 +50,8 @@ def test_a_sum_is_not_believed_unless_all_its_parts_are_listed():
 @pytest.mark.parametrize("given", ["b=?,total=past+s", {"b": None, "total": " past + s "}])
 def test_a_dim_may_be_given_as_a_sum(given):
     result = compiled(CACHE.replace('"past + s"', "total"), dims=given)
-    assert result.op_types == ["Concat"]
+    mask, k, x = inputs(result)
+    assert mask[1] == k[1] + x[1]
     assert declared(result.proto)[0] == ["b", "total"]
 
 
