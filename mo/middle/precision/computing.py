@@ -27,11 +27,12 @@ def lower_precision(graph: Graph, context: Context) -> None:
     retyper = _Retyper(context, dtype)
     ops = list(graph.walk())
     kept.update(op for op in ops if _is_quantized(op))
+    wide_masks = {op for op in ops if op.type == "Attention" and op.input(3) and kinds.get(op.inputs[3]) is Kind.WIDE}
+    kept.update(op for op in wide_masks if any(scores.user_count for scores in op.outputs[3:]))
     for op in ops:
         if op not in kept and retyper.gains(op) and _has_type(op, dtype, context):
-            has_wide_mask = op.type == "Attention" and kinds.get(op.input(3) or op.inputs[0]) is Kind.WIDE
-            keeps_mask = has_wide_mask and context.target.supports(Feature.FLOAT32_MASK)
-            if has_wide_mask and not keeps_mask:
+            keeps_mask = op in wide_masks and context.target.supports(Feature.FLOAT32_MASK)
+            if op in wide_masks and not keeps_mask:
                 op.graph.set_input(op, 3, context.builder(op).Max(op.inputs[3], _MASKED))
             retyper.lower(op, sparing=3 if keeps_mask else None)
         else:

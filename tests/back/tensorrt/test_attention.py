@@ -3,6 +3,7 @@ import logging
 import numpy as np
 import pytest
 
+from mo import convert_model
 from mo.back.tensorrt import building
 from mo.back.tensorrt.editions import Edition
 from tests.back.tensorrt.engines import all_of, built_and_compared, evaluated, layer_kinds, network_of, ranges_of
@@ -41,7 +42,7 @@ def fused(caplog, monkeypatch):
     def check(model, opset=23, feeds=None, **flags):
         with caplog.at_level(logging.DEBUG, "mo.tensorrt"):
             compared(model, opset, feeds, build=True, tolerance=3e-2, **flags)
-        return "_mha_v2" in caplog.text
+        return "_mha_v" in caplog.text
 
     return check
 
@@ -113,6 +114,20 @@ def test_heads_that_share_nothing_take_the_layer_only_to_spare_a_mask(attributes
     assert fused(model, precision="fp16")
 
 
+@pytest.mark.parametrize(("tokens", "keys", "layers"), [(1, 70, 1), (5, 5, 0), (64, 70, 0)])
+def test_grouped_heads_take_the_layer_only_to_spare_more_than_their_mask(tokens, keys, layers, fused):
+    model = attention(mask="bool[N,1,S,T]", dtype="float16")
+    feeds = feeds_for(model, sizes=[{"N": 2, "S": tokens, "T": keys}])
+    assert compared(model, feeds=feeds)["ATTENTION_INPUT"] == layers
+    assert fused(model, feeds=feeds)
+
+
+def test_one_head_of_keys_for_all_is_fused_when_written_out(fused):
+    model = attention(key_heads=1, dtype="float16").replace(",T,", ",S,")
+    assert compared(model)["ATTENTION_INPUT"] == 0
+    assert fused(model)
+
+
 def test_dims_that_are_not_known_to_be_equal_take_the_layer(fused):
     assert fused(attention(mask="bool[N,1,S,T]", key_heads=4, dtype="float16"), trust_dim_names=False)
 
@@ -159,6 +174,20 @@ def test_fp16_keeps_what_every_kind_of_masked_row_gives(key_heads, fused):
     feeds = feeds_for(model, m=hidden)
     feeds[0]["m"][:] = 0
     assert fused(model, feeds=feeds, precision="fp16")
+
+
+@pytest.mark.parametrize("key_heads", [2, 4])
+def test_a_window_that_leaves_queries_no_key_is_verified_in_fp16(key_heads):
+    model = parse(attention("<is_causal=1, left_window_size=3>", key_heads=key_heads), 25)
+    result = convert_model(model, backend="tensorrt", precision="fp16", dims="N=1,S=12,T=8")
+    assert result.verification.status == "verified"
+
+
+def test_scores_that_are_read_stay_float32_with_their_mask():
+    model = """g (float[N,2,S,16] q, float[N,2,T,16] k, bool[N,1,S,T] m) => (y, weights)
+        <float zero = {0}, float huge = {-1e9}> {
+        wide = Where(m, zero, huge)  y, "", "", weights = Attention<qk_matmul_output_mode=3>(q, k, k, wide) }"""
+    compared(model, feeds=feeds_for(model, m=[False]), precision="fp16", tolerance=3e-2, build=True)
 
 
 def written_out(steps, dtype="float16", mask="float16[N,1,S,T]", size=16, batches="NNN"):

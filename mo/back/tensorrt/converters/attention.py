@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from mo.back.lowering.attention import attention_scale, has_window, may_hide_a_row
 from mo.back.lowering.pieces import lowest
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, Objection, converts, needs_layer
-from mo.graph import Data, Op, dims
+from mo.graph import Data, Op, Shape, dims, dtypes
 from mo.ops.operands import shape
 
 _LEAST_HEAD, _GREATEST_HEAD = 16, 256  # the sizes that the fused kernel takes
@@ -32,17 +34,26 @@ def needs_no_mask(op: Op) -> bool:
 
 def objection_to_layer(op: Op, query: Data, key: Data, value: Data) -> Objection:
     """What speaks against the layer, however the op's mask and heads are laid out. The operands are by head."""
-    (batch, heads, _, size), keys, values = shape(query), shape(key), shape(value)
+    (_, heads, _, size), keys, values = shape(query), shape(key), shape(value)
     if op["softcap"] or any(data.user_count for data in op.outputs[3:]):
         return "TensorRT's attention neither caps its scores nor gives them"
     if dims.static((heads, keys[1], size, values[3])) is None or len({x.dtype for x in (query, key, value)}) > 1:
         return "TensorRT's attention takes heads of a fixed number and size, and of one type"
     if size != values[3] and fusible_head_size(query, value) is None:
         return "TensorRT's attention takes heads of one size"
-    # Both forms become the same kernel, but the layer copies its operands and its result in up to four more.
-    if keys[:3] == values[:3] and keys[:2] == (batch, heads) and not (op["is_causal"] and needs_no_mask(op)):
-        return "TensorRT makes fewer kernels of it written out"
-    return None
+    return None if _gains_from_layer(op, shape(query), keys, values) else "it is cheaper written out"
+
+
+def _gains_from_layer(op: Op, query: Shape, keys: Shape, values: Shape) -> bool:
+    """Both forms become the same kernel, but the layer copies its operands and its result in up to four more."""
+    batch, heads, tokens, size = query
+    if keys[:3] != values[:3] or keys[0] != batch:  # written out, these might broadcast
+        return True
+    if op["is_causal"] and needs_no_mask(op):
+        return True
+    # For each key of a cache, it spares the copies for a group's heads, and takes a wider mask than a Where does.
+    spared = 2 * (heads - keys[1]) * size
+    return keys[2] != tokens and dims.at_least(spared, 1 if needs_no_mask(op) else tokens + 1) is True
 
 
 def _check_attention(op: Op) -> Objection:
@@ -51,8 +62,8 @@ def _check_attention(op: Op) -> Objection:
         return "its heads are packed, or too small"
     if shape(query)[3] != shape(value)[3] or (op.input(4) and not (op["is_causal"] and needs_no_mask(op))):
         return "its heads differ in size, or it has a cache that need not be its own"
-    if not needs_no_mask(op) and not (mask and mask.dtype is query.dtype and _has_only_a_mask(op)):
-        return "TensorRT's attention takes one mask, which is added to the scores"
+    if not needs_no_mask(op) and not (mask and mask.dtype in (query.dtype, dtypes.BOOL) and _has_only_a_mask(op)):
+        return "TensorRT's attention takes one mask, of the scores' type, or else causality"
     return objection_to_layer(op, query, key, value)
 
 
@@ -90,7 +101,16 @@ def _for_layer(net: Layers, mask: Data, query: Data) -> Operand:
     """The layer broadcasts the axes of a mask that are fixed at 1, but not those that turn out to be."""
     own = (1,) * (4 - len(net.shape(mask))) + net.shape(mask)
     sizes = (*(1 if size == 1 else whole for size, whole in zip(own[:3], net.shape(query), strict=False)), own[3])
-    return net.once(("mask", mask, sizes), lambda: net.tensor(net.expand(mask, sizes)))
+    kind = net.dtype(query)
+
+    def make() -> Operand:
+        spread = net.expand(mask, sizes)
+        if mask.dtype is not dtypes.BOOL:
+            return net.tensor(spread)
+        # Booleans, or a choice of -inf, would cost eight more kernels.
+        return net.select(spread, np.zeros((), kind.numpy), np.array(lowest(kind), kind.numpy))
+
+    return net.once(("mask", mask, sizes, kind), make)
 
 
 def _hidden_rows(net: Layers, mask: Operand) -> Operand:

@@ -48,8 +48,6 @@ def _for_layer(op: Op, build: Builder, query: Data, key: Data, value: Data) -> t
     else:
         is_causal = op["is_causal"] if needs_no_mask(op) and not op.input(4) else 0
         query, mask = _in_one_type(build, query, None if is_causal else steps.whole_mask(op, build, query, key))
-        if mask is not None and mask.dtype is dtypes.BOOL:  # with -inf, the layer would cost eight more kernels
-            mask = build.Where(mask, build.constant(0, query.dtype), lowest(dtype(query)))
         operands = [filled_to(build, x, -1, size) for x in (query, key, value)]
         result = build.Attention(*operands, mask, scale=scale, is_causal=is_causal)
     if result.producer is None or obstacle(result.producer):

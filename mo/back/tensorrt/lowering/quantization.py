@@ -90,6 +90,8 @@ def _dequantize(op: Op, build: Builder) -> Data | None:
     x, scale, zero = op.inputs[0], op.inputs[1], op.input(2)
     if x.value is not None and _is_shifted_int8(op):
         return _signed(op, build, build.constant((x.value ^ 128).view(np.int8)))
+    if x.value is not None and x.dtype is dtypes.UINT4 and zero is not None and zero.uniform_value == 8:
+        return build.copy(op, [build.constant(x.value.astype(np.int8) - 8, dtypes.INT4), scale])[0]
     if not x.is_constant and x.dtype not in LEGAL_TYPES and x.dtype is not dtypes.INT32:
         return None
     if x.dtype is not dtypes.INT32:  # a bias, which TensorRT wants as floats in any case

@@ -1,6 +1,8 @@
+import ml_dtypes
 import numpy as np
 import pytest
 
+from tests.back.tensorrt.engines import built_and_compared, layer_kinds
 from tests.back.tensorrt.lowering.checks import lowered
 
 PAIR = "g (float[3,4] x) => (y) { q = QuantizeLinear(x, scale, zero) \n y = DequantizeLinear(q, scale, zero) }"
@@ -27,6 +29,15 @@ def test_unsigned_weights_about_128_become_signed():
     model = "g (float[3,4] x) => (y) { w = DequantizeLinear(q, scale, zero) \n y = MatMul(x, w) }"
     weights = parameters(np.array(128, np.uint8)) | {"q": np.array([[0], [127], [128], [255]], np.uint8)}
     assert lowered(model, weights).op("DequantizeLinear").inputs[0].ints == (-128, -1, 0, 127)
+
+
+@pytest.mark.parametrize(("zero", "stays"), [(8, True), (7, False)])
+def test_four_bit_weights_about_8_stay_four_bits(zero, stays):
+    model = """g (float[3,64] x) => (y) { w = DequantizeLinear<axis=0, block_size=32>(q, scale, zero)
+        y = MatMul(x, w) }"""
+    codes = np.random.default_rng(0).integers(0, 16, (64, 8)).astype(ml_dtypes.uint4)
+    weights = parameters(np.full((2, 8), zero).astype(ml_dtypes.uint4)) | {"q": codes}
+    assert layer_kinds(built_and_compared(model, 21, weights))["DEQUANTIZE"] == stays
 
 
 def large_bytes(seed, *shape):
