@@ -12,7 +12,7 @@ from .shapes import transposed
 
 PRODUCTS = ("MatMul", "Einsum")
 _MOST_STEPS = 10
-_SCORES_AT = {"Add": (0, 1), "Mul": (0, 1), "Where": (1, 2), "Sub": (0,), "Div": (0,)}
+_SCORES_AT = {"Add": (0, 1), "Mul": (0, 1), "Max": (0, 1), "Where": (1, 2), "Sub": (0,), "Div": (0,)}
 _SCORES_AT |= dict.fromkeys(("Cast", "Tanh", "Transpose", *RESHAPES), (0,))
 
 
@@ -114,7 +114,7 @@ def _way_from_product(end: mo.Data) -> tuple[mo.Op, tuple[Step, ...]] | None:
         if op.type in PRODUCTS and len(op.inputs) == 2 and not any(x.is_constant and x.rank == 2 for x in op.inputs):
             return op, steps
         if len(steps) < _MOST_STEPS:
-            ways += [(op.inputs[at], (Step(op, at), *steps)) for at in _SCORES_AT.get(op.type, ())]
+            ways += [(op.inputs[at], (Step(op, at), *steps)) for at in _SCORES_AT.get(op.type, ())[: len(op.inputs)]]
     return None
 
 

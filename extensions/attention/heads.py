@@ -57,19 +57,10 @@ attention = ops.Attention(tensor("query"), ...)
 joined_heads = ops.Transpose(attention, perm=SWAP_HEADS_AND_TOKENS) | ops[RESHAPES](attention, ...)
 
 
-@mo.rule(joined_heads, allow_shared=True, backend="onnx", before="choose_layout")
+# Some exporters' splitting shows only once their Transposes are merged.
+@mo.rule(joined_heads, allow_shared=True, backend="onnx", after="choose_layout", before="absorb_cropping")
 def fuse_splitting_of_heads(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """Attention itself splits its inputs into heads and joins them again."""
-    return _with_packed_heads(match, build)
-
-
-@mo.rule(joined_heads, allow_shared=True, backend="onnx", after="choose_layout", before="absorb_cropping")
-def fuse_splitting_after_layout(match: mo.Match, build: mo.Builder) -> mo.Data | None:
-    """Attention also takes the splitting of heads that only shows once Transposes are merged, as that of Keras."""
-    return _with_packed_heads(match, build)
-
-
-def _with_packed_heads(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     op, result = match.op(attention), match.root.output
     if len(op.outputs) > 3 or not op.output.sole_user or len(sizes := shape(op.output)) != 4:
         return None

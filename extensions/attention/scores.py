@@ -52,6 +52,10 @@ def scores_of(build: mo.Builder, block: Block, value: mo.Data, heads: mo.Shape, 
         elif op.type in ("Add", "Sub"):
             term = aligned(step.other if op.type == "Add" else build.Neg(step.other), op)
             scores.mask = build.Add(scores.mask, term) if scores.mask else term
+        elif op.type == "Max":  # which keeps a sum of masks finite
+            if len(op.inputs) != 2 or not scores.mask or not (step.other.uniform_value or 0) <= _SWAMPS_ANY_SCORE:
+                raise mo.Unknown("its scores are clamped, and not just where a mask hides them")
+            scores.mask = build.Max(scores.mask, step.other.uniform_value)
         elif op.type == "Where":
             condition, allows = aligned(op.inputs[0], op), step.at == 1
             _require_no_hidden_nan(key, value, rows_before_causal(condition, allows, matrix))

@@ -31,6 +31,7 @@ def test_a_target_without_the_op_is_left_alone():
     [
         f"Softmax({SCORES}, axis=2)",
         f"Softmax({SCORES} * w)",
+        f"Softmax(Max({SCORES} + w, -1))",
         f"Softmax(Tanh({SCORES} + w))",
         f"Transpose(Softmax(Transpose({SCORES}, perm=[0,1,3,2])), perm=[0,1,3,2])",
         f"Where(c, Softmax({SCORES}), 0)",
@@ -92,6 +93,7 @@ def test_weights_zeroed_by_another_condition_are_left():
         f"y = Softmax(Tanh({SCORES} / 3) * 2 + m) @ v",
         f"y = Softmax(({SCORES} + m) * 0.5 - m) @ v",
         f"y = Softmax({SCORES} * -1) @ v",
+        f"y = Softmax(Max({SCORES} + m * {LOWEST}, {LOWEST})) @ v",
         f"y = Softmax({SCORES} * heat + m) @ v",
         "y = Softmax(Transpose(k @ Transpose(q, perm=[0,1,3,2]), perm=[0,1,3,2]) + m) @ v",
         "y = Transpose(Softmax(k @ Transpose(q, perm=[0,1,3,2]) + n, axis=2), perm=[0,1,3,2]) @ v",
