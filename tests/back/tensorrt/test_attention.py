@@ -190,6 +190,20 @@ def test_scores_that_are_read_stay_float32_with_their_mask():
     compared(model, feeds=feeds_for(model, m=[False]), precision="fp16", tolerance=3e-2, build=True)
 
 
+@pytest.mark.parametrize(
+    ("sides", "fill", "casts"), [("zero, fill", -1e30, 3), ("fill, zero", -1e9, 3), ("zero, fill", -1e5, 5)]
+)
+def test_only_a_mask_that_swamps_the_scores_selects_them_in_fp16(sides, fill, casts, fused):
+    inputs, constants = (
+        "float[N,4,S,16] q, float[N,4,T,16] k, bool[N,1,S,T] m",
+        f"float zero = {{0}}, float fill = {{{fill}}}",
+    )
+    model = all_of(inputs, f"wide = Where(m, {sides}); Attention(q, k, k, wide)", constants=constants)
+    feeds = feeds_for(model, m=[False, True])
+    assert compared(model, feeds=feeds, precision="fp16", tolerance=5e-2)["CAST"] == casts
+    assert fused(model, precision="fp16")
+
+
 def written_out(steps, dtype="float16", mask="float16[N,1,S,T]", size=16, batches="NNN"):
     q, k, v = batches
     inputs = f"{dtype}[{q},2,S,{size}] q, {dtype}[{k},2,{size},T] k, {dtype}[{v},2,T,{size}] v, {mask} m"

@@ -31,10 +31,22 @@ def _written_out(op: Op, build: Builder, query: Data, key: Data, value: Data) ->
     scores, mask = steps.attention_scores(op, build, query, key), steps.whole_mask(op, build, query, key)
     if is_guarded := steps.may_hide_a_row(op):
         scores, mask = _in_one_type(build, scores, mask)
+    elif mask is not None and dtype(mask).bits > dtype(scores).bits and (chosen := _chosen_by(build, scores, mask)):
+        scores, mask = chosen, None
     weights = cast(build, build.Softmax(steps.masked(build, scores, mask), axis=-1), dtype(query))
     return build.MatMul(
         without_nan(build, weights) if is_guarded else weights, steps.for_each_head(build, value, query)
     )
+
+
+def _chosen_by(build: Builder, scores: Data, mask: Data) -> Data | None:
+    """A mask that adds either nothing or what swamps any score needs only its condition, at a quarter of the bytes."""
+    if (choice := mask.made_by("Where")) is None or choice.inputs[0].shape != mask.shape:
+        return None
+    sides = [side.uniform_value for side in choice.inputs[1:]]
+    if 0 not in sides or not any(side is not None and side < _SWAMPS_ANY_SCORE for side in sides):
+        return None
+    return build.Where(choice.inputs[0], *(scores if side == 0 else lowest(dtype(scores)) for side in sides))
 
 
 def _for_layer(op: Op, build: Builder, query: Data, key: Data, value: Data) -> tuple[Data, Data, Data] | None:
