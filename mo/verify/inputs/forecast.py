@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from mo.graph import Dim, Model, Op, Shape, dims
 from mo.ops.record import Trait, has_trait
@@ -50,6 +50,14 @@ class Forecast:
         self.broadcasts = list(pairs)  # dims that must be equal, unless one of them is 1
         self._always_broadcast = [pair for pair, is_always_run in pairs.items() if is_always_run]
         self.dims = list(dict.fromkeys(dim for shape in self._volumes for dim in shape if not isinstance(dim, int)))
+        # Many shapes differ only in their fixed dims, so they are summed up by their open ones.
+        places = {dim: at for at, dim in enumerate(self.dims)}
+        self._terms: dict[tuple[int, ...], tuple[float, int]] = {}  # the steps, and the largest tensor's factor
+        for shape, steps in self._volumes.items():
+            key = tuple(sorted(places[dim] for dim in shape if not isinstance(dim, int)))
+            fixed, (total, most) = math.prod(x for x in shape if isinstance(x, int)), self._terms.get(key, (0, 0))
+            self._terms[key] = total + steps * fixed, max(most, fixed * (shape in self._tensors))
+        self._works: dict[Hashable, float] = {}
 
     def fits(self, sizes: Sizes) -> bool:
         equal = ({sizes.of(a), sizes.of(b)} - {None} for a, b in self._equal)
@@ -57,12 +65,16 @@ class Forecast:
         return all(len(values) < 2 for values in itertools.chain(equal, broadcast))
 
     def work(self, sizes: Sizes) -> float:
+        if (key := (sizes.key, *sizes.values.items())) not in self._works:
+            self._works[key] = self._work(sizes)
+        return self._works[key]
+
+    def _work(self, sizes: Sizes) -> float:
         guessed = Sizes({}, sizes.values, self._stretch * max(sizes.values.values(), default=0) or _UNKNOWN_SIZE)
-        known = {dim: max(guessed.of(dim) or 0, 0) for dim in self.dims}
-        counts = {shape: math.prod(x if isinstance(x, int) else known[x] for x in shape) for shape in self._volumes}
-        drawn = list(map(math.prod, sizes.key))
-        excess = max([_LARGE, *drawn, *(counts[shape] for shape in self._tensors)]) - _LARGE
-        inner = sum(steps * counts[shape] for shape, steps in self._volumes.items())
+        known, drawn = [max(guessed.of(dim) or 0, 0) for dim in self.dims], list(map(math.prod, sizes.key))
+        counts = [(math.prod(map(known.__getitem__, key)), *term) for key, term in self._terms.items()]
+        excess = max([_LARGE, *drawn, *(count * most for count, _, most in counts)]) - _LARGE
+        inner = sum(count * steps for count, steps, _ in counts)
         return self.overhead + inner + _PER_INPUT * sum(drawn) + _PER_EXCESS * excess
 
 

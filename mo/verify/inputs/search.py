@@ -16,14 +16,18 @@ from mo.run import CannotRun, Values
 from mo.verify.inputs.edges import Edges
 from mo.verify.inputs.feeds import Feeds, Integers, Style
 from mo.verify.inputs.forecast import MILLISECOND, Forecast
-from mo.verify.inputs.roles import Landmarks
 from mo.verify.inputs.shapes import guesses, ordinary_sizes
+from mo.verify.inputs.switches import mixed_settings, pairwise_settings
 from mo.verify.inputs.ties import Limits, Sizes, Ties
+from mo.verify.inputs.usage import Landmarks
 
-_SIGNED, _POSITIVE = Style(), Style(low=0.05, high=1, turn=1)
-_WIDE, _TIES = Style("wide", turn=2), Style("ties", turn=3)
+_SIGNED, _POSITIVE = Style(masks="right"), Style(low=0.05, high=1, turn=1)
+_WIDE, _TIES = Style("wide", turn=2, masks="left", frees_masks=True), Style("ties", turn=3)
 _TINY = Style(low=-3e-3, high=3e-3, turn=1)  # where an epsilon matters, and nothing saturates
-_MIDDLING = Style(low=-12, high=12, turn=4)  # past the usual bounds, and short of what Exp overflows on
+# Past the usual bounds, and short of what Exp overflows on.
+_MIDDLING = Style(low=-12, high=12, turn=4, frees_masks=True)
+_ALL_ON, _ALL_OFF = Style(turn=7, masks="on"), Style(turn=8, masks="off")
+_LARGE, _NEGATED = Style("large", turn=9), Style(turn=10, overrides="negated")
 _FURTHER = (
     Style("patches", turn=6),
     Style(low=-1, high=-0.05, turn=2),
@@ -36,7 +40,7 @@ _FURTHER = (
 _FINDING, _TOPS, _FACTS = 60_000 * MILLISECOND, 4000 * MILLISECOND, 6000 * MILLISECOND
 _MORE, _LANDMARKS, _LONG, _EXTRAS = 2000 * MILLISECOND, 500 * MILLISECOND, 60 * MILLISECOND, 60 * MILLISECOND
 _COSTLY = 400 * MILLISECOND  # for one run
-_MOST_FIRST_TRIES, _MOST_TRIES, _MOST_CRASHES, _MOST_MARKS = 400, 6, 2, 24
+_MOST_FIRST_TRIES, _MOST_TRIES, _MOST_CRASHES, _MOST_MARKS, _MOST_SETTINGS = 400, 6, 2, 24, 30
 
 _ABOUT_SIZES = re.compile(r"shape|dim|broadcast|rank|size|length", re.IGNORECASE)
 _ABOUT_VALUES = re.compile(r"\bind(ex|ices)|out of (range|bounds)|by zero", re.IGNORECASE)
@@ -70,7 +74,7 @@ class TrialSearch:
         source: Landmarks,
     ) -> None:
         """`is_reduced` says that something has only sixteen bits."""
-        self._run_source, self._spread, self._is_reduced, self._model = run_source, spread, is_reduced, model
+        self._run_source, self._spread, self._model = run_source, spread, model
         self._feeds = Feeds(model.graph, source, limits, is_reduced)
         self._forecast = Forecast(model, self._feeds.has_settings)
         self._guesses = guesses(model, limits, self._forecast)
@@ -92,6 +96,7 @@ class TrialSearch:
         if self._forecast.work(small) > _COSTLY:
             small = min(self._accepted, key=self._forecast.work)
         yield from self._troubling_values(first, small)
+        yield from self._special_values(first if self._is_cheap(first) else small)
         yield from self._any_of(edges.empty(), self._style)
         yield from self._tops(edges)
         yield from self._long(edges)
@@ -103,7 +108,7 @@ class TrialSearch:
         count = max(int(_MORE // self._forecast.work(small)), 1) if self._model.graph.inputs else 0
         for index, style in enumerate(_FURTHER[:count]):
             others = (x for _, x in ordinary_sizes([self._ties], self._forecast, index) if self._is_cheap(x))
-            style = replace(style, integers=self._style.integers)
+            style = replace(style, integers=self._style.integers, frees_masks=True)
             found = self._any_of(itertools.islice(others, index * 4, None), style, tries=2) if index > 2 else []
             yield from found or self._with_values(small, style)
 
@@ -111,7 +116,7 @@ class TrialSearch:
         """A refusal that speaks of sizes leads to other sizes, and any other to other values."""
         kinds: list[Integers] = ["one"] if self._feeds.has_settings else []
         kinds = list(get_args(Integers)[1:]) if self._feeds.has_integers else kinds
-        styles = [_SIGNED, _POSITIVE, *(replace(_POSITIVE, turn=0, integers=kind) for kind in kinds)]
+        styles = [_SIGNED, _POSITIVE, *(replace(_POSITIVE, turn=0, integers=kind, masks="right") for kind in kinds)]
         put_off: list[tuple[Ties, Sizes, Style]] = []
 
         def attempts() -> Iterator[tuple[Ties, Sizes, Style]]:
@@ -140,7 +145,7 @@ class TrialSearch:
 
     def _second(self, first: Sizes) -> list[Found]:
         """Other sizes, positive values, the other side of each switch, and values in place of defaults."""
-        style = replace(_POSITIVE, integers=self._style.integers, overrides=self._feeds.has_defaults)
+        style = replace(_POSITIVE, integers=self._style.integers, overrides="near")
         others = (sizes for _, sizes in ordinary_sizes([self._ties], self._forecast, 1))
         if found := self._any_of(others, style, tries=4 * _MOST_TRIES if self._is_cheap(first) else _MOST_TRIES):
             return found
@@ -160,12 +165,14 @@ class TrialSearch:
                 f"the source refused large values ({self._refusals[-1]}); give the largest that it takes with "
                 "--verify_inputs"
             )
-        if self._feeds.has_floats and not self._is_reduced:
-            yield from self._with_values(sizes, _TINY)
+        if self._feeds.has_full_floats:
+            # A float mask is no mask in the wide set, so it is padded on the left here.
+            yield from self._with_values(sizes, replace(_TINY, masks="left") if self._feeds.has_float_masks else _TINY)
         # The wide set holds every landmark of a large input, but a small one needs turns.
         room = int(_EXTRAS // self._forecast.work(sizes))
         needed = self._feeds.turns_of_marks(sizes, only_landmarks=True)
-        turns = min(max(self._feeds.turns_of_marks(sizes), 2), room, _MOST_MARKS)
+        least = 2 if self._feeds.has_several else 1  # in the first turn, inputs tie with each other
+        turns = min(max(self._feeds.turns_of_marks(sizes), least), room, _MOST_MARKS)
         turns = max(turns, min(needed, int(_LANDMARKS // self._forecast.work(sizes)), _MOST_MARKS) * (needed > 1))
         if needed > max(turns, 1):
             self.shortfalls.append(
@@ -173,8 +180,25 @@ class TrialSearch:
                 "--verify_inputs"
             )
         extras = [_TIES, *[_MIDDLING] * self._feeds.has_floats][: max(room - turns, 0)]
-        for style in (*(Style("marks", turn=turn) for turn in range(turns)), *extras):
+        for style in (*(Style("marks", turn=turn, frees_masks=True) for turn in range(turns)), *extras):
             yield from self._with_values(sizes, style)
+
+    def _special_values(self, sizes: Sizes) -> Iterator[Found]:
+        """Each set is for one kind of input, and would blunt another set if it were folded into that."""
+        feeds, has_bools = self._feeds, self._feeds.has_bool_tensors(sizes)
+        styles = [_ALL_ON] * has_bools + [_ALL_OFF] * (has_bools or (feeds.has_masks and self._is_cheap(sizes)))
+        styles += [_LARGE] * feeds.has_large_integers + [_NEGATED] * feeds.has_defaults
+        count = len(feeds.switches(sizes))
+        room = min(max(int(_LANDMARKS // self._forecast.work(sizes)), 2), _MOST_SETTINGS)
+        styles += [replace(self._style, switches=x) for x in itertools.islice(mixed_settings(count), room)]
+        if room < len(pairwise_settings(count)):
+            self.shortfalls.append(
+                f"not every two of the {count} switches were set both ways; give the settings that matter with "
+                "--verify_inputs"
+            )
+        for style in styles:
+            if not self._keeps_crashing():
+                yield from self._try(sizes, replace(style, integers=self._style.integers))
 
     def _tops(self, edges: Edges) -> Iterator[Found]:
         """The upper end of every range: of all at once if that can be, and else of each."""

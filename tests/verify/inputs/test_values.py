@@ -75,11 +75,17 @@ def test_an_input_that_sets_sizes_stays_small(searched):
     assert searched(model, run=lambda feed: {}, further=True).values() <= set(range(1, 10))
 
 
-def test_a_mask_is_padded_on_either_side_and_has_no_empty_row(searched):
-    trials = searched("g (float[4,12] x, float[4,12] mask) => (y) { y = Mul(x, mask) }").trials
-    rows = {"".join(f"{x:.0f}" for x in row) for trial in trials for row in trial.feed["mask"]}
-    assert set("".join(rows)) == {"0", "1"}
-    assert all("1" in row for row in rows)
+@pytest.mark.parametrize("dtype", ["float", "int64", "bool"])
+def test_a_mask_is_padded_on_either_side_and_only_an_extreme_one_has_an_empty_row(searched, dtype):
+    model = f"g (float[4,12] x, {dtype}[4,12] mask) => (y) {{ m = Cast<to=1>(mask) y = Mul(x, m) }}"
+    trials = searched(model).trials
+    masks = [trial.feed["mask"] for trial in trials if np.isin(trial.feed["mask"], (0, 1)).all()]
+    rows = {"".join(str(int(x)) for x in row) for mask in masks for row in mask}
+    ordinary = [trial.feed["mask"] for trial in trials if not trial.is_extreme]
+    assert all(np.isin(mask, (0, 1)).all() and mask.any(axis=1).all() for mask in ordinary)
+    assert (len(masks) < len(trials)) == (dtype == "float")
+    assert "0" * 12 in rows
+    rows.remove("0" * 12)
     assert any(row[0] == "0" and "10" not in row for row in rows)
     assert any(row[-1] == "0" and "01" not in row for row in rows)
 
