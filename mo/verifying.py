@@ -20,7 +20,7 @@ from mo.transform import Context
 from mo.verify.blame import Blame
 from mo.verify.candidate import Candidate, Differences
 from mo.verify.inputs import Landmarks
-from mo.verify.outcome import Verification
+from mo.verify.outcome import Verification, with_doubts_of
 from mo.verify.subjects import Subject, before_the_cast, written
 from mo.verify.verdict import verify
 
@@ -42,7 +42,13 @@ def verify_result(compilation: Compilation, backend: Backend, file: Path | None,
         except (MoError, CannotRun) as refusal:
             return Verification("not verified", f"the source snapshot cannot be run: {refusal}".partition("\n")[0])
         outcome = verify(source, candidate, subjects, blame)
-    return _after_the_front(outcome, compilation, candidate, subjects) if candidate.model.new_outputs else outcome
+    if candidate.model.new_outputs:
+        return _with_new_outputs(outcome, _after_the_front(compilation, candidate, subjects), candidate)
+    if candidate.differences.is_batched_by_sample or compilation.options.batch not in (None, 1):
+        # The source ran one sample at a time, and so could not be cut where the result is.
+        as_graph = [replace(subjects[0].made_from or subjects[0], profile=None)]
+        return with_doubts_of(_after_the_front(compilation, candidate, as_graph) or outcome, outcome)
+    return outcome
 
 
 def _candidate(context: Context, landmarks: Landmarks) -> Candidate:
@@ -71,30 +77,32 @@ def as_onnx(source: Path | onnx.ModelProto, options: Options) -> AbstractContext
 
 
 def _after_the_front(
-    first: Verification, compilation: Compilation, candidate: Candidate, subjects: Sequence[Subject]
-) -> Verification:
-    """Outputs that the front phase made on purpose are not in the source, so compare with the graph as it left it.
-
-    If that cannot be done, the `first` check stands.
-    """
-    new, compilation = candidate.model.new_outputs, replace(compilation, trusts_front=True)
+    compilation: Compilation, candidate: Candidate, subjects: Sequence[Subject]
+) -> Verification | None:
+    """Compare with the graph as the front phase left it, if that can be done."""
+    compilation = replace(compilation, trusts_front=True)
     plain = compilation.with_options(backend="onnx", precision="fp32", compress_to_fp16=False)
     with contextlib.ExitStack() as files:
         try:
             baseline = plain.run(plain.unoptimized)
-            if baseline.model.new_outputs != new:  # a later phase changed them
-                return first
+            if baseline.model.new_outputs != candidate.model.new_outputs:  # a later phase changed them
+                return None
             path = files.enter_context(written(baseline))
         except (MoError, CannotRun):
-            return first
+            return None
         # The baseline already has the result's inputs and outputs, so the flags that made them must not apply twice.
-        second = verify(path, replace(candidate, differences=Differences()), subjects, Blame(compilation))
-    if second.status == "not verified":
+        found = verify(path, replace(candidate, differences=Differences()), subjects, Blame(compilation))
+    return None if found.status == "not verified" else found
+
+
+def _with_new_outputs(first: Verification, second: Verification | None, candidate: Candidate) -> Verification:
+    """Outputs that the front phase made on purpose are not in the source, so the `second` check says more."""
+    if second is None:
         return first
-    notes = [f"output '{name}' is new or changed on purpose, so what makes it was taken on trust" for name in new]
+    trusted = "is new or changed on purpose, so what makes it was taken on trust"
     return replace(
         second,
         status="partly verified",
         detail=f"{second.detail} as the config or an extension rewrote it",
-        notes=(*notes, *second.notes),
+        notes=(*(f"output '{name}' {trusted}" for name in candidate.model.new_outputs), *second.notes),
     )

@@ -84,7 +84,28 @@ def test_inputs_that_nothing_reads_and_the_order_of_outputs_do_not_matter():
 def test_only_sizes_that_both_take_are_tried():
     fixed = SAME.replace("n,3", "7,3")
     assert compare(fixed, SOURCE).status == "verified"
-    assert "fixes sizes of 'x'" in compare(SOURCE, fixed).notes[0]
+    found = compare(SOURCE, fixed)
+    assert (found.status, "fixes sizes of 'x'" in found.notes[0]) == ("partly verified", True)
+    assert compare(SOURCE, fixed, input="x[7,3]").status == "verified"
+
+
+def test_integers_that_wrap_around_differ_and_no_tolerance_is_offered():
+    with pytest.raises(mo.MismatchError) as caught:
+        compare(
+            "g (int64[30] x) => (y) { y = Mul(x, x) }",
+            "g (int64[30] x) => (int8[30] y) { t = Mul(x, x) y = Cast<to=3>(t) }",
+        )
+    assert "--tolerance" not in str(caught.value)
+
+
+def test_another_operand_of_a_last_op_is_only_a_doubt():
+    shifted = f"{HEAD} <float k = {{1}}> {{ s = Sin(x) a = Add(s, k) y = Softmax(a) }}"
+    assert compare(f"{HEAD} {{ a = Sin(x) y = Softmax(a) }}", shifted).status == "partly verified"
+
+
+def test_the_model_that_is_broken_is_named(command):
+    status, said = command(SOURCE, "g (float[2,3] x) => (y) <int64[1] s = {5}> { y = Reshape(x, s) }")
+    assert (status, said.startswith("error: in 'b.onnx'")) == (1, True)
 
 
 def test_a_range_is_tried_to_its_top():

@@ -27,7 +27,7 @@ from mo.run.onnx_runtime import require_runtime
 from mo.run.samples import check_samples
 from mo.verify.candidate import Candidate
 from mo.verify.inputs import Landmarks
-from mo.verify.outcome import Verification
+from mo.verify.outcome import Verification, with_doubts_of
 from mo.verify.outline import Outline
 from mo.verify.subjects import onnx_file
 from mo.verify.tolerances import precisions_of_types
@@ -37,6 +37,7 @@ from mo.verifying import as_onnx
 log = logging.getLogger("mo")
 
 _FLAGS = ("input", "input_shape", "dims", "trust_dim_names", "extensions", "verify_inputs", "tolerance", "report")
+_ADVICE = "If that is acceptable, give a --tolerance."
 _MESSAGES = ("log_level", "silent", "progress")
 
 
@@ -88,26 +89,41 @@ def _as_file(model: Path | onnx.ModelProto, options: Options) -> Iterator[Path]:
         yield found if isinstance(found, Path) else files.enter_context(saved(found))
 
 
+@contextlib.contextmanager
+def _naming(model: str) -> Iterator[None]:
+    """Errors speak of "the model", and here there are two."""
+    try:
+        yield
+    except MoError as error:
+        if error.exit_status != MoError.exit_status or model in str(error):
+            raise
+        raise MoError(f"in {model}: {error}") from error
+
+
 def _run(source: Path, result: Path, names: list[str], options: Options) -> Run:
     log.info("reading both models")
     start, sides = time.perf_counter(), f"The source is {names[0]}, and the result is {names[1]}."
-    with diagnosing_source(source):
+    with _naming(names[0]), diagnosing_source(source):
         theirs = load_source(source, options)
     interface = Interfaces(theirs.graph, sides)
-    with diagnosing_source(result):
+    with _naming(names[1]), diagnosing_source(result):
         context = compile_model(result, options, alter=lambda _: interface.plan())
     candidate = Candidate(
         context.model,
         retyped_ports=interface.retyped_ports(context.model.graph),
         has_other_ops=True,
+        is_made_elsewhere=True,
         tolerance=options.tolerance,
         samples=options.verify_inputs,
         landmarks=Landmarks.of(theirs.graph),
         source_precisions=precisions_of_types(theirs.graph),
     )
     subject = replace(onnx_file(result), name=f"{names[1]}, run on ONNX Runtime,")
-    found = verify(source, candidate, [subject], lambda *_: [sides, "If that is acceptable, give a --tolerance."])
-    found = replace(found, notes=(*interface.notes, *found.notes), seconds=time.perf_counter() - start)
+    found = verify(source, candidate, [subject], lambda _, __, fault: [sides, *[_ADVICE] * fault.is_a_matter_of_degree])
+    found = with_doubts_of(
+        Verification("partly verified", "", tuple(interface.doubts)) if interface.doubts else found, found
+    )
+    found = replace(found, notes=(*found.notes, *interface.notes), seconds=time.perf_counter() - start)
     censuses = [
         census_of_proto(Outline.of(path).proto, total_size(model.files))
         for path, model in ((source, theirs), (result, context.model))

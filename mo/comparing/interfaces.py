@@ -22,6 +22,7 @@ class Interfaces:
     def __init__(self, source: Graph, sides: str) -> None:
         self._source, self._sides = source, sides
         self.notes: list[str] = []
+        self.doubts: list[str] = []  # what keeps the result from standing in for the source
 
     def plan(self) -> Plan:
         """It only finds shapes, so that the graph stays that of the file."""
@@ -46,8 +47,12 @@ class Interfaces:
                 raise self._mismatch(f"{lacker} has no {word} '{name}', but only {some_names(given)}")
         for name in ours.keys() & theirs.keys():
             self._narrow(result, ours[name], theirs[name])
-        if fixed := [name for name in ours if name in theirs and _fixes_a_size(ours[name], theirs[name])]:
-            self.notes.append(f"the result fixes sizes of {some_names(fixed)} that the source leaves open")
+        sized = ours if options.input_shape and not options.input else {x.among(ours).name for x in options.input}
+        if fixed := [
+            name for name in ours if name in theirs and name not in sized and _fixes_a_size(ours[name], theirs[name])
+        ]:
+            remedy = "give those sizes with --input to compare only there"
+            self.doubts.append(f"the result fixes sizes of {some_names(fixed)} that the source leaves open; {remedy}")
 
     def _narrow(self, result: Graph, ours: Data, theirs: Data) -> None:
         """Only sizes that both take can be compared."""

@@ -13,6 +13,8 @@ from mo.graph.tensor import Array
 
 FLOOR = 1e-6  # a smaller difference always passes, since a saturated Sigmoid yields only noise
 _USUAL_TOLERANCE = 2e-4  # a tighter one lowers the floor with it
+_HUGE, _MASKED = 1e7, -9000
+_MOST_SLICES, _LEAST_IN_SLICE, _APART = 512, 8, 32
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class Gap:
     is_discrete: bool = False  # as indices are, where the size of a difference means nothing
     text: str = ""
     relative: float = 0  # the norm of the difference over that of the wanted value; if discrete, the share that differ
+
+    @property
+    def is_a_matter_of_degree(self) -> bool:
+        """Whether some tolerance would accept it."""
+        return not self.is_discrete and math.isfinite(self.largest)
 
     @property
     def is_infinite(self) -> bool:
@@ -46,19 +53,22 @@ def has_substance(value: Any) -> bool:
     return bool(np.isfinite(value).any() if _is_inexact(value) else value.size)
 
 
-def measure(got: Any, wanted: Any, tolerance: float, only_finite: bool = False) -> Gap:
-    """With `only_finite`, anything will do where `wanted` is infinite or NaN."""
+def measure(got: Any, wanted: Any, tolerance: float, only_finite: bool = False, by_slices: bool = False) -> Gap:
+    """With `only_finite`, anything will do where `wanted` is infinite or NaN.
+
+    With `by_slices`, a row or column of far smaller values, such as scores beside boxes, is held to its own scale.
+    """
     if _form(got) != _form(wanted):
         return Gap(1, 1, math.inf, text=f"is {_form(got)}, but the source gives {_form(wanted)}", relative=math.inf)
     if isinstance(wanted, dict):
         got, wanted = (np.array([mapping[key] for key in wanted]) for mapping in (got, wanted))
     if isinstance(wanted, list):
-        gaps = [measure(a, b, tolerance, only_finite) for a, b in zip(got, wanted, strict=True)]
+        gaps = [measure(a, b, tolerance, only_finite, by_slices) for a, b in zip(got, wanted, strict=True)]
         return max(gaps, key=lambda gap: (gap.wrong, gap.largest), default=Gap())
     if wanted is None or not wanted.size:
         return Gap()
     if _is_inexact(wanted):
-        return _measure_floats(got, wanted, tolerance, only_finite)
+        return _measure_floats(got, wanted, tolerance, only_finite, by_slices)
     wrong = np.asarray(got != wanted)
     if not wrong.any():
         return Gap(total=wanted.size)
@@ -79,7 +89,7 @@ def decibels(relative: float) -> float | None:
     return round(-20 * math.log10(relative), 1) if 0 < relative < math.inf else None
 
 
-def _measure_floats(got: Array, wanted: Array, tolerance: float, only_finite: bool) -> Gap:
+def _measure_floats(got: Array, wanted: Array, tolerance: float, only_finite: bool, by_slices: bool) -> Gap:
     if np.array_equal(got, wanted):
         return Gap(total=wanted.size)
     wide = np.result_type(np.float32, wanted.dtype if wanted.dtype.kind in "fc" else np.float32)
@@ -90,15 +100,30 @@ def _measure_floats(got: Array, wanted: Array, tolerance: float, only_finite: bo
             finite = np.isfinite(b)
             sizes, distance = np.where(finite, sizes, 0), np.nan_to_num(distance, nan=np.inf, posinf=np.inf)
             distance[~finite if only_finite else (a == b) | (np.isnan(a) & np.isnan(b))] = 0
-        # The median, because a few huge values, such as a mask's, must not hide faults in the rest.
-        sample = sizes.ravel()[:: 1 + 2 * (sizes.size >> 14)]
-        sample = sample[sample > 0] if sample.any() else sizes[sizes > 0]
-        typical = float(np.median(sample)) if sample.size else 0
-        floor = FLOOR * min(tolerance / _USUAL_TOLERANCE, 1)
-        wrong = distance > tolerance * sizes + (tolerance * typical + floor)
+        typical, floor = _typical_size(b), FLOOR * min(tolerance / _USUAL_TOLERANCE, 1)
+        scale = _capped_by_slices(typical, sizes) if by_slices and distance.max() > floor else typical
+        wrong = distance > tolerance * sizes + (tolerance * scale + floor)
         error, signal = (math.sqrt(np.einsum("i,i", x, x, dtype=np.float64)) for x in (distance.ravel(), sizes.ravel()))
     text = _example(a, b, wrong, np.where(wrong, distance, 0)) if wrong.any() else ""
     return Gap(int(wrong.sum()), b.size, float(distance.max()), text=text, relative=error / max(signal, FLOOR))
+
+
+def _typical_size(values: Array) -> float:
+    """The median, without zeros or what looks like a mask, so that huge values do not hide faults in the rest."""
+    for sample in (values.ravel()[:: 1 + 2 * (values.size >> 14)], values):
+        sizes = np.abs(sample)
+        if (kept := sizes[(sizes > 0) & (sizes < _HUGE) & (sample.real > _MASKED)]).size:
+            return float(np.median(kept))
+    return 0
+
+
+def _capped_by_slices(typical: float, sizes: Array) -> Any:
+    scale: Any = typical
+    for axis in (axis for axis, size in enumerate(sizes.shape) if 1 < size <= _MOST_SLICES):
+        peaks = sizes.max(tuple(other for other in range(sizes.ndim) if other != axis), keepdims=True)
+        if sizes.size >= _LEAST_IN_SLICE * peaks.size and (is_small := (peaks > 0) & (peaks < typical / _APART)).any():
+            scale = np.minimum(scale, np.where(is_small, peaks, typical))
+    return scale
 
 
 def _example(got: Array, wanted: Array, wrong: Array, badness: Array) -> str:

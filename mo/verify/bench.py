@@ -15,11 +15,12 @@ from mo.graph.tensor import Array
 from mo.ops.record import Trait, has_trait
 from mo.run import CannotRun, Values
 from mo.verify.candidate import Candidate
+from mo.verify.flow import steered_by
 from mo.verify.foreign_ops import ForeignOps
 from mo.verify.inputs import Trial
 from mo.verify.instruments import Instruments
 from mo.verify.instruments.cuts import given_name
-from mo.verify.instruments.gauges import bodies_of
+from mo.verify.instruments.gauges import Body, bodies_of
 from mo.verify.instruments.noise import MAY_BE_RANDOM, is_random
 from mo.verify.outline import Outline
 from mo.verify.pairing import Pair, Pairing, Role
@@ -72,6 +73,7 @@ class Bench:
         theirs = self.reference.outline
         ours = Outline.of(result) if isinstance(result, Path) else Outline(onnx.ModelProto())
         ours.point_at_weights()
+        ours.inline_control_flow()
         foreign = [ForeignOps(outline, candidate.model.definitions) for outline in (theirs, ours)]
         self.unrunnable = foreign[0].unrunnable | foreign[1].unrunnable
         self.unrun_in_result = foreign[1].unrunnable
@@ -83,10 +85,11 @@ class Bench:
             if x.name not in candidate.differences.new_outputs
         ]
         self.probes = [pair for pair in self.pairing.pairs if pair.is_decisive]
-        # Where the result cannot say which of its bodies ran, the source speaks for those that it kept.
-        kept = {op.output.name for op in self.graph.walk() if op.bodies} | {x.name for x in self.graph.outputs}
-        self.bodies = [x for x in bodies_of((ours if is_onnx else theirs).proto.graph) if is_onnx or x.owner in kept]
+        self.bodies = [*bodies_of(ours.proto.graph), *self._steered_bodies(theirs)]
+        # One that is computed otherwise must be seen to go both ways.
         self.shared_conditions = _equally_often(theirs, ours, ["If"], lambda node: node.input[:1])
+        if self.shared_conditions:
+            self.shared_conditions -= {name for name, _ in _makers(theirs) ^ _makers(ours)}
         self.watched = tuple(
             data.name
             for op in self.graph.walk()
@@ -95,10 +98,17 @@ class Bench:
         )
         draws = _equally_often(theirs, ours, MAY_BE_RANDOM, lambda node: node.output[:1] * is_random(node))
         self._common = Instruments(watched=self.watched, distinct_draws=draws, exact_products=exact_products)
-        self._counts_in_source = bool(self.bodies) and not is_onnx
+        self._counts_in_source = any(body.is_in_source for body in self.bodies)
         self._stand_ins = StandIns(self.pairing, theirs, self.graph, foreign, self.can_cut)
         self._source = Runner(lambda instruments: self.reference.load(instruments, foreign[0]))
         self._result = Runner(lambda x: Opaque(result) if callable(result) else Session(ours, x, foreign[1]))
+
+    def _steered_bodies(self, source: Outline) -> list[Body]:
+        """Those of the source that some values would lead into. The result may lack one, or be unable to say."""
+        if not (found := list(bodies_of(source.proto.graph))):
+            return []
+        steered = steered_by(source.proto.graph, (data.name for data in self.graph.inputs))
+        return [body._replace(is_in_source=True) for body in found if body.owner in steered]
 
     def run_source(self, scenario: Scenario, pairs: Iterable[Pair] = (), jitter: float = 0) -> Values:
         """The outputs, probes and `pairs` by the source's names, and its gauges."""
@@ -144,3 +154,12 @@ def _equally_often(
         Counter(x for node in each.nodes() if node.op_type in kinds for x in names_of(node)) for each in (a, b)
     )
     return frozenset(name for name in first if first[name] == second[name])
+
+
+def _makers(model: Outline) -> set[tuple[str, str]]:
+    """Each result, with the type of the op that computes it."""
+    found: dict[str, str] = {}
+    for node in model.nodes():
+        kind = found.get(node.input[0], "") if node.op_type == "Identity" else node.op_type
+        found.update(dict.fromkeys(node.output[:], kind))
+    return set(found.items())

@@ -94,7 +94,8 @@ class Blame:
     def __call__(self, source: Path, candidate: Candidate, fault: Fault) -> Iterator[str]:
         """The last lines of the error message."""
         yield from self._findings(source, candidate, fault)
-        yield "Nothing was written. If the difference is acceptable, give --tolerance or --no_verify."
+        remedy = "--tolerance or --no_verify" if fault.is_a_matter_of_degree else "--no_verify"
+        yield f"Nothing was written. If the difference is acceptable, give {remedy}."
 
     def _findings(self, source: Path, candidate: Candidate, fault: Fault) -> Iterator[str]:
         is_wrong = functools.partial(_is_wrong, source, candidate, fault)

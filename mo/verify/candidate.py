@@ -28,6 +28,7 @@ class Candidate:
     is_cast_to_fp16: bool = False
     is_rounded: bool = False  # a flag lowered the precision of its arithmetic or of its weights
     has_other_ops: bool = False  # the user chose ops, types or an opset that the source did not have
+    is_made_elsewhere: bool = False  # so one name may stand for two things, and its types need no reason
     tolerance: float | None = None  # by default, what its arithmetic calls for
     source_precisions: Mapping[str, Precision] = field(default_factory=dict)  # by name, where it may be the coarser
     landmarks: Landmarks = field(default_factory=Landmarks)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,7 +18,6 @@ from mo.verify.inputs import Trial, TrialSearch, describe
 from mo.verify.judge import Finding, Judge
 from mo.verify.pairing import Role
 from mo.verify.subjects import Subject
-from mo.verify.tolerances import FULL
 
 log = logging.getLogger("mo")
 
@@ -45,14 +45,14 @@ class Check:
         self.evidence = Evidence(bench)
         self._ordinary: list[Trial] = []
         self._can_look_inside = bench.can_cut and self.judge.looks_inside and bool(bench.pairing.pairs)
-        self._is_first_run = True
+        self._is_first_run, self._numbers = True, itertools.count(1)
 
     def run(self) -> Evidence:
         if self._candidate.samples is not None:
             self._try_each(self._users_trials())
             self.evidence.is_one_sample = len(self.evidence.inputs) == 1
         else:
-            is_reduced = self.judge.comparison.coarsest.jitter > FULL.jitter
+            is_reduced = self.judge.comparison.coarsest.has_sixteen_bits
             spread, model = self._bench.reference.spread, self._candidate.model
             search = TrialSearch(self._run_source, spread, model, self._limits, is_reduced, self._candidate.landmarks)
             self._try_each(search.planned())
@@ -102,7 +102,7 @@ class Check:
                 self._look_inside(finding)
 
     def _try(self, scenario: Scenario, wanted: Values) -> Finding:
-        log.info("verifying: set %d of inputs", len(self.evidence.inputs) + 1)
+        log.info("verifying: set %d of inputs", next(self._numbers))
         self.evidence.add(finding := self.judge.judge(scenario, wanted))
         return finding
 
@@ -118,7 +118,9 @@ class Check:
         if (strays or self._candidate.is_rounded) and (cut := finding.cut or pieces.check(whole)) and cut.is_settled:
             seen, errors = cut, {x: gap.relative for x, gap in cut.gaps.items() if x.role is Role.LAYER}
             if not self.evidence.overflowing:
-                absorbed = judge.beyond_rounding(cut, [pair for pair in cut.differing if pair in strays])
+                absorbed = judge.beyond_rounding(
+                    cut, [pair for pair in cut.differing if pair in strays and pair.is_namesake]
+                )
                 self.evidence.absorbed = [(pair, cut.gaps[pair]) for pair in absorbed]
             if self._candidate.is_rounded:
                 self.evidence.layer_errors = {pair.source: error for pair, error in errors.items() if error}
@@ -129,7 +131,7 @@ class Check:
 
     def _force_branches(self) -> None:
         """Run the branches that no inputs led to, by overruling the conditions in both models."""
-        for body in self.evidence.unreached[:_MOST_FORCED_BRANCHES]:
+        for body in self.evidence.unreached[: 2 * _MOST_FORCED_BRANCHES]:  # most are in both models
             can_force = body.branches and self._bench.shared_conditions.issuperset(dict(body.branches))
             for trial in self._ordinary if can_force else ():
                 if body in self.evidence.unreached:

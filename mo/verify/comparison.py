@@ -16,7 +16,7 @@ from mo.run.difference import Gap, measure, measure_in_any_order
 from mo.verify.bench import Bench, Given
 from mo.verify.candidate import Candidate
 from mo.verify.pairing import Pair, Role
-from mo.verify.tolerances import Precision, precisions
+from mo.verify.tolerances import Precision, precisions, quantizes
 
 _SAMPLES = 64  # elements by which to tell which order of axes a tensor is in
 _MOST_AXES = 6
@@ -24,8 +24,9 @@ _MOST_AXES = 6
 
 class Comparison:
     def __init__(self, bench: Bench, candidate: Candidate, at_best: Precision) -> None:
-        steps = {pair.data for pair in bench.pairing.pairs if pair.role is Role.STEP and bench.can_cut}
-        self._precisions, self._at_best = precisions(bench.graph, at_best, steps), at_best
+        # Where the source quantizes too, a step that rounding tips is a tie like any other.
+        allows_for_quantizing = not (bench.can_cut and quantizes(bench.reference.outline))
+        self._precisions, self._at_best = precisions(bench.graph, at_best, allows_for_quantizing), at_best
         self._chosen, self._retyped = candidate.tolerance, candidate.retyped_ports
         self._of_source = candidate.source_precisions
         self._orders: dict[Pair, Order] = {}
@@ -46,7 +47,7 @@ class Comparison:
                 self._orders[pair] = _likeliest_order(theirs, ours)
 
     def gaps(self, pairs: Iterable[Pair], wanted: Values, got: Values, only_finite: bool) -> dict[Pair, Gap]:
-        """Those that cannot be compared are left out. With `only_finite`, outputs are spared as inner tensors are."""
+        """Those that cannot be compared are left out."""
         found = {}
         for pair in pairs:
             if pair.source in wanted and pair.result in got:
@@ -57,22 +58,20 @@ class Comparison:
 
     def gap(self, pair: Pair, wanted: Any, got: Any, only_finite: bool) -> Gap | None:
         tolerance = self.tolerance(pair)
-        with np.errstate(over="ignore"):  # narrowing has been reported, and overflow is watched for apart
-            if pair.role in (Role.OUTPUT, Role.FOREIGN):
-                wanted = (
-                    wanted.astype(got.dtype) if pair.role is Role.OUTPUT and pair.result in self._retyped else wanted
-                )
-                return measure(got, wanted, tolerance, only_finite)
-            if not (isinstance(wanted, np.ndarray) and isinstance(got, np.ndarray)) or wanted.size != got.size:
+        if pair.role in (Role.OUTPUT, Role.FOREIGN):
+            if pair.role is Role.OUTPUT and pair.result in self._retyped:
+                wanted, got = _in_one_type(wanted, got)
+            return measure(got, wanted, tolerance, only_finite, by_slices=True)
+        if not (isinstance(wanted, np.ndarray) and isinstance(got, np.ndarray)) or wanted.size != got.size:
+            return None
+        if wanted.dtype != got.dtype:
+            if not wanted.dtype.kind == got.dtype.kind == "f":
                 return None
-            if wanted.dtype != got.dtype:
-                if not wanted.dtype.kind == got.dtype.kind == "f":
-                    return None
-                # What the narrower type cannot hold, such as a mask's huge numbers, is not compared.
-                is_held = np.isfinite(wanted.astype(got.dtype)) & ~np.isinf(got.reshape(wanted.shape))
-                wanted, got = np.where(is_held, wanted, np.nan), got.astype(wanted.dtype)
+            # Huge numbers, such as a mask's, need only be huge in both. Overflow is watched for apart.
+            most = min(np.finfo(x.dtype).max for x in (wanted, got)) / 4
+            wanted, got = (np.clip(x, -most, most).astype(wanted.dtype) for x in (wanted, got))
         if wanted.shape == got.shape:
-            return measure(got, wanted, tolerance, only_finite=True)
+            return measure(got, wanted, tolerance, only_finite)
         return measure_in_any_order(got, wanted, tolerance) if pair.is_decisive else None
 
     def _as_in_result(self, pair: Pair, value: Any) -> Any:
@@ -87,6 +86,14 @@ class Comparison:
         with np.errstate(over="ignore"):
             theirs = np.asarray(values.transpose(inverse(order)), wanted.dtype, order="C")
         return Given(theirs, np.asarray(theirs.transpose(order), values.dtype, order="C"))
+
+
+def _in_one_type(wanted: Array, got: Array) -> tuple[Array, Array]:
+    """Floats may be rounded to the result's type, but integers must not wrap around."""
+    if wanted.dtype.kind in "iu" and got.dtype.kind in "iu" and got.dtype.itemsize < 4:
+        return wanted.astype(np.int64), got.astype(np.int64)
+    with np.errstate(over="ignore"):  # the narrowing has been reported
+        return wanted.astype(got.dtype), got
 
 
 def _likeliest_order(wanted: Array, got: Array) -> Order:

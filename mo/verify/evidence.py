@@ -35,7 +35,7 @@ class OutputEvidence:
         lows, highs, blends = zip(*self.impressions, strict=True)
         spreads = max(highs) - min(lows) > FLOOR
         if is_one_sample:
-            return self.is_settled or spreads or abs(max(highs)) > FLOOR
+            return self.is_settled or spreads or (abs(max(highs)) > FLOOR and all(gap.total < 2 for gap in self.gaps))
         return self.is_settled or (spreads and len(set(blends)) > 1)
 
 
@@ -50,6 +50,7 @@ class Evidence:
         self.unreached: list[Body] = list(bench.bodies)
         self.inputs: list[str] = []
         self.is_one_sample = False
+        self.has_lost_ordinary_inputs = False  # to overflow in the source
         self.has_inner_agreement = False
         self.overflowing: str | None = None  # on inputs of ordinary scale
         self.absorbed: list[tuple[Pair, Gap]] = []  # inner tensors that differ, although no output shows it
@@ -60,12 +61,11 @@ class Evidence:
         scenario = finding.scenario
         self.overflowing = self.overflowing or (None if scenario.is_extreme else finding.overflowing)
         if finding.is_void or (scenario.is_extreme and finding.excused):
-            why = "fp16 overflows on it" if finding.is_void else "rounding alone moves the source as far"
-            self.inputs.append(f"{scenario.label} (set aside, as {why})")
+            self.has_lost_ordinary_inputs |= not scenario.is_extreme
             return
         self.inputs.append(scenario.label)
-        gauges = finding.wanted | finding.got
-        self.unreached = [body for body in self.unreached if not np.any(gauges.get(body.key, 0))]
+        gauges = {True: finding.wanted, False: finding.got}
+        self.unreached = [body for body in self.unreached if not np.any(gauges[body.is_in_source].get(body.key, 0))]
         self.has_inner_agreement |= any(x not in self.outputs and x.data.producer for x in finding.gaps)
         for pair, gap in finding.gaps.items():
             if (found := self.outputs.get(pair)) is None:

@@ -72,6 +72,25 @@ class Flow:
         return found
 
 
+def steered_by(graph: onnx.GraphProto, inputs: Iterable[str]) -> set[str]:
+    """The first results of the Ifs and Loops, at any depth, whose course the values of `inputs` may decide."""
+    reached, found = set(inputs), set()
+
+    def follow(scope: onnx.GraphProto) -> None:
+        for node in Flow(scope).nodes:
+            if node.type in _READ_SHAPES or reached.isdisjoint(node.reads):
+                continue
+            if not reached.isdisjoint(node.proto.input[: {"If": 1, "Loop": None}.get(node.type, 0)]):
+                found.add(node.results[0])
+            reached.update(node.results)
+            for body in bodies(node.proto):
+                reached.update(info.name for info in body.input)
+                follow(body)
+
+    follow(graph)
+    return found
+
+
 def _sorted(nodes: list[Node]) -> list[Node]:
     """Runtimes take nodes in any order, so some files have them in any."""
     place = {name: at for at, node in enumerate(nodes) for name in node.results}

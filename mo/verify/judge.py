@@ -16,11 +16,13 @@ from mo.verify.comparison import Comparison
 from mo.verify.instruments.gauges import peak_key
 from mo.verify.pairing import Pair, Role
 from mo.verify.pieces import Observation, Pieces, Piecewise
-from mo.verify.tolerances import FULL, Precision
+from mo.verify.tolerances import Precision
 
 log = logging.getLogger("mo")
 
 LARGEST_FP16 = 65504
+_SAFE_IN_PRODUCTS = 16  # 255 products of such numbers still add up within fp16
+_TIE, _NO_TIE = 1, 2
 # By whether the models were cut. If not, each has about an even chance to break a tie the other way.
 _SECOND_OPINIONS = {False: 8, True: 3}
 
@@ -33,6 +35,7 @@ class Fault(Exception):
     first: tuple[Pair, Gap] | None = None  # the first tensor that differs
     piece: frozenset[str] = frozenset()  # the result's tensors between the last that agree and that one
     overflowing: str | None = None
+    is_a_matter_of_degree: bool = False  # a wider tolerance would accept it
 
 
 @dataclass
@@ -60,6 +63,7 @@ class Judge:
         # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
         self.looks_inside = chosen is None or chosen <= usual
         self._allows_rounding = chosen is None or chosen >= usual
+        self._probes = [x for x in bench.probes if x.role is Role.FOREIGN or not candidate.is_made_elsewhere]
         self.needs_pieces = False  # one scenario did, so the next is likely to
 
     def judge(self, scenario: Scenario, wanted: Values) -> Finding:
@@ -68,17 +72,26 @@ class Judge:
         got = bench.run_result(scenario, wanted, [pair for pair in bench.pairing.pairs if pair.source in wanted])
         if not bench.unrunnable and (missing := [x for x in bench.outputs if x.result not in got]):
             raise Fault(f"{missing[0].label} is missing", scenario)
-        inner = list(dict.fromkeys([*scenario.given, *bench.probes])) if self.looks_inside else []
+        inner = list(dict.fromkeys([*scenario.given, *self._probes])) if self.looks_inside else []
         self.comparison.align([pair for pair in inner if pair not in scenario.given], wanted, got)
         gaps = self.comparison.gaps([*bench.outputs, *inner], wanted, got, scenario.is_extreme)
         finding = Finding(scenario, wanted, got, gaps, self._first_overflow(wanted, got))
         if suspects := [pair for pair, gap in gaps.items() if gap.wrong]:
-            is_narrow = any(self.comparison.precision(x).jitter > FULL.jitter and gaps[x].is_infinite for x in suspects)
-            if (finding.overflowing or is_narrow) if scenario.is_extreme else finding.overflowing and not self._is_cast:
-                finding.is_void = True
-            else:
+            narrow = [pair for pair in suspects if self.comparison.precision(pair).has_sixteen_bits]
+            if narrow and self._is_spoilt_by_overflow(finding, narrow):
+                finding.is_void, suspects = True, [pair for pair in suspects if pair not in narrow]
+            if suspects:
                 self._account_for(suspects, finding)
         return finding
+
+    def _is_spoilt_by_overflow(self, finding: Finding, narrow: list[Pair]) -> bool:
+        """On ordinary inputs, it is the result's fault if the source was not in fp16 itself."""
+        if not finding.scenario.is_extreme:
+            return finding.overflowing is not None and not self._is_cast
+        # No gauge sees within an op, or into an engine.
+        peaks = [x for name in self._bench.watched if (x := finding.got.get(peak_key(name))) is not None]
+        may_be_unseen = not peaks or any(peak.max() > _SAFE_IN_PRODUCTS for peak in peaks)
+        return finding.overflowing is not None or (may_be_unseen and any(finding.gaps[x].is_infinite for x in narrow))
 
     def _first_overflow(self, wanted: Values, got: Values) -> str | None:
         """The CPU provider passes float32 between fp16 ops, so the outputs do not show this."""
@@ -115,12 +128,17 @@ class Judge:
 
     def _piled_up(self, suspects: list[Pair], finding: Finding, cut: Piecewise) -> list[Pair]:
         """Every piece agrees. Return the outputs in which, with no tie to cause it, the errors add up to too much."""
-        steps = {pair.result: 1 for pair in cut.scenario.given if pair.role is Role.STEP}
+        # Operands so small that they pass only by the floor have shown no tie.
+        steps = {
+            pair.result: _TIE if cut.gaps.get(pair, Gap()).relative <= self.comparison.tolerance(pair) else _NO_TIE
+            for pair in cut.scenario.given
+            if pair.role is Role.STEP
+        }
         after_step, doubted = self._bench.pairing.result.arriving(steps), []
         for pair in (pair for pair in suspects if pair.role is Role.OUTPUT):
             if finding.gaps[pair].relative <= self.comparison.tolerance(pair):
                 continue
-            if after_step.get(pair.result) and pair in cut.gaps:
+            if after_step.get(pair.result) == _TIE and pair in cut.gaps:
                 finding.tied.add(pair)
                 finding.gaps[pair] = cut.gaps[pair]
             elif finding.scenario.is_extreme:
@@ -153,4 +171,6 @@ class Judge:
         agreeing = {pair.result for pair, gap in seen.gaps.items() if not gap.wrong}
         piece = frozenset(flow.behind([first.result], stops_at=agreeing.__contains__) - agreeing)
         place, text = (first, seen.gaps.get(first, finding.gaps[shown])), f"{shown.label} {finding.gaps[shown].text}"
-        return Fault(text, finding.scenario, self.comparison.tolerance(shown), place, piece, finding.overflowing)
+        is_of_degree = all(finding.gaps[pair].is_a_matter_of_degree for pair in wrong if pair.role is Role.OUTPUT)
+        tolerance = self.comparison.tolerance(shown)
+        return Fault(text, finding.scenario, tolerance, place, piece, finding.overflowing, is_of_degree)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 Status: TypeAlias = Literal["verified", "partly verified", "not verified"]
@@ -34,3 +34,10 @@ class Verification:
 
     def __str__(self) -> str:
         return f"{self.status}: {self.detail}"
+
+
+def with_doubts_of(second: Verification, first: Verification) -> Verification:
+    """`first`, but no surer than a `second` check of the same result."""
+    if second.status != "partly verified" or first.status == "not verified":
+        return first
+    return replace(first, status=second.status, notes=tuple(dict.fromkeys([*first.notes, *second.notes])))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx.inliner
 
 from mo.front.onnx.scanner import SPAN_KEY, scan
 from mo.front.onnx.tensors import TensorReader
@@ -52,6 +54,14 @@ class Outline:
         for scope in found:
             found += [body for node in scope.node for body in bodies(node)]
         return found
+
+    def inline_control_flow(self) -> None:
+        """The bodies within local functions can be gauged and forced only once those are written out."""
+        if any(bodies(node) for function in self.proto.functions for node in function.node):
+            with contextlib.suppress(
+                RuntimeError, onnx.checker.ValidationError
+            ):  # as at another opset than the model's
+                self.proto.CopyFrom(onnx.inliner.inline_local_functions(self.proto))
 
     def point_at_weights(self) -> None:
         """Make external data of the tensors that are on disk, where they lie, so that a runtime can load the proto."""

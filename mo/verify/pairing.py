@@ -48,6 +48,7 @@ class Pair:
     role: Role
     is_decisive: bool = False  # the outputs would hide a difference here, so it is judged as they are
     may_be_transposed: bool = False
+    is_namesake: bool = True  # if not, it only has the same place among an op's operands, which may have been swapped
 
 
 class Pairing:
@@ -108,8 +109,10 @@ class Pairing:
         twin = self.source.producer[own]
         if twin.type != node.type or twin.results[0] != own:
             return
+        made = self.data.get(node.results[0])
+        op = made.made_by(node.type) if made else None
         for at, (theirs, ours) in enumerate(zip(twin.proto.input, node.proto.input, strict=False)):
-            data = self.data.get(ours)
+            data = self.data.get(ours) or (op and op.input(at)) or None  # the writer may have renamed it
             if not theirs or data is None or data.dtype is None or (data.is_constant and not is_foreign):
                 continue
             is_plain = data.dtype in _FLOATS or (data.dtype.kind in ("int", "uint", "bool") and data.dtype.bits >= 8)
@@ -120,7 +123,9 @@ class Pairing:
             role = Role.FOREIGN if is_foreign else Role.STEP if is_step else Role.OTHER
             is_same = ours.removesuffix(TRANSPOSED) == theirs or data.dtype is dtypes.FLOAT16
             label = f"the input '{theirs}' of {node.type.rpartition('::')[2]} '{twin.proto.name or own}'"
-            yield Pair(label, name, name, data, role, is_foreign or (is_last and is_same), own != node.results[0])
+            yield Pair(
+                label, name, name, data, role, is_foreign or (is_last and is_same), own != node.results[0], is_same
+            )
 
     def _makes_integers(self, node: Node) -> bool:
         types = (dtypes.from_code(x.i) for x in node.proto.attribute if node.type == "Cast" and x.name == "to" and x.i)

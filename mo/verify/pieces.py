@@ -154,7 +154,7 @@ class Pieces:
         sizing, given, rng = pairing.behind_sizes(cuts), {}, np.random.default_rng(0)
         for pair in cuts:
             values = natural.got[pair.result]
-            reach = _MADE_UP_REACH[self._comparison.precision(pair).jitter > 1e-4]
+            reach = _MADE_UP_REACH[self._comparison.precision(pair).has_sixteen_bits]
             values = values if pair in sizing else _wide_values(values, reach, rng)
             if both := self._comparison.given(pair, natural.wanted[pair.source], values):
                 given[pair] = both

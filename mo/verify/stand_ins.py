@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -67,7 +68,8 @@ class StandIns:
         return self._drawn(feed) | borrowed
 
     def _drawn(self, feed: Values) -> dict[str, Array]:
-        found, rng = {}, np.random.default_rng(0)
+        arrays = (x for x in feed.values() if isinstance(x, np.ndarray) and not x.dtype.hasobject and self._made_up)
+        found, rng = {}, np.random.default_rng([0, *(zlib.crc32(x.ravel()[:64].tobytes()) for x in arrays)])
         for name, (dtype, shape) in self._made_up.items():
             values = rng.uniform(
                 -2 if dtype.is_float else 0, 2, shape_at(shape, sizes_in(feed, self._graph), unknown=1)

@@ -16,6 +16,7 @@ from mo.verify.judge import LARGEST_FP16
 from mo.verify.outcome import OutputError, Verification
 from mo.verify.pairing import Pair
 from mo.verify.subjects import Subject
+from mo.verify.tolerances import coarsest_in
 
 _MOST_LAYERS = 3
 _GIVE_INPUTS = "give real inputs with --verify_inputs"
@@ -26,9 +27,12 @@ def statement(
 ) -> Verification:
     shown = {pair: found for pair, found in evidence.outputs.items() if found.is_shown}
     left = [*_unchecked_outputs(evidence, candidate), *_doubts(evidence, candidate, shown)]
+    left += _unasked_rounding(evidence, comparison, candidate, subject)
     if not shown and not (evidence.has_inner_agreement and evidence.bench.unrunnable):
         return Verification("not verified", left[0] if left else "the model has no outputs", tuple(left[1:]))
     notes = [*filter(None, [subject.caveat]), *remarks, *left, *evidence.shortfalls]
+    if candidate.tolerance is not None and candidate.tolerance > comparison.coarsest.tolerance:
+        notes.append("only the outputs were compared, since --tolerance is wider than the arithmetic calls for")
     if lost := candidate.model.lost_outputs:
         notes.append(f"{_outputs_were(lost)} removed by an extension or the config")
     if tied := [pair.result for pair, found in shown.items() if found.is_tied]:
@@ -82,6 +86,22 @@ def _why_unchecked(output: Pair, found: OutputEvidence, evidence: Evidence) -> s
     return f"the source gave only NaN, infinities or nothing for it; {_GIVE_INPUTS}"
 
 
+def _unasked_rounding(evidence: Evidence, comparison: Comparison, candidate: Candidate, subject: Subject) -> list[str]:
+    """A rule must not widen its own tolerance unnoticed."""
+    is_asked = candidate.is_rounded or candidate.tolerance is not None or candidate.is_made_elsewhere
+    is_asked |= bool(candidate.retyped_ports) or any(spec.dtype for spec in candidate.differences.flags.input)
+    found = comparison.coarsest.tolerance
+    if (
+        is_asked
+        or found <= subject.precision.tolerance
+        or found <= coarsest_in(evidence.bench.reference.outline).tolerance
+    ):
+        return []
+    return [
+        f"the result is less precise than the source, and no flag asked for it; accept that with --tolerance {found:g}"
+    ]
+
+
 def _doubts(evidence: Evidence, candidate: Candidate, shown: Mapping[Pair, OutputEvidence]) -> Iterator[str]:
     """What keeps outputs that agree from being proof."""
     if still := [pair.result for pair, found in shown.items() if not found.has_varied(evidence.is_one_sample)]:
@@ -91,13 +111,13 @@ def _doubts(evidence: Evidence, candidate: Candidate, shown: Mapping[Pair, Outpu
             f"{_outputs_were(excused)} off in places, though no more than the source is when its rounding is disturbed;"
             f" {_GIVE_INPUTS}, or accept that with --tolerance"
         )
-    if evidence.unreached:
-        yield f"{some_of([body.label for body in evidence.unreached])} never ran; {_GIVE_INPUTS} that lead there"
+    if unreached := list(dict.fromkeys(body.label for body in evidence.unreached)):
+        yield f"{some_of(unreached)} never ran; {_GIVE_INPUTS} that lead there"
     for pair, gap in evidence.absorbed[:1]:
         yield f"{pair.label} differs by {gap.relative:.1%}, although no output showed it; {_GIVE_INPUTS}"
     if unrun := evidence.bench.unrun_in_result:
         yield f"only what is around {lacking_ops(unrun.values())}, was checked; define the op in an extension"
     if (name := evidence.overflowing) and candidate.is_cast_to_fp16:
         yield f"'{name}' is the first tensor beyond {LARGEST_FP16}, and overflows in true fp16; try --precision bf16"
-    elif name and any("set aside" in label for label in evidence.inputs):
+    elif name and evidence.has_lost_ordinary_inputs:
         yield f"the source itself overflows in fp16 on made-up inputs, first at '{name}'; {_GIVE_INPUTS}"

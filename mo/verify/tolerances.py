@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+import functools
 from typing import NamedTuple
+
+import onnx
 
 from mo.graph import Data, DType, Graph, dtypes
 from mo.ops.record import Trait, has_trait
+from mo.verify.outline import Outline
 
 _QUANTIZING = {"QuantizeLinear", "DynamicQuantizeLinear"}
 
@@ -14,6 +17,11 @@ _QUANTIZING = {"QuantizeLinear", "DynamicQuantizeLinear"}
 class Precision(NamedTuple):
     tolerance: float  # relative to a value's own size plus the typical size in its tensor
     jitter: float  # well above the error of one rounding
+
+    @property
+    def has_sixteen_bits(self) -> bool:
+        """Or as few digits, as TF32 has."""
+        return self.jitter > FULL.jitter
 
     def coarser(self, other: Precision) -> Precision:
         return self if self is other else Precision(max(self[0], other[0]), max(self[1], other[1]))
@@ -27,18 +35,15 @@ QUANTIZED = Precision(5e-2, 4e-6)
 _BY_TYPE: dict[DType | None, Precision] = {dtypes.FLOAT16: HALF, dtypes.BFLOAT16: BRAIN}
 
 
-def precisions(graph: Graph, at_best: Precision, judged_apart: Container[Data] = ()) -> dict[Data, Precision]:
-    """For each tensor, that of the coarsest arithmetic on its way, where that is coarser than `at_best`.
-
-    Quantizing a tensor that is `judged_apart` costs nothing, since both models can be given the same values for it.
-    """
+def precisions(graph: Graph, at_best: Precision, allows_for_quantizing: bool) -> dict[Data, Precision]:
+    """For each tensor, that of the coarsest arithmetic on its way, where that is coarser than `at_best`."""
     found: dict[Data, Precision] = {}
     for op in graph.ops:
         if has_trait(op, Trait.READS_SHAPE):
             continue
         precision = at_best
         for each in (op, *(inner for body in op.bodies for inner in body.walk())):
-            if each.type in _QUANTIZING and not each.inputs[0].is_constant and each.inputs[0] not in judged_apart:
+            if allows_for_quantizing and each.type in _QUANTIZING and not each.inputs[0].is_constant:
                 precision = precision.coarser(QUANTIZED)
             for data in (*each.inputs, *each.outputs):
                 if coarse := found.get(data) or _BY_TYPE.get(data.dtype):
@@ -50,7 +55,22 @@ def precisions(graph: Graph, at_best: Precision, judged_apart: Container[Data] =
 
 def precisions_of_types(graph: Graph) -> dict[str, Precision]:
     """By the names of tensors and outputs. Quantizing is left out, as the other model is expected to do the same."""
-    found = precisions(graph, FULL, judged_apart={data for op in graph.walk() for data in op.inputs})
+    found = precisions(graph, FULL, allows_for_quantizing=False)
     return {data.name: found[data] for data in found} | {
         x.name: found[x.data] for x in graph.outputs if x.data in found
     }
+
+
+def quantizes(model: Outline) -> bool:
+    return any(kind.rpartition("::")[2] in _QUANTIZING for kind in model.kinds)
+
+
+def coarsest_in(model: Outline) -> Precision:
+    """By the types that it names anywhere."""
+    graphs = [scope for scope in model.scopes() if isinstance(scope, onnx.GraphProto)]
+    codes = {x.type.tensor_type.elem_type for graph in graphs for x in (*graph.input, *graph.output, *graph.value_info)}
+    codes |= {x.data_type for graph in graphs for x in graph.initializer}
+    for attribute in (attribute for node in model.nodes() for attribute in node.attribute):
+        codes.add(attribute.i if attribute.name == "to" or attribute.name.endswith("type") else attribute.t.data_type)
+    found = [precision for dtype, precision in _BY_TYPE.items() if dtype and dtype.code in codes]
+    return functools.reduce(Precision.coarser, found, QUANTIZED if quantizes(model) else FULL)

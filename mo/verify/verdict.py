@@ -18,7 +18,7 @@ from mo.verify.candidate import Candidate
 from mo.verify.check import checking
 from mo.verify.instruments.saturation import may_saturate
 from mo.verify.judge import LARGEST_FP16, Fault
-from mo.verify.outcome import Verification
+from mo.verify.outcome import Verification, with_doubts_of
 from mo.verify.outline import Outline
 from mo.verify.profiles import over_profiles
 from mo.verify.statement import statement
@@ -93,7 +93,7 @@ def _first_that_runs(source: Path, candidate: Candidate, subjects: Sequence[Subj
             continue
         if subject.made_from is not None:  # only there can inner tensors and unreached branches be checked
             with contextlib.suppress(CannotRun):
-                _checked(source, candidate, subject.made_from, [])
+                found = with_doubts_of(_checked(source, candidate, subject.made_from, []), found)
         return found
     return Verification("not verified", obstacles[-1], tuple(obstacles[:-1]))
 

@@ -134,3 +134,10 @@ def test_products_that_could_saturate_are_made_exact():
     onnx.checker.check_model(onnx.shape_inference.infer_shapes(outline.proto))
     (product,) = run(outline.proto, {"x": np.full((2, 4), 255, np.uint8)})
     np.testing.assert_array_equal(product, np.full((2, 3), 4 * 255 * -127))
+
+
+def test_a_tie_is_seen_although_the_writer_renamed_the_operand():
+    model = """g (float[2,4000] x) => (i, j) <int64[1] k = {900}> {
+        a, b = Split(x)  u, i = TopK(a, k)  v, j = TopK(b, k)
+    }"""
+    assert verification(model, precision="fp16").status == "verified"

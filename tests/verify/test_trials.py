@@ -79,7 +79,7 @@ PARTICULAR = "g (float[N] x) => (y) <int64[2] s = {-1, 977}> { r = Reshape(x, s)
 def test_the_users_inputs_serve_where_made_up_ones_do_not(tmp_path):
     found = mo.convert_model(parse(PARTICULAR)).verification
     assert (found.status, "--verify_inputs" in found.notes[0]) == ("not verified", True)
-    np.savez(tmp_path / "f.npz", x=np.ones(977))
+    np.savez(tmp_path / "f.npz", x=np.arange(977.0))
     assert inputs_tried(PARTICULAR, verify_inputs=tmp_path / "f.npz") == [f"x[977], from {tmp_path / 'f.npz'}"]
 
 

@@ -19,6 +19,7 @@ class Body(NamedTuple):
     label: str
     owner: str  # the first result of the node that it belongs to
     branches: tuple[tuple[str, bool], ...]  # the conditions of Ifs that lead into it
+    is_in_source: bool = False
 
 
 def peak_key(tensor: str) -> str:

@@ -49,7 +49,14 @@ def _pinned(node: onnx.NodeProto, draw: float) -> list[onnx.NodeProto]:
     given = {x.name: get_attribute_value(x) for x in node.attribute if not x.ref_attr_name}
     result, inner = node.output[0], f"{node.output[0]}/pinned"
     if node.op_type == "Dropout":
-        return [make_node("Dropout", node.input[:2], node.output)]
+        x, ratio, is_training = node.input
+        return [  # it negates where it would drop
+            make_node("Dropout", [x], [inner, *node.output[1:]]),
+            make_node("Cast", [ratio or is_training], [f"{inner}/any"], to=TensorProto.BOOL),
+            make_node("And", [f"{inner}/any", is_training], [f"{inner}/drops"]),
+            make_node("Neg", [x], [f"{inner}/dropped"]),
+            make_node("Where", [f"{inner}/drops", f"{inner}/dropped", inner], [result]),
+        ]
     if node.op_type == "Multinomial":
         return [
             make_node("ArgMax", node.input, [inner], axis=1),
@@ -65,7 +72,7 @@ def _pinned(node: onnx.NodeProto, draw: float) -> list[onnx.NodeProto]:
             return [*nodes, make_node("Cast", [f"{inner}/hit"], [result], to=given["dtype"])]
         return [*nodes, make_node("CastLike", [f"{inner}/hit", node.input[0]], [result])]
     if node.op_type.startswith("RandomNormal"):
-        value = given.get("mean", 0.0) + draw * given.get("scale", 1.0)
+        value = given.get("mean", 0.0) + (draw + 0.5) * given.get("scale", 1.0)
     else:
         value = given.get("low", 0.0) * (1 - draw) + given.get("high", 1.0) * draw
     # Always the uniform op, since a normal one with a scale of 0 aborts the process.

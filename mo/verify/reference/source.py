@@ -23,6 +23,7 @@ class Reference:
         self.outline = Outline.of(source)
         self.outline.point_at_weights()
         cut = CutSource(self.outline, candidate)
+        self.outline.inline_control_flow()
         self._adapter = Adapter(candidate, cut)
         self._batch = BatchSplitter(candidate, cut, self._adapter)
         self.spread, self.splits_batch = self._adapter.spread, self._batch.is_needed
