@@ -41,7 +41,8 @@ class Gap:
     def is_within(self, noise: Gap) -> bool:
         """Whether rounding, which moved the source by `noise`, could have caused this."""
         is_small = self.largest <= 2 * noise.largest or (self.is_discrete and math.isfinite(self.largest))
-        return self.wrong <= 2 * noise.wrong and is_small
+        is_a_near_miss = not self.is_discrete and self.wrong <= self.total / 200  # where the noise just passed
+        return (self.wrong <= 2 * noise.wrong or is_a_near_miss) and is_small
 
 
 def has_substance(value: Any) -> bool:

@@ -116,12 +116,17 @@ def add_jitter(outline: Outline, amount: float) -> None:
             is_lookup = node.op_type == "Gather" and node.input[0] in tables
             if node.op_type in _LAYERS or is_lookup or not inexact.isdisjoint(names_read(node)):
                 inexact.update(name for name in node.output if name in floats)
-                if node.op_type in _ROUNDING and (name := node.output[0]) in floats:
+                if (node.op_type in _ROUNDING or not _is_in_onnx(node)) and (name := node.output[0]) in floats:
                     node.output[0] = f"{name}/exact"
                     nodes += noisy(node.output[0], name, floats[name])
         set_nodes(scope, nodes)
 
     disturb(graph)
+
+
+def _is_in_onnx(node: onnx.NodeProto) -> bool:
+    """The others are mostly fused layers."""
+    return is_standard(node) and onnx.defs.has(node.op_type)
 
 
 def _noise(exact: str, name: str, code: int, spread: float, seed: int, opset: int) -> list[onnx.NodeProto]:
