@@ -24,14 +24,15 @@ _FIRST_OPSET = 23  # that has Attention
 
 def hint(compilation: Compilation, context: Context) -> list[str]:
     """Its lines, if there is one."""
-    if not context.refusals.get(_RULE) or not (flags := _flags_for_attention(context)):
+    was_written_out = context.options.standard_ops and any(op.type == "Softmax" for op in context.model.graph.walk())
+    if not (context.refusals.get(_RULE) or was_written_out) or not (flags := _flags_for_attention(context)):
         return []
     try:
         changes = Options.parse(**flags)
         trial = compilation.with_options(explain=(), **{name: getattr(changes, name) for name in flags}).run()
     except MoError:  # as where dims of one name cannot be equal
         return []
-    fused, had = (each.tallies[_RULE].changes if _RULE in each.tallies else 0 for each in (trial, context))
+    fused, had = _fused(trial), _fused(context)
     if fused <= had:
         return []
     blocks = f"{fused - had}{' more' * bool(had)} attention block{'s' * (fused - had > 1)}"
@@ -41,6 +42,13 @@ def hint(compilation: Compilation, context: Context) -> list[str]:
     if "dims" in flags:
         lines.append("That declares dims of one name to be equal, and within those ranges.")
     return lines + [f"It would also warn: {warning}" for warning in trial.warnings if warning not in context.warnings]
+
+
+def _fused(context: Context) -> int:
+    """An engine's blocks may be written out again after they were fused, in the form that TensorRT fuses."""
+    if context.options.backend == "onnx":
+        return sum(op.type == "Attention" for op in context.model.graph.walk())
+    return context.tallies[_RULE].changes if _RULE in context.tallies else 0
 
 
 def _flags_for_attention(context: Context) -> dict[str, object]:

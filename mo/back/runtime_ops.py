@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 
+from mo.back.lowering.decomposition import decomposition_of
 from mo.errors import MoError
 from mo.graph import Data, Graph, Op, schemas
 from mo.ops.history.changes import LEGACY
@@ -22,7 +24,24 @@ def write_out_runtime_ops(op: Op, build: Builder) -> Replacement:
     record = record_of(op)
     if not record.in_onnx_runtime or record.decompose is None or build.context.target.is_legal(op):
         return None
-    return record.decompose(op, build)
+    result = record.decompose(op, build)
+    if result is None or build.context.options.backend == "tensorrt":
+        return result
+    results = [result] if isinstance(result, Data) else list(result)
+    for made in [x for x in build.made if x.type == "Attention" and x.inputs[0].may_be_empty]:
+        results = _written_out(made, build, results)  # ONNX Runtime's standard Attention refuses what its own takes
+    return results
+
+
+def _written_out(op: Op, build: Builder, results: Sequence[Data | None]) -> list[Data | None]:
+    """Replace an op that `build` has just made, among `results` too."""
+    lower = decomposition_of.find(op)
+    parts = lower and lower(op, build)
+    new = dict(zip(op.outputs, [parts] if isinstance(parts, Data) else parts or (), strict=False))
+    for old, part in new.items():
+        if part is not None:
+            op.graph.replace_uses(old, part)
+    return [data and new.get(data, data) for data in results]
 
 
 @graph_transform()

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import mo
 from mo.testing import assert_same, compiled, run
 from tests.extensions.contrib.nodes import Node, floats, ints, weights
 
@@ -41,7 +42,17 @@ def test_attention_with_each_mask(mask, unidirectional, open_sizes):
         masks(TOKENS)[mask], unidirectional=unidirectional, mask_filter_value=LOWEST, open_sizes=open_sizes
     )
     op_types = node.check().op_types
-    assert op_types.count("Attention") == 1 and "Softmax" not in op_types
+    assert (op_types.count("Attention"), op_types.count("Softmax")) == ((0, 1) if open_sizes else (1, 0))
+
+
+def test_the_standard_form_takes_an_empty_batch_or_says_which_ranges_would_fuse_it():
+    model = attention(open_sizes=[BATCH]).model
+    result = mo.convert_model(model, standard_ops=True, opset=23)
+    (empty,) = run(result.to_proto(), {model.graph.input[0].name: floats(0, TOKENS, 8)})
+    assert empty.shape == (0, TOKENS, 16)
+    assert result.report["hint"][0].startswith("1 attention block would fuse with --dims")
+    ranged = mo.convert_model(model, standard_ops=True, opset=23, dims=f"d{BATCH}=1..4")
+    assert ranged.report["after"]["ops"]["Attention"] == 1
 
 
 @OPEN
@@ -77,7 +88,7 @@ def multi_head(*optional, keys=KEYS, queries=TOKENS, **settings):
 @pytest.mark.parametrize("mask", ["none", "ends", "keys", "queries and keys"])
 def test_cross_attention_with_each_mask(mask, open_sizes):
     node = multi_head(weights(48), masks(KEYS)[mask], mask_filter_value=LOWEST, open_sizes=open_sizes)
-    assert node.check().op_types.count("Attention") == 1
+    assert node.check().op_types.count("Softmax" if open_sizes else "Attention") == 1
 
 
 @OPEN

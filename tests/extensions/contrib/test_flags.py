@@ -48,8 +48,8 @@ def test_precision_reaches_through_them(standard_ops):
 def test_products_compute_in_float16(node, standard_ops):
     flags = {"precision": "fp16", "standard_ops": standard_ops, "opset": 23}
     result = compiled_and_compared(node.model, feeds=[node.feed], tolerance=5e-2, **flags)
-    (product,) = (op for op in result.graph.ops if "MatMul" in op.type or "Attention" in op.type)
-    assert product.output.dtype.name == "float16"
+    products = (op for op in result.graph.ops if "MatMul" in op.type or "Attention" in op.type)
+    assert {op.output.dtype.name for op in products} == {"float16"}
 
 
 def test_a_declared_result_takes_the_precision():

@@ -42,7 +42,11 @@ def tables(half=SIZE // 2, dtype=np.float32):
 @pytest.mark.parametrize("is_open", [False, True])
 def test_each_kind_of_step(step, is_open):
     op_types = grouped(step, tables(), do_rotary=1, is_open=is_open).check().op_types
-    assert (op_types.count("Attention"), op_types.count("RotaryEmbedding"), op_types.count("Softmax")) == (1, 2, 0)
+    assert (op_types.count("Attention"), op_types.count("RotaryEmbedding"), op_types.count("Softmax")) == (
+        not is_open,
+        2,
+        is_open,
+    )
 
 
 SOME_STEPS = pytest.mark.parametrize("step", ["padded prompt", "next token into a buffer", "second prompt"])
