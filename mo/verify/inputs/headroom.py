@@ -8,7 +8,7 @@ from collections import defaultdict
 from mo.graph import Data, DType, Graph, Op, dtypes
 from mo.ops.record import Trait, has_trait, record_of
 
-_NO_LARGER = {"Cast", "CastLike", "Abs", "Neg", "Sign", "Div", "Mod", "Floor", "Ceil", "Round"}
+_NO_LARGER = {"Cast", "CastLike", "Abs", "Neg", "Sign", "Floor", "Ceil", "Round"}
 _NO_LARGER_TRAITS = Trait.MOVES_DATA | Trait.SELECTS
 _SUMS, _MOST_TERMS = {"ReduceSum", "ReduceMean", "ReduceL1", "CumSum"}, 2**24
 _FLOAT_LIMITS = {dtypes.FLOAT32: math.inf, dtypes.FLOAT64: 2**24}  # an engine computes float64 in float32
@@ -37,11 +37,14 @@ def _walk_back(graph: Graph, room: defaultdict[Data, float]) -> None:
 def _before(op: Op, index: int, left: float) -> float:
     """The room of an operand, if the results have so much `left`."""
     dtype = op.inputs[index].dtype
-    is_whole = dtype is None or dtype.is_integer
-    if has_trait(op, Trait.READS_SHAPE | Trait.COMPARISON) or (left == math.inf and not is_whole):
+    if has_trait(op, Trait.READS_SHAPE | Trait.COMPARISON):
         return math.inf
     if op.type in _NO_LARGER or has_trait(op, _NO_LARGER_TRAITS):
-        return 0 if op.type == "Div" and not is_whole else left
+        return left
+    if dtype is None or not dtype.is_integer:  # floats that large are all rounding, which a Sin would magnify
+        return 0
+    if op.type in ("Div", "Mod"):
+        return math.inf if op.type == "Mod" and op.inputs[1].is_constant else left
     if op.type in ("Add", "Sub"):
         return left / 2
     if op.type == "Mul":

@@ -30,7 +30,7 @@ class Usage:
     sets_sizes: bool = False  # large or negative values would be refused, or fill the memory
     divides: bool = False  # an integer division by zero can kill the process
     is_reduced: bool = False  # it reaches arithmetic in sixteen bits
-    shrinkage: float = 1  # the most that constants divide it by before anything else is computed from it
+    shrinkage: float = 1  # what constants divide it by before anything else is computed from it
     trips: int = 0  # as a count of trips, it takes so many to pass every landmark of the loop's counter
 
     def take_on(self, other: Usage) -> None:
@@ -95,11 +95,17 @@ def _walk_back(graph: Graph, usages: defaultdict[Data, Usage]) -> None:
             results = [replace(usages[op.output], landmarks=set())]
         for data in _passed_on(op):
             for usage in results:
-                usages[data].take_on(usage)
+                _pass_to(data, usage, usages)
         if any(usage.sets_sizes for usage in results) and not has_trait(op, Trait.READS_SHAPE):
             for data in op.inputs:
                 usages[data].sets_sizes = True
         _note_uses(op, usages)
+
+
+def _pass_to(data: Data, usage: Usage, usages: defaultdict[Data, Usage]) -> None:
+    usages[data].take_on(usage)
+    if usage.shrinkage > 1 and sum(not has_trait(op, Trait.READS_SHAPE) for op in data.users) > 1:
+        usages[data].shrinkage = 1  # another reader gets it at its full size
 
 
 def _has_sixteen_bits(op: Op) -> bool:
@@ -125,11 +131,11 @@ def _carry_back(op: Op, result: Usage, usages: defaultdict[Data, Usage]) -> bool
         lines = [(c if op.type == "Mul" else 1 / c, 0.0) for c in constants if c]
     else:
         lines = [(1, c) if op.type == "Add" else (-1, c) if is_first else (1, -c) for c in constants]
-    before = Usage(shrinkage=max((result.shrinkage / abs(scale) for scale, _ in lines), default=1))
+    before = Usage(shrinkage=min((result.shrinkage / abs(scale) for scale, _ in lines), default=1))
     if len(lines) <= _CHANNELS:
         solved = {(x - offset) / scale for x in result.landmarks for scale, offset in lines}
         before.landmarks = {round(x) if _is_integer(op.output) else x for x in solved if np.isfinite(x)}
-    usages[op.inputs[is_first]].take_on(before)
+    _pass_to(op.inputs[is_first], before, usages)
     return True
 
 

@@ -121,13 +121,15 @@ def test_only_the_input_that_reaches_sixteen_bits_is_kept_small(searched):
     [
         ("int64", "y = Add(x, x)", 31),
         ("uint32", "y = Equal(x, x)", 31),
-        ("int64", "f = Cast<to=1>(x) y = Sin(f)", 31),
+        ("int64", "y = Cast<to=1>(x)", 31),
+        ("int64", "k = Constant<value = int64 {7}>() m = Mod(x, k) f = Cast<to=1>(m) y = Sin(f)", 31),
         ("int32", "y = Add(x, x)", 24),
         ("int64", "n = Cast<to=6>(x) y = Abs(n)", 24),
         ("int32", "y = Mul(x, x)", 15),
         ("int32", "k = Constant<value = int32 {1000}>() y = Mul(x, k)", 15),
         ("int64", "y = Cast<to=11>(x)", 15),
         ("int64", "y = Pow(x, x)", None),
+        ("int64", "f = Cast<to=1>(x) y = Sin(f)", None),
         ("int64", "f = Cast<to=1>(x) e = Exp(f) y = Cast<to=7>(e)", None),
         ("int64", "y = Cast<to=10>(x)", None),
         ("int16", "y = Abs(x)", None),
@@ -160,8 +162,17 @@ def test_a_landmark_is_carried_back_through_constants(searched, body, mark):
     assert {mark, mark * 1025 / 1024, mark * 1023 / 1024} <= searched(model).values()
 
 
-def test_the_reach_grows_with_what_an_input_is_divided_by(searched):
-    assert max(searched("g (float[200] x) => (y) <float k = {64}> { d = Div(x, k) y = Sin(d) }").values()) == 64000
+@pytest.mark.parametrize(
+    ("body", "reach"),
+    [
+        ("d = Div(x, k) y = Sin(d)", 64000),
+        ("d = Div(x, each) y = Sin(d)", 2000),
+        ("d = Div(x, k) s = Sin(x) y = Add(d, s)", 1000),
+    ],
+)
+def test_the_reach_grows_with_what_all_of_an_input_is_divided_by(searched, body, reach):
+    model = f"g (float[100,2] x) => (y) <float k = {{64}}, float[2] each = {{2, 64}}> {{ {body} }}"
+    assert max(searched(model).values()) == reach
 
 
 def test_a_default_that_only_the_result_has_is_left_alone():
