@@ -83,12 +83,12 @@ def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags
 def convert(input_model: object, flags: dict[str, Any], owns_process: bool = False) -> Result:
     """`convert_model`, for the command too. That owns its process, and so may build an engine in a fork."""
     options = Options.parse(**flags)
-    with one_call(flags, options), diagnosing_source(source := source_of(input_model)):
+    with one_call(flags, options, owns_process), diagnosing_source(source := source_of(input_model)):
         return _convert(Compilation(source, options), owns_process)
 
 
 @contextlib.contextmanager
-def one_call(flags: dict[str, Any], options: Options) -> Iterator[None]:
+def one_call(flags: dict[str, Any], options: Options, owns_process: bool = False) -> Iterator[None]:
     """Leaves the caller's logging as it was, and no model in the runtime."""
     level = log.level
     if flags.get("log_level"):
@@ -97,7 +97,8 @@ def one_call(flags: dict[str, Any], options: Options) -> Iterator[None]:
         yield
     finally:
         log.setLevel(level)
-        free_unloaded()
+        if not owns_process:  # which is about to end
+            free_unloaded()
 
 
 def _convert(compilation: Compilation, owns_process: bool) -> Result:

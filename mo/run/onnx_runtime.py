@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from mo.errors import MoError, missing_extra
 from mo.run.bounds import Bounds, ChildDied
-from mo.run.child import Child, free_unloaded, the_child, unload
+from mo.run.child import Child, the_child, unload
 
 Values: TypeAlias = dict[str, Any]
 """By name: an array, a list for a sequence, a dict for a map, or None for an empty optional."""
@@ -68,7 +68,10 @@ def runtime_op_types() -> frozenset[str]:
 
 
 class Runtime:
-    """One loaded model. Whatever goes wrong is CannotRun, and after a crash the model is loaded again."""
+    """One loaded model. Whatever goes wrong is CannotRun, and after a crash the model is loaded again.
+
+    Its memory is freed at the next call after this object has gone.
+    """
 
     def __init__(
         self, model: Path | bytes, time_limit: float | None = None, threads: int = 0, weights_folder: Path | None = None
@@ -97,11 +100,6 @@ class Runtime:
                 self._load(child)
             results = _call(child, "running the model", bounds, "run", self._key, names, feed) if names else []
         return dict(zip(names, results, strict=True))
-
-    def close(self) -> None:
-        """Free its memory now. Otherwise that happens at the next call after this object has gone."""
-        unload(self._key)
-        free_unloaded()
 
     def _load(self, child: Child) -> list[str]:
         bounds = Bounds(_SECONDS * (1 + self._size / _DOUBLING))

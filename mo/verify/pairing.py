@@ -25,7 +25,7 @@ _DISCONTINUOUS = types_with(Trait.STEPS | Trait.COMPARISON)
 _FLATTENING = {*types_with(Trait.BOUNDED), *_DISCONTINUOUS, "Clip", "Softsign", "If"}
 _FLATTENING -= {*types_with(Trait.NORMALIZATION | Trait.QUANTIZATION), "Attention", "Sin", "Cos", "Log"}
 _MOST_DECISIVE = 16
-_MOST_PAIRS, _MOST_ELEMENTS = 400, 1 << 24  # in one share
+_MOST_PAIRS, _MOST_ELEMENTS = 400, 1 << 23  # in one share
 _UNKNOWN_SIZE = 1024  # what a size that follows from values counts as
 
 

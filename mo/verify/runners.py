@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,24 +14,30 @@ _MOST_LOADED = 3
 
 
 class Loaded(Protocol):
-    def run(self, feed: Values) -> Values:
-        """The outputs, taps and gauges that can be computed, by name. It raises CannotRun."""
-
-    def close(self) -> None: ...
+    def run(self, feed: Values, unwanted: Set[str]) -> Values:
+        """The outputs, taps and gauges that can be computed, by name, but for unwanted taps. It raises CannotRun."""
 
 
 class Runner:
-    """Loading takes longer than running, so it keeps the forms that were used last."""
+    """Loading takes longer than running, so it keeps the forms that were used last. Dropping one unloads it."""
 
     def __init__(self, load: Callable[[Instruments], Loaded]) -> None:
         self._load = load
-        self._loaded: dict[Instruments, Loaded] = {}
+        self._loaded: dict[Instruments, tuple[Loaded, int]] = {}  # each with the size of the feed that it is for
 
-    def loaded(self, instruments: Instruments) -> Loaded:
-        if instruments not in self._loaded and len(self._loaded) == _MOST_LOADED:
-            self._loaded.pop(next(iter(self._loaded))).close()
-        found = self._loaded.pop(instruments) if instruments in self._loaded else self._load_somehow(instruments)
-        return self._loaded.setdefault(instruments, found)
+    def run(self, instruments: Instruments, feed: Values) -> Values:
+        size = sum(getattr(value, "size", 0) for value in feed.values())
+        form = next((x for x in (instruments, *self._loaded) if self._serves(x, instruments, size)), instruments)
+        if form not in self._loaded and len(self._loaded) == _MOST_LOADED:
+            del self._loaded[next(iter(self._loaded))]
+        self._loaded[form] = self._loaded.pop(form) if form in self._loaded else (self._load_somehow(form), size)
+        return self._loaded[form][0].run(feed, set(form.taps).difference(instruments.taps))
+
+    def _serves(self, form: Instruments, wanted: Instruments, size: int) -> bool:
+        """More taps do no harm, unless larger inputs make them fill the memory."""
+        if form not in self._loaded or dataclasses.replace(form, taps=wanted.taps) != wanted:
+            return False
+        return form == wanted or (set(form.taps).issuperset(wanted.taps) and size <= 2 * self._loaded[form][1])
 
     def _load_somehow(self, instruments: Instruments) -> Loaded:
         """A model must not be blamed for its instruments. Without them it shows less, and the verdict says so."""
@@ -43,12 +49,8 @@ class Runner:
                 raise
             return self._load(bare)
 
-    def run(self, instruments: Instruments, feed: Values) -> Values:
-        return self.loaded(instruments).run(feed)
-
     def close(self) -> None:
-        while self._loaded:
-            self._loaded.popitem()[1].close()
+        self._loaded.clear()
 
 
 @dataclass
@@ -57,8 +59,5 @@ class Opaque:
 
     compute: Callable[[Values], Values]
 
-    def run(self, feed: Values) -> Values:
+    def run(self, feed: Values, unwanted: Set[str]) -> Values:
         return self.compute(feed)
-
-    def close(self) -> None:
-        """Whoever made it closes it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import numpy as np
 import onnx
@@ -31,28 +31,28 @@ class Session:
         self._gauges = instruments.apply(self._outline)
         self._exotic = _widen_exotic_ports(self._outline)
         self._wanted = list(dict.fromkeys([*(info.name for info in graph.output), *instruments.taps, *self._gauges]))
+        self._outputs = {info.name for info in graph.output}
         self._is_whole = not (foreign.unrunnable or foreign.defined)
         self._defined = [] if self._is_whole else self._set_foreign_ops_aside()
         if not self._defined:
             self._runtimes[tuple(self._wanted)] = self._load(self._wanted, {})
 
-    def run(self, feed: Values) -> Values:
+    def run(self, feed: Values, unwanted: Set[str]) -> Values:
         known = {name: x.astype(np.float32) if name in self._exotic else x for name, x in feed.items()}
         for node in self._defined:
             operands = self._compute([name for name in node.input if name], known)
             results = run_defined_op(node, [operands.get(name) for name in node.input], self._foreign.definitions)
             known.update(zip(node.output, results, strict=True))
-        computed = self._compute(self._wanted, known)
+        unwanted = unwanted - self._outputs
+        computed = self._compute(self._wanted, known, unwanted)
         found = {
-            x: computed[x].astype(self._exotic[x].numpy) if x in self._exotic else computed[x] for x in self._wanted
+            x: computed[x].astype(self._exotic[x].numpy) if x in self._exotic else computed[x]
+            for x in self._wanted
+            if x not in unwanted
         }
         for name in self._gauges.keys() & found.keys():
             found.update(zip(self._gauges[name], found.pop(name).reshape(-1, 1), strict=True))
         return found
-
-    def close(self) -> None:
-        while self._runtimes:
-            self._runtimes.popitem()[1][0].close()
 
     def _set_foreign_ops_aside(self) -> list[onnx.NodeProto]:
         """Return those to run in Python, and give up on what depends on any other."""
@@ -67,14 +67,15 @@ class Session:
             )
         return [node for node in upstream(graph, self._wanted) if full_type(node) in self._foreign.defined]
 
-    def _compute(self, wanted: Sequence[str], known: Values) -> Values:
+    def _compute(self, wanted: Sequence[str], known: Values, unwanted: Set[str] = frozenset()) -> Values:
         names = tuple(dict.fromkeys(name for name in wanted if not self._defined or name not in known))
         if not names:
             return known
         if names not in self._runtimes:
             self._runtimes[names] = self._load(names, known)
         runtime, inputs = self._runtimes[names]
-        return known | runtime.run({name: value for name, value in known.items() if name in inputs})
+        feed = {name: value for name, value in known.items() if name in inputs}
+        return known | runtime.run(feed, [name for name in names if name not in unwanted])
 
     def _load(self, names: Sequence[str], known: Values) -> tuple[Runtime, set[str]]:
         """The part of the model that computes `names`, with what Python computed as further inputs."""

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 from mo.run import CannotRun, Runtime
-from mo.run.child import the_child
+from mo.run.child import free_unloaded, the_child
 from mo.run.onnx_runtime import _size_of
 from tests.processes import ENDLESS, ROOT, linux_only
 from tests.support import parse, run
@@ -100,11 +100,11 @@ def test_a_loop_that_fills_memory_is_stopped(monkeypatch):
         Runtime(parse(text).SerializeToString(), time_limit=10).run({"x": np.ones(65536, "f"), "go": np.array(True)})
 
 
-def test_a_model_that_is_closed_or_dropped_leaves_the_child():
-    closed, dropped, kept = (runtime(NEGATE) for _ in range(3))
-    keys = {closed._key, dropped._key, kept._key}
+def test_a_model_that_is_dropped_leaves_the_child():
+    dropped, kept = runtime(NEGATE), runtime(NEGATE)
+    keys = {dropped._key, kept._key}
     del dropped
-    closed.close()
+    free_unloaded()
     with the_child() as child:
         assert child.loaded & keys == {kept._key}
 

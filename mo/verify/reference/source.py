@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,7 +39,7 @@ class LoadedReference:
     adapter: Adapter
     batch: BatchSplitter
 
-    def run(self, feed: Values) -> Values:
+    def run(self, feed: Values, unwanted: Set[str]) -> Values:
         """The result's outputs for the result's inputs, and the session's taps and gauges as they are.
 
         CannotRun means that the source does not accept these inputs.
@@ -46,15 +47,12 @@ class LoadedReference:
         feed = self.adapter.source_inputs(feed)
         if len(parts := self.batch.split(feed)) > 1:
             try:
-                return self.batch.joined([self._run(part) for part in parts])
+                return self.batch.joined([self._run(part, unwanted) for part in parts])
             except CannotRun:
                 # A source that takes a batch may pad its samples to one length, or need more than one.
                 if self.batch.were_mended:
                     raise
-        return self._run(feed)
+        return self._run(feed, unwanted)
 
-    def _run(self, feed: Values) -> Values:
-        return self.adapter.result_outputs(self.session.run(feed))
-
-    def close(self) -> None:
-        self.session.close()
+    def _run(self, feed: Values, unwanted: Set[str]) -> Values:
+        return self.adapter.result_outputs(self.session.run(feed, unwanted))
