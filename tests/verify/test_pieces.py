@@ -141,3 +141,12 @@ def test_a_tie_is_seen_although_the_writer_renamed_the_operand():
         a, b = Split(x)  u, i = TopK(a, k)  v, j = TopK(b, k)
     }"""
     assert verification(model, precision="fp16").status == "verified"
+
+
+def test_a_body_may_use_the_name_of_its_owners_result():
+    model = """g (float[4,8] x, bool c) => (z) {
+        y = If(c) <then_branch = a () => (float[4,8] y) { y = Sin(x) },
+                   else_branch = b () => (float[4,8] y) { y = Cos(x) }>
+        z = Abs(y)
+    }"""
+    assert verification(model.replace("float", "float16")).status == "verified"

@@ -49,17 +49,25 @@ def bodies_of(graph: onnx.GraphProto, branches: tuple[tuple[str, bool], ...] = (
             yield from bodies_of(attribute.g, path)
 
 
-def add_gauges(scope: onnx.GraphProto, watched: Container[str], counts_bodies: bool) -> dict[str, list[str]]:
-    """Return the new float vectors of this scope, each with the keys of its elements."""
+def add_gauges(
+    scope: onnx.GraphProto, watched: Container[str], counts_bodies: bool, depth: int = 0
+) -> dict[str, list[str]]:
+    """Return the new float vectors of this scope, each with the keys of its elements.
+
+    Their names hold the depth, since a body may use a name that its owner gives later.
+    """
     if not watched and not counts_bodies:
         return {}
     gauges, nodes = {}, []
     for node in scope.node:
         results = [name for name in node.output if name]
-        inner = [(x.g, _ran_key(node, x.name), add_gauges(x.g, watched, counts_bodies)) for x in _gauged_bodies(node)]
+        inner = [
+            (x.g, _ran_key(node, x.name), add_gauges(x.g, watched, counts_bodies, depth + 1))
+            for x in _gauged_bodies(node)
+        ]
         if inner:
             keys = [[ran, *itertools.chain(*found.values())] for _, ran, found in inner]
-            gauges[name := f"{results[0]}/gauges"] = list(itertools.chain(*keys))
+            gauges[name := f"{results[0]}/gauges{depth}"] = list(itertools.chain(*keys))
             for at, (body, _, found) in enumerate(inner):
                 # The gauges of the other branch are zeros, and a 1 says that this body ran.
                 before, after = sum(map(len, keys[:at])), sum(map(len, keys[at + 1 :]))
@@ -67,8 +75,8 @@ def add_gauges(scope: onnx.GraphProto, watched: Container[str], counts_bodies: b
             nodes += _pass_out(node, [body for body, _, _ in inner], name, len(gauges[name]))
         nodes.append(node)
         for name in filter(watched.__contains__, results):
-            gauges[f"{name}/peak"] = [peak_key(name)]
-            nodes += _peak(name, f"{name}/peak")
+            gauges[f"{name}/peak{depth}"] = [peak_key(name)]
+            nodes += _peak(name, f"{name}/peak{depth}")
     if gauges:
         set_nodes(scope, nodes)
     return gauges
