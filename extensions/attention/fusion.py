@@ -79,8 +79,10 @@ def _matrix(block: Block) -> mo.Shape:
         sizes, wanted = shape(op.output), matrix[:: -1 if block.flips_after(op) else 1]
         if op in scores and op.type != "Transpose" and shape(scores[op]) != sizes:
             raise unequal(f"the sizes of its scores before and after the {op.type}", shape(scores[op]), sizes)
-        if len(sizes) < 3 or sizes[-2:] != wanted:
-            raise unequal(f"the sizes of its scores at the {op.type} and of its weights", sizes, wanted)
+        if len(sizes) < 3:
+            raise mo.Unknown("its scores have no axis for a batch or for heads")
+        if sizes[-2:] != wanted:
+            raise unequal(f"the sizes of its scores at the {op.type} and of its weights", sizes[-2:], wanted)
         if op.type == "Transpose" and permutation(op) != (*range(len(sizes) - 2), len(sizes) - 1, len(sizes) - 2):
             raise mo.Unknown("a Transpose moves the batch or the heads of its scores")
         if op.type == "Softmax" and op["axis"] % len(sizes) != len(sizes) - 1 - block.flips_after(op):

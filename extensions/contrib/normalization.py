@@ -9,7 +9,7 @@ import numpy as np
 import mo
 
 from ..common import shape
-from .pieces import HALVES, axis_size, cast, contrib_op, dtype, iota, is_read, operand, plus, rows_of
+from .pieces import HALVES, axis_size, cast, contrib_op, dtype, iota, is_read, operand, plus, refuse, rows_of
 
 _EPSILON = 1e-12  # the default of all but SimplifiedLayerNormalization
 _NORM = ("normalization", "bounded")
@@ -58,6 +58,9 @@ def _skip_types(op: mo.Op) -> list[Any]:
 
 def _skip_sum(op: mo.Op, build: mo.Builder, bias: mo.Data | None) -> mo.Data:
     """The bias comes first, next to the product that it belongs to."""
+    batch, skipped = (sizes[0] if len(sizes := operand(op, at, 2, 3)) == 3 else 1 for at in (0, 1))
+    is_fixed = isinstance(batch, int) and isinstance(skipped, int)
+    refuse(is_fixed and skipped not in (1, batch), "the batch of its skip is neither 1 nor that of its input")
     return build.Add(plus(build, op.inputs[0], bias), op.inputs[1])
 
 

@@ -28,7 +28,8 @@ def write_out_runtime_ops(op: Op, build: Builder) -> Replacement:
     if result is None or build.context.options.backend == "tensorrt":
         return result
     results = [result] if isinstance(result, Data) else list(result)
-    for made in [x for x in build.made if x.type == "Attention" and x.inputs[0].may_be_empty]:
+    may_be_empty = any(data.may_be_empty for data in op.inputs[:3] if data)  # the queries, keys and values
+    for made in [x for x in build.made if x.type == "Attention" and (may_be_empty or x.inputs[0].may_be_empty)]:
         results = _written_out(made, build, results)  # ONNX Runtime's standard Attention refuses what its own takes
     return results
 

@@ -246,3 +246,9 @@ def test_heads_repeated_by_tiling_are_shared(is_grouped):
     k, v = (f"Reshape(Tile(Unsqueeze({name}, {axis}), {tiles}), [2,4,6,8])" for name in "ab")
     result = result_of(f"k = {k}; y = Softmax({SCORES}) @ {v}", "float[2,4,5,8] q, float[2,2,6,8] a, float[2,2,6,8] b")
     assert (result.op_types == ["Attention"]) == is_grouped
+
+
+def test_scores_without_a_batch_are_declined_for_that():
+    formula = "y = MatMul(Softmax(MatMul(q, Transpose(k)), axis=-1), v)"
+    result = compiled(spelled("float[4,8] q, float[4,8] k, float[4,8] v", formula, 23), explain="fuse_attention")
+    assert "no axis for a batch" in str(result.context.explanations["fuse_attention"])

@@ -79,6 +79,10 @@ def test_attention_variants_without_a_form_are_named():
     attention(np.ones(3 * BATCH + 2, np.int32)).check_refused("packed")
 
 
+def test_the_standard_form_takes_no_keys_at_all():
+    assert "Attention" not in multi_head(open_sizes=[KEYS]).check().op_types
+
+
 def multi_head(*optional, keys=KEYS, queries=TOKENS, **settings):
     projected = floats(BATCH, queries, 16), floats(BATCH, keys, 16), floats(BATCH, keys, 16)
     return Node("MultiHeadAttention", *projected, *optional, num_heads=4, **settings)

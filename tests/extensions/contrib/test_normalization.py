@@ -53,3 +53,7 @@ def test_embeddings(positions, open_sizes):
 def test_embeddings_without_segments_or_a_mask(open_sizes):
     operands = ids(3, 5), None, weights(4, 8), weights(6, 8), None, weights(8), weights(8)
     Node("EmbedLayerNormalization", *operands, outputs=(1, 1), open_sizes=open_sizes).check()
+
+
+def test_a_skip_that_the_runtime_would_repeat_is_refused():
+    Node("SkipLayerNormalization", floats(4, 3, 8), floats(2, 3, 8), weights(8)).check_refused("batch of its skip")
