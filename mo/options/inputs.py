@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -60,7 +60,9 @@ def matching(pattern: str, names: Sequence[str]) -> list[str]:
     return [name for name in names if fnmatch.fnmatchcase(name, escaped)]
 
 
-def expanded(specs: Sequence[InputSpec], known: Any, inputs: Sequence[str], flag: str) -> list[InputSpec]:
+def expanded(
+    specs: Sequence[InputSpec], known: Any, inputs: Sequence[str], flag: str, warn: Callable[[str], None] | None = None
+) -> list[InputSpec]:
     """With an entry for each of the `inputs` that a `*` stands for. An input goes by its own entry, or the first."""
     specs = [spec.among(known) for spec in specs]
     taken, found = {spec.name for spec in specs}, []
@@ -70,6 +72,8 @@ def expanded(specs: Sequence[InputSpec], known: Any, inputs: Sequence[str], flag
             continue
         if not (names := matching(spec.name, inputs)):
             raise UsageError(f"{flag}: no input fits '{spec.name}'.{did_you_mean(spec.name, inputs)}")
+        if warn and taken.issuperset(names):
+            warn(f"{flag} {spec} does nothing: each input that fits has its own entry, or fits an earlier pattern")
         found += [replace(spec, name=name, whole=None, pattern=spec.name) for name in names if name not in taken]
         taken.update(names)
     return found

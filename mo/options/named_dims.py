@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -66,13 +67,14 @@ def dim_name(text: str) -> str:
 def terms_of(text: str) -> Terms:
     found = []
     for term in dim_name(text).split("+"):
-        factor, _, name = term.partition("*")
-        found.append((int(factor), name) if re.fullmatch("[0-9]{1,9}", factor) else (1, term))
+        factors = term.split("*")
+        numbers = [x for x in factors if re.fullmatch("[0-9]{1,9}", x)]
+        found.append((math.prod(map(int, numbers)), "*".join(x for x in factors if x not in numbers)))
     return tuple(found)
 
 
 def overall(common: NamedDims, each: Sequence[NamedDims]) -> NamedDims:
-    """What holds in whichever profile. A profile takes from `common` the names that it leaves out."""
+    """What holds in whichever profile. A profile takes from `common` the names and ends that it leaves out."""
     found = {dim_name(spec.name): spec for spec in common}
     by_name = [{dim_name(spec.name): spec for spec in profile} for profile in each]
     for name, first in {name: spec for profile in by_name for name, spec in profile.items()}.items():
@@ -82,18 +84,26 @@ def overall(common: NamedDims, each: Sequence[NamedDims]) -> NamedDims:
         specs = [profile.get(name, outer or first) for profile in by_name]
         if len({spec.terms for spec in [*specs, outer or first]}) > 1:
             raise UsageError(f"'{first.name}' must be the same sum in every profile\n  Give it in --dims alone.")
-        for spec in specs:
-            if outer and not outer.span.low <= spec.span.low <= spec.span.high <= outer.span.high:
+        limit = outer.span if outer else Range()
+        spans = [_closed(spec.span, limit) for spec in specs]
+        for spec, span in zip(specs, spans, strict=True):
+            if not limit.low <= span.low <= span.high <= limit.high:
                 raise UsageError(f"--profile {spec} goes beyond --dims {outer}\n  Widen that, or leave it out.")
-        span = Range(min(spec.span.low for spec in specs), max(spec.span.high for spec in specs))
+        span = Range(min(span.low for span in spans), max(span.high for span in spans))
         found[name] = DimSpec(first.name, span, terms=first.terms)
     return tuple(found.values())
+
+
+def _closed(span: Range, limit: Range) -> Range:
+    return limit if span == Range() else Range(span.low, limit.high) if math.isinf(span.high) else span
 
 
 def _entry(text: str) -> DimSpec:
     name, _, size = text.rpartition("=")
     if not name.strip():
         raise ValueError(f"expected name=size, as in batch=1..4, not '{text}'")
+    if re.search(r"=.*[\s;]", name.strip()):
+        raise ValueError("put commas between the entries, as in batch=1,length=8")
     return _spec(name.strip(), size)
 
 
@@ -103,7 +113,7 @@ def _spec(name: str, value: Any) -> DimSpec:
     text = re.sub(r"\s*\.\.\s*", "..", "?" if value is None else str(value).strip())
     if re.search(r"[^\W\d]", text) and ".." not in text:
         terms = terms_of(text)
-        if "" in dim_name(text).split("+"):
+        if "" in re.split("[+*]", dim_name(text)):
             raise ValueError(f"'{text}' is not a sum such as past+tokens")
         return DimSpec(name, terms=terms)
     three = re.fullmatch(r"([0-9]+)\.\.([0-9]+)\.\.([0-9]+)", text)

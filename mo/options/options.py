@@ -218,7 +218,8 @@ class Options:
             raise UsageError(f"-o names the file '{values['output_dir']}', so leave out --model_name, or give a folder")
         if values.get("backend") == "ir" and "opset" in values:
             raise UsageError("a snapshot has no opset to choose\n  Give --opset when you compile the snapshot to ONNX.")
-        named_dims.overall(values.get("dims", ()), values.get("profile", ()))  # refuses profiles that do not agree
+        if values.get("backend") == "tensorrt":
+            named_dims.overall(values.get("dims", ()), values.get("profile", ()))  # refuses profiles that do not agree
         return Options(**values, typed={name: value for name, value in given.items() if value is not None})
 
     @property
@@ -233,7 +234,11 @@ class Options:
     @property
     def declared_dims(self) -> named_dims.NamedDims:
         """The sizes that the result must be right for: those of --dims, and of every profile of an engine."""
-        return named_dims.overall(self.dims, self.profile if self.backend == "tensorrt" else ())
+        return named_dims.overall(self.dims, self.engine_profiles)
+
+    @property
+    def engine_profiles(self) -> tuple[named_dims.NamedDims, ...]:
+        return self.profile if self.backend == "tensorrt" else ()
 
     @property
     def names_nodes(self) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mo.back.tensorrt.corners import input_axes
-from mo.back.tensorrt.profile import given_corners
+from mo.back.tensorrt.profile import settled_corners
 from mo.back.tensorrt.range_flags import range_flags
 from mo.errors import MoError
 from mo.graph import Data, Graph, Op, dims, dtypes
@@ -65,7 +65,7 @@ def _command(op: Op, switch: Data, value: bool, context: Context) -> str:
     }
     flags |= {"output_dir": target.with_stem(f"{target.stem}.{step}"), "model_name": None, "backend": None}
     axes = list(input_axes(op.graph, unread_inputs(op.graph, [other])))
-    flags |= range_flags(context, axes, given_corners(context, next(iter(options.profile), ())), [taken])
+    flags |= range_flags(context, axes, settled_corners(context, next(iter(options.profile), ())), [taken])
     if options.input or options.input_shape:  # whose entries pair up, or may list the switch
         flag, earlier = "freeze_placeholder_with_value", list(map(str, options.freeze_placeholder_with_value))
     else:

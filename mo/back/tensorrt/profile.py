@@ -44,7 +44,8 @@ def shape_ranges(context: Context, shape_inputs: Collection[str] = (), profile: 
     if idle := list(dict.fromkeys(axis.data.name for axis in add_placeholders(corners, axes))):
         context.warn(f"nothing reads {some_names(idle)}, so dims without a range there take the sizes 0 and 1")
     if open_axes := [axis for axis in axes if corners.of(axis.size) is None]:
-        raise UsageError(_ask_for_ranges(open_axes, range_flags(context, axes, given), context.options))
+        flags = range_flags(context, axes, settled_corners(context, profile, shape_inputs))
+        raise UsageError(_ask_for_ranges(open_axes, flags, context.options))
     found: dict[str, list[Three]] = {data.name: [] for data in graph.inputs}
     for axis in axes:
         found[axis.data.name].append(_checked(axis, corners))
@@ -62,6 +63,12 @@ def given_corners(context: Context, profile: NamedDims = (), shape_inputs: Colle
         if (three := corners.of(size)) and (span.low < three[0] <= three[2] or 0 <= three[2] < span.high):
             context.warn(f"the engine takes {three[0]}..{three[2]} on {places[size]}, which follows from other dims")
     return corners
+
+
+def settled_corners(context: Context, profile: NamedDims, shape_inputs: Collection[str] = ()) -> Corners:
+    """Without the dims that any profile leaves open, so that one piece of advice serves all profiles."""
+    bounded = {dim_name(spec.name) for spec in context.options.declared_dims if math.isfinite(spec.span.high)}
+    return given_corners(context, tuple(spec for spec in profile if dim_name(spec.name) in bounded), shape_inputs)
 
 
 def _given_spans(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,8 +12,9 @@ from dataclasses import replace
 from mo.back.tensorrt.corners import Axis, Corners, Three, parts_by_name, unread_axes
 from mo.back.tensorrt.example_ranges import example_ranges
 from mo.graph import Data, Graph
+from mo.options import Options
 from mo.options.inputs import InputSpec, matching
-from mo.options.named_dims import DimSpec, dim_name, named_dims
+from mo.options.named_dims import DimSpec, dim_name, named_dims, terms_of
 from mo.options.shapes import Range, Size, Sizes
 from mo.transform import Context
 from mo.transform.interface import named_layouts
@@ -28,11 +30,27 @@ def range_flags(
     options, by_input = context.options, _by_input(context, axes, corners, asked)
     if (specs := _by_name(axes, corners, asked)) is None:
         return by_input
-    by_name = ",".join(map(str, (*options.dims, *specs)))
+    by_name = ",".join(map(str, _merged(options, specs)))
     # Tying dims lets more be simplified and fused, which is worth a longer flag.
     ties_dims = sum(axis.name in {spec.name for spec in specs} for axis in axes) > len(specs)
     is_shorter = len(by_name) <= len(by_input["input"] or "") or len(by_input) > 1
     return {"dims": by_name} if ties_dims or is_shorter or options.declared_dims else by_input
+
+
+def _merged(options: Options, specs: list[DimSpec]) -> list[DimSpec]:
+    """--dims with its open ranges closed, and with room for all that the profiles give."""
+    merged = {dim_name(spec.name): spec for spec in options.dims}
+    declared = {dim_name(spec.name): spec for spec in options.declared_dims}
+    for spec in specs:
+        name = dim_name(spec.name)
+        typed = merged.get(name, DimSpec(spec.name))
+        if declared.get(name, typed).terms:
+            continue
+        inner = [x.span for each in options.profile for x in each if dim_name(x.name) == name and x.span != Range()]
+        low = typed.span.low or min([spec.span.low, *(x.low for x in inner)])
+        high = max([low, spec.span.high, *(x.high if math.isfinite(x.high) else x.low for x in inner)])
+        merged[name] = replace(typed, span=Range(low, high))
+    return list(merged.values())
 
 
 def _size(three: Three | None) -> Size:
@@ -42,6 +60,15 @@ def _size(three: Three | None) -> Size:
 def _by_name(axes: list[Axis], corners: Corners, asked: list[Axis]) -> list[DimSpec] | None:
     """None unless each has a name that can be typed, and that no dim of another range has."""
     specs, unread = [], set(unread_axes(axes))
+    names, lacking = ({dim_name(axis.name) for axis in each} for each in (axes, asked))
+    if any(
+        part in lacking
+        for x in axes
+        if isinstance(x.size, int)
+        for _, part in terms_of(x.name)
+        if part and parts_by_name(x.name, names)
+    ):
+        return None  # --dims would make a fixed size the sum of ranges
     for name in dict.fromkeys(axis.name for axis in asked):
         ends = {corners.of(x.size) for x in axes if x.name == name and x not in unread}
         if len(ends) > 1 or (three := ends.pop()) is None:
@@ -56,10 +83,11 @@ def _by_input(context: Context, axes: list[Axis], corners: Corners, asked: list[
     options, graph = context.options, context.model.graph
     excluded = [flag for flag in ("input_shape", "batch") if getattr(options, flag)]
     declared = {dim_name(spec.name) for spec in options.declared_dims}
+    settled = {dim_name(spec.name) for spec in options.declared_dims if spec.terms or math.isfinite(spec.span.high)}
     layouts, shapes = named_layouts(graph, context), {}
     for data in graph.inputs if excluded else dict.fromkeys(axis.data for axis in asked):
         sizes = [
-            Range() if dim_name(x.name) in declared or parts_by_name(x.name, declared) else _size(corners.of(x.size))
+            Range() if dim_name(x.name) in settled or parts_by_name(x.name, declared) else _size(corners.of(x.size))
             for x in axes
             if x.data is data
         ]
@@ -83,7 +111,9 @@ def _entries(context: Context, shapes: dict[Data, Sizes]) -> Iterator[InputSpec]
         alike.setdefault(InputSpec("", shape, listed[name].dtype if name in listed else None), []).append(name)
     for spec, group in alike.items():
         yield from (replace(spec, name=name) for name in _shortest(group, names))
-    yield from (spec for spec in context.options.input if spec.among(own).name not in own)
+    overruled = {listed[name].pattern for name in by_name if name in listed}
+    overruled -= {spec.pattern for name, spec in listed.items() if name not in by_name}
+    yield from (spec for spec in context.options.input if spec.among(own).name not in own.keys() | overruled)
 
 
 def _shortest(group: list[str], names: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import onnx
@@ -26,7 +27,7 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
         return
     known = SourceNames(graph)
     context.interface.source_inputs = {data.name: dim_names(data) for data in fed_inputs(graph)}
-    requests = _requests(options, known, list(context.interface.source_inputs))
+    requests = _requests(options, known, list(context.interface.source_inputs), context.warn)
     output_names = _set_outputs(graph, options.output, known)
     had = list(graph.inputs)
     listed: dict[Data, InputSpec] = {}
@@ -60,7 +61,9 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
     infer_leniently(graph)  # the new shapes are yet to come
 
 
-def _requests(options: Options, known: SourceNames, inputs: list[str]) -> dict[CutPoint, InputSpec]:
+def _requests(
+    options: Options, known: SourceNames, inputs: list[str], warn: Callable[[str], None]
+) -> dict[CutPoint, InputSpec]:
     """--input, with what --input_shape and --freeze_placeholder_with_value add to it."""
     specs = [spec.among(known) for spec in options.input]
     if any(spec.shape is not None and spec.value is None for spec in specs):
@@ -77,11 +80,11 @@ def _requests(options: Options, known: SourceNames, inputs: list[str]) -> dict[C
         shapes = iter(options.input_shape)
         specs = [replace(x, shape=next(shapes)) if paired else x for x, paired in zip(specs, is_paired, strict=True)]
     requests: dict[CutPoint, InputSpec] = {}
-    for spec in expanded(specs, known, inputs, "--input"):
+    for spec in expanded(specs, known, inputs, "--input", warn):
         point = find_cut_point(known, spec.name, "--input", is_input=True)
         if requests.setdefault(point, spec) is not spec:
             raise UsageError(f"--input: '{requests[point].name}' and '{spec.name}' are the same tensor")
-    for spec in expanded(options.freeze_placeholder_with_value, known, inputs, "--freeze_placeholder_with_value"):
+    for spec in expanded(options.freeze_placeholder_with_value, known, inputs, "--freeze_placeholder_with_value", warn):
         point = find_cut_point(known, spec.name, "--freeze_placeholder_with_value", is_input=True)
         if (earlier := requests.get(point, spec)).value not in (None, spec.value):
             raise UsageError(f"'{spec.name}' is frozen twice, at different values")

@@ -22,25 +22,31 @@ def set_dims(graph: Graph, context: Context) -> None:
     specs = {dim_name(spec.name): spec for spec in context.options.declared_dims}
     if not specs:
         return
-    flag = "--profile" if context.options.profile else "--dims"
+    flag = "--profile" if context.options.engine_profiles else "--dims"
     names = {data: dim_names(data) for data in fed_inputs(graph)}
     known = {name for each in names.values() for name in each if name}
     _check_names(specs, known.union(*context.interface.source_inputs.values()) - {""}, flag)
     sums = _sums(specs, known, _unread_names(graph, names) if context.options.backend == "tensorrt" else set())
     specs |= {x: DimSpec(x) for terms in sums.values() for _, x in terms if x and x not in specs}
-    spans = {name: _span(name, spec, names, flag) for name, spec in specs.items()}
+    spans = {name: _span(name, specs.get(name, DimSpec(name)), names, flag) for name in (*specs, *sums)}
     for name in (x for x in specs if x not in sums and specs[x].span not in (spans[x], Range())):
         given = _show(spans[name].low, spans[name].high)
         context.warn(f"{flag} {specs[name]} comes to {given}: another flag or the snapshot allows no more")
     # Where the graph ties dims, the newest gives way to the others. So a total, being the largest, is made last.
     plain = sorted(specs.keys() - sums.keys(), key=lambda name: (spans[name].high, list(specs).index(name)))
     sizes = {x: ports.dim_for(replace(specs[x], span=spans[x]).size, _spelling(x, known)) for x in plain}
-    for name in sums:
-        sizes[name] = _total(name, sums, sizes, flag)
-        low, high = dims.bounds(sizes[name])
-        if name in spans and (high < spans[name].low or low > spans[name].high):
-            raise UsageError(f"{flag}: '{name}' is given as {spans[name]}, but its parts add up to {_show(low, high)}")
+    totals = {name: _total(name, sums, sizes, flag) for name in sums}
+    sizes |= totals
     _declare(graph, names, sizes)
+    for data, own in names.items():  # a snapshot brings sums of its own
+        totals |= {dim_name(x): size for x, size in zip(own, ports.declared(data), strict=True) if _is_sum(size)}
+    for name in (x for x in totals if x in spans):
+        _check_total(_spelling(name, known), spans[name], totals[name], context)
+    for profile in context.options.engine_profiles:
+        given_here = {dim_name(spec.name): spec.span for spec in (*context.options.dims, *profile)}
+        parts = {x: _within(given_here.get(x, Range()), spans[x], x) for x in plain}
+        for name in (dim_name(spec.name) for spec in profile if dim_name(spec.name) in sums):
+            _check_total(_spelling(name, known), given_here[name], _total(name, sums, parts, flag), context)
     _require_fit(graph, sizes, flag)
     context.interface.named_dims = {name: sizes[name] for name in plain}
     ports.infer_without_facts(graph)
@@ -53,10 +59,17 @@ def _spelling(name: str, known: set[str]) -> str:
 def _check_names(specs: Mapping[str, DimSpec], known: set[str], flag: str) -> None:
     whole = set(map(dim_name, known))
     parts = {part for name in known for _, part in terms_of(name) if part}
-    for name in (name for spec in specs.values() for name in (spec.name, *(x for _, x in spec.terms if x))):
-        if dim_name(name) not in whole | parts:
-            hint = did_you_mean(name, sorted(known)) if known else "\n  They have no names: give shapes in --input."
-            raise UsageError(f"{flag}: no dim of the inputs is named '{name}'.{hint}")
+    typable = whole | parts
+    for spec in specs.values():
+        if dim_name(spec.name) not in typable:
+            no_names = "\n  They have no names: give shapes in --input."
+            hint = did_you_mean(spec.name, sorted(known)) if known else no_names
+            raise UsageError(f"{flag}: no dim of the inputs is named '{spec.name}'.{hint}")
+        for part in (x for _, x in spec.terms if x and x not in typable):
+            raise UsageError(
+                f"{flag} {spec}: '{part}' is neither a size nor a dim's name.{did_you_mean(part, sorted(known))}\n"
+                "  A size is a whole number such as 2048, a range such as 1..8, or ? for any."
+            )
 
 
 def _unread_names(graph: Graph, names: Mapping[Data, list[str]]) -> set[str]:
@@ -117,6 +130,26 @@ def _total(name: str, sums: Mapping[str, Terms], sizes: Mapping[str, Dim], flag:
     return sum(factor * _total(part, sums, sizes, flag, name, *within) for factor, part in sums[name])
 
 
+def _is_sum(size: Dim) -> bool:
+    return isinstance(size, Expr) and not size.atom
+
+
+def _within(span: Range, limit: Range, name: str) -> Dim:
+    low = max(span.low, limit.low)
+    return ports.dim_for(DimSpec(name, Range(low, max(low, min(span.high, limit.high)))).size, name)
+
+
+def _check_total(name: str, span: Range, total: Dim, context: Context) -> None:
+    """A sum has no range of its own: an engine is checked with every part at its least, and at its greatest."""
+    low, high = dims.bounds(total)
+    if span.low <= low and high <= span.high:
+        return
+    misfit = f"'{name}' is given as {_show(span.low, span.high)}, but its parts add up to {_show(low, high)}"
+    if high < span.low or low > span.high or span.low == span.high:
+        raise UsageError(f"{misfit}\n  Give the parts sizes that add up to that, or give the sum ? for its size.")
+    context.warn(f"{misfit}, and the result takes all of that: to limit a sum, narrow its parts")
+
+
 def _declare(graph: Graph, names: Mapping[Data, list[str]], sizes: Mapping[str, Dim]) -> None:
     symbols = dict.fromkeys(x for data in names for size in ports.declared(data) for x in dims.symbols(size))
     renewed: dict[dims.Atom, Dim] = {
@@ -124,8 +157,8 @@ def _declare(graph: Graph, names: Mapping[Data, list[str]], sizes: Mapping[str, 
     }
 
     def declared(old: Dim, name: str) -> Dim:
-        is_sum = isinstance(old, Expr) and not old.atom  # as a snapshot stores it, whose graph relies on that
-        return dims.substitute(old, renewed) if is_sum or name not in sizes else sizes[name]
+        # A snapshot's graph relies on the sums that it stores.
+        return dims.substitute(old, renewed) if _is_sum(old) or name not in sizes else sizes[name]
 
     for data, own in names.items():
         if data.port and data.port.shape:

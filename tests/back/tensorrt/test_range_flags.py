@@ -44,6 +44,39 @@ def test_named_dims_get_one_flag_that_keeps_what_was_typed(typed, expected, buil
     builds(decoder(), **typed | {"dims": expected})
 
 
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ({"dims": "b=2..,s=1..8"}, "b=2..8,s=1..8"),
+        ({"dims": "b=?,s=600.."}, "b=1..8,s=600"),
+        ({"dims": "b=1", "profile": ["s=1..8", "s=9.."]}, "b=1,s=1..512"),
+        ({"dims": "b=1", "profile": ["s=1..600", "s=?"]}, "b=1,s=1..600"),
+        ({"profile": ["b=1..,s=1", "b=1,s=2.."]}, "b=1..8,s=1..512"),
+    ],
+)
+def test_open_ranges_are_closed(typed, expected, builds):
+    model = parse("g (float[b,s] x) => (y) { y = Relu(x) }")
+    assert suggested(model, **typed) == {"dims": expected}
+    builds(model, **typed | {"dims": expected})
+
+
+def test_a_fixed_sum_is_not_advised_to_be_a_sum_of_ranges(builds):
+    model = parse('g (float[p,s] x, float["p + s"] m) => (y, z) { y = Relu(x)  z = Relu(m) }')
+    builds(model, **{"input": "m[10]"} | suggested(model, input="m[10]"))
+
+
+def test_a_pattern_that_the_advice_overrules_is_left_out():
+    model = parse("g (float[?,?] x0, float[?,?] x1) => (y, z) { y = Relu(x0)  z = Relu(x1) }")
+    assert suggested(model, input="x*[2,?]") == {"input": "*[2,1..512]"}
+
+
+def test_a_merged_decoder_gets_its_open_ranges_closed():
+    with pytest.raises(mo.MoError, match="merged decoder") as error:
+        mo.convert_model(merged_decoder(), dims="batch_size=2..", **QUICK)
+    commands = [parse_arguments(shlex.split(line)[1:])[1] for line in str(error.value).splitlines()[2:]]
+    assert [[x for x in flags["dims"].split(",") if "batch" in x] for flags in commands] == [["batch_size=2..8"]] * 2
+
+
 def test_a_mask_of_another_name_gets_room_for_the_cache_and_the_tokens(builds):
     flags = suggested(decoder(mask="keys"))
     assert flags["dims"].endswith("keys=1..1024")

@@ -51,3 +51,9 @@ def test_compare_takes_patterns():
 def test_a_pattern_that_fits_nothing_is_an_error():
     with pytest.raises(mo.UsageError, match=r"no input fits 'v\*'"):
         compiled(MODEL, input="v*[2]")
+
+
+@pytest.mark.parametrize(("given", "warns"), [("*[2],k*[3]", True), ("k0[2],k*[3]", True), ("k*[3],*[2]", False)])
+def test_a_pattern_that_gets_no_input_is_reported(given, warns):
+    result = compiled("g (float[n] k0, float[m] x) => (y) { y = Concat<axis=0>(k0, x) }", input=given)
+    assert ["--input k*[3] does nothing" in x for x in result.context.warnings] == [True] * warns

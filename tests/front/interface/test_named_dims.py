@@ -55,6 +55,29 @@ def test_a_dim_may_be_given_as_a_sum(given):
     assert declared(result.proto)[0] == ["b", "total"]
 
 
+@pytest.mark.parametrize("given", ["m=2*n", "m=n*2", "m = n * 2"])
+def test_a_factor_may_stand_on_either_side(given):
+    a, b = inputs(compiled("g (float[n] a, float[m] b) => (y) { y = Concat<axis=0>(a, b) }", dims=given))
+    assert b[0] == 2 * a[0]
+
+
+@pytest.mark.parametrize(("span", "warns"), [("1..10", True), ("2..13", True), ("1..13", False), ("1..99", False)])
+def test_a_range_that_a_sum_does_not_keep_is_reported(span, warns):
+    parts = "past=0..9,s=1..4"
+    for flags in ({"dims": parts, "input": f"mask[?,{span}]"}, {"dims": f"{parts},past+s={span}"}):
+        warnings = compiled(CACHE, **flags).context.warnings
+        assert [f"given as {span}, but its parts add up to 1..13" in x for x in warnings] == [True] * warns
+
+
+def test_a_fixed_sum_of_fixed_parts_is_kept():
+    assert inputs(compiled(CACHE, dims="b=1,past=7,s=3", input="mask[1,10]"))[0] == (1, 10)
+
+
+def test_profiles_are_checked_only_for_an_engine():
+    a, _ = inputs(compiled(SAME, dims="n=1..4", profile=["n=9", "other=1"]))
+    assert dims.bounds(a[0]) == (1, 4)
+
+
 def test_a_sum_may_have_factors_and_numbers():
     a, b = inputs(compiled('g (float[n] a, float["2*n + 1"] b) => (y) { y = Concat<axis=0>(a, b) }', dims="n=1..4"))
     assert b[0] == 2 * a[0] + 1
@@ -96,7 +119,15 @@ def test_the_dims_of_an_input_that_was_cut_away_may_be_named():
     ("flags", "message"),
     [
         ({"dims": "bb=1"}, "no dim of the inputs is named 'bb'. Did you mean 'b'"),
-        ({"dims": "b=s+t"}, "no dim of the inputs is named 't'"),
+        ({"dims": "b=s+t"}, "'t' is neither a size nor a dim's name"),
+        *(({"dims": f"b={x}"}, f"'{x}' is neither a size nor") for x in ("2k", "1_000", "None", "dynamic")),
+        ({"dims": "b=1 s=8"}, "put commas between"),
+        ({"dims": "b=1..2;s=8"}, "put commas between"),
+        ({"dims": "b=s*"}, "is not a sum"),
+        ({"dims": "past=0..9,s=1..4,past+s=10"}, "given as 10, but its parts add up"),
+        ({"dims": "past=0..9,s=1..4", "input": "mask[?,10]"}, "given as 10, but its parts add up"),
+        ({"dims": "past=0..9,s=1..4", "input": "mask[?,20..30]"}, "given as 20..30, but its parts add up"),
+        ({"backend": "tensorrt", "profile": ["past=0,s=4,past+s=9", "past=8,s=1,past+s=4"]}, "9, but .* up to 4"),
         ({"dims": "b"}, "expected name=size"),
         ({"dims": 4}, "expected names with sizes"),
         ({"dims": "b=4..1"}, "is empty"),
@@ -130,6 +161,8 @@ def test_a_snapshot_keeps_what_was_declared(tmp_path):
         mask, k, x = (data.shape for data in model.graph.inputs)
         assert mask == (x[0], k[1] + x[1])
         assert dims.bounds(mask[1]) == (1, top)
+    with pytest.raises(mo.UsageError, match="given as 5, but its parts add up"):
+        mo.convert_model(tmp_path / "m.xml", dims="total=5")
     result = mo.convert_model(tmp_path / "m.xml")
     assert declared(result.to_proto())[0] == ["b", "total"]
     assert result.verification.status == "verified"
