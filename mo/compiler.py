@@ -15,7 +15,7 @@ from mo import pipeline
 from mo.back.targets import target_for
 from mo.errors import MoError, UsageError, broken, did_you_mean
 from mo.front.sources import load_source
-from mo.graph import Graph
+from mo.graph import Graph, Model
 from mo.graph.schemas import INTERNAL
 from mo.graph.snapshot_format import is_snapshot
 from mo.ops.inference import infer_graph
@@ -27,6 +27,8 @@ from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
 from mo.transform.runner import Observer, run_plan
+
+_PROBE_OPSET = 21  # has every quantized type, and is the last at which ONNX Runtime has all of its kernels
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def compile_model(
     _check_topics(options, plan)
     with _collector_paused():
         model = load_source(source, options)
-        context = Context(model, options, target_for(model, options))
+        context = Context(model, options, target_for(model, options), write_runnable=_write_runnable)
         context.source_path = source if isinstance(source, Path) else None
         if is_snapshot(source):  # the report counts an ONNX source later, from its file
             context.source_census = census_of_model(context.model, None)
@@ -101,6 +103,14 @@ def lowered_snapshot(path: Path, options: Options, opset: int | None = None) -> 
         context.model.touched.clear()  # so that only what lowering makes is tidied
         run_plan(pipeline.LOWERING, context)
     return context
+
+
+def _write_runnable(model: Model, path: Path) -> None:
+    from mo.back.onnx.writer import write_onnx
+
+    plain = Options(opset=max(model.opsets.get("", 0), _PROBE_OPSET))
+    run_plan(pipeline.LOWERING, Context(model, plain, target_for(model, plain)))
+    write_onnx(model, plain.opset, path)
 
 
 @contextlib.contextmanager

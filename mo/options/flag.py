@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -87,3 +87,14 @@ def paths_or_objects(value: Any) -> tuple[Any, ...]:
     if isinstance(value, str):
         return tuple(map(Path, names(value)))
     return (Path(value) if isinstance(value, os.PathLike) else value,)
+
+
+def path_or_feeds(value: Any) -> Path | Iterable[Any]:
+    """From Python, it may be the feeds themselves. They are read several times, so an iterator's are kept."""
+    if isinstance(value, str | os.PathLike):
+        return Path(value)
+    if isinstance(value, Mapping):
+        return [value]
+    if not isinstance(value, Iterable):
+        raise ValueError("expected a path, or an iterable of dicts from the inputs' names to arrays")
+    return list(value) if isinstance(value, Iterator) else value

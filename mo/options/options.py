@@ -17,6 +17,7 @@ from mo.options.flag import (
     file_ending_in,
     names,
     not_negative,
+    path_or_feeds,
     paths_or_objects,
     switch,
     whole_number,
@@ -124,6 +125,21 @@ class Options:
         "fp32|fp16|bf16",
     )
     compress_to_fp16: bool = _precision.flag(False, switch, "store weights as fp16, and compute as before")
+    keep_precision: tuple[str, ...] = _precision.flag(
+        (), names, "nodes to leave as they are, by name, by a pattern with *, or by op type", "NAME"
+    )
+    quantize: str | None = _precision.flag(
+        None,
+        choice("int8", "fp8", "int4"),
+        "quantize the layers that can bear it; int4 is for weights",
+        "int8|fp8|int4",
+    )
+    calibration_data: Any = _precision.flag(
+        None, path_or_feeds, "real inputs to measure on, given as for --verify_inputs", "PATH"
+    )
+    min_snr: float | None = _precision.flag(
+        None, not_negative, "the signal over error, in dB, that every quantized output must keep", "DB"
+    )
 
     extensions: tuple[Any, ...] = _transforms.flag(
         (), paths_or_objects, "Python files and folders that hold rules, graph transforms and op definitions", "PATH"
@@ -216,6 +232,9 @@ class Options:
             raise UsageError(f"--backend {values['backend']} does not write '{values['output_dir']}'")
         if backend and "model_name" in values:
             raise UsageError(f"-o names the file '{values['output_dir']}', so leave out --model_name, or give a folder")
+        for name in ("calibration_data", "min_snr"):
+            if name in values and "quantize" not in values:
+                raise UsageError(f"--{name} is for quantizing\n  Add --quantize int8, or leave it out.")
         if values.get("backend") == "ir" and "opset" in values:
             raise UsageError("a snapshot has no opset to choose\n  Give --opset when you compile the snapshot to ONNX.")
         if values.get("backend") == "tensorrt":

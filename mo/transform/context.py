@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -61,6 +62,8 @@ class Context:
     exact_casts: set[Op | None] = field(default_factory=set)  # those whose values are known to fit
     summaries: dict[str, str] = field(default_factory=dict)  # of the transforms that ran
     source_path: Path | None = None  # as it was typed
+    write_runnable: Callable[[Model, Path], None] | None = None  # lowers a model to ONNX, in place, and writes it
+    known_ranges: dict[Data, tuple[float, float]] = field(default_factory=dict)  # of what the source had quantized
     source_census: dict[str, Any] = field(default_factory=dict)  # of a snapshot
 
     @property

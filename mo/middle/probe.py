@@ -1,0 +1,52 @@
+"""Running the graph in the middle of a compile, for the transforms that decide by measuring."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from mo.errors import MoError
+from mo.graph import Data, DType, Op, Port, Shape
+from mo.graph.copying import copied
+from mo.graph.names import UniqueNames
+from mo.run import CannotRun, Runtime
+from mo.transform import Context
+
+Node = TypeVar("Node", Op, Data)
+
+
+class Probe:
+    """A copy of the graph as it now is. Edit it through `context`, name what you want to see, then run it."""
+
+    def __init__(self, context: Context) -> None:
+        model, self._twins = copied(context.model)
+        self.context, self.graph = Context(model, context.options, context.target), model.graph
+        self._write = context.write_runnable
+        self._names = UniqueNames([*(x.name for x in self.graph.inputs), *(x.name for x in self.graph.outputs)])
+
+    def twin(self, node: Node) -> Node:
+        """The copy of a node of the real graph."""
+        return self._twins[node]
+
+    def watch(self, data: Data) -> str:
+        """Make an output of a value in the copy's main graph, and return its name."""
+        return self.graph.add_output(data, Port(self._names.claim("watched"))).name
+
+    def add_input(self, dtype: DType, shape: Shape) -> Data:
+        return self.graph.add_input(Port(self._names.claim("setting"), dtype, shape))
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[Runtime]:
+        """On ONNX Runtime, whatever the target is. CannotRun if that cannot be done. The copy is used up."""
+        assert self._write is not None
+        with tempfile.TemporaryDirectory(prefix="mo-") as folder:
+            try:
+                self._write(self.context.model, path := Path(folder) / "probe.onnx")
+            except OSError as error:
+                raise CannotRun(f"there is no room for a temporary copy: {error}", unsupported=True) from error
+            except MoError as error:
+                raise CannotRun(str(error).partition("\n")[0], unsupported=True) from error
+            yield Runtime(path)
