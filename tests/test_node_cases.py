@@ -3,6 +3,7 @@
 import dataclasses
 import re
 
+import numpy as np
 import onnx
 import pytest
 
@@ -38,6 +39,23 @@ def invalidity(model):
     return None
 
 
+def is_nearer_the_truth(case, model):
+    """Expected outputs in fp16 were rounded after each op. A fused op may miss them by being more exact."""
+    if any(getattr(x, "dtype", None) != np.float16 for x in (*case.feeds.values(), *case.expected.values())):
+        return False
+    wide, half = onnx.ModelProto.FromString(case.model.SerializeToString()), onnx.TensorProto.FLOAT16
+    for info in (*wide.graph.input, *wide.graph.output):
+        info.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    for cast in (x for node in wide.graph.node for x in node.attribute if x.name == "to" and x.i == half):
+        cast.i = onnx.TensorProto.FLOAT
+    truths = run(wide, {name: x.astype(np.float32) for name, x in case.feeds.items()})
+    each = zip(run(model, case.feeds), case.expected.values(), truths, strict=True)
+    return all(
+        got.shape == expected.shape and np.abs(got - truth).max() <= np.abs(expected - truth).max()
+        for got, expected, truth in each
+    )
+
+
 def test_every_case_compiles_and_is_as_right_as_it_was():
     faults, right = {}, 0
     for case in node_cases():
@@ -48,7 +66,7 @@ def test_every_case_compiles_and_is_as_right_as_it_was():
             faults[case.name] = "has more nodes"
         elif not (why := fault(case, result)):
             right += 1
-        elif not fault(case, case.model):
+        elif not fault(case, case.model) and not is_nearer_the_truth(case, result):
             faults[case.name] = why
     assert faults == {}
     assert right > 1500
