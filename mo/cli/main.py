@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import re
 import signal
 import sys
@@ -18,6 +19,7 @@ from mo.errors import MoError
 def run() -> NoReturn:
     """The command as a process of its own, which need not tidy up the memory that it is about to give back."""
     gc.set_threshold(5_000_000)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # NumPy's idle threads would spin on the runtime's cores
     end_soon_after_a_signal()
     status = main(owns_process=True)
     gc.freeze()

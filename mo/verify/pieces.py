@@ -165,5 +165,12 @@ class Pieces:
 
 def _wide_values(like: Array, reach: float, rng: np.random.Generator) -> Array:
     """The cube of a uniform draw, so that small sizes are there too."""
-    draws = rng.random(like.shape, np.float32) * 2 - 1
-    return np.asarray(np.where(np.abs(draws) < _SHARE_OF_ZEROS, 0, draws * draws * draws * reach), like.dtype)
+    draws = rng.random(like.size, np.float32)
+    draws *= 2
+    draws -= 1
+    values = draws * draws
+    is_zero = values < _SHARE_OF_ZEROS**2
+    values *= draws
+    values *= reach
+    values[is_zero] = 0
+    return values.reshape(like.shape).astype(like.dtype, copy=False)
