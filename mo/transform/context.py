@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,6 +36,7 @@ class InterfaceChanges:
     source_inputs: dict[str, list[str]] = field(default_factory=dict)  # before a cut, with the names of their dims
     named_dims: dict[str, Dim] = field(default_factory=dict)  # what each name in --dims stands for, sums aside
     is_batched_by_sample: bool = False  # the source takes one sample, and the result a batch
+    output_types: dict[str, DType] = field(default_factory=dict)  # those that flags ask for, by output
     retyped_ports: dict[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
 
 
@@ -45,6 +46,14 @@ class Origin:
 
     label: str
     lowest: int
+
+
+@dataclass(frozen=True)
+class Overflows:
+    """What a run of the graph showed to be too large for float16, each with its greatest magnitude."""
+
+    peaks: Mapping[Data | Op, float] = field(default_factory=dict)  # an op stands for the products within it
+    obstacle: str | None = None  # why the graph could not be run
 
 
 @dataclass
@@ -63,6 +72,7 @@ class Context:
     summaries: dict[str, str] = field(default_factory=dict)  # of the transforms that ran
     source_path: Path | None = None  # as it was typed
     write_runnable: Callable[[Model, Path], None] | None = None  # lowers a model to ONNX, in place, and writes it
+    find_overflows: Callable[[Context], Overflows] | None = None  # runs the graph as it now is
     known_ranges: dict[Data, tuple[float, float]] = field(default_factory=dict)  # of what the source had quantized
     source_census: dict[str, Any] = field(default_factory=dict)  # of a snapshot
 
