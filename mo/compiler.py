@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from mo.graph.schemas import INTERNAL
 from mo.graph.snapshot_format import is_snapshot
 from mo.ops.inference import infer_graph
 from mo.options import Options
+from mo.overflows import OverflowFinder
 from mo.report.census import census_of_model
 from mo.transform import Context, Transform
 from mo.transform.config.steps import config_steps
@@ -38,6 +39,7 @@ class Compilation:
     source: Path | onnx.ModelProto
     options: Options
     trusts_front: bool = False  # what extensions and the config do in the front phase is part of what was asked for
+    find_overflows: OverflowFinder = field(default_factory=OverflowFinder, compare=False)  # shared by its variants
 
     def run(
         self,
@@ -45,7 +47,7 @@ class Compilation:
         after_step: Observer | None = None,
         after_reading: Callable[[Graph], None] | None = None,
     ) -> Context:
-        return compile_model(self.source, self.options, after_step, alter, after_reading)
+        return compile_model(self.source, self.options, after_step, alter, after_reading, self.find_overflows)
 
     def with_options(self, **changes: Any) -> Compilation:
         return replace(self, options=replace(self.options, **changes))
@@ -72,6 +74,7 @@ def compile_model(
     after_step: Observer | None = None,
     alter: Callable[[Plan], Plan] | None = None,
     after_reading: Callable[[Graph], None] | None = None,
+    find_overflows: OverflowFinder | None = None,
 ) -> Context:
     """The result is the context's `model`."""
     extensions = load_extensions(options.extensions)
@@ -80,6 +83,7 @@ def compile_model(
     with _collector_paused():
         model = load_source(source, options)
         context = Context(model, options, target_for(model, options), write_runnable=_write_runnable)
+        context.find_overflows = find_overflows or OverflowFinder()
         context.source_path = source if isinstance(source, Path) else None
         if is_snapshot(source):  # the report counts an ONNX source later, from its file
             context.source_census = census_of_model(context.model, None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mo.back import runtime_ops
 from mo.back.onnx import opset_conversion
 from mo.back.tensorrt import lowering
-from mo.front.interface import cutting, layouts, named_dims, shapes
+from mo.front.interface import cutting, layouts, named_dims, shapes, types
 from mo.front.interface.batch.setting import set_batch
 from mo.middle import (
     algebra,
@@ -104,7 +104,7 @@ FRONT: list[Transform] = [
     shapes.require_static_shapes,
     remove_dead_nodes,  # the entries of --transformations_config come just before this
     preprocessing.add_preprocessing,
-    shapes.set_input_types,
+    types.set_input_types,
     layouts.set_layouts,
     lowering.refuse_merged_decoder,
 ]

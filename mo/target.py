@@ -19,6 +19,7 @@ class Feature(enum.Enum):
     GEMM_WITHOUT_BIAS = enum.auto()
     INTEGER_MIN_MAX = enum.auto()
     LOOP_WITHOUT_STATE = enum.auto()
+    NARROW_QUANTIZATION = enum.auto()  # its 8-bit kernels also take over where Q/DQ ops are of 16-bit floats
     RESHAPE_ALLOWZERO = enum.auto()
     VARIADIC_BROADCASTING = enum.auto()  # in Sum, Mean, Min and Max
 

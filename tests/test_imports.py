@@ -21,6 +21,7 @@ LAYERS = [
     {"verifying", "hints"},
     {"backends"},
     {"compiler"},
+    {"overflows"},
     {"pipeline"},
     {"report"},
     {"verify"},

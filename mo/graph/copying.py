@@ -16,7 +16,7 @@ def copied(model: Model) -> tuple[Model, dict[Any, Any]]:
     twin, twins = Model(), dict[Any, Any]()
     twin.opsets, twin.read_at, twin.facts = dict(model.opsets), dict(model.read_at), copy.copy(model.facts)
     twin.header, twin.files, twin.definitions = model.header, model.files, model.definitions
-    twin.facts.conclusions = {}
+    twin.source_nodes, twin.facts.conclusions = model.source_nodes, {}
     _fill(twin.graph, model.graph, twins)
     twin.touched.clear()
     return twin, twins

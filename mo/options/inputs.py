@@ -104,10 +104,36 @@ def frozen_inputs(value: Any) -> tuple[InputSpec, ...]:
 
 
 def outputs(value: Any) -> tuple[str, ...]:
-    """The names in a list are taken whole, so that they can hold commas."""
-    found = entries(value) if isinstance(value, str) else [str(name) for name in value]
+    """The entries in a list are taken whole, so that they can hold commas. One may be a tuple `(name, type)`."""
+    found = entries(value) if isinstance(value, str) else list(map(_output_entry, value))
     require_distinct(found)
     return tuple(found)
+
+
+def _output_entry(entry: Any) -> str:
+    if not is_sequence(entry):
+        return str(entry)
+    if len(entry) != 2:
+        raise ValueError("expected each entry to be text, or a tuple (name, type)")
+    return f"{entry[0]}{{{_type(entry[1])}}}"
+
+
+def output_and_type(entry: str, known: Any) -> tuple[str, str | None]:
+    """How an entry of --output reads in a model that has the `known` names, which may themselves end in braces."""
+    name, braces = split_suffix(entry, "{}")
+    if braces is None or entry in known:
+        return entry, None
+    try:
+        return name, _type(braces[1:-1].strip())
+    except ValueError as error:
+        raise UsageError(f"--output {entry}: {error}") from None
+
+
+def ports(value: Any) -> tuple[str, ...]:
+    """Names and patterns. From Python, True is all and False is none."""
+    if isinstance(value, bool):
+        return ("*",) * value
+    return tuple(entries(value) if isinstance(value, str) else map(str, value))
 
 
 def _from_tuple(entry: Any) -> InputSpec:

@@ -24,6 +24,7 @@ from mo.options.flag import (
 )
 
 BACKEND_BY_ENDING = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".xml": "ir"}
+NARROW_TYPES = {"fp16": "float16", "bf16": "bfloat16"}
 _EXCLUSIVE = (
     ("batch", "input_shape"),
     ("layout", "source_layout"),
@@ -66,7 +67,7 @@ class Options:
         "NAME[SHAPE]{TYPE}->VALUE,...",
     )
     output: tuple[str, ...] = _interface.flag(
-        (), inputs.outputs, "the outputs, in order: tensors, nodes or node:port", "NAME,..."
+        (), inputs.outputs, "the outputs, in order: tensors, nodes or node:port", "NAME{TYPE},..."
     )
     input_shape: tuple[shapes.Sizes, ...] = _interface.flag(
         (),
@@ -121,8 +122,11 @@ class Options:
     precision: str = _precision.flag(
         "fp32",
         choice("fp32", "fp16", "bf16"),
-        "the type to compute in; inputs and outputs keep theirs",
+        "the type to compute in, wherever it does not overflow; inputs and outputs keep theirs",
         "fp32|fp16|bf16",
+    )
+    narrow_io: tuple[str, ...] = _precision.flag(
+        (), inputs.ports, 'give these float32 inputs and outputs the type of --precision; "*" is all', "NAME,..."
     )
     compress_to_fp16: bool = _precision.flag(False, switch, "store weights as fp16, and compute as before")
     keep_precision: tuple[str, ...] = _precision.flag(
@@ -205,6 +209,8 @@ class Options:
     silent: bool = _messages.flag(False, switch, "leave out the closing summary")
     progress: bool | None = _messages.flag(None, switch, "show progress; by default only on a terminal")
 
+    # That of --narrow_io. It outlasts a change of `precision`, so that a compile in fp32 has the result's interface.
+    narrow_type: str | None = None
     # The flags as they were given, for advice that repeats the command.
     typed: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
@@ -232,14 +238,25 @@ class Options:
             raise UsageError(f"--backend {values['backend']} does not write '{values['output_dir']}'")
         if backend and "model_name" in values:
             raise UsageError(f"-o names the file '{values['output_dir']}', so leave out --model_name, or give a folder")
-        for name in ("calibration_data", "min_snr"):
-            if name in values and "quantize" not in values:
-                raise UsageError(f"--{name} is for quantizing\n  Add --quantize int8, or leave it out.")
+        if "min_snr" in values and "quantize" not in values:
+            raise UsageError("--min_snr is for quantizing\n  Add --quantize int8, or leave it out.")
+        if "calibration_data" in values and "quantize" not in values and values.get("precision") != "fp16":
+            raise UsageError(
+                "--calibration_data is for quantizing, and for finding what overflows in fp16\n"
+                "  Add --quantize int8 or --precision fp16, or leave it out."
+            )
+        narrow_type = NARROW_TYPES.get(values.get("precision", "")) if values.get("narrow_io") else None
+        if values.get("narrow_io") and narrow_type is None:
+            raise UsageError(
+                "--narrow_io gives inputs and outputs the type of --precision\n"
+                '  Add --precision fp16, or give types alone with --input "name{f16}" and --output "name{f16}".'
+            )
         if values.get("backend") == "ir" and "opset" in values:
             raise UsageError("a snapshot has no opset to choose\n  Give --opset when you compile the snapshot to ONNX.")
         if values.get("backend") == "tensorrt":
             named_dims.overall(values.get("dims", ()), values.get("profile", ()))  # refuses profiles that do not agree
-        return Options(**values, typed={name: value for name, value in given.items() if value is not None})
+        typed = {name: value for name, value in given.items() if value is not None}
+        return Options(**values, narrow_type=narrow_type, typed=typed)
 
     @property
     def verifies(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -72,7 +72,7 @@ class Context:
     summaries: dict[str, str] = field(default_factory=dict)  # of the transforms that ran
     source_path: Path | None = None  # as it was typed
     write_runnable: Callable[[Model, Path], None] | None = None  # lowers a model to ONNX, in place, and writes it
-    find_overflows: Callable[[Context], Overflows] | None = None  # runs the graph as it now is
+    find_overflows: Callable[[Context, Set[Data]], Overflows] | None = None  # runs the graph, and passes over those
     known_ranges: dict[Data, tuple[float, float]] = field(default_factory=dict)  # of what the source had quantized
     source_census: dict[str, Any] = field(default_factory=dict)  # of a snapshot
 

@@ -205,11 +205,12 @@ def test_an_output_that_an_extension_adds_is_not_checked():
 
 
 @pytest.mark.parametrize(("gain", "status"), [(300, "partly verified"), (1, "verified")])
-def test_overflow_in_fp16_is_seen_although_the_runtime_hides_it(gain, status):
+def test_overflow_in_fp16_is_seen_although_the_runtime_hides_it(gain, status, tmp_path):
     square = np.random.default_rng(0).uniform(0.5, 1, (8, 8)).astype(np.float32)
     model = "g (float[N,8] x) => (y) { a = MatMul(x, w) b = MatMul(a, w) y = MatMul(b, v) }"
     source = parse(model, weights={"w": square * gain, "v": square / 1000})
-    found = mo.convert_model(source, precision="fp16").verification
+    np.save(quiet := tmp_path / "quiet.npy", np.zeros((2, 8), np.float32))  # on which the compiler sees no overflow
+    found = mo.convert_model(source, precision="fp16", calibration_data=quiet).verification
     assert (found.status, any("beyond 65504" in note for note in found.notes)) == (status, gain > 1)
 
 

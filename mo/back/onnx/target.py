@@ -21,6 +21,7 @@ _FIRST_OPSET = {
     Feature.BFLOAT16: 13,
     Feature.RESHAPE_ALLOWZERO: 14,
     Feature.FLOAT32_MASK: NEVER,
+    Feature.NARROW_QUANTIZATION: NEVER,  # ONNX Runtime looks for a float32 op between them
 }
 
 

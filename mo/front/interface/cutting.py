@@ -14,7 +14,7 @@ from mo.front.interface.freezing import frozen_constant
 from mo.graph import Data, Graph, Port, dims, dtypes
 from mo.graph.source_names import SourceNames
 from mo.options import Options
-from mo.options.inputs import InputSpec, expanded
+from mo.options.inputs import InputSpec, expanded, output_and_type
 from mo.transform import Context, graph_transform
 from mo.transform.interface import dim_names, fed_inputs, infer_leniently
 
@@ -28,7 +28,9 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
     known = SourceNames(graph)
     context.interface.source_inputs = {data.name: dim_names(data) for data in fed_inputs(graph)}
     requests = _requests(options, known, list(context.interface.source_inputs), context.warn)
-    output_names = _set_outputs(graph, options.output, known)
+    ends = [output_and_type(entry, known) for entry in options.output]
+    output_names = _set_outputs(graph, [name for name, _ in ends], known)
+    context.interface.output_types = {output_names[name]: dtypes.from_numpy(dtype) for name, dtype in ends if dtype}
     had = list(graph.inputs)
     listed: dict[Data, InputSpec] = {}
     for point, spec in sorted(requests.items(), key=lambda request: request[0].reader is None):
@@ -92,7 +94,7 @@ def _requests(
     return requests
 
 
-def _set_outputs(graph: Graph, names: tuple[str, ...], known: SourceNames) -> dict[str, str]:
+def _set_outputs(graph: Graph, names: list[str], known: SourceNames) -> dict[str, str]:
     """Returns the output's name for each of `names`."""
     if not names:
         return {}
@@ -102,8 +104,9 @@ def _set_outputs(graph: Graph, names: tuple[str, ...], known: SourceNames) -> di
     for name in names:
         data = find_cut_point(known, name, "--output", is_input=False).data
         port = declared.get(name) or declared.get(data.name) or _port_like(data, data.name)
-        if chosen.setdefault(port.name, name) != name:
+        if port.name in chosen:
             raise UsageError(f"--output: '{chosen[port.name]}' and '{name}' are the same tensor")
+        chosen[port.name] = name
         graph.add_output(data, replace(port, shape=None))
     for output in old:
         graph.remove_output(output)

@@ -1,19 +1,18 @@
-"""`--input_shape`, shapes and types in `--input`, and `--static_shape`."""
+"""`--input_shape`, shapes in `--input`, and `--static_shape`."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 from mo.errors import MoError, ShapeError, UsageError
 from mo.front.interface import ports
 from mo.front.interface.batch.setting import batch_axis, swallows_batch, widen
 from mo.front.interface.batch.tracking import Refusal
-from mo.graph import Data, Dim, DType, Graph, Shape, dims, dtypes
+from mo.graph import Data, Dim, Graph, Shape, dims
 from mo.ops.inference import infer_graph
 from mo.options.shapes import Size, Sizes, show
-from mo.transform import Builder, Context, graph_transform
-from mo.transform.interface import adapt_input, fed_inputs
+from mo.transform import Context, graph_transform
+from mo.transform.interface import fed_inputs
 
 
 @graph_transform()
@@ -122,18 +121,3 @@ def require_static_shapes(graph: Graph, context: Context) -> None:
                 f"--static_shape needs fixed sizes, but input '{data.name}' is {dims.show(data.shape)}\n"
                 "  Give them with --input_shape, --input, --dims or --batch."
             )
-
-
-@graph_transform()
-def set_input_types(graph: Graph, context: Context) -> None:
-    """Take inputs in the types of --input, and cast them to those that the model works in."""
-    listed = context.interface.listed_inputs
-    for data in graph.inputs:
-        if data.name in listed and listed[data.name].dtype and data.port is not None:
-            port = replace(data.port, dtype=dtypes.from_numpy(listed[data.name].dtype))
-            if data.dtype is not port.dtype:
-                adapt_input(context, data, port, partial(_cast, data.dtype))
-
-
-def _cast(dtype: DType | None, build: Builder, data: Data) -> Data:
-    return data if dtype is None else build.Cast(data, to=dtype.code)

@@ -156,6 +156,7 @@ class _Reader:
             reader = f"{node.op_type} '{name}'"
             inputs = [self._find(context, each, reader) if each else ABSENT for each in node.input]
             domain, attributes = _domain(node.domain), _bound_attributes(node, context)
+            self.model.source_nodes.append((name, f"{domain}::{node.op_type}" if domain else node.op_type))
             if function := self.functions.get((domain, node.op_type, node.proto.overload)):
                 results = self._inline(function, name, inputs, attributes, context)
             elif node.op_type == "Constant" and not domain and node.output:

@@ -179,6 +179,7 @@ class _Reader:
             raise element.fault("has no <out>")
         values = {key: value for key, _, value in attributes}
         op = graph.add_op(op_type, inputs, values, name=op_name, sources=sources, outputs=outputs)
+        graph.model.source_nodes.append((op_name, op_type))
         self._check(op, {key: kind for key, kind, _ in attributes}, element)
         results = iter(op.outputs)
         element.each("out", lambda out: self._read_result(next(results), names, out))

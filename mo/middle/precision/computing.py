@@ -2,56 +2,82 @@
 
 from __future__ import annotations
 
+import functools
+
 from mo.errors import UsageError
 from mo.graph import Data, DType, Graph, Op, dtypes
+from mo.middle.precision import quantized
+from mo.middle.precision.keeping import kept_by_request
+from mo.middle.precision.overflow import overflowing_ops, report_overflow
 from mo.middle.precision.ranges import Kind, float32_ops
-from mo.middle.precision.weights import rounded
+from mo.middle.precision.weights import fits, rounded
 from mo.ops.families.generators import is_random
 from mo.ops.inference import types_of
 from mo.ops.record import Trait, has_trait, record_of
+from mo.options.options import NARROW_TYPES
 from mo.target import Feature
 from mo.transform import Context, graph_transform
 
-_TYPES = {"fp16": dtypes.FLOAT16, "bf16": dtypes.BFLOAT16}
 _MASKED = -(2.0**15)  # hides a score, and leaves room to add one without overflow
 
 
 @graph_transform()
 def lower_precision(graph: Graph, context: Context) -> None:
-    """With --precision, compute in float16 or bfloat16 wherever that is safe. The interface keeps its types."""
-    if (dtype := _TYPES.get(context.options.precision)) is None:
+    """With --precision, compute in float16 or bfloat16 wherever the graph's structure and a run allow it."""
+    options = context.options
+    if options.precision not in NARROW_TYPES:
+        if options.keep_precision and not (options.compress_to_fp16 or options.quantize):
+            context.warn("--keep_precision does nothing here: it is for --precision, --compress_to_fp16 and --quantize")
         return
+    dtype = dtypes.from_numpy(NARROW_TYPES[options.precision])
     if dtype is dtypes.BFLOAT16 and not context.target.supports(Feature.BFLOAT16):
         raise UsageError(f"--precision bf16 needs opset 13 or later, not {context.target.opset}\n  Add --opset 22.")
-    kept, kinds = float32_ops(graph, dtype)
-    retyper = _Retyper(context, dtype)
-    ops = list(graph.walk())
-    kept.update(op for op in ops if _is_quantized(op))
+    ops, (sensitive, kinds) = list(graph.walk()), float32_ops(graph, dtype)
     wide_masks = {op for op in ops if op.type == "Attention" and op.input(3) and kinds.get(op.inputs[3]) is Kind.WIDE}
-    kept.update(op for op in wide_masks if any(scores.user_count for scores in op.outputs[3:]))
+    sensitive.update(op for op in wide_masks if any(scores.user_count for scores in op.outputs[3:]))
+    kept = _reasons_to_keep(graph, context, dtype, sensitive, {data for data in kinds if kinds[data] is Kind.WIDE})
+    if lower_precision.name in options.explain:
+        lines = [f"{op} keeps fp32: {kept[op]}" for op in ops if op in kept]
+        context.explanations[lower_precision.name] = lines or ["no op had to keep fp32"]
+    retyper = _Retyper(context, dtype)
     for op in ops:
-        if op not in kept and retyper.gains(op) and _has_type(op, dtype, context):
+        if op.type == "If":
+            retyper.lower_results(op, may_lower=op not in kept)
+        elif op not in kept and retyper.gains(op) and _has_type(op, dtype, context):
             keeps_mask = op in wide_masks and context.target.supports(Feature.FLOAT32_MASK)
             if op in wide_masks and not keeps_mask:
                 op.graph.set_input(op, 3, context.builder(op).Max(op.inputs[3], _MASKED))
             retyper.lower(op, sparing=3 if keeps_mask else None)
         else:
-            retyper.restore(op)
-    for scope in graph.scopes():
-        for output in scope.outputs:
-            retyper.restore(output)
+            for each in (op, *(end for body in op.bodies for end in body.outputs)):
+                retyper.restore(each)
+    for output in graph.outputs:
+        retyper.restore(output)
 
 
-def _is_quantized(op: Op) -> bool:
-    """Runtimes look for a float32 op between DequantizeLinear and QuantizeLinear."""
-    readers = (user for data in op.outputs for user in data.users)
-    near = filter(None, (op, *readers, *(data.producer for data in op.inputs)))
-    return any(has_trait(each, Trait.QUANTIZATION) and not _unpacks_weights(each) for each in near)
+def _reasons_to_keep(
+    graph: Graph, context: Context, dtype: DType, sensitive: set[Op], wide: set[Data]
+) -> dict[Op, str]:
+    """The ops that keep float32 although they may have the type."""
+    ops, narrows_quantization = list(graph.walk()), context.target.supports(Feature.NARROW_QUANTIZATION)
+    kept = dict.fromkeys(sensitive, "by the graph's structure, its values may be too large, too small or too exact")
+    kept |= dict.fromkeys(kept_by_request(graph, context), "--keep_precision names it")
+    if narrows_quantization:
+        unheld = (op for op in ops if quantized.marks_a_kernel(op) and not quantized.holds_scale(op, dtype))
+        kept |= dict.fromkeys(unheld, f"{dtype} cannot hold its scale")
+    else:
+        kept |= dict.fromkeys(filter(quantized.is_beside_quantization, ops), "it is beside quantization")
 
+    def can_lower(op: Op) -> bool:
+        return op not in kept and _has_type(op, dtype, context)
 
-def _unpacks_weights(op: Op) -> bool:
-    """Weights in blocks are only stored small. What reads them computes in floats, of any width."""
-    return op.type == "DequantizeLinear" and op["block_size"] > 0 and op.inputs[0].is_constant
+    if dtype is dtypes.FLOAT16:
+        large = {op: peak for op, peak in overflowing_ops(graph, context, wide).items() if op not in kept}
+        report_overflow({op: peak for op, peak in large.items() if can_lower(op)}, context)
+        kept |= {op: f"it meets values of up to {peak:.3g}" for op, peak in large.items()}
+    if narrows_quantization:
+        kept = dict.fromkeys(quantized.held_back(ops, can_lower), "it shares a kernel with an op that does") | kept
+    return kept
 
 
 def _has_type(op: Op, dtype: DType, context: Context) -> bool:
@@ -69,11 +95,15 @@ def _has_type(op: Op, dtype: DType, context: Context) -> bool:
         return False
     if op.type == "Cast":
         return True
+    if has_trait(op, Trait.QUANTIZATION) and not quantized.unpacks_weights(op):
+        return quantized.marks_a_kernel(op)
     written = target.schema(op.type)
     if written is None and dtype is dtypes.BFLOAT16:
         return False  # it will be written in other ops, which may lack the type
     schema, name = written or op.schema, f"tensor({dtype})"
-    first = next(at for at, data in enumerate(op.inputs) if data.dtype in (dtypes.FLOAT32, dtype))
+    first = next((at for at, data in enumerate(op.inputs) if data.dtype in (dtypes.FLOAT32, dtype)), None)
+    if first is None:
+        return False
     operands = (at for at, data in enumerate(op.inputs) if data.dtype is dtypes.FLOAT32)
     if not all(name in op.schema.allowed[op.schema.input_variable(at)] for at in operands if not _stays(op, at)):
         return False
@@ -99,6 +129,7 @@ class _Retyper:
         self.context, self.dtype = context, dtype
         self.lowered: set[Data] = set()  # the results that were float32, and are no longer
         self.counterparts: dict[Data, Data] = {}
+        self._scale = functools.cache(functools.partial(quantized.rounded_scale, dtype=dtype))
 
     def gains(self, op: Op) -> bool:
         if op.type == "Cast":
@@ -112,17 +143,37 @@ class _Retyper:
 
     def lower(self, op: Op, sparing: int | None = None) -> None:
         results = [data for data in op.outputs if data.dtype is dtypes.FLOAT32]
+        if quantized.marks_a_kernel(op):
+            op.graph.set_input(op, 1, self._scale(op.inputs[1]))
+        for name in ("output_dtype", "precision") if has_trait(op, Trait.QUANTIZATION) else ():
+            if op.get(name) == dtypes.FLOAT32.code:  # without it, the scale's type holds
+                op.graph.set_attribute(op, name, None)
         if op.type != "Cast":
             wrong = [
                 x in self.lowered if _stays(op, at) or at == sparing else x.dtype is dtypes.FLOAT32
                 for at, x in enumerate(op.inputs)
             ]
             self._swap(op, wrong)
-        elif results:
-            op.graph.set_attribute(op, "to", self.dtype.code)
+        else:  # also if it stays as it is, so that the clean-up sees whether it has become idle
+            op.graph.set_attribute(op, "to", self.dtype.code if results else op["to"])
         for data, dtype in zip(op.outputs, types_of(op), strict=False):
             data.dtype = dtype or data.dtype
         self.lowered.update(data for data in results if data.dtype is self.dtype)
+
+    def lower_results(self, op: Op, may_lower: bool) -> None:
+        """A result of an If stays narrow if the branches have it so, which spares a cache two Casts at every step."""
+        schema = self.context.target.schema("If")
+        may_lower &= schema is not None and f"tensor({self.dtype})" in schema.allowed["V"]
+        for result, *ends in zip(op.outputs, *(body.outputs for body in op.bodies), strict=False):
+            wide = [end for end in ends if end.data not in self.lowered]
+            if may_lower and len(wide) < len(ends) and all(fits(end.data, self.dtype) for end in wide):
+                for end in wide:
+                    self._swap(end, [True])
+                result.dtype = self.dtype
+                self.lowered.add(result)
+            else:
+                for end in ends:
+                    self.restore(end)
 
     def restore(self, op: Op) -> None:
         self._swap(op, [data in self.lowered for data in op.inputs])

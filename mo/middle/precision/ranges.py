@@ -8,6 +8,7 @@ import functools
 from mo.graph import Data, DType, Graph, Op, dtypes
 from mo.graph.graph import constant
 from mo.graph.tensor import LARGE
+from mo.middle.precision.quantized import marks_a_kernel
 from mo.middle.precision.weights import fits
 from mo.ops.record import Trait, has_trait, record_of
 
@@ -28,6 +29,8 @@ def float32_ops(graph: Graph, dtype: DType) -> tuple[set[Op], dict[Data, Kind]]:
     ops, kinds, kept = list(graph.walk()), dict[Data, Kind](), set()
     for op in ops:
         floats = [data for at, data in _float_operands(op) if at not in record_of(op).float32_operands]
+        if marks_a_kernel(op):
+            floats.remove(op.inputs[1])  # however small its scale is, the values are ordinary
         kinds.update((data, Kind.WIDE) for data in floats if data.is_constant and not holds(data))
         if op.type == "Attention" and op.input(3) in floats:
             floats.remove(op.inputs[3])  # its mask is clamped instead
@@ -55,7 +58,7 @@ def _result_kind(op: Op, floats: list[Data], kinds: dict[Data, Kind], dtype: DTy
     if op.bodies:  # what passes through a body is as wide as what is in it
         inner = {kinds.get(end.data) for body in op.bodies for end in body.outputs}
         return Kind.WIDE if {Kind.WIDE, Kind.INVERSE} & (inner | found) else None
-    if has_trait(op, Trait.BOUNDED):
+    if has_trait(op, Trait.BOUNDED) or (op.type == "DequantizeLinear" and op.inputs[0].dtype is dtypes.INT32):
         return None
     if has_trait(op, Trait.WEIGHTED) and (has_weights or op.type not in ("MatMul", "Einsum")):
         return Kind.WIDE if any(data.is_constant and data in kinds for data in floats) else None

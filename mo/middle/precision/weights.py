@@ -8,6 +8,7 @@ import numpy as np
 from mo.graph import Data, DType, Graph, Op, Tensor, dtypes
 from mo.graph.graph import constant
 from mo.graph.tensor import Array
+from mo.middle.precision.keeping import kept_by_request
 from mo.ops.exactness import reaches_a_step
 from mo.ops.operands import MOST_ELEMENTS
 from mo.ops.record import Trait, has_trait, record_of
@@ -47,9 +48,11 @@ def compress_weights(graph: Graph, context: Context) -> None:
     """With --compress_to_fp16, store float32 weights as float16, each with a Cast back."""
     if not context.options.compress_to_fp16:
         return
+    kept = kept_by_request(graph, context)
     for data in dict.fromkeys(data for op in graph.walk() for data in op.inputs):
         is_weight = data.tensor is not None and data.dtype is dtypes.FLOAT32 and data.tensor.size > MOST_ELEMENTS
-        if is_weight and all(map(_tolerates_rounding, data.users)) and fits(data, dtypes.FLOAT16):
+        is_free = is_weight and all(op not in kept and _tolerates_rounding(op) for op in data.users)
+        if is_free and fits(data, dtypes.FLOAT16):
             half = rounded(data, dtypes.FLOAT16)
             assert half.tensor is not None and data.tensor is not None
             if reaches_a_step(data) and not np.array_equal(half.tensor.array, data.tensor.array):

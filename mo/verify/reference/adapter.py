@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mo.graph import Data
+from mo.graph import Data, Graph
 from mo.graph.tensor import Array
+from mo.options import Options
 from mo.options.channel_values import ChannelValues
 from mo.options.layouts import Labels, LayoutSpec
 from mo.run import Values
@@ -27,18 +28,14 @@ def rearranged(array: Array, old: Labels, new: Labels) -> Array:
     return np.moveaxis(array, [position(old, x) for x in shared], [position(new, x) for x in shared])
 
 
-class Adapter:
-    def __init__(self, candidate: Candidate, source: CutSource) -> None:
-        options, graph, self._source = candidate.differences.flags, candidate.model.graph, source
+class Preprocessing:
+    """What the flags say of each of the result's inputs and outputs. `aliases` are the names that cuts gave them."""
+
+    def __init__(self, options: Options, graph: Graph, aliases: Mapping[str, str]) -> None:
         self._options = options
         self.inputs = {x.name: x for x in graph.inputs if x.container is None and not (x.port and x.port.default)}
         self._outputs = {output.name for output in graph.outputs}
-        self.source_layouts, self._target_layouts = {}, {}
-        for name, spec in (pair for x in ("layout", "source_layout", "target_layout") for pair in self._named(x)):
-            if spec.source:
-                self.source_layouts[name] = spec.source
-            if spec.target:
-                self._target_layouts[name] = spec.target
+        self._aliases = {alias: name for alias, name in aliases.items() if alias not in self._outputs}
         self._means = {name: each.values for name, each in self._named("mean_values")}
         self._scales = {name: each.values for name, each in self._named("scale_values")}
 
@@ -46,8 +43,7 @@ class Adapter:
         entries: Sequence[LayoutSpec | ChannelValues] = getattr(self._options, flag)
         if entries and entries[0].name is None:
             return list(zip(self.inputs, entries, strict=False))
-        aliases = {alias: name for alias, name in self._source.aliases.items() if alias not in self._outputs}
-        return [(aliases.get(str(each.name), str(each.name)), each) for each in entries]
+        return [(self._aliases.get(str(each.name), str(each.name)), each) for each in entries]
 
     def spread(self, feed: Values) -> Values:
         """Floats of about -2 to 2, moved to where the means and scales expect their data.
@@ -64,11 +60,25 @@ class Adapter:
                 moved[name] = np.asarray(np.clip(feed[name].astype(float) * width + mean, -most, most), dtype)
         return moved
 
+
+class Adapter(Preprocessing):
+    def __init__(self, candidate: Candidate, source: CutSource) -> None:
+        super().__init__(candidate.differences.flags, candidate.model.graph, source.aliases)
+        self._source = source
+        self.source_layouts, self._target_layouts = {}, {}
+        for name, spec in (pair for x in ("layout", "source_layout", "target_layout") for pair in self._named(x)):
+            if spec.source:
+                self.source_layouts[name] = spec.source
+            if spec.target:
+                self._target_layouts[name] = spec.target
+
     def source_inputs(self, feed: Values) -> Values:
         adapted = {name: self._source_input(self.inputs[name], x) for name, x in feed.items() if name in self.inputs}
         return feed | adapted | self._source.frozen
 
     def result_outputs(self, values: Values) -> Values:
+        with np.errstate(all="ignore"):
+            values = values | {x: values[x].astype(to) for x, to in self._source.output_types.items() if x in values}
         moved = self._outputs & self._target_layouts.keys() & values.keys()
         return values | {x: rearranged(values[x], self.source_layouts[x], self._target_layouts[x]) for x in moved}
 

@@ -1,4 +1,4 @@
-"""Cuts, frozen values and new shapes, made on the source's proto."""
+"""Cuts, frozen values, new shapes and the types of outputs, made on the source's proto."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx.helper import make_tensor_value_info, tensor_dtype_to_np_dtype
+from onnx.helper import make_node, make_tensor_value_info, np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
 
 from mo.errors import MismatchError
-from mo.options.inputs import InputSpec, expanded
+from mo.graph.nesting import all_graphs, all_nodes
+from mo.options.inputs import InputSpec, expanded, matching, output_and_type
 from mo.run import CannotRun, Values
 from mo.verify.candidate import Candidate
 from mo.verify.outline import Outline, names_read, set_nodes, upstream
@@ -24,6 +25,7 @@ class CutSource:
         options, self._graph = candidate.differences.flags, outline.proto.graph
         self.frozen: Values = {}
         self.aliases: dict[str, str] = {}  # the tensor that each name in --input and --output stands for
+        self.output_types: dict[str, np.dtype[Any]] = {}  # those that flags ask for
         self.declared = {
             info.name: onnx.TypeProto.FromString(info.type.SerializeToString()) for info in self._graph.input
         }
@@ -34,6 +36,10 @@ class CutSource:
             self._drop_what_is_idle()
         if options.cuts or options.input_shape or options.batch:
             self._open_shapes(outline)
+        if options.narrow_type:
+            self._narrow_outputs(outline, options.narrow_io, np.dtype(options.narrow_type))
+        if self.output_types:
+            self._cast_outputs()
 
     def dtype(self, name: str) -> np.dtype[Any] | None:
         """That in which the source reads an input."""
@@ -53,8 +59,10 @@ class CutSource:
         fed = [info.name for info in graph.input if info.name not in weights and info.type.HasField("tensor_type")]
         specs = [spec for given in flags for spec in expanded(given, names, fed, "--input")]
         starts = [names.find(spec.name, is_input=True) for spec in specs]
-        if ends := [names.find(name, is_input=False)[0] for name in outputs]:
-            self.aliases.update(zip(outputs, ends, strict=True))
+        typed = [output_and_type(entry, names) for entry in outputs]
+        if ends := [names.find(name, is_input=False)[0] for name, _ in typed]:
+            self.aliases.update(zip((name for name, _ in typed), ends, strict=True))
+            self.output_types = {self.aliases[name]: np.dtype(dtype) for name, dtype in typed if dtype}
             del graph.output[:]
             graph.output.extend(onnx.ValueInfoProto(name=name, type=types.get(name)) for name in ends)
         for spec, (tensor, reader, port) in zip(specs, starts, strict=True):
@@ -66,6 +74,30 @@ class CutSource:
             if spec.value is not None:
                 self.frozen[name] = self._frozen_value(name, spec)
         self._prune()
+
+    def _narrow_outputs(self, outline: Outline, patterns: tuple[str, ...], dtype: np.dtype[Any]) -> None:
+        types = {info.name: info.type.tensor_type.elem_type for info in self._graph.output}
+        if not all(types.values()):
+            types |= {name: x.tensor_type.elem_type for name, x in _types(outline.proto).items() if name in types}
+        floats = [name for name, code in types.items() if code in (onnx.TensorProto.FLOAT, onnx.TensorProto.UNDEFINED)]
+        narrowed = {x.name for x in self._result.outputs if x.data.dtype and x.data.dtype.numpy == dtype}
+        for name in (name for x in patterns for name in matching(self.aliases.get(x, x), floats)):
+            if types[name] or name in narrowed:  # where the source does not say, the result is believed
+                self.output_types.setdefault(name, dtype)
+
+    def _cast_outputs(self) -> None:
+        """In the graph, where a tie in a cast to integers can be told from a fault. NumPy does what Cast cannot."""
+        made = {name for node in self._graph.node for name in node.output}
+        codes = {name: np_dtype_to_tensor_dtype(dtype) for name, dtype in self.output_types.items() if name in made}
+        codes = {name: code for name, code in codes.items() if code < onnx.TensorProto.BFLOAT16}
+        for names in (names for node in all_nodes(self._graph.node) for names in (node.input, node.output)):
+            names[:] = [f"{name}/uncast" if name in codes else name for name in names]
+        for info in (info for body in list(all_graphs(self._graph))[1:] for info in (*body.input, *body.output)):
+            info.name += "/uncast" * (info.name in codes)
+        _remove(self._graph.value_info, set(codes))
+        for info in (info for info in self._graph.output if info.name in codes):
+            info.type.tensor_type.elem_type = code = codes[info.name]
+            self._graph.node.append(make_node("Cast", [f"{info.name}/uncast"], [info.name], to=code))
 
     def _drop_what_is_idle(self) -> None:
         """The runtime runs dead nodes, which may refuse sizes that matter, and asks for inputs that nothing reads."""

@@ -1,0 +1,175 @@
+"""Finding what float16 cannot hold, by running the graph in float32 with the verifier's inputs and gauges."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import math
+from collections.abc import Callable, Iterator, Set
+from dataclasses import replace
+
+import numpy as np
+
+from mo import pipeline
+from mo.back.onnx.target import OnnxTarget
+from mo.errors import MoError, UsageError
+from mo.graph import Data, Graph, Op, dtypes
+from mo.graph.copying import copied
+from mo.ops.record import Trait, has_trait
+from mo.options import Options
+from mo.run import CannotRun, Values
+from mo.run.onnx_runtime import require_runtime
+from mo.run.samples import read_samples
+from mo.transform import Context
+from mo.transform.context import Overflows
+from mo.transform.runner import run_plan
+
+Peaks = dict[Data | Op, float]
+
+log = logging.getLogger("mo")
+
+_LIMIT = 65504 / 2  # the largest float16, with room for inputs that are louder than those measured
+_COARSE = 2048  # from here on, float16 does not hold every whole number
+_OPSET = 21  # has every quantized type, and is the last at which ONNX Runtime has all of its kernels
+
+
+class OverflowFinder:
+    """The hint and the search for blame compile a model again. If nothing was found at first, they run nothing."""
+
+    def __init__(self) -> None:
+        self._first: Overflows | None = None
+
+    def __call__(self, context: Context, ignored: Set[Data]) -> Overflows:
+        if self._first is not None and not self._first.peaks:
+            return self._first
+        try:
+            found = Overflows(_too_large(context, ignored))
+        except CannotRun as refusal:
+            found = Overflows(obstacle=str(refusal))
+        self._first = self._first or found
+        return found
+
+
+def _too_large(context: Context, ignored: Set[Data]) -> Peaks:
+    from mo.verify.instruments.gauges import peak_key
+
+    log.info("measuring what would overflow in fp16")
+    graph, large = context.model.graph, Peaks()
+    with _gauged(context, ignored) as (run, gauged):
+        for feed, results in _runs(context, run):
+            peaks = Peaks()
+            for name, node in gauged.items():
+                if (peak := results.get(peak_key(name))) is not None and math.isfinite(peak.item()):
+                    peaks[node] = max(peaks.get(node, 0), peak.item())
+            for data in (data for data in graph.inputs if data.dtype is dtypes.FLOAT32 and data.container is None):
+                values = np.abs(feed.get(data.name, 0))
+                peaks[data] = float(np.max(values, initial=0, where=np.isfinite(values)))
+            if max(peaks.values(), default=0) > _COARSE:
+                _pass_on(graph, peaks)
+                large.update((node, max(peak, large.get(node, 0))) for node, peak in peaks.items() if peak > _COARSE)
+    found = {node: peak for node, peak in large.items() if peak > _LIMIT and node not in ignored}
+    for op in graph.walk() if found else ():  # scores that were only just scaled into range are no safer
+        if any(data in found for data in op.inputs):
+            found.update((data, large[data]) for data in op.outputs if data in large)
+    return found
+
+
+def _pass_on(graph: Graph, peaks: Peaks) -> None:
+    """A value with no peak of its own was only moved, or holds a mask's infinities. It is as large as its operands."""
+    for op in graph.ops:
+        ends = [end.data for body in op.bodies for end in body.outputs]
+        largest = max((peaks.get(data, 0) for data in (*op.inputs, *ends)), default=0)
+        for body in op.bodies:
+            peaks.update((data, largest) for data in body.inputs if data.dtype is dtypes.FLOAT32)
+            _pass_on(body, peaks)
+        if not has_trait(op, Trait.BOUNDED):
+            peaks.update((data, largest) for data in op.outputs if data.dtype is dtypes.FLOAT32 and data not in peaks)
+
+
+class _OpenAttention(OnnxTarget):
+    """Attention is written out, so that its scores can be seen."""
+
+    def is_legal(self, op: Op) -> bool:
+        return not _is_attention(op) and super().is_legal(op)
+
+
+def _is_attention(op: Op) -> bool:
+    return op.type.endswith("Attention")
+
+
+@contextlib.contextmanager
+def _gauged(context: Context, ignored: Set[Data]) -> Iterator[tuple[Callable[[Values], Values], dict[str, Data | Op]]]:
+    """How to run a copy of the graph, and what each of its gauged tensors stands for."""
+    from mo.verify.foreign_ops import ForeignOps
+    from mo.verify.instruments import Instruments
+    from mo.verify.outline import Outline
+    from mo.verify.session import Session
+    from mo.verify.subjects import written
+
+    with contextlib.ExitStack() as files:
+        try:
+            require_runtime("measuring")
+            copy, gauged = _runnable_copy(context, ignored)
+            outline = Outline.of(files.enter_context(written(copy)))
+        except MoError as error:
+            raise CannotRun(str(error).partition("\n")[0]) from error
+        outline.point_at_weights()
+        foreign = ForeignOps(outline, context.model.definitions)
+        session = Session(outline, Instruments(watched=tuple(gauged)), foreign)
+        if foreign.unrunnable:
+            kinds = ", ".join(sorted(set(foreign.unrunnable.values())))
+            context.warn(f"--precision fp16 could not look for overflow after {kinds}, which ONNX Runtime lacks")
+        yield lambda feed: session.run(feed, frozenset()), gauged
+
+
+def _runnable_copy(context: Context, ignored: Set[Data]) -> tuple[Context, dict[str, Data | Op]]:
+    """Lowering keeps the names of results and the sources of ops, which is how both are found again."""
+    model, twins = copied(context.model)
+    results, attention = dict[str, Data](), dict[str, Op]()
+    for number, op in enumerate(context.model.graph.walk()):
+        twins[op].sources = (key := f"measured{number}",)
+        if _is_attention(op):
+            attention[key] = op
+        for at, data in enumerate(op.outputs):
+            if data.dtype is dtypes.FLOAT32 and data.container is None and data.user_count and data not in ignored:
+                twins[data].name = f"{key}:{at}"
+                results[f"{key}:{at}"] = data
+    plain = Options(opset=max(model.opsets.get("", 0), _OPSET))
+    assert plain.opset is not None
+    run_plan(pipeline.LOWERING, copy := Context(model, plain, _OpenAttention(plain.opset)))
+    gauged: dict[str, Data | Op] = {}
+    for number, op in enumerate(model.graph.walk()):
+        if op.sources[0] in attention and op.type == "MatMul" and op.output.name not in results:
+            op.output.name = f"within{number}"
+            gauged[op.output.name] = attention[op.sources[0]]
+        if not has_trait(op, Trait.MOVES_DATA) or all(data.is_constant for data in op.inputs[:1]):
+            gauged.update((data.name, results[data.name]) for data in op.outputs if data.name in results)
+    for scope in (scope for scope in model.graph.scopes() if scope.owner is None or not scope.owner.domain):
+        # The writer names a result after the first output that reads it.
+        for data, end in {end.data: end for end in reversed(scope.outputs)}.items():
+            if data.name in gauged and data.graph is scope:
+                end.name, end.port = data.name, replace(end.port, name=data.name)
+    return copy, gauged
+
+
+def _runs(context: Context, run: Callable[[Values], Values]) -> Iterator[tuple[Values, Values]]:
+    """Each feed, with what it gave. Of the inputs that the verifier makes up, the extreme ones say nothing."""
+    from mo.verify.inputs import Landmarks, Limits, TrialSearch
+    from mo.verify.reference.adapter import Preprocessing
+
+    options, graph = context.options, context.model.graph
+    given = {"--calibration_data": options.calibration_data, "--verify_inputs": options.verify_inputs}
+    if all(source is None for source in given.values()):
+        spread = Preprocessing(options, graph, context.interface.port_names).spread
+        search = TrialSearch(run, spread, context.model, Limits(), True, Landmarks())
+        yield from ((trial.feed, results) for trial, results in search.planned() if not trial.is_extreme)
+    for flag, source in given.items():
+        for sample in () if source is None else read_samples(source, graph, flag):
+            try:
+                yield sample.feed, run(sample.feed)
+            except CannotRun as refusal:
+                if refusal.unsupported:
+                    raise
+                raise UsageError(
+                    f"{flag}: the model does not accept the arrays in '{sample.label}': {refusal}"
+                ) from None

@@ -1,0 +1,113 @@
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto
+
+from mo import convert_model
+from mo.errors import MismatchError, UsageError
+from mo.front.interface import types
+from tests.deploying import op_types, photo, verified
+from tests.support import compiled, parse, run
+
+F32, F16 = TensorProto.FLOAT, TensorProto.FLOAT16
+STEP = "k = MatMul(x, w) @present = Concat<axis=0>(past, k) @logits = MatMul(@present, w)"
+HEAD = "g (float[n,8] x, float[m,8] past, bool later) => (float[?,8] logits, float[?,8] present)"
+DECODER = f"{HEAD} {{ {STEP.replace('@', '')} }}"
+MERGED = f"""{HEAD} {{ logits, present = If(later) <
+    then_branch = t () => (float[?,8] t_logits, float[?,8] t_present) {{ {STEP.replace("@", "t_")} }},
+    else_branch = e () => (float[?,8] a, float[?,8] b) {{ b = MatMul(x, w) a = MatMul(b, w) }}> }}"""
+WEIGHTS = {"w": np.random.default_rng(0).normal(0, 0.3, (8, 8)).astype(np.float32)}
+
+
+def port_types(proto):
+    onnx.checker.check_model(proto, full_check=True)
+    return {
+        x.name: x.type.tensor_type.elem_type for x in (*proto.graph.input, *proto.graph.output) if x.name != "later"
+    }
+
+
+@pytest.mark.parametrize("model", [DECODER, MERGED], ids=["plain", "merged"])
+def test_a_cache_is_narrow_from_end_to_end(model):
+    proto = verified(model, weights=WEIGHTS, precision="fp16", narrow_io="past*,present*")
+    assert port_types(proto) == {"x": F32, "past": F16, "logits": F32, "present": F16}
+    assert compiled(model, weights=WEIGHTS, precision="fp16", narrow_io="past*,present*").op_types.count("Cast") == 2
+    assert "Cast" not in compiled(model, weights=WEIGHTS, precision="fp16", narrow_io=True).op_types
+
+
+def test_a_type_of_its_own_comes_first():
+    flags = {"input": "x{f32}", "output": "logits{f64},present"}
+    proto = verified(DECODER, weights=WEIGHTS, precision="fp16", narrow_io="*", **flags)
+    assert port_types(proto) == {"x": F32, "past": F16, "logits": TensorProto.DOUBLE, "present": F16}
+
+
+def test_narrow_ports_go_with_layouts_and_preprocessing():
+    flags = {"layout": "image(nhwc->nchw),map(nhwc->nchw)", "mean_values": "[1,2,3]", "batch": 2}
+    proto = verified(photo(), precision="fp16", narrow_io="*", **flags)
+    assert set(port_types(proto).values()) == {F16}
+    assert "Cast" not in op_types(proto)
+
+
+def test_bfloat16_ports_are_checked_with_the_graph_before_the_cast():
+    result = convert_model(photo(), precision="bf16", opset=22, narrow_io="*")
+    assert set(port_types(result.to_proto()).values()) == {TensorProto.BFLOAT16}
+    assert result.verification.status == "partly verified"
+
+
+def test_an_input_that_is_an_output_too_and_integers():
+    model = "g (float[n] x, int64[n] at) => (float[n] x, float[n] y, int64[n] z) { y = Neg(x) z = Neg(at) }"
+    assert port_types(verified(model, precision="fp16", narrow_io="*")) == {"x": F16, "y": F16, "at": 7, "z": 7}
+    with pytest.raises(UsageError, match="also an input"):
+        compiled(model, output="x{f16}")
+
+
+def test_an_output_that_cannot_be_narrow_is_refused():
+    model = "g (float[n,8] x) => (float[n,8] y) { a = MatMul(x, w) y = Mul(a, a) }"
+    with pytest.raises(UsageError, match=r"output 'y' reaches .* which fp16 cannot hold"):
+        compiled(model, weights={"w": WEIGHTS["w"] * 1000}, precision="fp16", narrow_io="y")
+    compiled(model, weights={"w": WEIGHTS["w"] * 1000}, precision="fp16", narrow_io="x")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"narrow_io": "*"}, "Add --precision fp16"),
+        ({"narrow_io": "presnt", "precision": "fp16"}, "Did you mean 'present'"),
+        ({"narrow_io": "later", "precision": "fp16"}, "no float32 input or output fits"),
+        ({"output": "logits{f17}"}, "there is no type 'f17'"),
+        ({"output": "logits{f16},logits"}, "the same tensor"),
+    ],
+)
+def test_bad_flags(flags, message):
+    with pytest.raises(UsageError, match=message):
+        compiled(DECODER, weights=WEIGHTS, **flags)
+
+
+@pytest.mark.parametrize("output", ["conv{f16}", [("conv", np.float16)], "features{ float16 }"])
+def test_an_output_takes_a_type(output):
+    assert port_types(verified(photo(), output=output)) == {"image": F32, "features": F16}
+
+
+def test_an_output_that_is_read_inside_too_is_cast_only_at_the_edge():
+    proto = verified(DECODER, weights=WEIGHTS, output="logits,present{i32}")
+    feed = {"x": np.float32(np.ones((1, 8))), "past": np.full((1, 8), 2.5, np.float32)}
+    logits, present = run(parse(DECODER, weights=WEIGHTS), feed | {"later": np.array(True)})
+    np.testing.assert_allclose(run(proto, feed)[0], logits, atol=1e-5)
+    np.testing.assert_array_equal(run(proto, feed)[1], present.astype(np.int32), strict=True)
+
+
+def test_ties_in_a_cast_to_integers_are_no_fault():
+    model = """g (float[64,64,8] x) => (float[64,64,8] y) <float k = {1000.1}, float j = {3.3}> {
+        a = MatMul(x, w) b = Mul(a, k) y = Mul(b, j) }"""
+    verified(model, weights=WEIGHTS, output="y{i32}", scale=3)
+
+
+def test_a_name_may_end_in_braces():
+    model = 'g (float[n] x) => (float[n] y) { "a{f16}" = Neg(x) y = Sin("a{f16}") }'
+    assert port_types(verified(model, output="a{f16}")) == {"x": F32, "a{f16}": F32}
+
+
+@pytest.mark.parametrize("flags", [{"output": "scores{f16}"}, {"precision": "fp16", "narrow_io": "scores"}])
+def test_an_output_left_in_its_old_type_is_caught(monkeypatch, flags):
+    monkeypatch.setattr(types, "_cast_output", lambda *arguments: None)
+    with pytest.raises(MismatchError):
+        convert_model(photo(), **flags)
