@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import math
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
 
 import numpy as np
@@ -18,13 +18,15 @@ from mo.graph.copying import copied
 from mo.ops.record import Trait, has_trait
 from mo.options import Options
 from mo.run import CannotRun, Values
+from mo.run.calibration_data import calibration_samples
 from mo.run.onnx_runtime import require_runtime
-from mo.run.samples import read_samples
+from mo.run.samples import Sample, read_samples
 from mo.transform import Context
 from mo.transform.context import Overflows
 from mo.transform.runner import run_plan
 
 Peaks = dict[Data | Op, float]
+Run = Callable[[Values], Values]
 
 log = logging.getLogger("mo")
 
@@ -98,7 +100,7 @@ def _is_attention(op: Op) -> bool:
 
 
 @contextlib.contextmanager
-def _gauged(context: Context, ignored: Set[Data]) -> Iterator[tuple[Callable[[Values], Values], dict[str, Data | Op]]]:
+def _gauged(context: Context, ignored: Set[Data]) -> Iterator[tuple[Run, dict[str, Data | Op]]]:
     """How to run a copy of the graph, and what each of its gauged tensors stands for."""
     from mo.verify.foreign_ops import ForeignOps
     from mo.verify.instruments import Instruments
@@ -152,24 +154,27 @@ def _runnable_copy(context: Context, ignored: Set[Data]) -> tuple[Context, dict[
     return copy, gauged
 
 
-def _runs(context: Context, run: Callable[[Values], Values]) -> Iterator[tuple[Values, Values]]:
+def _runs(context: Context, run: Run) -> Iterator[tuple[Values, Values]]:
     """Each feed, with what it gave. Of the inputs that the verifier makes up, the extreme ones say nothing."""
     from mo.verify.inputs import Landmarks, Limits, TrialSearch
     from mo.verify.reference.adapter import Preprocessing
 
     options, graph = context.options, context.model.graph
-    given = {"--calibration_data": options.calibration_data, "--verify_inputs": options.verify_inputs}
-    if all(source is None for source in given.values()):
+    if options.calibration_data is not None:
+        yield from _on_samples(calibration_samples(options.calibration_data, graph), run, "--calibration_data")
+    if options.verify_inputs is not None:
+        yield from _on_samples(read_samples(options.verify_inputs, graph), run, "--verify_inputs")
+    if options.calibration_data is None and options.verify_inputs is None:
         spread = Preprocessing(options, graph, context.interface.port_names).spread
         search = TrialSearch(run, spread, context.model, Limits(), True, Landmarks())
         yield from ((trial.feed, results) for trial, results in search.planned() if not trial.is_extreme)
-    for flag, source in given.items():
-        for sample in () if source is None else read_samples(source, graph, flag):
-            try:
-                yield sample.feed, run(sample.feed)
-            except CannotRun as refusal:
-                if refusal.unsupported:
-                    raise
-                raise UsageError(
-                    f"{flag}: the model does not accept the arrays in '{sample.label}': {refusal}"
-                ) from None
+
+
+def _on_samples(samples: Iterable[Sample], run: Run, flag: str) -> Iterator[tuple[Values, Values]]:
+    for sample in samples:
+        try:
+            yield sample.feed, run(sample.feed)
+        except CannotRun as refusal:
+            if refusal.unsupported:
+                raise
+            raise UsageError(f"{flag}: the model does not accept the arrays in '{sample.label}': {refusal}") from None

@@ -97,8 +97,8 @@ def test_given_data_decides(tmp_path, flag, gain, loudness, kept):
     assert_right_in_true_halves(result, {"x": FEED["x"] * loudness})
 
 
-def test_a_large_input_is_not_narrowed(tmp_path):
-    np.save(data := tmp_path / "x.npy", FEED["x"] * 1e5)
+def test_a_large_input_is_not_narrowed():
+    data = iter([FEED, {"x": FEED["x"] * 1e5}])
     result = compiled(CHAIN, weights=weights(1) | {"w": SQUARE / 2000}, precision="fp16", calibration_data=data)
     assert in_float32(result) == ["first"]
 
