@@ -8,31 +8,33 @@ import mo
 from mo.patterns import Pattern, constant, ops, optional, tensor
 
 from .common import RESHAPES, fixed, is_single_or_half, reshaped, shape
+from .quantized_layers import Layer
 
 _SWAP = (1, 0, 2, 3)
 
 x = tensor("x").where(is_single_or_half)
 weights, bias = tensor("weights"), tensor("bias")
 to_batch = ops.SpaceToDepth(x, mode="DCR")
-convolution = ops.Conv(ops.Transpose(to_batch, perm=_SWAP), weights, optional(bias))
+convolution = Layer("Conv", ops.Transpose(to_batch, perm=_SWAP), weights, optional(bias))
 
 
-@mo.rule(ops.DepthToSpace(ops.Transpose(convolution, perm=_SWAP), mode="DCR"), before="choose_layout")
+@mo.rule(ops.DepthToSpace(ops.Transpose(convolution.result, perm=_SWAP), mode="DCR"), before="choose_layout")
 def fuse_dilated_convolution(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """A convolution between TensorFlow's SpaceToBatch and BatchToSpace is a dilated one."""
     block = match.root["blocksize"]
     if match.op(to_batch)["blocksize"] != block:
         return None
-    result = _dilated(build, match.op(convolution), build.Transpose(match[x], perm=_SWAP), [block, block])
+    result = _dilated(build, match, convolution, build.Transpose(match[x], perm=_SWAP), [block, block])
     return build.Transpose(result, perm=_SWAP)
 
 
-def _dilated(build: mo.Builder, conv: mo.Op, data: mo.Data, blocks: list[int]) -> mo.Data:
+def _dilated(build: mo.Builder, match: mo.Match, layer: Layer, data: mo.Data, blocks: list[int]) -> mo.Data:
+    conv = match.op(layer.pattern)
     if conv["auto_pad"].startswith("SAME") or any(stride != 1 for stride in conv.get("strides", ())):
         raise mo.Unknown
     dilations = np.multiply(conv.get("dilations", 1), blocks).tolist()
     pads = np.multiply(conv.get("pads"), blocks * 2).tolist() if conv.get("pads") else None
-    return build.copy(conv, [data, *conv.inputs[1:]], dilations=dilations, pads=pads)[0]
+    return layer.rebuilt(match, build, data, dilations=dilations, pads=pads)
 
 
 def _end_before(crop: Pattern) -> Pattern:
@@ -65,8 +67,8 @@ def count_crop_from_the_front(match: mo.Match, build: mo.Builder) -> mo.Data | N
 split = ops.Reshape(x, ...)
 moved = ops.Transpose(split)
 first = ops.Transpose(batched := optional(reshaped(ops.Reshape(moved, ...))))
-layer = ops.Conv(optional(reshaped(first)), weights, optional(bias))
-unbatched = ops.Reshape(optional(reshaped(last := ops.Transpose(layer))), ...)
+layer = Layer("Conv", optional(reshaped(first)), weights, optional(bias))
+unbatched = ops.Reshape(optional(reshaped(last := ops.Transpose(layer.result))), ...)
 interleaved = ops.Transpose(unbatched)
 
 
@@ -90,14 +92,14 @@ def fuse_dilated_convolution_of_reshapes(match: mo.Match, build: mo.Builder) -> 
         and (parts[0], *rows, parts[-1])
         == (sizes[0], *(sizes[axis] // blocks[axis - 1] for axis in spatial), sizes[-1])
         and shape(match[batched])[1:] in ((*rows, sizes[-1]), (1, *rows, sizes[-1]))
-        and shape(match.op(layer).inputs[0])[1:] == (sizes[-1], *unit, *rows)
+        and shape(match.op(layer.pattern).inputs[0])[1:] == (sizes[-1], *unit, *rows)
         and shape(match[unbatched]) == (*blocks, sizes[0], *kept)
         and match.root.output.shape == (sizes[0], *(n * by for n, by in zip(kept, [*blocks, 1], strict=True)))
     )
     if not shapes_fit or any(match.op(step).get("perm") != order for step, order in orders.items()):
         return None
     planes = build.Transpose(match[x], perm=_channels_first(len(sizes)))
-    dilated = _dilated(build, match.op(layer), build.Unsqueeze(planes, [2]) if unit else planes, [*unit, *blocks])
+    dilated = _dilated(build, match, layer, build.Unsqueeze(planes, [2]) if unit else planes, [*unit, *blocks])
     dilated = build.Transpose(build.Squeeze(dilated, [2]) if unit else dilated, perm=_channels_last(len(sizes)))
 
     readers = [user for op in match.ops if op is not match.root for user in op.output.users if user not in match.ops]

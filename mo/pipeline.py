@@ -14,8 +14,10 @@ from mo.middle import (
     common_subexpressions,
     constant_arguments,
     control_flow,
+    crossing_pairs,
     folding,
     inference,
+    integer_layers,
     no_ops,
     padding,
     preprocessing,
@@ -31,6 +33,7 @@ from mo.middle.layout import explanation, neighbours, shuffles
 from mo.middle.layout.choice import choose_layout
 from mo.middle.precision.computing import lower_precision
 from mo.middle.precision.weights import compress_weights
+from mo.middle.quantization.requantizing import remove_quantization
 from mo.transform import Transform
 from mo.transform.config.steps import remove_dead_nodes
 from mo.transform.plan import Plan
@@ -113,7 +116,10 @@ FRONT: list[Transform] = [
 MIDDLE: list[Transform] = [
     inference.infer_shapes,
     runtime_ops.write_out_runtime_ops,
+    integer_layers.write_out_quantized_layer,
+    integer_layers.write_out_scaled_sums,
     inference.canonicalize,
+    crossing_pairs.set_pairs_aside,
     choose_layout,
     neighbours.sink_transpose_after_convolution,
     neighbours.raise_transpose_before_convolution,
@@ -126,12 +132,16 @@ MIDDLE: list[Transform] = [
     weight_order.fold_channel_order,
     padding.absorb_cropping,
     padding.absorb_padding,
+    crossing_pairs.absorb_cropping_across_pair,
+    crossing_pairs.absorb_padding_across_pair,
     slices.slices_to_split,
     shape_arithmetic.rebuild_shape_arithmetic,
 ]
 
 BACK: list[Transform] = [
+    crossing_pairs.put_pairs_back,
     runtime_ops.require_standard_ops,
+    remove_quantization,
     lower_precision,
     compress_weights,
     opset_conversion.lower_to_opset,

@@ -44,7 +44,7 @@ can be. What remains is refused, all in one error, before anything is built.
 
 | Op | Becomes | Limit or cost |
 |---|---|---|
-| Quantization with a zero point; QLinear and Integer ops | Exact arithmetic on floats | No int8 speed; warns |
+| Quantization with a zero point; Integer ops | Arithmetic on floats | int8 speed needs `--quantize`; warns |
 | Scatter with a reduction | A masked reduction | Time is places × updates; warns if large |
 | Mod of floats | `x - trunc(x / y) * y` | Rounds where ONNX is exact; warns |
 | Integer MatMul | Mul and ReduceSum | Exact, and slower than a matrix layer |

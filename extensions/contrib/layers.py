@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 
 import mo
 
@@ -39,16 +40,22 @@ def _without_activation(op: mo.Op) -> dict[str, object]:
     return {name: value for name, value in op.attrs.items() if not name.startswith("activation")}
 
 
-def _convolution_shape(op: mo.Op) -> mo.Shape:
-    batch, _, *sizes = operand(op, 0)
-    filters, _, *kernel = operand(op, 1, len(sizes) + 2)
+def window_counts(op: mo.Op, image: Sequence[mo.Dim], kernel: Sequence[mo.Dim]) -> list[mo.Dim]:
+    """How often the window of a convolution or pool fits along each spatial axis."""
+    sizes = list(image)
     strides, dilations = (op.get(name) or [1] * len(sizes) for name in ("strides", "dilations"))
     mode = op.get("auto_pad", "NOTSET")
     pads = op.get("pads") if mode == "NOTSET" and op.get("pads") else [0] * 2 * len(sizes)
     for axis, (size, taps) in enumerate(zip(sizes, kernel, strict=True)):
         overhang = 0 if mode.startswith("SAME") else (taps - 1) * dilations[axis] - sum(pads[axis :: len(sizes)])
         sizes[axis] = (size - 1 - overhang) // strides[axis] + 1
-    return (batch, filters, *sizes)
+    return sizes
+
+
+def _convolution_shape(op: mo.Op) -> mo.Shape:
+    batch, _, *sizes = operand(op, 0)
+    filters, _, *kernel = operand(op, 1, len(sizes) + 2)
+    return (batch, filters, *window_counts(op, sizes, kernel))
 
 
 def _convolution(op: mo.Op, build: mo.Builder) -> mo.Data:

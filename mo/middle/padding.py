@@ -34,7 +34,7 @@ def merge_pads(outer: Op, build: Builder) -> Data | None:
     return build.Pad(inner.inputs[0], amounts, inner.input(2))
 
 
-def _is_never_negative(data: Data) -> bool:
+def is_never_negative(data: Data) -> bool:
     clip = data.made_by("Clip")
     if clip and all(limit.uniform_value is not None and limit.uniform_value >= 0 for limit in clip.inputs[1:]):
         return clip.input(1) is not None
@@ -65,7 +65,7 @@ def absorb_padding(op: Op, build: Builder) -> tuple[Data, ...] | None:
     if not all(dims.at_least(size - 1, amount) for size, amount in zip(window.kernel * 2, pads, strict=True)):
         return None
     if op.type == "MaxPool":
-        never_wins = value == -math.inf or (value <= 0 and _is_never_negative(pad.inputs[0]))
+        never_wins = value == -math.inf or (value <= 0 and is_never_negative(pad.inputs[0]))
         return build.copy(op, inputs, pads=pads, auto_pad=None) if never_wins else None
     if value != 0 or (any(own) and not op["count_include_pad"]):
         return None

@@ -40,6 +40,14 @@ class InterfaceChanges:
     retyped_ports: dict[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
 
 
+@dataclass
+class QuantizedMoves:
+    """The form in which the source moved quantized data, by the names of its nodes. Only speed depends on this."""
+
+    on_integers: dict[str, str] = field(default_factory=dict)  # the moves between a Q and its DQ, with their types
+    read_pairs: set[str] = field(default_factory=set)  # the readers of Q/DQ pairs that were set aside
+
+
 @dataclass(frozen=True)
 class Origin:
     """The op that another was written out of, and the lowest opset at which it would not have come to that."""
@@ -64,6 +72,7 @@ class Context:
     warnings: list[str] = field(default_factory=list)
     tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     interface: InterfaceChanges = field(default_factory=InterfaceChanges)
+    moves: QuantizedMoves = field(default_factory=QuantizedMoves)
     explanations: dict[str, list[str]] = field(default_factory=dict)  # the answers to --explain, by topic
     misses: dict[str, dict[Op, Miss]] = field(default_factory=dict)  # where each explained pattern nearly matched
     refusals: dict[str, dict[Op, str]] = field(default_factory=lambda: defaultdict(dict))  # by rule, why it declined

@@ -19,10 +19,12 @@ _EXACT_TERMS = 2**24 // 255**2  # float32 holds any sum of this many products of
 
 
 def _report(build: Builder) -> None:
-    build.context.warn(
-        "TensorRT accelerates only QuantizeLinear and DequantizeLinear with signed types and zero points of 0: the "
-        "model's other quantization is computed in floats, with the same results but not the speed"
-    )
+    if not build.context.options.quantize:  # which leaves little but the conversion of integer inputs and outputs
+        build.context.warn(
+            "TensorRT accelerates only QuantizeLinear and DequantizeLinear with signed types and zero points of 0: the "
+            "model's other quantization is computed in floats, with the same results but not the speed. "
+            "--quantize int8 quantizes it again in TensorRT's form"
+        )
 
 
 def _spread(op: Op, build: Builder, parameter: Data) -> Data:

@@ -1,0 +1,165 @@
+"""Letting every rule on data movement work on a quantized model, without knowing of quantization.
+
+Exporters move quantized data in two ways: as integers, or as floats with a Q/DQ pair after each move. Either way the
+quantizers part the moves from each other and from the layers. So they are taken out of the way, which changes no
+number, and the moves that the middle phase leaves get them back, since runtimes choose integer kernels by them.
+
+    Q ─ move ─ DQ ─ move ─ Q ─ DQ ─ Conv     becomes     Q ─ DQ ─ move ─ move ─ Conv
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from mo.graph import Data, Graph, Op, dtypes
+from mo.graph.nodes import ABSENT
+from mo.middle import padding
+from mo.middle.pairs import Grid, moved_operands, pair_before
+from mo.ops.record import Trait, has_trait
+from mo.transform import Builder, Context, graph_transform, rule
+from mo.transform.transforms import Replacement
+
+
+@graph_transform()
+def set_pairs_aside(graph: Graph, context: Context) -> None:
+    """Move quantized data as floats, with no Q/DQ between the moves, so that they can merge and cancel."""
+    if "QuantizeLinear" not in graph.model.op_types:
+        return
+    ops, to_floats = list(graph.walk()), set[Op]()
+    for op in reversed(ops):
+        if op.type == "DequantizeLinear" or has_trait(op, Trait.READS_SHAPE):
+            to_floats.add(op)
+        elif all(data.user_count and to_floats.issuperset(data.users) for data in op.outputs):
+            to_floats.update([op] if op.type == "Pad" or moved_operands(op) else [])
+    for op in ops:
+        if op.type == "Pad" and _fills_with_rounded_zero(op) and not _is_needed_apart(op.output, context):
+            filler = op.inputs[2].producer
+            op.graph.set_input(op, 2, None)
+            op.graph.remove_unused([filler])
+        elif op in to_floats and op.type != "DequantizeLinear":
+            _move_as_floats(op, context)
+    grids = _Grids()
+    for op in graph.walk():
+        pair = pair_before(op.output) if op.type == "DequantizeLinear" else None
+        if not pair or grids.get(pair[0]) != pair[1] or _is_needed_apart(pair[0], context):
+            grids.add(op)
+        else:
+            context.moves.read_pairs.update(name for reader in op.output.users for name in reader.sources)
+            op.graph.replace_uses(op.output, pair[0])
+            op.graph.remove_unused([op])
+
+
+def _fills_with_rounded_zero(pad: Op) -> bool:
+    pair = pair_before(pad.inputs[2]) if pad.input(2) else None
+    return pair is not None and pair[0].uniform_value == 0
+
+
+def _is_needed_apart(data: Data, context: Context) -> bool:
+    """On x86, ONNX Runtime fuses a layer on int8 only if nothing else reads its pair, and a Pad sees to that."""
+    pad = data.made_by("Pad")
+    pair = pad and pair_before(pad.inputs[0])
+    if not (pad and pair) or context.options.backend == "tensorrt":
+        return False
+    return pair[1].dtype is dtypes.INT8 and pad.inputs[0].user_count > 1
+
+
+class _Grids(dict[Data, Grid]):
+    """The floats that were dequantized and have at most been moved since. Ops are added in order."""
+
+    def add(self, op: Op) -> None:
+        if op.type == "DequantizeLinear":
+            grid = Grid.of(op)
+        else:
+            grid = _common(self.get(op.inputs[at]) for at in moved_operands(op))
+        self.update(dict.fromkeys(op.outputs, grid) if grid else {})
+
+
+def _common(grids: Iterable[Grid | None]) -> Grid | None:
+    found = dict.fromkeys(grids)
+    return next(iter(found)) if len(found) == 1 else None
+
+
+def _move_as_floats(op: Op, context: Context) -> None:
+    first = Grid.of(op.inputs[0].made_by("QuantizeLinear"))
+    places = moved_operands(op, first.zero) if first else ()
+    if not (grid := _common(Grid.of(op.inputs[at].made_by("QuantizeLinear")) for at in places)):
+        return
+    build = context.builder(op)
+    operands = [*(grid.dequantize(build, op.inputs[at]) for at in places), *op.inputs[len(places) :]]
+    if op.type == "Pad":
+        operands[2:3] = [ABSENT]
+    for old, new in zip(op.outputs, build.copy(op, operands), strict=True):
+        build.replace(old, grid.quantize(build, new))
+    build.finish()
+    context.moves.on_integers.update(dict.fromkeys(op.sources, op.type))
+
+
+@graph_transform()
+def put_pairs_back(graph: Graph, context: Context) -> None:
+    """Give the moves that are left the Q/DQ that they had, by which runtimes choose integer kernels."""
+    if not (moves := context.moves).read_pairs and not moves.on_integers:
+        return
+    grids, rounded = _Grids(), dict[tuple[Data, Graph], Data]()
+    ends = [end for scope in graph.scopes() for end in scope.outputs]
+    for op in (*graph.walk(), *ends):
+        grids.add(op)
+        if moves.read_pairs.isdisjoint(op.sources) or has_trait(op, Trait.READS_SHAPE | Trait.QUANTIZATION):
+            continue
+        for at, data in enumerate(op.inputs):
+            if data in grids and not data.made_by("DequantizeLinear"):
+                if (data, op.graph) not in rounded:
+                    rounded[data, op.graph] = grids[data].round(context.builder(op), data)
+                op.graph.set_input(op, at, rounded[data, op.graph])
+    if context.options.backend != "tensorrt":  # which finds pairs, and does not move integers
+        for op in graph.walk():
+            # A new kind of op, such as a DepthToSpace made of Reshapes, may have no kernel for these integers.
+            before = [moves.on_integers.get(name) for name in op.sources]
+            if before and all(before) and op.type in (*before, "Reshape", "Transpose"):
+                _move_as_integers(op, context.builder(op))
+
+
+def _move_as_integers(op: Op, build: Builder) -> None:
+    sources = [op.inputs[at].made_by("DequantizeLinear") for at in moved_operands(op)]
+    readers = [x for data in op.outputs for x in data.users if not has_trait(x, Trait.READS_SHAPE)]
+    if not sources or not (grid := _common(map(Grid.of, (*sources, *readers)))):
+        return
+    operands = [*(x.inputs[0] for x in sources if x), *op.inputs[len(sources) :]]
+    if op.type == "Pad":
+        operands[2:3] = [build.constant(grid.zero, grid.dtype)]
+    results = build.copy(op, operands)
+    if all(map(build.context.target.can_spell, build.made)):
+        for old, new in zip(op.outputs, results, strict=True):
+            for reader in old.users:
+                if reader in readers:
+                    build.replace(reader.output, new)
+                else:
+                    reader.graph.set_input(reader, 0, new)
+    build.finish()
+
+
+@rule("Conv")
+def absorb_padding_across_pair(op: Op, build: Builder) -> Replacement:
+    """Zeros stay zeros in a Q/DQ pair, so a Conv can do the padding that comes before one."""
+    pair = pair_before(op.inputs[0])
+    pad = pair and pair[0].made_by("Pad")
+    if not (pair and pad and pad.output.sole_user and moved_operands(pad) and op.inputs[0].sole_user):
+        return None
+    if _is_needed_apart(pad.output, build.context):
+        return None
+    [padded] = build.copy(pad, [pair[1].round(build, pad.inputs[0]), *pad.inputs[1:]])
+    [result] = build.copy(op, [padded, *op.inputs[1:]])
+    return padding.absorb_padding.function(result.producer, build) if result.producer else None
+
+
+@rule("Slice")
+def absorb_cropping_across_pair(op: Op, build: Builder) -> Data | None:
+    """A convolution can do the cropping that comes after its Q/DQ pair."""
+    pair = pair_before(op.inputs[0])
+    layer = pair and pair[0].made_by("Conv", "ConvTranspose")
+    if not (pair and layer and layer.output.sole_user and op.inputs[0].sole_user):
+        return None
+    if not layer.output.users[0].output.sole_user:
+        return None
+    [cropped] = build.copy(op, [build.copy(layer)[0], *op.inputs[1:]])
+    result = cropped.producer and padding.absorb_cropping.function(cropped.producer, build)
+    return pair[1].round(build, result) if isinstance(result, Data) else None

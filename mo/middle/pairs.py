@@ -1,0 +1,81 @@
+"""Q/DQ pairs with one constant scale. Such a pair rounds floats to a grid, and moving them keeps them on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mo.graph import Data, DType, Op, dtypes
+from mo.ops import families
+from mo.transform import Builder
+
+_INTEGERS = (dtypes.INT8, dtypes.UINT8, dtypes.INT16, dtypes.UINT16)
+_SAFE_SCALES = (1e-30, 1e30)  # between these, rounding twice is sure to give what rounding once does
+# Other ops that move data either fill in numbers of their own, or are rare in quantized models.
+_REARRANGING = {*families.RESHAPES, "Transpose", "Slice", "Split", "Gather", "Expand", "Tile"}
+_REARRANGING |= {"DepthToSpace", "SpaceToDepth"}
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The floats that a quantized tensor can stand for."""
+
+    scale: float
+    zero: int
+    dtype: DType
+    operands: tuple[Data, ...] = field(compare=False)  # the scale and any zero point
+
+    @staticmethod
+    def of(op: Op | None) -> Grid | None:
+        """That of a QuantizeLinear or DequantizeLinear between float32 and integers."""
+        if op is None or op.type not in ("QuantizeLinear", "DequantizeLinear") or op["block_size"]:
+            return None
+        real, codes = (op.inputs[0], op.output) if op.type == "QuantizeLinear" else (op.output, op.inputs[0])
+        if codes.dtype is None or codes.dtype not in _INTEGERS or op.get("precision"):
+            return None
+        operands = op.inputs[1:]
+        if not all(x.is_constant and x.shape in ((), (1,)) for x in operands):
+            return None
+        scale, zero = (*(x.uniform_value or 0 for x in operands), 0)[:2]
+        if not (real.dtype is operands[0].dtype is dtypes.FLOAT32 and _SAFE_SCALES[0] < scale < _SAFE_SCALES[1]):
+            return None
+        return Grid(scale, int(zero), codes.dtype, operands)
+
+    @property
+    def range(self) -> tuple[float, float]:
+        limits = np.iinfo(self.dtype.numpy)
+        return (limits.min - self.zero) * self.scale, (limits.max - self.zero) * self.scale
+
+    def quantize(self, build: Builder, data: Data) -> Data:
+        if len(self.operands) == 1 and self.dtype is not dtypes.UINT8:  # the zero point gives the type
+            scale = self.operands[0]
+            return build.QuantizeLinear(data, scale, build.constant(np.zeros_like(scale.value), self.dtype))
+        return build.QuantizeLinear(data, *self.operands)
+
+    def dequantize(self, build: Builder, data: Data) -> Data:
+        return build.DequantizeLinear(data, *self.operands)
+
+    def round(self, build: Builder, data: Data) -> Data:
+        return self.dequantize(build, self.quantize(build, data))
+
+
+def pair_before(data: Data) -> tuple[Data, Grid] | None:
+    """If `data` comes out of a pair, what goes into it, and its grid."""
+    last = data.made_by("DequantizeLinear")
+    first = last and last.inputs[0].made_by("QuantizeLinear")
+    grid = Grid.of(first)
+    return (first.inputs[0], grid) if first and grid and grid == Grid.of(last) else None
+
+
+def moved_operands(op: Op, zero: int = 0) -> range:
+    """The positions of the inputs of an op that only picks among their elements, or pads them with `zero`."""
+    if op.type == "Concat":
+        return range(len(op.inputs))
+    if op.type == "Pad":
+        picks = op["mode"] != "constant" or (op.inputs[2].uniform_value if op.input(2) else 0) == zero
+    elif op.type == "Resize":
+        picks = op["mode"] == "nearest" and op["coordinate_transformation_mode"] != "tf_crop_and_resize"
+    else:
+        picks = op.type in _REARRANGING or (op.type == "MaxPool" and len(op.outputs) == 1)
+    return range(picks)

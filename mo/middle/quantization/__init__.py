@@ -1,0 +1,1 @@
+"""--quantize: a model in fewer bits."""
