@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Set
@@ -167,7 +168,8 @@ def _runs(context: Context, run: Run) -> Iterator[tuple[Values, Values]]:
     if options.calibration_data is None and options.verify_inputs is None:
         spread = Preprocessing(options, graph, context.interface.port_names).spread
         search = TrialSearch(run, spread, context.model, Limits(), True, Landmarks())
-        yield from ((trial.feed, results) for trial, results in search.planned() if not trial.is_extreme)
+        trials = itertools.chain(search.planned(), search.further())
+        yield from ((trial.feed, results) for trial, results in trials if not trial.is_extreme)
 
 
 def _on_samples(samples: Iterable[Sample], run: Run, flag: str) -> Iterator[tuple[Values, Values]]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from mo.errors import UsageError
-from mo.graph import Data, Graph, Op, Port, dims, dtypes
+from mo.graph import Data, DType, Graph, Op, Output, Port, dims, dtypes
 from mo.ops.inference import forget, infer_op
 from mo.options.layouts import LayoutSpec, layouts_by_name
 from mo.transform.builder import Builder
@@ -97,3 +98,34 @@ def adapt_input(
         )
     graph.replace_uses(data, restored, sparing={*build.made, *echoes})
     graph.remove_unused(build.made)
+
+
+def retype_ports(context: Context, inputs: Mapping[str, DType], outputs: Mapping[str, DType]) -> None:
+    """Give those that are named these types, with Casts to and from the model's own."""
+    graph = context.model.graph
+    for data in graph.inputs:
+        if (dtype := inputs.get(data.name)) and data.port and data.dtype is not dtype:
+            keeps_values = outputs.get(data.name) is dtype  # of an output that is this very input
+            adapt_input(context, data, replace(data.port, dtype=dtype), partial(_cast, data.dtype), keeps_values)
+    for end in graph.outputs:
+        if (dtype := outputs.get(end.name)) and end.data.dtype is not dtype:
+            _cast_output(end, dtype, context)
+
+
+def _cast_output(end: Output, dtype: DType, context: Context) -> None:
+    data = end.data
+    if data.container is not None or (data.dtype or end.port.dtype) is dtypes.STRING:
+        raise UsageError(f"--output: '{end.name}' is no tensor of numbers, so it must keep its type")
+    if any(each.name == end.name for each in end.graph.inputs):
+        raise UsageError(
+            f"--output: '{end.name}' is also an input, so both must have one type\n  Give it the same in --input."
+        )
+    if data.name == end.name:  # which now belongs to the Cast's result
+        data.name = f"{end.name}/uncast"
+    end.port = replace(end.port, dtype=dtype)
+    end.graph.set_inputs(end, [cast := _cast(dtype, context.builder(end), data)])
+    cast.name = end.name
+
+
+def _cast(dtype: DType | None, build: Builder, data: Data) -> Data:
+    return data if dtype is None else build.Cast(data, to=dtype.code)

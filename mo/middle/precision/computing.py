@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
-
 from mo.errors import UsageError
 from mo.graph import Data, DType, Graph, Op, dtypes
 from mo.middle.precision import quantized
+from mo.middle.precision.interface import narrow_interface
 from mo.middle.precision.keeping import kept_by_request
 from mo.middle.precision.overflow import overflowing_ops, report_overflow
 from mo.middle.precision.ranges import Kind, float32_ops
@@ -25,6 +24,7 @@ _MASKED = -(2.0**15)  # hides a score, and leaves room to add one without overfl
 def lower_precision(graph: Graph, context: Context) -> None:
     """With --precision, compute in float16 or bfloat16 wherever the graph's structure and a run allow it."""
     options = context.options
+    narrow_interface(graph, context)
     if options.precision not in NARROW_TYPES:
         if options.keep_precision and not (options.compress_to_fp16 or options.quantize):
             context.warn("--keep_precision does nothing here: it is for --precision, --compress_to_fp16 and --quantize")
@@ -129,7 +129,6 @@ class _Retyper:
         self.context, self.dtype = context, dtype
         self.lowered: set[Data] = set()  # the results that were float32, and are no longer
         self.counterparts: dict[Data, Data] = {}
-        self._scale = functools.cache(functools.partial(quantized.rounded_scale, dtype=dtype))
 
     def gains(self, op: Op) -> bool:
         if op.type == "Cast":
@@ -143,8 +142,6 @@ class _Retyper:
 
     def lower(self, op: Op, sparing: int | None = None) -> None:
         results = [data for data in op.outputs if data.dtype is dtypes.FLOAT32]
-        if quantized.marks_a_kernel(op):
-            op.graph.set_input(op, 1, self._scale(op.inputs[1]))
         for name in ("output_dtype", "precision") if has_trait(op, Trait.QUANTIZATION) else ():
             if op.get(name) == dtypes.FLOAT32.code:  # without it, the scale's type holds
                 op.graph.set_attribute(op, name, None)

@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from mo.graph import Data, DType, Op, Tensor, dtypes
-from mo.graph.graph import constant
-from mo.graph.tensor import Array
+from mo.graph import DType, Op, dtypes
 from mo.ops.record import Trait, has_trait
 
 _HALF_A_STEP = 2.0**-8  # as a share of the largest value of eight bits
@@ -54,21 +52,9 @@ def _binds(maker: Op, reader: Op) -> bool:
 
 
 def holds_scale(op: Op, dtype: DType) -> bool:
-    """Whether rounding it moves no value by half a step. As in any weights, tiny channels beside large ones may."""
-    if (scale := op.inputs[1].value) is None or not (scale > 0).all():
+    """Whether rounding it moves no value by more than half a step."""
+    if (scale := op.inputs[1].value) is None:
         return False
-    quantizer = op.inputs[0].made_by("QuantizeLinear") or op
-    step = scale.max(initial=0) if quantizer.inputs[0].is_constant else scale
-    return bool((np.abs(_rounded(scale, dtype).astype(np.float32) - scale) <= step * _HALF_A_STEP).all())
-
-
-def rounded_scale(scale: Data, dtype: DType) -> Data:
-    assert scale.value is not None
-    return constant(Tensor.of(_rounded(scale.value, dtype), dtype), scale.name)
-
-
-def _rounded(scale: Array, dtype: DType) -> Array:
-    """It stays positive."""
-    least = np.ones((), np.uint16).view(dtype.numpy)
     with np.errstate(over="ignore"):
-        return np.asarray(np.maximum(scale.astype(dtype.numpy), least))
+        error = np.abs(scale.astype(dtype.numpy).astype(np.float32) - scale)
+    return bool((error <= scale * _HALF_A_STEP).all())

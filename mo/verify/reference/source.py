@@ -14,6 +14,7 @@ from mo.verify.outline import Outline
 from mo.verify.reference.adapter import Adapter
 from mo.verify.reference.batching import BatchSplitter
 from mo.verify.reference.cutting import CutSource
+from mo.verify.reference.rounding import round_quantizers
 from mo.verify.session import Session
 
 
@@ -24,6 +25,8 @@ class Reference:
         self.outline = Outline.of(source)
         self.outline.point_at_weights()
         cut = CutSource(self.outline, candidate)
+        if candidate.is_cast_to_fp16:
+            round_quantizers(self.outline, candidate.model.graph)
         self.outline.inline_control_flow()
         self._adapter = Adapter(candidate, cut)
         self._batch = BatchSplitter(candidate, cut, self._adapter)

@@ -5,7 +5,7 @@ from onnx import TensorProto
 
 from mo import convert_model
 from mo.errors import MismatchError, UsageError
-from mo.front.interface import types
+from mo.transform import interface
 from tests.deploying import op_types, photo, verified
 from tests.support import compiled, parse, run
 
@@ -32,6 +32,23 @@ def test_a_cache_is_narrow_from_end_to_end(model):
     assert port_types(proto) == {"x": F32, "past": F16, "logits": F32, "present": F16}
     assert compiled(model, weights=WEIGHTS, precision="fp16", narrow_io="past*,present*").op_types.count("Cast") == 2
     assert "Cast" not in compiled(model, weights=WEIGHTS, precision="fp16", narrow_io=True).op_types
+
+
+def test_an_engine_takes_and_gives_the_types():
+    flags = {"input": "x[1..4,8],past[0..9,8]", "output": "logits{i32},present", "narrow_io": "past,present"}
+    result = convert_model(parse(DECODER, weights=WEIGHTS), backend="tensorrt", precision="fp16", **flags)
+    network = result.network
+    ports = [*map(network.get_input, range(2)), *map(network.get_output, range(2))]
+    assert [port.dtype.name for port in ports] == ["FLOAT", "HALF", "INT32", "HALF"]
+    assert result.verification.status == "verified"
+
+
+def test_a_narrow_cache_is_still_fused_into_its_attention():
+    model = """g (float[1,2,3,8] q, float[1,2,4,8] old_k, float[1,2,4,8] old_v) => (y, k, v) {
+        a = MatMul(q, w) b = Neg(a)
+        k = Concat<axis=2>(old_k, a) v = Concat<axis=2>(old_v, b) y = Attention(q, k, v) }"""
+    plain, narrow = (compiled(model, 23, WEIGHTS, precision="fp16", narrow_io=each) for each in (False, True))
+    assert narrow.op_types == [each for each in plain.op_types if each != "Cast"] == ["MatMul", "Neg", "Attention"]
 
 
 def test_a_type_of_its_own_comes_first():
@@ -108,6 +125,6 @@ def test_a_name_may_end_in_braces():
 
 @pytest.mark.parametrize("flags", [{"output": "scores{f16}"}, {"precision": "fp16", "narrow_io": "scores"}])
 def test_an_output_left_in_its_old_type_is_caught(monkeypatch, flags):
-    monkeypatch.setattr(types, "_cast_output", lambda *arguments: None)
+    monkeypatch.setattr(interface, "_cast_output", lambda *arguments: None)
     with pytest.raises(MismatchError):
         convert_model(photo(), **flags)
