@@ -39,9 +39,9 @@ def _channel_axis(layer: Op, weights: Data) -> int | None:
 
 @rule("QLinearConv", "QLinearMatMul")
 def write_out_quantized_layer(op: Op, build: Builder) -> Data | None:
-    """For an engine with --quantize, QLinearConv and QLinearMatMul are float layers between Q/DQ."""
+    """For an engine or with --standard_ops, QLinearConv and QLinearMatMul are float layers between Q/DQ."""
     options = build.context.options
-    if options.backend != "tensorrt" or not options.quantize:
+    if options.backend != "tensorrt" and not options.standard_ops:
         return None
     x, x_scale, x_zero, weights, weight_scale, weight_zero, scale, zero = op.inputs[:8]
     if not all(data.is_constant for data in (x_scale, weight_scale, scale)) or not _is_single(scale):

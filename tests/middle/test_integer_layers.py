@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from tests.back.tensorrt.lowering.checks import lowered
-from tests.middle.quantized import codes, quantized
-from tests.middle.test_requantizing import assert_close, floats_of
-from tests.support import compiled
+from tests.middle.quantized import PAIR, codes, quantized
+from tests.support import compiled, compiled_and_compared
 
 BY_CHANNEL = {"ws": np.float32([0.00113, 0.00171, 0.00231]), "wz": np.zeros(3, np.int8)}
 LAYERS = {
@@ -20,10 +19,23 @@ def layer(kind, zero):
 
 
 @pytest.mark.parametrize("kind", LAYERS)
-def test_a_quantized_layer_can_be_quantized_again(kind):
-    result = floats_of(layer(kind, np.uint8(100)))
-    assert result.op_types == [kind]
-    assert_close(result, 0.05)
+def test_a_quantized_layer_is_written_out_only_if_asked(kind):
+    model = layer(kind, np.uint8(100))
+    assert compiled(model).op_types == [PAIR[0], f"QLinear{kind}", PAIR[1]]
+    assert compiled_and_compared(model, standard_ops=True).op_types[-3:] == [kind, *PAIR]
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+def test_a_symmetric_layer_reaches_tensorrt_between_pairs(kind):
+    result = lowered(layer(kind, np.int8(0)), build=True)
+    assert all(data.made_by("DequantizeLinear") for data in result.op(kind).inputs[:2])
+    assert not result.context.warnings
+
+
+def test_a_scale_for_each_row_stays():
+    body = "a = Q_s(x) y = QLinearMatMul(a, rows, zeros, w, s, z, t, z)"
+    model = quantized("(float[2,5] x) => (y)", body, w=codes(5, 3), rows=np.float32([1, 2]), zeros=np.int8([0, 1]))
+    assert "QLinearMatMul" in compiled(model, standard_ops=True).op_types
 
 
 def dynamic(call, weights, scales):

@@ -23,6 +23,14 @@ _LAYERS = types_with(Trait.WEIGHTED)
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _ROUNDING = {*_LAYERS, *types_with(Trait.NORMALIZATION), "Add", "Sub", "Mul", "Div", "ReduceMean", "ReduceSum"}
 _ROUNDING |= {"AveragePool", "Sigmoid"}
+# An op that rounds to integers shows no float to disturb. These are the positions of the scales of their results.
+_RESULT_SCALES = {
+    **dict.fromkeys(("QLinearSigmoid", "QLinearLeakyRelu", "QLinearAveragePool", "QLinearGlobalAveragePool"), 3),
+    **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QLinearAdd", "QLinearMul"), 6),
+    **dict.fromkeys(("QGemm", "QLinearWhere"), 7),
+    "QLinearConcat": 0,
+    "QLinearSoftmax": 3,
+}
 
 
 def is_random(node: onnx.NodeProto) -> bool:
@@ -108,10 +116,14 @@ def add_jitter(outline: Outline, amount: float) -> None:
                 inexact.update(info.name for info in body.input if info.name in floats)
                 disturb(body)
             # These round between their operands and their result, and may magnify that.
-            if (node.op_type in _LAYERS or node.op_type.endswith("Attention")) and node.input[0] in floats:
+            is_blend = node.op_type == "Resize" and any(x.name == "mode" and x.s != b"nearest" for x in node.attribute)
+            if (node.op_type in _LAYERS or node.op_type.endswith("Attention") or is_blend) and node.input[0] in floats:
                 nodes += noisy(node.input[0], shaken := f"{node.input[0]}/shaken{next(seeds)}", floats[node.input[0]])
                 node.input[0] = shaken
                 inexact.add(shaken)
+            if (at := _RESULT_SCALES.get(node.op_type, len(node.input))) < len(node.input) and node.input[at]:
+                nodes += noisy(node.input[at], shaken := f"{node.input[at]}/shaken{next(seeds)}", TensorProto.FLOAT)
+                node.input[at] = shaken
             nodes.append(node)
             is_lookup = node.op_type == "Gather" and node.input[0] in tables
             if node.op_type in _LAYERS or is_lookup or not inexact.isdisjoint(names_read(node)):
