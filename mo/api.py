@@ -123,7 +123,7 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
     backend = backend_type(context)
     skipped = "--dry_run" if options.dry_run else "--no_verify"
     run = Run(source, context, Verification("not verified", f"{skipped} was given"), target)
-    run.hint = functools.cache(functools.partial(hint, compilation, context))
+    run.hint = functools.cache(functools.partial(hint, compilation.with_options(quantize=None), context))
     with contextlib.ExitStack() as staging:
         # Both are staged before either moves, so that a failure of one leaves neither.
         files = context.model.files

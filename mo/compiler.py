@@ -12,7 +12,7 @@ from typing import Any
 import onnx
 
 from mo import pipeline
-from mo.back.targets import target_for
+from mo.back.targets import opset_to_quantize_at, target_for
 from mo.errors import MoError, UsageError, broken, did_you_mean
 from mo.front.sources import load_source
 from mo.graph import Graph, Model
@@ -82,8 +82,14 @@ def compile_model(
     _check_topics(options, plan)
     with _collector_paused():
         model = load_source(source, options)
+        if raised := opset_to_quantize_at(model, options):
+            options = replace(options, opset=raised)
         context = Context(model, options, target_for(model, options), write_runnable=_write_runnable)
         context.find_overflows = find_overflows or OverflowFinder()
+        if raised:
+            context.warn(
+                f"--quantize {options.quantize} needs opset {raised}, so that is written, not {model.opsets['']}"
+            )
         context.source_path = source if isinstance(source, Path) else None
         if is_snapshot(source):  # the report counts an ONNX source later, from its file
             context.source_census = census_of_model(context.model, None)

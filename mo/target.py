@@ -6,7 +6,7 @@ import abc
 import enum
 from dataclasses import dataclass
 
-from mo.graph import Op, schemas
+from mo.graph import DType, Op, schemas
 from mo.ops.orders import Order
 
 
@@ -16,11 +16,13 @@ class Feature(enum.Enum):
     BFLOAT16 = enum.auto()
     CRD_DEPTH_TO_SPACE = enum.auto()
     FLOAT32_MASK = enum.auto()  # in an Attention of 16-bit floats
+    GATHER_FROM_QUANTIZED = enum.auto()  # it widens only the rows that are picked from a DequantizeLinear
     GEMM_WITHOUT_BIAS = enum.auto()
     INTEGER_MIN_MAX = enum.auto()
     LOOP_WITHOUT_STATE = enum.auto()
     NARROW_QUANTIZATION = enum.auto()  # its 8-bit kernels also take over where Q/DQ ops are of 16-bit floats
     RESHAPE_ALLOWZERO = enum.auto()
+    SUMS_QUANTIZED_RESIDUALS = enum.auto()  # a quantized Conv takes in the Add after it, if the addend is quantized too
     VARIADIC_BROADCASTING = enum.auto()  # in Sum, Mean, Min and Max
 
 
@@ -30,6 +32,21 @@ class Obstacle:
 
     cause: str
     remedy: str
+
+
+@dataclass(frozen=True)
+class QuantizedForm:
+    """One way in which a target runs a layer with quantized weights. An unsigned type has zero points."""
+
+    weights: DType
+    block_size: int = 0  # the weights that share a scale; with 0, all those of an output channel
+    activations: DType | None = None  # None if it computes in floats
+    may_find_range: bool = False  # of its input, at run time
+    quantizes_result: bool = False
+    has_integer_bias: bool = False
+    pair_limit: int = 0  # the most that two neighbouring weights may add up to, or 0 for no limit
+    time: float = 1  # over that in floats
+    conversion_cost: float = 0  # for each element that goes between floats and integers, in multiplications
 
 
 class Target(abc.ABC):
@@ -69,4 +86,12 @@ class Target(abc.ABC):
 
     def keeps_statistics_in_float32(self, norm: Op) -> bool:
         """Whether a normalization of 16-bit floats is sure to sum them in float32."""
+        return False
+
+    @abc.abstractmethod
+    def quantized_forms(self, layer: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
+        """For a `kind` of --quantize, and then wider ones. `shape` is the groups, and the terms and outputs of each."""
+
+    def runs_on_integers(self, op: Op) -> bool:
+        """Whether it has a kernel for this op, which has no weights, between DequantizeLinear and QuantizeLinear."""
         return False

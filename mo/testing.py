@@ -76,7 +76,7 @@ def compiled(
     source = parse(model, source_opset, weights)
     options = Options.parse(**flags)
     context = compile_model(source, options, lambda _, context: check(context.model))
-    return Compiled(source, to_model_proto(context.model, options.opset), context)
+    return Compiled(source, to_model_proto(context.model, context.options.opset), context)
 
 
 def compiled_and_compared(

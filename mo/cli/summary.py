@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from mo.errors import some_of
 from mo.report.census import changed_kinds, readable_size
 
 _MOST_KINDS, _MOST_PORTS = 10, 6
@@ -25,10 +28,36 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
     yield from _ports("input ", before["inputs"], after["inputs"])
     yield from _ports("output", before["outputs"], after["outputs"])
     yield ""
+    if report["quantization"]:
+        yield from (*_quantization(report["quantization"]), "")
     yield f"wrote {report['output'] or 'nothing'} in {report['seconds']:.1f} s"
     yield from verification_lines(report["verification"])
     if hint := report["hint"]:
         yield from ("", f"hint: {hint[0]}", *(f"  {line}" for line in hint[1:]))
+
+
+def _quantization(found: Mapping[str, Any]) -> Iterator[str]:
+    layers, outputs = found["layers"], found["outputs"]
+    forms = Counter(layer["form"] for layer in layers)
+    yield f"quantized to {found['kind']}: " + (
+        "; ".join(f"{n} in {form}" for form, n in forms.most_common()) or "nothing"
+    )
+    by_harm = sorted(layers, key=lambda layer: math.inf if layer["decibels"] is None else layer["decibels"])
+    for form, reason in dict.fromkeys((x["form"], x["reason"]) for x in by_harm if x["reason"]):
+        alike = (x for x in by_harm if (x["form"], x["reason"]) == (form, reason))
+        names = [f"'{x['name']}'" + ("" if x["decibels"] is None else f" ({x['decibels']} dB)") for x in alike]
+        yield f"  in {form}, as {reason}: {some_of(names)}"
+    worst = sorted(outputs, key=lambda name: math.inf if (x := outputs[name]["decibels"]) is None else x)
+    for name in worst[:_MOST_PORTS]:
+        decibels, agreement = outputs[name]["decibels"], outputs[name]["agreement"]
+        same = "" if agreement is None else f", and the same top answer in {agreement:.1%}"
+        yield f"  {name}: {'no error' if decibels is None else f'{decibels} dB'}{same}"
+    if len(worst) > _MOST_PORTS:
+        yield f"  and {len(worst) - _MOST_PORTS} more outputs, none worse"
+    if outputs:
+        yield "  measured on {held_out_samples} sample(s), after calibrating on {calibration_samples}".format(**found)
+    if found["choosers"]:
+        yield f"  with the choices that {some_of(found['choosers'])} made in floats"
 
 
 def _ports(word: str, before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:

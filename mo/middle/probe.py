@@ -31,15 +31,19 @@ class Probe:
         """The copy of a node of the real graph."""
         return self._twins[node]
 
+    def has(self, node: Node) -> bool:
+        """Whether it was there when the copy was made."""
+        return node in self._twins
+
     def watch(self, data: Data) -> str:
         """Make an output of a value in the copy's main graph, and return its name."""
         return self.graph.add_output(data, Port(self._names.claim("watched"))).name
 
-    def add_input(self, dtype: DType, shape: Shape) -> Data:
+    def add_input(self, dtype: DType | None, shape: Shape | None) -> Data:
         return self.graph.add_input(Port(self._names.claim("setting"), dtype, shape))
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[Runtime]:
+    def running(self, optimized: bool = False) -> Iterator[Runtime]:
         """On ONNX Runtime, whatever the target is. CannotRun if that cannot be done. The copy is used up."""
         assert self._write is not None
         with tempfile.TemporaryDirectory(prefix="mo-") as folder:
@@ -49,4 +53,4 @@ class Probe:
                 raise CannotRun(f"there is no room for a temporary copy: {error}", unsupported=True) from error
             except MoError as error:
                 raise CannotRun(str(error).partition("\n")[0], unsupported=True) from error
-            yield Runtime(path)
+            yield Runtime(path, optimized=optimized)

@@ -13,6 +13,7 @@ import onnx
 
 from mo.back.onnx.protos import model_skeleton
 from mo.graph.snapshot_format import is_snapshot
+from mo.middle.quantization import plan_of
 from mo.report.census import census_of_model, census_of_proto
 from mo.transform import Context
 from mo.verify.outcome import Verification
@@ -60,8 +61,17 @@ def record_of(run: Run) -> dict[str, Any]:
         "explanations": {topic: list(lines) for topic, lines in context.explanations.items()},
         "warnings": list(context.warnings),
         "hint": run.hint(),
+        "quantization": _quantization(context),
         "verification": {key: list(x) if isinstance(x, tuple) else x for key, x in verification.items()},
     }
+
+
+def _quantization(context: Context) -> dict[str, Any] | None:
+    if (plan := plan_of(context)) is None or context.options.quantize is None:
+        return None
+    from mo.middle.quantization.outcome import outcome_of
+
+    return dataclasses.asdict(outcome_of(context.options.quantize, plan))
 
 
 def write_report(run: Run, path: Path) -> None:

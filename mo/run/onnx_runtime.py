@@ -74,17 +74,23 @@ class Runtime:
     """
 
     def __init__(
-        self, model: Path | bytes, time_limit: float | None = None, threads: int = 0, weights_folder: Path | None = None
+        self,
+        model: Path | bytes,
+        time_limit: float | None = None,
+        threads: int = 0,
+        weights_folder: Path | None = None,
+        optimized: bool = False,
     ) -> None:
         """Give `time_limit` for a model that may never end: the seconds that a run may take if the model is small.
 
         Its memory is then held to its size too. Other models get ample time, and the memory that is free.
         With 0 `threads`, there is one for each core. `weights_folder` has the external data of a model in bytes.
+        With `optimized` it runs as it would for a user, in fused kernels, and not op by op as it was written.
         """
         require_runtime()
         source = model if isinstance(model, bytes) else str(model.absolute())
         self._key, self._size, self._time_limit = next(_keys), _size_of(model), time_limit
-        self._loading = source, threads, weights_folder and str(weights_folder.absolute())
+        self._loading = source, threads, weights_folder and str(weights_folder.absolute()), optimized
         weakref.finalize(self, unload, self._key)
         with _child() as child:
             self.outputs: list[str] = self._load(child)

@@ -1,6 +1,6 @@
 """The program of the child that holds ONNX Runtime. It answers requests until its input ends.
 
-The runtime's own optimizer is off, so that what runs is what was written.
+The runtime's own optimizer is off unless it is asked for, so that what runs is what was written.
 """
 
 from __future__ import annotations
@@ -23,21 +23,22 @@ def _onnxruntime() -> Any:
     return onnxruntime
 
 
-def new_session(model: str | bytes, threads: int, weights_folder: str | None = None) -> Any:
+def new_session(model: str | bytes, threads: int, weights_folder: str | None = None, optimized: bool = False) -> Any:
     ort = _onnxruntime()
     options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimized:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.disable_prepacking", "1")
     options.log_severity_level, options.intra_op_num_threads = 4, threads
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-    options.add_session_config_entry("session.disable_prepacking", "1")
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if weights_folder is not None:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", weights_folder)
     return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
 
 
-def _load(key: int, model: str | bytes, threads: int, weights_folder: str | None) -> list[str]:
-    _sessions[key] = new_session(model, threads, weights_folder)
+def _load(key: int, model: str | bytes, threads: int, weights_folder: str | None, optimized: bool) -> list[str]:
+    _sessions[key] = new_session(model, threads, weights_folder, optimized)
     return [info.name for info in _sessions[key].get_outputs()]
 
 

@@ -83,6 +83,7 @@ class Context:
     write_runnable: Callable[[Model, Path], None] | None = None  # lowers a model to ONNX, in place, and writes it
     find_overflows: Callable[[Context, Set[Data]], Overflows] | None = None  # runs the graph, and passes over those
     known_ranges: dict[Data, tuple[float, float]] = field(default_factory=dict)  # of what the source had quantized
+    quantization: Any = None  # with --quantize, the Plan that its steps share
     source_census: dict[str, Any] = field(default_factory=dict)  # of a snapshot
 
     @property

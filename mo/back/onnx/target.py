@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from mo.back import cpu_costs
+from mo.back.onnx import quantized_forms
 from mo.graph import Op, schemas
 from mo.ops.history.spelling import Inexpressible, is_expressible, spell
 from mo.ops.orders import Order
 from mo.ops.record import record_of
-from mo.target import Feature, Obstacle, Target
+from mo.target import Feature, Obstacle, QuantizedForm, Target
 
 OLDEST_TARGET = 11
 NEVER = schemas.NEWEST_OPSET + 1
@@ -22,6 +23,8 @@ _FIRST_OPSET = {
     Feature.RESHAPE_ALLOWZERO: 14,
     Feature.FLOAT32_MASK: NEVER,
     Feature.NARROW_QUANTIZATION: NEVER,  # ONNX Runtime looks for a float32 op between them
+    Feature.GATHER_FROM_QUANTIZED: NEVER,
+    Feature.SUMS_QUANTIZED_RESIDUALS: NEVER,
 }
 
 
@@ -61,6 +64,12 @@ class OnnxTarget(Target):
     def keeps_statistics_in_float32(self, norm: Op) -> bool:
         written = self.schema(norm.type)
         return written is not None and "stash_type" in written.attribute_types and norm.get("stash_type") == 1
+
+    def quantized_forms(self, layer: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
+        return quantized_forms.quantized_forms(layer, shape, kind)
+
+    def runs_on_integers(self, op: Op) -> bool:
+        return quantized_forms.runs_on_integers(op)
 
 
 def lowest_opset(op: Op, after: int) -> int:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import mo.back.tensorrt.converters  # noqa: F401  fill the table
 from mo.back import cpu_costs
 from mo.back.tensorrt.editions import installed_edition
+from mo.back.tensorrt.quantized_forms import quantized_forms
 from mo.back.tensorrt.support import Converter, converters, obstacle
 from mo.graph import Model, Op
 from mo.ops.orders import Order
-from mo.target import Obstacle, Target
+from mo.target import Obstacle, QuantizedForm, Target
 
 
 class TensorRTTarget(Target):
@@ -27,3 +28,6 @@ class TensorRTTarget(Target):
     def slowdown(self, op: Op, order: Order, new_type: str) -> float:
         """No costs have been measured on a GPU, so a CPU's stand in."""
         return cpu_costs.slowdown(op, order, new_type)
+
+    def quantized_forms(self, layer: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
+        return quantized_forms(layer, shape, kind)

@@ -1,0 +1,60 @@
+"""Channels of very different sizes share one scale badly. Divide each by a factor, and have the weights undo that."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from mo.graph import Data
+from mo.graph.tensor import Array
+from mo.middle.quantization.grids import scale_and_zero
+from mo.middle.quantization.layers import Layer
+from mo.middle.quantization.placement import Placement
+from mo.middle.quantization.plan import Activation, Plan
+from mo.target import Target
+
+_STRENGTHS = (0.3, 0.5, 0.7, 0.9)  # how much of the channels' unevenness goes into the weights
+_LEAST_GAIN = 1.3  # in the power of the error, to be worth a Mul
+_WIDEST_SPREAD = 64  # a channel that was nearly idle on the samples may not stay so
+_WEIGHT_NOISE = 0.5  # what is left of it once the weights are rounded against the data
+
+
+def balance(plan: Plan, target: Target, of_results: bool) -> None:
+    """Either the tensors that a layer makes as integers, or the others."""
+    placement, readers = Placement(plan.layers, target), defaultdict[Data, list[Layer]](list)
+    for layer in plan.quantized:
+        readers[layer.input].append(layer)
+    uses = Counter(layer.weights for layer in plan.layers if not layer.is_table)
+    for data, found in plan.activations.items():
+        if (data in placement.writers) != of_results or data not in placement.tensors or not found.power.any():
+            continue
+        layers = readers[data]
+        is_free = all(x.quantizes_input and uses[x.weights] == 1 and x.channel_axis == found.axis for x in layers)
+        if is_free and placement.may_balance(data) and data.rank and not found.dtype.is_float:
+            found.balance = _best_balance(found, layers)
+
+
+def _best_balance(found: Activation, layers: list[Layer]) -> Array | None:
+    peaks = np.maximum(found.high, -found.low)
+    peaks = np.maximum(peaks, min(peaks.max() / _WIDEST_SPREAD, np.median(peaks[peaks > 0]) / 2))
+    matrices = {layer: np.abs(layer.matrix()) for layer in layers}
+    # How much an error in each channel matters. Where no weights tell, take each to matter alike for its size.
+    reach = np.zeros(len(peaks)) if layers else 1 / peaks.astype(np.float64)
+    for layer, matrix in matrices.items():
+        reach += np.bincount(layer.channels.ravel(), np.einsum("gkn,gkn->gk", matrix, matrix).ravel())
+    if not reach.any():
+        return None
+    norms = np.sqrt(np.maximum(reach, reach.max() / _WIDEST_SPREAD**2))
+
+    def noise(factors: Array) -> float:
+        step, _ = scale_and_zero((found.low / factors).min(), (found.high / factors).max(), found.dtype)
+        total = float(step) ** 2 * float(reach @ factors**2)
+        for layer, matrix in matrices.items():
+            steps = (matrix * factors[layer.channels][:, :, None]).max(1) / 127
+            total += _WEIGHT_NOISE * np.square(steps).sum(1) @ (found.power / factors**2)[layer.channels].sum(1)
+        return total
+
+    choices = [peaks**strength / norms ** (1 - strength) for strength in _STRENGTHS]
+    best = min(((x / np.median(x)).astype(np.float32) for x in choices), key=noise)
+    return best if noise(best) * _LEAST_GAIN < noise(np.ones_like(best)) else None

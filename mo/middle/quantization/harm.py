@@ -1,0 +1,47 @@
+"""What each layer alone, quantized, does to the outputs."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from mo.graph import Graph, Port, dtypes
+from mo.middle.probe import Probe
+from mo.middle.quantization.layers import Layer
+from mo.middle.quantization.measuring import Meter
+from mo.middle.quantization.placement import Placement, work
+from mo.middle.quantization.plan import Plan
+from mo.middle.quantization.writing import Writer
+from mo.run import Values
+
+_BUDGET = 1.5e12  # multiplications, which take a CPU about half a minute
+_FEWEST_SAMPLES, _MOST_SAMPLES = 2, 32
+_WORST = 1e3  # stands for a NaN, so that harms can be added
+
+
+def measure_harms(plan: Plan, meter: Meter) -> None:
+    """On samples that it was calibrated on, so that those held out have no say in the order."""
+    layers, numbers = plan.quantized, sorted(plan.samples.calibrating or plan.samples.held_out)
+    each_sample = len(layers) * sum(work(layer, plan) for layer in plan.layers)
+    count = min(max(int(_BUDGET / (each_sample or 1)), _FEWEST_SAMPLES), _MOST_SAMPLES, len(numbers))
+    chosen = {numbers[index * len(numbers) // count] for index in range(count)}
+    found = meter.errors(functools.partial(_add_switches, plan, layers), chosen, "measuring each layer's harm")
+    for layer, errors in zip(layers, found, strict=True):
+        layer.harm = min(sum(each.noise for each in errors.values()), _WORST)
+
+
+def _add_switches(plan: Plan, layers: list[Layer], probe: Probe) -> list[Values]:
+    """One model serves for all: an input tells which layer takes its quantized branch."""
+    switch, context = probe.add_input(dtypes.INT64, ()), probe.context
+    for number, layer in enumerate(layers):
+        op = probe.twin(layer.op)
+        build, on, off = context.builder(op), Graph(context.model, op.graph), Graph(context.model, op.graph)
+        old, new = Writer(plan, Placement([layer], context.target), probe.twin).layer(layer, context.builder(op, on))
+        readers = old.users
+        on.add_output(new, Port("quantized"))
+        off.add_output(old, Port("float"))
+        result = build.If(build.Equal(switch, number), then_branch=on, else_branch=off)
+        for reader in readers:
+            reader.graph.set_inputs(reader, [result if data is old else data for data in reader.inputs])
+    return [{switch.name: np.array(number)} for number in range(len(layers))]

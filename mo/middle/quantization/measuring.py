@@ -1,0 +1,94 @@
+"""How far an edited copy of the graph is from the float one."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from mo.graph import Data, Op
+from mo.middle.probe import Probe
+from mo.middle.quantization.samples import Samples, run_on
+from mo.ops.families.generators import is_random
+from mo.ops.record import Trait, has_trait
+from mo.run import Runtime, Values
+from mo.run.fidelity import Fidelity
+from mo.transform import Context
+
+Errors = dict[str, Fidelity]
+"""By output."""
+
+
+class Meter:
+    """One changed choice of a TopK or the like reorders all that follows, and a random draw differs anyway.
+
+    So the copy is given the float graph's choices and draws, and the scores that it would choose by count as outputs.
+    """
+
+    def __init__(self, context: Context, reference: Probe, samples: Samples) -> None:
+        self._context, self._reference, self._samples = context, reference, samples
+        graph = context.model.graph
+        ops = [op for op in graph.ops if reference.has(op) and (_chooses(op) or is_random(op))]
+        self._pinned = [x for op in ops for x in op.outputs if x.user_count and x.dtype and _is_pinned(x, op)]
+        self._choosers = [op for op in ops if _chooses(op) and _scores(op)]
+        self._ends = [end.name for end in graph.outputs if end.data not in self._pinned]
+        self._wanted = self._watch(reference)
+        self._choices = [reference.watch(reference.twin(data)) for data in self._pinned]
+        self._runtime: Runtime
+
+    @property
+    def choosers(self) -> list[Op]:
+        return self._choosers
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        with self._reference.running() as self._runtime:
+            yield
+
+    def errors(
+        self,
+        edit: Callable[[Probe], Sequence[Values] | None],
+        numbers: Collection[int],
+        doing: str,
+        optimized: bool = False,
+    ) -> list[Errors]:
+        """On these samples. `edit` may return values for inputs that it added, and each set of those is measured."""
+        probe, fed = Probe(self._context), []
+        for data in map(probe.twin, self._pinned):
+            fed.append(given := probe.add_input(data.dtype, data.shape))
+            probe.graph.replace_uses(data, given)
+        got = self._watch(probe)
+        settings = edit(probe) or [{}]
+        found = [{label: Fidelity() for label in got} for _ in settings]
+        with probe.running(optimized) as runtime:
+            for sample in self._samples.pick(numbers, doing):
+                wanted = run_on(self._runtime, sample, [*self._wanted.values(), *self._choices])
+                choices = {data.name: wanted[name] for data, name in zip(fed, self._choices, strict=True)}
+                for setting, errors in zip(settings, found, strict=True):
+                    values = runtime.run(sample.feed | choices | setting, list(got.values()))
+                    for label, fidelity in errors.items():
+                        fidelity.add(values[got[label]], wanted[self._wanted[label]])
+        return found
+
+    def _watch(self, probe: Probe) -> dict[str, str]:
+        names = {name: name for name in self._ends}
+        return names | {f"the scores of {op}": probe.watch(_scores(probe.twin(op))[-1]) for op in self._choosers}
+
+
+def _chooses(op: Op) -> bool:
+    is_discrete = any(data.dtype and data.dtype.is_integer for data in op.outputs)
+    is_search = has_trait(op, Trait.STEPS | Trait.COMPARISON) and not has_trait(
+        op, Trait.ELEMENTWISE | Trait.QUANTIZATION
+    )
+    return is_discrete and is_search
+
+
+def _scores(op: Op) -> list[Data]:
+    return [data for data in op.inputs if data.dtype and data.dtype.is_float and not data.is_constant]
+
+
+def _is_pinned(data: Data, op: Op) -> bool:
+    return is_random(op) or bool(data.dtype and data.dtype.is_integer)
+
+
+def worst_noise(errors: Errors) -> float:
+    return max((each.noise for each in errors.values()), default=0)

@@ -1,0 +1,113 @@
+"""Which tensors get quantizers, given the layers that are quantized, and what that does to the time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from mo.graph import Data, Op
+from mo.middle.quantization.layers import Layer
+from mo.middle.quantization.plan import Plan
+from mo.ops.record import Trait, has_trait
+from mo.target import Feature, Target
+
+
+class Placement:
+    """Between layers whose results are quantized, the ops that the target can run on integers stay in integers."""
+
+    def __init__(self, layers: Iterable[Layer], target: Target) -> None:
+        self.readers = {layer.op: layer for layer in layers if layer.quantizes_input}
+        self.writers = {after_clamp(x.result): x for x in self.readers.values() if x.form and x.form.quantizes_result}
+        self.links: dict[Data, Op] = {}  # those ops, by their results
+        self.residuals: dict[Op, tuple[int, Data]] = {}  # the Adds after convolutions, each with its other operand
+        self.range_sources: dict[Data, Data] = {}  # an op that only picks values needs one range on both sides
+        self.tensors: dict[Data, Layer] = {}  # all that are quantized, each with a layer that tells its type and axis
+        if self.writers:
+            self._find_links(next(iter(self.writers.values())), target)
+        if target.supports(Feature.SUMS_QUANTIZED_RESIDUALS):
+            self._find_residuals()
+        self.tensors |= self.writers | {layer.input: layer for layer in self.readers.values()}
+
+    def is_integer(self, data: Data) -> bool:
+        """Whether it is made as integers, so that all its readers get it rounded."""
+        return data in self.writers or data in self.links
+
+    def stays_integer(self, data: Data) -> bool:
+        return all(user in self.readers or self._is_link(user) for user in data.users)
+
+    def may_balance(self, data: Data) -> bool:
+        """Only weights can undo a balance for free, and a Clip would not commute with it."""
+        if data in self.links or any(self._is_link(user) or user in self.residuals for user in data.users):
+            return False
+        return not (data in self.writers and data.made_by("Clip"))
+
+    def _is_link(self, op: Op) -> bool:
+        return bool(op.outputs) and self.links.get(after_clamp(op.output)) is op
+
+    def _find_links(self, first: Layer, target: Target) -> None:
+        for op in first.op.graph.ops:
+            if target.runs_on_integers(op) and (operands := _operands(op)) and all(map(self.is_integer, operands)):
+                self.links[after_clamp(op.output)] = op
+        for data in reversed(list(self.links)):
+            if not any(user in self.readers or self._is_link(user) for user in data.users):
+                del self.links[data]
+        for data, op in self.links.items():
+            self.tensors[data] = first
+            if has_trait(op, Trait.SELECTS) or op.type == "Resize":
+                self.range_sources[data] = self.range_sources.get(op.inputs[0], op.inputs[0])
+
+    def _find_residuals(self) -> None:
+        for layer in self.readers.values():
+            add = layer.result.sole_user
+            if layer.is_convolution and add and add.type == "Add" and add.graph is layer.op.graph:
+                other = add.inputs[at := int(add.inputs[0] is layer.result)]
+                is_residual = other is not layer.result and not other.is_constant and other.rank == layer.result.rank
+                if is_residual and add not in self.residuals:
+                    self.residuals[add], self.tensors[other] = (at, other), layer
+
+
+def after_clamp(data: Data) -> Data:
+    """A quantizer does the work of a Relu or a Clip before it."""
+    user = data.sole_user
+    if user is None or user.type not in ("Relu", "Clip") or user.graph is not data.graph:
+        return data
+    return user.output if all(bound.is_constant for bound in user.inputs[1:] if bound) else data
+
+
+def _operands(op: Op) -> list[Data]:
+    return list(op.inputs[:1] if op.type == "Resize" else op.inputs)
+
+
+def work(layer: Layer, plan: Plan) -> float:
+    """Its multiplications for one sample, or for one row if that is not known."""
+    return 0 if layer.is_table else layer.weights.size * _rows(layer, plan)
+
+
+def time_saved(layer: Layer, plan: Plan, placement: Placement) -> float:
+    """Against leaving it alone in float, in the time of a multiplication."""
+    if (form := layer.form) is None or not layer.quantizes_input:
+        return 0
+    groups, _, columns = layer.shape
+    found, result = plan.activations.get(layer.input), after_clamp(layer.result)
+    read, made = found.size if found else layer.channels.max() + 1, _rows(layer, plan) * groups * columns
+    # A tensor that is in integers on its other side would have to be converted if this layer were in float.
+    converted = -read if placement.is_integer(layer.input) else read
+    converted += -made if result in placement.writers and placement.stays_integer(result) else made
+    return float(work(layer, plan) * (1 - form.time) - form.conversion_cost * converted)
+
+
+def _rows(layer: Layer, plan: Plan) -> float:
+    if (found := plan.activations.get(layer.input)) is None:
+        return 1
+    strides = layer.op.get("strides", ()) if layer.op.type == "Conv" else ()
+    return found.size / (int(layer.channels.max()) + 1) / math.prod(strides)
+
+
+def drop_slower_layers(plan: Plan, target: Target) -> None:
+    """One that goes back to float may leave its neighbours with more to convert, so this repeats."""
+    while True:
+        placement = Placement(plan.layers, target)
+        if not (slower := [layer for layer in plan.quantized if time_saved(layer, plan, placement) < 0]):
+            return
+        for layer in slower:
+            layer.forms, layer.reason = [], "it would only get slower"

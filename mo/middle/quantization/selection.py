@@ -1,0 +1,104 @@
+"""Widen the layers that do most harm for what they save, until the outputs are good enough."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from mo.errors import MismatchError
+from mo.middle.quantization.harm import measure_harms
+from mo.middle.quantization.layers import Layer
+from mo.middle.quantization.measuring import Errors, Meter, worst_noise
+from mo.middle.quantization.placement import Placement, drop_slower_layers, time_saved, work
+from mo.middle.quantization.plan import Plan
+from mo.middle.quantization.writing import write_plan
+from mo.target import QuantizedForm
+from mo.transform import Context
+
+_DEFAULTS = {"int8": (30, 0.2), "fp8": (30, 0.2), "int4": (20, 0.05)}
+"""Without --min_snr: the dB to aim for, and the share of the gain that may be given up for that."""
+_SIZE_WORTH = 0.25  # of saving every byte, where saving all the time is 1
+_LEAST_RETURN = 1.5  # without --min_snr, the share of the noise that must go for each share of the gain
+_MARGIN = 0.9  # harms do not quite add up, and each round of measuring takes time
+
+
+@dataclass(frozen=True)
+class _Step:
+    """A layer's move to its next form."""
+
+    layer: Layer
+    relief: float  # the noise that goes
+    price: float  # the share of the gain that goes
+
+
+def held_out_errors(plan: Plan, meter: Meter, context: Context) -> Errors:
+    """Of the graph as it would be written. Where the target is ONNX Runtime, its integer kernels do the sums."""
+    return meter.errors(
+        lambda probe: write_plan(plan, probe.context, probe.twin),
+        plan.samples.held_out,
+        "measuring the error",
+        optimized=context.target.opset is not None,
+    )[0]
+
+
+def choose(plan: Plan, context: Context) -> None:
+    if plan.samples.held_out and plan.quantized:
+        meter = Meter(context, plan.reference, plan.samples)
+        with meter.running():
+            plan.errors, plan.choosers = _select(plan, meter, context), meter.choosers
+
+
+def _select(plan: Plan, meter: Meter, context: Context) -> Errors:
+    assert context.options.quantize is not None
+    asked, (default, allowance) = context.options.min_snr, _DEFAULTS[context.options.quantize]
+    aim = 10 ** (-(default if asked is None else asked) / 10)
+    measure_harms(plan, meter)
+    steps, margin = _steps(plan, context), _MARGIN
+    while (noise := worst_noise(errors := held_out_errors(plan, meter, context))) > aim:
+        steps = [step for step in steps if step.layer.form]
+        left = sum(step.relief for step in steps)
+        goal, before = left * margin * aim / noise if math.isfinite(noise) else left / 2, len(steps)
+        for step in list(steps):
+            is_worthwhile = step.price <= allowance and step.relief >= _LEAST_RETURN * step.price * left
+            is_next = step is next(each for each in steps if each.layer is step.layer)
+            if (left > goal or len(steps) == before) and is_next and (asked is not None or is_worthwhile):
+                step.layer.forms.pop(0)
+                step.layer.reason, left, allowance = "it does most harm", left - step.relief, allowance - step.price
+                steps.remove(step)
+        if len(steps) == before:
+            break
+        drop_slower_layers(plan, context.target)
+        if asked is not None and not plan.quantized:
+            raise MismatchError(_out_of_reach(asked, noise))
+        margin *= _MARGIN
+    return errors
+
+
+def _steps(plan: Plan, context: Context) -> list[_Step]:
+    """The best first. A form of more bits is taken to have a quarter of the noise for each."""
+    placement, layers = Placement(plan.layers, context.target), plan.quantized
+    all_work, all_bits = (
+        sum(work(x, plan) for x in plan.layers) or 1,
+        sum(x.weights.size * x.dtype.bits for x in layers),
+    )
+    found = []
+    for layer in layers:
+        bits = [*map(_bits, layer.forms), layer.dtype.bits]
+        harms = [*((layer.harm or 0) / 4 ** (each - bits[0]) for each in bits[:-1]), 0]
+        for at in range(len(layer.forms)):
+            price = _SIZE_WORTH * layer.weights.size * (bits[at + 1] - bits[at]) / all_bits
+            price += 0 if at else max(time_saved(layer, plan, placement), 0) / all_work
+            found.append((layer, harms[at] - harms[at + 1], price))
+    gain = sum(price for _, _, price in found)
+    return sorted((_Step(x, relief, price / gain) for x, relief, price in found), key=lambda x: -x.relief / x.price)
+
+
+def _bits(form: QuantizedForm) -> int:
+    return form.weights.bits
+
+
+def _out_of_reach(asked: float, noise: float) -> str:
+    return (
+        f"--min_snr {asked:g} cannot be met with any layer quantized: the best was {-10 * math.log10(noise):.1f} dB"
+        "\n  Ask for less, or leave out --min_snr to see what can be had."
+    )

@@ -1,0 +1,70 @@
+"""How well an output follows the wanted one over many samples, where it is not meant to be the same."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mo.graph.tensor import Array
+
+_HUGE = 1e7  # such values are masks, and would pass for signal
+
+
+@dataclass
+class Fidelity:
+    """Sums over the samples so far, both plain and centred, since an offset that logits share means nothing."""
+
+    signal: float = 0
+    error: float = 0
+    centred_signal: float = 0
+    centred_error: float = 0
+    answers: int = 0
+    equal_answers: int = 0
+
+    def add(self, got: Any, wanted: Any) -> None:
+        got, wanted = _as_array(got), _as_array(wanted)
+        if got.shape != wanted.shape or wanted.dtype.kind not in "fV":
+            self.signal += wanted.size
+            self.error += np.count_nonzero(got != wanted) if got.shape == wanted.shape else wanted.size
+            return
+        wanted = wanted.astype(np.float32, copy=False)
+        with np.errstate(all="ignore"):
+            signal, error = wanted, got.astype(np.float32, copy=False) - wanted
+            if not (counts := np.abs(wanted) < _HUGE).all():
+                signal, error = np.where(counts, signal, 0), np.where(counts, error, 0)
+            self.signal += _power(signal)
+            self.error += _power(error)
+            if wanted.ndim > 1 and wanted.shape[-1] > 1 and wanted.size:
+                self.centred_signal += _power(signal - signal.mean(-1, keepdims=True))
+                self.centred_error += _power(error - error.mean(-1, keepdims=True))
+                if wanted.ndim < 4:  # an image has no answers along its width
+                    self.answers += wanted.size // wanted.shape[-1]
+                    self.equal_answers += int(np.count_nonzero(got.argmax(-1) == wanted.argmax(-1)))
+
+    @property
+    def noise(self) -> float:
+        """The power of the error over that of the signal, in the worse of the two senses."""
+        plain = self.error / self.signal if self.signal else math.inf if self.error else 0
+        is_flat = self.centred_signal <= 1e-10 * self.signal  # all that is left of it is rounding
+        return plain if is_flat else max(plain, self.centred_error / self.centred_signal)
+
+    @property
+    def agreement(self) -> float | None:
+        """How often the largest element along the last axis is the same one."""
+        return self.equal_answers / self.answers if self.answers else None
+
+
+def _power(values: Array) -> float:
+    total = float(np.square(values).sum(dtype=np.float64))
+    return math.inf if math.isnan(total) else total
+
+
+def _as_array(value: Any) -> Array:
+    if isinstance(value, dict):
+        return np.array([value[key] for key in sorted(value)])
+    if isinstance(value, list):
+        return np.concatenate([_as_array(each).ravel() for each in value]) if value else np.empty(0)
+    return np.empty(0) if value is None else value
