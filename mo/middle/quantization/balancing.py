@@ -17,6 +17,7 @@ from mo.target import Target
 _STRENGTHS = (0.3, 0.5, 0.7, 0.9)  # how much of the channels' unevenness goes into the weights
 _LEAST_GAIN = 1.3  # in the power of the error, to be worth a Mul
 _WIDEST_SPREAD = 64  # a channel that was nearly idle on the samples may not stay so
+_UNSEEN_PRICE = 16  # a peak has neighbours, whose errors all have its sign, and so do not average out
 _WEIGHT_NOISE = 0.5  # what is left of it once the weights are rounded against the data
 
 
@@ -27,7 +28,7 @@ def balance(plan: Plan, target: Target, of_results: bool) -> None:
         readers[layer.input].append(layer)
     uses = Counter(layer.weights for layer in plan.layers if not layer.is_table)
     for data, found in plan.activations.items():
-        if (data in placement.writers) != of_results or data not in placement.tensors or not found.power.any():
+        if (data in placement.writers) != of_results or data not in placement.tensors or not found.seen.power.any():
             continue
         layers = readers[data]
         is_free = all(x.quantizes_input and uses[x.weights] == 1 and x.channel_axis == found.axis for x in layers)
@@ -36,8 +37,9 @@ def balance(plan: Plan, target: Target, of_results: bool) -> None:
 
 
 def _best_balance(found: Activation, layers: list[Layer]) -> Array | None:
-    peaks = np.maximum(found.high, -found.low)
-    peaks = np.maximum(peaks, min(peaks.max() / _WIDEST_SPREAD, np.median(peaks[peaks > 0]) / 2))
+    seen, peak = found.seen, found.seen.peak
+    floor = min(peak.max() / _WIDEST_SPREAD, np.median(peak[peak > 0]) / 2)
+    peaks, runners_up = np.maximum(peak, floor), np.maximum(seen.runner_up, floor)
     matrices = {layer: np.abs(layer.matrix()) for layer in layers}
     # How much an error in each channel matters. Where no weights tell, take each to matter alike for its size.
     reach = np.zeros(len(peaks)) if layers else 1 / peaks.astype(np.float64)
@@ -47,14 +49,18 @@ def _best_balance(found: Activation, layers: list[Layer]) -> Array | None:
         return None
     norms = np.sqrt(np.maximum(reach, reach.max() / _WIDEST_SPREAD**2))
 
-    def noise(factors: Array) -> float:
-        step, _ = scale_and_zero((found.low / factors).min(), (found.high / factors).max(), found.dtype)
-        total = float(step) ** 2 * float(reach @ factors**2)
+    def noise(factors: Array, strength: float) -> float:
+        step, _ = scale_and_zero((seen.low / factors).min(), (seen.high / factors).max(), found.dtype)
+        total = float(step) ** 2 * float((reach * seen.activity) @ factors**2) / 12
         for layer, matrix in matrices.items():
             steps = (matrix * factors[layer.channels][:, :, None]).max(1) / 127
-            total += _WEIGHT_NOISE * np.square(steps).sum(1) @ (found.power / factors**2)[layer.channels].sum(1)
-        return total
+            total += _WEIGHT_NOISE * np.square(steps).sum(1) @ (seen.power / factors**2)[layer.channels].sum(1) / 12
+        # What each channel's peak would lose had its sample not been seen tells what unseen samples will lose.
+        limits = (peaks / factors).max() * factors * (runners_up / peaks) ** strength
+        return total + _UNSEEN_PRICE * float(reach @ np.maximum(peaks - limits, 0) ** 2) / seen.count
 
-    choices = [peaks**strength / norms ** (1 - strength) for strength in _STRENGTHS]
-    best = min(((x / np.median(x)).astype(np.float32) for x in choices), key=noise)
-    return best if noise(best) * _LEAST_GAIN < noise(np.ones_like(best)) else None
+    choices = {strength: peaks**strength / norms ** (1 - strength) for strength in _STRENGTHS}
+    noises = {strength: noise(factors, strength) for strength, factors in choices.items()}
+    best = choices[strength := min(noises, key=noises.__getitem__)]
+    is_worthwhile = noises[strength] * _LEAST_GAIN < noise(np.ones_like(best), 0)
+    return (best / np.median(best)).astype(np.float32) if is_worthwhile else None

@@ -7,15 +7,15 @@ import functools
 import numpy as np
 
 from mo.errors import UsageError
-from mo.graph import Data, DType, Graph
+from mo.graph import Data, Graph
 from mo.graph.copying import copied
-from mo.graph.tensor import Array
 from mo.middle.precision.keeping import kept_by_request
 from mo.middle.probe import Probe
 from mo.middle.quantization.layers import Layer, find_layers
 from mo.middle.quantization.placement import Placement, after_clamp, drop_slower_layers
 from mo.middle.quantization.plan import Activation, Plan
 from mo.middle.quantization.samples import Samples
+from mo.middle.quantization.statistics import Statistics
 from mo.run.calibration_data import calibration_samples
 from mo.run.onnx_runtime import require_runtime
 from mo.transform import Context
@@ -32,11 +32,12 @@ def calibrate_layers(plan: Plan, context: Context) -> None:
         _offer_forms(layer, context, layer.op in kept)
     tensors = Placement([x for x in plan.layers if x.op.graph is graph], context.target).tensors
     if plan.samples.calibrating:  # weights alone are rounded better, too, if it is known what they meet
-        others = {x.input: x for x in plan.quantized if x.op.graph is graph and not x.is_table}
-        _gather(plan, context, others | tensors)
+        tensors = {x.input: x for x in plan.quantized if x.op.graph is graph and not x.is_table} | tensors
+        found = _gather(plan, context, tensors)
     else:
-        known = {data: layer for data, layer in tensors.items() if data in context.known_ranges}
-        plan.activations = {data: _from_range(*context.known_ranges[data], layer) for data, layer in known.items()}
+        known = {data: ends for data, ends in context.known_ranges.items() if data in tensors}
+        found = {data: Statistics.of_range(*ends, tensors[data].channels.max() + 1) for data, ends in known.items()}
+    plan.activations = {data: _activation(tensors[data], seen) for data, seen in found.items()}
     for layer in plan.quantized:
         _require_ranges(layer, plan, context)
     drop_slower_layers(plan, context.target)
@@ -66,43 +67,19 @@ def _offer_forms(layer: Layer, context: Context, is_kept: bool) -> None:
         layer.reason = "" if layer.forms else "the target has no quantized form of it"
 
 
-def _codes_of(layer: Layer) -> DType:
+def _activation(layer: Layer, seen: Statistics) -> Activation:
     assert layer.form is not None
-    return layer.form.activations or layer.dtype
+    return Activation(layer.channel_axis, layer.form.activations or layer.dtype, seen)
 
 
-def _from_range(low: float, high: float, layer: Layer) -> Activation:
-    nothing = np.zeros(layer.channels.max() + 1, np.float32)
-    return Activation(
-        layer.channel_axis, _codes_of(layer), nothing + low, nothing + high, nothing, nothing, len(nothing)
-    )
-
-
-def _gather(plan: Plan, context: Context, tensors: dict[Data, Layer]) -> None:
-    sums: dict[Data, Array] = {}
+def _gather(plan: Plan, context: Context, tensors: dict[Data, Layer]) -> dict[Data, Statistics]:
+    found: dict[Data, Statistics] = {}
     for values in plan.samples.observe(context, tensors, "calibrating"):
         for data, value in values.items():
             if value.size:
-                axis = tensors[data].channel_axis if value.ndim > 1 else 0
-                rows = np.moveaxis(value.astype(np.float32, copy=False), axis, 0).reshape(value.shape[axis], -1)
-                sums[data] = _with_rows(sums.get(data), rows)
-    for data, (low, high, total, squares, count) in sums.items():
-        if np.isfinite(squares).all():
-            layer, size = tensors[data], count.sum() / len(plan.samples.calibrating)
-            parts = (each.astype(np.float32) for each in (low, high, total / count, squares / count))
-            plan.activations[data] = Activation(layer.channel_axis, _codes_of(layer), *parts, size=float(size))  # type: ignore[misc]
-
-
-def _with_rows(old: Array | None, rows: Array) -> Array:
-    """The least, the greatest, the sum, the sum of squares and the count of each channel's values."""
-    with np.errstate(all="ignore"):
-        sums = rows.sum(1), np.einsum("ij,ij->i", rows, rows), np.full(len(rows), rows.shape[1])
-    new = np.array([rows.min(1), rows.max(1), *sums], np.float64)
-    if old is not None and old.shape != new.shape:  # the axis is not one of channels after all
-        old, new = (np.array([[x[0].min()], [x[1].max()], *x[2:].sum(1, keepdims=True)]) for x in (old, new))
-    return (
-        new if old is None else np.array([np.minimum(old[0], new[0]), np.maximum(old[1], new[1]), *old[2:] + new[2:]])
-    )
+                new = Statistics.of(np.atleast_1d(value), tensors[data].channel_axis if value.ndim > 1 else 0)
+                found[data] = found[data] + new if data in found else new
+    return {data: seen for data, seen in found.items() if np.isfinite(seen.sums).all()}
 
 
 def _require_ranges(layer: Layer, plan: Plan, context: Context) -> None:

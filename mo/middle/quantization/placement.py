@@ -89,7 +89,7 @@ def time_saved(layer: Layer, plan: Plan, placement: Placement) -> float:
         return 0
     groups, _, columns = layer.shape
     found, result = plan.activations.get(layer.input), after_clamp(layer.result)
-    read, made = found.size if found else layer.channels.max() + 1, _rows(layer, plan) * groups * columns
+    read, made = found.seen.size if found else layer.channels.max() + 1, _rows(layer, plan) * groups * columns
     # A tensor that is in integers on its other side would have to be converted if this layer were in float.
     converted = -read if placement.is_integer(layer.input) else read
     converted += -made if result in placement.writers and placement.stays_integer(result) else made
@@ -100,7 +100,7 @@ def _rows(layer: Layer, plan: Plan) -> float:
     if (found := plan.activations.get(layer.input)) is None:
         return 1
     strides = layer.op.get("strides", ()) if layer.op.type == "Conv" else ()
-    return found.size / (int(layer.channels.max()) + 1) / math.prod(strides)
+    return found.seen.size / (int(layer.channels.max()) + 1) / math.prod(strides)
 
 
 def drop_slower_layers(plan: Plan, target: Target) -> None:

@@ -13,6 +13,7 @@ from mo.middle.probe import Probe
 from mo.middle.quantization.grids import Grid, column_chunks, fit_grid
 from mo.middle.quantization.layers import Layer
 from mo.middle.quantization.samples import Samples
+from mo.middle.quantization.statistics import Statistics
 from mo.run.fidelity import Fidelity
 from mo.target import QuantizedForm
 
@@ -23,22 +24,18 @@ class Activation:
 
     axis: int  # that of its channels
     dtype: DType  # of its codes
-    low: Array  # this and the next three are for each channel, over the samples
-    high: Array
-    mean: Array
-    power: Array
-    size: float  # in an average sample
+    seen: Statistics
     balance: Array | None = None
     clipped: tuple[float, float] | None = None
     has_run_time_range: bool = False
 
     @property
     def divisors(self) -> Array:
-        return np.ones_like(self.low) if self.balance is None else self.balance
+        return np.ones_like(self.seen.low) if self.balance is None else self.balance
 
     @property
     def range(self) -> tuple[float, float]:
-        low, high = (self.low / self.divisors).min(initial=0), (self.high / self.divisors).max(initial=0)
+        low, high = (self.seen.low / self.divisors).min(initial=0), (self.seen.high / self.divisors).max(initial=0)
         return self.clipped or (float(low), float(high))
 
     def balanced(self, value: Array) -> Array:
@@ -103,7 +100,7 @@ class Plan:
 
     def _importance(self, layer: Layer) -> Array:
         found = self.activations.get(layer.input)
-        if found is None or not found.power.any():
+        if found is None or not found.seen.power.any():
             return np.ones(layer.shape[:2], np.float32)
-        power = (found.power / found.divisors**2)[layer.channels]
+        power = (found.seen.power / found.divisors**2)[layer.channels]
         return (power / power.mean() + 0.01).astype(np.float32)  # a channel that was idle may not stay so

@@ -104,7 +104,7 @@ def correct_means(plan: Plan) -> None:
         found = plan.activations.get(layer.input)
         if found is None or layer.bias is None or layer.op.type == "ConvTranspose":
             continue
-        means = (found.mean / found.divisors)[layer.channels][:, None]
+        means = (found.seen.mean / found.divisors)[layer.channels][:, None]
         for form in layer.forms:
             weights = plan.weights(layer, form)
             error = plan.matrix(layer) - weights.grid.values(weights.codes.array.astype(np.float32))
