@@ -15,21 +15,20 @@ from mo import pipeline
 from mo.back.targets import opset_to_quantize_at, target_for
 from mo.errors import MoError, UsageError, broken, did_you_mean
 from mo.front.sources import load_source
-from mo.graph import Graph, Model
+from mo.graph import Graph
 from mo.graph.schemas import INTERNAL
 from mo.graph.snapshot_format import is_snapshot
 from mo.ops.inference import infer_graph
 from mo.options import Options
 from mo.overflows import OverflowFinder
 from mo.report.census import census_of_model
+from mo.runnable import made_up_runs, write_runnable
 from mo.transform import Context, Transform
 from mo.transform.config.steps import config_steps
 from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
 from mo.transform.runner import Observer, run_plan
-
-_PROBE_OPSET = 21  # has every quantized type, and is the last at which ONNX Runtime has all of its kernels
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,8 @@ def compile_model(
         model = load_source(source, options)
         if raised := opset_to_quantize_at(model, options):
             options = replace(options, opset=raised)
-        context = Context(model, options, target_for(model, options), write_runnable=_write_runnable)
+        context = Context(model, options, target_for(model, options))
+        context.write_runnable, context.made_up_runs = write_runnable, made_up_runs
         context.find_overflows = find_overflows or OverflowFinder()
         if raised:
             context.warn(
@@ -113,14 +113,6 @@ def lowered_snapshot(path: Path, options: Options, opset: int | None = None) -> 
         context.model.touched.clear()  # so that only what lowering makes is tidied
         run_plan(pipeline.LOWERING, context)
     return context
-
-
-def _write_runnable(model: Model, path: Path) -> None:
-    from mo.back.onnx.writer import write_onnx
-
-    plain = Options(opset=max(model.opsets.get("", 0), _PROBE_OPSET))
-    run_plan(pipeline.LOWERING, Context(model, plain, target_for(model, plain)))
-    write_onnx(model, plain.opset, path)
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Set
@@ -11,20 +10,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from mo import pipeline
 from mo.back.onnx.target import OnnxTarget
 from mo.errors import MoError, UsageError
 from mo.graph import Data, Graph, Op, dtypes
 from mo.graph.copying import copied
 from mo.ops.record import Trait, has_trait
-from mo.options import Options
 from mo.run import CannotRun, Values
 from mo.run.calibration_data import calibration_samples
 from mo.run.onnx_runtime import require_runtime
 from mo.run.samples import Sample, read_samples
+from mo.runnable import made_up_runs, runnable
 from mo.transform import Context
 from mo.transform.context import Overflows
-from mo.transform.runner import run_plan
 
 Peaks = dict[Data | Op, float]
 Run = Callable[[Values], Values]
@@ -33,7 +30,6 @@ log = logging.getLogger("mo")
 
 _LIMIT = 65504 / 2  # the largest float16, with room for inputs that are louder than those measured
 _COARSE = 2048  # from here on, float16 does not hold every whole number
-_OPSET = 21  # has every quantized type, and is the last at which ONNX Runtime has all of its kernels
 
 
 class OverflowFinder:
@@ -137,10 +133,7 @@ def _runnable_copy(context: Context, ignored: Set[Data]) -> tuple[Context, dict[
             if data.dtype is dtypes.FLOAT32 and data.container is None and data.user_count and data not in ignored:
                 twins[data].name = f"{key}:{at}"
                 results[f"{key}:{at}"] = data
-    plain = Options(opset=max(model.opsets.get("", 0), _OPSET))
-    assert plain.opset is not None
-    run_plan(pipeline.LOWERING, copy := Context(model, plain, _OpenAttention(plain.opset)))
-    gauged: dict[str, Data | Op] = {}
+    copy, gauged = runnable(model, _OpenAttention), dict[str, Data | Op]()
     for number, op in enumerate(model.graph.walk()):
         if op.sources[0] in attention and op.type == "MatMul" and op.output.name not in results:
             op.output.name = f"within{number}"
@@ -156,20 +149,14 @@ def _runnable_copy(context: Context, ignored: Set[Data]) -> tuple[Context, dict[
 
 
 def _runs(context: Context, run: Run) -> Iterator[tuple[Values, Values]]:
-    """Each feed, with what it gave. Of the inputs that the verifier makes up, the extreme ones say nothing."""
-    from mo.verify.inputs import Landmarks, Limits, TrialSearch
-    from mo.verify.reference.adapter import Preprocessing
-
+    """Each feed, with what it gave."""
     options, graph = context.options, context.model.graph
     if options.calibration_data is not None:
         yield from _on_samples(calibration_samples(options.calibration_data, graph), run, "--calibration_data")
     if options.verify_inputs is not None:
         yield from _on_samples(read_samples(options.verify_inputs, graph), run, "--verify_inputs")
     if options.calibration_data is None and options.verify_inputs is None:
-        spread = Preprocessing(options, graph, context.interface.port_names).spread
-        search = TrialSearch(run, spread, context.model, Limits(), True, Landmarks())
-        trials = itertools.chain(search.planned(), search.further())
-        yield from ((trial.feed, results) for trial, results in trials if not trial.is_extreme)
+        yield from made_up_runs(context, run)
 
 
 def _on_samples(samples: Iterable[Sample], run: Run, flag: str) -> Iterator[tuple[Values, Values]]:

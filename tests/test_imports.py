@@ -22,6 +22,7 @@ LAYERS = [
     {"backends"},
     {"compiler"},
     {"overflows"},
+    {"runnable"},
     {"pipeline"},
     {"report"},
     {"verify"},

@@ -9,6 +9,7 @@ from typing import Any
 
 from mo.errors import some_of
 from mo.report.census import changed_kinds, readable_size
+from mo.report.quantization import by_harm, how_measured
 
 _MOST_KINDS, _MOST_PORTS = 10, 6
 
@@ -37,14 +38,13 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _quantization(found: Mapping[str, Any]) -> Iterator[str]:
-    layers, outputs = found["layers"], found["outputs"]
+    layers, outputs = by_harm(found), found["outputs"]
     forms = Counter(layer["form"] for layer in layers)
     yield f"quantized to {found['kind']}: " + (
         "; ".join(f"{n} in {form}" for form, n in forms.most_common()) or "nothing"
     )
-    by_harm = sorted(layers, key=lambda layer: math.inf if layer["decibels"] is None else layer["decibels"])
-    for form, reason in dict.fromkeys((x["form"], x["reason"]) for x in by_harm if x["reason"]):
-        alike = (x for x in by_harm if (x["form"], x["reason"]) == (form, reason))
+    for form, reason in dict.fromkeys((x["form"], x["reason"]) for x in layers if x["reason"]):
+        alike = (x for x in layers if (x["form"], x["reason"]) == (form, reason))
         names = [f"'{x['name']}'" + ("" if x["decibels"] is None else f" ({x['decibels']} dB)") for x in alike]
         yield f"  in {form}, as {reason}: {some_of(names)}"
     worst = sorted(outputs, key=lambda name: math.inf if (x := outputs[name]["decibels"]) is None else x)
@@ -54,8 +54,7 @@ def _quantization(found: Mapping[str, Any]) -> Iterator[str]:
         yield f"  {name}: {'no error' if decibels is None else f'{decibels} dB'}{same}"
     if len(worst) > _MOST_PORTS:
         yield f"  and {len(worst) - _MOST_PORTS} more outputs, none worse"
-    if outputs:
-        yield "  measured on {held_out_samples} sample(s), after calibrating on {calibration_samples}".format(**found)
+    yield f"  the error was {how_measured(found)}"
     if found["choosers"]:
         yield f"  with the choices that {some_of(found['choosers'])} made in floats"
 

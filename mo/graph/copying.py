@@ -17,6 +17,7 @@ def copied(model: Model) -> tuple[Model, dict[Any, Any]]:
     twin.opsets, twin.read_at, twin.facts = dict(model.opsets), dict(model.read_at), copy.copy(model.facts)
     twin.header, twin.files, twin.definitions = model.header, model.files, model.definitions
     twin.source_nodes, twin.facts.conclusions = model.source_nodes, {}
+    twin.new_outputs, twin.lost_outputs = model.new_outputs.copy(), list(model.lost_outputs)
     _fill(twin.graph, model.graph, twins)
     twin.touched.clear()
     return twin, twins

@@ -11,6 +11,7 @@ from mo.graph import Graph
 from mo.report.census import changed_kinds, readable_size
 from mo.report.drawing import drawing
 from mo.report.markup import table, tag
+from mo.report.quantization import quantization_section
 
 Record: TypeAlias = Mapping[str, Any]
 
@@ -28,7 +29,7 @@ code { white-space: nowrap; font-size: 13px }
 .figures div { flex: 1; border: 1px solid var(--line); border-radius: 8px; padding: .6rem .9rem; white-space: nowrap }
 .figures b { display: block; font-size: 1.2rem }
 .bars { width: min(22rem, 35vw) } .bars i { display: block; height: 5px; margin: 2px 0; background: #9999 }
-.bars i + i { background: #3b82f6 }
+.bars i + i, .bars .quantized { background: #3b82f6 } .bars .kept { background: #ef4444 }
 .lines { white-space: pre-wrap; overflow-wrap: anywhere; font-size: 13px; max-height: 28rem; overflow: auto }
 .layer { --hue: #3b82f6 } .transpose { --hue: #ef4444 } .elementwise { --hue: #22a55e }
 .movement { --hue: #d9a420 } .port { --hue: #8b8b8b } .other { --hue: #a855f7 }
@@ -60,6 +61,7 @@ def page(record: Record, graph: Graph) -> str:
         "Warnings": [tag("p", warning) for warning in record["warnings"]],
         "Hint": [tag("p", line) for line in record["hint"]],
         "Verification": _verification(record["verification"]),
+        "Quantization": quantization_section(record["quantization"]),
         "Inputs and outputs": [_interface(record["before"], record["after"])],
         "Ops by kind": [_ops(record["before"]["ops"], record["after"]["ops"])],
         "Transforms": _transforms(record["transforms"]),

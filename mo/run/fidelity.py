@@ -21,6 +21,7 @@ class Fidelity:
     error: float = 0
     centred_signal: float = 0
     centred_error: float = 0
+    largest: float = 0  # of the errors
     answers: int = 0
     equal_answers: int = 0
 
@@ -35,6 +36,7 @@ class Fidelity:
             signal, error = wanted, got.astype(np.float32, copy=False) - wanted
             if not (counts := np.abs(wanted) < _HUGE).all():
                 signal, error = np.where(counts, signal, 0), np.where(counts, error, 0)
+            self.largest = max(self.largest, float(np.abs(error).max(initial=0)))
             self.signal += _power(signal)
             self.error += _power(error)
             if wanted.ndim > 1 and wanted.shape[-1] > 1 and wanted.size:

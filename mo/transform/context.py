@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,6 +81,7 @@ class Context:
     summaries: dict[str, str] = field(default_factory=dict)  # of the transforms that ran
     source_path: Path | None = None  # as it was typed
     write_runnable: Callable[[Model, Path], None] | None = None  # lowers a model to ONNX, in place, and writes it
+    made_up_runs: Callable[..., Iterator[tuple[Any, Any]]] | None = None  # as in `mo.runnable`
     find_overflows: Callable[[Context, Set[Data]], Overflows] | None = None  # runs the graph, and passes over those
     known_ranges: dict[Data, tuple[float, float]] = field(default_factory=dict)  # of what the source had quantized
     quantization: Any = None  # with --quantize, the Plan that its steps share

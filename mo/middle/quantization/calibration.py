@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import itertools
 
 import numpy as np
 
-from mo.errors import UsageError
+from mo.errors import MoError, UsageError
 from mo.graph import Data, Graph
 from mo.graph.copying import copied
 from mo.middle.precision.keeping import kept_by_request
@@ -16,9 +18,13 @@ from mo.middle.quantization.placement import Placement, after_clamp, drop_slower
 from mo.middle.quantization.plan import Activation, Plan
 from mo.middle.quantization.samples import Samples
 from mo.middle.quantization.statistics import Statistics
+from mo.run import CannotRun
 from mo.run.calibration_data import calibration_samples
 from mo.run.onnx_runtime import require_runtime
+from mo.run.samples import Sample
 from mo.transform import Context
+
+_MOST_MADE_UP = 4
 
 
 def new_plan(graph: Graph, context: Context) -> Plan:
@@ -53,7 +59,17 @@ def _samples(graph: Graph, context: Context) -> Samples:
         return Samples.all_held_out(read, is_real=True)
     if options.min_snr is not None:
         raise UsageError("--min_snr needs real inputs to measure on\n  Add --calibration_data.")
-    return Samples(tuple)
+    made_up = _made_up(context)
+    return Samples.all_held_out(lambda: made_up, is_real=False)
+
+
+def _made_up(context: Context) -> list[Sample]:
+    """None if the model cannot be run on any. It can be quantized all the same."""
+    assert context.made_up_runs is not None
+    with contextlib.suppress(CannotRun, MoError), Probe(context).running() as runtime:
+        runs = itertools.islice(context.made_up_runs(context, runtime.run), _MOST_MADE_UP)
+        return [Sample("made-up inputs", feed) for feed, _ in runs]
+    return []
 
 
 def _offer_forms(layer: Layer, context: Context, is_kept: bool) -> None:

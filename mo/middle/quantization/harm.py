@@ -9,7 +9,7 @@ import numpy as np
 from mo.graph import Graph, Port, dtypes
 from mo.middle.probe import Probe
 from mo.middle.quantization.layers import Layer
-from mo.middle.quantization.measuring import Meter
+from mo.middle.quantization.measuring import Errors, Meter, worst_noise
 from mo.middle.quantization.placement import Placement, work
 from mo.middle.quantization.plan import Plan
 from mo.middle.quantization.writing import Writer
@@ -20,15 +20,23 @@ _FEWEST_SAMPLES, _MOST_SAMPLES = 2, 32
 _WORST = 1e3  # stands for a NaN, so that harms can be added
 
 
-def measure_harms(plan: Plan, meter: Meter) -> None:
-    """On samples that it was calibrated on, so that those held out have no say in the order."""
+def measure_harms(plan: Plan, meter: Meter) -> float:
+    """On samples that it was calibrated on, so that those held out have no say in the order.
+
+    Return the noise with no layer quantized, which a model that arrived quantized has against its floats.
+    """
     layers, numbers = plan.quantized, sorted(plan.samples.calibrating or plan.samples.held_out)
     each_sample = len(layers) * sum(work(layer, plan) for layer in plan.layers)
     count = min(max(int(_BUDGET / (each_sample or 1)), _FEWEST_SAMPLES), _MOST_SAMPLES, len(numbers))
     chosen = {numbers[index * len(numbers) // count] for index in range(count)}
-    found = meter.errors(functools.partial(_add_switches, plan, layers), chosen, "measuring each layer's harm")
+    *found, base = meter.errors(functools.partial(_add_switches, plan, layers), chosen, "measuring each layer's harm")
     for layer, errors in zip(layers, found, strict=True):
-        layer.harm = min(sum(each.noise for each in errors.values()), _WORST)
+        layer.harm = max(_total(errors) - _total(base), 0)
+    return worst_noise(base)
+
+
+def _total(errors: Errors) -> float:
+    return min(sum(each.noise for each in errors.values()), _WORST)
 
 
 def _add_switches(plan: Plan, layers: list[Layer], probe: Probe) -> list[Values]:
@@ -44,4 +52,4 @@ def _add_switches(plan: Plan, layers: list[Layer], probe: Probe) -> list[Values]
         result = build.If(build.Equal(switch, number), then_branch=on, else_branch=off)
         for reader in readers:
             reader.graph.set_inputs(reader, [result if data is old else data for data in reader.inputs])
-    return [{switch.name: np.array(number)} for number in range(len(layers))]
+    return [{switch.name: np.array(number)} for number in range(len(layers) + 1)]

@@ -1,4 +1,4 @@
-"""What quantization did, for the summary, the report and the verdict."""
+"""What quantization did, for the summary and the report."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ class Outcome:
     outputs: dict[str, OutputOutcome]  # empty if nothing was measured
     calibration_samples: int
     held_out_samples: int
+    is_made_up: bool  # there were no samples to hold out
     choosers: list[str]  # the ops, such as a TopK, that were made to choose as they do in floats
 
 
@@ -41,9 +42,8 @@ def outcome_of(kind: str, plan: Plan) -> Outcome:
         for x in plan.layers
     ]
     outputs = {name: OutputOutcome(_decibels(each.noise), each.agreement) for name, each in plan.errors.items()}
-    return Outcome(
-        kind, layers, outputs, len(plan.samples.calibrating), len(plan.samples.held_out), list(map(str, plan.choosers))
-    )
+    counts = len(plan.samples.calibrating), len(plan.samples.held_out)
+    return Outcome(kind, layers, outputs, *counts, not plan.samples.is_real, list(map(str, plan.choosers)))
 
 
 def _decibels(noise: float) -> float | None:

@@ -61,6 +61,7 @@ class Plan:
     after: Model | None = None  # quantized, but not yet lowered
     layers: list[Layer] = field(default_factory=list)
     errors: dict[str, Fidelity] = field(default_factory=dict)  # by output, on the held-out samples
+    least_decibels: float = 0  # what the outputs must keep, whatever that costs
     choosers: list[Op] = field(default_factory=list)  # the ops whose choices were taken from the reference
     activations: dict[Data, Activation] = field(default_factory=dict)
     bias_corrections: dict[tuple[Layer, QuantizedForm], Array] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mo.errors import MismatchError
 from mo.middle.quantization.harm import measure_harms
@@ -15,8 +16,14 @@ from mo.middle.quantization.writing import write_plan
 from mo.target import QuantizedForm
 from mo.transform import Context
 
-_DEFAULTS = {"int8": (30, 0.2), "fp8": (30, 0.2), "int4": (20, 0.05)}
-"""Without --min_snr: the dB to aim for, and the share of the gain that may be given up for that."""
+
+class _Aim(NamedTuple):
+    least: float  # in dB, whatever that costs
+    wanted: float  # in dB, if it comes cheaply
+    allowance: float  # the share of the gain that may be given up for that
+
+
+_DEFAULTS = {"int8": _Aim(15, 30, 0.2), "fp8": _Aim(15, 30, 0.2), "int4": _Aim(8, 20, 0.05)}
 _SIZE_WORTH = 0.25  # of saving every byte, where saving all the time is 1
 _LEAST_RETURN = 1.5  # without --min_snr, the share of the noise that must go for each share of the gain
 _MARGIN = 0.9  # harms do not quite add up, and each round of measuring takes time
@@ -50,18 +57,24 @@ def choose(plan: Plan, context: Context) -> None:
 
 def _select(plan: Plan, meter: Meter, context: Context) -> Errors:
     assert context.options.quantize is not None
-    asked, (default, allowance) = context.options.min_snr, _DEFAULTS[context.options.quantize]
-    aim = 10 ** (-(default if asked is None else asked) / 10)
-    measure_harms(plan, meter)
-    steps, margin = _steps(plan, context), _MARGIN
-    while (noise := worst_noise(errors := held_out_errors(plan, meter, context))) > aim:
+    asked = context.options.min_snr
+    aim = _DEFAULTS[context.options.quantize] if asked is None else _Aim(asked, asked, 0)
+    plan.least_decibels, allowance, margin = aim.least, aim.allowance, _MARGIN
+    base = measure_harms(plan, meter)
+    wanted, least = (10 ** (-decibels / 10) for decibels in (aim.wanted, aim.least))
+    if asked is None:  # no layer can help the base, and made-up inputs prove too little to pay any price
+        wanted, least = wanted + 2 * base, least + 2 * base if plan.samples.is_real else math.inf
+    steps = _steps(plan, context)
+    while (noise := worst_noise(errors := held_out_errors(plan, meter, context))) > wanted:
         steps = [step for step in steps if step.layer.form]
-        left = sum(step.relief for step in steps)
-        goal, before = left * margin * aim / noise if math.isfinite(noise) else left / 2, len(steps)
+        left, before = sum(step.relief for step in steps), len(steps)
+        goal, must = (left * margin * each / noise if math.isfinite(noise) else left / 2 for each in (wanted, least))
         for step in list(steps):
+            is_first = len(steps) == before
+            is_needed = noise > least and (left > must or is_first)
             is_worthwhile = step.price <= allowance and step.relief >= _LEAST_RETURN * step.price * left
             is_next = step is next(each for each in steps if each.layer is step.layer)
-            if (left > goal or len(steps) == before) and is_next and (asked is not None or is_worthwhile):
+            if is_next and (is_needed or (is_worthwhile and (left > goal or is_first))):
                 step.layer.forms.pop(0)
                 step.layer.reason, left, allowance = "it does most harm", left - step.relief, allowance - step.price
                 steps.remove(step)
