@@ -37,7 +37,7 @@ def hint(compilation: Compilation, context: Context) -> list[str]:
         return []
     blocks = f"{fused - had}{' more' * bool(had)} attention block{'s' * (fused - had > 1)}"
     lines = [f"{blocks} would fuse with {' '.join(flag_words(flags))}"]
-    if replaced := [f"--{name}" for name in flags if getattr(context.options, name)]:
+    if replaced := [f"--{name}" for name in flags if name in context.options.typed]:
         lines.append(f"Give that in place of your {' and '.join(replaced)}.")
     if "dims" in flags:
         lines.append("That declares dims of one name to be equal, and within those ranges.")

@@ -15,17 +15,17 @@ from mo.middle.quantization.plan import Plan
 from mo.middle.quantization.writing import Writer
 from mo.run import Values
 
-_BUDGET = 1.5e12  # multiplications, which take a CPU about half a minute
+_BUDGET = 8e11  # multiplications, which take a CPU about half a minute
 _FEWEST_SAMPLES, _MOST_SAMPLES = 2, 32
 _WORST = 1e3  # stands for a NaN, so that harms can be added
 
 
 def measure_harms(plan: Plan, meter: Meter) -> float:
-    """On samples that it was calibrated on, so that those held out have no say in the order.
+    """On held-out samples, since weights that were rounded against the others look better there than they are.
 
     Return the noise with no layer quantized, which a model that arrived quantized has against its floats.
     """
-    layers, numbers = plan.quantized, sorted(plan.samples.calibrating or plan.samples.held_out)
+    layers, numbers = plan.quantized, sorted(plan.samples.held_out)
     each_sample = len(layers) * sum(work(layer, plan) for layer in plan.layers)
     count = min(max(int(_BUDGET / (each_sample or 1)), _FEWEST_SAMPLES), _MOST_SAMPLES, len(numbers))
     chosen = {numbers[index * len(numbers) // count] for index in range(count)}

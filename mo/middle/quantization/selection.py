@@ -23,7 +23,7 @@ class _Aim(NamedTuple):
     allowance: float  # the share of the gain that may be given up for that
 
 
-_DEFAULTS = {"int8": _Aim(15, 30, 0.2), "fp8": _Aim(15, 30, 0.2), "int4": _Aim(8, 20, 0.05)}
+_DEFAULTS = {"int8": _Aim(15, 30, 0.2), "fp8": _Aim(15, 30, 0.2), "int4": _Aim(8, 20, 0.02)}
 _SIZE_WORTH = 0.25  # of saving every byte, where saving all the time is 1
 _LEAST_RETURN = 1.5  # without --min_snr, the share of the noise that must go for each share of the gain
 _MARGIN = 0.9  # harms do not quite add up, and each round of measuring takes time
