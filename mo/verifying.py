@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import onnx
 
@@ -18,60 +17,26 @@ from mo.graph.snapshot_format import is_snapshot
 from mo.middle.quantization import plan_of
 from mo.options import Options
 from mo.run import CannotRun
-from mo.runnable import runnable
 from mo.transform import Context
 from mo.verify.blame import Blame
 from mo.verify.candidate import Candidate, Differences
 from mo.verify.inputs import Landmarks
 from mo.verify.outcome import Verification, with_doubts_of
-from mo.verify.subjects import Subject, before_the_cast, optimized_graph, written
+from mo.verify.subjects import Subject, before_the_cast, written
 from mo.verify.verdict import verify
-
-if TYPE_CHECKING:
-    from mo.middle.quantization.plan import Plan
 
 
 def verify_result(compilation: Compilation, backend: Backend, file: Path | None, landmarks: Landmarks) -> Verification:
     """`file` is what `backend` wrote, if anything. MismatchError if the result is wrong."""
     candidate, subjects = _candidate(backend.context, landmarks), list(backend.subjects(file))
-    if (plan := plan_of(backend.context)) is not None:
-        return _quantized(compilation, candidate, subjects, plan)
-    return _against_source(compilation, candidate, subjects)
+    if (plan := plan_of(backend.context)) is None or plan.changes_nothing:
+        return _against_source(compilation.with_options(quantize=None), candidate, subjects)
+    from mo.verify.quantized import with_quantizing
 
-
-def _quantized(compilation: Compilation, candidate: Candidate, subjects: list[Subject], plan: Plan) -> Verification:
-    """Quantizing is meant to change the numbers, and its error would hide a fault. So it alone is only measured.
-
-    All that comes before it is checked against the source, and all that comes after it against the quantized graph.
-    """
-    from mo.verify.quantized import after_quantizing, with_quantizing
-
-    assert plan.after is not None
-    flags = candidate.differences.flags
-    in_floats = compilation.with_options(
-        quantize=None, precision="fp32", compress_to_fp16=False, narrow_io=(), narrow_type=None, opset=flags.opset
-    )
-    before = runnable(plan.before)
-    floats = replace(
-        candidate,
-        model=before.model,
-        differences=replace(candidate.differences, flags=in_floats.options),
-        retyped_ports={},
-        opset=before.options.opset,
-        is_cast_to_fp16=False,
-        is_rounded=False,
-    )
-    graphs = [replace(optimized_graph(before), limits=x.limits, profile=x.profile) for x in _one_each(subjects)]
-    first = _against_source(in_floats, floats, graphs)
-    differences = Differences(Options(narrow_io=flags.narrow_io, narrow_type=flags.narrow_type))
-    with written(runnable(plan.after)) as path:
-        second = verify(path, replace(candidate, differences=differences), subjects, after_quantizing)
-    return with_quantizing(first, plan, second)
-
-
-def _one_each(subjects: list[Subject]) -> Iterable[Subject]:
-    """For each profile."""
-    return {subject.profile: subject for subject in subjects}.values()
+    # The error of quantizing would hide a faulty transform, so those are checked where it is absent.
+    in_floats = compilation.with_options(quantize=None, opset=backend.context.options.opset)
+    floats = verify_result(in_floats, type(backend)(in_floats.run()), None, landmarks)
+    return with_quantizing(floats, plan, candidate, subjects)
 
 
 def _against_source(compilation: Compilation, candidate: Candidate, subjects: list[Subject]) -> Verification:

@@ -44,7 +44,7 @@ class Probe:
 
     @contextlib.contextmanager
     def running(self, optimized: bool = False) -> Iterator[Runtime]:
-        """On ONNX Runtime, whatever the target is. CannotRun if that cannot be done. The copy is used up."""
+        """On ONNX Runtime, whatever the target is. CannotRun if that cannot be done. The copy is lowered for it."""
         assert self._write is not None
         with tempfile.TemporaryDirectory(prefix="mo-") as folder:
             try:

@@ -27,7 +27,8 @@ class Fidelity:
 
     def add(self, got: Any, wanted: Any) -> None:
         got, wanted = _as_array(got), _as_array(wanted)
-        if got.shape != wanted.shape or wanted.dtype.kind not in "fV":
+        # Bytes are pixels or quantized values. Wider integers are indices, where a near miss is a miss.
+        if got.shape != wanted.shape or (wanted.dtype.kind not in "fV" and wanted.dtype not in (np.int8, np.uint8)):
             self.signal += wanted.size
             self.error += np.count_nonzero(got != wanted) if got.shape == wanted.shape else wanted.size
             return

@@ -1,65 +1,130 @@
-"""The verdict on a quantized result, from the checks on both sides of quantizing and the error measured across it."""
+"""Measuring a quantized result itself against the float graph, on the samples that were held out."""
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from mo.errors import MismatchError, some_names
+from mo.graph import Graph
+from mo.middle.quantization.measuring import Errors
 from mo.middle.quantization.plan import Plan
+from mo.run import CannotRun, Runtime, Values
 from mo.run.difference import decibels
+from mo.run.fidelity import Fidelity
 from mo.verify.candidate import Candidate
-from mo.verify.judge import Fault
 from mo.verify.outcome import OutputError, Verification
+from mo.verify.subjects import Subject
+from mo.verify.tolerances import FULL, precisions
 
 _GIVE_DATA = "give real inputs with --calibration_data"
+_LEEWAY = 4  # in the power of the error: other arithmetic tips other steps, and so draws the error anew
 _WORST = 1e5  # the relative error that stands for a NaN
 
 
-def after_quantizing(source: Path, candidate: Candidate, fault: Fault) -> Iterator[str]:
-    """The last lines of the error message."""
-    yield "The source here is the quantized graph, so the fault is in what the back end or --precision made of that."
-    yield "Nothing was written. If the difference is acceptable, give --no_verify."
-
-
-def with_quantizing(before: Verification, plan: Plan, after: Verification) -> Verification:
-    if before.status == "not verified":
-        return before
-    doubts = list(_doubts(plan))
-    if after.status == "not verified":
-        doubts.append(f"the result was not compared with the quantized graph: {after.detail}")
-    detail = before.detail.replace("the optimized graph", "the float graph", 1)
-    if after.status != "not verified":
-        detail += "; " + after.detail.replace("with the source", "with the quantized graph")
-    found = replace(
-        before,
-        status="verified" if before.status == after.status == "verified" and not doubts else "partly verified",
-        detail=detail,
-        notes=tuple(dict.fromkeys([*doubts, *before.notes, *after.notes])),
-        excused=max(before.excused, after.excused),
-    )
+def with_quantizing(floats: Verification, plan: Plan, result: Candidate, subjects: Sequence[Subject]) -> Verification:
+    """`floats` is the verdict on the same compile without --quantize. MismatchError if the result is too far off."""
+    if floats.status == "not verified":
+        return floats
+    floats = replace(floats, detail=f"without --quantize, {floats.detail}")
     if not plan.errors:
-        return found
-    tolerance = 10 ** (-plan.least_decibels / 20)
-    relative = {name: min(math.sqrt(each.noise), _WORST) for name, each in plan.errors.items()}
+        return _doubting(floats, [f"the quantized result was not run; {_GIVE_DATA}"])
+    obstacles = []
+    for subject in subjects:
+        try:
+            errors = _measured(plan, result.model.graph, subject)
+        except CannotRun as refusal:
+            if subject.must_run and not refusal.unsupported:
+                raise _mismatch(f"it cannot be run, although the source can: {refusal}") from None
+            obstacles.append(f"{subject.name.partition(',')[0]} cannot be run: {refusal}")
+            continue
+        doubts = [*_doubts_of_samples(plan), *_judged(errors, plan, result, subject)]
+        doubts += [subject.caveat] * subject.is_stand_in
+        return _doubting(_with_errors(floats, plan.errors | errors, plan, subject, obstacles), doubts)
+    return _doubting(floats, obstacles)
+
+
+def _measured(plan: Plan, graph: Graph, subject: Subject) -> Errors:
+    errors = {end.name: Fidelity() for end in graph.outputs if end.name not in plan.chosen_outputs}
+    with contextlib.ExitStack() as stack:
+        reference, runnable = stack.enter_context(plan.reference.running()), stack.enter_context(subject.open())
+        run = Runtime(runnable, optimized=True).run if isinstance(runnable, Path) else runnable
+        for sample in plan.samples.pick(plan.samples.held_out, "measuring the result"):
+            wanted = reference.run(_typed(sample.feed, plan.reference.graph), list(errors))
+            got = run(_typed(sample.feed, graph))
+            for name, fidelity in errors.items():
+                fidelity.add(got[name], wanted[name])
+    return errors
+
+
+def _typed(feed: Values, graph: Graph) -> Values:
+    """--narrow_io and TensorRT change the types of inputs after quantizing."""
+    arrays = {x.name: x.dtype for x in graph.inputs if isinstance(feed.get(x.name), np.ndarray)}
+    return feed | {name: feed[name].astype(dtype.numpy, copy=False) for name, dtype in arrays.items() if dtype}
+
+
+def _judged(errors: Errors, plan: Plan, result: Candidate, subject: Subject) -> Iterator[str]:
+    graph, least = result.model.graph, 10 ** (-plan.least_decibels / 10)
+    rounding = precisions(graph, subject.precision, allows_for_quantizing=False)
+    for end in (end for end in graph.outputs if end.name in errors):
+        noise, planned = errors[end.name].noise, plan.errors[end.name].noise
+        kept = f"output '{end.name}' keeps {_shown(noise)}"
+        if noise > _LEEWAY * planned + rounding.get(end.data, subject.precision.coarser(FULL)).tolerance ** 2:
+            if noise > least:
+                raise _mismatch(f"{kept}, where quantizing alone left {_shown(planned)}")
+            yield f"{kept}, where quantizing alone left {_shown(planned)}"
+        elif noise > least and result.differences.flags.min_snr is not None:
+            raise MismatchError(
+                f"--min_snr {plan.least_decibels:g} is not met: in the arithmetic of the result, {kept}\n"
+                "  Nothing was written. Ask for less, or leave out --min_snr to see what can be had."
+            )
+        elif noise > least and plan.samples.is_real:
+            yield f"{kept} only"
+    if plan.chosen_outputs:
+        yield (
+            f"the result's {some_names(plan.chosen_outputs)} could not be measured, since one changed choice or draw "
+            "changes all that follows; the figures are the quantized graph's, given those of the float graph"
+        )
+
+
+def _doubts_of_samples(plan: Plan) -> Iterator[str]:
+    if not plan.samples.is_real:
+        yield f"the error of quantizing was measured on made-up inputs only; {_GIVE_DATA}"
+    elif not set(plan.samples.held_out).isdisjoint(plan.samples.calibrating):
+        yield "the error of quantizing was measured on the sample that it was calibrated on; give more than one"
+
+
+def _with_errors(found: Verification, errors: Errors, plan: Plan, subject: Subject, notes: list[str]) -> Verification:
+    tolerance, worst = 10 ** (-plan.least_decibels / 20), max(each.noise for each in errors.values())
+    relative = {name: min(math.sqrt(each.noise), _WORST) for name, each in errors.items()}
     return replace(
         found,
-        differences={name: each.largest for name, each in plan.errors.items()},
+        detail=f"{found.detail}; with it, {subject.name} keeps {_shown(worst)}",
+        notes=tuple(dict.fromkeys(filter(None, [*found.notes, subject.caveat, *notes]))),
+        differences={name: each.largest for name, each in errors.items()},
         errors={name: OutputError(error, decibels(error), tolerance) for name, error in relative.items()},
         tolerance=tolerance,
-        inputs=(*before.inputs, f"{len(plan.samples.held_out)} sample(s), for the error of quantizing"),
+        inputs=(*found.inputs, f"{len(plan.samples.held_out)} sample(s), for the error of quantizing"),
     )
 
 
-def _doubts(plan: Plan) -> Iterator[str]:
-    samples = plan.samples
-    if not plan.errors:
-        if plan.quantized:
-            yield f"the error of quantizing was not measured; {_GIVE_DATA}"
-    elif not samples.is_real:
-        yield f"the error of quantizing was measured on made-up inputs only; {_GIVE_DATA}"
-    elif not set(samples.held_out).isdisjoint(samples.calibrating):
-        yield "the error of quantizing was measured on the sample that it was calibrated on; give more than one"
-    elif max(each.noise for each in plan.errors.values()) > 10 ** (-plan.least_decibels / 10):
-        yield f"an output keeps less than {plan.least_decibels:g} dB; accept that with --min_snr"
+def _doubting(found: Verification, doubts: list[str]) -> Verification:
+    notes = tuple(dict.fromkeys([*doubts, *found.notes]))
+    return replace(found, status="partly verified", notes=notes) if doubts else found
+
+
+def _shown(noise: float) -> str:
+    return f"{decibels(min(math.sqrt(noise), _WORST))} dB" if noise else "every digit"
+
+
+def _mismatch(text: str) -> MismatchError:
+    return MismatchError(
+        f"the result differs from the source: {text}\n"
+        "  It is right without --quantize, so the fault is in what became of the quantized graph.\n"
+        "  Nothing was written. If the difference is acceptable, give --no_verify."
+    )

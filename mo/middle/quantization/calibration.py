@@ -10,7 +10,6 @@ import numpy as np
 
 from mo.errors import MoError, UsageError
 from mo.graph import Data, Graph
-from mo.graph.copying import copied
 from mo.middle.precision.keeping import kept_by_request
 from mo.middle.probe import Probe
 from mo.middle.quantization.layers import Layer, find_layers
@@ -28,7 +27,7 @@ _MOST_MADE_UP = 4
 
 
 def new_plan(graph: Graph, context: Context) -> Plan:
-    return Plan(graph, _samples(graph, context), Probe(context), copied(context.model)[0])
+    return Plan(graph, _samples(graph, context), Probe(context))
 
 
 def calibrate_layers(plan: Plan, context: Context) -> None:

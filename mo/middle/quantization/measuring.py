@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from mo.graph import Data, Op
+from mo.graph import Data, Graph, Op
 from mo.middle.probe import Probe
 from mo.middle.quantization.samples import Samples, run_on
 from mo.ops.families.generators import is_random
@@ -29,15 +29,12 @@ class Meter:
         graph = context.model.graph
         ops = [op for op in graph.ops if reference.has(op) and (_chooses(op) or is_random(op))]
         self._pinned = [x for op in ops for x in op.outputs if x.user_count and x.dtype and _is_pinned(x, op)]
-        self._choosers = [op for op in ops if _chooses(op) and _scores(op)]
+        self.chosen_outputs = _outputs_after(self._pinned, graph)
+        self.choosers = [op for op in ops if _chooses(op) and _scores(op)]
         self._ends = [end.name for end in graph.outputs if end.data not in self._pinned]
         self._wanted = self._watch(reference)
         self._choices = [reference.watch(reference.twin(data)) for data in self._pinned]
         self._runtime: Runtime
-
-    @property
-    def choosers(self) -> list[Op]:
-        return self._choosers
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -71,7 +68,15 @@ class Meter:
 
     def _watch(self, probe: Probe) -> dict[str, str]:
         names = {name: name for name in self._ends}
-        return names | {f"the scores of {op}": probe.watch(_scores(probe.twin(op))[-1]) for op in self._choosers}
+        return names | {f"the scores of {op}": probe.watch(_scores(probe.twin(op))[-1]) for op in self.choosers}
+
+
+def _outputs_after(starts: list[Data], graph: Graph) -> list[str]:
+    reached = set(starts)
+    for op in graph.ops:
+        if not reached.isdisjoint(op.reads):
+            reached.update(op.outputs)
+    return [end.name for end in graph.outputs if end.data in reached]
 
 
 def _chooses(op: Op) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mo.graph import Data, DType, Graph, Model, Op, Tensor
+from mo.graph import Data, DType, Graph, Op, Tensor
 from mo.graph.tensor import Array
 from mo.middle.probe import Probe
 from mo.middle.quantization.grids import Grid, column_chunks, fit_grid
@@ -57,12 +57,12 @@ class Plan:
     graph: Graph
     samples: Samples
     reference: Probe  # the graph before any step, to measure against
-    before: Model  # the same, for the verifier
-    after: Model | None = None  # quantized, but not yet lowered
     layers: list[Layer] = field(default_factory=list)
     errors: dict[str, Fidelity] = field(default_factory=dict)  # by output, on the held-out samples
     least_decibels: float = 0  # what the outputs must keep, whatever that costs
     choosers: list[Op] = field(default_factory=list)  # the ops whose choices were taken from the reference
+    chosen_outputs: list[str] = field(default_factory=list)  # those that follow from such choices, or from draws
+    changes_nothing: bool = False
     activations: dict[Data, Activation] = field(default_factory=dict)
     bias_corrections: dict[tuple[Layer, QuantizedForm], Array] = field(default_factory=dict)
     _weights: dict[Hashable, QuantizedWeights] = field(default_factory=dict)

@@ -26,6 +26,7 @@ class _Aim(NamedTuple):
 _DEFAULTS = {"int8": _Aim(15, 30, 0.2), "fp8": _Aim(15, 30, 0.2), "int4": _Aim(8, 20, 0.02)}
 _SIZE_WORTH = 0.25  # of saving every byte, where saving all the time is 1
 _LEAST_RETURN = 1.5  # without --min_snr, the share of the noise that must go for each share of the gain
+_SPARE = 0.5  # dB, where the result has other arithmetic than the graph that is measured
 _MARGIN = 0.9  # harms do not quite add up, and each round of measuring takes time
 
 
@@ -49,10 +50,11 @@ def held_out_errors(plan: Plan, meter: Meter, context: Context) -> Errors:
 
 
 def choose(plan: Plan, context: Context) -> None:
-    if plan.samples.held_out and plan.quantized:
+    if plan.samples.held_out and (plan.quantized or context.known_ranges):
         meter = Meter(context, plan.reference, plan.samples)
+        plan.choosers, plan.chosen_outputs = meter.choosers, meter.chosen_outputs
         with meter.running():
-            plan.errors, plan.choosers = _select(plan, meter, context), meter.choosers
+            plan.errors = _select(plan, meter, context)
 
 
 def _select(plan: Plan, meter: Meter, context: Context) -> Errors:
@@ -61,7 +63,8 @@ def _select(plan: Plan, meter: Meter, context: Context) -> Errors:
     aim = _DEFAULTS[context.options.quantize] if asked is None else _Aim(asked, asked, 0)
     plan.least_decibels, allowance, margin = aim.least, aim.allowance, _MARGIN
     base = measure_harms(plan, meter)
-    wanted, least = (10 ** (-decibels / 10) for decibels in (aim.wanted, aim.least))
+    is_final = context.target.opset is not None and context.options.precision == "fp32"
+    wanted, least = (10 ** (-(x + (0 if is_final else _SPARE)) / 10) for x in (aim.wanted, aim.least))
     if asked is None:  # no layer can help the base, and made-up inputs prove too little to pay any price
         wanted, least = wanted + 2 * base, least + 2 * base if plan.samples.is_real else math.inf
     steps = _steps(plan, context)

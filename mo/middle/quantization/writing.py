@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from mo.graph import Data, Op, dtypes
-from mo.graph.copying import copied
 from mo.graph.tensor import Array
 from mo.middle.quantization.grids import representable, scale_and_zero
 from mo.middle.quantization.layers import Layer
@@ -23,7 +22,7 @@ _LARGEST_BIAS = 2.0**30  # in int32, which must hold the sum too
 
 def finish(plan: Plan, context: Context) -> None:
     write_plan(plan, context)
-    plan.after = copied(context.model)[0]
+    plan.changes_nothing = not plan.quantized and not context.known_ranges
     if not plan.quantized:
         reasons = "; ".join(dict.fromkeys(layer.reason for layer in plan.layers)) or "it has none with float weights"
         context.warn(f"--quantize {context.options.quantize} left every layer as it was: {reasons}")
