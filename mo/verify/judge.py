@@ -24,7 +24,7 @@ LARGEST_FP16 = 65504
 _SAFE_IN_PRODUCTS = 16  # 255 products of such numbers still add up within fp16
 _TIE, _NO_TIE = 1, 2
 # By whether the models were cut. If not, each has about an even chance to break a tie the other way.
-_SECOND_OPINIONS = {False: 8, True: 3}
+_SECOND_OPINIONS = {False: 8, True: 5}
 
 
 @dataclass

@@ -54,7 +54,7 @@ def equalize_channels(plan: Plan, context: Context) -> None:
     """Even out the channels of a quantized result, in the weights of the layers before and after it."""
     from mo.middle.quantization.balancing import balance
 
-    balance(plan, context.target, of_results=True)
+    balance(plan, of_results=True)
 
 
 @_step
@@ -62,7 +62,7 @@ def migrate_outliers(plan: Plan, context: Context) -> None:
     """Scale down the large channels of a layer's input, and scale up the weights that meet them."""
     from mo.middle.quantization.balancing import balance
 
-    balance(plan, context.target, of_results=False)
+    balance(plan, of_results=False)
 
 
 @_step

@@ -10,9 +10,7 @@ from mo.graph import Data
 from mo.graph.tensor import Array
 from mo.middle.quantization.grids import scale_and_zero
 from mo.middle.quantization.layers import Layer
-from mo.middle.quantization.placement import Placement
 from mo.middle.quantization.plan import Activation, Plan
-from mo.target import Target
 
 _STRENGTHS = (0.3, 0.5, 0.7, 0.9)  # how much of the channels' unevenness goes into the weights
 _LEAST_GAIN = 1.3  # in the power of the error, to be worth a Mul
@@ -21,9 +19,9 @@ _UNSEEN_PRICE = 16  # a peak has neighbours, whose errors all have its sign, and
 _WEIGHT_NOISE = 0.5  # what is left of it once the weights are rounded against the data
 
 
-def balance(plan: Plan, target: Target, of_results: bool) -> None:
+def balance(plan: Plan, of_results: bool) -> None:
     """Either the tensors that a layer makes as integers, or the others."""
-    placement, readers = Placement(plan.layers, target), defaultdict[Data, list[Layer]](list)
+    placement, readers = plan.placement(), defaultdict[Data, list[Layer]](list)
     for layer in plan.quantized:
         readers[layer.input].append(layer)
     uses = Counter(layer.weights for layer in plan.layers if not layer.is_table)

@@ -12,8 +12,9 @@ from mo.errors import MoError, UsageError
 from mo.graph import Data, Graph
 from mo.middle.precision.keeping import kept_by_request
 from mo.middle.probe import Probe
+from mo.middle.quantization.costs import drop_slower_layers
 from mo.middle.quantization.layers import Layer, find_layers
-from mo.middle.quantization.placement import Placement, after_clamp, drop_slower_layers
+from mo.middle.quantization.placement import after_clamp
 from mo.middle.quantization.plan import Activation, Plan
 from mo.middle.quantization.samples import Samples
 from mo.middle.quantization.statistics import Statistics
@@ -27,15 +28,15 @@ _MOST_MADE_UP = 4
 
 
 def new_plan(graph: Graph, context: Context) -> Plan:
-    return Plan(graph, _samples(graph, context), Probe(context))
+    return Plan(graph, context.target, _samples(graph, context), Probe(context))
 
 
 def calibrate_layers(plan: Plan, context: Context) -> None:
     graph = plan.graph
-    plan.layers, kept = find_layers(graph), kept_by_request(graph, context)
+    plan.layers, plan.kept = find_layers(graph), kept_by_request(graph, context)
     for layer in plan.layers:
-        _offer_forms(layer, context, layer.op in kept)
-    tensors = Placement([x for x in plan.layers if x.op.graph is graph], context.target).tensors
+        _offer_forms(layer, context, layer.op in plan.kept or layer.bias_op in plan.kept)
+    tensors = plan.placement(x for x in plan.layers if x.op.graph is graph).tensors
     if plan.samples.calibrating:  # weights alone are rounded better, too, if it is known what they meet
         tensors = {x.input: x for x in plan.quantized if x.op.graph is graph and not x.is_table} | tensors
         found = _gather(plan, context, tensors)
@@ -45,7 +46,7 @@ def calibrate_layers(plan: Plan, context: Context) -> None:
     plan.activations = {data: _activation(tensors[data], seen) for data, seen in found.items()}
     for layer in plan.quantized:
         _require_ranges(layer, plan, context)
-    drop_slower_layers(plan, context.target)
+    drop_slower_layers(plan)
 
 
 def _samples(graph: Graph, context: Context) -> Samples:

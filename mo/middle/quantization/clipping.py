@@ -17,7 +17,7 @@ from mo.transform import Context
 _BINS = 2048
 _SHRINKS = np.linspace(1, 0.3, 15)
 _CLIPPING_PRICE = 4  # rare large values mean more than their power tells, and unseen samples have more of them
-_RUN_TIME_GAIN = 1.25  # in the power of the error. A fixed range is the same for any batch, and more runtimes fuse it.
+_RUN_TIME_GAIN = 2  # in the power of the error. A batch shares its range, and more runtimes fuse a fixed one.
 
 
 @dataclass
@@ -46,7 +46,7 @@ class _Histogram:
 
 
 def choose_ranges(plan: Plan, context: Context) -> None:
-    placement = Placement(plan.layers, context.target)
+    placement = plan.placement()
     for data, histogram in _histograms(plan, placement, context).items():
         found = histogram.activation
         found.clipped = _best_range(histogram)

@@ -8,9 +8,9 @@ import numpy as np
 
 from mo.graph import Graph, Port, dtypes
 from mo.middle.probe import Probe
+from mo.middle.quantization.costs import work
 from mo.middle.quantization.layers import Layer
 from mo.middle.quantization.measuring import Errors, Meter, worst_noise
-from mo.middle.quantization.placement import Placement, work
 from mo.middle.quantization.plan import Plan
 from mo.middle.quantization.writing import Writer
 from mo.run import Values
@@ -45,7 +45,7 @@ def _add_switches(plan: Plan, layers: list[Layer], probe: Probe) -> list[Values]
     for number, layer in enumerate(layers):
         op = probe.twin(layer.op)
         build, on, off = context.builder(op), Graph(context.model, op.graph), Graph(context.model, op.graph)
-        old, new = Writer(plan, Placement([layer], context.target), probe.twin).layer(layer, context.builder(op, on))
+        old, new = Writer(plan, plan.placement([layer]), probe.twin).layer(layer, context.builder(op, on))
         readers = old.users
         on.add_output(new, Port("quantized"))
         off.add_output(old, Port("float"))

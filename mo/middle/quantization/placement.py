@@ -1,13 +1,11 @@
-"""Which tensors get quantizers, given the layers that are quantized, and what that does to the time."""
+"""Which tensors get quantizers, given the layers that are quantized."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from mo.graph import Data, Op
 from mo.middle.quantization.layers import Layer
-from mo.middle.quantization.plan import Plan
 from mo.ops.record import Trait, has_trait
 from mo.target import Feature, Target
 
@@ -15,7 +13,8 @@ from mo.target import Feature, Target
 class Placement:
     """Between layers whose results are quantized, the ops that the target can run on integers stay in integers."""
 
-    def __init__(self, layers: Iterable[Layer], target: Target) -> None:
+    def __init__(self, layers: Iterable[Layer], target: Target, kept: Container[Op]) -> None:
+        self._kept = kept
         self.readers = {layer.op: layer for layer in layers if layer.quantizes_input}
         self.writers = {after_clamp(x.result): x for x in self.readers.values() if x.form and x.form.quantizes_result}
         self.links: dict[Data, Op] = {}  # those ops, by their results
@@ -46,7 +45,7 @@ class Placement:
 
     def _find_links(self, first: Layer, target: Target) -> None:
         for op in first.op.graph.ops:
-            if target.runs_on_integers(op) and (operands := _operands(op)) and all(map(self.is_integer, operands)):
+            if op not in self._kept and target.runs_on_integers(op) and all(map(self.is_integer, _operands(op))):
                 self.links[after_clamp(op.output)] = op
         for data in reversed(list(self.links)):
             if not any(user in self.readers or self._is_link(user) for user in data.users):
@@ -62,7 +61,7 @@ class Placement:
             if layer.is_convolution and add and add.type == "Add" and add.graph is layer.op.graph:
                 other = add.inputs[at := int(add.inputs[0] is layer.result)]
                 is_residual = other is not layer.result and not other.is_constant and other.rank == layer.result.rank
-                if is_residual and add not in self.residuals:
+                if is_residual and add not in self.residuals and add not in self._kept:
                     self.residuals[add], self.tensors[other] = (at, other), layer
 
 
@@ -76,38 +75,3 @@ def after_clamp(data: Data) -> Data:
 
 def _operands(op: Op) -> list[Data]:
     return list(op.inputs[:1] if op.type == "Resize" else op.inputs)
-
-
-def work(layer: Layer, plan: Plan) -> float:
-    """Its multiplications for one sample, or for one row if that is not known."""
-    return 0 if layer.is_table else layer.weights.size * _rows(layer, plan)
-
-
-def time_saved(layer: Layer, plan: Plan, placement: Placement) -> float:
-    """Against leaving it alone in float, in the time of a multiplication."""
-    if (form := layer.form) is None or not layer.quantizes_input:
-        return 0
-    groups, _, columns = layer.shape
-    found, result = plan.activations.get(layer.input), after_clamp(layer.result)
-    read, made = found.seen.size if found else layer.channels.max() + 1, _rows(layer, plan) * groups * columns
-    # A tensor that is in integers on its other side would have to be converted if this layer were in float.
-    converted = -read if placement.is_integer(layer.input) else read
-    converted += -made if result in placement.writers and placement.stays_integer(result) else made
-    return float(work(layer, plan) * (1 - form.time) - form.conversion_cost * converted)
-
-
-def _rows(layer: Layer, plan: Plan) -> float:
-    if (found := plan.activations.get(layer.input)) is None:
-        return 1
-    strides = layer.op.get("strides", ()) if layer.op.type == "Conv" else ()
-    return found.seen.size / (int(layer.channels.max()) + 1) / math.prod(strides)
-
-
-def drop_slower_layers(plan: Plan, target: Target) -> None:
-    """One that goes back to float may leave its neighbours with more to convert, so this repeats."""
-    while True:
-        placement = Placement(plan.layers, target)
-        if not (slower := [layer for layer in plan.quantized if time_saved(layer, plan, placement) < 0]):
-            return
-        for layer in slower:
-            layer.forms, layer.reason = [], "it would only get slower"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,10 +12,11 @@ from mo.graph.tensor import Array
 from mo.middle.probe import Probe
 from mo.middle.quantization.grids import Grid, column_chunks, fit_grid
 from mo.middle.quantization.layers import Layer
+from mo.middle.quantization.placement import Placement
 from mo.middle.quantization.samples import Samples
 from mo.middle.quantization.statistics import Statistics
 from mo.run.fidelity import Fidelity
-from mo.target import QuantizedForm
+from mo.target import QuantizedForm, Target
 
 
 @dataclass(eq=False)
@@ -55,9 +56,11 @@ class QuantizedWeights:
 @dataclass
 class Plan:
     graph: Graph
+    target: Target
     samples: Samples
     reference: Probe  # the graph before any step, to measure against
     layers: list[Layer] = field(default_factory=list)
+    kept: Container[Op] = ()  # by --keep_precision
     errors: dict[str, Fidelity] = field(default_factory=dict)  # by output, on the held-out samples
     least_decibels: float = 0  # what the outputs must keep, whatever that costs
     choosers: list[Op] = field(default_factory=list)  # the ops whose choices were taken from the reference
@@ -70,6 +73,10 @@ class Plan:
     @property
     def quantized(self) -> list[Layer]:
         return [layer for layer in self.layers if layer.form]
+
+    def placement(self, layers: Iterable[Layer] | None = None) -> Placement:
+        """As things stand, or if only these layers were quantized."""
+        return Placement(self.layers if layers is None else layers, self.target, self.kept)
 
     def finds_range(self, layer: Layer) -> bool:
         """Whether the range of its input is left to run time."""

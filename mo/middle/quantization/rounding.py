@@ -16,7 +16,7 @@ from mo.transform import Context
 _MEMORY = 1 << 30  # for the Gram matrices of one pass over the samples
 _ROWS = 512  # the most places in one sample that count
 _STRIDE = 128  # the rows of a matrix between two updates of all the rest
-_LEAST_DAMPING, _DAMPING = 0.01, 0.1
+_LEAST_DAMPING, _DAMPING = 0.01, 1
 
 
 class _Gram:

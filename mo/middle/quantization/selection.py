@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mo.errors import MismatchError
+from mo.middle.quantization.costs import drop_slower_layers, time_saved, work
 from mo.middle.quantization.harm import measure_harms
 from mo.middle.quantization.layers import Layer
 from mo.middle.quantization.measuring import Errors, Meter, worst_noise
-from mo.middle.quantization.placement import Placement, drop_slower_layers, time_saved, work
 from mo.middle.quantization.plan import Plan
 from mo.middle.quantization.writing import write_plan
 from mo.target import QuantizedForm
@@ -67,7 +67,7 @@ def _select(plan: Plan, meter: Meter, context: Context) -> Errors:
     wanted, least = (10 ** (-(x + (0 if is_final else _SPARE)) / 10) for x in (aim.wanted, aim.least))
     if asked is None:  # no layer can help the base, and made-up inputs prove too little to pay any price
         wanted, least = wanted + 2 * base, least + 2 * base if plan.samples.is_real else math.inf
-    steps = _steps(plan, context)
+    steps = _steps(plan)
     while (noise := worst_noise(errors := held_out_errors(plan, meter, context))) > wanted:
         steps = [step for step in steps if step.layer.form]
         left, before = sum(step.relief for step in steps), len(steps)
@@ -83,16 +83,16 @@ def _select(plan: Plan, meter: Meter, context: Context) -> Errors:
                 steps.remove(step)
         if len(steps) == before:
             break
-        drop_slower_layers(plan, context.target)
+        drop_slower_layers(plan)
         if asked is not None and not plan.quantized:
             raise MismatchError(_out_of_reach(asked, noise))
         margin *= _MARGIN
     return errors
 
 
-def _steps(plan: Plan, context: Context) -> list[_Step]:
+def _steps(plan: Plan) -> list[_Step]:
     """The best first. A form of more bits is taken to have a quarter of the noise for each."""
-    placement, layers = Placement(plan.layers, context.target), plan.quantized
+    placement, layers = plan.placement(), plan.quantized
     all_work, all_bits = (
         sum(work(x, plan) for x in plan.layers) or 1,
         sum(x.weights.size * x.dtype.bits for x in layers),

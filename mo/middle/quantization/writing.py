@@ -29,7 +29,7 @@ def finish(plan: Plan, context: Context) -> None:
 
 
 def write_plan(plan: Plan, context: Context, twin: Callable[[Any], Any] = lambda node: node) -> None:
-    placement = Placement(plan.layers, context.target)
+    placement = plan.placement()
     writer, layers = Writer(plan, placement, twin), {layer.op: layer for layer in plan.quantized}
     links = {op: data for data, op in placement.links.items()}
     builders = []

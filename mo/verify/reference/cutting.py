@@ -151,11 +151,19 @@ class CutSource:
         """The runtime holds a model to the sizes that it declares, and those were for other inputs."""
         weights = {tensor.name for tensor in self._graph.initializer}
         for scope in outline.scopes():
-            del scope.value_info[:]
+            _forget_inner_types(scope)
             kept = _loop_controls(scope) if isinstance(scope, onnx.GraphProto) and scope is not self._graph else ()
             for info in (*scope.input, *scope.output) if isinstance(scope, onnx.GraphProto) else ():
                 if info.type.HasField("tensor_type") and info.name not in weights and info.name not in kept:
                     info.type.tensor_type.ClearField("shape")
+
+
+def _forget_inner_types(scope: onnx.GraphProto | onnx.FunctionProto) -> None:
+    """They may be stale. Only the element types after ops that ONNX lacks stay, since nothing else tells them."""
+    unknown = {name for node in scope.node if not onnx.defs.has(node.op_type, node.domain) for name in node.output}
+    codes = {info.name: info.type.tensor_type.elem_type for info in scope.value_info if info.name in unknown}
+    del scope.value_info[:]
+    scope.value_info.extend(make_tensor_value_info(name, code, None) for name, code in codes.items() if code)
 
 
 def _loop_controls(scope: onnx.GraphProto) -> set[str]:
@@ -173,7 +181,7 @@ def _remove(entries: Any, names: set[str]) -> None:
 
 
 def _types(proto: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
-    del proto.graph.value_info[:]  # it may be stale
+    _forget_inner_types(proto.graph)
     with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         proto = onnx.shape_inference.infer_shapes(proto)
     graph = proto.graph

@@ -1,0 +1,18 @@
+import onnx
+
+from mo.compiler import compile_model
+from mo.options import Options
+from mo.testing import parse
+from mo.verify.candidate import Candidate, Differences
+from mo.verify.instruments.noise import add_jitter
+from mo.verify.reference import Reference
+
+
+def test_rounding_is_disturbed_beyond_a_contrib_op_when_shapes_are_given(tmp_path):
+    text = """<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
+    g (float[N,4] x) => (float[N,4] y) <float[N,4] a> { a = com.microsoft.Gelu(x) b = MatMul(a, w) y = Neg(b) }"""
+    onnx.save(parse(text, weights={"w": (4, 4)}), path := tmp_path / "source.onnx")
+    options = Options.parse(input="x[2,4]")
+    outline = Reference(path, Candidate(compile_model(path, options).model, Differences(options))).outline
+    add_jitter(outline, 1e-3)
+    assert {"a/exact", "b/exact"} <= {name for node in outline.nodes() for name in node.output}
