@@ -5,7 +5,7 @@ from __future__ import annotations
 from mo.back import runtime_ops
 from mo.back.onnx import opset_conversion
 from mo.back.tensorrt import lowering
-from mo.front.interface import cutting, layouts, named_dims, shapes, types
+from mo.front.interface import cutting, detection, layouts, named_dims, resizing, shapes, types
 from mo.front.interface.batch.setting import set_batch
 from mo.middle import (
     algebra,
@@ -18,6 +18,8 @@ from mo.middle import (
     folding,
     inference,
     integer_layers,
+    loops,
+    masks,
     no_ops,
     padding,
     preprocessing,
@@ -64,6 +66,12 @@ CANONICAL: list[Transform] = [
     control_flow.drop_unused_branch_results,
     control_flow.count_trips,
     control_flow.drop_unused_loop_state,
+    loops.inline_single_trip,
+    loops.stack_appended_items,
+    loops.slice_in_loop_to_gather,
+    loops.unroll_short_loop,
+    masks.scatter_through_mask_to_where,
+    unit_axes.name_squeezed_axes,
     shape_arithmetic.read_shape_later,
     constant_arguments.constant_expand_target,
     constant_arguments.constant_slice_bounds,
@@ -108,6 +116,8 @@ FRONT: list[Transform] = [
     shapes.require_static_shapes,
     remove_dead_nodes,  # the entries of --transformations_config come just before this
     preprocessing.add_preprocessing,
+    resizing.add_resizing,
+    detection.add_suppression,
     types.set_input_types,
     layouts.set_layouts,
     lowering.refuse_merged_decoder,

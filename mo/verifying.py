@@ -28,15 +28,22 @@ from mo.verify.verdict import verify
 
 def verify_result(compilation: Compilation, backend: Backend, file: Path | None, landmarks: Landmarks) -> Verification:
     """`file` is what `backend` wrote, if anything. MismatchError if the result is wrong."""
-    candidate, subjects = _candidate(backend.context, landmarks), list(backend.subjects(file))
-    if (plan := plan_of(backend.context)) is None or plan.changes_nothing:
-        return _against_source(compilation.with_options(quantize=None), candidate, subjects)
-    from mo.verify.quantized import with_quantizing
+    context, subjects = backend.context, list(backend.subjects(file))
+    candidate, unquantized = _candidate(context, landmarks), compilation.with_options(quantize=None)
+    # Both flags change the outputs on purpose, which would hide a faulty transform. The rest is checked without them.
+    if (plan := plan_of(context)) is not None and not plan.changes_nothing:
+        from mo.verify.quantized import with_quantizing
 
-    # The error of quantizing would hide a faulty transform, so those are checked where it is absent.
-    in_floats = compilation.with_options(quantize=None, opset=backend.context.options.opset)
-    floats = verify_result(in_floats, type(backend)(in_floats.run()), None, landmarks)
-    return with_quantizing(floats, plan, candidate, subjects)
+        in_floats = unquantized.with_options(opset=context.options.opset)
+        floats = verify_result(in_floats, type(backend)(in_floats.run()), None, landmarks)
+        return with_quantizing(floats, plan, candidate, subjects)
+    if context.options.nms is not None:
+        from mo.verify.detector import with_suppression
+
+        plain = unquantized.with_options(nms=None, narrow_io=(), narrow_type=None)
+        raw = verify_result(plain, other := type(backend)(plain.run()), None, landmarks)
+        return with_suppression(raw, other.context, list(other.subjects(None)), context, subjects)
+    return _against_source(unquantized, candidate, subjects)
 
 
 def _against_source(compilation: Compilation, candidate: Candidate, subjects: list[Subject]) -> Verification:
@@ -64,7 +71,7 @@ def _candidate(context: Context, landmarks: Landmarks) -> Candidate:
     model, options = context.model, context.options
     return Candidate(
         model,
-        Differences(options, model.new_outputs, context.interface.is_batched_by_sample),
+        Differences(options, model.new_outputs, context.interface.is_batched_by_sample, context.interface.frame),
         context.interface.retyped_ports,
         options.opset,
         is_cast_to_fp16=options.precision == "fp16",

@@ -23,6 +23,11 @@ def copied(model: Model) -> tuple[Model, dict[Any, Any]]:
     return twin, twins
 
 
+def copy_body(body: Graph, twins: dict[Any, Any]) -> Graph:
+    """For another op of the same model. `twins` has what stands for each outer value that it reads."""
+    return _fill(Graph(body.model), body, twins)
+
+
 def _fill(new: Graph, old: Graph, twins: dict[Any, Any]) -> Graph:
     def twin_of(data: Data) -> Data | None:
         if data and data not in twins:  # a constant

@@ -166,6 +166,12 @@ class Graph:
             self.set_attribute(op, key, value)
         return op
 
+    def add_result(self, op: Op, name: str) -> Data:
+        """One more, for an op that may have any number."""
+        op.outputs += (Data(name, self, op),)
+        self._touch(op)
+        return op.outputs[-1]
+
     # Changing
 
     def set_inputs(self, op: Op, inputs: Sequence[Data | None]) -> None:

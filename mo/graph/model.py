@@ -20,6 +20,7 @@ class Model:
         self.opsets: dict[str, int] = {}  # each domain's version in the source, where "" is ONNX's own
         self.read_at: dict[str, int] = {}  # the source's standard op types, each with the newest opset it came in
         self.source_nodes: list[tuple[str, str]] = []  # the name and the type of each, as the source spells it
+        self.source_tensors: set[str] = set()  # the names of the main graph's, at which --output can cut
         self.header = onnx.ModelProto()  # the source without its graph: IR version, producer, metadata
         self.files: list[Path] = []  # what the model was read from, and must never be written over
         self.named_constants: dict[str, Data] = {}  # by the source's names, until the graph has been cut

@@ -30,11 +30,13 @@ def _only_branch_that_runs(op: Op) -> Graph | None:
 
 @rule("If")
 def drop_unused_branch_results(op: Op, build: Builder) -> None:
-    """Remove the results of an If that nobody reads, and those that both branches just pass on."""
+    """Remove the results of an If that nobody reads, that both branches just pass on, or that repeat another."""
+    pairs = [(yes.data, no.data) for yes, no in zip(*(body.outputs for body in op.bodies), strict=True)]
+    firsts = dict(reversed(list(zip(pairs, op.outputs, strict=True))))
     for index in reversed(range(len(op.outputs))):
-        ends = [body.outputs[index] for body in op.bodies]
-        if ends[0].data is ends[1].data and op.outputs[index].user_count:
-            build.replace(op.outputs[index], ends[0].data)
+        ends, (yes, no) = [body.outputs[index] for body in op.bodies], pairs[index]
+        if op.outputs[index].user_count:
+            build.replace(op.outputs[index], yes if yes is no else firsts[yes, no])
         if not op.outputs[index].user_count and len(op.outputs) > 1:
             for end in ends:
                 end.graph.remove_output(end)

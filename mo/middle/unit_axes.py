@@ -1,11 +1,12 @@
-"""Convolutions and pools that were given a spatial axis of size 1, because their framework lacks the 1-D op."""
+"""Axes of size 1: those given to an op whose framework lacks its 1-D form, and those that a Squeeze has to find."""
 
 from __future__ import annotations
 
-from mo.graph import Data, Op
+from mo.graph import Data, Op, dims
 from mo.ops import families
 from mo.ops.families.windows import Window
 from mo.ops.operands import shape
+from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, rule
 
 _WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
@@ -55,3 +56,31 @@ def squeeze_before_transposing(squeeze: Op, build: Builder) -> Data | None:
             (result,) = build.copy(op, [planes, *op.inputs[1:]])
             return build.Transpose(build.Squeeze(result, [axis + 1]), perm=(0, 2, 1))
     return None
+
+
+@rule("Squeeze")
+def name_squeezed_axes(op: Op, build: Builder) -> Data | None:
+    """A Squeeze without axes keeps a dim that may be 1, where its readers give the same either way."""
+    sizes = shape(op.inputs[0])
+    kept = [size for size in sizes if size != 1]
+    doubtful = [at for at, size in enumerate(kept) if dims.equal(size, 1) is None]
+    if op.input(1) or not doubtful or not _is_indifferent(op.output, len(kept) if doubtful == [0] else None):
+        return None
+    units = [axis for axis, size in enumerate(sizes) if size == 1]
+    return build.Squeeze(op.inputs[0], units) if units else op.inputs[0]
+
+
+def _is_indifferent(data: Data, rank: int | None, reach: int = 8) -> bool:
+    """Whether no reader can tell if it has axes of size 1. Give its `rank` if only the first axis is in doubt."""
+
+    def cannot_tell(user: Op) -> bool:
+        if user.type == "Reshape" and user.inputs[1] is not data:
+            return user.inputs[1].ints is not None and 0 not in user.inputs[1].ints
+        if not user.outputs or not has_trait(user, Trait.UNARY | Trait.BROADCASTING):
+            return False
+        others = [x for x in user.inputs if x and x is not data]
+        if rank is not None and any((x.rank or 0) >= rank for x in others):
+            return True
+        return reach > 0 and all(x.rank == 0 for x in others) and _is_indifferent(user.output, rank, reach - 1)
+
+    return all(map(cannot_tell, data.users))

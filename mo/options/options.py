@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mo.errors import UsageError, did_you_mean
-from mo.options import channel_values, inputs, layouts, named_dims, shapes, tensorrt
+from mo.options import channel_values, detection, inputs, layouts, named_dims, shapes, tensorrt
 from mo.options.flag import (
     Flag,
     Group,
@@ -117,6 +117,22 @@ class Options:
     )
     scale: float | None = _preprocessing.flag(
         None, channel_values.scale, "or divide every float input by this", "X", "-s"
+    )
+
+    resize: detection.Resizing | None = _preprocessing.flag(
+        None, detection.resizing, "take an image of any size, and scale it to the model's", "linear|letterbox"
+    )
+    resize_from: shapes.Sizes | None = _preprocessing.flag(
+        None,
+        detection.frame_sizes,
+        "the heights and widths that it may have, which an engine needs",
+        "120..480,160..640",
+    )
+    nms: detection.Suppression | None = _interface.flag(
+        None,
+        detection.suppression,
+        "end a detector with non-maximum suppression, and give a fixed number of boxes",
+        "top=100,score=0.25,iou=0.45",
     )
 
     precision: str = _precision.flag(
@@ -238,6 +254,10 @@ class Options:
             raise UsageError(f"--backend {values['backend']} does not write '{values['output_dir']}'")
         if backend and "model_name" in values:
             raise UsageError(f"-o names the file '{values['output_dir']}', so leave out --model_name, or give a folder")
+        if "resize_from" in values and "resize" not in values:
+            raise UsageError(
+                "--resize_from bounds the frames of --resize\n  Add --resize linear or --resize letterbox."
+            )
         if "min_snr" in values and "quantize" not in values:
             raise UsageError("--min_snr is for quantizing\n  Add --quantize int8, or leave it out.")
         if "calibration_data" in values and "quantize" not in values and values.get("precision") != "fp16":

@@ -27,6 +27,26 @@ class Tally:
     seconds: float = 0
 
 
+@dataclass(frozen=True)
+class Frame:
+    """The input that --resize scales."""
+
+    name: str
+    axes: tuple[int, int]  # of its height and its width, in the source's layout
+    size: tuple[int, ...]  # the height and the width that the source takes
+    fill: float | None  # of the bars, if it is letterboxed
+
+
+@dataclass(frozen=True)
+class Heads:
+    """The outputs that --nms reads, each with whether its candidates are on its last axis. One may serve as both."""
+
+    boxes: tuple[str, bool]
+    scores: tuple[str, bool]
+    has_centers: bool
+    has_objectness: bool = False
+
+
 @dataclass
 class InterfaceChanges:
     """How the result's inputs and outputs came from the source's, for later flags and for the verifier."""
@@ -36,6 +56,8 @@ class InterfaceChanges:
     source_inputs: dict[str, list[str]] = field(default_factory=dict)  # before a cut, with the names of their dims
     named_dims: dict[str, Dim] = field(default_factory=dict)  # what each name in --dims stands for, sums aside
     is_batched_by_sample: bool = False  # the source takes one sample, and the result a batch
+    frame: Frame | None = None
+    heads: Heads | None = None
     output_types: dict[str, DType] = field(default_factory=dict)  # those that flags ask for, by output
     retyped_ports: dict[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mo.graph import DType, Model
 from mo.options import Options
+from mo.transform.context import Frame
 from mo.verify.inputs import Landmarks
 from mo.verify.tolerances import Precision
 
@@ -17,6 +18,7 @@ class Differences:
     flags: Options = field(default_factory=Options)  # read for cuts, shapes, layouts and preprocessing
     new_outputs: Collection[str] = ()  # made or changed on purpose
     is_batched_by_sample: bool = False
+    frame: Frame | None = None
 
 
 @dataclass(frozen=True)

@@ -41,3 +41,8 @@ def with_doubts_of(second: Verification, first: Verification) -> Verification:
     if second.status != "partly verified" or first.status == "not verified":
         return first
     return replace(first, status=second.status, notes=tuple(dict.fromkeys([*first.notes, *second.notes])))
+
+
+def with_doubts(found: Verification, doubts: list[str]) -> Verification:
+    notes = tuple(dict.fromkeys([*doubts, *found.notes]))
+    return replace(found, status="partly verified", notes=notes) if doubts else found

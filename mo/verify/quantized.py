@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
-
-import numpy as np
 
 from mo.errors import MismatchError, some_names
 from mo.graph import Graph
 from mo.middle.quantization.measuring import Errors
 from mo.middle.quantization.plan import Plan
-from mo.run import CannotRun, Runtime, Values
+from mo.run import CannotRun
 from mo.run.difference import decibels
 from mo.run.fidelity import Fidelity
 from mo.verify.candidate import Candidate
-from mo.verify.outcome import OutputError, Verification
-from mo.verify.subjects import Subject
+from mo.verify.outcome import OutputError, Verification, with_doubts
+from mo.verify.subjects import Subject, in_types_of, running
 from mo.verify.tolerances import FULL, precisions
 
 _GIVE_DATA = "give real inputs with --calibration_data"
@@ -33,7 +29,7 @@ def with_quantizing(floats: Verification, plan: Plan, result: Candidate, subject
         return floats
     floats = replace(floats, detail=f"without --quantize, {floats.detail}")
     if not plan.errors:
-        return _doubting(floats, [f"the quantized result was not run; {_GIVE_DATA}"])
+        return with_doubts(floats, [f"the quantized result was not run; {_GIVE_DATA}"])
     obstacles = []
     for subject in subjects:
         try:
@@ -45,27 +41,18 @@ def with_quantizing(floats: Verification, plan: Plan, result: Candidate, subject
             continue
         doubts = [*_doubts_of_samples(plan), *_judged(errors, plan, result, subject)]
         doubts += [subject.caveat] * subject.is_stand_in
-        return _doubting(_with_errors(floats, plan.errors | errors, plan, subject, obstacles), doubts)
-    return _doubting(floats, obstacles)
+        return with_doubts(_with_errors(floats, plan.errors | errors, plan, subject, obstacles), doubts)
+    return with_doubts(floats, obstacles)
 
 
 def _measured(plan: Plan, graph: Graph, subject: Subject) -> Errors:
     errors = {end.name: Fidelity() for end in graph.outputs if end.name not in plan.chosen_outputs}
-    with contextlib.ExitStack() as stack:
-        reference, runnable = stack.enter_context(plan.reference.running()), stack.enter_context(subject.open())
-        run = Runtime(runnable, optimized=True).run if isinstance(runnable, Path) else runnable
+    with plan.reference.running() as reference, running(subject, graph, optimized=True) as run:
         for sample in plan.samples.pick(plan.samples.held_out, "measuring the result"):
-            wanted = reference.run(_typed(sample.feed, plan.reference.graph), list(errors))
-            got = run(_typed(sample.feed, graph))
+            wanted, got = reference.run(in_types_of(plan.reference.graph, sample.feed), list(errors)), run(sample.feed)
             for name, fidelity in errors.items():
                 fidelity.add(got[name], wanted[name])
     return errors
-
-
-def _typed(feed: Values, graph: Graph) -> Values:
-    """--narrow_io and TensorRT change the types of inputs after quantizing."""
-    arrays = {x.name: x.dtype for x in graph.inputs if isinstance(feed.get(x.name), np.ndarray)}
-    return feed | {name: feed[name].astype(dtype.numpy, copy=False) for name, dtype in arrays.items() if dtype}
 
 
 def _judged(errors: Errors, plan: Plan, result: Candidate, subject: Subject) -> Iterator[str]:
@@ -111,11 +98,6 @@ def _with_errors(found: Verification, errors: Errors, plan: Plan, subject: Subje
         tolerance=tolerance,
         inputs=(*found.inputs, f"{len(plan.samples.held_out)} sample(s), for the error of quantizing"),
     )
-
-
-def _doubting(found: Verification, doubts: list[str]) -> Verification:
-    notes = tuple(dict.fromkeys([*doubts, *found.notes]))
-    return replace(found, status="partly verified", notes=notes) if doubts else found
 
 
 def _shown(noise: float) -> str:

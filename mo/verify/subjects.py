@@ -10,14 +10,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+
 from mo.back.onnx.writer import write_onnx
 from mo.errors import MoError
-from mo.run import CannotRun, Values
+from mo.graph import Graph
+from mo.run import CannotRun, Runtime, Values
 from mo.transform import Context
 from mo.verify.inputs import Limits
 from mo.verify.tolerances import FULL, Precision
 
-Runnable: TypeAlias = Path | Callable[[Values], Values]
+Run: TypeAlias = Callable[[Values], Values]
+Runnable: TypeAlias = Path | Run
 """An ONNX file, or a function that raises CannotRun for what it cannot do."""
 
 
@@ -32,6 +36,20 @@ class Subject:
     precision: Precision = FULL  # of its arithmetic, where that is coarser than the graph's types
     profile: int | None = None  # the one that it stands for, if an engine has several
     made_from: Subject | None = None  # the ONNX behind one that is no ONNX, which is checked too if it can be run
+
+
+@contextlib.contextmanager
+def running(subject: Subject, graph: Graph, optimized: bool = False) -> Iterator[Run]:
+    """The subject as it is, with no instruments. `graph` is its IR."""
+    with subject.open() as found:
+        run = Runtime(found, optimized=optimized).run if isinstance(found, Path) else found
+        yield lambda feed: run(in_types_of(graph, feed))
+
+
+def in_types_of(graph: Graph, feed: Values) -> Values:
+    """For two forms of one compile, of which --narrow_io or TensorRT may have retyped one."""
+    arrays = {x.name: x.dtype for x in graph.inputs if isinstance(feed.get(x.name), np.ndarray)}
+    return feed | {name: feed[name].astype(dtype.numpy, copy=False) for name, dtype in arrays.items() if dtype}
 
 
 def onnx_file(result: Path | Context) -> Subject:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -20,11 +19,17 @@ decomposition_of: Registry[Lowering] = Registry("decompose")
 
 
 def legalize(op: Op, build: Builder, *targets_own: Lowering | None) -> Replacement:
-    """Try the target's own lowerings, then those that serve any. The worklist brings the new ops here in their turn."""
+    """Try the target's own lowerings, then those that serve any. The worklist brings the new ops here in their turn.
+
+    If none applies it raises `Unknown`, with the first reason that one of them gave.
+    """
     if build.context.target.is_legal(op):
         return None
+    reasons: list[str] = []
     for lower in filter(None, (*targets_own, decomposition_of.find(op), expand_function)):
-        with contextlib.suppress(Unknown):
+        try:
             if (replacement := lower(op, build)) is not None or build.replaced:
                 return replacement
-    return None
+        except Unknown as reason:
+            reasons += reason.args
+    raise Unknown(*reasons[:1])

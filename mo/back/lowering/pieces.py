@@ -13,6 +13,7 @@ from mo.ops.operands import MOST_ELEMENTS, Unknown, shape
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder
 
+NEEDS_FIXED_SIZES = "it can be written in other ops only where its sizes are fixed"
 _DEEPEST = 8  # ops behind a mask that are searched for its values
 
 
@@ -28,13 +29,13 @@ def cast(build: Builder, data: Data, to: DType) -> Data:
 
 def fixed_dim(size: Dim) -> int:
     if not isinstance(size, int):
-        raise Unknown
+        raise Unknown(NEEDS_FIXED_SIZES)
     return size
 
 
 def fixed(sizes: Sequence[Dim]) -> tuple[int, ...]:
     if (found := dims.static(tuple(sizes))) is None:
-        raise Unknown
+        raise Unknown(NEEDS_FIXED_SIZES)
     return found
 
 

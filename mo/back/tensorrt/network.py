@@ -60,7 +60,7 @@ def make_network(context: Context) -> Network:
         counts = {x.name: math.prod(x.shape) for x in inputs if x.is_shape_tensor}
     # The network points into its weights, and may outlive all else that is made here.
     weakref.finalize(net.network, net.kept.clear)
-    shapes, values = profiles(context, counts), value_ranges(context.options, counts)
+    shapes, values = profiles(context, counts), value_ranges(context, counts)
     return Network(edition, builder, net.network, shapes, values, net.opaque_weights, net.origins, output_names)
 
 
@@ -78,7 +78,7 @@ def _output_names(context: Context) -> dict[str, str]:
 
 
 def _preflight(context: Context) -> None:
-    if not (found := obstacles(context.model.graph, context.target)):
+    if not (found := obstacles(context)):
         return
     try:
         profiles(context)

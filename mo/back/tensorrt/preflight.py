@@ -4,31 +4,47 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from mo.back.lowering.pieces import NEEDS_FIXED_SIZES
+from mo.back.tensorrt.cuts import advised_cuts
 from mo.back.tensorrt.editions import installed_edition
-from mo.back.tensorrt.support import CUT
-from mo.graph import Graph, Op
-from mo.target import Obstacle, Target
+from mo.back.tensorrt.support import too_dynamic
+from mo.graph import Op
+from mo.target import Obstacle
+from mo.transform import Context
 
 _MOST_NAMES = 5
 
 
-def obstacles(graph: Graph, target: Target) -> list[str]:
-    """A paragraph for each cause, with the nodes that it concerns and a remedy."""
-    groups: dict[tuple[str, Obstacle], list[Op]] = defaultdict(list)
+def obstacles(context: Context) -> list[str]:
+    """A paragraph for each cause, with the nodes that it concerns and a remedy. Then the flags that avoid them all."""
+    graph, groups = context.model.graph, defaultdict[tuple[str, Obstacle], list[Op]](list)
     for op in graph.walk():
-        if found := target.obstacle(op):
-            groups[op.type, found].append(op)
+        if found := context.target.obstacle(op):
+            groups[op.type, _with_real_cause(found, op, context)].append(op)
     paragraphs = [_paragraph(shared, ops) for (_, shared), ops in groups.items()]
     ports = [("input", data.name, data) for data in graph.inputs]
     for role, name, data in ports + [("output", output.port.name, output.data) for output in graph.outputs]:
         if data.container is not None or (data.dtype is not None and not installed_edition().has_type(data.dtype)):
             kind = "a sequence, map or optional" if data.container is not None else f"of type {data.dtype}"
-            paragraphs.append(f"{role} '{name}' is {kind}, which TensorRT lacks\n  {CUT}")
+            paragraphs.append(f"{role} '{name}' is {kind}, which TensorRT lacks\n  {_cut(role)}")
         elif role == "input" and (data.shape is None or data.dtype is None):
             paragraphs.append(
                 f"input '{name}' declares no shape or no type\n  Give it with --input \"{name}[...]{{f32}}\"."
             )
-    return paragraphs
+    return [*paragraphs, *advised_cuts(graph, [op for ops in groups.values() for op in ops])]
+
+
+def _cut(role: str) -> str:
+    return f"Cut the model there with --{role}, and compute that part outside the engine."
+
+
+def _with_real_cause(found: Obstacle, op: Op, context: Context) -> Obstacle:
+    """An op that has no layer is usually written in others, so why that failed is what its user needs to know."""
+    reason = context.refusals["lower_to_tensorrt"].get(op)
+    if reason is None:
+        return found
+    cause = f"{found.cause}, and {reason}"
+    return too_dynamic(cause) if reason == NEEDS_FIXED_SIZES else Obstacle(cause, found.remedy)
 
 
 def _paragraph(shared: Obstacle, ops: list[Op]) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mo.back.tensorrt.corners import Axis, Corners, Three, add_placeholders, add_sums, input_axes
 from mo.back.tensorrt.range_flags import range_flags
 from mo.errors import UsageError, did_you_mean, some_names
-from mo.graph import Data, Dim, Expr, dims
+from mo.graph import Data, Dim, Expr, dims, dtypes
 from mo.options import Options, shapes
 from mo.options.command_line import flag_words
 from mo.options.named_dims import NamedDims, dim_name
@@ -182,8 +182,15 @@ def _ask_for_ranges(open_axes: list[Axis], flags: Mapping[str, str | None], opti
     return "\n  ".join(["an engine needs a range for each dynamic dim, and these have none:", *lines])
 
 
-def value_ranges(options: Options, counts: Mapping[str, int]) -> dict[str, Range]:
+def value_ranges(context: Context, counts: Mapping[str, int]) -> dict[str, Range]:
     """For the inputs whose values decide shapes. `counts` has how many elements each has."""
+    options = context.options
+    for data in context.model.graph.inputs:
+        if data.name in counts and data.dtype is dtypes.BOOL:
+            raise UsageError(
+                f"the value of '{data.name}' decides shapes, which in an engine only integers can\n"
+                f'  Fix it, as in --freeze_placeholder_with_value "{data.name}->true".'
+            )
     found = {name: Range(*ends) for name, ends in options.shape_values}
     if others := [name for name in found if name not in counts]:
         raise UsageError(f"--shape_values: '{others[0]}' is not an input that decides a shape")

@@ -27,11 +27,13 @@ INTEGERS = (dtypes.INT32, dtypes.INT64)
 NUMBERS = FLOATS + INTEGERS
 MOVABLE = (*NUMBERS, dtypes.BOOL)  # what layers that only move elements take
 MOST_AXES = 8
+LARGEST_K = 3840  # of a TopK
 
 _FARTHEST = 32  # how many values are searched for the origin of a size
 
-_OR_CUT = "or cut the model there with --input or --output."
-CUT = "Cut the model there with --input or --output, and compute that part outside the engine."
+NO_LAYER = "TensorRT has no layer for it"
+_OR_CUT = "or cut the model before it."
+CUT = "Cut the model before it, and compute the rest outside the engine."
 
 
 @dataclass(frozen=True)
@@ -111,10 +113,19 @@ def converter_for(op: Op) -> Converter | None:
 
 def obstacle(op: Op) -> Obstacle | None:
     if (converter := converter_for(op)) is None:
-        plugin = "" if installed_edition().is_rtx else ", load a plugin with --plugins"
-        return Obstacle("TensorRT has no layer for it", f"Give it a converter in an extension{plugin}, {_OR_CUT}")
+        return _no_layer(op)
     found = _objection_to_types(op, converter) or objection_to_form(op, converter)
     return Obstacle(found, CUT) if isinstance(found, str) else found
+
+
+def _no_layer(op: Op) -> Obstacle:
+    edition, convert = installed_edition(), "Give it a converter in an extension"
+    if op.schema is not None:
+        return Obstacle(NO_LAYER, f"{convert}, {_OR_CUT}")
+    if edition.has_plugins:
+        return Obstacle(NO_LAYER, f"{convert}, load a plugin with --plugins, {_OR_CUT}")
+    elsewhere = "use a plugin with the data-centre edition (pip install tensorrt)"
+    return Obstacle(f"{NO_LAYER}, and TensorRT-RTX has no plugins", f"{convert}, {elsewhere}, {_OR_CUT}")
 
 
 def _objection_to_types(op: Op, converter: Converter) -> Objection:
@@ -130,9 +141,13 @@ def _objection_to_types(op: Op, converter: Converter) -> Objection:
     return None
 
 
+def has_too_many_axes(op: Op) -> bool:
+    return any((data.rank or 0) > MOST_AXES for data in (*op.inputs, *op.outputs))
+
+
 def objection_to_form(op: Op, converter: Converter) -> Objection:
     """What would be in the way whatever the types."""
-    if any((data.rank or 0) > MOST_AXES for data in (*op.inputs, *op.outputs)):
+    if has_too_many_axes(op):
         return f"TensorRT's tensors have at most {MOST_AXES} axes"
     if (source := _float_behind_sizes(op)) is not None:
         values = f"the values of {source.dtype} input '{source.name}'"

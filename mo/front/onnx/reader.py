@@ -168,6 +168,8 @@ class _Reader:
             for output, data in zip(node.output, results, strict=False):
                 if output:
                     self._define(context, output, data)
+                    if context.graph.parent is None and not context.prefix:
+                        self.model.source_tensors.add(output)
                     if function and data not in inputs:
                         data.name = context.prefix + output
                     if data.producer and not data.producer.schema and output in hints:

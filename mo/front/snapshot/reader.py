@@ -24,6 +24,7 @@ from mo.graph import ABSENT, Data, Dim, Graph, Model, Op, Port, dims, limits, sc
 from mo.graph.attributes import plain_value
 from mo.graph.graph import constant
 from mo.graph.snapshot_format import VERSION, float_from, weights_path
+from mo.ops.families.detection import SELECT_DETECTIONS
 from mo.ops.history.changes import LEGACY
 from mo.ops.history.lifting import lift_graph
 from mo.ops.inference import forget
@@ -236,6 +237,10 @@ class _Reader:
 
 
 def _is_internal_op(op: Op, kinds: dict[str, int]) -> bool:
+    if op.type == SELECT_DETECTIONS:
+        wanted = dict.fromkeys(("top", "candidates", "centers"), AttributeProto.INT)
+        is_whole = len(op.inputs) in (2, 4) and all(op.inputs) and len(op.outputs) == 4
+        return is_whole and kinds == wanted | dict.fromkeys(("score", "iou"), AttributeProto.FLOAT) and op["top"] > 0
     if len(op.inputs) != 1 or not op.inputs[0] or len(op.outputs) != 1:
         return False
     if op.type == "mo::Standardize" and kinds == {"axes": AttributeProto.INTS, "epsilon": AttributeProto.FLOAT}:

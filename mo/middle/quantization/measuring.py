@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from mo.graph import Data, Graph, Op
 from mo.middle.probe import Probe
 from mo.middle.quantization.samples import Samples, run_on
+from mo.ops.families.detection import SELECT_DETECTIONS
 from mo.ops.families.generators import is_random
 from mo.ops.record import Trait, has_trait
 from mo.run import Runtime, Values
@@ -68,7 +69,8 @@ class Meter:
 
     def _watch(self, probe: Probe) -> dict[str, str]:
         names = {name: name for name in self._ends}
-        return names | {f"the scores of {op}": probe.watch(_scores(probe.twin(op))[-1]) for op in self.choosers}
+        scores = ((op, at, data) for op in self.choosers for at, data in _scores(probe.twin(op)).items())
+        return names | {f"input {at} of {op}": probe.watch(data) for op, at, data in scores}
 
 
 def _outputs_after(starts: list[Data], graph: Graph) -> list[str]:
@@ -87,12 +89,12 @@ def _chooses(op: Op) -> bool:
     return is_discrete and is_search
 
 
-def _scores(op: Op) -> list[Data]:
-    return [data for data in op.inputs if data.dtype and data.dtype.is_float and not data.is_constant]
+def _scores(op: Op) -> dict[int, Data]:
+    return {at: x for at, x in enumerate(op.inputs[:2]) if x.dtype and x.dtype.is_float and not x.is_constant}
 
 
 def _is_pinned(data: Data, op: Op) -> bool:
-    return is_random(op) or bool(data.dtype and data.dtype.is_integer)
+    return is_random(op) or op.type == SELECT_DETECTIONS or bool(data.dtype and data.dtype.is_integer)
 
 
 def worst_noise(errors: Errors) -> float:

@@ -71,6 +71,12 @@ def _seen_outside(op: Op, found: Shape | None) -> PartialShape | None:
     return tuple(dim if visible.issuperset(dims.symbols(dim)) else None for dim in found)
 
 
+def lasting_shape(op: Op, data: Data) -> Shape | None:
+    """That of a tensor in one of the op's bodies, if it is known to be the same each time that the body runs."""
+    found = _seen_outside(op, data.shape) if data.container is None else None
+    return None if found is None or None in found else data.shape
+
+
 def _common(a: PartialShape | None, b: PartialShape | None) -> PartialShape | None:
     if a is None or b is None or len(a) != len(b):
         return None
@@ -108,6 +114,11 @@ def _loop_shapes(op: Op) -> list[PartialShape | None]:
     ]
     length = trips.item() if trips is not None and _never_stops_early(op["body"]) else None
     return [*states, *(None if each is None else (length, *each) for each in stacked)]
+
+
+def never_breaks(loop: Op) -> bool:
+    """Whether its trip count alone says how often it runs."""
+    return (loop.input(1) is None or loop.inputs[1].uniform_value == 1) and _never_stops_early(loop["body"])
 
 
 def _never_stops_early(body: Graph) -> bool:

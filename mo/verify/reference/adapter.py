@@ -15,6 +15,7 @@ from mo.options.layouts import Labels, LayoutSpec
 from mo.run import Values
 from mo.verify.candidate import Candidate
 from mo.verify.reference.cutting import CutSource
+from mo.verify.reference.frames import fitted
 
 
 def position(labels: Labels, label: str) -> int:
@@ -38,6 +39,17 @@ class Preprocessing:
         self._aliases = {alias: name for alias, name in aliases.items() if alias not in self._outputs}
         self._means = {name: each.values for name, each in self._named("mean_values")}
         self._scales = {name: each.values for name, each in self._named("scale_values")}
+        self.source_layouts, self._target_layouts = {}, {}
+        for name, spec in (pair for x in ("layout", "source_layout", "target_layout") for pair in self._named(x)):
+            if spec.source:
+                self.source_layouts[name] = spec.source
+            if spec.target:
+                self._target_layouts[name] = spec.target
+
+    def in_source_layout(self, name: str, array: Array) -> Array:
+        if name not in self._target_layouts:
+            return array
+        return rearranged(array, self._target_layouts[name], self.source_layouts[name])
 
     def _named(self, flag: str) -> list[tuple[str, Any]]:
         entries: Sequence[LayoutSpec | ChannelValues] = getattr(self._options, flag)
@@ -64,13 +76,7 @@ class Preprocessing:
 class Adapter(Preprocessing):
     def __init__(self, candidate: Candidate, source: CutSource) -> None:
         super().__init__(candidate.differences.flags, candidate.model.graph, source.aliases)
-        self._source = source
-        self.source_layouts, self._target_layouts = {}, {}
-        for name, spec in (pair for x in ("layout", "source_layout", "target_layout") for pair in self._named(x)):
-            if spec.source:
-                self.source_layouts[name] = spec.source
-            if spec.target:
-                self._target_layouts[name] = spec.target
+        self._source, self._frame = source, candidate.differences.frame
 
     def source_inputs(self, feed: Values) -> Values:
         adapted = {name: self._source_input(self.inputs[name], x) for name, x in feed.items() if name in self.inputs}
@@ -82,11 +88,6 @@ class Adapter(Preprocessing):
         moved = self._outputs & self._target_layouts.keys() & values.keys()
         return values | {x: rearranged(values[x], self.source_layouts[x], self._target_layouts[x]) for x in moved}
 
-    def in_source_layout(self, name: str, array: Array) -> Array:
-        if name not in self._target_layouts:
-            return array
-        return rearranged(array, self._target_layouts[name], self.source_layouts[name])
-
     def fixed_sizes(self, data: Data) -> tuple[int, ...]:
         """Those of one of the result's inputs, in the source's layout, and with 0 for an open one."""
         sizes = [size if isinstance(size, int) else 0 for size in (data.port and data.port.shape) or ()]
@@ -97,6 +98,8 @@ class Adapter(Preprocessing):
         array = self.in_source_layout(name, array)
         if (dtype := self._source.dtype(name)) is not None and array.dtype.kind not in "OU":
             array = array.astype(dtype, copy=False)
+        if self._frame and self._frame.name == name:
+            array = fitted(self._frame, array)
         is_image = name in self.source_layouts or array.ndim in (3, 4, 5)
         if options.reverse_input_channels and is_image and (axis := self._channel_axis(data, 3)) is not None:
             array = np.flip(array, axis)

@@ -11,6 +11,7 @@ from mo.back.tensorrt.conversion import convert_scope
 from mo.back.tensorrt.layers import ITensor, Layers, Operand
 from mo.back.tensorrt.support import MOVABLE, Objection, converts, too_dynamic
 from mo.graph import Data, Dim, Graph, Op, dims, dtypes
+from mo.ops.families.control_flow import never_breaks
 
 
 class Loop:
@@ -96,12 +97,6 @@ def conditional(op: Op, net: Layers) -> list[Operand]:
     return [net.named(made.add_output(*pair)).get_output(0) for pair in zip(*branches, strict=True)]
 
 
-def _never_breaks(op: Op) -> bool:
-    given, body = op.input(1), op["body"]
-    onward = body.outputs[0].data
-    return (given is None or given.uniform_value == 1) and (onward is body.inputs[1] or onward.uniform_value == 1)
-
-
 def _check_states(op: Op, initial: Sequence[Data], inner: Sequence[Data]) -> Objection:
     if any(first.shape != each.shape for first, each in zip(initial, inner, strict=False)):
         return "a value that it carries may change shape, which TensorRT's loops do not allow"
@@ -110,7 +105,7 @@ def _check_states(op: Op, initial: Sequence[Data], inner: Sequence[Data]) -> Obj
 
 def _check_loop(op: Op) -> Objection:
     stacks = any(data.user_count for data in op.outputs[len(op.inputs[2:]) :])
-    if stacks and not (op.input(0) and _never_breaks(op)):
+    if stacks and not (op.input(0) and never_breaks(op)):
         return "it stacks results, and how many is known only when it ends"
     return _check_states(op, op.inputs[2:], op["body"].inputs[2:])
 
@@ -118,7 +113,7 @@ def _check_loop(op: Op) -> Objection:
 @converts("Loop", check=_check_loop)
 def loop(op: Op, net: Layers) -> list[Operand]:
     body, trips = op["body"], op.input(0)
-    is_counted = trips is not None and _never_breaks(op)
+    is_counted = trips is not None and never_breaks(op)
     made = Loop(net, dims.maximum(net.elements(op.inputs[0])[0], 0) if is_counted else None)
     index, states = made.state(np.int64(0)), [made.state(x) for x in op.inputs[2:]]
     onward = None if is_counted else made.state(net.reshape(op.input(1) or np.array(True), ()))

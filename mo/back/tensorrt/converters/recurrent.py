@@ -1,4 +1,7 @@
-"""LSTM, GRU and RNN, as a loop for each direction. The inputs' share of the gates is one product ahead of the loop."""
+"""LSTM, GRU and RNN, as one loop whose tensors have an axis for the directions.
+
+The inputs' share of the gates is one product ahead of the loop.
+"""
 
 from __future__ import annotations
 
@@ -41,22 +44,29 @@ def _activations(op: Op) -> list[tuple[str, dict[str, float]]]:
 
 
 class _Cell:
-    """One direction's weights, and one step with them."""
+    """The weights of some directions, and one step with them. A state is [directions, batch, width]."""
 
-    def __init__(self, op: Op, net: Layers, direction: int) -> None:
-        self.op, self.net, self.direction = op, net, direction
+    def __init__(self, op: Op, net: Layers, directions: range) -> None:
+        self.op, self.net, self.directions = op, net, directions
         self.width = net.shape(op.inputs[2])[2]
         self.gates = {"LSTM": 4, "GRU": 3, "RNN": 1}[op.type]
-        self.functions = _activations(op)[direction * len(_USUAL_ACTIVATIONS[op.type]) :]
+        self.functions = _activations(op)[directions[0] * len(_USUAL_ACTIVATIONS[op.type]) :]
         # A GRU's last recurrent bias may lie inside its reset gate, where it cannot join the others.
         self.resets_late = bool(op.get("linear_before_reset"))
 
+    def own(self, x: Operand) -> Operand:
+        """The part of it that is for these directions."""
+        is_whole = self.net.shape(x)[0] == len(self.directions)
+        return x if is_whole else self.net.slice_axis(x, 0, self.directions[0], 1)
+
     def weights(self, data: Data, first: int = 0, count: int | None = None) -> Operand:
-        """This direction's rows for `count` gates."""
+        """The rows for `count` gates. A bias gets an axis for the batch."""
         start, size = first * self.width, (count or self.gates) * self.width
         if (values := data.value) is not None:
-            return values[self.direction, start : start + size]
-        return self.net.slice_axis(_pick(self.net, data, self.direction), 0, start, size)
+            rows = values[self.directions[0] : self.directions[-1] + 1, start : start + size]
+        else:
+            rows = self.net.slice_axis(self.own(data), 1, start, size)
+        return self.net.reshape(rows, (len(self.directions), 1, size)) if len(self.net.shape(rows)) == 2 else rows
 
     def project(self, x: Operand) -> Operand:
         net, bias = self.net, self.op.input(3)
@@ -65,14 +75,14 @@ class _Cell:
             return y
         own, recurrent = self.weights(bias), self.weights(bias, self.gates)
         if not self.resets_late:
-            own = own + recurrent if bias.is_constant else net.binary("SUM", own, recurrent)
+            own = own.array + recurrent.array if bias.is_constant else net.binary("SUM", own, recurrent)
         return net.binary("SUM", y, own)
 
     def recur(self, hidden: Operand, first: int = 0, count: int | None = None) -> Operand:
         return product(self.net, hidden, self.weights(self.op.inputs[2], first, count), transpose_b=True)
 
     def gate(self, x: Operand, first: int, count: int = 1) -> Operand:
-        return self.net.slice_axis(x, 1, first * self.width, count * self.width)
+        return self.net.slice_axis(x, 2, first * self.width, count * self.width)
 
     def activate(self, index: int, x: Operand, clipped: bool = True) -> Operand:
         if clipped and (limit := self.op.get("clip")) is not None:
@@ -113,10 +123,6 @@ class _Cell:
         return [binary("PROD", opening(1, new), self.activate(2, new, clipped=False)), new]
 
 
-def _pick(net: Layers, x: Operand, index: int, axis: int = 0) -> Operand:
-    return net.add("gather", net.tensor(x), net.tensor(np.int32(index)), axis)
-
-
 def _check(op: Op) -> Objection:
     unknown = [name for name in op.attrs.get("activations", ()) if name.lower() not in _ACTIVATIONS]
     return f"TensorRT has no activation {unknown[0]}" if unknown else None
@@ -126,39 +132,52 @@ def _check(op: Op) -> Objection:
 def recurrent(op: Op, net: Layers) -> list[Operand]:
     batch_first = op["layout"]
     x = net.transpose(op.inputs[0], (1, 0, 2)) if batch_first else op.inputs[0]
-    backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[op["direction"]]
-    runs = [_run(_Cell(op, net, direction), x, back) for direction, back in enumerate(backward)]
+    count, each = 1 + (op["direction"] == "bidirectional"), len(_USUAL_ACTIVATIONS[op.type])
+    functions = _activations(op)
+    is_one_loop = count == 1 or functions[:each] == functions[each : 2 * each]
+    runs = [_run(_Cell(op, net, some), x) for some in ([range(count)] if is_one_loop else [range(1), range(1, 2)])]
     results = []
     for index, data in enumerate(op.outputs):
-        axis = batch_first + (index == 0)  # where the directions go
-        parts = [run[index]() for run in runs if data.user_count]
-        parts = [net.reshape(y, (*net.shape(y)[:axis], 1, *net.shape(y)[axis:])) for y in parts]
-        results.append(net.concat(parts, axis) if parts else None)
+        y = net.concat([run[index]() for run in runs], int(index == 0)) if data.user_count else None
+        order = (2, 0, 1, 3) if index == 0 else (1, 0, 2)
+        results.append(net.transpose(y, order) if batch_first and y is not None else y)
     return results
 
 
-def _run(cell: _Cell, x: Operand, backward: bool) -> list[Callable[[], Operand]]:
+def _in_turn(cell: _Cell, x: Operand) -> Operand:
+    """[steps, 1 or directions, ...] with the steps in the order in which each direction takes them, or back again."""
+    net, (steps, count, *rest) = cell.net, cell.net.shape(x)
+    parts = []
+    for at, direction in enumerate(cell.directions):
+        part = x if count == 1 else net.slice_axis(x, 1, at, 1)
+        is_backward = direction == 1 or cell.op["direction"] == "reverse"
+        parts.append(net.slice_axis(part, 0, steps - 1, steps, -1) if is_backward else part)
+    return parts[0] if len(parts) == 1 else net.known_as(net.concat(parts, 1), (steps, len(parts), *rest))
+
+
+def _run(cell: _Cell, x: Operand) -> list[Callable[[], Operand]]:
     """A function for each of the op's results, so that those that nobody reads add no layers."""
     op, net = cell.op, cell.net
-    (steps, batch, _), axis = net.shape(x), op["layout"]
-    loop, states = Loop(net, steps), []
+    steps, batch, features = net.shape(x)
+    sizes, loop, states = (len(cell.directions), batch, cell.width), Loop(net, steps), []
     for given in (op.input(5), op.input(6))[: 1 + (op.type == "LSTM")]:
-        zeros = np.zeros((), net.dtype(x).numpy)
-        first = _pick(net, given, cell.direction, axis) if given else net.expand(zeros, (batch, cell.width))
+        if given is None:
+            first = net.expand(np.zeros((), net.dtype(x).numpy), sizes)
+        else:
+            first = cell.own(net.transpose(given, (1, 0, 2)) if op["layout"] else given)
         states.append(loop.state(first))
-    item, live = loop.each(cell.project(x), 0, backward), None
+    item, live = loop.each(cell.project(_in_turn(cell, net.reshape(x, (steps, 1, batch, features))))), None
     if lengths := op.input(4):
-        times = net.reshape(count_up(net, steps, dtypes.INT32), (steps, 1, 1))
-        live = loop.each(net.binary("LESS", times, net.reshape(lengths, (*net.shape(lengths), 1))), 0, backward)
+        times = _in_turn(cell, net.reshape(count_up(net, steps, dtypes.INT32), (steps, 1, 1, 1)))
+        live = loop.each(net.binary("LESS", times, net.reshape(lengths, (*net.shape(lengths), 1))))
     with net.scope():
-        old = [net.known_as(state.get_output(0), (batch, cell.width)) for state in states]
+        old = [net.known_as(state.get_output(0), sizes) for state in states]
         new = getattr(cell, op.type.lower())(item, *old)
         shown = new[0] if live is None else net.select(live, new[0], 0)
         for state, before, after in zip(states, old, new, strict=True):
             state.set_input(1, after if live is None else net.select(live, after, before))
 
     def last(state: Any) -> Callable[[], Operand]:
-        return lambda: net.known_as(loop.last(state), (batch, cell.width))
+        return lambda: net.known_as(loop.last(state), sizes)
 
-    whole = (batch, steps, cell.width) if axis else (steps, batch, cell.width)
-    return [lambda: net.known_as(loop.stacked(shown, axis, backward), whole), *map(last, states)]
+    return [lambda: _in_turn(cell, net.known_as(loop.stacked(shown), (steps, *sizes))), *map(last, states)]

@@ -5,12 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, NUMBERS, Objection, converts, needs_constant, needs_layer
+from mo.back.tensorrt.support import FLOATS, LARGEST_K, NUMBERS, Objection, converts, needs_constant, needs_layer
 from mo.graph import Dim, Op, dtypes
 from mo.ops.operands import ints
 
 _REDUCTIONS = {"ReduceSum": "SUM", "ReduceMean": "AVG", "ReduceMax": "MAX", "ReduceMin": "MIN", "ReduceProd": "PROD"}
-_LARGEST_K = 3840
 
 
 @converts(*_REDUCTIONS, types=NUMBERS, check=needs_constant(1, "axes"))
@@ -37,7 +36,7 @@ def _top(net: Layers, x: Operand, axis: int, k: Dim, largest: bool) -> list[Oper
 
 def _check_top_k(op: Op) -> Objection:
     k = op.inputs[1].ints
-    return f"TensorRT's TopK takes at most {_LARGEST_K} elements" if k and k[0] > _LARGEST_K else None
+    return f"TensorRT's TopK takes at most {LARGEST_K} elements" if k and k[0] > LARGEST_K else None
 
 
 @converts("TopK", types=NUMBERS, check=_check_top_k)

@@ -152,3 +152,15 @@ def _batch_normalization(op: Op, build: Builder) -> list[Data] | None:
     if len(op.outputs) > 1 + len(updated):
         return None
     return [cast(build, new, old.dtype or dtype(new)) for old, new in zip(op.outputs, [y, *updated], strict=False)]
+
+
+@lowering_of("Equal")
+def _equal_truths(op: Op, build: Builder) -> Data | None:
+    return build.Not(build.Xor(*op.inputs)) if op.inputs[0].dtype is dtypes.BOOL else None
+
+
+@lowering_of(*(f"ai.onnx.v{opset}::Dropout" for opset in (7, 10)))
+def _old_dropout(op: Op, build: Builder) -> list[Data]:
+    """Its mask was not yet defined, and ONNX Runtime fills it with zeros."""
+    x, mask = op.inputs[0], op.outputs[1]
+    return [x, build.ConstantOfShape(build.Shape(x), value=np.zeros(1, dtype(mask).numpy))]

@@ -19,7 +19,7 @@ from mo.back.tensorrt.lowering import (  # noqa: F401  fill the table
     sampling,
     signals,
 )
-from mo.back.tensorrt.support import converter_for, lowering_of, objection_to_form, obstacle
+from mo.back.tensorrt.support import converter_for, has_too_many_axes, lowering_of, objection_to_form, obstacle
 from mo.graph import Data, DType, Op, dtypes
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder
@@ -33,6 +33,8 @@ _PROMOTIONS: tuple[dict[DType | None, DType], ...] = (
 
 
 def lowered(op: Op, build: Builder) -> Replacement:
+    if has_too_many_axes(op) and converter_for(op):  # other ops would have as many
+        return None
     if op.type == "Cast":
         return legal_types.legalize_cast(op, build)
     if legal_types.can_be_retyped(op) and not _moves_quantized_data(op):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from mo.back.lowering.pieces import (
     cast,
     dtype,
@@ -13,17 +15,19 @@ from mo.back.lowering.pieces import (
     floor_divide,
     in_float32,
     iota,
+    lowest,
     padded_rank,
     part,
     positions,
     scalar,
 )
-from mo.back.tensorrt.support import lowering_of
+from mo.back.tensorrt.support import LARGEST_K, lowering_of
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.operands import axis_of, ints, shape
 from mo.transform import Builder
 
 _LARGE = 2**24  # elements
+_MOST_ROUNDS = 64
 
 
 @lowering_of("EyeLike")
@@ -37,6 +41,24 @@ def _eye(op: Op, build: Builder) -> Data:
 def _hardmax(op: Op, build: Builder) -> Data:
     x, axis = op.inputs[0], op["axis"]
     return cast(build, build.Equal(build.ArgMax(x, axis=axis), positions(build, x, axis)), dtype(x))
+
+
+@lowering_of("TopK")
+def _top_k_in_rounds(op: Op, build: Builder) -> list[Data] | None:
+    """Each round takes as many as the layer can, and marks them with a value beyond all others."""
+    x, (count,) = op.inputs[0], ints(op.inputs[1])
+    if not LARGEST_K < count <= LARGEST_K * _MOST_ROUNDS:
+        return None
+    axis, (low, high) = op["axis"], extremes(dtype(x))
+    inside = (lowest(dtype(x)), -lowest(dtype(x))) if dtype(x).is_float else (low + 1, high - 1)
+    keys, mark = (build.Max(x, inside[0]), low) if op["largest"] else (build.Min(x, inside[1]), high)
+    rounds = []
+    for start in range(0, count, LARGEST_K):
+        rounds.append(places := build.copy(op, [keys, [min(count - start, LARGEST_K)]])[1])
+        marks = build.ConstantOfShape(build.Shape(places), value=np.array([mark], dtype(x).numpy))
+        keys = build.ScatterElements(keys, places, marks, axis=axis)
+    indices = build.Concat(*rounds, axis=axis)
+    return [build.GatherElements(x, indices, axis=axis), indices]
 
 
 @lowering_of("CumProd", "CumSum")
@@ -115,13 +137,13 @@ def _accumulate(op: Op, build: Builder, data: Data, indices: Data, updates: Data
     data, updates = (
         cast(build, x, dtypes.INT32) if x.dtype is dtypes.BOOL else in_float32(build, x) for x in (data, updates)
     )
-    lowest, highest = extremes(dtype(data))
+    least, most = extremes(dtype(data))
     reduce, combine, neutral = {
         "add": ("ReduceSum", "Add", 0),
         "mean": ("ReduceSum", "Add", 0),
         "mul": ("ReduceProd", "Mul", 1),
-        "max": ("ReduceMax", "Max", lowest),
-        "min": ("ReduceMin", "Min", highest),
+        "max": ("ReduceMax", "Max", least),
+        "min": ("ReduceMin", "Min", most),
     }[op["reduction"]]
     hits = build.Equal(build.Unsqueeze(indices, [axis]), padded_rank(build, positions(build, data, axis), 1))
     if op["reduction"] == "mean" and dtype(data).is_integer:  # the sum may not fit where the mean does

@@ -11,14 +11,14 @@ from mo.back.lowering.pieces import cast, clamp, dtype, fixed, in_float32, padde
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.families.windows import Window
-from mo.ops.operands import shape
+from mo.ops.operands import Unknown, shape
 from mo.transform import Builder
 
 
 @lowering_of("RoiAlign")
 def _roi_align(op: Op, build: Builder) -> Data | None:
-    if op["sampling_ratio"] <= 0:  # the number of samples then depends on each box
-        return None
+    if op["sampling_ratio"] <= 0:
+        raise Unknown("with a sampling_ratio of 0 each box decides how many samples it takes; export it with one of 2")
     x, boxes, images = in_float32(build, op.inputs[0]), in_float32(build, op.inputs[1]), op.inputs[2]
     batch, channels, height, width = shape(x)
     pixels = build.reshape(build.Transpose(x, perm=[0, 2, 3, 1]), (batch * height * width, channels))

@@ -1,0 +1,113 @@
+"""`--resize`: an image input takes frames of any size, and the model scales them to its own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from mo.errors import UsageError
+from mo.front.interface import ports
+from mo.graph import Data, Graph, dims, dtypes
+from mo.ops.inference import infer_graph
+from mo.ops.operands import shape
+from mo.options.detection import Resizing
+from mo.options.layouts import LayoutSpec
+from mo.options.shapes import Range
+from mo.transform import Builder, Context, graph_transform
+from mo.transform.context import Frame
+from mo.transform.interface import adapt_input, fed_inputs, named_layouts
+
+_GREY = 114  # what YOLO's trainers fill with
+_CHANNELS = (1, 3, 4)
+
+
+@graph_transform()
+def add_resizing(graph: Graph, context: Context) -> None:
+    """With --resize, let the image have any height and width, and stretch or letterbox it to the model's."""
+    options = context.options
+    if options.resize is None:
+        return
+    if options.backend == "tensorrt" and not (options.resize_from or options.maxShapes):
+        raise UsageError("an engine needs the sizes of its frames\n  Give them, as in --resize_from 120..480,160..640.")
+    layouts = named_layouts(graph, context)
+    images = {data: axes for data in fed_inputs(graph) if (axes := _image_axes(data, layouts.get(data.name)))}
+    if len(images) != 1:
+        raise UsageError(
+            f"--resize needs one input that is an image, but the inputs are {', '.join(map(str, fed_inputs(graph)))}\n"
+            '  Name the axes h and w of that one in --layout, and no such axes of any other, as in "mask(...)".'
+        )
+    [(data, axes)] = images.items()
+    if (size := dims.static(tuple(shape(data)[axis] for axis in axes))) is None:
+        raise UsageError(
+            f"--resize needs the height and the width to scale to, but '{data.name}' is {dims.show(data.shape)}\n"
+            "  Fix those with --input or --input_shape."
+        )
+    assert data.port is not None
+    sizes = list(data.port.shape or shape(data))
+    for axis, given, name in zip(axes, options.resize_from or (Range(1),) * 2, ("height", "width"), strict=True):
+        sizes[axis] = ports.dim_for(given, f"frame_{name}")
+    frame = context.interface.frame = Frame(data.name, axes, size, _fill(options.resize, data, context))
+    adapt_input(context, data, replace(data.port, shape=tuple(sizes), proto=None), partial(_resized, frame))
+    infer_graph(graph)
+
+
+def _image_axes(data: Data, layout: LayoutSpec | None) -> tuple[int, int] | None:
+    if data.rank is None or data.dtype is None or data.dtype.kind not in ("float", "uint", "int"):
+        return None
+    if layout and layout.source:
+        height, width = (layout.axis(label, data.rank) for label in "hw")
+        return None if height is None or width is None else (height, width)
+    if data.rank not in (3, 4) or (data.rank == 3 and data.dtype.bits > 8 and not data.dtype.is_float):
+        return None
+    first, last = (shape(data)[axis] in _CHANNELS for axis in (-3, -1))
+    return None if first == last else (data.rank - 2 - last, data.rank - 1 - last)
+
+
+def _fill(resizing: Resizing, data: Data, context: Context) -> float | None:
+    options, spec = context.options, context.interface.listed_inputs.get(data.name)
+    if resizing.mode != "letterbox" or resizing.fill is not None:
+        return resizing.fill
+    is_bytes = data.dtype is dtypes.UINT8 or (spec and spec.dtype and dtypes.from_numpy(spec.dtype).is_integer)
+    if is_bytes or options.scale or options.scale_values or options.mean_values:
+        return _GREY
+    context.warn(
+        f"'{data.name}' is taken to go from 0 to 1, so the letterbox is filled with {_GREY / 255:.3f}; "
+        f'for another value give --resize "letterbox,fill={_GREY}"'
+    )
+    return _GREY / 255
+
+
+def _resized(frame: Frame, build: Builder, data: Data) -> Data:
+    assert data.dtype is not None
+    rank, image = len(shape(data)), build.Cast(data, to=dtypes.FLOAT32)
+
+    def on_axes(pair: Data, otherwise: Data | list[int]) -> Data:
+        """A vector for all axes, with `pair` for the height and the width."""
+        places = [rank + frame.axes.index(axis) if axis in frame.axes else axis for axis in range(rank)]
+        return build.Gather(build.Concat(otherwise, pair, axis=0), places)
+
+    inner, bars = placement(frame, build, data)
+    image = build.Resize(image, None, None, on_axes(inner, build.Shape(data)), mode="linear")
+    if frame.fill is not None:
+        sides = (on_axes(each, [0] * rank) for each in (bars, build.Sub(build.Sub(frame.size, inner), bars)))
+        image = build.Pad(image, build.Concat(*sides, axis=0), frame.fill)
+        sizes = dict(zip(frame.axes, frame.size, strict=True))
+        image = build.Reshape(image, [sizes.get(axis, 0) for axis in range(rank)])  # so that any runtime knows them
+    return build.Cast(image if data.dtype.is_float else build.Round(image), to=data.dtype)
+
+
+def frame_size(frame: Frame, build: Builder, data: Data) -> Data:
+    return build.Gather(build.Shape(data), frame.axes)
+
+
+def placement(frame: Frame, build: Builder, data: Data) -> tuple[Data, Data]:
+    """The height and the width that the frame is scaled to, and the bars above and left of it."""
+    if frame.fill is None:
+        return build.constant(frame.size), build.constant([0, 0])
+    own, other = frame_size(frame, build, data), build.Gather(build.Shape(data), frame.axes[::-1])
+    # Each side, if the other were to fit exactly. A half goes to the even number, as in Python, in whole numbers alone.
+    scaled = build.Mul(own, frame.size[::-1])
+    half = build.Add(build.Sub(other, 1), build.Mod(build.Div(scaled, other), 2))
+    rounded = build.Div(build.Add(build.Mul(scaled, 2), half), build.Mul(other, 2))
+    inner = build.Max(build.Min(rounded, frame.size), 1)
+    return inner, build.Div(build.Sub(frame.size, inner), 2)

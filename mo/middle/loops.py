@@ -1,0 +1,145 @@
+"""Loops that are better written out, and what exporters put in their bodies."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mo.graph import Data, Graph, Op, Port, dims, dtypes
+from mo.graph.copying import copy_body
+from mo.ops.families.control_flow import lasting_shape, never_breaks
+from mo.ops.inference import infer_op
+from mo.ops.operands import axis_of, ints, shape, symbolic
+from mo.ops.record import Trait, has_trait
+from mo.target import Feature
+from mo.transform import Builder, rule
+
+_FEW_TRIPS, _FEW_OPS, _MOST_OPS = 4, 256, 4096
+
+
+def _fixed_trips(op: Op) -> int | None:
+    trips = symbolic(op.inputs[0]) if op.input(0) else None
+    starts = op.input(1) is None or op.inputs[1].uniform_value == 1
+    if trips is None or not isinstance(count := trips.item(), int) or count < 1 or not starts:
+        return None
+    return count if count == 1 or never_breaks(op) else None
+
+
+@rule("Loop")
+def inline_single_trip(op: Op, build: Builder) -> list[Data] | None:
+    """A Loop of one trip is its body."""
+    return _unrolled(op, build, 1) if _fixed_trips(op) == 1 else None
+
+
+@rule("Loop", backend="tensorrt")
+def unroll_short_loop(op: Op, build: Builder) -> list[Data] | None:
+    """For an engine, write out a Loop of a few trips, and a longer one whose shapes change from trip to trip."""
+    if (trips := _fixed_trips(op)) is None:
+        return None
+    inner = list(op["body"].walk())
+    values = [*op["body"].inputs, *(data for each in inner for data in each.outputs if data.user_count)]
+    changes_shapes = any(lasting_shape(op, data) is None for data in values)
+    is_short = trips <= _FEW_TRIPS and trips * len(inner) <= _FEW_OPS
+    return _unrolled(op, build, trips) if is_short or (changes_shapes and trips * len(inner) <= _MOST_OPS) else None
+
+
+def _unrolled(op: Op, build: Builder, trips: int) -> list[Data]:
+    body: Graph = op["body"]
+    states, stacks = list(op.inputs[2:]), list[list[Data]]()
+    for trip in range(trips):
+        controls = zip((np.int64(trip), np.True_), body.inputs, strict=False)
+        given = [build.constant(np.reshape(x, (1,) * (data.rank or 0))) for x, data in controls]
+        twins: dict[Any, Any] = {data: data for data in body.captures()}
+        twins.update(zip(body.inputs, [*given, *states], strict=True))
+        for inner in body.ops:
+            operands = [twins.get(data, data) or None for data in inner.inputs]
+            bodies = {k: copy_body(x, twins) for k, x in inner.attrs.items() if isinstance(x, Graph)}
+            build.name, build.sources = f"{inner.name}/trip{trip}", (*inner.sources[:1], *op.sources)
+            made = build.op_with_outputs(inner.type, len(inner.outputs), *operands, **inner.attrs | bodies)
+            twins.update(zip(inner.outputs, made, strict=True))
+        results = [twins.get(end.data, end.data) for end in body.outputs[1:]]
+        states = results[: len(states)]
+        stacks.append(results[len(states) :])
+    build.name, build.sources = op.name, op.sources
+    stacked = [build.Concat(*(build.Unsqueeze(x, [0]) for x in each), axis=0) for each in zip(*stacks, strict=True)]
+    return [*states, *stacked]
+
+
+@rule("Loop")
+def stack_appended_items(op: Op, build: Builder) -> None:
+    """A sequence that a Loop only appends to, and that is then joined, is a stacked result of the Loop."""
+    body: Graph = op["body"]
+    for index, (initial, state) in enumerate(zip(op.inputs[2:], body.inputs[2:], strict=True)):
+        end, sequence = body.outputs[1 + index], op.outputs[index]
+        append = end.data.made_by("SequenceInsert")
+        if not initial.made_by("SequenceEmpty") or append is None or append.input(2) or state.users != [append]:
+            continue
+        item, joins = append.inputs[1], sequence.users
+        if end.data.users != [end] or item.rank is None or not joins:
+            continue
+        if not all(_joins(reader, op, item, build) for reader in joins):
+            continue
+        if len(op.inputs) == 3 and not build.context.target.supports(Feature.LOOP_WITHOUT_STATE):
+            continue
+        body.add_output(item, Port(f"{end.name}/item", item.dtype))
+        stacked = op.graph.add_result(op, f"{sequence.name}/stacked")
+        infer_op(op)
+        for join in joins:
+            inside = build.context.builder(join)
+            inside.replace(join.output, _joined(join, stacked, item.rank, inside))
+            inside.finish()
+        build.edited_in_place = True
+        return
+
+
+def _joins(reader: Op, loop: Op, item: Data, build: Builder) -> bool:
+    """Joining along an axis that the items have takes more ops, so that is only for a target that has no sequences."""
+    if reader.type != "ConcatFromSequence":
+        return False
+    return reader["new_axis"] or not (build.context.target_has(reader.type) or lasting_shape(loop, item) is None)
+
+
+def _joined(join: Op, stacked: Data, rank: int, build: Builder) -> Data:
+    axis = join["axis"] % (rank + join["new_axis"])
+    moved = build.Transpose(stacked, perm=[*range(1, axis + 1), 0, *range(axis + 1, rank + 1)])
+    if join["new_axis"]:
+        return moved
+    length = build.ReduceProd(build.Shape(moved, start=axis, end=axis + 2))
+    sizes = build.Concat(build.Shape(moved, end=axis), length, build.Shape(moved, start=axis + 2), axis=0)
+    return build.Reshape(moved, sizes, allowzero=1)
+
+
+@rule("Slice", backend="tensorrt")
+def slice_in_loop_to_gather(op: Op, build: Builder) -> Data | None:
+    """For an engine, a Slice of one element at a place that changes from trip to trip is a Gather."""
+    x, start, end = op.inputs[:3]
+    loop = _enclosing_loop(op.graph)
+    if loop is None or start.shape != (1,) or (op.input(4) and op.inputs[4].uniform_value != 1):
+        return None
+    place, step = _before_moves(start), _before_moves(end).made_by("Add")
+    if step is None or place.graph is None or loop.graph.sees(place):
+        return None
+    if not any(_before_moves(a) is place and b.uniform_value == 1 for a, b in (step.inputs, step.inputs[::-1])):
+        return None
+    axis = axis_of(op, ints(op.inputs[3])[0] if op.input(3) else 0, len(shape(x)))
+    trips = symbolic(loop.inputs[0]) if loop.type == "Loop" and loop.input(0) else None
+    count = trips.item() if trips is not None and place is loop["body"].inputs[0] else None
+    if count is None or not dims.at_least(shape(x)[axis], count):
+        build.context.warn(f"shapes in an engine's loop cannot change, so {op} is taken to start within its axis")
+    return build.Gather(x, start, axis=axis)
+
+
+def _enclosing_loop(scope: Graph) -> Op | None:
+    while scope.owner is not None and scope.owner.type == "If":
+        scope = scope.owner.graph
+    return scope.owner
+
+
+def _before_moves(data: Data) -> Data:
+    """The same number, in any shape and either type of index."""
+    while (op := data.producer) and op.inputs and op.inputs[0].dtype in (dtypes.INT32, dtypes.INT64):
+        if not has_trait(op, Trait.RESHAPE) and op.type != "Cast":
+            break
+        data = op.inputs[0]
+    return data

@@ -1,0 +1,90 @@
+"""Checking --nms. Rounding may break a tie either way, so no one list of boxes is the right one.
+
+The result's list passes if greedy suppression could have given it, on predictions within the tolerance of those given.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mo.graph.tensor import Array
+from mo.options.detection import Suppression
+from mo.run import Values
+from mo.transform.context import Frame, Heads
+from mo.verify.reference.frames import placement
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Those of one image."""
+
+    boxes: Array  # [A,4], as corners
+    scores: Array  # [A,C]
+
+
+def predictions(values: Values, heads: Heads, frame: Frame | None, size: tuple[int, ...]) -> list[Predictions]:
+    """From the outputs of the model without --nms, in the pixels of a frame of this `size`."""
+
+    def by_candidate(name: str, is_turned: bool) -> Array:
+        array = values[name].astype(np.float64)
+        array = array[:, :, 0] if array.ndim == 4 else np.atleast_3d(array)
+        return array.swapaxes(1, 2) if is_turned else array
+
+    boxes, scores = by_candidate(*heads.boxes)[..., :4], by_candidate(*heads.scores)
+    if heads.boxes == heads.scores:
+        scores = scores[..., 5:] * scores[..., 4:5] if heads.has_objectness else scores[..., 4:]
+    if heads.has_centers:
+        boxes = np.concatenate([boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., :2] + boxes[..., 2:] / 2], -1)
+    if frame is not None:
+        scales = np.divide(size, frame.size)
+        scales = scales if frame.fill is None else np.full(2, scales.max())
+        boxes = (boxes - np.tile(placement(frame, size)[1][::-1], 2)) * np.tile(scales[::-1], 2)
+    return [Predictions(*each) for each in zip(boxes, scores, strict=True)]
+
+
+def fault_in(got: Values, image: int, given: Predictions, settings: Suppression, tolerance: float) -> str | None:
+    """What is wrong with the detections of one image, if anything."""
+    count = int(got["num_dets"][image, 0])
+    boxes, scores, classes = (
+        got[name][image].astype(np.float64) for name in ("det_boxes", "det_scores", "det_classes")
+    )
+    if not 0 <= count <= settings.top or any(each[count:].any() for each in (boxes, scores, classes)):
+        return f"its rows are not zeros after the {count} that it counts"
+    boxes, scores, classes = boxes[:count], scores[:count], classes[:count].astype(int)
+    best = given.scores.max(1)
+    doubt = tolerance * (np.abs(best).max(initial=0) + 1e-3)
+    reach = tolerance * (np.abs(given.boxes).max(1) + np.median(np.abs(given.boxes)))
+    if (np.diff(scores) > 0).any() or (scores < settings.score - doubt).any():
+        return "its scores do not fall, or one is below the threshold"
+    if ((classes < 0) | (classes >= given.scores.shape[1])).any():
+        return "it has a class that the model lacks"
+    # [detection, candidate]
+    could_be_of_class = given.scores.T[classes] >= best - 2 * doubt
+    is_same = (np.abs(boxes[:, None] - given.boxes) <= reach[:, None]).all(2) & could_be_of_class
+    is_same &= np.abs(scores[:, None] - best) <= doubt
+    if (unknown := np.flatnonzero(~is_same.any(1))).size:
+        return f"detection {unknown[0]} is none of the model's predictions"
+    is_rival = np.triu(classes[:, None] == classes, 1)
+    margin = np.spacing(np.abs(boxes).max(1, initial=1).astype(got["det_boxes"].dtype)) * 8
+    if (pairs := np.argwhere(is_rival & (_overlaps(boxes, boxes, -margin) > settings.iou + 1e-4))).size:
+        return f"detection {pairs[0, 0]} should have suppressed detection {pairs[0, 1]}"
+    limits = [settings.score, *scores[settings.top - 1 :], *np.sort(best)[::-1][settings.candidates :][:1]]
+    is_due = best > max(limits) + 2 * doubt
+    is_beaten = could_be_of_class & (scores[:, None] >= best - 2 * doubt)
+    is_beaten[:, is_due] &= _overlaps(boxes, given.boxes[is_due], reach[is_due]) >= settings.iou - 1e-4
+    if (missing := np.flatnonzero(is_due & ~(is_same | is_beaten).any(0))).size:
+        return f"it lacks prediction {missing[0]}, of score {best[missing[0]]:.4g}, which nothing suppresses"
+    return None
+
+
+def _overlaps(first: Array, second: Array, slack: Array) -> Array:
+    """The greatest that it could be if each side of the second were off by its `slack`, or the least if that is < 0."""
+
+    def area(low: Array, high: Array, grown: Array) -> Array:
+        return (high - low + 2 * grown[..., None]).clip(0).prod(-1)
+
+    shared = area(np.maximum(first[:, None, :2], second[:, :2]), np.minimum(first[:, None, 2:], second[:, 2:]), slack)
+    own = area(first[:, :2], first[:, 2:], np.zeros(1))[:, None]
+    return shared / np.maximum(own + area(second[:, :2], second[:, 2:], -slack) - shared, 1e-30)

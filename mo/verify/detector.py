@@ -1,0 +1,79 @@
+"""The verdict on a result that ends in --nms, given that on the same compile without it."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from mo.errors import MismatchError
+from mo.run import CannotRun, Values
+from mo.run.samples import read_samples
+from mo.transform import Context
+from mo.verify.detections import fault_in, predictions
+from mo.verify.inputs import Landmarks, TrialSearch, describe
+from mo.verify.outcome import Verification, with_doubts
+from mo.verify.reference.adapter import Preprocessing
+from mo.verify.subjects import Run, Subject, running
+from mo.verify.tolerances import Precision, precisions
+
+_MOST_MADE_UP = 4
+
+
+def with_suppression(
+    raw: Verification, plain: Context, plain_subjects: Sequence[Subject], result: Context, subjects: Sequence[Subject]
+) -> Verification:
+    """`raw` is the verdict on `plain`, whose outputs are the raw predictions. MismatchError if a box is wrong."""
+    if raw.status == "not verified":
+        return raw
+    obstacles, ends = [], precisions(plain.model.graph, subjects[0].precision, allows_for_quantizing=True)
+    coarsest = functools.reduce(Precision.coarser, ends.values(), subjects[0].precision)
+    tolerance = coarsest.tolerance if result.options.tolerance is None else result.options.tolerance
+    for before, subject in zip(plain_subjects, subjects, strict=False):
+        try:
+            with running(before, plain.model.graph) as predict, running(subject, result.model.graph) as detect:
+                runs = _runs(plain, before, predict)
+                count = sum(_checked(feed, values, detect(feed), result, tolerance) for feed, values in runs)
+        except CannotRun as refusal:
+            if subject.must_run and not refusal.unsupported:
+                raise _mismatch(f"it cannot be run, although the source can: {refusal}") from None
+            obstacles.append(f"with --nms, {subject.name.partition(',')[0]} cannot be run: {refusal}")
+            continue
+        detail = f"without --nms, {raw.detail}; with it, its {count:,} boxes are those of greedy suppression"
+        doubts = ["no input gave a box, which shows little of --nms; give some that do with --verify_inputs"] * (
+            not count
+        )
+        found = replace(raw, detail=detail, notes=(*raw.notes, *obstacles))
+        return with_doubts(found, doubts + [subject.caveat] * subject.is_stand_in)
+    return with_doubts(raw, obstacles)
+
+
+def _runs(plain: Context, subject: Subject, predict: Run) -> Iterator[tuple[Values, Values]]:
+    graph, options = plain.model.graph, plain.options
+    if options.verify_inputs is not None:
+        return ((sample.feed, predict(sample.feed)) for sample in read_samples(options.verify_inputs, graph))
+    spread = Preprocessing(options, graph, plain.interface.port_names).spread
+    trials = TrialSearch(predict, spread, plain.model, subject.limits, True, Landmarks()).planned()
+    return itertools.islice(((trial.feed, values) for trial, values in trials if not trial.is_extreme), _MOST_MADE_UP)
+
+
+def _checked(feed: Values, raw: Values, got: Values, result: Context, tolerance: float) -> int:
+    """How many boxes there are."""
+    options, heads, frame = result.options, result.interface.heads, result.interface.frame
+    assert options.nms is not None and heads is not None
+    size: tuple[int, ...] = ()
+    if frame is not None:
+        flags = Preprocessing(options, result.model.graph, result.interface.port_names)
+        size = tuple(flags.in_source_layout(frame.name, feed[frame.name]).shape[axis] for axis in frame.axes)
+    for image, given in enumerate(predictions(raw, heads, frame, size)):
+        if fault := fault_in(got, image, given, options.nms, tolerance):
+            raise _mismatch(f"in image {image} of {describe(feed)}, {fault}")
+    return int(got["num_dets"].sum())
+
+
+def _mismatch(text: str) -> MismatchError:
+    return MismatchError(
+        f"the result's boxes are not those of greedy suppression: {text}\n"
+        "  It is right without --nms. Nothing was written. If the difference is acceptable, give --no_verify."
+    )

@@ -1,0 +1,35 @@
+"""--resize, in NumPy."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mo.graph.tensor import Array
+from mo.transform.context import Frame
+
+
+def placement(frame: Frame, size: tuple[int, ...]) -> tuple[list[int], list[int]]:
+    """For a frame of this height and width: the size that it is scaled to, and the bars above and left of it."""
+    if frame.fill is None:
+        return list(frame.size), [0, 0]
+    whole, own = min(zip(frame.size, size, strict=True), key=lambda pair: pair[0] / pair[1])
+    inner = [max(round(length * whole / own), 1) for length in size]
+    return inner, [(outer - length) // 2 for outer, length in zip(frame.size, inner, strict=True)]
+
+
+def fitted(frame: Frame, image: Array) -> Array:
+    """`image` is in the source's layout and type."""
+    inner, bars = placement(frame, tuple(image.shape[axis] for axis in frame.axes))
+    values, pads = image.astype(np.float64), [(0, 0)] * image.ndim
+    for axis, outer, length, bar in zip(frame.axes, frame.size, inner, bars, strict=True):
+        values, pads[axis] = _stretched(values, axis, length), (bar, outer - length - bar)
+    values = np.pad(values, pads, constant_values=frame.fill or 0)
+    return (np.rint(values) if image.dtype.kind in "iu" else values).astype(image.dtype)
+
+
+def _stretched(values: Array, axis: int, length: int) -> Array:
+    last = values.shape[axis] - 1
+    places = ((np.arange(length) + 0.5) * (last + 1) / length - 0.5).clip(0, last)
+    before = places.astype(int)
+    share = (places - before).reshape(-1, *[1] * (values.ndim - axis - 1))
+    return values.take(before, axis) * (1 - share) + values.take(np.minimum(before + 1, last), axis) * share
