@@ -32,11 +32,16 @@ def main(path):
     checked(driver.cuCtxSetCurrent(checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(0))))))
     stream = checked(driver.cuStreamCreate(0))
 
-    runtime = trt.Runtime(trt.Logger())
+    logger = trt.Logger()
+    if hasattr(trt.INetworkDefinition, "add_plugin_v3"):  # RTX has no plugins
+        trt.init_libnvinfer_plugins(logger, "")
+    runtime = trt.Runtime(logger)
+    runtime.engine_host_code_allowed = True  # a version-compatible engine carries its own runtime
     engine = runtime.deserialize_cuda_engine(Path(path).read_bytes())
     if engine is None:
         sys.exit(f"{path} is not an engine for this GPU and this version of TensorRT")
     context = engine.create_execution_context()
+    context.nvtx_verbosity = trt.ProfilingVerbosity.NONE
     names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
     inputs = [name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT]
     outputs = [name for name in names if name not in inputs]

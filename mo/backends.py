@@ -9,7 +9,7 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import onnx
 
@@ -114,6 +114,7 @@ class TensorRTBackend(Backend):
 
     def write(self, path: Path) -> None:
         path.write_bytes(self._build())
+        self.context.engine = self.network.description(self.context.options)
 
     def subjects(self, written: Path | None) -> Iterator[Subject]:
         from mo.verify.engines import engine_subjects
@@ -144,16 +145,16 @@ class ForkingTensorRTBackend(TensorRTBackend):
         from mo.run.bounds import Bounds, ChildDied
         from mo.run.forked import call_in_fork
 
-        def build() -> list[str]:
+        def build() -> tuple[list[str], dict[str, Any] | None]:
             TensorRTBackend.write(self, path)
-            return self.context.warnings
+            return self.context.warnings, self.context.engine
 
         if cuda.has_started():  # by an extension or a plugin
             super().write(path)
             return
         size = sum(file.stat().st_size for file in self.context.model.files)
         try:
-            warnings = call_in_fork(build, Bounds(_BUILDER_SILENCE * (1 + size / _DOUBLING)))
+            warnings, self.context.engine = call_in_fork(build, Bounds(_BUILDER_SILENCE * (1 + size / _DOUBLING)))
         except ChildDied as death:
             raise MoError(f"{installed_edition()} {death}\n  --log_level DEBUG shows its log up to there.") from None
         for warning in warnings:

@@ -169,6 +169,7 @@ BACK: list[Transform] = [
     lowering.retype_for_tensorrt,
     lowering.lower_to_tensorrt,
     lowering.fit_attention_to_kernel,
+    lowering.save_kernels,
     explanation.explain_layout,
 ]
 """Lowering to what the target has."""

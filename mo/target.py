@@ -22,8 +22,10 @@ class Feature(enum.Enum):
     LOOP_WITHOUT_STATE = enum.auto()
     NARROW_QUANTIZATION = enum.auto()  # its 8-bit kernels also take over where Q/DQ ops are of 16-bit floats
     RESHAPE_ALLOWZERO = enum.auto()
+    SIZES_FROM_RATIOS = enum.auto()  # it can bound a size that is computed by dividing one open dim by another
     SUMS_QUANTIZED_RESIDUALS = enum.auto()  # a quantized Conv takes in the Add after it, if the addend is quantized too
     VARIADIC_BROADCASTING = enum.auto()  # in Sum, Mean, Min and Max
+    WIDE_MEANS = enum.auto()  # it sums 16-bit floats in float32
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -43,7 +44,15 @@ def verify_result(compilation: Compilation, backend: Backend, file: Path | None,
         plain = unquantized.with_options(nms=None, narrow_io=(), narrow_type=None)
         raw = verify_result(plain, other := type(backend)(plain.run()), None, landmarks)
         return with_suppression(raw, other.context, list(other.subjects(None)), context, subjects)
-    return _against_source(unquantized, candidate, subjects)
+
+    @functools.cache
+    def is_right_in_full() -> bool:
+        if context.options.precision == "fp32":
+            return False
+        in_full = unquantized.with_options(precision="fp32", narrow_io=(), narrow_type=None)
+        return verify_result(in_full, type(backend)(in_full.run()), None, landmarks).status == "verified"
+
+    return _against_source(unquantized, replace(candidate, is_right_in_full=is_right_in_full), subjects)
 
 
 def _against_source(compilation: Compilation, candidate: Candidate, subjects: list[Subject]) -> Verification:
@@ -62,7 +71,7 @@ def _against_source(compilation: Compilation, candidate: Candidate, subjects: li
         return _with_new_outputs(outcome, _after_the_front(compilation, candidate, subjects), candidate)
     if candidate.differences.is_batched_by_sample or compilation.options.batch not in (None, 1):
         # The source ran one sample at a time, and so could not be cut where the result is.
-        as_graph = [replace(subjects[0].made_from or subjects[0], profile=None)]
+        as_graph = [replace(subjects[0].stages[-1], profile=None)]
         return with_doubts_of(_after_the_front(compilation, candidate, as_graph) or outcome, outcome)
     return outcome
 

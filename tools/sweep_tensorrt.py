@@ -1,6 +1,6 @@
 """Compile each of ONNX's node cases for TensorRT, build its engine, and check its network's numbers on the CPU.
 
-    python -m tools.sweep_tensorrt [--only REGEX] [--no_build] [--parser] [--verbose] [--jobs N] [--write PAGE]
+    python -m tools.sweep_tensorrt [--only REGEX] [--no_build] [--release 10.3] [--parser] [--jobs N] [--write PAGE]
 
 The exit status is 1 if a network gives wrong numbers, or if mo fails in any way other than a refusal.
 """
@@ -23,6 +23,7 @@ import numpy as np
 from onnx.reference import ReferenceEvaluator
 
 from mo.back.tensorrt.building import build_engine
+from mo.back.tensorrt.editions import assuming_release
 from mo.back.tensorrt.lowering import dispatch  # noqa: F401  loaded once, for every worker and for the page
 from mo.back.tensorrt.network import Network, make_network
 from mo.compiler import compile_model
@@ -31,7 +32,8 @@ from mo.graph import dtypes
 from mo.ops.families.generators import is_random
 from mo.options import Options
 from mo.transform import Context
-from mo.verify.network import CannotEvaluate, evaluate_network
+from mo.verify import engines
+from mo.verify.network import CannotEvaluate
 from tools.node_cases import NodeCase, node_cases
 
 # Cases that miss their tolerance by the rounding of an op-by-op evaluation: the cause, and the error that it explains.
@@ -103,7 +105,7 @@ def judge(case: NodeCase, build: bool = True) -> tuple[Verdict, str]:
     }
     case = replace(case, expected={name: retyped.get(name, value) for name, value in case.expected.items()})
     try:
-        outputs = evaluate_network(network.trt, network.network, case.feeds | retyped, network.opaque_weights)
+        outputs = engines.evaluated(network, case.feeds | retyped)
     except CannotEvaluate as error:
         return Verdict.UNCHECKED, str(error)
     if (difference := case.difference(outputs)) is None:
@@ -181,11 +183,20 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", default="", metavar="REGEX", help="the cases to run, by name")
     parser.add_argument("--no_build", action="store_true", help="make and evaluate the networks, but no engines")
+    parser.add_argument("--release", metavar="10.3", help="lower for this data-centre release; implies --no_build")
     parser.add_argument("--parser", action="store_true", help="try NVIDIA's parser on the cases that mo refuses")
     parser.add_argument("--verbose", action="store_true", help="list the refused cases too")
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="how many processes share the cases")
     parser.add_argument("--write", type=Path, metavar="PAGE", help="write the table of supported ops; implies --parser")
     arguments = parser.parse_args()
+    if arguments.release is None:
+        return _run(arguments, parser)
+    arguments.no_build = True
+    with assuming_release(arguments.release):
+        return _run(arguments, parser)
+
+
+def _run(arguments: argparse.Namespace, parser: argparse.ArgumentParser) -> int:
     if arguments.write and (arguments.only or arguments.no_build):
         parser.error("--write needs every case built")
     outcomes, cases = [], list(node_cases(arguments.only))

@@ -9,6 +9,8 @@ import mo
 from .settings import Settings, settings_of
 
 _DROPPED = np.array([-np.inf], np.float32)  # the score of what is no candidate
+_NOT_FOUND = 2**31 - 1
+_MOST_CANDIDATES = 400  # of a class, where each is compared with every other
 
 
 def decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
@@ -18,22 +20,28 @@ def decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
     classes = build.Div(_size(build, confidences, 1), count)
     boxes = _boxes(build, locations, priors, count, settings)
     scores = build.Transpose(_reshaped(build, confidences, 0, count, classes), perm=(0, 2, 1))
-    scores = _suppressed(build, boxes, _candidates(build, scores, classes, count, settings), count, settings)
-
-    per_image = build.Mul(classes, count)
     if settings.keep_top_k > 0:
         room = build.constant([settings.keep_top_k])
     else:
-        room = build.Mul(classes, settings.top_k) if settings.top_k > 0 else per_image
+        room = build.Mul(classes, settings.top_k if settings.top_k > 0 else count)
+    is_background = build.Equal(build.Unsqueeze(_counting(build, classes), [1]), settings.background)
+    scores = build.Where(is_background, _DROPPED, scores) if settings.background >= 0 else scores
+    if build.context.target_opset is None:
+        boxes, scores, count = _suppressed_at_fixed_size(build, boxes, scores, settings)
+        per_image = box_count = build.Mul(classes, count)
+    else:
+        scores = _suppressed(build, boxes, _candidates(build, scores, count, settings), count, settings)
+        per_image, box_count = build.Mul(classes, count), count
+
     best, places = build.op_with_outputs("TopK", 2, build.Flatten(scores), build.Min(room, per_image))
     labels = build.Div(places, count)
     image = build.Expand(build.Unsqueeze(_counting(build, images), [1]), build.Shape(places))
-    chosen = build.Add(build.Mul(image, count), build.Sub(places, build.Mul(labels, count)))
-    boxes = build.Gather(build.Flatten(boxes, axis=2), chosen)
+    chosen = build.Add(build.Mul(image, box_count), build.Mod(places, box_count))
+    boxes = build.Gather(build.Flatten(boxes, axis=-1), chosen)
     columns = [build.Unsqueeze(build.Cast(each, to=np.float32), [2]) for each in (image, labels, best)]
     rows = build.Concat(*columns, build.Clip(boxes, 0, 1) if settings.clips_after else boxes, axis=2)
 
-    group = build.Cast(build.Add(build.Mul(image, classes), labels), to=np.float32)
+    group = build.Add(build.Mul(image, classes), labels)
     table = _packed(build, rows, group, build.Greater(best, -np.inf), build.Mul(images, room))
     return build.Cast(build.Unsqueeze(table, [0, 1]), to=op.inputs[0].dtype or np.float32)
 
@@ -56,13 +64,31 @@ def _boxes(build: mo.Builder, locations: mo.Data, priors: mo.Data, count: mo.Dat
     return build.Clip(boxes, 0, 1) if settings.clips_before else boxes
 
 
-def _candidates(build: mo.Builder, scores: mo.Data, classes: mo.Data, count: mo.Data, settings: Settings) -> mo.Data:
-    """The scores [N,C,P], less the background's and all but the top_k of each class."""
-    if settings.top_k > 0:
-        best, places = build.op_with_outputs("TopK", 2, scores, build.Min(count, [settings.top_k]))
-        scores = build.ScatterElements(_all_dropped(build, scores), places, best, axis=2)
-    is_background = build.Equal(build.Unsqueeze(_counting(build, classes), [1]), settings.background)
-    return build.Where(is_background, _DROPPED, scores) if settings.background >= 0 else scores
+def _candidates(build: mo.Builder, scores: mo.Data, count: mo.Data, settings: Settings) -> mo.Data:
+    """The scores [N,C,P], less all but the top_k of each class."""
+    if settings.top_k <= 0:
+        return scores
+    best, places = build.op_with_outputs("TopK", 2, scores, build.Min(count, [settings.top_k]))
+    return build.ScatterElements(_all_dropped(build, scores), places, best, axis=2)
+
+
+def _suppressed_at_fixed_size(
+    build: mo.Builder, boxes: mo.Data, scores: mo.Data, settings: Settings
+) -> tuple[mo.Data, mo.Data, mo.Data]:
+    """For an engine. Each class counts as an image, and leaves M boxes [NC,M,4] and scores [N,C,M]. M comes last."""
+    priors = scores.shape[2] if scores.shape else None
+    most = settings.top_k if settings.top_k > 0 else _MOST_CANDIDATES
+    if settings.top_k <= 0 and not (isinstance(priors, int) and priors <= most):
+        build.context.warn(f"in an engine, DetectionOutput takes the best {most} boxes of a class; give top_k for more")
+    most = min(most, priors) if isinstance(priors, int) else most
+    top = min(most, settings.keep_top_k) if settings.keep_top_k > 0 else most
+    boxes = build.Expand(build.Unsqueeze(boxes, [1]), build.Concat(build.Shape(scores), [4], axis=0))
+    flat = build.Unsqueeze(build.Flatten(scores, axis=2), [2])
+    operands = _reshaped(build, boxes, _size(build, flat, 0), _size(build, flat, 1), 4), flat
+    limits = {"top": top, "candidates": most, "score": float(settings.least_score), "iou": float(settings.most_overlap)}
+    found, boxes, best, _ = build.op_with_outputs("mo::SelectDetections", 4, *operands, centers=0, **limits)
+    best = build.Where(build.Less(np.arange(top, dtype=np.int32), found), best, _DROPPED)
+    return boxes, _reshaped(build, best, _size(build, scores, 0), _size(build, scores, 1), top), build.constant([top])
 
 
 def _suppressed(build: mo.Builder, boxes: mo.Data, scores: mo.Data, count: mo.Data, settings: Settings) -> mo.Data:
@@ -76,9 +102,11 @@ def _suppressed(build: mo.Builder, boxes: mo.Data, scores: mo.Data, count: mo.Da
 
 def _packed(build: mo.Builder, rows: mo.Data, group: mo.Data, is_found: mo.Data, total: mo.Data) -> mo.Data:
     """The rows that were found, by group and otherwise in their order, then the end mark, and zeros up to `total`."""
-    keys = build.Reshape(build.Where(is_found, group, np.inf), [-1])
+    keys = build.Reshape(build.Mul(group, total), [-1])
+    keys = build.Add(keys, _counting(build, build.Shape(keys)))  # runtimes order ties differently
+    keys = build.Where(build.Reshape(is_found, [-1]), keys, _NOT_FOUND)
     keys, order = build.op_with_outputs("TopK", 2, keys, build.Shape(keys), largest=0)
-    is_found = build.Unsqueeze(build.Less(keys, np.inf), [1])
+    is_found = build.Unsqueeze(build.Less(keys, _NOT_FOUND), [1])
     rows = build.Where(is_found, build.Gather(build.Flatten(rows, axis=2), order), 0)
     rows = build.Pad(rows, build.Concat([0, 0], build.Sub(total, build.Shape(keys)), [0], axis=0))
     found = build.Cast(build.ReduceSum(build.Cast(is_found, to=np.float32)), to=np.int64)

@@ -9,6 +9,7 @@ from typing import Any
 
 from mo.errors import some_of
 from mo.report.census import changed_kinds, readable_size
+from mo.report.engine import engine_lines
 from mo.report.quantization import by_harm, how_measured
 
 _MOST_KINDS, _MOST_PORTS = 10, 6
@@ -31,6 +32,8 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
     yield ""
     if report["quantization"]:
         yield from (*_quantization(report["quantization"]), "")
+    if lines := list(engine_lines(report["engine"])):
+        yield from (lines[0], *(f"  {line}" for line in lines[1:]), "")
     yield f"wrote {report['output'] or 'nothing'} in {report['seconds']:.1f} s"
     yield from verification_lines(report["verification"])
     if hint := report["hint"]:

@@ -38,7 +38,7 @@ def unroll_short_loop(op: Op, build: Builder) -> list[Data] | None:
     if (trips := _fixed_trips(op)) is None:
         return None
     inner = list(op["body"].walk())
-    values = [*op["body"].inputs, *(data for each in inner for data in each.outputs if data.user_count)]
+    values = [*op["body"].inputs[2:], *(data for each in inner for data in each.outputs if data.user_count)]
     changes_shapes = any(lasting_shape(op, data) is None for data in values)
     is_short = trips <= _FEW_TRIPS and trips * len(inner) <= _FEW_OPS
     return _unrolled(op, build, trips) if is_short or (changes_shapes and trips * len(inner) <= _MOST_OPS) else None

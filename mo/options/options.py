@@ -197,6 +197,16 @@ class Options:
     compute_capability: tuple[str, ...] = _tensorrt.flag(
         (), tensorrt.compute_capabilities, "the GPUs to build for with TensorRT-RTX", "8.6,8.9"
     )
+    max_aux_streams: int | None = _tensorrt.flag(
+        None, tensorrt.stream_count, "how many further streams may run layers side by side; by default 2", "N"
+    )
+    no_tf32: bool = _tensorrt.flag(False, switch, "multiply float32 in full, and not with ten bits of mantissa")
+    timing_cache: Path | None = _tensorrt.flag(None, Path, "keep the builder's timings here for later builds", "FILE")
+    refit: bool = _tensorrt.flag(False, switch, "let the engine's weights be replaced later")
+    strip_weights: bool = _tensorrt.flag(
+        False, switch, "leave the weights out of the engine, to be put back by a refit"
+    )
+    version_compatible: bool = _tensorrt.flag(False, switch, "let later releases of TensorRT load the engine")
     plugins: tuple[Path, ...] = _tensorrt.flag((), tensorrt.libraries, "plugin libraries to load", "LIB")
 
     no_verify: bool = _verification.flag(False, switch, "do not check the result against the source")
@@ -307,7 +317,7 @@ class Options:
         if self.backend == "tensorrt":
             return []
         for_engines = (name for name, each in self.flags().items() if each.group == _tensorrt.title)
-        return [name for name in for_engines if getattr(self, name) not in (None, ())]
+        return [name for name in for_engines if (value := getattr(self, name)) is not False and value not in (None, ())]
 
     def output_path(self, source_name: str) -> Path:
         folder = self.output_dir or Path()

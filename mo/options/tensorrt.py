@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from mo.options.flag import names
+from mo.options.flag import names, whole_number
 
 Sizes: TypeAlias = tuple[int, ...]
 NamedShapes: TypeAlias = tuple[tuple[str, Sizes], ...]
@@ -80,6 +80,12 @@ def optimization_level(value: Any) -> int:
     if str(value) not in tuple("012345"):
         raise ValueError("expected a level from 0 to 5")
     return int(value)
+
+
+def stream_count(value: Any) -> int:
+    if not 0 <= (count := whole_number(value)) <= 64:
+        raise ValueError("expected a number from 0 to 64")
+    return count
 
 
 def compute_capabilities(value: Any) -> tuple[str, ...]:

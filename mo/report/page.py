@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, tostring
 from mo.graph import Graph
 from mo.report.census import changed_kinds, readable_size
 from mo.report.drawing import drawing
+from mo.report.engine import engine_lines
 from mo.report.markup import table, tag
 from mo.report.quantization import quantization_section
 
@@ -61,6 +62,7 @@ def page(record: Record, graph: Graph) -> str:
         "Warnings": [tag("p", warning) for warning in record["warnings"]],
         "Hint": [tag("p", line) for line in record["hint"]],
         "Verification": _verification(record["verification"]),
+        "Engine": [tag("p", line) for line in engine_lines(record["engine"])],
         "Quantization": quantization_section(record["quantization"]),
         "Inputs and outputs": [_interface(record["before"], record["after"])],
         "Ops by kind": [_ops(record["before"]["ops"], record["after"]["ops"])],

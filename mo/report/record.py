@@ -61,6 +61,7 @@ def record_of(run: Run) -> dict[str, Any]:
         "explanations": {topic: list(lines) for topic, lines in context.explanations.items()},
         "warnings": list(context.warnings),
         "hint": run.hint(),
+        "engine": context.engine,
         "quantization": _quantization(context),
         "verification": {key: list(x) if isinstance(x, tuple) else x for key, x in verification.items()},
     }

@@ -57,7 +57,7 @@ def has_substance(value: Any) -> bool:
 def measure(got: Any, wanted: Any, tolerance: float, only_finite: bool = False, by_slices: bool = False) -> Gap:
     """With `only_finite`, anything will do where `wanted` is infinite or NaN.
 
-    With `by_slices`, a row or column of far smaller values, such as scores beside boxes, is held to its own scale.
+    With `by_slices`, a row or column of far smaller or larger values, as scores and boxes are, has its own scale.
     """
     if _form(got) != _form(wanted):
         return Gap(1, 1, math.inf, text=f"is {_form(got)}, but the source gives {_form(wanted)}", relative=math.inf)
@@ -104,6 +104,8 @@ def _measure_floats(got: Array, wanted: Array, tolerance: float, only_finite: bo
         typical, floor = _typical_size(b), FLOOR * min(tolerance / _USUAL_TOLERANCE, 1)
         scale = _capped_by_slices(typical, sizes) if by_slices and distance.max() > floor else typical
         wrong = distance > tolerance * sizes + (tolerance * scale + floor)
+        if by_slices and wrong.any():
+            wrong &= distance > tolerance * (sizes + _loud_slices(typical, b))
         error, signal = (math.sqrt(np.einsum("i,i", x, x, dtype=np.float64)) for x in (distance.ravel(), sizes.ravel()))
     text = _example(a, b, wrong, np.where(wrong, distance, 0)) if wrong.any() else ""
     return Gap(int(wrong.sum()), b.size, float(distance.max()), text=text, relative=error / max(signal, FLOOR))
@@ -124,6 +126,17 @@ def _capped_by_slices(typical: float, sizes: Array) -> Any:
         peaks = sizes.max(tuple(other for other in range(sizes.ndim) if other != axis), keepdims=True)
         if sizes.size >= _LEAST_IN_SLICE * peaks.size and (is_small := (peaks > 0) & (peaks < typical / _APART)).any():
             scale = np.minimum(scale, np.where(is_small, peaks, typical))
+    return scale
+
+
+def _loud_slices(typical: float, values: Array) -> Any:
+    """The typical size in each row or column where that is far above the tensor's, and elsewhere 0."""
+    sizes = np.where((np.abs(values) < _HUGE) & (values.real > _MASKED), np.abs(values), 0)
+    scale: Any = 0
+    for axis in (axis for axis, size in enumerate(sizes.shape) if 1 < size <= _MOST_SLICES):
+        if sizes.size >= _LEAST_IN_SLICE * sizes.shape[axis]:
+            own = np.median(sizes, tuple(other for other in range(sizes.ndim) if other != axis), keepdims=True)
+            scale = np.maximum(scale, np.where(own > _APART * typical, own, 0))
     return scale
 
 

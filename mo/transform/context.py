@@ -107,6 +107,7 @@ class Context:
     find_overflows: Callable[[Context, Set[Data]], Overflows] | None = None  # runs the graph, and passes over those
     known_ranges: dict[Data, tuple[float, float]] = field(default_factory=dict)  # of what the source had quantized
     quantization: Any = None  # with --quantize, the Plan that its steps share
+    engine: dict[str, Any] | None = None  # what the report says of one that was built
     source_census: dict[str, Any] = field(default_factory=dict)  # of a snapshot
 
     @property

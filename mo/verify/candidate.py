@@ -1,6 +1,6 @@
 """All that the verifier is told of the model that it checks."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,4 +34,5 @@ class Candidate:
     tolerance: float | None = None  # by default, what its arithmetic calls for
     source_precisions: Mapping[str, Precision] = field(default_factory=dict)  # by name, where it may be the coarser
     landmarks: Landmarks = field(default_factory=Landmarks)
+    is_right_in_full: Callable[[], bool] = bool  # verifies the same compile in float32, if this one is narrower
     samples: Path | None = None  # by default, inputs are made up

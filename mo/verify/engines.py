@@ -7,6 +7,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 
+from mo.back.tensorrt.cuda import compute_capability
 from mo.back.tensorrt.network import Network
 from mo.back.tensorrt.runtime import Engine, has_gpu
 from mo.errors import MoError
@@ -16,7 +17,7 @@ from mo.transform import Context
 from mo.verify.inputs import Limits
 from mo.verify.network import CannotEvaluate, evaluate_network
 from mo.verify.subjects import Runnable, Subject, optimized_graph
-from mo.verify.tolerances import TENSOR_FLOAT
+from mo.verify.tolerances import FULL, TENSOR_FLOAT
 
 
 def engine_subjects(context: Context, network: Network, build: Callable[[], memoryview]) -> Iterator[Subject]:
@@ -37,36 +38,58 @@ def _subjects(
 
     @contextlib.contextmanager
     def on_gpu() -> Iterator[Runnable]:
-        if any(map(is_random, context.model.graph.walk())):
-            raise CannotRun("its random layers cannot be pinned", unsupported=True)
         serialized = build()
-        with _refusals():
+        with _refusals(unsupported=False):
             engine = Engine(serialized, profile)
         with contextlib.closing(engine):
-            yield _refusals()(lambda feed: by_model_names(engine.run(feed)))
+            yield _refusals(unsupported=False)(lambda feed: by_model_names(engine.run(feed)))
 
     def evaluate(feed: Values) -> Values:
-        with _refusals():
-            return by_model_names(evaluate_network(network.trt, network.network, feed, network.opaque_weights))
+        with _refusals(unsupported=True):
+            return by_model_names(evaluated(network, feed))
 
-    limits = Limits(network.profiles[profile or 0], network.shape_values)
+    limits, options = Limits(network.profiles[profile or 0], network.shape_values), context.options
     graph = dataclasses.replace(optimized_graph(context), limits=limits)
-    if has_gpu():
-        yield Subject("the engine, run on the GPU,", on_gpu, limits=limits, precision=TENSOR_FLOAT, made_from=graph)
-    yield Subject(
+    on_cpu = Subject(
         "the TensorRT network as defined, evaluated on the CPU,",
         lambda: contextlib.nullcontext(evaluate),
         "the built engine was not run, so TensorRT's kernels were not checked",
         limits=limits,
         made_from=graph,
     )
+    if has_gpu():
+        precision = FULL if options.no_tf32 else TENSOR_FLOAT
+        run = Subject("the engine, run on the GPU,", on_gpu, limits=limits, precision=precision, made_from=on_cpu)
+        yield from beside_a_gpu(context, network, run, on_cpu, compute_capability())
+    else:
+        yield on_cpu
     caveat = "neither the TensorRT network nor the built engine was checked"
     yield dataclasses.replace(optimized_graph(context) if profile is None else graph, caveat=caveat, is_stand_in=True)
 
 
+def beside_a_gpu(context: Context, network: Network, run: Subject, on_cpu: Subject, gpu: str) -> list[Subject]:
+    """An engine must run on a GPU that it was built for. If it does not run on another, it is not verified in full."""
+    graph, options = context.model.graph, context.options
+    is_packed = any(x.dtype and x.dtype.bits < 8 for x in (*graph.inputs, *(end.data for end in graph.outputs)))
+    if options.strip_weights or is_packed or any(map(is_random, graph.walk())):  # it cannot give the source's numbers
+        return [on_cpu]
+    if network.edition.runs_on(gpu, options.compute_capability):
+        return [dataclasses.replace(run, must_run=True)]
+    caveat = (
+        f"the engine was not built for this GPU, of compute capability {gpu[:-1]}.{gpu[-1]}, and does not run on it; "
+        "for a card that TensorRT-RTX does not list, install the extra 'tensorrt'"
+    )
+    return [run, dataclasses.replace(on_cpu, caveat=caveat, is_stand_in=True)]
+
+
+def evaluated(network: Network, feed: Values) -> Values:
+    """By the engine's names for its outputs."""
+    return evaluate_network(network.trt, network.network, feed, network.opaque_weights, not network.edition.is_rtx)
+
+
 @contextlib.contextmanager
-def _refusals() -> Iterator[None]:
+def _refusals(unsupported: bool) -> Iterator[None]:
     try:
         yield
     except (CannotEvaluate, MoError) as error:
-        raise CannotRun(" ".join(str(error).split()), unsupported=True) from error
+        raise CannotRun(" ".join(str(error).split()), unsupported) from error

@@ -19,6 +19,7 @@ from mo.verify.subjects import Subject
 from mo.verify.tolerances import coarsest_in
 
 _MOST_LAYERS = 3
+_FEW = 0.01  # of the values of an output
 _GIVE_INPUTS = "give real inputs with --verify_inputs"
 
 
@@ -106,10 +107,13 @@ def _doubts(evidence: Evidence, candidate: Candidate, shown: Mapping[Pair, Outpu
     """What keeps outputs that agree from being proof."""
     if still := [pair.result for pair, found in shown.items() if not found.has_varied(evidence.is_one_sample)]:
         yield f"{_outputs_were(still)} the same on every set of inputs, which shows little; {_GIVE_INPUTS} that vary it"
-    if excused := [pair.result for pair, found in shown.items() if found.excused]:
+    excused = {pair.result: found for pair, found in shown.items() if found.excused}
+    # An excuse could hide a faulty transform, but not from a check in float32 that needs none.
+    are_few = all(found.excused <= _FEW * sum(gap.total for gap in found.gaps) for found in excused.values())
+    if excused and not (are_few and candidate.is_right_in_full()):
         yield (
-            f"{_outputs_were(excused)} off in places, though no more than the source is when its rounding is disturbed;"
-            f" {_GIVE_INPUTS}, or accept that with --tolerance"
+            f"{_outputs_were(list(excused))} off in places, though no more than the source is when its rounding is "
+            f"disturbed; {_GIVE_INPUTS}, or accept that with --tolerance"
         )
     if unreached := list(dict.fromkeys(body.label for body in evidence.unreached)):
         yield f"{some_of(unreached)} never ran; {_GIVE_INPUTS} that lead there"

@@ -35,7 +35,11 @@ class Subject:
     limits: Limits = field(default_factory=Limits)
     precision: Precision = FULL  # of its arithmetic, where that is coarser than the graph's types
     profile: int | None = None  # the one that it stands for, if an engine has several
-    made_from: Subject | None = None  # the ONNX behind one that is no ONNX, which is checked too if it can be run
+    made_from: Subject | None = None  # the stage before one that is no ONNX, which is checked too if it can be run
+
+    @property
+    def stages(self) -> list[Subject]:
+        return [self, *(self.made_from.stages if self.made_from else ())]
 
 
 @contextlib.contextmanager

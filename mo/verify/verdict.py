@@ -91,9 +91,9 @@ def _first_that_runs(source: Path, candidate: Candidate, subjects: Sequence[Subj
                 raise Fault(f"it cannot be run, although the source can: {refusal}") from None
             obstacles.append(f"{subject.name.partition(',')[0]} cannot be run: {refusal}")
             continue
-        if subject.made_from is not None:  # only there can inner tensors and unreached branches be checked
+        for earlier in subject.stages[1:]:  # they allow a tighter tolerance, and show inner tensors and branches
             with contextlib.suppress(CannotRun):
-                found = with_doubts_of(_checked(source, candidate, subject.made_from, []), found)
+                found = with_doubts_of(_checked(source, candidate, earlier, []), found)
         return found
     return Verification("not verified", obstacles[-1], tuple(obstacles[:-1]))
 

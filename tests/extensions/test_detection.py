@@ -5,6 +5,9 @@ import onnx
 import pytest
 
 import mo
+from mo.back.tensorrt.building import build_engine
+from mo.back.tensorrt.network import make_network
+from tests.back.tensorrt.engines import context_of, evaluated
 from tests.support import assert_same, compiled, run
 
 CENTER_SIZE = "caffe.PriorBoxParameter.CENTER_SIZE"
@@ -132,3 +135,14 @@ def test_a_source_that_holds_the_op_is_verified_by_its_evaluation():
 def test_what_is_not_supported_is_refused_by_name(changes, message):
     with pytest.raises(mo.MoError, match=message):
         compiled(model_of(predictions(1, BASE), BASE | changes))
+
+
+@pytest.mark.parametrize("changes", [{}, {"top_k": 4, "keep_top_k": [-1]}, {"confidence_threshold": -1.0}])
+def test_an_engine_needs_no_shapes_that_depend_on_data(changes):
+    attributes = BASE | changes
+    feed = predictions(2, attributes)
+    feed["confidences"] += np.linspace(0, 0.01, PRIORS * CLASSES, dtype=np.float32)  # TensorRT orders ties its own way
+    context = context_of(model_of(feed, attributes), optimization_level=0)
+    network = make_network(context)
+    assert_same(evaluated(network, feed), [detections(*feed.values(), **attributes)])
+    assert changes or build_engine(network, context.options).nbytes

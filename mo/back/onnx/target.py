@@ -14,6 +14,7 @@ OLDEST_TARGET = 11
 NEVER = schemas.NEWEST_OPSET + 1
 
 _FIRST_OPSET = {
+    Feature.SIZES_FROM_RATIOS: 1,
     Feature.VARIADIC_BROADCASTING: 8,
     Feature.CRD_DEPTH_TO_SPACE: 11,
     Feature.GEMM_WITHOUT_BIAS: 11,
@@ -22,6 +23,7 @@ _FIRST_OPSET = {
     Feature.BFLOAT16: 13,
     Feature.RESHAPE_ALLOWZERO: 14,
     Feature.FLOAT32_MASK: NEVER,
+    Feature.WIDE_MEANS: NEVER,  # which runtime will run it is not known
     Feature.NARROW_QUANTIZATION: NEVER,  # ONNX Runtime looks for a float32 op between them
     Feature.GATHER_FROM_QUANTIZED: NEVER,
     Feature.SUMS_QUANTIZED_RESIDUALS: NEVER,

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, TypeAlias
 
+from mo.back.tensorrt.cuda import has_gpu
 from mo.back.tensorrt.heap import return_freed_memory
-from mo.back.tensorrt.log import raising_logged_errors
+from mo.back.tensorrt.log import forgive_errors, raising_logged_errors, transcribing
 from mo.back.tensorrt.network import Network
 from mo.back.tensorrt.profile import Range
-from mo.errors import MoError
+from mo.back.tensorrt.statistics import statistics_in
+from mo.back.tensorrt.timing_cache import timing_cache
+from mo.errors import MoError, UsageError
 from mo.options import Options
 
+_AUX_STREAMS = 2  # each takes scratch memory of its own, 8 MB on RTX
 _ABOUT_LOOPS = (
-    "\n  TensorRT fails so when a shape inside a loop may change from trip to trip, as that of a Slice at the trip's"
-    "\n  number may. Pick elements with Gather there, or unroll the loop when you export the model."
+    "\n  TensorRT fails so when a shape inside a loop may change from trip to trip. If the number of trips follows from"
+    "\n  an input, fix that with --input, and the loop is unrolled."
 )
 
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -24,19 +29,30 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 
 
 def build_engine(network: Network, options: Options, progress: Progress | None = None) -> memoryview:
-    monitor = _monitor(network.trt, progress)
+    """What the builder said of the engine is left in the network's `statistics`."""
+    monitor, explain = _monitor(network.trt, progress), functools.partial(_explain, network)
     return_freed_memory()
+    with raising_logged_errors(network.trt, explain):
+        config = _configure(network, options)
+        config.progress_monitor = monitor
     try:
-        with raising_logged_errors(network.trt, lambda logged: _explain(network, logged)):
-            config = _configure(network, options)
-            config.progress_monitor = monitor
-            engine = network.builder.build_serialized_network(network.network, config)
+        with timing_cache(network.edition, config, options.timing_cache), transcribing(network.trt) as messages:
+            engine = _built(network, config, explain)
     finally:
         if monitor.failure is not None:  # what TensorRT logs then is only that it was stopped
             raise monitor.failure
+    network.statistics = statistics_in(messages, len(network.profiles))
+    return memoryview(engine)
+
+
+def _built(network: Network, config: Any, explain: Callable[[str], str]) -> Any:
+    with raising_logged_errors(network.trt, explain):
+        engine = network.builder.build_serialized_network(network.network, config)
+        if engine is not None and network.edition.logs_skipped_tactics_as_errors:
+            forgive_errors(network.trt)
     if engine is None:
         raise MoError(f"{network.edition} built no engine and gave no reason\n  --log_level DEBUG shows its log.")
-    return memoryview(engine)
+    return engine
 
 
 def _profile(network: Network, shapes: Mapping[str, Range]) -> Any:
@@ -53,6 +69,8 @@ def _profile(network: Network, shapes: Mapping[str, Range]) -> Any:
 
 
 def _configure(network: Network, options: Options) -> Any:
+    if (options.refit or options.strip_weights) and not has_gpu():
+        raise UsageError(f"--refit and --strip_weights need a GPU to build on, even with {network.edition}")
     config = network.builder.create_builder_config()
     for shapes in network.profiles:
         config.add_optimization_profile(_profile(network, shapes))
@@ -62,6 +80,19 @@ def _configure(network: Network, options: Options) -> Any:
         config.builder_optimization_level = options.optimization_level
     if options.compute_capability:
         network.edition.aim_at(config, options.compute_capability)
+    config.max_aux_streams = _AUX_STREAMS if options.max_aux_streams is None else options.max_aux_streams
+    flags = network.trt.BuilderFlag
+    for flag, is_set in (
+        (flags.REFIT, options.refit),
+        (flags.STRIP_PLAN, options.strip_weights),
+        (flags.VERSION_COMPATIBLE, options.version_compatible),
+        (flags.EXCLUDE_LEAN_RUNTIME, options.version_compatible and network.edition.is_rtx),  # which has none
+    ):
+        if is_set:
+            config.set_flag(flag)
+    if options.no_tf32:
+        config.clear_flag(flags.TF32)
+    config.profiling_verbosity = network.trt.ProfilingVerbosity.DETAILED  # or the log does not list the kernels
     return config
 
 

@@ -11,6 +11,8 @@ from typing import Any
 from mo.errors import MoError
 from mo.graph.tensor import Array
 
+_MAJOR, _MINOR = 75, 76  # the attributes that hold a compute capability
+
 
 @functools.cache
 def _driver() -> ctypes.CDLL:
@@ -44,17 +46,37 @@ def has_started() -> bool:
     return True
 
 
+def _callers_device() -> tuple[c_int, bool]:
+    """The GPU whose context is current, and else the first. Also whether there is such a context."""
+    device, context = c_int(), c_void_p()
+    _call("cuCtxGetCurrent", byref(context))
+    if context.value:
+        _call("cuCtxGetDevice", byref(device))
+    else:
+        _call("cuDeviceGet", byref(device), 0)
+    return device, bool(context.value)
+
+
+def compute_capability() -> str:
+    """That of the caller's GPU, such as "86"."""
+    major, minor, device = c_int(), c_int(), _callers_device()[0]
+    _call("cuDeviceGetAttribute", byref(major), _MAJOR, device)
+    _call("cuDeviceGetAttribute", byref(minor), _MINOR, device)
+    return f"{major.value}{minor.value}"
+
+
 class Device:
-    """A stream on the first GPU, and memory that lasts until `free` or `close`."""
+    """A stream on the caller's GPU, and memory until `free` or `close`. The caller's context is left as it was."""
 
     def __init__(self) -> None:
         if not has_gpu():
             raise MoError("running an engine needs an NVIDIA GPU, and none is found")
-        self._device, context, self._stream = c_int(), c_void_p(), c_void_p()
+        (self._device, self._is_borrowed), self._stream = _callers_device(), c_void_p()
         self._blocks: list[c_uint64] = []
-        _call("cuDeviceGet", byref(self._device), 0)
-        _call("cuDevicePrimaryCtxRetain", byref(context), self._device)  # the one that TensorRT uses
-        _call("cuCtxSetCurrent", context)
+        if not self._is_borrowed:
+            context = c_void_p()
+            _call("cuDevicePrimaryCtxRetain", byref(context), self._device)  # the one that TensorRT uses
+            _call("cuCtxPushCurrent_v2", context)
         _call("cuStreamCreate", byref(self._stream), 0)
 
     @property
@@ -88,3 +110,6 @@ class Device:
     def close(self) -> None:
         self.free()
         _call("cuStreamDestroy_v2", self._stream)
+        if not self._is_borrowed:
+            _call("cuCtxPopCurrent_v2", byref(c_void_p()))
+            _call("cuDevicePrimaryCtxRelease_v2", self._device)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -28,14 +30,64 @@ TYPE_NAMES: dict[DType, str] = {
 }
 TYPES = {name: dtype for dtype, name in TYPE_NAMES.items()}
 
+FIRST_RELEASES = {
+    "ISNAN": (10, 1),
+    "FP4": (10, 8),
+    "add_cumulative": (10, 8),
+    "E8M0": (10, 12),
+    "add_attention": (10, 14),
+    "add_normalization_v2": (10, 15),
+    "add_rotary_embedding": (10, 15),
+    "add_attention_v2": (11, 0),
+}
+"""The data-centre release that brought each of these members."""
+_RTX_DEFAULTS = ("80", "86", "89", "120", "121")  # and any later one
+_assumed: list[Edition] = []
+
 
 @dataclass(frozen=True)
 class Edition:
     trt: ModuleType
+    assumed: str | None = None  # a data-centre release that networks are made for, although `trt` is RTX
 
     @property
     def is_rtx(self) -> bool:
-        return self.trt.__name__ == "tensorrt_rtx"
+        return self.trt.__name__ == "tensorrt_rtx" and self.assumed is None
+
+    @property
+    def version(self) -> str:
+        return self.assumed or self.trt.__version__
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return tuple(map(int, self.version.split(".")[:2]))
+
+    def has(self, owner: str, member: str) -> bool:
+        """Whether a class or an enum of the API has this member."""
+        is_too_old = not self.is_rtx and self.release < FIRST_RELEASES.get(member, ())
+        return hasattr(getattr(self.trt, owner, None), member) and not is_too_old
+
+    @property
+    def logs_skipped_tactics_as_errors(self) -> bool:
+        """It then carries on, so a build has failed only if no engine comes back."""
+        return not self.is_rtx
+
+    @property
+    def has_volume_sampling(self) -> bool:
+        return self.is_rtx
+
+    @property
+    def has_int8_casts(self) -> bool:
+        return self.is_rtx
+
+    @property
+    def quantizes_activations_by_channel(self) -> bool:
+        return self.is_rtx
+
+    @property
+    def has_timing_cache(self) -> bool:
+        """RTX times nothing while it builds."""
+        return not self.is_rtx
 
     @property
     def has_data_dependent_shapes(self) -> bool:
@@ -56,10 +108,10 @@ class Edition:
         return self.has_layer("plugin_v3")
 
     def has_layer(self, kind: str) -> bool:
-        return hasattr(self.trt.INetworkDefinition, f"add_{kind}")
+        return self.has("INetworkDefinition", f"add_{kind}")
 
     def has_type(self, dtype: DType | None) -> bool:
-        return dtype in TYPE_NAMES and hasattr(self.trt.DataType, TYPE_NAMES[dtype])
+        return dtype in TYPE_NAMES and self.has("DataType", TYPE_NAMES[dtype])
 
     def data_type(self, dtype: DType) -> Any:
         return getattr(self.trt.DataType, TYPE_NAMES[dtype])
@@ -71,7 +123,7 @@ class Edition:
 
     def aim_at(self, config: Any, capabilities: tuple[str, ...]) -> None:
         """Build for these compute capabilities, such as "86" or "current"."""
-        if not hasattr(config, "set_compute_capability"):
+        if not self.is_rtx:
             raise UsageError(f"--compute_capability needs TensorRT-RTX: {self} builds for the GPU that it runs on")
         members = self.trt.ComputeCapability.__members__
         known = {name.removeprefix("SM").lower(): value for name, value in members.items() if name != "NONE"}
@@ -81,13 +133,37 @@ class Edition:
                 raise UsageError(f"--compute_capability {name}: {self} has no such target.{did_you_mean(name, known)}")
             config.set_compute_capability(known[name], index)
 
+    def gpus(self, capabilities: tuple[str, ...]) -> tuple[str, ...]:
+        """The compute capabilities that an engine runs on, given those of --compute_capability."""
+        return capabilities or (_RTX_DEFAULTS if self.is_rtx else ("current",))
+
+    def runs_on(self, gpu: str, capabilities: tuple[str, ...]) -> bool:
+        """`gpu` is the compute capability of the one that it was built on, such as "86"."""
+        if self.is_rtx and f"SM{gpu}" not in self.trt.ComputeCapability.__members__:
+            return not capabilities and int(gpu) > int(_RTX_DEFAULTS[-1])
+        return not {gpu, "current"}.isdisjoint(self.gpus(capabilities))
+
     def __str__(self) -> str:
-        return f"{'TensorRT-RTX' if self.is_rtx else 'TensorRT'} {self.trt.__version__}"
+        return f"{'TensorRT-RTX' if self.is_rtx else 'TensorRT'} {self.version}"
+
+
+def installed_edition() -> Edition:
+    """`tensorrt` if it is installed, else `tensorrt_rtx`."""
+    return _assumed[-1] if _assumed else _installed()
+
+
+@contextlib.contextmanager
+def assuming_release(release: str) -> Iterator[None]:
+    """For tests and tools: lower for a data-centre release, such as "10.3", and make its networks with RTX."""
+    _assumed.append(Edition(_installed().trt, release))
+    try:
+        yield
+    finally:
+        _assumed.pop()
 
 
 @functools.cache
-def installed_edition() -> Edition:
-    """`tensorrt` if it is installed, else `tensorrt_rtx`."""
+def _installed() -> Edition:
     for name in ("tensorrt", "tensorrt_rtx"):
         if importlib.util.find_spec(name) is None:
             continue
@@ -95,7 +171,7 @@ def installed_edition() -> Edition:
             edition = Edition(importlib.import_module(name))
         except (ImportError, OSError) as error:
             raise MoError(f"{name} is installed, but does not load: {error}") from error
-        if not edition.is_rtx and int(edition.trt.__version__.split(".")[0]) < 10:
+        if not edition.is_rtx and edition.release < (10,):
             raise MoError(f"{edition} is too old: mo needs TensorRT 10 or later, or TensorRT-RTX")
         return edition
     raise MoError(missing_extra("building an engine", "tensorrt-rtx", "tensorrt-rtx"))

@@ -170,7 +170,19 @@ class Layers:
             return x
         if isinstance(constant := self._resolved(x), Tensor):
             return constant.array.astype(dtype.numpy)
+        if dtypes.INT8 in (dtype, self.dtype(x)) and not self.edition.has_int8_casts:
+            return self._cast_by_quantizing(constant, dtype)
         return self.add("cast", constant, self.edition.data_type(dtype))
+
+    def _cast_by_quantizing(self, x: ITensor, dtype: DType) -> Operand:
+        """What is cast to int8 is whole already."""
+        shape, one = self.shape(x), self.tensor(np.float32(1))
+        x = self.reshape(x, shape or (1,))
+        if dtype is dtypes.INT8:
+            y = self.add("quantize", self.cast(x, dtypes.FLOAT32), one, self.edition.data_type(dtype))
+        else:
+            y = self.cast(self.add("dequantize", x, one, self.edition.data_type(dtypes.FLOAT32)), dtype)
+        return self.reshape(self.known_as(y, shape or (1,)), shape)
 
     def reshape(self, x: Operand, shape: Sequence[Dim]) -> Operand:
         before, shape = self.shape(x), tuple(shape)

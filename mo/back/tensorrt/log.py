@@ -25,12 +25,15 @@ def logger(trt: ModuleType) -> Any:
         def __init__(self) -> None:
             trt.ILogger.__init__(self)
             self.errors: list[str] = []
+            self.transcript: list[str] | None = None
 
         def log(self, severity: Any, message: str) -> None:
             # After a fault TensorRT asks the driver for more, and with no GPU that fails too.
             is_aftermath = self.errors and "catchCudaError" in message
             if int(severity) <= int(trt.ILogger.Severity.ERROR) and not is_aftermath:
                 self.errors.append(_LOCATION.sub("", _PREAMBLE.sub(r"\1", message)).strip())
+            if self.transcript is not None:
+                self.transcript.append(message)
             _log.debug("%s", message)
 
     return Logger()
@@ -50,3 +53,18 @@ def raising_logged_errors(trt: ModuleType, explain: Callable[[str], str]) -> Ite
     if logged := errors[start:]:
         del errors[start:]
         raise MoError(explain("\n  ".join(list(dict.fromkeys(logged))[:3])))
+
+
+@contextmanager
+def transcribing(trt: ModuleType) -> Iterator[list[str]]:
+    """Yield a list that takes every message."""
+    logger(trt).transcript = messages = list[str]()
+    try:
+        yield messages
+    finally:
+        logger(trt).transcript = None
+
+
+def forgive_errors(trt: ModuleType) -> None:
+    """Those that were logged turned out to be no failure."""
+    logger(trt).errors.clear()

@@ -15,9 +15,11 @@ from mo.back.tensorrt.log import logger, raising_logged_errors
 from mo.back.tensorrt.plugins import load_plugins
 from mo.back.tensorrt.preflight import obstacles
 from mo.back.tensorrt.profile import Range, profiles, value_ranges
+from mo.back.tensorrt.statistics import EngineStatistics
 from mo.errors import MoError, UsageError
 from mo.graph import Data, Dim, Graph, dtypes
 from mo.graph.tensor import Array
+from mo.options import Options
 from mo.transform import Context
 
 
@@ -33,6 +35,7 @@ class Network:
     opaque_weights: dict[str, Array] = field(default_factory=dict)  # those that TensorRT does not hand back, by layer
     origins: dict[str, str] = field(default_factory=dict)  # by layer name, the op that it was made for
     output_names: dict[str, str] = field(default_factory=dict)  # by the model's name for an output, the engine's
+    statistics: EngineStatistics | None = None  # of the engine that was last built
 
     @property
     def profile(self) -> dict[str, Range]:
@@ -43,11 +46,19 @@ class Network:
     def trt(self) -> ModuleType:
         return self.edition.trt
 
+    def description(self, options: Options) -> dict[str, Any]:
+        """Of the engine that was last built."""
+        assert self.statistics is not None
+        gpus = [x if x == "current" else f"{x[:-1]}.{x[-1]}" for x in self.edition.gpus(options.compute_capability)]
+        return {"edition": str(self.edition), "compute_capabilities": gpus, **self.statistics._asdict()}
+
 
 def make_network(context: Context) -> Network:
     edition, graph = installed_edition(), context.model.graph
     load_plugins(context.options.plugins)
     _preflight(context)
+    if context.options.timing_cache and not edition.has_timing_cache:
+        context.warn(f"--timing_cache does nothing here: {edition} times no kernels while it builds")
     output_names = _output_names(context)
     with raising_logged_errors(edition.trt, lambda logged: f"{edition} cannot make the network:\n  {logged}"):
         builder = edition.trt.Builder(logger(edition.trt))

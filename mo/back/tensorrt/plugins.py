@@ -42,11 +42,12 @@ def load_plugins(libraries: Sequence[Path]) -> None:
 
 @functools.cache
 def _ask_for_creators(path: Path) -> None:
-    _registry().load_library(str(path))
+    plugin_registry().load_library(str(path))
 
 
 @functools.cache
-def _registry() -> Any:
+def plugin_registry() -> Any:
+    """With the stock plugins in it, which an engine that uses them needs too."""
     edition = installed_edition()
     if edition.has_plugins:
         edition.trt.init_libnvinfer_plugins(logger(edition.trt), "")
@@ -54,25 +55,36 @@ def _registry() -> Any:
 
 
 def find_creator(op: Op) -> Any:
-    """The registered creator of the op's name, version and namespace, or None."""
-    wanted = op.type.rpartition("::")[2], str(op.get("plugin_version", "1")), op.get("plugin_namespace", "")
+    """The registered creator of the op's name, version and namespace, or None. Its domain may give the namespace."""
+    name, version = op.type.rpartition("::")[2], str(op.get("plugin_version", "1"))
     # Asking the registry for one that it lacks would log an error.
-    creators = _registry().all_creators
-    return next((each for each in creators if (each.name, each.plugin_version, each.plugin_namespace) == wanted), None)
+    found = {
+        x.plugin_namespace: x for x in plugin_registry().all_creators if (x.name, x.plugin_version) == (name, version)
+    }
+    spaces = [op["plugin_namespace"]] if "plugin_namespace" in op.attrs else ["", op.domain]
+    return next((found[space] for space in spaces if space in found), None)
 
 
 def make_plugin(op: Op, creator: Any, kept: list[Any]) -> Any:
     """Each field that the creator lists is filled from the attribute of that name. `kept` holds their memory."""
     trt, fields = installed_edition().trt, []
+    is_quick = isinstance(creator, getattr(trt, "IPluginCreatorV3Quick", ()))  # one of `tensorrt.plugin`
     for declared in creator.field_names:
         if declared.name in op.attrs:
             values = _field_values(op, declared.name, declared.type.name)
+            if is_quick and isinstance(op.attrs[declared.name], str):  # it would keep the closing zero
+                values = values[:-1]
             kind = "CHAR" if values.dtype == np.uint8 else values.dtype.name.upper()
             field_type = getattr(trt.PluginFieldType, kind, trt.PluginFieldType.UNKNOWN)
             fields.append(trt.PluginField(declared.name, values, field_type))
             kept.append(values)
-    phase = [trt.TensorRTPhase.BUILD] if isinstance(creator, trt.IPluginCreatorV3One) else []
-    plugin = creator.create_plugin(op.name, trt.PluginFieldCollection(fields), *phase)
+    collection, phase = trt.PluginFieldCollection(fields), trt.TensorRTPhase.BUILD
+    if is_quick:
+        requests = getattr(trt, "QuickPluginCreationRequest", None)  # the first releases had no choice of compiling
+        request = [requests.PREFER_JIT] if requests else []
+        plugin = creator.create_plugin(creator.name, creator.plugin_namespace, collection, phase, *request)
+    else:
+        plugin = creator.create_plugin(op.name, collection, *[phase] * isinstance(creator, trt.IPluginCreatorV3One))
     if plugin is None:
         raise MoError(f"the plugin for {op} refuses its attributes: {', '.join(op.attrs) or 'it has none'}")
     kept += [fields, plugin]

@@ -14,6 +14,7 @@ import numpy as np
 from mo.back.tensorrt.cuda import Device, has_gpu
 from mo.back.tensorrt.editions import TYPES, installed_edition
 from mo.back.tensorrt.log import logger, raising_logged_errors
+from mo.back.tensorrt.plugins import plugin_registry
 from mo.errors import MoError
 from mo.graph.tensor import Array
 
@@ -29,11 +30,14 @@ class Engine:
         self._trt, self._device = installed_edition().trt, Device()
         try:
             with self._checked("load"):
+                plugin_registry()
                 self._runtime = self._trt.Runtime(logger(self._trt))
+                self._runtime.engine_host_code_allowed = True  # a version-compatible engine carries its own runtime
                 self._engine = self._runtime.deserialize_cuda_engine(serialized)
                 self._context: Any = None if self._engine is None else self._engine.create_execution_context()
             if self._context is None:
                 raise MoError("TensorRT cannot load the engine, and gave no reason")
+            self._context.nvtx_verbosity = self._trt.ProfilingVerbosity.NONE
         except MoError:
             self._device.close()
             raise

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from mo.errors import UsageError
 from mo.front.interface import ports
 from mo.graph import Data, Graph, dims, dtypes
@@ -13,6 +15,7 @@ from mo.ops.operands import shape
 from mo.options.detection import Resizing
 from mo.options.layouts import LayoutSpec
 from mo.options.shapes import Range
+from mo.target import Feature
 from mo.transform import Builder, Context, graph_transform
 from mo.transform.context import Frame
 from mo.transform.interface import adapt_input, fed_inputs, named_layouts
@@ -79,21 +82,46 @@ def _fill(resizing: Resizing, data: Data, context: Context) -> float | None:
 
 def _resized(frame: Frame, build: Builder, data: Data) -> Data:
     assert data.dtype is not None
-    rank, image = len(shape(data)), build.Cast(data, to=dtypes.FLOAT32)
+    image = build.Cast(data, to=dtypes.FLOAT32)
+    is_sampled = frame.fill is not None and not build.context.target.supports(Feature.SIZES_FROM_RATIOS)
+    image = (_sampled if is_sampled else _scaled_and_padded)(frame, build, image, *placement(frame, build, data))
+    return build.Cast(image if data.dtype.is_float else build.Round(image), to=data.dtype)
+
+
+def _scaled_and_padded(frame: Frame, build: Builder, image: Data, inner: Data, bars: Data) -> Data:
+    rank = len(shape(image))
 
     def on_axes(pair: Data, otherwise: Data | list[int]) -> Data:
         """A vector for all axes, with `pair` for the height and the width."""
         places = [rank + frame.axes.index(axis) if axis in frame.axes else axis for axis in range(rank)]
         return build.Gather(build.Concat(otherwise, pair, axis=0), places)
 
-    inner, bars = placement(frame, build, data)
-    image = build.Resize(image, None, None, on_axes(inner, build.Shape(data)), mode="linear")
-    if frame.fill is not None:
-        sides = (on_axes(each, [0] * rank) for each in (bars, build.Sub(build.Sub(frame.size, inner), bars)))
-        image = build.Pad(image, build.Concat(*sides, axis=0), frame.fill)
-        sizes = dict(zip(frame.axes, frame.size, strict=True))
-        image = build.Reshape(image, [sizes.get(axis, 0) for axis in range(rank)])  # so that any runtime knows them
-    return build.Cast(image if data.dtype.is_float else build.Round(image), to=data.dtype)
+    image = build.Resize(image, None, None, on_axes(inner, build.Shape(image)), mode="linear")
+    if frame.fill is None:
+        return image
+    sides = (on_axes(each, [0] * rank) for each in (bars, build.Sub(build.Sub(frame.size, inner), bars)))
+    image = build.Pad(image, build.Concat(*sides, axis=0), frame.fill)
+    sizes = dict(zip(frame.axes, frame.size, strict=True))
+    return build.Reshape(image, [sizes.get(axis, 0) for axis in range(rank)])  # so that any runtime knows them
+
+
+def _sampled(frame: Frame, build: Builder, image: Data, inner: Data, bars: Data) -> Data:
+    """The same, with no tensor of the inner size: each pixel reads those around its place in the frame."""
+    rank, own, insides = len(shape(image)), frame_size(frame, build, image), []
+    for side, (axis, size) in enumerate(zip(frame.axes, frame.size, strict=True)):
+        length, scaled, bar = (build.Gather(pair, side) for pair in (own, inner, bars))
+        within = build.Sub(np.arange(size), bar)
+        # Places count in halves of a scaled pixel, which keeps them whole, and so exact.
+        steps, last = build.Mul(scaled, 2), build.Sub(length, 1)
+        places = build.Max(build.Sub(build.Mul(build.Add(build.Mul(within, 2), 1), length), scaled), 0)
+        before = build.Div(places, steps)
+        rest = build.Sub(places, build.Mul(before, steps))
+        share = build.Div(*(build.Cast(each, to=dtypes.FLOAT32) for each in (rest, steps)))
+        first, second = (build.Gather(image, build.Min(x, last), axis=axis) for x in (before, build.Add(before, 1)))
+        along = [size, *[1] * (rank - 1 - axis)]
+        image = build.Add(first, build.Mul(build.Sub(second, first), build.Reshape(share, along)))
+        insides.append(build.Reshape(build.And(build.Greater(within, -1), build.Less(within, scaled)), along))
+    return build.Where(build.And(*insides), image, frame.fill)
 
 
 def frame_size(frame: Frame, build: Builder, data: Data) -> Data:

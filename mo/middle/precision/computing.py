@@ -32,7 +32,7 @@ def lower_precision(graph: Graph, context: Context) -> None:
     dtype = dtypes.from_numpy(NARROW_TYPES[options.precision])
     if dtype is dtypes.BFLOAT16 and not context.target.supports(Feature.BFLOAT16):
         raise UsageError(f"--precision bf16 needs opset 13 or later, not {context.target.opset}\n  Add --opset 22.")
-    ops, (sensitive, kinds) = list(graph.walk()), float32_ops(graph, dtype)
+    ops, (sensitive, kinds) = list(graph.walk()), float32_ops(graph, dtype, context.target)
     wide_masks = {op for op in ops if op.type == "Attention" and op.input(3) and kinds.get(op.inputs[3]) is Kind.WIDE}
     sensitive.update(op for op in wide_masks if any(scores.user_count for scores in op.outputs[3:]))
     kept = _reasons_to_keep(graph, context, dtype, sensitive, {data for data in kinds if kinds[data] is Kind.WIDE})

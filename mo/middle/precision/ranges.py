@@ -11,6 +11,7 @@ from mo.graph.tensor import LARGE
 from mo.middle.precision.quantized import marks_a_kernel
 from mo.middle.precision.weights import fits
 from mo.ops.record import Trait, has_trait, record_of
+from mo.target import Feature, Target
 
 _LIGHT = Trait.MOVES_DATA | Trait.ELEMENTWISE | Trait.SELECTS | Trait.REDUCTION  # cheap enough to keep in float32
 
@@ -23,7 +24,7 @@ class Kind(enum.Enum):
     COUNT = "it comes from integers alone, as sizes and positions do"
 
 
-def float32_ops(graph: Graph, dtype: DType) -> tuple[set[Op], dict[Data, Kind]]:
+def float32_ops(graph: Graph, dtype: DType, target: Target) -> tuple[set[Op], dict[Data, Kind]]:
     """The ops to leave alone, and the values that are not ordinary."""
     holds = functools.cache(functools.partial(fits, dtype=dtype))
     ops, kinds, kept = list(graph.walk()), dict[Data, Kind](), set()
@@ -37,10 +38,15 @@ def float32_ops(graph: Graph, dtype: DType) -> tuple[set[Op], dict[Data, Kind]]:
         kind = _result_kind(op, floats, kinds, dtype)
         if kind is not None:
             kinds.update((data, kind) for data in op.outputs if data.dtype is dtypes.FLOAT32)
-        is_centring = op.type == "ReduceMean" or (op.type == "Sub" and op.inputs[1].made_by("ReduceMean"))
-        if kind or is_centring or any(kinds.get(data) in (Kind.WIDE, Kind.INVERSE) for data in floats):
+        is_sum = op.type == "ReduceMean" and not target.supports(Feature.WIDE_MEANS)
+        is_centring = any(map(_centres, op.output.users)) if op.type == "ReduceMean" else _centres(op)
+        if kind or is_sum or is_centring or any(kinds.get(data) in (Kind.WIDE, Kind.INVERSE) for data in floats):
             kept.add(op)
     return kept | _exact_ops(ops), kinds
+
+
+def _centres(op: Op) -> bool:
+    return op.type == "Sub" and op.inputs[1].made_by("ReduceMean") is not None
 
 
 def _float_operands(op: Op) -> list[tuple[int, Data]]:

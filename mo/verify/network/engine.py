@@ -11,6 +11,7 @@ import numpy as np
 from mo.verify.network.dtypes import Array, widen
 from mo.verify.network.frame import Frame, Steps
 from mo.verify.network.layer import KERNELS, CannotEvaluate, Layer, Tensor
+from mo.verify.network.limits import data_centre_objection
 from mo.verify.network.loops import iterate, run_loop
 from mo.verify.network.reader import NetworkReader
 
@@ -20,13 +21,18 @@ def evaluate_network(
     network: Any,
     feeds: Mapping[str, Array],
     opaque_weights: Mapping[str, Array] = MappingProxyType({}),
+    is_data_centre: bool = False,
 ) -> dict[str, Array]:
     """The outputs of an INetworkDefinition by name, or CannotEvaluate.
 
     `trt` is the module that made the network. `opaque_weights` has, by layer name, the arrays of the constant layers
-    whose type TensorRT does not hand back: bf16, fp8, int4, fp4 and e8m0.
+    whose type TensorRT does not hand back: bf16, fp8, int4, fp4 and e8m0. With `is_data_centre`, the network is held
+    to the limits of that edition.
     """
     graph = NetworkReader(trt, network, opaque_weights).read()
+    for layer in graph.layers if is_data_centre else ():
+        if objection := data_centre_objection(layer):
+            raise CannotEvaluate(f"{layer}: in the data-centre edition {objection}")
     root = Frame()
     for tensor in graph.inputs:
         root.store(tensor, _fed(tensor, feeds))

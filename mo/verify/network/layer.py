@@ -80,7 +80,7 @@ class Layer:
         """The flat weights in an attribute, which are empty when they are not set."""
         weights = getattr(self.api, attribute)
         if isinstance(weights, np.ndarray):
-            return widen(weights)
+            return widen(as_stored(weights))
         if weights is None or weights.size == 0:
             return np.empty(0, np.float32)
         raise CannotEvaluate(f"TensorRT does not hand back {weights.dtype.name} weights")
@@ -114,6 +114,11 @@ def kernel(kind: str, api_class: str) -> Callable[[K], K]:
         return function
 
     return register
+
+
+def as_stored(vector: Array) -> Array:
+    """Under NumPy 2, the bindings up to 10.15 give a vector a stride of 0, which repeats its first element."""
+    return np.lib.stride_tricks.as_strided(vector, strides=(vector.itemsize,)) if vector.strides == (0,) else vector
 
 
 def axes_in(mask: int, rank: int) -> tuple[int, ...]:

@@ -26,6 +26,7 @@ class Network:
     inputs: list[Tensor]
     outputs: list[Tensor]
     assertions: list[Layer]
+    layers: list[Layer]
 
 
 class NetworkReader:
@@ -58,7 +59,7 @@ class NetworkReader:
             if tensor.loops:
                 raise CannotEvaluate(f"{tensor.producer}: its result leaves a loop other than by a loop output")
         inputs = [tensor for tensor in self.tensors.values() if tensor.producer is None]
-        return Network(inputs, outputs, _leave_to_loops(assertions))
+        return Network(inputs, outputs, _leave_to_loops(assertions), [x for x in layers if x in self.reached])
 
     def index(self, api: Any) -> Layer:
         # On activation and pooling layers `api.type` is the op.

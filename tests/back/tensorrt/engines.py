@@ -6,7 +6,7 @@ from mo.back.tensorrt.building import build_engine
 from mo.back.tensorrt.network import make_network
 from mo.compiler import compile_model
 from mo.options import Options
-from mo.verify.network import evaluate_network
+from mo.verify import engines
 from tests.support import assert_same, parse, random_feed, run
 
 
@@ -29,7 +29,7 @@ def network_of(model, opset=19, weights=None, **flags):
 
 
 def evaluated(network, feed):
-    return list(evaluate_network(network.trt, network.network, feed, network.opaque_weights).values())
+    return list(engines.evaluated(network, feed).values())
 
 
 def layers(network):

@@ -1,10 +1,14 @@
 import pytest
 
 import mo
-from mo.back.tensorrt.building import build_engine
+from mo.back.tensorrt.building import _configure, build_engine
+from mo.back.tensorrt.cuda import has_gpu
 from mo.back.tensorrt.editions import installed_edition
+from mo.back.tensorrt.network import make_network
+from mo.cli.summary import summary
 from mo.options import Options
-from tests.back.tensorrt.engines import network_of
+from tests.back.tensorrt.engines import context_of, network_of
+from tests.support import parse
 
 RELU = "g (float[2,3] x) => (y) { y = Relu(x) }"
 on_rtx = pytest.mark.skipif(not installed_edition().is_rtx, reason="only TensorRT-RTX takes a target")
@@ -48,7 +52,7 @@ def test_an_unknown_target_lists_the_known():
 
 @on_rtx
 def test_a_shape_that_changes_from_trip_to_trip_is_explained():
-    model = """g (float[4] x) => (y) <int64 n = {3}, bool t = {1}, float z = {0}, int64[1] o = {0}> {
+    model = """g (float[4] x, int64 n) => (y) <bool t = {1}, float z = {0}, int64[1] o = {0}> {
         y = Loop(n, t, z) <body = b (int64 i, bool c, float s) => (c, total) {
             end = Unsqueeze(i, o)
             head = Slice(x, o, end)
@@ -58,3 +62,51 @@ def test_a_shape_that_changes_from_trip_to_trip_is_explained():
     }"""
     with pytest.raises(mo.MoError, match="change from trip to trip"):
         build_engine(network_of(model), Options.parse(optimization_level=0))
+
+
+PRODUCT = parse("g (float[4,256] x) => (y) { a = MatMul(x, w) y = Relu(a) }", weights={"w": (256, 256)})
+
+
+@on_rtx
+def test_the_report_has_the_kernels_and_the_gpus(tmp_path):
+    result = mo.convert_model(PRODUCT, output_dir=tmp_path / "a.engine", no_verify=True, compute_capability="8.6")
+    found = result.report["engine"]
+    assert (found["compute_capabilities"], found["fused_attentions"]) == (["8.6"], 0)
+    assert 1 <= found["kernels"] <= 2 and found["activation_bytes"] > 0
+    assert "are not latency" in "\n".join(summary(result.report))
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not has_gpu(), reason="there is no NVIDIA GPU")
+def test_a_stripped_engine_lacks_the_weights(tmp_path):
+    for name, flags in {"whole": {"refit": True}, "stripped": {"strip_weights": True, "refit": True}}.items():
+        mo.convert_model(PRODUCT, output_dir=tmp_path / f"{name}.engine", no_verify=True, **flags)
+    assert (tmp_path / "whole.engine").stat().st_size - (tmp_path / "stripped.engine").stat().st_size > 200_000
+
+
+@pytest.mark.skipif(has_gpu(), reason="there is a GPU")
+@pytest.mark.parametrize("flag", ["refit", "strip_weights"])
+def test_refitting_needs_a_gpu_to_build(flag, tmp_path):
+    with pytest.raises(mo.UsageError, match="need a GPU to build on"):
+        mo.convert_model(PRODUCT, output_dir=tmp_path / "a.engine", **{flag: True})
+
+
+@pytest.mark.parametrize(
+    ("flag", "member", "usual"),
+    [("no_tf32", "TF32", True), ("version_compatible", "VERSION_COMPATIBLE", False)],
+)
+def test_a_switch_reaches_the_builder(flag, member, usual):
+    for is_given in (False, True):
+        context = context_of(PRODUCT, **{flag: is_given})
+        network = make_network(context)
+        assert (
+            _configure(network, context.options).get_flag(getattr(network.trt.BuilderFlag, member)) == usual ^ is_given
+        )
+    assert build_engine(network, context.options).nbytes
+
+
+@on_rtx
+def test_rtx_has_no_use_for_a_timing_cache(tmp_path):
+    result = mo.convert_model(PRODUCT, output_dir=tmp_path / "a.engine", timing_cache=tmp_path / "t.cache")
+    assert "--timing_cache does nothing here" in result.report["warnings"][0]
+    assert not (tmp_path / "t.cache").exists()

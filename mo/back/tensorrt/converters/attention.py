@@ -13,6 +13,7 @@ from mo.graph import Data, Op, Shape, dims, dtypes
 from mo.ops.operands import shape
 
 _LEAST_HEAD, _GREATEST_HEAD = 16, 256  # the sizes that the fused kernel takes
+_CHEAP_COPY = 1 << 18  # elements, which a GPU moves in the time that it takes to launch a kernel
 
 
 def fusible_head_size(query: Data, value: Data) -> int | None:
@@ -53,6 +54,8 @@ def _gains_from_layer(op: Op, query: Shape, keys: Shape, values: Shape) -> bool:
         return True
     # For each key of a cache, it spares the copies for a group's heads, and takes a wider mask than a Where does.
     spared = 2 * (heads - keys[1]) * size
+    if not needs_no_mask(op) and may_hide_a_row(op) and dims.at_least(_CHEAP_COPY, batch * keys[2] * spared):
+        return False  # the layer would need a kernel more, to clear the rows that see nothing
     return keys[2] != tokens and dims.at_least(spared, 1 if needs_no_mask(op) else tokens + 1) is True
 
 

@@ -93,7 +93,9 @@ def conditional(op: Op, net: Layers) -> list[Operand]:
         with net.scope():
             for data, tensor in inputs.items():
                 net.define(data, tensor)
-            branches.append(_run(net, body, []))
+            results = _run(net, body, [])
+            # The builder fails on a branch that gives one tensor twice.
+            branches.append([net.add("identity", y) if y in results[:at] else y for at, y in enumerate(results)])
     return [net.named(made.add_output(*pair)).get_output(0) for pair in zip(*branches, strict=True)]
 
 

@@ -22,7 +22,7 @@ _ACTIVATIONS = {
     "Selu": ("SELU", "alpha", "gamma"),
     "HardSigmoid": ("HARD_SIGMOID", "alpha", "beta"),
 }
-_FLOAT_UNARY = "Exp Log Sqrt Sin Cos Tan Sinh Cosh Asin Acos Atan Asinh Acosh Atanh Ceil Floor Erf Round IsNaN"
+_FLOAT_UNARY = "Exp Log Sqrt Sin Cos Tan Sinh Cosh Asin Acos Atan Asinh Acosh Atanh Ceil Floor Erf Round"
 _BINARY = {"Add": "SUM", "Sum": "SUM", "Mul": "PROD"}  # the others go by their own names
 _NARROW = (dtypes.UINT8, dtypes.INT8)
 
@@ -61,10 +61,25 @@ def clip(op: Op, net: Layers) -> Operand:
 
 
 @converts(*_FLOAT_UNARY.split(), "Reciprocal", types=FLOATS)
-@converts("Abs", "Neg", "Sign", types=NUMBERS)
+@converts("Abs", "Sign", types=NUMBERS)
 @converts("Not")
 def unary(op: Op, net: Layers) -> Operand:
     return net.unary("RECIP" if op.type == "Reciprocal" else op.type.upper(), op.inputs[0])
+
+
+@converts("Neg", types=NUMBERS)
+def negate(op: Op, net: Layers) -> Operand:
+    x = op.inputs[0]
+    return net.unary("NEG", x) if net.dtype(x).is_float else net.binary("SUB", 0, x)
+
+
+@converts("IsNaN", types=FLOATS)
+def is_nan(op: Op, net: Layers) -> Operand:
+    x = op.inputs[0]
+    if net.edition.has("UnaryOperation", "ISNAN"):
+        return net.unary("ISNAN", x)
+    # Not as x != x, which the builder may fold.
+    return net.unary("NOT", net.binary("OR", net.binary("LESS", x, 1), net.binary("GREATER", x, 0)))
 
 
 @converts("IsInf", types=FLOATS)

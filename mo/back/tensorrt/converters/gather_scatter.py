@@ -9,10 +9,12 @@ import numpy as np
 from mo.back.tensorrt.converters.sources import count_up
 from mo.back.tensorrt.editions import Edition
 from mo.back.tensorrt.layers import Layers, Operand
-from mo.back.tensorrt.support import FLOATS, Objection, converts, not_in_rtx, too_dynamic
+from mo.back.tensorrt.support import FLOATS, Objection, converts, needs_constant, not_in_rtx, too_dynamic
 from mo.graph import Data, Op, Shape, dims, dtypes
-from mo.ops.operands import shape
+from mo.ops.operands import ints, shape
 from mo.target import Obstacle
+
+_MOST_CANDIDATES = 5000  # of an image, in TensorRT's suppression
 
 
 def _from_front(net: Layers, indices: Data, lengths: Shape) -> Operand:
@@ -75,12 +77,13 @@ def scatter(op: Op, net: Layers) -> Operand:
     return net.add("scatter", x, net.tensor(places), updates, net.trt.ScatterMode.ELEMENT, axis=axis)
 
 
-@converts("OneHot", typed_input=2)
+@converts("OneHot", typed_input=2, check=needs_constant(1, "depth"))
 def one_hot(op: Op, net: Layers) -> Operand:
-    indices, depth, values = op.inputs
-    whole = indices if net.dtype(indices) is dtypes.INT32 else net.cast(indices, dtypes.INT64)
-    classes = net.tensor(net.size(net.elements(depth)[0], dtypes.INT32))
-    return net.add("one_hot", net.tensor(whole), values, classes, op["axis"] % (len(net.shape(indices)) + 1))
+    indices, (depth,) = op.inputs[0], ints(op.inputs[1])
+    if net.dtype(indices) is not dtypes.INT32:  # what is out of range must stay so
+        indices = net.binary("MAX", net.binary("MIN", net.cast(indices, dtypes.INT64), depth), -depth - 1)
+    whole, classes = net.tensor(net.cast(indices, dtypes.INT32)), net.tensor(np.int32(depth))
+    return net.add("one_hot", whole, op.inputs[2], classes, op["axis"] % (len(net.shape(indices)) + 1))
 
 
 def _needs_data_dependent_shapes(edition: Edition) -> Obstacle | None:
@@ -111,15 +114,26 @@ def non_maximum_suppression(op: Op, net: Layers) -> Operand:
         inputs={3: scalar(3, np.float32(0)), 4: scalar(4, np.finfo(np.float32).min)},
         bounding_box_format=formats.CENTER_SIZES if op["center_point_box"] else formats.CORNER_PAIRS,
     )
-    rows, classes = net.cast(rows, dtypes.INT64), net.shape(scores)[1]
-    return rows if classes == 1 else _by_class(net, rows, classes)
+    rows = net.cast(rows, dtypes.INT64)
+    return rows if net.shape(scores)[1] == 1 else _by_class(net, rows, net.shape(scores))
 
 
-def _by_class(net: Layers, rows: Operand, classes: dims.Dim) -> Operand:
-    """TensorRT orders an image's boxes by score, and ONNX by class first. A row goes after all with lesser keys."""
-    count = net.shape(rows)[0]
-    weighted = net.binary("PROD", rows, net.sizes([classes * count, count, 0]))
-    keys = net.binary("SUM", net.reduce("SUM", weighted, [1], keep=False), count_up(net, count))
-    lesser = net.binary("LESS", keys, net.reshape(keys, (net.shape(keys)[0], 1)))
-    places = net.reduce("SUM", net.cast(lesser, dtypes.INT32), [1])
-    return net.add("scatter", rows, places, rows, net.trt.ScatterMode.ND)
+def _by_class(net: Layers, rows: Operand, sizes: Shape) -> Operand:
+    """TensorRT orders an image's boxes by score, and ONNX by class first.
+
+    So each goes into a table by image, class and turn, which NonZero reads in that order. TensorRT reserves memory for
+    the most rows that there could be, and comparing those with each other would not fit a tensor.
+    """
+    (images, classes, boxes), count = sizes, net.shape(rows)[0]
+    image_and_class, box = net.slice_axis(rows, 1, 0, 2), net.slice_axis(rows, 1, 2, 1)
+    image = net.slice_axis(rows, 1, 0, 1)
+    is_earlier = net.cast(net.binary("LESS", image, count_up(net, images)), dtypes.INT32)
+    counts = net.reduce("SUM", is_earlier, [0], keep=False)
+    first = net.cast(net.add("gather", counts, image, 0), dtypes.INT64)
+    turn = net.binary("SUB", net.reshape(count_up(net, count), (count, 1)), first)
+    blank = net.expand(np.int32(0), (images, classes, dims.minimum(classes * boxes, _MOST_CANDIDATES)))
+    marks = net.tensor(net.reshape(net.cast(net.binary("SUM", box, 1), dtypes.INT32), (count,)))
+    table = net.add("scatter", blank, net.concat([image_and_class, turn], 1), marks, net.trt.ScatterMode.ND)
+    places = net.transpose(net.cast(net.add("non_zero", table), dtypes.INT64), (1, 0))
+    found = net.cast(net.binary("SUB", net.add("gather_v2", table, places, net.trt.GatherMode.ND), 1), dtypes.INT64)
+    return net.concat([net.slice_axis(places, 1, 0, 2), net.reshape(found, (*net.shape(found), 1))], 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, Objection, converts
 from mo.graph import Op, dims, dtypes
@@ -23,6 +24,9 @@ def _check(op: Op) -> Objection:
         return "TensorRT's quantizing always saturates"
     if quantized.dtype.bits < 8 and not (x.is_constant and len(shape(x)) > 1 and dims.product(shape(x)) % 2 == 0):
         return f"TensorRT has {quantized.dtype} only for matrices of weights"
+    is_weights = x.is_constant or ((maker := x.made_by("QuantizeLinear")) and maker.inputs[0].is_constant)
+    if scale.value.size > 1 and not (is_weights or installed_edition().quantizes_activations_by_channel):
+        return "TensorRT has a scale for each channel only for weights"
     if block := op["block_size"]:
         if quantized.dtype.bits >= 8 or len(shape(x)) != 2 or shape(x)[op["axis"]] % block != 0:
             return "TensorRT has blocks only for matrices of 4-bit weights that they divide evenly"

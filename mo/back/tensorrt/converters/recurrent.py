@@ -144,21 +144,10 @@ def recurrent(op: Op, net: Layers) -> list[Operand]:
     return results
 
 
-def _in_turn(cell: _Cell, x: Operand) -> Operand:
-    """[steps, 1 or directions, ...] with the steps in the order in which each direction takes them, or back again."""
-    net, (steps, count, *rest) = cell.net, cell.net.shape(x)
-    parts = []
-    for at, direction in enumerate(cell.directions):
-        part = x if count == 1 else net.slice_axis(x, 1, at, 1)
-        is_backward = direction == 1 or cell.op["direction"] == "reverse"
-        parts.append(net.slice_axis(part, 0, steps - 1, steps, -1) if is_backward else part)
-    return parts[0] if len(parts) == 1 else net.known_as(net.concat(parts, 1), (steps, len(parts), *rest))
-
-
 def _run(cell: _Cell, x: Operand) -> list[Callable[[], Operand]]:
     """A function for each of the op's results, so that those that nobody reads add no layers."""
     op, net = cell.op, cell.net
-    steps, batch, features = net.shape(x)
+    steps, batch, _ = net.shape(x)
     sizes, loop, states = (len(cell.directions), batch, cell.width), Loop(net, steps), []
     for given in (op.input(5), op.input(6))[: 1 + (op.type == "LSTM")]:
         if given is None:
@@ -166,10 +155,17 @@ def _run(cell: _Cell, x: Operand) -> list[Callable[[], Operand]]:
         else:
             first = cell.own(net.transpose(given, (1, 0, 2)) if op["layout"] else given)
         states.append(loop.state(first))
-    item, live = loop.each(cell.project(_in_turn(cell, net.reshape(x, (steps, 1, batch, features))))), None
+    backward = [direction == 1 or op["direction"] == "reverse" for direction in cell.directions]
+
+    def each(*parts: Operand) -> Operand:
+        """Of a [steps, 1, ...] for each direction, what they take at this trip."""
+        return net.concat([loop.each(part, 0, back) for part, back in zip(parts, backward, strict=True)], 0)
+
+    projections = (_Cell(op, net, range(one, one + 1)).project(x) for one in cell.directions)
+    item, live = each(*(net.reshape(y, (steps, 1, batch, cell.gates * cell.width)) for y in projections)), None
     if lengths := op.input(4):
-        times = _in_turn(cell, net.reshape(count_up(net, steps, dtypes.INT32), (steps, 1, 1, 1)))
-        live = loop.each(net.binary("LESS", times, net.reshape(lengths, (*net.shape(lengths), 1))))
+        times = net.reshape(count_up(net, steps, dtypes.INT32), (steps, 1, 1, 1))
+        live = each(*[net.binary("LESS", times, net.reshape(lengths, (*net.shape(lengths), 1)))] * len(backward))
     with net.scope():
         old = [net.known_as(state.get_output(0), sizes) for state in states]
         new = getattr(cell, op.type.lower())(item, *old)
@@ -180,4 +176,9 @@ def _run(cell: _Cell, x: Operand) -> list[Callable[[], Operand]]:
     def last(state: Any) -> Callable[[], Operand]:
         return lambda: net.known_as(loop.last(state), sizes)
 
-    return [lambda: _in_turn(cell, net.known_as(loop.stacked(shown), (steps, *sizes))), *map(last, states)]
+    def whole() -> Operand:
+        parts = [net.slice_axis(net.known_as(shown, sizes), 0, at, 1) for at in range(len(backward))]
+        stacks = [loop.stacked(part, 0, back) for part, back in zip(parts, backward, strict=True)]
+        return net.known_as(net.concat(stacks, 1), (steps, *sizes))
+
+    return [whole, *map(last, states)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import Any
 
+from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, Objection, converts, too_dynamic
 from mo.graph import Data, Dim, Op, Shape, dims
@@ -92,8 +93,8 @@ def resize(op: Op, net: Layers) -> Operand:
 
 def _check_grid_sample(op: Op) -> Objection:
     rank = len(shape(op.inputs[0]))
-    if rank != 4 and (rank != 5 or op["mode"] == "cubic"):
-        return "TensorRT's GridSample takes images, or volumes if it is not cubic"
+    if rank != 4 and (rank != 5 or op["mode"] == "cubic" or not installed_edition().has_volume_sampling):
+        return "TensorRT's GridSample takes images, and on RTX volumes if it is not cubic"
     return None if op.inputs[0].dtype is op.inputs[1].dtype else "its grid and its input differ in type"
 
 

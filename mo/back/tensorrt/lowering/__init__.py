@@ -53,3 +53,20 @@ def fit_attention_to_kernel(op: Op, build: Builder) -> Replacement:
     from mo.back.tensorrt.lowering.fusible_attention import fusible
 
     return fusible(op, build)
+
+
+@rule(
+    "Cast",
+    "InstanceNormalization",
+    "GroupNormalization",
+    "GlobalAveragePool",
+    "Flatten",
+    "Reshape",
+    "GridSample",
+    backend="tensorrt",
+)
+def save_kernels(op: Op, build: Builder) -> Replacement:
+    """In 16-bit floats, give ops the forms that TensorRT makes fewer kernels of."""
+    from mo.back.tensorrt.lowering.kernel_forms import in_fewer_kernels
+
+    return in_fewer_kernels(op, build)

@@ -22,12 +22,15 @@ from mo.back.lowering.pieces import (
     scalar,
 )
 from mo.back.tensorrt.support import LARGEST_K, lowering_of
-from mo.graph import Data, Op, dims, dtypes
+from mo.graph import Data, Graph, Op, Port, dims, dtypes
 from mo.ops.operands import axis_of, ints, shape
 from mo.transform import Builder
 
 _LARGE = 2**24  # elements
 _MOST_ROUNDS = 64
+_END = 2**63 - 1
+
+Combine = Callable[[Builder, Data, Data], Data]
 
 
 @lowering_of("EyeLike")
@@ -41,6 +44,16 @@ def _eye(op: Op, build: Builder) -> Data:
 def _hardmax(op: Op, build: Builder) -> Data:
     x, axis = op.inputs[0], op["axis"]
     return cast(build, build.Equal(build.ArgMax(x, axis=axis), positions(build, x, axis)), dtype(x))
+
+
+@lowering_of("OneHot")
+def _one_hot(op: Op, build: Builder) -> Data:
+    indices, depth, values = op.inputs
+    rank, depth = len(shape(indices)) + 1, build.reshape(cast(build, depth, dtypes.INT64), ())
+    axis = op["axis"] % rank
+    classes = padded_rank(build, build.Range(build.constant(0), depth, 1), rank - 1 - axis)
+    is_on = build.Equal(build.Unsqueeze(_from_front(build, indices, depth), [axis]), classes)
+    return build.Where(is_on, build.Gather(values, 1), build.Gather(values, 0))
 
 
 @lowering_of("TopK")
@@ -63,32 +76,48 @@ def _top_k_in_rounds(op: Op, build: Builder) -> list[Data] | None:
 
 @lowering_of("CumProd", "CumSum")
 def _running_total(op: Op, build: Builder) -> Data:
-    combine, neutral = (build.Mul, 1) if op.type == "CumProd" else (build.Add, 0)
-    return _scan(op, build, ints(op.inputs[1])[0], combine, neutral)
+    kind, neutral = ("Mul", 1) if op.type == "CumProd" else ("Add", 0)
+    return _scan(op, build, ints(op.inputs[1])[0], lambda inside, a, b: inside.op(kind, a, b), neutral)
 
 
 @lowering_of("LogCumSumExp")
 def _running_log_sum_exp(op: Op, build: Builder) -> Data:
-    def combine(a: Data, b: Data) -> Data:
+    def combine(build: Builder, a: Data, b: Data) -> Data:
         gap = build.Where(build.Equal(a, b), 0, build.Abs(build.Sub(a, b)))  # two infinities have no difference
         return build.Add(build.Max(a, b), build.Log1p(build.Exp(build.Neg(gap))))
 
     return _scan(op, build, op["axis"], combine, -math.inf)
 
 
-def _scan(op: Op, build: Builder, axis: int, combine: Callable[[Data, Data], Data], neutral: float) -> Data:
+def _scan(op: Op, build: Builder, axis: int, combine: Combine, neutral: float) -> Data:
     """Each step doubles the number of elements that a result has taken in."""
     x = in_float32(build, op.inputs[0])
-    length = fixed_dim(shape(x)[axis])
+    length = dims.bounds(shape(x)[axis])[1]
 
     def shifted(data: Data, by: int) -> Data:
-        pads, start = ([0, by], by) if op.get("reverse") else ([by, 0], 0)
-        return part(build, build.Pad(data, pads, neutral, [axis]), axis, start, start + length)
+        pads, start, end = ([0, by], by, _END) if op.get("reverse") else ([by, 0], 0, -by)
+        return part(build, build.Pad(data, pads, neutral, [axis]), axis, start, end)
 
     x = shifted(x, 1) if op.get("exclusive") and length else x
-    for step in range(max(length - 1, 0).bit_length()):
-        x = combine(x, shifted(x, 2**step))
+    if math.isinf(length):
+        return cast(build, _scan_in_loop(build, x, axis, combine, neutral, op.get("reverse", 0)), dtype(op.output))
+    for step in range(max(int(length) - 1, 0).bit_length()):
+        x = combine(build, x, shifted(x, 2**step))
     return cast(build, x, dtype(op.output))
+
+
+def _scan_in_loop(build: Builder, x: Data, axis: int, combine: Combine, neutral: float, is_backward: int) -> Data:
+    """For a length that has no bound."""
+    axis %= len(shape(x))
+    sizes, body = shape(x)[:axis] + shape(x)[axis + 1 :], Graph(build.graph.model, build.graph)
+    operands = [body.add_input(Port(name, x.dtype, sizes)) for name in ("total", "item")]
+    total = combine(Builder(build.context, body, build.name, build.sources), *operands)
+    for name in ("new_total", "result"):
+        body.add_output(total, Port(name, x.dtype))
+    ways = {f"scan_{side}_axes": [axis] for side in ("input", "output")}
+    ways |= {f"scan_{side}_directions": [is_backward] for side in ("input", "output")}
+    start = build.Expand(build.constant(neutral, x.dtype), build.sizes(sizes, [x]))
+    return build.op_with_outputs("Scan", 2, start, x, body=body, num_scan_inputs=1, **ways)[1]
 
 
 def _from_front(build: Builder, indices: Data, size: Data) -> Data:

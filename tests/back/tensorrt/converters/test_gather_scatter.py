@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mo.back.tensorrt.editions import Edition
+from mo.back.tensorrt.editions import assuming_release
 from tests.back.tensorrt.engines import all_of, built_and_compared, layer_kinds
 
 INDICES = np.array([[-1, 0], [-2, 0]])
@@ -37,8 +37,9 @@ class TestShapesThatDependOnData:
     """RTX takes these layers into a network, so their numbers can be checked, though it cannot build them."""
 
     @pytest.fixture(autouse=True)
-    def allowed(self, monkeypatch):
-        monkeypatch.setattr(Edition, "has_data_dependent_shapes", True)
+    def allowed(self):
+        with assuming_release("10.3"):
+            yield
 
     def test_non_zero(self):
         built_and_compared(all_of("bool[N,M] x", "n = NonZero(x); t = Transpose(n); Flatten<axis=0>(t)"), build=False)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from tests.back.tensorrt.engines import built_and_compared, evaluated, network_of
+from tests.back.tensorrt.engines import all_of, built_and_compared, evaluated, layer_kinds, network_of
 from tests.support import assert_same, parse
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -51,3 +51,15 @@ def test_batch_first():
     text = "g (float[2,5,3] x) => (y, h) { y, h = GRU<hidden_size=4, layout=1>(x, w, r) }"
     model, feed = parse(text, 19, weights_of("GRU", 1)), {"x": normal(2, 5, 3)}
     assert_same(evaluated(network_of(model), feed), ReferenceEvaluator(model).run(None, feed))
+
+
+def test_a_plain_rnn_with_a_state_and_both_results():
+    model = "g (float[4,3,5] x, float[1,3,6] h) => (y, last) { y, last = RNN<hidden_size=6>(x, w, r, , , h) }"
+    built_and_compared(model, weights={"w": (1, 6, 5), "r": (1, 6, 6)})
+
+
+@pytest.mark.parametrize(("activations", "loops"), [('"Tanh", "Tanh"', 1), ('"Tanh", "Sigmoid"', 2)])
+def test_both_directions_share_a_loop_if_they_are_alike(activations, loops):
+    call = f'RNN<hidden_size=6, direction="bidirectional", activations=[{activations}]>(x, w, r)'
+    network = built_and_compared(all_of("float[N,3,5] x", call), weights={"w": (2, 6, 5), "r": (2, 6, 6)}, build=False)
+    assert layer_kinds(network)["TRIP_LIMIT"] == loops

@@ -9,7 +9,7 @@ from mo.compiler import compile_model
 from mo.errors import MoError
 from mo.graph.checker import check
 from mo.options import Options
-from mo.verify.network import evaluate_network
+from mo.verify import engines
 from tests.support import Compiled, assert_same, parse, random_feed, run
 
 OPSET = 22
@@ -41,7 +41,7 @@ def lowered(model, weights=None, feeds=None, sizes=(6, 11), opset=OPSET, oracle=
     for feed in feeds or [random_feed(source, size, seed) for seed, size in enumerate(sizes)]:
         wanted = oracle(**feed) if oracle else run(source, feed)
         feed = {name: value.astype(declared[name]) for name, value in feed.items()}
-        evaluated = evaluate_network(network.trt, network.network, feed, network.opaque_weights)
+        evaluated = engines.evaluated(network, feed)
         for outputs in [list(evaluated.values())] + ([run(result.proto, feed)] if on_runtime else []):
             for info, got, expected in zip(source.graph.output, outputs, wanted, strict=True):
                 is_retyped = any(f"output '{info.name}'" in warning for warning in context.warnings)

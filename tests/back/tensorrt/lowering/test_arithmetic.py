@@ -57,3 +57,12 @@ def test_log_sum_exp_does_not_overflow_float32(keepdims):
 def test_a_norm_whose_square_overflows_float16():
     feed = {"x": np.array([300, 400], np.float16)}
     lowered("g (float16[2] x) => (y) { y = ReduceL2(x) }", feeds=[feed], oracle=lambda x: [np.array([500], x.dtype)])
+
+
+def test_equal_truths():
+    assert lowered("g (bool[8] a, bool[8] b) => (y) { y = Equal(a, b) }").op_types == ["Xor", "Not"]
+
+
+def test_the_mask_of_an_old_dropout():
+    model = "g (float[2,3] x) => (y, kept) { a = Abs(x) y, kept = Dropout<ratio=0.25>(a) }"
+    assert lowered(model, opset=10).op_types == ["Abs"]

@@ -36,8 +36,9 @@ def test_running_product(reverse, exclusive):
     lowered(model, opset=26, oracle=expected)
 
 
-def test_a_running_product_needs_its_length():
-    assert_refused("g (float[N] x) => (y) <int64 a = {0}> { y = CumProd(x, a) }", "CumProd", opset=26)
+def test_a_running_product_over_a_range_of_lengths():
+    model = "g (float[N] x) => (y) <int64 a = {0}> { y = CumProd(x, a) }"
+    assert "Scan" not in lowered(model, opset=26, oracle=lambda x: [np.cumprod(x)]).op_types
 
 
 @pytest.mark.parametrize("reduction", ["add", "mul", "max", "min"])
@@ -68,8 +69,16 @@ def test_running_log_sum_exp_neither_overflows_nor_loses_infinities():
 
 
 def test_a_depth_that_is_fed_as_a_float_is_refused():
-    assert_refused("g (int64[6] x, float depth, float[2] v) => (y) { y = OneHot(x, depth, v) }", "OneHot")
+    assert_refused("g (int64[6] x, float depth, float[2] v) => (y) { y = OneHot(x, depth, v) }", "Range")
 
 
 def test_a_range_whose_end_is_fed_as_a_float_is_refused():
     assert_refused("g (float end) => (y) <float one = {1}> { y = Range(one, end, one) }", "Range")
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k_beyond_the_layers_limit(largest):
+    x = np.random.default_rng(0).permutation(8000).astype(np.float32).reshape(2, 4000)
+    x[:, :150], x[:, -150:] = -np.inf, np.inf
+    model = f"g (float[2,4000] x) => (v, i) <int64[1] k = {{3990}}> {{ v, i = TopK<largest={largest}>(x, k) }}"
+    assert lowered(model, feeds=[{"x": x}], build=bool(largest)).op_types.count("TopK") == 2
