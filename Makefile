@@ -1,8 +1,12 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.10
+MODELS ?= build/demo/classifier.onnx --input "image[1..8,32,32,3]"
+FLAGS ?= --fp16
 BIN := .venv/bin
+SHORT_PASS := tests/graph
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: demo test lint
+.PHONY: demo test lint api oldest gpu
 
 demo: .venv/installed
 	$(BIN)/python examples/channels_last_model.py build/demo/classifier.onnx
@@ -16,6 +20,22 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Our use of TensorRT's API, against the bindings of the data-centre releases.
+api: .venv/installed
+	$(BIN)/python -m tools.check_tensorrt_api
+
+# A short pass on what JetPack 6 has.
+oldest:
+	$(OLDEST_PYTHON) -m venv build/oldest
+	build/oldest/bin/pip install --quiet --editable ".[all]" "numpy==1.26.*" hypothesis pytest pytest-xdist
+	build/oldest/bin/pytest -n auto -q $(SHORT_PASS)
+
+# With an NVIDIA GPU: outputs and latency against the parser's engines. Give your own with MODELS and FLAGS.
+gpu: .venv/installed
+	$(BIN)/python examples/channels_last_model.py build/demo/classifier.onnx
+	$(BIN)/pytest -q -m gpu
+	$(BIN)/python tools/compare_with_parser.py $(MODELS) $(FLAGS)
 
 .venv/installed: pyproject.toml setup.py requirements.txt
 	$(PYTHON) -m venv .venv

@@ -92,7 +92,7 @@ def one_call(flags: dict[str, Any], options: Options, owns_process: bool = False
     """Leaves the caller's logging as it was, and no model in the runtime."""
     level = log.level
     if flags.get("log_level"):
-        log.setLevel(logging.getLevelNamesMapping()[options.log_level] or logging.DEBUG)
+        log.setLevel(getattr(logging, options.log_level) or logging.DEBUG)
     try:
         yield
     finally:

@@ -149,7 +149,8 @@ def assert_same(got: Any, wanted: Any, tolerance: float = 1e-4) -> None:
     else:
         tolerance = max(tolerance, 2e-2) if wanted.dtype == np.float16 else tolerance
         scale = max(1.0, np.abs(wanted[np.isfinite(wanted)]).max(initial=0))
-        np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance * scale / 10, strict=True)
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance * scale / 10)
 
 
 def nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:

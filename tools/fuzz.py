@@ -108,15 +108,20 @@ def run_case(kind: str, number: int, folder: Path, models: Models | None = None,
     except MismatchError as error:
         if "tolerance" in flags:  # it may now be zero
             return "refused"
-        error.add_note(f"flags: {flags}")
+        add_note(error, f"flags: {flags}")
         raise
     except MoError as error:
         if re.search(r"failed.*: \w+Error", str(error)):  # an exception in a bundled extension
             raise
         return "refused"
     except Exception as error:
-        error.add_note(f"flags: {flags}")
+        add_note(error, f"flags: {flags}")
         raise
+
+
+def add_note(error: BaseException, note: str) -> None:
+    """Python 3.10 has no method for it."""
+    vars(error).setdefault("__notes__", []).append(note)
 
 
 def _models(from_node_cases: bool) -> Models:

@@ -85,7 +85,8 @@ def node_cases(pattern: str = "") -> Iterator[NodeCase]:
 @functools.cache
 def _generate() -> list[TestCase]:
     # ONNX computes every expected output, which takes ten seconds and overflows on purpose.
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         return load_model_tests(kind="node")
 
 

@@ -77,7 +77,7 @@ class _Messages(logging.Handler):
 def showing_messages(options: Options) -> Iterator[None]:
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
     progress = on_terminal and not options.silent if options.progress is None else options.progress
-    least = logging.getLevelNamesMapping()[options.log_level]
+    least = getattr(logging, options.log_level)
     messages, done = _Messages(min(least, logging.INFO) if progress and not on_terminal else least), threading.Event()
     ticker = threading.Thread(target=messages.tick, args=(done,), daemon=True)
     log = logging.getLogger("mo")

@@ -22,8 +22,12 @@ Array: TypeAlias = NDArray[Any]
 LARGE = 4096  # bytes from which a tensor is worth leaving on disk
 
 
-@dataclass(eq=False, slots=True, weakref_slot=True)
-class Tensor:
+class _WeaklyReferable:
+    __slots__ = ("__weakref__",)
+
+
+@dataclass(eq=False, slots=True)
+class Tensor(_WeaklyReferable):
     """An immutable constant."""
 
     dtype: DType

@@ -41,7 +41,8 @@ def evaluate(op: Op, operands: Sequence[Value | None]) -> list[Value]:
     as_stored = is_extension or has_trait(op, Trait.TYPE_BOUND)
     as_stored |= has_trait(op, Trait.MOVES_DATA) and not any(isinstance(x, Tensor) and x.unrounded for x in operands)
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             found = evaluator(bound, *(_arrays(x, as_stored, unrounded) for x in operands))
             results = found if isinstance(found, list) or (is_extension and isinstance(found, tuple)) else [found]
             require(len(results) >= len(bound.outputs) and found is not None)

@@ -24,15 +24,16 @@ class Child:
         self._lifeline = Lifeline()
         # It must find what this process found, although the current folder, which is "", may have changed since.
         paths = (Path(entry or Path(__file__).parents[2]).absolute() for entry in sys.path)
+        settings = {"PYTHONPATH": os.pathsep.join(map(str, paths)), "PYTHONSAFEPATH": "1", "OPENBLAS_NUM_THREADS": "1"}
         try:
             self._process: Any = subprocess.Popen(
-                [sys.executable, "-P", "-m", "mo.run.worker"],
+                [sys.executable, "-m", "mo.run.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[self._lifeline.child_end] if os.name == "posix" else [],
                 cwd=os.sep,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths)), "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | settings,
             )
         except OSError:
             self._lifeline.close()

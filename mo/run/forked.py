@@ -78,5 +78,5 @@ def _outcome(function: Callable[[], Any]) -> _Outcome:
             copy = pickle.loads(pickle.dumps(error))
         except Exception:
             copy = RuntimeError(f"{type(error).__name__}: {error}")
-        copy.add_note("".join(traceback.format_tb(error.__traceback__)).rstrip())
+        vars(copy).setdefault("__notes__", []).append("".join(traceback.format_tb(error.__traceback__)).rstrip())
         return None, copy

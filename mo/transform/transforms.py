@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Never, TypeAlias, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias, TypedDict, overload
 
 from mo.errors import MoError, did_you_mean
 from mo.graph import Data, Graph, Op
@@ -16,6 +16,8 @@ from mo.transform.patterns import Pattern, root_types
 from mo.transform.prefilter import Prefilter
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from mo.transform.builder import Builder
     from mo.transform.context import Context
 
@@ -99,7 +101,7 @@ def rule(
 
 
 def graph_transform(
-    *misused: Never, **placement: Unpack[Placement]
+    *misused: NoReturn, **placement: Unpack[Placement]
 ) -> Callable[[Callable[[Graph, Context], None]], GraphTransform]:
     """Make a function a transform of the whole graph. It is called once; `graph.walk()` reaches into bodies."""
     if misused:

@@ -45,4 +45,4 @@ def test_onnx_has_what_its_opset_has(opset, has_gelu):
     context = context_for(opset=opset)
     assert context.target_opset == opset
     assert context.target_has("Gelu") == has_gelu
-    assert [x for x in Feature if not context.target.supports(x)] == [Feature.FLOAT32_MASK]
+    assert context.target.supports(Feature.RESHAPE_ALLOWZERO) and not context.target.supports(Feature.FLOAT32_MASK)

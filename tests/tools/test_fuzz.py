@@ -14,7 +14,7 @@ def test_each_mutated_input_ends_in_a_result_or_a_refusal(kind, tmp_path):
         try:
             endings[fuzz.run_case(kind, number, tmp_path, verify=number % 3 == 0)] += 1
         except Exception as error:
-            error.add_note(f"python -m tools.fuzz {kind} --only {number}")
+            fuzz.add_note(error, f"python -m tools.fuzz {kind} --only {number}")
             raise
     assert 0 < endings["refused"] < endings.total()
 

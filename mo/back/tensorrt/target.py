@@ -6,12 +6,10 @@ import mo.back.tensorrt.converters  # noqa: F401  fill the table
 from mo.back import cpu_costs
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.quantized_forms import quantized_forms
-from mo.back.tensorrt.support import Converter, converter_for, converters, objection_to_form, obstacle
+from mo.back.tensorrt.support import Converter, converters, obstacle
 from mo.graph import Model, Op
 from mo.ops.orders import Order
 from mo.target import Feature, Obstacle, QuantizedForm, Target
-
-_NORMALIZATION_LAYERS = ("LayerNormalization", "InstanceNormalization", "GroupNormalization", "mo::Standardize")
 
 
 class TensorRTTarget(Target):
@@ -31,9 +29,8 @@ class TensorRTTarget(Target):
         return feature is not Feature.SIZES_FROM_RATIOS
 
     def keeps_statistics_in_float32(self, norm: Op) -> bool:
-        """Its normalization layer does."""
-        converter = converter_for(norm) if norm.type in _NORMALIZATION_LAYERS else None
-        return converter is not None and objection_to_form(norm, converter) is None
+        """Its layer always does. But Casts around the other norms cost nothing, and save a kernel in BERT."""
+        return norm.type in ("InstanceNormalization", "GroupNormalization")
 
     def slowdown(self, op: Op, order: Order, new_type: str) -> float:
         """No costs have been measured on a GPU, so a CPU's stand in."""

@@ -37,9 +37,12 @@ class Weights:
             raise MoError(
                 f"'{path}' is too short: it has {self.file.size} bytes, and the snapshot wrote {size}{remedy}"
             )
+        found = hashlib.sha256()
         with path.open("rb") as file:
-            if self.file.size != size or hashlib.file_digest(file, "sha256").hexdigest() != digest:
-                raise MoError(f"'{path}' belongs to another snapshot, or is damaged: its SHA-256 differs{remedy}")
+            while chunk := file.read(1 << 20):
+                found.update(chunk)
+        if self.file.size != size or found.hexdigest() != digest:
+            raise MoError(f"'{path}' belongs to another snapshot, or is damaged: its SHA-256 differs{remedy}")
 
     def tensor(self, element: Element) -> Tensor:
         dtype, shape = element.take("dtype", dtype_named), element.take("shape", listed(count))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mo import convert_model
-from mo.back.tensorrt import building
+from mo.back.tensorrt.converters import attention as converter
 from mo.back.tensorrt.editions import Edition
 from tests.back.tensorrt.engines import all_of, built_and_compared, evaluated, layer_kinds, network_of, ranges_of
 from tests.support import parse, random_feed, run
@@ -27,17 +27,15 @@ def compared(model, opset=23, feeds=None, build=False, **flags):
     return layer_kinds(built_and_compared(model, opset, feeds=feeds or feeds_for(model, opset), build=build, **flags))
 
 
+@pytest.fixture(autouse=True)
+def no_copy_is_cheap(monkeypatch):
+    """So that small caches go the way of real ones."""
+    monkeypatch.setattr(converter, "_CHEAP_COPY", 0)
+
+
 @pytest.fixture
-def fused(caplog, monkeypatch):
+def fused(caplog):
     """Builds a model, compares it, and says whether TensorRT's log names its attention kernel."""
-    configure = building._configure
-
-    def in_detail(network, options):
-        config = configure(network, options)
-        config.profiling_verbosity = network.trt.ProfilingVerbosity.DETAILED
-        return config
-
-    monkeypatch.setattr(building, "_configure", in_detail)
 
     def check(model, opset=23, feeds=None, **flags):
         with caplog.at_level(logging.DEBUG, "mo.tensorrt"):
@@ -286,3 +284,10 @@ def test_rotary_embedding_without_the_layer(without_layers):
     without_layers("rotary_embedding")
     model = all_of("float[N,2,S,16] x, float[N,S,8] c", "RotaryEmbedding(x, c, c)")
     assert compared(model)["ROTARY_EMBEDDING"] == 0
+
+
+@pytest.mark.parametrize(("cache", "layers"), [(64, 0), (8192, 1)])
+def test_a_short_cache_is_copied_rather_than_a_kernel_added(cache, layers, monkeypatch):
+    monkeypatch.undo()
+    network = network_of(attention(mask="bool[S,T]"), 23, dims=f"N=1,S=1..4,T=1..{cache}")
+    assert (layer_kinds(network)["SOFTMAX"] == 0) == layers

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from mo import convert_model
-from mo.back.tensorrt import building
 from mo.compiler import compile_model
 from mo.graph import dtypes
 from mo.graph.checker import check
@@ -47,21 +46,12 @@ def test_for_onnx_what_is_beside_quantization_keeps_float32():
 
 
 @pytest.mark.parametrize("opset", [17, 21])
-def test_an_engine_quantizes_halves_and_has_8_bit_kernels(opset, tmp_path, caplog, monkeypatch):
-    configure = building._configure
-
-    def in_detail(network, options):
-        config = configure(network, options)
-        config.profiling_verbosity = network.trt.ProfilingVerbosity.DETAILED
-        return config
-
-    monkeypatch.setattr(building, "_configure", in_detail)
+def test_an_engine_quantizes_halves_and_has_8_bit_kernels(opset, tmp_path, caplog):
     assert scale_types(model(opset)) == dict.fromkeys("qdwpev", 16)
     with caplog.at_level(logging.DEBUG, "mo.tensorrt"):
         result = convert_model(model(opset), precision="fp16", output_dir=tmp_path / "m.engine")
     assert result.verification.errors["y"].decibels > 35
-    # Before opset 19 such a graph is no ONNX, so a step that rounding tips cannot be traced.
-    assert result.verification.status == ("verified" if opset >= 19 else "partly verified")
+    assert result.verification.status == "verified"
     kernels = [re.findall(r"Datatype: (\w+)", line) for line in caplog.text.splitlines() if "correlation," in line]
     assert [types.count("Int8") for types in kernels] == [2, 2]  # the data and the weights
 

@@ -86,7 +86,7 @@ def resize(op: Op, net: Layers) -> Operand:
         selector_for_single_pixel=selector,
         nearest_rounding=getattr(trt.ResizeRoundMode, _ROUNDINGS[op["nearest_mode"]]),
         cubic_coeff=op["cubic_coeff_a"],
-        exclude_outside=op["exclude_outside"],
+        exclude_outside=bool(op["exclude_outside"]),
     )
     return net.transpose(y, inverse(order))
 

@@ -33,7 +33,7 @@ def attention(
     api = layer.api.attention
     _require_padded(api, "query_form", "key_value_form")
     key, value = (x.repeat(query.shape[1] // x.shape[1], 1) for x in (key, value))
-    scores = query @ key.mT
+    scores = query @ key.swapaxes(-1, -2)
     queries, keys = scores.shape[-2:]
 
     lengths = np.array(keys) if key_lengths is None else along(key_lengths, 0, 4)

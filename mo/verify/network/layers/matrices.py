@@ -13,8 +13,8 @@ from mo.verify.network.layer import Layer, kernel
 @kernel("MATRIX_MULTIPLY", "IMatrixMultiplyLayer")
 def matrix_multiply(layer: Layer, a: Array, b: Array) -> Array:
     left, right = layer.api.op0.name, layer.api.op1.name
-    a = a[..., None, :] if left == "VECTOR" else a.mT if left == "TRANSPOSE" else a
-    b = b[..., :, None] if right == "VECTOR" else b.mT if right == "TRANSPOSE" else b
+    a = a[..., None, :] if left == "VECTOR" else a.swapaxes(-1, -2) if left == "TRANSPOSE" else a
+    b = b[..., :, None] if right == "VECTOR" else b.swapaxes(-1, -2) if right == "TRANSPOSE" else b
     if math.prod(b.shape[:-2]) == 1 and a.ndim == b.ndim:
         # With shared weights, one large product is much faster than a batch of small ones.
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
