@@ -74,7 +74,9 @@ def _serve() -> None:
     _answer([], "op_types", ())  # the slow imports, while the parent is still compiling
     with contextlib.suppress(EOFError):
         while True:
-            send(_answer(*receive(sys.stdin.buffer)), answers)
+            request = receive(sys.stdin.buffer)  # held, as older runtimes give an input back without copying it
+            send(_answer(*request), answers)
+            del request
 
 
 if __name__ == "__main__":

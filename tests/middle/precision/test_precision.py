@@ -23,7 +23,8 @@ def in_halves(body, x, opset=17, inputs="", feed=None, **flags):
     result, feed = compiled(text, opset, EYE, precision="fp16", **flags), {"x": np.float32(x), **(feed or {})}
     onnx.checker.check_model(result.proto, full_check=True)
     (got,), (wanted,) = ReferenceEvaluator(result.proto).run(None, feed), run(result.source, feed)
-    np.testing.assert_allclose(got, wanted, rtol=2e-2, atol=1e-2 * np.abs(wanted).max(), strict=True)
+    np.testing.assert_allclose(got, wanted, rtol=2e-2, atol=1e-2 * np.abs(wanted).max())
+    assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
     assert np.isfinite(got).all()
     assert weight_types(result.proto) == {onnx.TensorProto.FLOAT16}
     return result
