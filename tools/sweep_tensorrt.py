@@ -128,7 +128,7 @@ def _cause(message: str) -> str:
     """The first reason that an error gives, with no names of nodes."""
     lines = message.splitlines()
     line = lines[1] if lines[0].endswith(":") and len(lines) > 1 else lines[0]
-    line = re.sub(r"the values of '.*' decide", "the values of inputs decide", line)
+    line = re.sub(r"the value(s?) of '.*' decide", r"the value\1 of input\1 decide", line)
     return re.sub(r" '[^']*'(, '[^']*')*( and \d+ more)?", "", line).strip("- ")
 
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from mo.graph import Data, Graph, Op, Port, dims, dtypes
-from mo.graph.copying import copy_body
 from mo.ops.families.control_flow import lasting_shape, never_breaks
 from mo.ops.inference import infer_op
 from mo.ops.operands import axis_of, ints, shape, symbolic
 from mo.ops.record import Trait, has_trait
 from mo.target import Feature
 from mo.transform import Builder, rule
+from mo.transform.bodies import applied
 
 _FEW_TRIPS, _FEW_OPS, _MOST_OPS = 4, 256, 4096
 
@@ -50,18 +48,9 @@ def _unrolled(op: Op, build: Builder, trips: int) -> list[Data]:
     for trip in range(trips):
         controls = zip((np.int64(trip), np.True_), body.inputs, strict=False)
         given = [build.constant(np.reshape(x, (1,) * (data.rank or 0))) for x, data in controls]
-        twins: dict[Any, Any] = {data: data for data in body.captures()}
-        twins.update(zip(body.inputs, [*given, *states], strict=True))
-        for inner in body.ops:
-            operands = [twins.get(data, data) or None for data in inner.inputs]
-            bodies = {k: copy_body(x, twins) for k, x in inner.attrs.items() if isinstance(x, Graph)}
-            build.name, build.sources = f"{inner.name}/trip{trip}", (*inner.sources[:1], *op.sources)
-            made = build.op_with_outputs(inner.type, len(inner.outputs), *operands, **inner.attrs | bodies)
-            twins.update(zip(inner.outputs, made, strict=True))
-        results = [twins.get(end.data, end.data) for end in body.outputs[1:]]
+        results = applied(build, body, [*given, *states], f"trip{trip}")[1:]
         states = results[: len(states)]
         stacks.append(results[len(states) :])
-    build.name, build.sources = op.name, op.sources
     stacked = [build.Concat(*(build.Unsqueeze(x, [0]) for x in each), axis=0) for each in zip(*stacks, strict=True)]
     return [*states, *stacked]
 

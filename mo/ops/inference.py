@@ -48,9 +48,13 @@ def forget(graph: Graph) -> None:
 
 def _infer_scope(graph: Graph) -> None:
     for op in graph.ops:
-        if op.bodies:
-            control_flow.infer_bodies(op, _infer_body)
-        infer_op(op)
+        infer_with_bodies(op)
+
+
+def infer_with_bodies(op: Op) -> None:
+    if op.bodies:
+        control_flow.infer_bodies(op, _infer_body)
+    infer_op(op)
 
 
 def _infer_body(body: Graph) -> None:

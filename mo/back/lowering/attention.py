@@ -12,6 +12,7 @@ from mo.back.lowering.pieces import cast, dtype, fixed_dim, least_value, lowest,
 from mo.graph import Data, Op, dtypes
 from mo.ops.operands import require, shape
 from mo.transform import Builder
+from mo.transform.bodies import applied
 
 _SWAP_HEADS_AND_TOKENS = (0, 2, 1, 3)
 
@@ -158,6 +159,21 @@ def _attention(op: Op, build: Builder) -> list[Data] | None:
         added = masked(build, build.constant(0, query.dtype), mask) if mask.dtype is dtypes.BOOL else mask
         result = build.Where(build.Equal(build.ReduceMax(added, [-1]), -np.inf), 0, result)
     return [packed_like(build, result, op.inputs[0]), key, value]
+
+
+@decomposition_of("ai.onnx.preview::FlexAttention")
+def _flex_attention(op: Op, build: Builder) -> Data:
+    def modified(x: Data, by: str) -> Data:
+        return applied(build, op[by], [x], by)[0] if by in op.attrs else x
+
+    query = op.inputs[0]
+    key, value = (for_each_head(build, x, query) for x in op.inputs[1:3])
+    scale = op.get("scale", 1 / math.sqrt(fixed_dim(shape(query)[3])))
+    scores = build.MatMul(build.Mul(query, scale), build.Transpose(key, perm=(0, 1, 3, 2)))
+    wide = dtypes.FLOAT32 if dtype(query).bits < 32 else dtype(query)
+    scores = modified(cast(build, scores, dtypes.from_code(op.get("softmax_precision", wide.code))), "score_mod")
+    weights = modified(build.Softmax(scores, axis=-1), "prob_mod")
+    return build.MatMul(cast(build, weights, dtype(query)), value)
 
 
 @decomposition_of("RotaryEmbedding")

@@ -9,11 +9,12 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, numpy_helper
 
-from mo.graph import Data, Graph, Op, Tensor
+from mo.graph import Data, Graph, Op, Port, Tensor
 from mo.graph.attributes import LITERAL_TYPES, plain_value
 from mo.ops import onnx_inference
 from mo.ops.history.lifting import lift
 from mo.ops.history.node import Node
+from mo.ops.inference import infer_with_bodies
 from mo.ops.operands import Unknown, ints
 from mo.transform import Builder
 
@@ -53,7 +54,7 @@ def _expand(
 ) -> None:
     for proto in nodes:
         inputs = [values.get(name) for name in proto.input]
-        if proto.op_type == "If" and inputs[0]:
+        if proto.op_type == "If" and inputs[0] and _is_known(inputs[0]):
             taken = "then_branch" if ints(inputs[0])[0] else "else_branch"
             branch = next(attribute.g for attribute in proto.attribute if attribute.name == taken)
             _expand(branch.node, values, op, opset, build)
@@ -62,11 +63,34 @@ def _expand(
             ((name, value),) = _attributes(proto, op).items()
             results = [build.constant(value, LITERAL_TYPES.get(name.removesuffix("s")))]
         else:
-            node = Node(proto.op_type, inputs, [Data(name, None) for name in proto.output], _attributes(proto, op))
+            bodies = {x.name: _body(x.g, dict(values), op, opset, build) for x in proto.attribute if x.HasField("g")}
+            attributes = _attributes(proto, op) | bodies
+            node = Node(proto.op_type, inputs, [Data(name, None) for name in proto.output], attributes)
             lift(node, opset)
             made = build.op_with_outputs(node.type, len(node.outputs), *node.inputs, **node.attrs)
+            if bodies and made[0].producer:
+                infer_with_bodies(made[0].producer)
             results = [_constant_if_known(data, build) for data in made]
         values.update((name, data) for name, data in zip(proto.output, results, strict=True) if name)
+
+
+def _is_known(condition: Data) -> bool:
+    try:
+        return bool(ints(condition))
+    except Unknown:
+        return False
+
+
+def _body(proto: onnx.GraphProto, values: dict[str, Data | None], op: Op, opset: int, build: Builder) -> Graph:
+    """Its inputs get their types when its owner is inferred."""
+    body = Graph(build.graph.model, build.graph)
+    values |= {x.name: body.add_input(Port(x.name)) for x in proto.input}
+    _expand(proto.node, values, op, opset, Builder(build.context, body, build.name, build.sources))
+    for end in proto.output:
+        result = values[end.name]
+        assert result is not None
+        body.add_output(result, Port(end.name))
+    return body
 
 
 def _attributes(proto: onnx.NodeProto, op: Op) -> dict[str, Any]:
@@ -75,7 +99,7 @@ def _attributes(proto: onnx.NodeProto, op: Op) -> dict[str, Any]:
         if attribute.ref_attr_name:
             value = op.get(attribute.ref_attr_name)
         elif attribute.type == AttributeProto.GRAPH:
-            raise Unknown
+            continue
         elif attribute.type == AttributeProto.TENSOR:
             value = Tensor.of(numpy_helper.to_array(attribute.t))
         else:

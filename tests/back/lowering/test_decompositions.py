@@ -101,6 +101,16 @@ def test_forms_that_only_the_reference_evaluator_runs(model, source_opset):
     assert_same(run(result.proto, feed), ReferenceEvaluator(result.source).run(None, feed))
 
 
+@pytest.mark.parametrize("tokens", ["3", "n"])
+def test_a_function_body_with_a_scan_and_a_branch(tokens):
+    model = f"""g (float[2,{tokens},8] x) => (y, state) {{
+        y, state = LinearAttention<q_num_heads=2, kv_num_heads=2, update_rule="linear">(x, x, x) }}"""
+    result = compiled(model, 27, opset=23)
+    assert ("If" if tokens == "n" else "Scan") in result.op_types
+    feed = random_feed(result.source, 5)
+    assert_same(run(result.proto, feed), ReferenceEvaluator(result.source).run(None, feed))
+
+
 def test_pad_with_axes_and_amounts_given_at_run_time():
     model = "g (float[n,3,4] x, int64[4] p) => (y) <int64[2] a = {-1,0}> { y = Pad(x, p, , a) }"
     feed = {"x": np.ones((2, 3, 4), np.float32), "p": np.array([1, 2, 3, 0])}

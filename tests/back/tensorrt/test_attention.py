@@ -1,6 +1,7 @@
 import logging
 
 import numpy as np
+import onnx
 import pytest
 
 from mo import convert_model
@@ -291,3 +292,15 @@ def test_a_short_cache_is_copied_rather_than_a_kernel_added(cache, layers, monke
     monkeypatch.undo()
     network = network_of(attention(mask="bool[S,T]"), 23, dims=f"N=1,S=1..4,T=1..{cache}")
     assert (layer_kinds(network)["SOFTMAX"] == 0) == layers
+
+
+def test_flex_attention_runs_its_modifiers():
+    model = onnx.parser.parse_model("""<ir_version: 13, opset_import: ["": 26, "ai.onnx.preview": 1]>
+        g (float[1,4,3,8] q, float[1,2,5,8] k) => (float[1,4,3,8] y) { y = ai.onnx.preview.FlexAttention(q, k, k) <
+            score_mod = a (float[B,H,L,S] s) => (float[B,H,L,S] capped) { capped = Tanh(s) },
+            prob_mod = b (float[B,H,L,S] p) => (float[B,H,L,S] root) { root = Sqrt(p) }> }""")
+    feed = random_feed(model, 1)
+    keys = feed["k"].repeat(2, axis=1)
+    weights = np.exp(np.tanh(feed["q"] @ keys.swapaxes(2, 3) / np.sqrt(8)))
+    wanted = np.sqrt(weights / weights.sum(-1, keepdims=True)) @ keys
+    np.testing.assert_allclose(evaluated(network_of(model), feed)[0], wanted, atol=1e-5)
