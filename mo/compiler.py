@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from mo.back.targets import opset_to_quantize_at, target_for
 from mo.errors import MoError, UsageError, broken, did_you_mean
 from mo.front.sources import load_source
 from mo.graph import Graph
+from mo.graph.names import UniqueNames
 from mo.graph.schemas import INTERNAL
 from mo.graph.snapshot_format import is_snapshot
 from mo.ops.inference import infer_graph
@@ -98,8 +100,19 @@ def compile_model(
             after_reading(model.graph)
         context.summaries = {each.name: each.summary for each in plan.transforms}
         run_plan(alter(plan) if alter else plan, context, after_step)
+        _number_namesakes(model.graph)
     explain_rules(plan, extensions.users_own, context)
     return context
+
+
+def _number_namesakes(graph: Graph) -> None:
+    """Verification finds a tensor of the written model by its name here, so the writer must have none to change."""
+    results = [data for op in graph.walk() for data in op.outputs if data.name]
+    counts = Counter(data.name for data in results)
+    names = UniqueNames(counts)
+    for data in results:
+        if counts[data.name] > 1:
+            data.name = names.claim(data.name)
 
 
 def lowered_snapshot(path: Path, options: Options, opset: int | None = None) -> Context:

@@ -235,3 +235,17 @@ def test_a_large_mean_does_not_hide_a_fault_in_fp16():
 def test_inputs_that_are_spread_stay_within_their_type():
     source = parse("g (float[N,2] x) => (y) { y = ReduceSum(x) }")
     assert mo.convert_model(source, input="x{f16}", scale=1e7).verification.status == "verified"
+
+
+@pytest.mark.parametrize(("gain", "status"), [(60000, "partly verified"), (1, "verified")])
+def test_overflow_is_looked_for_in_the_right_one_of_two_namesakes(gain, status):
+    @mo.rule("Tanh", phase="back", after="lower_precision")
+    def with_a_detour(op, build):
+        if (x := op.inputs[0]).made_by("Div"):
+            return None
+        large = build.Mul(build.ReduceMax(build.Shape(x)), 100_000)
+        one = build.Cast(build.Min(large, 1), to=x.dtype)
+        return build.Tanh(build.Div(build.Mul(x, gain + 0.5), build.Add(one, gain - 0.5)))
+
+    found = verification("g (float[N,8] x) => (y) { y = Tanh(x) }", precision="fp16", extensions=[with_a_detour])
+    assert (found.status, any("beyond 65504" in note for note in found.notes)) == (status, gain > 1)
