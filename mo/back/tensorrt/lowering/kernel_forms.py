@@ -52,6 +52,8 @@ def _flatten_channels_last(op: Op, build: Builder) -> Data | None:
     x, user = op.inputs[0], op.output.sole_user
     if len(sizes := shape(x)) != 4 or x.made_by("Transpose") or not x.producer or user is None:
         return None
+    if op.output in user.inputs[1:]:
+        return None
     channels, height, width = fixed(sizes[1:])
     weights = user.inputs[1].value if user.type in ("Gemm", "MatMul") and not user.get("transA") else None
     if weights is None or weights.ndim != 2 or 1 in (channels, height * width):

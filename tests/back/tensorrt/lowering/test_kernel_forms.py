@@ -50,6 +50,7 @@ def test_it_saves_kernels(case):
         ("y = InstanceNormalization(x, g, g)", {"g": (8,)}, "2,8,6"),
         ("y = GlobalAveragePool(x)", {}, "2,8,6"),
         (f"{CONV} f = Flatten(c) y = Softmax(f)", {}, "2,8,6,4"),
+        (f"{CONV} f = Flatten(c) r = Flatten(x) y = Gemm(r, d, f)", {"d": (192, 192)}, "2,8,6,4"),
         ("y = GridSample(x, grid)", {"grid": (2, 3, 3, 2)}, "2,8,6,4"),
     ],
 )
