@@ -14,23 +14,38 @@ _MOST_OUTPUTS = 12
 
 def advised_cuts(graph: Graph, blocked: list[Op]) -> Iterator[str]:
     """`blocked` are the ops that it cannot take, in any scope."""
-    owners, after = set(map(_outermost, blocked)), set[Data]()
-    for op in graph.ops:
-        if op in owners or not after.isdisjoint(op.reads):
-            after.update(op.outputs)
+    after = _downstream(graph, set(map(_outermost, blocked)))
+    # Past the choice of a class, the other scores are gone, and boxes may be shifted to keep the classes apart.
+    choices = {op for op in graph.ops if op.type == "ArgMax"}
+    choices |= {user for op in choices for user in op.inputs[0].users if user.type == "ReduceMax"}
+    chosen = _downstream(graph, choices)
 
     def can_cut(data: Data) -> bool:
         return data not in after and data.container is None and _name(data) in graph.model.source_tensors
 
+    def is_head(data: Data) -> bool:
+        return can_cut(data) and data.rank == 3 and _is_float(data) and data not in chosen
+
     for op in (op for op in blocked if op.type == "NonMaxSuppression" and op.graph is graph):
-        if flags := _in_place_of(op, lambda data: can_cut(data) and data.rank == 3 and _is_float(data)):
-            yield f"mo's own suppression builds on every edition\n  In place of the model's, give {flags}"
+        if flags := _in_place_of(op, is_head):
+            yield (
+                "mo's own suppression builds on every edition; it gives each box its best class, and works class by "
+                f"class\n  In place of the model's, give {flags}"
+            )
             return
     kept = [end.name for end in graph.outputs if end.data not in after]
     ends = _frontier((end.data for end in graph.outputs if end.data in after), can_cut)[0]
     names = list(dict.fromkeys([*kept, *map(_name, ends)]))
     if blocked and 0 < len(names) <= _MOST_OUTPUTS:
         yield f"This cut leaves out all of these nodes:\n  {' '.join(flag_words({'output': ','.join(names)}))}"
+
+
+def _downstream(graph: Graph, starts: set[Op]) -> set[Data]:
+    found: set[Data] = set()
+    for op in graph.ops:
+        if op in starts or not found.isdisjoint(op.reads):
+            found.update(op.outputs)
+    return found
 
 
 def _outermost(op: Op) -> Op:

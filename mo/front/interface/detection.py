@@ -21,7 +21,7 @@ def add_suppression(graph: Graph, context: Context) -> None:
     if (settings := context.options.nms) is None:
         return
     infer_graph(graph, learn=True)
-    heads = context.interface.heads = _heads(graph, settings)
+    heads = context.interface.heads = _heads(graph, settings, context)
     build, ends = Builder(context, graph, "nms", ("nms",)), {end.name: end.data for end in graph.outputs}
 
     def by_candidate(name: str, is_turned: bool) -> Data:
@@ -57,7 +57,7 @@ def _to_frame(frame: Frame, build: Builder) -> tuple[Data, Data]:
     return bars, scales if frame.fill is None else build.ReduceMax(scales)
 
 
-def _heads(graph: Graph, settings: Suppression) -> Heads:
+def _heads(graph: Graph, settings: Suppression, context: Context) -> Heads:
     ends = {end.name: end.data for end in graph.outputs}
     is_usable = all(data.shape is not None and data.dtype and data.dtype.is_float for data in ends.values())
     found = None
@@ -65,7 +65,13 @@ def _heads(graph: Graph, settings: Suppression) -> Heads:
         found = _one_head(*next(iter(ends.items())), settings)
     elif is_usable and len(ends) == 2:
         first, second = ends.items()
-        found = _two_heads(first, second, settings) or _two_heads(second, first, settings)
+        found, swapped = _two_heads(first, second, settings), _two_heads(second, first, settings)
+        if found and swapped:
+            doubt = f"--nms: either of '{first[0]}' and '{second[0]}' could hold the boxes"
+            if not context.options.output:
+                raise UsageError(f"{doubt}\n  Name both with --output, the boxes first.")
+            context.warn(f"{doubt}, so '{first[0]}' is taken for them, as the first of --output")
+        found = found or swapped
     if found is None:
         listed = ", ".join(f"'{name}' {data.dtype}{dims.show(data.shape)}" for name, data in ends.items())
         classes = f" for {settings.classes} classes" if settings.classes else ""

@@ -71,7 +71,8 @@ def _fill(resizing: Resizing, data: Data, context: Context) -> float | None:
     if resizing.mode != "letterbox" or resizing.fill is not None:
         return resizing.fill
     is_bytes = data.dtype is dtypes.UINT8 or (spec and spec.dtype and dtypes.from_numpy(spec.dtype).is_integer)
-    if is_bytes or options.scale or options.scale_values or options.mean_values:
+    statistics = [x for each in (*options.mean_values, *options.scale_values) for x in each.values]
+    if is_bytes or max(map(abs, [options.scale or 0, *statistics])) > 1:
         return _GREY
     context.warn(
         f"'{data.name}' is taken to go from 0 to 1, so the letterbox is filled with {_GREY / 255:.3f}; "

@@ -169,6 +169,23 @@ def test_floats_with_no_scale_are_taken_to_go_up_to_one():
     assert mo.convert_model(detector(), resize="letterbox,fill=114").report["warnings"] == []
 
 
+@pytest.mark.parametrize(("mean", "scale", "bar"), [(0.5, 0.25, 114 / 255), (128, 64, 114)])
+def test_the_mean_and_the_scale_tell_how_far_the_pixels_go(mean, scale, bar):
+    flags = {"resize": "letterbox", "mean_values": f"[{mean}]", "scale_values": f"[{scale}]"}
+    result = compiled("g (float[1,3,8,8] x) => (y) { y = Neg(x) }", **flags)
+    [found] = run(result.proto, {"x": np.zeros((1, 3, 2, 8), np.float32)})
+    assert found[0, 0, 0, 0] == pytest.approx(-(bar - mean) / scale, rel=1e-5)
+
+
+def test_with_four_classes_the_user_says_which_output_has_the_boxes():
+    boxes, scores = predicted(classes=4)
+    model = passing(scores=scores, boxes=corners(boxes))
+    with pytest.raises(mo.UsageError, match="the boxes first"):
+        compiled(model, nms=NMS, trust_dim_names=True)
+    result = compiled(model, nms=NMS, output="boxes_out,scores_out", trust_dim_names=True)
+    assert_same(run(result.proto, {"scores": scores, "boxes": corners(boxes)}), greedy(corners(boxes), scores))
+
+
 def test_a_wrong_resize_is_caught():
     @mo.rule("Resize")
     def to_nearest(op, build):
@@ -200,3 +217,13 @@ def test_an_export_with_its_own_suppression_is_told_what_replaces_it():
     words = shlex.split(re.search(r"give (--output.*)", str(caught.value))[1])
     assert words == ["--output", "boxes,scores", "--nms", "top=20,score=0.25,iou=0.6"]
     assert mo.convert_model(model, backend="tensorrt", output=words[1], nms=words[3]).verification.status == "verified"
+
+
+def test_the_advised_cut_comes_before_boxes_are_shifted_by_their_class():
+    model = parse("""g (float[1,60,4] b, float[1,60,3] s) => (y) <int64[1] most = {20}, float[1] iou = {0.5},
+                                                                 float far = {640}> {
+        boxes = Abs(b)  scores = Sigmoid(s)  label = ArgMax<axis=2>(scores)  best = ReduceMax<axes=[2]>(scores)
+        number = Cast<to=1>(label)  shift = Mul(number, far)  shifted = Add(boxes, shift)
+        turned = Transpose<perm=[0,2,1]>(best)  y = NonMaxSuppression(shifted, turned, most, iou) }""")
+    with pytest.raises(mo.MoError, match=r'give --output "?boxes,scores"? --nms'):
+        mo.convert_model(model, backend="tensorrt")
