@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +29,16 @@ class _HeldArray(StoredArray):
         return (self._array[start : start + step] for start in range(0, len(self._array), step))
 
 
-def calibration_samples(data: Path | Iterable[Any], graph: Graph, flag: str = "--calibration_data") -> Iterator[Sample]:
-    """UsageError where one does not fit the inputs or is not finite, and if there is none."""
+def calibration_samples(
+    data: Path | Iterable[Any],
+    graph: Graph,
+    flag: str = "--calibration_data",
+    is_batch: Callable[[Sample], bool] = lambda _: False,
+) -> Iterator[Sample]:
+    """UsageError where one does not fit the inputs or is not finite, and if there is none.
+
+    `is_batch` is asked about a feed that could be taken apart, unless the name of its first axis says so.
+    """
     is_empty = True
     for batch in read_samples(data, graph, flag) if isinstance(data, Path) else _given(data, graph, flag):
         for name, value in batch.feed.items():
@@ -39,7 +47,7 @@ def calibration_samples(data: Path | Iterable[Any], graph: Graph, flag: str = "-
                     f"{flag}: '{name}' holds {value[~is_fine].flat[0]} in {batch.label}, "
                     "but every value must be finite\n  Leave that sample out."
                 )
-        for sample in _one_by_one(batch, graph):
+        for sample in _one_by_one(batch, graph, is_batch):
             is_empty = False
             yield sample
     if is_empty:
@@ -56,12 +64,14 @@ def _given(feeds: Iterable[Any], graph: Graph, flag: str) -> Iterator[Sample]:
             raise UsageError(f"{flag}: in feed {number}: {error}") from error
 
 
-def _one_by_one(batch: Sample, graph: Graph) -> Iterator[Sample]:
-    """A batch is taken apart if every input leaves its first axis open, and has another."""
+def _one_by_one(batch: Sample, graph: Graph, is_batch: Callable[[Sample], bool]) -> Iterator[Sample]:
+    """Every input must leave its first axis open, and have another. Even then it may count time steps or nodes."""
     shapes = [declared_shape(data) for data in graph.inputs if data.name in batch.feed]
     is_open = all(shape and len(shape) > 1 and dims.equal(shape[0], 1) is not False for shape in shapes)
-    if not is_open or len(counts := {len(value) for value in batch.feed.values()}) != 1:
+    is_named = all(shape and "batch" in str(shape[0]).lower() for shape in shapes)
+    counts = {len(value) for value in batch.feed.values()} if is_open else set()
+    if len(counts) != 1 or ((count := counts.pop()) > 1 and not is_named and not is_batch(batch)):
         yield batch
         return
-    for row in range(counts.pop()):
+    for row in range(count):
         yield Sample(batch.label, {name: value[row : row + 1] for name, value in batch.feed.items()})

@@ -10,7 +10,9 @@ import numpy as np
 
 from mo.graph.tensor import Array
 
-_HUGE = 1e7  # such values are masks, and would pass for signal
+LEAST_MASK = 1e7  # a value of this size may be a mask, which would pass for signal
+_SURE_MASK = 1e30
+_MASK_GAP = 100  # between masks and the other values
 
 
 @dataclass
@@ -22,6 +24,7 @@ class Fidelity:
     centred_signal: float = 0
     centred_error: float = 0
     largest: float = 0  # of the errors
+    mask_error: float = 0  # the worst at any mask, relative to it
     answers: int = 0
     equal_answers: int = 0
 
@@ -32,11 +35,13 @@ class Fidelity:
             self.signal += wanted.size
             self.error += np.count_nonzero(got != wanted) if got.shape == wanted.shape else wanted.size
             return
-        wanted = wanted.astype(np.float32, copy=False)
         with np.errstate(all="ignore"):
-            signal, error = wanted, got.astype(np.float32, copy=False) - wanted
-            if not (counts := np.abs(wanted) < _HUGE).all():
-                signal, error = np.where(counts, signal, 0), np.where(counts, error, 0)
+            got, wanted = got.astype(np.float32, copy=False), wanted.astype(np.float32, copy=False)
+            signal, error = wanted, got - wanted
+            if not (np.abs(wanted) < LEAST_MASK).all():
+                masks = _masks(wanted)
+                self.mask_error = max(self.mask_error, _worst_relative_error(got[masks], wanted[masks]))
+                signal, error = (np.where(masks, 0, x).astype(np.float64) for x in (signal, error))  # for their squares
             self.largest = max(self.largest, float(np.abs(error).max(initial=0)))
             self.signal += _power(signal)
             self.error += _power(error)
@@ -49,15 +54,30 @@ class Fidelity:
 
     @property
     def noise(self) -> float:
-        """The power of the error over that of the signal, in the worse of the two senses."""
+        """The power of the error over that of the signal, in the worse of the two senses, or at the worst mask."""
         plain = self.error / self.signal if self.signal else math.inf if self.error else 0
         is_flat = self.centred_signal <= 1e-10 * self.signal  # all that is left of it is rounding
-        return plain if is_flat else max(plain, self.centred_error / self.centred_signal)
+        return max(plain, 0 if is_flat else self.centred_error / self.centred_signal, self.mask_error**2)
 
     @property
     def agreement(self) -> float | None:
         """How often the largest element along the last axis is the same one."""
         return self.equal_answers / self.answers if self.answers else None
+
+
+def _masks(values: Array) -> Array:
+    """Huge values are masks if they stand far apart from the rest, or are all one. Otherwise they are the signal."""
+    sizes = np.abs(values)
+    is_ordinary, is_sure = sizes < LEAST_MASK, ~(sizes < _SURE_MASK)
+    huge, rest = sizes[~is_ordinary & ~is_sure], sizes[is_ordinary].max(initial=0)
+    are_masks = huge.min(initial=np.inf) > _MASK_GAP * rest if rest else huge.size > 1 and huge.min() == huge.max()
+    return ~is_ordinary if are_masks else is_sure
+
+
+def _worst_relative_error(got: Array, wanted: Array) -> float:
+    differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
+    worst = float(np.abs(got[differs] / wanted[differs] - 1).max(initial=0))
+    return worst if np.isfinite(wanted[differs]).all() and not math.isnan(worst) else math.inf
 
 
 def _power(values: Array) -> float:

@@ -12,8 +12,9 @@ from mo.errors import MoError, UsageError
 from mo.graph import Data, Graph
 from mo.middle.precision.keeping import kept_by_request
 from mo.middle.probe import Probe
+from mo.middle.quantization.batches import BatchTest
 from mo.middle.quantization.costs import drop_slower_layers
-from mo.middle.quantization.layers import Layer, find_layers
+from mo.middle.quantization.layers import Layer, find_layers, holds_mask
 from mo.middle.quantization.placement import after_clamp
 from mo.middle.quantization.plan import Activation, Plan
 from mo.middle.quantization.samples import Samples
@@ -50,13 +51,13 @@ def calibrate_layers(plan: Plan, context: Context) -> None:
 
 
 def _samples(graph: Graph, context: Context) -> Samples:
-    options = context.options
+    options, read = context.options, functools.partial(calibration_samples, is_batch=BatchTest(context))
     if options.calibration_data is not None:
         require_runtime("calibrating")
-        return Samples.split(functools.partial(calibration_samples, options.calibration_data, graph))
+        return Samples.split(functools.partial(read, options.calibration_data, graph))
     if options.verify_inputs is not None:
-        read = functools.partial(calibration_samples, options.verify_inputs, graph, "--verify_inputs")
-        return Samples.all_held_out(read, is_real=True)
+        given = functools.partial(read, options.verify_inputs, graph, "--verify_inputs")
+        return Samples.all_held_out(given, is_real=True)
     if options.min_snr is not None:
         raise UsageError("--min_snr needs real inputs to measure on\n  Add --calibration_data.")
     made_up = _made_up(context)
@@ -78,6 +79,8 @@ def _offer_forms(layer: Layer, context: Context, is_kept: bool) -> None:
         layer.reason = "--keep_precision"
     elif not np.isfinite(layer.weights.array).all():
         layer.reason = "its weights are not all finite"
+    elif holds_mask(layer.bias):  # only a convolution's, since that of a product is left to an Add
+        layer.reason = "its bias is huge or not finite"
     else:
         layer.forms = list(context.target.quantized_forms(layer.op, layer.shape, context.options.quantize))
         layer.reason = "" if layer.forms else "the target has no quantized form of it"

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from mo.graph import Data, DType, Graph, Op, Tensor, dtypes
 from mo.graph.tensor import Array
 from mo.ops.families.windows import Window
+from mo.run.fidelity import LEAST_MASK
 from mo.target import QuantizedForm
 
 _FLOATS = (dtypes.FLOAT32, dtypes.FLOAT16, dtypes.BFLOAT16)
@@ -157,4 +158,11 @@ def _layer(op: Op) -> Layer | None:
 
 def _is_bias(data: Data, layer: Layer) -> bool:
     tensor = data.tensor
-    return tensor is not None and (tensor.size == 1 or tensor.size == tensor.shape[-1] == layer.shape[2])
+    fits = tensor is not None and (tensor.size == 1 or tensor.size == tensor.shape[-1] == layer.shape[2])
+    return fits and not holds_mask(data)
+
+
+def holds_mask(data: Data | None) -> bool:
+    """Whether it is a constant with values that are huge or not finite, which no integers could stand for."""
+    tensor = data.tensor if data else None
+    return tensor is not None and not (np.abs(tensor.array.astype(np.float32)) < LEAST_MASK).all()

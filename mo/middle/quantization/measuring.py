@@ -73,12 +73,25 @@ class Meter:
         return names | {f"input {at} of {op}": probe.watch(data) for op, at, data in scores}
 
 
+def watch_before_choices(probe: Probe) -> list[str]:
+    """The names of the outputs that follow from no choice, and of the scores that choices go by."""
+    choosers = [op for op in probe.graph.ops if _chooses(op) and _scores(op)]
+    reached = _reached([data for op in choosers for data in op.outputs], probe.graph)
+    ends = [end.name for end in probe.graph.outputs if end.data not in reached]
+    return ends + [probe.watch(data) for op in choosers for data in _scores(op).values() if data not in reached]
+
+
 def _outputs_after(starts: list[Data], graph: Graph) -> list[str]:
+    reached = _reached(starts, graph)
+    return [end.name for end in graph.outputs if end.data in reached]
+
+
+def _reached(starts: list[Data], graph: Graph) -> set[Data]:
     reached = set(starts)
     for op in graph.ops:
         if not reached.isdisjoint(op.reads):
             reached.update(op.outputs)
-    return [end.name for end in graph.outputs if end.data in reached]
+    return reached
 
 
 def _chooses(op: Op) -> bool:

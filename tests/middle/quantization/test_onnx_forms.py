@@ -143,3 +143,32 @@ def test_four_bits_reach_the_runtimes_kernel_and_raise_the_opset(tmp_path):
 def test_what_onnx_cannot_have_is_refused(flags, message):
     with pytest.raises(mo.UsageError, match=message):
         quantized(perceptron(), rows(), **flags)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("mask", [-np.inf, -3.4e38, -1e9])
+@pytest.mark.parametrize(
+    ("shape", "body"),
+    [
+        ("N,T", "a = MatMul(x, w) y = Add(a, m)"),
+        ("N", "a = MatMul(x, w) y = Add(a, m)"),
+        ("N", "y = Gemm(x, w, m)"),
+    ],
+)
+def test_a_mask_is_added_in_float(mask, shape, body):
+    constants = {"w": weights(WIDTH, 256), "m": np.float32([mask] * 3 + [0] * 253)}
+    model = parse(f"g (float[{shape},{WIDTH}] x) => (y) {{ {body} }}", 17, constants)
+    x = rows() if "T" in shape else normal(64, WIDTH)
+    result = quantized(model, x, min_snr=25, no_verify=False)
+    assert next(iter(forms(result).values())).startswith("int8")
+    assert result.verification.status == "verified"
+    got, wanted = (session(each).run(None, {"x": x})[0] for each in (result.to_proto(), model))
+    np.testing.assert_allclose(got, wanted, atol=0.2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_convolution_with_a_mask_in_its_bias_stays_in_float():
+    model = residual_network(c=np.float32([-np.inf] + [0] * 31))
+    result = quantized(model, images(), min_snr=20)
+    assert forms(result) == {"first": "float", "second": "float", "third": "int8"}
+    assert decibels(result, model, images(seed=9)) > 28
