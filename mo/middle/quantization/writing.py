@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mo.graph import Data, Op, dtypes
+from mo.graph import Data, Graph, Op, dtypes
 from mo.graph.tensor import Array
 from mo.middle.quantization.grids import representable, scale_and_zero
 from mo.middle.quantization.layers import Layer
@@ -50,11 +50,11 @@ def write_plan(plan: Plan, context: Context, twin: Callable[[Any], Any] = lambda
 
 
 class Writer:
-    """It goes by the nodes of the real graph, and builds beside their twins. A tensor is quantized once for all."""
+    """It goes by the nodes of the real graph, and builds beside their twins. A tensor is quantized once in a scope."""
 
     def __init__(self, plan: Plan, placement: Placement, twin: Callable[[Any], Any]) -> None:
         self._plan, self._placement, self._twin = plan, placement, twin
-        self._quantized: dict[Data, Data] = {}
+        self._quantized: dict[tuple[Data, Graph], Data] = {}  # what a body makes cannot be read outside it
 
     def layer(self, layer: Layer, build: Builder) -> tuple[Data, Data]:
         """The value that it replaces, and the new one."""
@@ -86,14 +86,14 @@ class Writer:
 
     def quantized(self, data: Data, value: Data, build: Builder) -> Data:
         """`value` stands for `data`. The result is balanced and rounded."""
-        if data not in self._quantized:
-            self._quantized[data] = self._rounded(data, self._scaled(data, value, build, -1), build)
-        return self._quantized[data]
+        if (key := (data, build.graph)) not in self._quantized:
+            self._quantized[key] = self._rounded(data, self._scaled(data, value, build, -1), build)
+        return self._quantized[key]
 
     def stored(self, data: Data, balanced: Data, build: Builder) -> Data:
         """Round a result for all its readers. Those that are in float need the balance undone."""
-        self._quantized[data] = self._rounded(data, balanced, build)
-        return self._scaled(data, self._quantized[data], build, 1)
+        self._quantized[data, build.graph] = rounded = self._rounded(data, balanced, build)
+        return self._scaled(data, rounded, build, 1)
 
     def _parameters(self, data: Data) -> tuple[Array, Array]:
         found = self._plan.activations[self._placement.range_sources.get(data, data)]

@@ -43,6 +43,18 @@ def one_product(matrix, bias=None):
     return parse(f"g (float[N,T,{len(matrix)}] x) => (y) {{ {body} }}", 17, constants)
 
 
+def branch_before_a_layer():
+    """The layer in the body and the one after it read one tensor."""
+    text = f"""g (float[N,T,{WIDTH}] x) => (y) <float zero = {{0}}> {{
+        top = ReduceMax<keepdims=0>(x)  is_up = Greater(top, zero)
+        z = If(is_up) <then_branch = t () => (a) {{ [inner] a = MatMul(x, u) }}, else_branch = e () => (b) {{
+            b = Neg(x)
+        }}>
+        [outer] c = MatMul(x, v)  y = Add(c, z)
+    }}"""
+    return parse(text, 17, {"u": weights(WIDTH, WIDTH), "v": weights(WIDTH, WIDTH, seed=2)})
+
+
 def rows(seed=0, count=16):
     return normal(count, 24, WIDTH, seed=seed)
 

@@ -3,7 +3,15 @@ import pytest
 
 import mo
 from mo.graph import dtypes
-from tests.middle.quantization.networks import forms, images, perceptron, quantized, residual_network, rows
+from tests.middle.quantization.networks import (
+    branch_before_a_layer,
+    forms,
+    images,
+    perceptron,
+    quantized,
+    residual_network,
+    rows,
+)
 
 pytest.importorskip("tensorrt_rtx")
 
@@ -53,3 +61,7 @@ def test_a_narrow_interface_is_measured_too():
     result = engine(perceptron(), rows(), precision="fp16", narrow_io="*")
     assert result.verification.status == "verified"
     assert result.verification.errors["y"].decibels > 28
+
+
+def test_a_layer_in_a_body_stays_in_float_though_its_input_has_a_range():
+    assert forms(engine(branch_before_a_layer(), rows())) == {"inner": "float", "outer": "int8"}

@@ -6,6 +6,7 @@ import mo
 from mo.testing import parse
 from tests.middle.quantization.networks import (
     WIDTH,
+    branch_before_a_layer,
     decibels,
     forms,
     images,
@@ -113,6 +114,12 @@ def test_layers_in_a_body_find_their_ranges_at_run_time():
     result = quantized(model, rows())
     assert list(forms(result).values()) == ["int8, run-time range"]
     assert decibels(result, model, rows(seed=9)) > 30
+
+
+def test_a_tensor_is_quantized_in_each_scope_that_reads_it():
+    result = quantized(branch_before_a_layer(), rows(), min_snr=20)
+    assert forms(result) == {"inner": "int8", "outer": "int8"}
+    assert decibels(result, branch_before_a_layer(), rows(seed=9)) > 30
 
 
 def tied_embedding():
