@@ -28,8 +28,6 @@ def with_quantizing(floats: Verification, plan: Plan, result: Candidate, subject
     if floats.status == "not verified":
         return floats
     floats = replace(floats, detail=f"without --quantize, {floats.detail}")
-    if not plan.errors:
-        return with_doubts(floats, [f"the quantized result was not run; {_GIVE_DATA}"])
     obstacles = []
     for subject in subjects:
         try:
@@ -39,6 +37,8 @@ def with_quantizing(floats: Verification, plan: Plan, result: Candidate, subject
                 raise _mismatch(f"it cannot be run, although the source can: {refusal}") from None
             obstacles.append(f"{subject.name.partition(',')[0]} cannot be run: {refusal}")
             continue
+        if not plan.errors:  # with nothing to judge it by, it must still load and run
+            return with_doubts(floats, [_not_measured(plan)])
         doubts = [*_doubts_of_samples(plan), *_judged(errors, plan, result, subject)]
         doubts += [subject.caveat] * subject.is_stand_in
         return with_doubts(_with_errors(floats, plan.errors | errors, plan, subject, obstacles), doubts)
@@ -77,6 +77,12 @@ def _judged(errors: Errors, plan: Plan, result: Candidate, subject: Subject) -> 
             f"the result's {some_names(plan.chosen_outputs)} could not be measured, since one changed choice or draw "
             "changes all that follows; the figures are the quantized graph's, given those of the float graph"
         )
+
+
+def _not_measured(plan: Plan) -> str:
+    if plan.samples.held_out:
+        return "the quantized result runs, but its error is not judged without choose_precisions"
+    return f"the quantized result was not run; {_GIVE_DATA}"
 
 
 def _doubts_of_samples(plan: Plan) -> Iterator[str]:

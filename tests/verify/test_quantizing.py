@@ -44,3 +44,16 @@ def test_too_little_data_leaves_a_doubt(data, doubt):
     found = verdict(data)
     assert found.status == "partly verified"
     assert doubt in found.notes[0]
+
+
+def test_a_result_that_was_not_measured_must_still_run():
+    @mo.rule("DequantizeLinear", phase="back", after="insert_quantizers")
+    def read_past_the_end(op, build):
+        is_activation = not op.inputs[0].is_constant and op.output.users[0].type == "MatMul"
+        return build.Gather(build.copy(op)[0], [1000]) if is_activation else None
+
+    found = verdict(rows(), disable="choose_precisions")
+    assert found.status == "partly verified"
+    assert "runs, but its error is not judged" in found.notes[0]
+    with pytest.raises(mo.MismatchError, match="it cannot be run, although the source can"):
+        verdict(rows(), disable="choose_precisions", extensions=[read_past_the_end])

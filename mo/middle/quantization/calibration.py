@@ -82,8 +82,7 @@ def _offer_forms(layer: Layer, context: Context, is_kept: bool) -> None:
     elif holds_mask(layer.bias):  # only a convolution's, since that of a product is left to an Add
         layer.reason = "its bias is huge or not finite"
     else:
-        layer.forms = list(context.target.quantized_forms(layer.op, layer.shape, context.options.quantize))
-        layer.reason = "" if layer.forms else "the target has no quantized form of it"
+        layer.forms, layer.reason = layer.forms_on(context.target, context.options.quantize)
 
 
 def _activation(layer: Layer, seen: Statistics) -> Activation:

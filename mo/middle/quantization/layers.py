@@ -13,7 +13,7 @@ from mo.graph import Data, DType, Graph, Op, Tensor, dtypes
 from mo.graph.tensor import Array
 from mo.ops.families.windows import Window
 from mo.run.fidelity import LEAST_MASK
-from mo.target import QuantizedForm
+from mo.target import QuantizedForm, Target
 
 _FLOATS = (dtypes.FLOAT32, dtypes.FLOAT16, dtypes.BFLOAT16)
 _SMALLEST_TABLE = 1 << 14  # elements. Smaller ones hold positions, biases and the like, and weigh nothing.
@@ -80,6 +80,15 @@ class Layer:
         """[groups, depth]: the input channel that each row of the matrix meets."""
         (groups, depth, _), each = self.shape, self.weights.shape[1 if self.is_transposed else 0]
         return np.arange(groups)[:, None] * each + np.arange(depth) % each
+
+    def forms_on(self, target: Target, kind: str) -> tuple[list[QuantizedForm], str]:
+        """For a `kind` of --quantize, or else why there is none."""
+        if not (forms := list(target.quantized_forms(self.op, self.shape, kind))):
+            return [], "the target has no quantized form of it"
+        # Its optimizer looks for the codes in the body itself, and constants are written in the main graph.
+        if target.opset is not None and self.op.graph.owner and not self.is_table and forms[0].activations is None:
+            return [], "ONNX Runtime cannot load its quantized weights in a body"
+        return forms, ""
 
     def matrix(self) -> Array:
         array, (groups, depth, columns) = self.weights.array.astype(np.float32, copy=False), self.shape

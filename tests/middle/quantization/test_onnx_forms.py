@@ -179,3 +179,9 @@ def test_a_convolution_with_a_mask_in_its_bias_stays_in_float():
     result = quantized(model, images(), min_snr=20)
     assert forms(result) == {"first": "float", "second": "float", "third": "int8"}
     assert decibels(result, model, images(seed=9)) > 28
+
+
+def test_under_four_bits_a_product_in_a_body_stays_in_float():
+    result = quantized(branch_before_a_layer(), rows(), quantize="int4", min_snr=10)
+    assert forms(result) == {"inner": "float", "outer": "int4 weights"}
+    assert decibels(result, branch_before_a_layer(), rows(seed=9)) > 17
