@@ -89,7 +89,10 @@ def _doubts_of_samples(plan: Plan) -> Iterator[str]:
     if not plan.samples.is_real:
         yield f"the error of quantizing was measured on made-up inputs only; {_GIVE_DATA}"
     elif not set(plan.samples.held_out).isdisjoint(plan.samples.calibrating):
-        yield "the error of quantizing was measured on the sample that it was calibrated on; give more than one"
+        yield (
+            "the error of quantizing was measured on the sample that it was calibrated on; give more than one, "
+            "in separate feeds if the rows of a feed affect each other"
+        )
 
 
 def _with_errors(found: Verification, errors: Errors, plan: Plan, subject: Subject, notes: list[str]) -> Verification:
@@ -97,7 +100,7 @@ def _with_errors(found: Verification, errors: Errors, plan: Plan, subject: Subje
     relative = {name: min(math.sqrt(each.noise), _WORST) for name, each in errors.items()}
     return replace(
         found,
-        detail=f"{found.detail}; with it, {subject.name} keeps {_shown(worst)}",
+        detail=f"{found.detail}; with --quantize, {subject.name} keeps {_shown(worst)}",
         notes=tuple(dict.fromkeys(filter(None, [*found.notes, subject.caveat, *notes]))),
         differences={name: each.largest for name, each in errors.items()},
         errors={name: OutputError(error, decibels(error), tolerance) for name, error in relative.items()},

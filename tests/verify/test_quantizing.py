@@ -21,6 +21,7 @@ def louder(factor, **when):
 def test_the_error_is_that_of_the_result_itself():
     result = quantized(perceptron(), rows(), no_verify=False, min_snr=20)
     assert result.verification.status == "verified"
+    assert "; with --quantize, the result" in result.verification.detail
     real = decibels(result, perceptron(), rows()[3::4])
     assert result.verification.errors["y"].decibels == pytest.approx(real, abs=0.3)
 

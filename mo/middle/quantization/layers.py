@@ -84,7 +84,8 @@ class Layer:
     def forms_on(self, target: Target, kind: str) -> tuple[list[QuantizedForm], str]:
         """For a `kind` of --quantize, or else why there is none."""
         if not (forms := list(target.quantized_forms(self.op, self.shape, kind))):
-            return [], "the target has no quantized form of it"
+            in_type = "" if self.dtype is dtypes.FLOAT32 else f" in {self.dtype}"
+            return [], f"the target has no quantized form of it{in_type}"
         # Its optimizer looks for the codes in the body itself, and constants are written in the main graph.
         if target.opset is not None and self.op.graph.owner and not self.is_table and forms[0].activations is None:
             return [], "ONNX Runtime cannot load its quantized weights in a body"

@@ -25,7 +25,17 @@ def finish(plan: Plan, context: Context) -> None:
     plan.changes_nothing = not plan.quantized and not context.known_ranges
     if not plan.quantized:
         reasons = "; ".join(dict.fromkeys(layer.reason for layer in plan.layers)) or "it has none with float weights"
-        context.warn(f"--quantize {context.options.quantize} left every layer as it was: {reasons}")
+        context.warn(
+            f"--quantize {context.options.quantize} left every layer as it was: {reasons}{_remedy(plan, context)}"
+        )
+
+
+def _remedy(plan: Plan, context: Context) -> str:
+    """For the layers that have no form of the kind that was asked for, but have one of int4."""
+    kind, target = context.options.quantize, plan.target
+    assert kind is not None
+    count = sum(not x.forms_on(target, kind)[0] and bool(x.forms_on(target, "int4")[0]) for x in plan.layers)
+    return f". --quantize int4 can store the weights of {count} layer(s) in 4 bits" if count else ""
 
 
 def write_plan(plan: Plan, context: Context, twin: Callable[[Any], Any] = lambda node: node) -> None:
