@@ -300,14 +300,15 @@ def broadcast(*values: Dim) -> Dim:
     if len(kept) > 1:
         if never_one := [dim for dim in kept if equal(dim, 1) is False]:
             return min(never_one, key=size)
-        kept = [dim for dim in kept if not any(_is_capped(dim, other) for other in kept)]
+        others = set(kept)
+        kept = [dim for dim in kept if not _is_capped(dim, others)]
     return 1 if not kept else kept[0] if len(kept) == 1 else from_atom(Call("broadcast", kept))
 
 
-def _is_capped(dim: Dim, other: Dim) -> bool:
-    """Whether `dim` is min(other, n) with n > 1. It is then 1 only when `other` is, and so never stretches."""
-    call = _call(dim, "min")
-    return call is not None and other in call.args and all(arg == other or at_least(arg, 2) for arg in call.args)
+def _is_capped(dim: Dim, others: set[Dim]) -> bool:
+    """Whether `dim` is min(other, n) with n > 1. It is then 1 only when the other is, and so never stretches."""
+    operands = call.args if (call := _call(dim, "min")) else ()
+    return any(all(arg == other or at_least(arg, 2) for arg in operands) for other in operands if other in others)
 
 
 _REBUILD: dict[str, Any] = {"div": floor_divide, "min": minimum, "max": maximum, "broadcast": broadcast}

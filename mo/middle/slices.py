@@ -123,15 +123,23 @@ def slices_to_split(op: Op, build: Builder) -> None:
 def simplify_concat(op: Op, build: Builder) -> Data | None:
     """Open nested Concats, drop empty operands, join neighbouring constants, and rejoin what was cut apart."""
     axis = op["axis"] % len(shape(op.output))
+    if (outer := op.output.sole_user) and outer.type == "Concat" and _is_nested(op.output, outer):
+        return None  # the outermost opens them all at once, which keeps a long chain linear
     parts: list[Data] = []
-    for x in op.inputs:
-        inner = x.made_by("Concat")
-        if inner and x.sole_user and x.rank == op.output.rank and inner["axis"] % len(shape(x)) == axis:
-            parts += inner.inputs
+    pending = list(reversed(op.inputs))
+    while pending:
+        if _is_nested(x := pending.pop(), op) and x.producer:
+            pending += reversed(x.producer.inputs)
         elif x.rank != op.output.rank or shape(x)[axis] != 0:
             parts.append(x)
     parts = _constants_joined(_rejoined(parts, axis), axis, build)
     return build.Concat(*parts, axis=axis) if parts and tuple(parts) != op.inputs else None
+
+
+def _is_nested(x: Data, outer: Op) -> bool:
+    """Whether `x` is a Concat along the same axis, which nothing else reads."""
+    inner, rank = x.made_by("Concat"), outer.output.rank
+    return bool(inner and rank and x.sole_user and x.rank == rank and (inner["axis"] - outer["axis"]) % rank == 0)
 
 
 def _rejoined(parts: list[Data], axis: int) -> list[Data]:

@@ -5,25 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from mo.errors import ShapeError
-from mo.graph import Op, Shape, dims
+from mo.graph import Dim, Op, Shape, dims
 
 
 def broadcast_shapes(op: Op, shapes: Iterable[Shape]) -> Shape:
-    result: Shape = ()
-    for other in shapes:
-        if other == result or not result:
-            result = other
-            continue
-        rank = max(len(result), len(other))
-        pairs = list(zip((1,) * (rank - len(result)) + result, (1,) * (rank - len(other)) + other, strict=True))
-        for axis, (a, b) in enumerate(pairs):
-            if isinstance(a, int) and isinstance(b, int) and a != b and 1 not in (a, b):
-                raise ShapeError(
-                    f"{op} cannot broadcast {dims.show(result)} with {dims.show(other)}: "
-                    f"axis {axis - rank} is {a} in one and {b} in the other{_likely_cause(op)}"
-                )
-        result = tuple(a if b == 1 or a == b else b if a == 1 else dims.broadcast(a, b) for a, b in pairs)
-    return result
+    distinct = list(dict.fromkeys(filter(None, shapes)))
+    if len(distinct) == 1:
+        return distinct[0]
+    result: list[Dim] = []
+    for axis in range(-max(map(len, distinct), default=0), 0):
+        owners = {each[axis]: each for each in reversed(distinct) if len(each) >= -axis and each[axis] != 1}
+        sizes = list(reversed(owners))
+        if len(fixed := [size for size in sizes if isinstance(size, int)]) > 1:
+            a, b = fixed[:2]
+            raise ShapeError(
+                f"{op} cannot broadcast {dims.show(owners[a])} with {dims.show(owners[b])}: "
+                f"axis {axis} is {a} in one and {b} in the other{_likely_cause(op)}"
+            )
+        result.append(sizes[0] if len(sizes) == 1 else dims.broadcast(*sizes))
+    return tuple(result)
 
 
 def _likely_cause(op: Op) -> str:

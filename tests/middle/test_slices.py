@@ -1,6 +1,8 @@
 import pytest
 
-from tests.support import compiled_and_compared
+from mo.compiler import compile_model
+from mo.options import Options
+from tests.support import compiled_and_compared, parse
 
 
 def sliced(name, source, start, end, axis, step=1):
@@ -82,3 +84,10 @@ def test_two_long_steps_do_not_overflow():
         a = Slice(x, zero, end, zero, step)  y = Slice(a, zero, end, zero, step)
     }"""
     assert compiled_and_compared(model, disable="remove_idle_slice").op_types == ["Slice"]
+
+
+def test_a_chain_of_concats_is_opened_in_one_step():
+    links = " ".join(f"c{at + 1} = Concat<axis={at % 2 * -2 + 1}>(c{at}, z)" for at in range(50))
+    model = f"g (float[n,2] c0, float[n,1] z) => (c50) {{ {links} }}"
+    assert compiled_and_compared(model).op_types == ["Concat"]
+    assert compile_model(parse(model), Options.parse()).tallies["simplify_concat"].changes == 1
