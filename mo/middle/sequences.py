@@ -1,0 +1,27 @@
+"""Sequences that the model does as well without."""
+
+from __future__ import annotations
+
+from mo.graph import Data, Op
+from mo.ops.operands import require
+from mo.transform import Builder, rule
+from mo.transform.sequences import SEQUENCE_OPS, dissolved
+
+
+@rule(*SEQUENCE_OPS)
+def dissolve_sequence(op: Op, build: Builder) -> Data | None:
+    """The items of a sequence of known length are read where they are made, if that adds no op."""
+    if op.type == "SplitToSequence" and not all(map(_takes_known_items, op.output.users)):
+        return None
+    if op.type == "SplitToSequence" and not op.input(1) and not op["keepdims"]:
+        require(all(user.type == "SequenceAt" for user in op.output.users))  # each gives way to a Squeeze
+    if op.type == "ConcatFromSequence" and op["new_axis"]:
+        return None
+    result = dissolved(op, build)
+    return result if all(build.context.target.is_legal(x) for x in build.made if x.type == "Split") else None
+
+
+def _takes_known_items(op: Op) -> bool:
+    if op.type == "SequenceAt":
+        return op.inputs[1].is_constant
+    return op.type == "SequenceLength" or (op.type == "ConcatFromSequence" and not op["new_axis"])
