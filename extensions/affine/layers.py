@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class _Layer:
     outputs: int
     axis: int  # that of the channels, counted from the end
     is_output_first: bool  # in the weight's shape
+    has_twins: bool = False  # all that share its weight will scale it alike, and the copies then merge
 
     @staticmethod
     def of(op: mo.Op | None) -> _Layer:
@@ -79,7 +80,7 @@ class _Layer:
         sizes = [fixed(size) for size in shape(data)]
         if (scale == 1).all():
             return data
-        if not self.may_rescale:
+        if not self.may_rescale and not self.has_twins:
             raise mo.Unknown
         weight = self._grouped_weight()
         # An input that is scaled far down is likely large, so each one's weights must keep their digits.
@@ -130,9 +131,33 @@ def fold_into_previous_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
             break
         scale, shift, last = scale * factor, shift * factor + offset, user.output
     layer.require_leeway(build, last)
+    if not layer.may_rescale:
+        layer = replace(layer, has_twins=all(_is_twin(other, layer.op) for other in layer.op.inputs[1].users))
     weight = layer.scaled_weight(scale, of_outputs=True)
     build.replace(last, layer.rebuilt(build, layer.op.inputs[0], weight, layer.bias() * scale + shift))
     return None
+
+
+def _is_twin(other: mo.Op, layer: mo.Op) -> bool:
+    """Whether two layers and the steps after them differ only in their input, as in a siamese network."""
+    steps = [each.output.sole_user if each.type == layer.type else None for each in (other, layer)]
+    return all(
+        a and b and (a.type, a.attrs, a.inputs[1:]) == (b.type, b.attrs, b.inputs[1:])
+        for a, b in ((other, layer), steps)
+    )
+
+
+@mo.rule("Add", "Sub", after="absorb_padding", before="slices_to_split")
+def fold_shift_into_bias(op: mo.Op, build: mo.Builder) -> mo.Data | None:
+    """A shift for each channel becomes the bias of a convolution whose weights are computed at run time."""
+    conv = next(filter(None, (data.made_by("Conv", "ConvTranspose") for data in op.inputs if data.sole_user)), None)
+    if conv is None or conv.input(2) or conv.inputs[1].is_constant or conv.inputs[1].made_by("DequantizeLinear"):
+        return None
+    step = affine_step(op)
+    if step is None or step.scales or build.context.must_be_exact(op.output):
+        return None
+    shift = step.along(1 - len(shape(step.x)), fixed(shape(step.x)[1]))[1]
+    return build.copy(conv, [*conv.inputs[:2], stored(shift, step.x)])[0]
 
 
 @mo.rule(*_LAYERS, after="absorb_padding", before="slices_to_split")

@@ -146,3 +146,20 @@ def test_the_weights_of_one_input_do_not_vanish_in_float16():
     weights = {"s": np.float16([1, 1e-4]), "w": np.float16([[1, 1], [1e-3, 2e-4]])}
     model = spelled("float16[1,2] x", "y = (x * s) @ w", **weights)
     assert compiled_and_compared(model, feeds=[{"x": np.float16([[0, 6e4]])}]).op_types == ["Mul", "MatMul"]
+
+
+@pytest.mark.parametrize(("shift", "expected"), [((3, 1, 1), ["Conv"]), ((4, 4), ["Conv", "Add"])])
+def test_a_shift_is_the_bias_of_run_time_weights(shift, expected):
+    model = "g (float[n,2,5,5] x, float[3,2,2,2] k) => (y) { c = Conv(x, k) y = Add(c, b) }"
+    assert compiled_and_compared(model, weights={"b": shift}).op_types == expected
+
+
+@pytest.mark.parametrize(("second_gain", "norms"), [("g", 0), ("h", 2)])
+def test_twins_that_share_large_weights_fold_into_one_copy(second_gain, norms):
+    model = f"""g (float[n,16,5,5] x, float[n,16,5,5] z) => (y) {{
+        c = Conv(x, w) p = BatchNormalization(c, g, b, m, v)
+        d = Conv(z, w) q = BatchNormalization(d, {second_gain}, b, m, v) y = Max(p, q) }}"""
+    weights = {"w": (16, 16, 3, 3), "v": np.ones(16, np.float32)} | dict.fromkeys("ghbm", (16,))
+    result = compiled_and_compared(model, weights=weights)
+    assert result.op_types.count("BatchNormalization") == norms
+    assert [len(x.dims) for x in result.proto.graph.initializer].count(4) == 1
