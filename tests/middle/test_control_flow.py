@@ -114,3 +114,10 @@ def test_a_loop_over_a_sequence_gets_a_trip_count(first, start, step, is_counted
     }}"""
     (loop,) = (op for op in compiled_and_compared(model, sizes=(0, 1, 5)).graph.ops if op.type == "Loop")
     assert (loop.input(0) is not None) == is_counted
+
+
+def test_a_branch_that_gives_a_constant_needs_no_identity():
+    result = compiled_and_compared("""g (bool c) => (float[2] y) { y = If(c) <
+        then_branch = t () => (float[2] a) { a = Constant<value = float[2] {1.5, 2}>() },
+        else_branch = e () => (float[2] b) { b = Constant<value = float[2] {7, 8}>() }> }""")
+    assert [[node.op_type for node in x.g.node] for x in result.proto.graph.node[0].attribute] == [["Constant"]] * 2

@@ -47,3 +47,8 @@ def test_a_reshape_absorbs_a_transpose_of_axes_of_size_one(sizes, expected):
         t = Transpose<perm=[0,2,3,1]>(x) y = Reshape(t, s)
     }}"""
     assert compiled_and_compared(text).op_types == expected
+
+
+def test_a_transpose_is_not_split_over_a_concat_for_a_small_gain():
+    model = "g (float[4,5,6] x, float[4,5,1] z) => (y) { c = Concat<axis=2>(z, x) y = Transpose<perm=[0,2,1]>(c) }"
+    assert compiled_and_compared(model).op_types == ["Concat", "Transpose"]

@@ -114,6 +114,12 @@ class _Writer:
                 describe(proto.value_info.add(name=name), data)
 
     def _write_copy(self, data: Data, name: str, graph: Graph) -> None:
+        tensor = data.tensor
+        is_small = tensor is not None and tensor.nbytes <= LARGE and tensor.sparse is None
+        if tensor and is_small and graph is not self.root and lowest_opset_to_copy(data) <= self.opset >= 9:
+            self.domains[""] = None
+            self.protos[graph].node.append(onnx.helper.make_node("Constant", [], [name], value=tensor.to_proto("")))
+            return
         lowest = lowest_opset_to_copy(data)
         if lowest > self.opset and not self.for_viewing:
             raise MoError(

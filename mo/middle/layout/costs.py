@@ -115,19 +115,20 @@ def _improving(chosen: set[Op], tensors: list[_Tensor], own: dict[Op, int]) -> s
         if moving := [use.op for use in tensor.uses if use.moved and use.op in chosen]:
             parts.union(*moving)
             touched.append((moving[0], tensor))
-    totals: dict[Op | None, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+    totals: dict[Op | None, list[int]] = defaultdict(lambda: [0, 0, 0, 0, 0])
     for op, tensor in touched:
         (before, ops_before), (after, ops_after) = tensor.copies(()), tensor.copies(chosen)
-        changes = before * tensor.size, after * tensor.size, after - before, (ops_after - ops_before) * _OP
+        changes = before * tensor.size, after * tensor.size, after - before, ops_after - ops_before, 0
         part = parts[op]
         totals[part] = [total + change for total, change in zip(totals[part], changes, strict=True)]
     for op in chosen & own.keys():
-        totals[parts[op]][3] += own[op]
+        totals[parts[op]][4] += own[op]
 
-    def is_better(before: int, after: int, more_transposes: int, rest: int) -> bool:
-        # Every Transpose is also a kernel to launch, so more of them must at least halve the bytes.
-        is_lighter = after * (2 if more_transposes > 0 else 1) <= before
-        return is_lighter and (after - before) * _BYTE + more_transposes * _TRANSPOSE + rest < 0
+    def is_better(before: int, after: int, more_transposes: int, more_ops: int, rest: int) -> bool:
+        # Every op is also a kernel to launch, so more of them must at least halve the bytes.
+        adds_ops = more_transposes > 0 or (more_transposes == 0 and more_ops > 0)
+        is_lighter = after * (2 if adds_ops else 1) <= before
+        return is_lighter and (after - before) * _BYTE + more_transposes * _TRANSPOSE + more_ops * _OP + rest < 0
 
     better = {part for part, total in totals.items() if is_better(*total)}
     return {op for op in chosen if parts[op] in better}
