@@ -82,7 +82,7 @@ def is_excused(case, why):
     return bool(before) and not (before.startswith("does not run") and " differs in " in why)
 
 
-@pytest.mark.parametrize(("opset", "at_least"), [(11, 750), (13, 850), (18, 950), (NEWEST_THAT_RUNS, 950)])
+@pytest.mark.parametrize(("opset", "at_least"), [(9, 700), (11, 750), (13, 850), (18, 950), (NEWEST_THAT_RUNS, 950)])
 def test_conversion_is_right_or_refused(opset, at_least):
     faults, right = {}, 0
     for case in node_cases("^(?!.*_expanded)"):

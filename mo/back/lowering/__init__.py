@@ -1,3 +1,12 @@
 """Ops written in terms of simpler ones, for any target that lacks them. Importing them fills `decomposition_of`."""
 
-from mo.back.lowering import activations, arithmetic, attention, detection, normalization, rearranging, sampling  # noqa: F401
+from mo.back.lowering import (  # noqa: F401
+    activations,
+    arithmetic,
+    attention,
+    detection,
+    normalization,
+    pooling,
+    rearranging,
+    sampling,
+)

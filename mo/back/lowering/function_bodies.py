@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import AttributeProto, numpy_helper
 
-from mo.graph import Data, Graph, Op, Port, Tensor
+from mo.graph import Data, DType, Graph, Op, Port, Tensor, dtypes
 from mo.graph.attributes import LITERAL_TYPES, plain_value
 from mo.ops import onnx_inference
 from mo.ops.history.lifting import lift
 from mo.ops.history.node import Node
 from mo.ops.inference import infer_with_bodies
-from mo.ops.operands import Unknown, ints
+from mo.ops.operands import Unknown, ints, require
 from mo.transform import Builder
+
+_LOOP_CONTROLS = (dtypes.INT64, dtypes.BOOL)
 
 
 def expand_function(op: Op, build: Builder) -> list[Data | None] | None:
@@ -63,7 +66,11 @@ def _expand(
             ((name, value),) = _attributes(proto, op).items()
             results = [build.constant(value, LITERAL_TYPES.get(name.removesuffix("s")))]
         else:
-            bodies = {x.name: _body(x.g, dict(values), op, opset, build) for x in proto.attribute if x.HasField("g")}
+            # A loop is no cure for an op that the target has, and would hide why it is refused.
+            require(proto.op_type != "Loop" or not build.context.target.has(op.type))
+            known = _LOOP_CONTROLS if proto.op_type == "Loop" else ()
+            graphs = (x for x in proto.attribute if x.HasField("g"))
+            bodies = {x.name: _body(x.g, known, dict(values), op, opset, build) for x in graphs}
             attributes = _attributes(proto, op) | bodies
             node = Node(proto.op_type, inputs, [Data(name, None) for name in proto.output], attributes)
             lift(node, opset)
@@ -81,10 +88,13 @@ def _is_known(condition: Data) -> bool:
         return False
 
 
-def _body(proto: onnx.GraphProto, values: dict[str, Data | None], op: Op, opset: int, build: Builder) -> Graph:
-    """Its inputs get their types when its owner is inferred."""
+def _body(
+    proto: onnx.GraphProto, scalars: Sequence[DType], values: dict[str, Data | None], op: Op, opset: int, build: Builder
+) -> Graph:
+    """`scalars` are the types of its first inputs. The others get theirs when its owner is inferred."""
     body = Graph(build.graph.model, build.graph)
-    values |= {x.name: body.add_input(Port(x.name)) for x in proto.input}
+    for given, scalar in itertools.zip_longest(proto.input, scalars):
+        values[given.name] = body.add_input(Port(given.name, scalar, () if scalar else None))
     _expand(proto.node, values, op, opset, Builder(build.context, body, build.name, build.sources))
     for end in proto.output:
         result = values[end.name]

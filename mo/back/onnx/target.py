@@ -10,7 +10,7 @@ from mo.ops.orders import Order
 from mo.ops.record import record_of
 from mo.target import Feature, Obstacle, QuantizedForm, Target
 
-OLDEST_TARGET = 11
+OLDEST_TARGET = 9
 NEVER = schemas.NEWEST_OPSET + 1
 
 _FIRST_OPSET = {

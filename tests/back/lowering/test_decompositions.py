@@ -149,3 +149,9 @@ def test_rotary_embedding_with_dynamic_dims(interleaved):
         y = RotaryEmbedding<num_heads=2,rotary_embedding_dim=4,interleaved={interleaved}>(x, c, s, p)
     }}"""
     compiled_and_compared(model, 23, {"c": (9, 2), "s": (9, 2)}, opset=13)
+
+
+@pytest.mark.parametrize(("dilations", "stays"), [("2,2", False), ("1,1", True)])
+def test_dilated_average_pool_before_opset_19(dilations, stays):
+    model = unary(f"AveragePool<kernel_shape=[2,3], dilations=[{dilations}], pads=[1,0,0,1]>(x)", "float[n,2,9,9]")
+    assert ("AveragePool" in compiled_and_compared(model, 19, opset=18).op_types) == stays

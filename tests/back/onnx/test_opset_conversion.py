@@ -7,9 +7,9 @@ from tests.support import compiled, compiled_and_compared
 RELU = "g (float[n] x) => (y) { y = Relu(x) }"
 
 
-@pytest.mark.parametrize("opset", [-1, 0, 10, 99])
+@pytest.mark.parametrize("opset", [-1, 0, 8, 99])
 def test_opset_out_of_range(opset):
-    with pytest.raises(UsageError, match="choose one from 11 to"):
+    with pytest.raises(UsageError, match="choose one from 9 to"):
         compiled(RELU, opset=opset)
 
 

@@ -1,48 +1,19 @@
-"""Pooling of any form, and its inverses. Windows are gathered and reduced one axis at a time."""
+"""The forms of pooling that TensorRT lacks, and its inverses."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, clamp, dtype, fixed, in_float32, iota, padded_rank, scalar, within
+from mo.back.lowering.pieces import cast, dtype, in_float32, iota
+from mo.back.lowering.pooling import window_taps
 from mo.back.tensorrt.lowering.legal_types import exact_cast
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op, dims, dtypes
-from mo.ops.families.windows import Window, explicit_pads
+from mo.ops.families.windows import Window
 from mo.ops.operands import ints, shape
 from mo.transform import Builder
-
-
-@dataclass(frozen=True)
-class _Taps:
-    """The windows along one axis, as [window, tap]. The masks broadcast against what `of` returns."""
-
-    axis: int
-    indices: Data
-    in_input: Data
-    in_padded_input: Data
-
-    def of(self, build: Builder, data: Data) -> Data:
-        return build.Gather(data, self.indices, axis=self.axis)
-
-    def reduced(self, build: Builder, reduction: str, taps: Data, neutral: float) -> Data:
-        return build.op(reduction, build.Where(self.in_input, taps, neutral), [self.axis + 1], keepdims=0)
-
-
-def _taps(op: Op, build: Builder) -> list[_Taps]:
-    x, window, pads, found = op.inputs[0], Window.of(op), explicit_pads(op), []
-    count = len(window.kernel)
-    for at, kernel in enumerate(fixed(window.kernel)):
-        size, windows = shape(x)[2 + at], shape(op.output)[2 + at]
-        starts = build.Mul(padded_rank(build, iota(build, windows, x), 1), window.strides[at])
-        places = build.Add(starts, np.arange(kernel) * window.dilations[at] - pads[at])
-        last, spread = scalar(build, size - 1, x), padded_rank(build, places, count - 1 - at)
-        in_padded_input = build.Less(spread, scalar(build, size + pads[count + at], x))
-        found.append(_Taps(2 + at, clamp(build, places, 0, last), within(build, spread, 0, last), in_padded_input))
-    return found
 
 
 @lowering_of("MaxPool")
@@ -55,7 +26,7 @@ def _max_pool(op: Op, build: Builder) -> list[Data]:
     wants_indices = len(op.outputs) > 1 and op.outputs[1].user_count > 0
     counting = iota(build, dims.product(sizes), source) if wants_indices else None
     places = counting and build.reshape(counting, sizes, [source])
-    for taps in reversed(_taps(op, build)):  # in this order, the lowest index wins a tie
+    for taps in reversed(window_taps(op, build)):  # in this order, the lowest index wins a tie
         values = taps.of(build, x)
         x = taps.reduced(build, "ReduceMax", values, -math.inf)
         if places is not None:
@@ -70,18 +41,6 @@ def _max_pool(op: Op, build: Builder) -> list[Data]:
     return [x, places]
 
 
-@lowering_of("AveragePool")
-def _average_pool(op: Op, build: Builder) -> Data | None:
-    if op["ceil_mode"] and op["count_include_pad"] and max(Window.of(op).dilations) > 1:
-        return None  # ONNX's tests count the taps that overhang the padding here, and ONNX Runtime does not
-    x = in_float32(build, op.inputs[0])
-    for taps in _taps(op, build):
-        counted = cast(build, taps.in_padded_input if op["count_include_pad"] else taps.in_input, dtype(x))
-        count = build.Max(build.ReduceSum(counted, [1], keepdims=0), 1)
-        x = build.Div(taps.reduced(build, "ReduceSum", taps.of(build, x), 0), count)
-    return cast(build, x, dtype(op.output))
-
-
 @lowering_of("LpPool", "GlobalLpPool")
 def _lp_pool(op: Op, build: Builder) -> Data:
     x = in_float32(build, op.inputs[0])
@@ -89,7 +48,7 @@ def _lp_pool(op: Op, build: Builder) -> Data:
     if op.type == "GlobalLpPool":
         x = build.ReduceSum(x, list(range(2, len(shape(x)))))
     else:
-        for taps in _taps(op, build):
+        for taps in window_taps(op, build):
             x = taps.reduced(build, "ReduceSum", taps.of(build, x), 0)
     return cast(build, build.Pow(x, build.constant(1 / op["p"], x.dtype)), dtype(op.output))
 
