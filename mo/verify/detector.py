@@ -40,7 +40,7 @@ def with_suppression(
                 raise _mismatch(f"it cannot be run, although the source can: {refusal}") from None
             obstacles.append(f"with --nms, {subject.name.partition(',')[0]} cannot be run: {refusal}")
             continue
-        detail = f"without --nms, {raw.detail}; with it, its {count:,} boxes are those of greedy suppression"
+        detail = f"without --nms, {raw.detail}; with --nms, its {count:,} boxes are those of greedy suppression"
         doubts = ["no input gave a box, which shows little of --nms; give some that do with --verify_inputs"] * (
             not count
         )

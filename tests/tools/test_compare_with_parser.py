@@ -5,7 +5,7 @@ from tools.compare_with_parser import compare
 
 
 def test_both_tools_are_measured(tmp_path):
-    model = parse("g (float[N,3] x) => (float[N,3] y) { y = Add(x, b) }", weights={"b": (3,)})
+    model = parse("g (float[N,3] x) => (float[N,3] y) { p = Softmax(x) y = MatMul(p, w) }", weights={"w": (3, 3)})
     onnx.save(model, tmp_path / "m.onnx")
     results = compare(tmp_path / "m.onnx", "x[1..4,3]", is_fp16=True)
     assert results["mo"]["kernels"] <= results["parser"]["kernels"]
