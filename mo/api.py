@@ -23,6 +23,7 @@ from mo.graph import Graph
 from mo.hints import hint
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING
+from mo.report.costs import flops
 from mo.report.record import Run, record_of, write_report
 from mo.run.child import free_unloaded
 from mo.run.onnx_runtime import start_runtime
@@ -116,13 +117,18 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
         check_samples(options.verify_inputs)  # a bad file is refused before the long work
 
     log.info("reading and transforming")
-    noted: list[Landmarks] = []
-    context = _compiled(compilation, (lambda graph: noted.append(Landmarks.of(graph))) if options.verifies else None)
+    noted: list[tuple[int | str, Landmarks]] = []
+
+    def note(graph: Graph) -> None:
+        noted.append((flops(graph), Landmarks.of(graph) if options.verifies else Landmarks()))
+
+    context = _compiled(compilation, note)
+    source_flops, landmarks = noted[0]
     for name in options.ignored:
         context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine")
     backend = backend_type(context)
     skipped = "--dry_run" if options.dry_run else "--no_verify"
-    run = Run(source, context, Verification("not verified", f"{skipped} was given"), target)
+    run = Run(source, context, Verification("not verified", f"{skipped} was given"), target, source_flops=source_flops)
     run.hint = functools.cache(functools.partial(hint, compilation.with_options(quantize=None), context))
     with contextlib.ExitStack() as staging:
         # Both are staged before either moves, so that a failure of one leaves neither.
@@ -136,7 +142,7 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
                 run.take_census(written)
             run.seconds = time.perf_counter() - start
             if options.verifies:
-                outcome = _verified(compilation, backend, written, noted[0])
+                outcome = _verified(compilation, backend, written, landmarks)
                 run.verification = dataclasses.replace(outcome, seconds=time.perf_counter() - start - run.seconds)
         finally:
             for warning in context.warnings:

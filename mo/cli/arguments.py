@@ -18,6 +18,7 @@ _EPILOG = """\
 Flags take _ or -, and a switch also takes =True or =False.
 
 examples:
+  mo model.onnx --inspect        see what it holds, and which flags to try
   mo model.onnx                  write model.opt.onnx
   mo model.onnx -o model.engine  build a TensorRT engine
   mo a.onnx --compare b.onnx     check one model against another
@@ -52,7 +53,7 @@ class _Parser(argparse.ArgumentParser):
         )
         self.valued: set[str] = set()
         self.switches: set[str] = set()
-        self.plain = {"-h", "--help", "--version", "--list_transforms"}
+        self.plain = {"-h", "--help", "--version", "--list_transforms", "--inspect"}
         self._add_commands()
         self._add_options()
 
@@ -64,6 +65,7 @@ class _Parser(argparse.ArgumentParser):
         self.valued.update(named.option_strings)
         self.add_argument("--version", action="version", version=f"mo {__version__}")
         self.add_argument("--list_transforms", action="store_true", help="print the transforms in order, and stop")
+        self.add_argument("--inspect", action="store_true", help="describe MODEL and what to try, and write nothing")
         self.add_argument(
             "--new_extension", metavar="NAME", help="write a folder with an extension and its test, and stop"
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from mo.api import Result, convert
@@ -24,6 +25,10 @@ def run_command(command: argparse.Namespace, flags: dict[str, Any], options: Opt
         print_lines(listing(options))
     elif command.model is None:
         raise UsageError("no model was given\n  Try mo model.onnx, or see mo --help.")
+    elif command.inspect:
+        from mo.cli.inspection import inspection
+
+        print_lines(inspection(Path(command.model), flags))
     elif command.compare is not None:
         _compare(command.model, command.compare, flags, options)
     else:

@@ -9,10 +9,11 @@ from typing import Any
 
 from mo.errors import some_of
 from mo.report.census import changed_kinds, readable_size
+from mo.report.costs import readable_flops
 from mo.report.engine import engine_lines
 from mo.report.quantization import by_harm, how_measured
 
-_MOST_KINDS, _MOST_PORTS = 10, 6
+_MOST_KINDS, _MOST_PORTS, _COLUMN = 10, 6, 9
 
 
 def summary(report: Mapping[str, Any]) -> Iterator[str]:
@@ -24,8 +25,13 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
         kinds[_MOST_KINDS:] = [(f"{len(rest)} other kinds", sum(x[1] for x in rest), sum(x[2] for x in rest))]
     rows += [(f"  {kind}", f"{old:,}", f"{new:,}") for kind, old, new in kinds]
     rows.append(("size", readable_size(before["bytes"]), readable_size(after["bytes"])))
+    work = readable_flops(before["flops"]), readable_flops(after["flops"])
+    is_formula = max(map(len, work)) > _COLUMN
+    rows += [("FLOPs", *work)] * (not is_formula and bool(before["flops"] or after["flops"]))
     width = max(len(row[0]) for row in rows)
-    yield from (f"{name:<{width}}  {old:>9}  {new:>9}" for name, old, new in rows)
+    yield from (f"{name:<{width}}  {old:>{_COLUMN}}  {new:>{_COLUMN}}" for name, old, new in rows)
+    if is_formula:
+        yield f"FLOPs  {work[1]}" + ("" if work[0] == work[1] else f"  (was {work[0]})")
     yield ""
     yield from _ports("input ", before["inputs"], after["inputs"])
     yield from _ports("output", before["outputs"], after["outputs"])

@@ -61,6 +61,7 @@ class OpRecord:
             a tuple of arrays. The op's results have been inferred from those. 16-bit floats arrive as float32, and the
             caller gives each result its type. An op that would fail at run time is left to do so, with `Unknown`.
         symbolic: The result's elements as dims, where the operands' are known as dims.
+        products: Sizes that, multiplied, count the products that it sums.
         decompose, tensorrt: An extension's lowering and converter. The built-in ones are with their targets.
         precisions: For an op that has no schema, the values of --precision in which it can compute.
         in_onnx_runtime: It is that runtime's own op, which ONNX keeps unless --standard_ops is given.
@@ -81,6 +82,7 @@ class OpRecord:
     tensorrt: Callable[..., Any] | None = None
     precisions: Sequence[str] = ()
     in_onnx_runtime: bool = False
+    products: Callable[[Op], Shape] | None = None
 
 
 BUILT_IN: dict[str, OpRecord] = {}

@@ -14,7 +14,7 @@ from mo.report.placement import Box, place
 from mo.report.sections import operands, sections
 
 _MOST_SECTIONS = 150  # a browser slows down with more
-_HEIGHT, _ROW, _LETTER, _LONGEST = 36, 54, 6.4, 30
+_HEIGHT, _ROW, _LETTER, _LONGEST = 50, 68, 6.4, 40
 KINDS = {
     "layer": {*types_with(Trait.WEIGHTED), "Attention"},
     "transpose": {"Transpose"},
@@ -73,25 +73,34 @@ def _edge(upper: Box, lower: Box) -> str:
     return f"M{upper.x:.0f} {top}C{upper.x:.0f} {middle} {lower.x:.0f} {middle} {lower.x:.0f} {bottom}{through}"
 
 
-def _label(node: Op | Data, number_of: dict[Op, int]) -> tuple[str, str]:
+def _label(node: Op | Data, number_of: dict[Op, int]) -> tuple[str, ...]:
+    """What it is, the name of its tensor, and that tensor's shape."""
     if isinstance(node, Data):
-        lines = f"from section {number_of[node.producer]}" if node.producer else node.name, type_and_shape(node)
-    elif isinstance(node, Output):
-        lines = node.name, type_and_shape(node.data)
-    else:
-        lines = node.type, type_and_shape(node.output) if node.outputs else ""
-    title, shape = (line if len(line) <= _LONGEST else f"{line[: _LONGEST - 1]}…" for line in lines)
-    return title, shape
+        return _described(f"from section {number_of[node.producer]}" if node.producer else "input", node.name, node)
+    if isinstance(node, Output):
+        return _described("output", node.name, node.data)
+    title = f"{node.type} {_ending(node.name, _LONGEST - len(node.type) - 1)}"
+    return _described(title, node.output.name, node.output) if node.outputs else (title, "", "")
+
+
+def _described(title: str, name: str, data: Data) -> tuple[str, ...]:
+    return tuple(_ending(line, _LONGEST) for line in (title, name, type_and_shape(data)))
+
+
+def _ending(text: str, room: int) -> str:
+    """Names differ at their ends. The tooltip has them whole."""
+    return text if len(text) <= room else f"…{text[-max(room - 1, 1) :]}"
 
 
 def _node(node: Op | Data, box: Box, number_of: dict[Op, int]) -> Element:
-    title, shape = _label(node, number_of)
+    title, name, shape = _label(node, number_of)
     group = tag(
         "g",
         tag("title", _tooltip(node)),
         tag("rect", x=f"{-box.width / 2:.0f}", width=f"{box.width:.0f}", height=_HEIGHT, rx=6),
         tag("text", title, y=15),
-        tag("text", shape, y=29, class_="shape"),
+        tag("text", name, y=29),
+        tag("text", shape, y=43, class_="shape"),
         transform=f"translate({box.x:.0f} {box.row * _ROW})",
         class_="port" if isinstance(node, Data) else _kind(node),
     )

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from mo.graph import Graph
 from mo.report.census import changed_kinds, readable_size
+from mo.report.costs import readable_flops
 from mo.report.drawing import drawing
 from mo.report.engine import engine_lines
 from mo.report.markup import table, tag
@@ -83,6 +84,7 @@ def _figures(record: Record) -> Element:
         "ops": " → ".join(f"{sum(side['ops'].values()):,}" for side in sides),
         "Transposes": " → ".join(f"{side['ops'].get('Transpose', 0):,}" for side in sides),
         "size": " → ".join(readable_size(side["bytes"]) for side in sides),
+        "FLOPs": " → ".join(readable_flops(side["flops"]) for side in sides),
         "result": record["verification"]["status"],
     }
     return tag("div", *(tag("div", tag("span", key), tag("b", x)) for key, x in figures.items()), class_="figures")

@@ -15,6 +15,7 @@ from mo.back.onnx.protos import model_skeleton
 from mo.graph.snapshot_format import is_snapshot
 from mo.middle.quantization import plan_of
 from mo.report.census import census_of_model, census_of_proto
+from mo.report.costs import flops
 from mo.transform import Context
 from mo.verify.outcome import Verification
 from mo.verify.outline import Outline
@@ -34,6 +35,7 @@ class Run:
     seconds: float = 0  # to compile and write, without verifying
     read: dict[str, Any] | None = None  # the census of the source, where the context is not the source's
     written: dict[str, Any] | None = None
+    source_flops: int | str | None = None
     hint: Callable[[], list[str]] = list  # it costs another compile, so it waits until the record is read
 
     def take_census(self, staged_file: Path) -> None:
@@ -51,8 +53,8 @@ def record_of(run: Run) -> dict[str, Any]:
         "output": run.output and str(run.output),
         "backend": context.options.backend,
         "seconds": run.seconds,
-        "before": run.read or _census_of_source(run),
-        "after": run.written or _census_of_result(context, None),
+        "before": (run.read or _census_of_source(run)) | {"flops": run.source_flops},
+        "after": (run.written or _census_of_result(context, None)) | {"flops": flops(context.model.graph)},
         "transforms": [
             {"name": name, "summary": summary, "changes": tally.changes, "seconds": tally.seconds}
             for name, summary in context.summaries.items()

@@ -41,12 +41,19 @@ def _has_plain_diagonal(op: Op, *operands: Array | None) -> bool:
     return not (op["is_causal"] and op.input(4)) or shape(op.inputs[0])[-2] == shape(op.inputs[1])[-2]
 
 
+def _attention_products(op: Op) -> Shape:
+    (*queries, key_size), (_, _, keys, value_size) = _by_head(op, 0), _by_head(op, 2)
+    past = ranked_shape(op, 4, 4)[2] if op.input(4) else 0
+    return *queries, past + keys, key_size + value_size
+
+
 define(
     "Attention",
     Trait.BOUNDED,
     shape=_attention_shape,
     axes=Axes(_attention_labels),
     evaluate=by_reference(1 << 13, _has_plain_diagonal),
+    products=_attention_products,
 )
 
 

@@ -56,9 +56,20 @@ def _convolution(op: Op, x: Array, weight: Array, bias: Array | None = None) -> 
     return _with_bias(total.reshape(shape), bias)
 
 
-define("Conv", Trait.WEIGHTED, shape=_convolution_shape, axes=BY_SAMPLE, evaluate=_convolution)
-define("ConvInteger QLinearConv", shape=_convolution_shape, axes=BY_SAMPLE)
-define("DeformConv", shape=_convolution_shape, evaluate=by_reference(1 << 9))
+def _convolution_products(op: Op) -> Shape:
+    return *shape(op.inputs[0] if op.type == "ConvTranspose" else op.output), *shape(weights_of(op))[1:]
+
+
+define(
+    "Conv",
+    Trait.WEIGHTED,
+    shape=_convolution_shape,
+    axes=BY_SAMPLE,
+    evaluate=_convolution,
+    products=_convolution_products,
+)
+define("ConvInteger QLinearConv", shape=_convolution_shape, axes=BY_SAMPLE, products=_convolution_products)
+define("DeformConv", shape=_convolution_shape, evaluate=by_reference(1 << 9), products=_convolution_products)
 
 
 def _deconvolution_shape(op: Op) -> PartialShape:
@@ -92,7 +103,14 @@ def _deconvolution(op: Op, x: Array, weight: Array, bias: Array | None = None) -
     return _with_bias(image[kept], bias)
 
 
-define("ConvTranspose", Trait.WEIGHTED, shape=_deconvolution_shape, axes=BY_SAMPLE, evaluate=_deconvolution)
+define(
+    "ConvTranspose",
+    Trait.WEIGHTED,
+    shape=_deconvolution_shape,
+    axes=BY_SAMPLE,
+    evaluate=_deconvolution,
+    products=_convolution_products,
+)
 
 
 def _columns_to_image_shape(op: Op) -> PartialShape:

@@ -59,14 +59,26 @@ def _matmul_integer(op: Op, a: Array, b: Array, a_zero: Array | None = None, b_z
     return _product(op, *centred)
 
 
+def _matmul_products(op: Op) -> Shape:
+    return *shape(op.output), *shape(op.inputs[0])[-1:]
+
+
 define(
     "MatMul",
     Trait.WEIGHTED,
     shape=_matmul_shape,
     axes=Axes(_matmul_labels, reordered=_matmul_reordered, broadcasts=True),
     evaluate=_product,
+    products=_matmul_products,
 )
-define("MatMulInteger", shape=_matmul_shape, axes=Axes(_matmul_labels, broadcasts=True), evaluate=_matmul_integer)
+define(
+    "MatMulInteger",
+    shape=_matmul_shape,
+    axes=Axes(_matmul_labels, broadcasts=True),
+    evaluate=_matmul_integer,
+    products=_matmul_products,
+)
+define("QLinearMatMul", products=_matmul_products)
 
 
 def _gemm_shape(op: Op) -> PartialShape:
@@ -96,7 +108,14 @@ def _gemm(op: Op, a: Array, b: Array, c: Array | None = None) -> Array:
     return op["alpha"] * product + (0 if c is None or op["beta"] == 0 else op["beta"] * c)
 
 
-define("Gemm", Trait.WEIGHTED, shape=_gemm_shape, axes=Axes(_gemm_labels, broadcasts=True), evaluate=_gemm)
+define(
+    "Gemm",
+    Trait.WEIGHTED,
+    shape=_gemm_shape,
+    axes=Axes(_gemm_labels, broadcasts=True),
+    evaluate=_gemm,
+    products=lambda op: (*shape(op.inputs[0]), *shape(op.output)[1:]),
+)
 
 
 def _equation(op: Op) -> Labelling:
@@ -152,6 +171,7 @@ define(
     shape=_einsum_shape,
     axes=Axes(_equation, _einsum_summed, broadcasts=True),
     evaluate=_einsum,
+    products=lambda op: (len(op.inputs) - 1, *_sizes_by_label(op, _equation(op)).values()),
 )
 
 

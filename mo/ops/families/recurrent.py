@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.graph import Op
+from mo.graph import Op, Shape
 from mo.graph.tensor import Array
 from mo.ops.axes import Axes, Labelling, numbered
 from mo.ops.operands import ranked_shape, require, size_along
@@ -27,6 +27,11 @@ def _recurrent_labels(op: Op) -> Labelling:
     return Labelling([rows, (), (), (), ("n",), rows, rows], [sequence, rows, rows])
 
 
+def _recurrent_products(op: Op) -> Shape:
+    *gates, inputs = ranked_shape(op, 1, 3)
+    return *ranked_shape(op, 0, 3)[:2], *gates, inputs + ranked_shape(op, 2, 3)[2]
+
+
 def _is_plain(op: Op, *operands: Array | None) -> bool:
     return op.input(4) is None and op.attrs.keys() <= {"hidden_size", "layout", "linear_before_reset"}
 
@@ -38,6 +43,7 @@ define(
     shape=_recurrent_shape,
     axes=Axes(_recurrent_labels),
     evaluate=by_reference(1 << 13, _is_plain),
+    products=_recurrent_products,
 )
 
 

@@ -1,0 +1,58 @@
+"""What a run of a graph takes: arithmetic, and memory for what it computes."""
+
+from __future__ import annotations
+
+from mo.errors import ShapeError
+from mo.graph import Data, Graph, Op, schemas
+from mo.ops.operands import Unknown
+from mo.ops.record import record_of
+from mo.report.amounts import Amount, readable_count
+
+_NOTHING = Amount()
+
+
+def flops(graph: Graph) -> int | str:
+    """Twice the products that its layers sum. It is text where dims are open, or where some could not be counted."""
+    counts = [_products(op) if op.graph is graph else _in_a_body(op) for op in graph.walk()]
+    total = Amount.sum(filter(None, counts)) * Amount.product([2])
+    if None in counts:
+        return f"over {total}" if total.typical else "unknown"
+    return str(total) if total.fixed is None else total.fixed
+
+
+def readable_flops(count: int | str | None) -> str:
+    return readable_count(count) if isinstance(count, int) else count or "-"
+
+
+def _products(op: Op) -> Amount | None:
+    if (count := record_of(op).products) is None:
+        return None if op.domain not in ("", schemas.INTERNAL) else _NOTHING
+    try:
+        return Amount.product(count(op))
+    except (Unknown, ShapeError):
+        return None
+
+
+def _in_a_body(op: Op) -> Amount | None:
+    """How often a body runs is not known."""
+    return _NOTHING if _products(op) is _NOTHING else None
+
+
+def peak_activations(graph: Graph) -> Amount:
+    """The most bytes of inputs and results that are alive at once, if the ops run in order and none works in place."""
+    ops: list[Op] = [*graph.ops, *graph.outputs]
+    last_reader = {data: op for op in ops for data in op.reads}
+    alive = {data: _bytes(data) for data in graph.inputs}
+    total = peak = Amount.sum(alive.values())
+    for op in graph.ops:
+        made = {data: _bytes(data) for data in op.outputs if data.user_count}
+        alive |= made
+        total = Amount.sum([total, *made.values()])
+        peak = max(peak, total, key=lambda amount: amount.typical)
+        freed = (alive.pop(data) for data in op.reads if last_reader[data] is op and data in alive)
+        total = Amount.sum([total, Amount.sum(freed) * Amount.product([-1])])
+    return Amount({names: factor for names, factor in peak.terms.items() if factor})
+
+
+def _bytes(data: Data) -> Amount:
+    return _NOTHING if data.shape is None or data.dtype is None else Amount.product(data.shape, data.dtype.bits / 8)

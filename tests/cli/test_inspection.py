@@ -1,0 +1,40 @@
+import re
+from pathlib import Path
+
+import onnx
+
+from mo.cli.main import main
+from tests.support import parse
+
+CHANNELS_LAST = """g (float[1,8,8,3] x) => (float[1,4,6,6] y) { t = Transpose<perm=[0,3,1,2]>(x) y = Conv(t, w) }"""
+
+
+def test_it_describes_the_model_and_writes_nothing(mo_command):
+    onnx.save(parse(CHANNELS_LAST, 17, {"w": (4, 3, 3, 3)}), "m.onnx")
+    status, out, err = mo_command("m.onnx --inspect -o out.onnx")
+    assert (status, err, [x.name for x in Path().iterdir()]) == (0, "", ["m.onnx"])
+    lines = {" ".join(line.split()) for line in out.splitlines()}
+    assert {"input x float[1,8,8,3]", "opsets ai.onnx 17", "1 Conv", "parameters 108, in 432 B"} <= lines
+    assert {"FLOPs 7.78k", "activations 1.5 kB at the peak", "--batch 1..8 takes several samples at once"} <= lines
+    assert "TensorRT: nothing is in the way" in out
+    layout = re.search(r'--layout "(.*)" takes channels first, and leaves 0 of 1', out)[1]
+    assert main(["m.onnx", "--layout", layout]) == 0
+    assert [node.op_type for node in onnx.load("m.opt.onnx").graph.node] == ["Conv"]
+
+
+def test_it_names_obstacles_and_advises_no_flag_that_fails(mo_command):
+    onnx.save(parse("g (float[1,4] x) => (y) { y = NonZero(x) }"), "m.onnx")
+    status, out, _ = mo_command("m.onnx --inspect")
+    assert status == 0
+    assert re.search(r"TensorRT: .*\n +- NonZero", out)
+    assert "worth trying" not in out
+
+
+def test_other_flags_apply(mo_command):
+    assert "an engine needs a range" in mo_command("m.onnx --inspect").out
+    assert "TensorRT: nothing is in the way" in mo_command("m.onnx --inspect --batch 1..4").out
+
+
+def test_what_cannot_be_read_is_an_error(mo_command):
+    status, out, err = mo_command("missing.onnx --inspect")
+    assert (bool(status), out, "missing.onnx" in err) == (True, "", True)
