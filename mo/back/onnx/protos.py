@@ -39,23 +39,22 @@ def model_skeleton(model: Model, opset: int | None, for_viewing: bool = False) -
     if "" in opsets or opset:
         opsets[""] = writer.opset
     proto.opset_import.extend(onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items())
-    proto.ir_version = _ir_version(proto, model, writer.opset)
+    proto.ir_version = _ir_version(proto, model, opset)
     withdraw_disputed_dims(proto, model, writer.weights)
     return proto, writer.weights
 
 
-def _ir_version(proto: onnx.ModelProto, model: Model, opset: int) -> int:
-    """The source's where that will do. A runtime that needs an older opset needs an older IR version too."""
-    source_opset = model.opsets.get("", opset)
+def _ir_version(proto: onnx.ModelProto, model: Model, opset: int | None) -> int:
+    """The source's, or for a chosen opset the lowest that will do: a runtime that needs the one needs the other too."""
     types = {node.dtype for scope in model.graph.scopes() for node in scope.nodes() if isinstance(node, Data)}
     # From version 4 on, an initializer need not be an input.
     needed = [
         4,
         *(version for version, first in _FIRST_TYPES.items() if any(t and t.code >= first.code for t in types)),
     ]
-    if opset != source_opset:
+    if opset is not None:
         needed.append(onnx.helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True))
-    if opset >= source_opset or proto.configuration:
+    if opset is None or proto.configuration or proto.functions:
         needed.append(proto.ir_version)
     return max(needed)
 

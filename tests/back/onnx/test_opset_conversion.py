@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mo.errors import MoError, UsageError
-from tests.support import compiled, compiled_and_compared
+from tests.support import compiled, compiled_and_compared, parse
 
 RELU = "g (float[n] x) => (y) { y = Relu(x) }"
 
@@ -86,3 +86,10 @@ def test_warning_where_onnx_runtime_lacks_the_newer_kernel():
 def test_a_split_of_a_dynamic_axis_is_slices_where_sizes_must_be_constant():
     model = "g (float[n,3] x) => (y, z) { y, z = Split<axis=0, num_outputs=2>(x) }"
     assert compiled_and_compared(model, 18, sizes=(2, 5), opset=11).op_types.count("Slice") == 2
+
+
+@pytest.mark.parametrize(("opset", "version"), [(None, 10), (9, 4), (13, 7), (17, 8)])
+def test_a_chosen_opset_brings_the_lowest_ir_version(opset, version):
+    source = parse(RELU, 13)
+    source.ir_version = 10
+    assert compiled(source, opset=opset).proto.ir_version == version
