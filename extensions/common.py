@@ -16,6 +16,8 @@ RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 MOST_GROWTH = 1024  # elements that a fusion may add to the file
 _MOST_STEPS_BACK = 8
 
+shape, fixed = mo.known_shape, mo.fixed_size  # short, for the arithmetic on sizes that most fusions do
+
 
 def is_single_or_half(data: mo.Data) -> bool:
     """Runtimes have few fused kernels for other types, and an attribute could not hold a double's constants."""
@@ -38,18 +40,6 @@ def reshaped(inner: Pattern) -> Pattern:
     return ops[RESHAPES](inner, ...)
 
 
-def shape(data: mo.Data) -> mo.Shape:
-    if data.shape is None:
-        raise mo.Unknown
-    return data.shape
-
-
-def fixed(size: mo.Dim) -> int:
-    if not isinstance(size, int):
-        raise mo.Unknown
-    return size
-
-
 def element_count(data: mo.Data) -> int:
     return math.prod(map(fixed, shape(data)))
 
@@ -69,16 +59,6 @@ def comes_transposed(data: mo.Data, perm: tuple[int, ...]) -> bool:
             break
         data = earlier
     return False
-
-
-def reduced_axes(op: mo.Op) -> tuple[int, ...]:
-    rank = len(shape(op.inputs[0]))
-    if op.type == "GlobalAveragePool":
-        return tuple(range(2, rank))
-    listed = op.inputs[1].ints if op.input(1) else ()
-    if listed is None or (not listed and op["noop_with_empty_axes"]):
-        raise mo.Unknown
-    return tuple(sorted({axis % rank for axis in listed or range(rank)}))
 
 
 def filling(data: mo.Data) -> float | None:

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
         Match,
         OpDefinition,
         config_rule,
+        fixed_size,
         graph_transform,
+        known_shape,
+        reduced_axes,
         rule,
     )
 else:
@@ -56,6 +59,9 @@ __all__ = [
     "compare",
     "config_rule",
     "convert_model",
+    "fixed_size",
     "graph_transform",
+    "known_shape",
+    "reduced_axes",
     "rule",
 ]

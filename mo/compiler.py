@@ -31,6 +31,7 @@ from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
 from mo.transform.runner import Observer, run_plan
+from mo.transform.spelled_out import with_early_turns
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,10 @@ class Compilation:
 
     def essential(self, plan: Plan) -> set[Transform]:
         """The transforms without which the result would not be the one asked for."""
-        return {*pipeline.ESSENTIAL, *(plan.steps["front"] if self.trusts_front else ())}
+        # By function, since one that left its name to an extension is a copy.
+        functions = {vars(each)["function"] for each in pipeline.ESSENTIAL}
+        built_in = (each for each in plan.transforms if vars(each)["function"] in functions)
+        return {*built_in, *(plan.steps["front"] if self.trusts_front else ())}
 
     def unoptimized(self, plan: Plan) -> Plan:
         essential = self.essential(plan)
@@ -99,7 +103,10 @@ def compile_model(
         if after_reading:
             after_reading(model.graph)
         context.summaries = {each.name: each.summary for each in plan.transforms}
-        run_plan(alter(plan) if alter else plan, context, after_step)
+        turns = with_early_turns(plan, {each.name for each in extensions.transforms if not each.is_bundled})
+        run_plan(alter(turns) if alter else turns, context, after_step)
+        fired = {name for name, tally in context.tallies.items() if tally.changes}
+        context.approximations = [each.name for each in plan.transforms if each.approximates and each.name in fired]
         _number_namesakes(model.graph)
     explain_rules(plan, extensions.users_own, context)
     return context

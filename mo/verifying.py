@@ -44,6 +44,8 @@ def verify_result(compilation: Compilation, backend: Backend, file: Path | None,
         plain = unquantized.with_options(nms=None, narrow_io=(), narrow_type=None)
         raw = verify_result(plain, other := type(backend)(plain.run()), None, landmarks)
         return with_suppression(raw, other.context, list(other.subjects(None)), context, subjects)
+    if context.approximations:
+        return _with_approximations(unquantized, backend, subjects, landmarks)
 
     @functools.cache
     def is_right_in_full() -> bool:
@@ -53,6 +55,23 @@ def verify_result(compilation: Compilation, backend: Backend, file: Path | None,
         return verify_result(in_full, type(backend)(in_full.run()), None, landmarks).status == "verified"
 
     return _against_source(unquantized, replace(candidate, is_right_in_full=is_right_in_full), subjects)
+
+
+def _with_approximations(
+    compilation: Compilation, backend: Backend, subjects: Sequence[Subject], landmarks: Landmarks
+) -> Verification:
+    """Transforms that approximate on purpose would hide a faulty one too, so the rest is checked without them."""
+    from mo.verify.approximated import with_approximations
+
+    names = backend.context.approximations
+    exact = compilation.with_options(disable=(*compilation.options.disable, *names), explain=(), dump_after=())
+    try:
+        other = type(backend)(exact.run())
+    except MoError as refusal:
+        reason = str(refusal).partition("\n")[0]
+        return Verification("not verified", f"the model does not compile without {', '.join(names)}: {reason}")
+    strict = verify_result(exact, other, None, landmarks)
+    return with_approximations(strict, other.context, list(other.subjects(None)), backend.context, subjects)
 
 
 def _against_source(compilation: Compilation, candidate: Candidate, subjects: list[Subject]) -> Verification:

@@ -7,7 +7,7 @@ import math
 import mo
 from mo.patterns import Pattern, number, ops, tensor
 
-from ..common import filling, is_single_or_half, reduced_axes, shape
+from ..common import filling, is_single_or_half, shape
 
 _LATER = ("fuse_standardization", "choose_layout")
 
@@ -38,7 +38,7 @@ def fuse_guarded_mean(match: mo.Match, build: mo.Builder) -> mo.Data | None:
 
 
 def _terms(reduction: mo.Op) -> mo.Dim:
-    return math.prod(shape(reduction.inputs[0])[axis] for axis in reduced_axes(reduction))
+    return math.prod(shape(reduction.inputs[0])[axis] for axis in mo.reduced_axes(reduction))
 
 
 def _counts(data: mo.Data, reduction: mo.Op) -> bool:

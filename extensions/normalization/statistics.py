@@ -11,7 +11,7 @@ import math
 import mo
 from mo.patterns import Pattern, number, ops, optional, tensor
 
-from ..common import filling, is_half, is_single_or_half, padded_shape, reduced_axes, reshaped, shape
+from ..common import filling, is_half, is_single_or_half, padded_shape, reshaped, shape
 from .scales import stays_fused, unit_scale
 
 x = tensor("x").where(is_single_or_half)
@@ -29,7 +29,7 @@ def _common_axes(match: mo.Match) -> tuple[int, ...]:
     sizes, found = shape(match[x]), set()
     for reduction, result in _averages.items():
         if reduction in match:
-            axes = reduced_axes(match.op(reduction))
+            axes = mo.reduced_axes(match.op(reduction))
             kept = tuple(1 if axis in axes else size for axis, size in enumerate(sizes))
             if shape(match.op(reduction).inputs[0]) != sizes or padded_shape(match[result], len(sizes)) != kept:
                 raise mo.Unknown
@@ -79,7 +79,7 @@ def fuse_batch_statistics(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """A BatchNormalization by its input's own mean and variance standardizes it. Keras 2 normalizes layers so."""
     sizes = shape(match[x])
     axes = (0, *range(2, len(sizes)))
-    if any(reduced_axes(match.op(each)) != axes for each in (_batch_mean, _squares)) or len(match.root.outputs) > 1:
+    if any(mo.reduced_axes(match.op(each)) != axes for each in (_batch_mean, _squares)) or len(match.root.outputs) > 1:
         return None
     if match[count] != math.prod(sizes[axis] for axis in axes) or match.root["training_mode"]:
         return None

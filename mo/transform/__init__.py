@@ -4,6 +4,7 @@ from mo.transform.builder import Builder
 from mo.transform.config.rules import ConfigMatch, config_rule
 from mo.transform.context import Context
 from mo.transform.definitions import OpDefinition
+from mo.transform.known import fixed_size, known_shape, reduced_axes
 from mo.transform.matcher import Match
 from mo.transform.transforms import GraphTransform, Rule, Transform, graph_transform, rule
 
@@ -17,6 +18,9 @@ __all__ = [
     "Rule",
     "Transform",
     "config_rule",
+    "fixed_size",
     "graph_transform",
+    "known_shape",
+    "reduced_axes",
     "rule",
 ]

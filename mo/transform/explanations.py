@@ -70,4 +70,5 @@ def _hint_of_order(transform: Transform, context: Context) -> list[str]:
     fusions = [name for name, tally in context.tallies.items() if tally.changes and name.startswith("fuse_")]
     if not fusions or transform.phase == "front":
         return []
-    return [f"If one of these took its ops first, match the fused op or run before= it: {', '.join(fusions)}"]
+    remedy = "match the fused op, spell out all of it, or run before= it"
+    return [f"If one of these took its ops first, {remedy}: {', '.join(fusions)}"]

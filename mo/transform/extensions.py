@@ -25,6 +25,7 @@ from mo.transform.faults import guarded, located, with_ops_checked
 from mo.transform.transforms import PHASES, GraphTransform, Phase, Rule
 
 ENTRY_POINTS = "mo.extensions"
+_BUNDLED = "mo_extensions."
 
 Extension = Rule | GraphTransform | OpDefinition | ConfigRule
 _Found = dict[Extension, Phase | None]  # each with the phase that its folder is named for
@@ -60,6 +61,7 @@ def load_extensions(given: Iterable[Any] = ()) -> Extensions:
             continue
         own = with_ops_checked(each.function) if isinstance(each, Rule) and each not in installed else each.function
         changes: dict[str, Any] = {"function": guarded(own, f"the extension '{each.name}'", isinstance(each, Rule))}
+        changes["is_bundled"] = each in installed and str(each.function.__module__).startswith(_BUNDLED)
         if phase and not each.chose_phase:
             changes["phase"] = phase
         found.transforms.append(dataclasses.replace(each, **changes))

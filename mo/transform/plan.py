@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 
 from mo.errors import MoError, UsageError, did_you_mean
 from mo.options import Options
 from mo.options.flag import names
 from mo.options.options import BACKEND_BY_ENDING
 from mo.transform.transforms import PHASES, Phase, Transform
+
+_OURS = "mo:"
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,21 @@ class Plan:
         return list(dict.fromkeys(each for phase in PHASES for each in (*self.cleanup[phase], *self.steps[phase])))
 
     def extended(self, extensions: Sequence[Transform]) -> Plan:
-        """Each extension goes as late in its phase as `before` allows. Ties go by name, never by import order."""
+        """Each extension goes as late in its phase as `before` allows. Ties go by name, never by import order.
+
+        A name is the user's first, since a later release may bring a transform of any name. That becomes `mo:NAME`.
+        """
+        taken = {each.name for each in extensions if not each.is_bundled}
+        ours = {x: _giving_way(x, taken) for x in (*self.transforms, *(x for x in extensions if x.is_bundled))}
+        steps, cleanup = ({p: [ours[x] for x in lists[p]] for p in PHASES} for lists in (self.steps, self.cleanup))
+        return Plan(steps, cleanup)._joined([ours.get(each, each) for each in extensions])
+
+    def _joined(self, extensions: Sequence[Transform]) -> Plan:
         known: dict[str, Transform] = {}
         for each in (*self.transforms, *extensions):
             if known.setdefault(each.name, each) is not each:
                 raise MoError(f"two transforms are named '{each.name}'\n  Give one another, with name=.")
-        by_name = sorted(set(extensions), key=lambda each: each.name)
+        by_name = sorted(dict.fromkeys(extensions), key=lambda each: each.name.removeprefix(_OURS))
         default = {phase: [*self.steps[phase], *(x for x in by_name if x.phase == phase)] for phase in PHASES}
         phase_of = {each.name: phase for phase in PHASES for each in default[phase]}
         for each in by_name:
@@ -49,6 +60,17 @@ class Plan:
 
         steps, cleanup = ({p: list(filter(runs, lists[p])) for p in PHASES} for lists in (self.steps, self.cleanup))
         return Plan(steps, cleanup)
+
+
+def _giving_way(each: Transform, taken: Set[str]) -> Transform:
+    if taken.isdisjoint((each.name, *each.before, *each.after)):
+        return each
+
+    def renamed(name: str) -> str:
+        return _OURS * (name in taken) + name
+
+    before, after = (tuple(map(renamed, others)) for others in (each.before, each.after))
+    return replace(each, name=renamed(each.name), before=before, after=after)
 
 
 def _check_placement(each: Transform, phase_of: Mapping[str, Phase]) -> None:

@@ -16,11 +16,10 @@ _MOST_ROUNDS = 10
 
 
 def run_plan(plan: Plan, context: Context, after_step: Observer | None = None) -> None:
-    """Rules that are neighbours in the plan share a worklist, and so make one step."""
     for phase in PHASES:
         cleanup = plan.cleanup[phase]
-        for _, neighbours in itertools.groupby(plan.steps[phase], lambda each: isinstance(each, Rule) or each):
-            step, edits = list(neighbours), context.model.edits
+        for step in steps_of(plan.steps[phase]):
+            edits = context.model.edits
             if isinstance(step[0], GraphTransform):
                 _run_whole(step[0], context)
             else:
@@ -29,6 +28,12 @@ def run_plan(plan: Plan, context: Context, after_step: Observer | None = None) -
                 _clean_up(cleanup, context)
             if after_step:
                 after_step(step, context)
+
+
+def steps_of(transforms: Sequence[Transform]) -> list[list[Transform]]:
+    """Rules that are neighbours in the plan share a worklist, and so make one step."""
+    groups = itertools.groupby(transforms, lambda each: each.is_early if isinstance(each, Rule) else each)
+    return [list(neighbours) for _, neighbours in groups]
 
 
 def _rules(transforms: Sequence[Transform]) -> list[Rule]:

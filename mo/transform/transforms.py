@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Phase: TypeAlias = Literal["front", "middle", "back"]
 PHASES: tuple[Phase, ...] = ("front", "middle", "back")
 Replacement: TypeAlias = Data | Sequence[Data | None] | None
-_MOST_OFFERS = 32  # of different matches at one op
+MOST_OFFERS = 32  # of different matches at one op
 
 
 class Placement(TypedDict, total=False):
@@ -36,6 +36,7 @@ class Placement(TypedDict, total=False):
     after: str | Sequence[str]
     backend: str  # run only for this back end
     enabled: bool  # False: only with --enable
+    approximates: bool  # it changes the numbers on purpose, so verification measures it and checks the rest without it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,6 +49,8 @@ class Transform:
     after: tuple[str, ...] = ()
     backend: str | None = None
     enabled: bool = True
+    approximates: bool = False
+    is_bundled: bool = False  # an extension that comes with mo
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,6 +58,9 @@ class Rule(Transform):
     roots: tuple[str, ...]  # empty for a rule that looks at every op
     function: Callable[[Op, Builder], Replacement]
     changes_shape: bool = False
+    pattern: Pattern | None = None
+    allow_shared: bool = False
+    is_early: bool = False  # a further turn of a later rule, which shares no worklist with the fusions after it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -83,6 +89,7 @@ def rule(
     By default a rule runs at the end of the middle phase, on a graph that is inferred, simplified and fused.
     `placement` moves it: `phase` ("front" is the graph as it was read, with no shapes yet, and "back" is for
     lowering), `before` and `after` (names from --list_transforms), `backend`, `name` and `enabled`.
+    With `approximates=True`, verification measures the rule's error, and checks all else strictly without it.
     """
     is_pattern = len(roots) == 1 and isinstance(roots[0], Pattern)
     if not is_pattern and not all(isinstance(root, str) for root in roots):
@@ -95,6 +102,7 @@ def rule(
         fields = _common(function, placement)
         if is_pattern:
             function = _on_ops(roots[0], function, fields["name"], allow_shared)
+            fields |= {"pattern": roots[0], "allow_shared": allow_shared}
         return Rule(roots=types, function=function, changes_shape=changes_shape, **fields)
 
     return make
@@ -136,7 +144,7 @@ def _on_ops(
         matcher = Matcher(explaining)
         misses = context.misses.setdefault(name, {}) if explaining else {}
         refusal = None
-        for match in itertools.islice(matcher.matches(pattern, op, allow_shared), _MOST_OFFERS):
+        for match in itertools.islice(matcher.matches(pattern, op, allow_shared), MOST_OFFERS):
             try:
                 result = function(match, build)
             except Unknown as reason:

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import functools
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from mo.errors import MismatchError
 from mo.run import CannotRun, Values
-from mo.run.samples import read_samples
 from mo.transform import Context
 from mo.verify.detections import fault_in, predictions
-from mo.verify.inputs import Landmarks, TrialSearch, describe
+from mo.verify.inputs import describe
 from mo.verify.outcome import Verification, with_doubts
 from mo.verify.reference.adapter import Preprocessing
-from mo.verify.subjects import Run, Subject, running
+from mo.verify.runs import ordinary_runs
+from mo.verify.subjects import Subject, running
 from mo.verify.tolerances import Precision, precisions
-
-_MOST_MADE_UP = 4
 
 
 def with_suppression(
@@ -33,7 +30,7 @@ def with_suppression(
     for before, subject in zip(plain_subjects, subjects, strict=False):
         try:
             with running(before, plain.model.graph) as predict, running(subject, result.model.graph) as detect:
-                runs = _runs(plain, before, predict)
+                runs = ordinary_runs(plain, before, predict)
                 count = sum(_checked(feed, values, detect(feed), result, tolerance) for feed, values in runs)
         except CannotRun as refusal:
             if subject.must_run and not refusal.unsupported:
@@ -47,15 +44,6 @@ def with_suppression(
         found = replace(raw, detail=detail, notes=(*raw.notes, *obstacles))
         return with_doubts(found, doubts + [subject.caveat] * subject.is_stand_in)
     return with_doubts(raw, obstacles)
-
-
-def _runs(plain: Context, subject: Subject, predict: Run) -> Iterator[tuple[Values, Values]]:
-    graph, options = plain.model.graph, plain.options
-    if options.verify_inputs is not None:
-        return ((sample.feed, predict(sample.feed)) for sample in read_samples(options.verify_inputs, graph))
-    spread = Preprocessing(options, graph, plain.interface.port_names).spread
-    trials = TrialSearch(predict, spread, plain.model, subject.limits, True, Landmarks()).planned()
-    return itertools.islice(((trial.feed, values) for trial, values in trials if not trial.is_extreme), _MOST_MADE_UP)
 
 
 def _checked(feed: Values, raw: Values, got: Values, result: Context, tolerance: float) -> int:

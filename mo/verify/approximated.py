@@ -1,0 +1,100 @@
+"""Measuring what the transforms that approximate on purpose cost, given the verdict on the compile without them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mo.errors import MismatchError
+from mo.run import CannotRun, Values
+from mo.run.difference import decibels
+from mo.run.fidelity import Fidelity
+from mo.transform import Context
+from mo.verify.inputs import describe
+from mo.verify.outcome import OutputError, Verification, with_doubts
+from mo.verify.runs import ordinary_runs
+from mo.verify.subjects import Run, Subject, running
+
+_WORST = 1e5  # the relative error that stands for one where there is no signal
+
+
+def with_approximations(
+    strict: Verification,
+    exact: Context,
+    exact_subjects: Sequence[Subject],
+    result: Context,
+    subjects: Sequence[Subject],
+) -> Verification:
+    """`strict` is the verdict on `exact`. MismatchError if the result cannot be run, or is not finite where that is."""
+    if strict.status == "not verified":
+        return strict
+    names, obstacles = ", ".join(result.approximations), []
+    strict = replace(strict, detail=f"without {names}, {strict.detail}")
+    ends = {end.name for end in exact.model.graph.outputs}
+    outputs = [end.name for end in result.model.graph.outputs if end.name in ends]
+    for before, subject in zip(exact_subjects, subjects, strict=False):
+        try:
+            with running(before, exact.model.graph) as wanted, running(subject, result.model.graph) as got:
+                runs = ordinary_runs(exact, before, wanted)
+                errors = _measured(runs, got, outputs, subject, names)
+        except CannotRun as refusal:
+            obstacles.append(f"with {names}, {subject.name.partition(',')[0]} cannot be run: {refusal}")
+            continue
+        if errors:
+            doubt = f"the error of {names} is meant, so it was measured and not judged"
+            if result.options.verify_inputs is None:
+                doubt += "; the inputs were made up, so give real ones with --verify_inputs"
+            doubts = [doubt, *obstacles, *[subject.caveat] * subject.is_stand_in]
+            return with_doubts(_with_errors(strict, errors, names), doubts)
+    return with_doubts(strict, [f"the error of {names} could not be measured", *obstacles])
+
+
+def _measured(
+    runs: Iterable[tuple[Values, Values]], run: Run, outputs: Sequence[str], subject: Subject, names: str
+) -> dict[str, Fidelity]:
+    errors: dict[str, Fidelity] = {}
+    for feed, wanted in runs:
+        try:
+            got = run(feed)
+        except CannotRun as refusal:
+            if subject.must_run and not refusal.unsupported:
+                raise _mismatch(f"it cannot be run, although the source can: {refusal}", names) from None
+            raise
+        for name in outputs:
+            if _loses_numbers(got[name], wanted[name]):
+                raise _mismatch(f"for {describe(feed)}, output '{name}' has NaN or infinity for a number", names)
+            errors.setdefault(name, Fidelity()).add(got[name], wanted[name])
+    return errors
+
+
+def _loses_numbers(got: object, wanted: object) -> bool:
+    if not isinstance(got, np.ndarray) or not isinstance(wanted, np.ndarray) or got.shape != wanted.shape:
+        return False
+    return got.dtype.kind == wanted.dtype.kind == "f" and bool((np.isfinite(wanted) & ~np.isfinite(got)).any())
+
+
+def _with_errors(strict: Verification, errors: dict[str, Fidelity], names: str) -> Verification:
+    relative = {name: min(math.sqrt(each.noise), _WORST) for name, each in errors.items()}
+    worst = max(relative, key=relative.__getitem__)
+    cost = "no output changes"
+    if relative[worst]:
+        cost = f"output '{worst}' keeps {decibels(relative[worst])} dB"
+        cost += f" and differs by up to {errors[worst].largest:.3g}" * bool(errors[worst].largest)
+    # No tolerance applies to these errors, so each output keeps that of the strict check.
+    tolerances = {name: each.tolerance for name, each in strict.errors.items()}
+    return replace(
+        strict,
+        detail=f"{strict.detail}; approximated by {names}, {cost}",
+        differences={name: each.largest for name, each in errors.items()},
+        errors={name: OutputError(x, decibels(x), tolerances.get(name, 0)) for name, x in relative.items()},
+    )
+
+
+def _mismatch(text: str, names: str) -> MismatchError:
+    return MismatchError(
+        f"the result differs from the source by more than an approximation: {text}\n"
+        f"  It is right without {names}. Nothing was written. If the difference is acceptable, give --no_verify."
+    )
