@@ -102,13 +102,14 @@ def main() -> None:
     parser.add_argument("models", nargs="*", type=Path)
     parser.add_argument("--tools", default=",".join(TOOLS))
     parser.add_argument("--nodes", type=int, help="also a made-up graph of this many nodes")
+    parser.add_argument("--width", type=int, help="also a made-up graph that sums and joins this many inputs")
     parser.add_argument("--megabytes", type=int, help="also a made-up model with this much external data")
     parser.add_argument("--plot", type=Path, help="write the totals as SVG")
     arguments = parser.parse_args()
     tools = arguments.tools.split(",")
     models = [x for path in arguments.models for x in (sorted(path.rglob("*.onnx")) if path.is_dir() else [path])]
     with tempfile.TemporaryDirectory() as folder:
-        for kind in ("nodes", "megabytes"):
+        for kind in ("nodes", "width", "megabytes"):
             if size := getattr(arguments, kind):
                 models.append(Path(folder, f"{size}_{kind}.onnx"))
                 subprocess.run([*_JOBS, kind, str(size), str(models[-1])], check=True)

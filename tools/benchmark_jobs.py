@@ -88,6 +88,19 @@ def run_nodes(count: str, path: str) -> None:
     _save(nodes, weights, ["batch", 6, 10, 4], path)
 
 
+def run_width(count: str, path: str) -> None:
+    """Inputs whose dims are all unrelated: a Sum of as many, and a chain of Concats that takes in one at a time."""
+    import onnx
+    from onnx.helper import make_graph, make_model, make_node, make_opsetid, make_tensor_value_info
+
+    names = [f"x{n}" for n in range(int(count))]
+    nodes = [make_node("Sum", names, ["c0"])]
+    nodes += [make_node("Concat", [f"c{n}", name], [f"c{n + 1}"], axis=0) for n, name in enumerate(names)]
+    *inputs, output = (make_tensor_value_info(name, 1, [None, 4]) for name in (*names, nodes[-1].output[0]))
+    graph = make_graph(nodes, "benchmark", inputs, [output])
+    onnx.save_model(make_model(graph, ir_version=8, opset_imports=[make_opsetid("", 17)]), path)
+
+
 def run_megabytes(size: str, path: str) -> None:
     """Dense layers of 16 MB each, in an external file."""
     import numpy as np

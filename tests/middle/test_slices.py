@@ -1,6 +1,7 @@
 import pytest
 
 from mo.compiler import compile_model
+from mo.graph import dims
 from mo.options import Options
 from tests.support import compiled_and_compared, parse
 
@@ -91,3 +92,11 @@ def test_a_chain_of_concats_is_opened_in_one_step():
     model = f"g (float[n,2] c0, float[n,1] z) => (c50) {{ {links} }}"
     assert compiled_and_compared(model).op_types == ["Concat"]
     assert compile_model(parse(model), Options.parse()).tallies["simplify_concat"].changes == 1
+
+
+@pytest.mark.parametrize(("count", "atoms"), [(3, 3), (300, 1)])
+def test_a_very_long_sum_of_lengths_becomes_one_dim(count, atoms):
+    names = [f"x{at}" for at in range(count)]
+    model = parse(f"g ({', '.join(f'float[?] {x}' for x in names)}) => (y) {{ y = Concat<axis=0>({','.join(names)}) }}")
+    [length] = compile_model(model, Options.parse()).model.graph.outputs[0].data.shape
+    assert dims.size(length) == atoms

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from mo.ops.orders import Order
 from mo.ops.record import PartialShape, Trait, define
 from mo.ops.shapes import broadcast_shapes
 from mo.ops.symbolic import define_moving
+
+_MOST_ATOMS = 256  # a longer sum of dims proves nothing, and makes a chain of Concats quadratic
 
 
 def permutation(op: Op) -> tuple[int, ...]:
@@ -57,7 +60,9 @@ def _concat_shape(op: Op) -> PartialShape:
                 "  If the model scales an image down and up again, its input must be a multiple of the whole stride."
             )
     is_complete = len(shapes) == len(op.inputs) and all(len(x) == len(result) for x in shapes)
-    result[axis] = sum(x[axis] for x in shapes) if is_complete else None
+    lengths = Counter(x[axis] for x in shapes if is_complete)
+    is_told = is_complete and sum(map(dims.size, lengths)) <= _MOST_ATOMS
+    result[axis] = sum(length * times for length, times in lengths.items()) if is_told else None
     return tuple(result)
 
 
