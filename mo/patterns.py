@@ -35,7 +35,8 @@ A pattern object that is used twice stands for the same tensor both times. A pat
 outside it reads one of its inner results, since that work would then be done twice; see `allow_shared` in `mo.rule`.
 
 By default a rule runs after the bundled fusions, and so finds `ops.Gelu(x)` or `ops.GroupNormalization(x, ...)`,
-whatever the exporter and the opset. The rule above would need `before="fuse_gelu"` to have anything left to match.
+whatever the exporter and the opset. A pattern that spells out the whole of a fusion, as the one above does, is offered
+those places just before they would be fused.
 `--explain RULE` shows where a pattern came nearest to matching, and what it expected there.
 """
 
