@@ -48,7 +48,7 @@ class LoadedReference:
         CannotRun means that the source does not accept these inputs.
         """
         feed = self.adapter.source_inputs(feed)
-        if len(parts := self.batch.split(feed)) > 1:
+        if parts := self.batch.split(feed):
             try:
                 return self.batch.joined([self._run(part, unwanted) for part in parts])
             except CannotRun:

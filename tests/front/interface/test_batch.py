@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from mo.errors import MoError, UsageError
+from mo.errors import MismatchError, MoError, UsageError
 from tests.deploying import SPEECH, declared, op_types, verified
 from tests.support import assert_same, compiled, parse, run
 
@@ -46,6 +46,14 @@ MENDED = {
     "sequence first": "t = Transpose<perm=[1,0,2]>(x) a = Reshape(t, {6,4}) b = Gemm(a, m) c = Reshape(b, {6,2,2}) "
     "d = Softmax<axis=0>(c) e = Reshape(d, {6,1,4}) y = Transpose<perm=[1,0,2]>(e)",
     "unit axes that disagree": "a = Unsqueeze(x, {0}) b = Unsqueeze(x, {1}) c = Sin(a) y = Mul(b, c)",
+    "sample 0": "i = Constant<value_int=0>() a = Gather(x, i) b = Gemm(a, m) y = Unsqueeze(b, {0})",
+    "slice assignment": "i = Reshape({0,1,0,4}, {1,2,2}) a = Slice(x, {2}, {4}, {1}) u = Sin(a) y = ScatterND(x, i, u)",
+    "slice filled": "i = Reshape({0,2}, {1,2}) u = Reshape(token, {1,4}) y = ScatterND(x, i, u)",
+    "slice added to": 'i = Reshape({0,2,0,2}, {2,2}) u = Gather(m, {0,1}) y = ScatterND<reduction="add">(x, i, u)',
+    "buffer": "z = ConstantOfShape({1,3,4}) i = Reshape({0,2}, {1,2}) u = ReduceMax<axes=[1], keepdims=0>(x) "
+    "y = ScatterND(z, i, u)",
+    "assignment with the batch second": "t = Transpose<perm=[1,0,2]>(x) i = Reshape({5}, {1,1}) "
+    "u = Slice(t, {0}, {1}) s = ScatterND(t, i, u) y = Transpose<perm=[1,0,2]>(s)",
     "einsum": 'y = Einsum<equation="bic,bjc->bij">(x, x)',
 }
 
@@ -99,6 +107,13 @@ def test_what_mixes_samples_is_named(body, shape):
     [
         ("[guilty] y = Concat<axis=0>(x, x)", "'guilty' mixes"),
         ("[guilty] y = Gather(x, {0})", "'guilty' mixes"),
+        ("i = Constant<value_int=0>() [guilty] y = Gather(x, i)", "'guilty' takes only the first sample"),
+        ("i = Constant<value_int=0>() a = Gather(x, i) [guilty] y = Softmax<axis=0>(a)", "'guilty' mixes"),
+        (
+            "a = Cast<to=7>(x) i = Slice(a, {0}, {3}, {2}) u = ReduceMax<axes=[2], keepdims=0>(x) "
+            "[guilty] y = ScatterND(x, i, u)",
+            "'guilty' reads the samples",
+        ),
         ("[guilty] y = NonZero(x)", "'guilty' reads the samples"),
         ("[guilty] y = Expand(x, {2,6,4})", "'guilty' stretches"),
         ("a = ReduceMax<axes=[1]>(x) [guilty] y = Add(a, table)", "'guilty' pairs the samples"),
@@ -118,13 +133,80 @@ def test_the_layout_says_where_the_batch_is():
     assert declared(result.graph.input) == {"state": [2, 3, 4], "x": [3, 4], "gain": [4]}
 
 
-def test_only_a_batch_of_one_is_mended():
-    with pytest.raises(MoError, match="Only a hard-coded batch of 1"):
-        compiled(model("y = Reshape(x, {8,24})", "8,6,4"), batch=2, layout="n??")
+def test_taking_sample_zero_and_putting_the_axis_back_leaves_nothing():
+    source = model("i = Constant<value_int=0>() a = Gather(x, i) b = Relu(a) y = Unsqueeze(b, {0})")
+    assert op_types(verified(source, batch=3)) == ["Relu"]
+
+
+@pytest.mark.parametrize(("shape", "flags"), [("1,6,4", {"input": "x[3,6,4]"}), ("n,6,4", {"batch": 3})])
+@pytest.mark.parametrize("name", ["slice assignment", "slice filled"])
+def test_fixed_indices_hold_for_each_sample(name, shape, flags):
+    result = verified(source := model(MENDED[name], shape), **flags)
+    assert op_types(result).count("ScatterND") == 1
+    assert_sample_by_sample(source, result, 3)
+
+
+MENDED_FROM_FOUR = {
+    "merged rows": "a = Reshape(x, {24,4}) b = Gemm(a, m) y = Reshape(b, {4,6,4})",
+    "reshape with -1": "y = Reshape(x, {4,-1})",
+    "expanded token": "t = Expand(token, {4,1,4}) y = Concat<axis=1>(t, x)",
+    "large expanded token": "t = Expand(token, {4,900,4}) s = Sin(t) y = Concat<axis=1>(s, x)",
+    "zeros": "z = ConstantOfShape({4,900,4}) y = Concat<axis=1>(x, z)",
+    "table for each head": "a = Reshape(x, {8,3,4}) t = Tile(table, {4,1,1}) b = Add(a, t) y = Reshape(b, {4,24})",
+    "expand": "a = Reshape(x, {24,1,4}) b = Expand(a, {24,2,4}) y = Reshape(b, {4,48})",
+    "resize": "y = Resize(x, , , {4,6,8})",
+    "slice": "y = Slice(x, {0,1}, {4,4})",
+    "squeeze all": "a = ReduceMax<axes=[2]>(x) y = Squeeze(a)",
+    "size": MENDED["size"],
+    "computed target": "s = Shape(x) a = Reshape(x, {4,24}) b = Softmax(a) y = Reshape(b, s)",
+    "sequence first": "t = Transpose<perm=[1,0,2]>(x) a = Reshape(t, {24,4}) b = Gemm(a, m) c = Reshape(b, {6,4,4}) "
+    "y = Transpose<perm=[1,0,2]>(c)",
+    "steps": "a = Reshape(x, {24,4}) b = Gemm(a, m) c = Floor(b) y = Reshape(c, {4,24})",
+}
+
+
+@pytest.mark.parametrize("body", MENDED_FROM_FOUR.values(), ids=MENDED_FROM_FOUR)
+@pytest.mark.parametrize("batch", [1, 3, -1])
+def test_a_batch_of_four_is_mended(body, batch):
+    result = verified(source := model(body, "4,6,4"), batch=batch)
+    x = np.random.default_rng(0).normal(size=(4, 6, 4)).astype(np.float32)
+    for count in (1, 2, 4) if batch == -1 else (batch,):
+        assert_same(run(result, {"x": x[:count]})[0], run(source, {"x": x})[0][:count])
+
+
+def test_a_mended_batch_of_four_adds_no_ops():
+    result = verified(model("a = Softmax(x) y = Reshape(a, {4,24})", "4,6,4"), batch=-1)
+    assert (declared(result.graph.output), op_types(result)) == ({"y": ["batch", 24]}, ["Softmax", "Reshape"])
+
+
+@pytest.mark.parametrize("layout", [{}, {"layout": "n??"}])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "[guilty] y = Reshape(x, {2,48})",
+        "[guilty] y = Reshape(x, {6,4,4})",
+        "[guilty] y = Softmax<axis=0>(x)",
+        "[guilty] y = Slice(x, {-1}, {-9}, {0}, {-1})",
+        "a = Reshape(x, {4,1,24}) [guilty] y = Softmax<axis=0>(a)",
+        "a = Reshape(m, {4,1,4}) [guilty] y = Add(x, a)",
+        "a = Reshape(m, {4,1,4}) b = Expand(a, {4,900,4}) [guilty] y = Concat<axis=1>(x, b)",
+        "i = Constant<value_int=0>() [guilty] a = Gather(x, i) y = Add(x, a)",
+        "i = Reshape({0,2}, {1,2}) u = Reshape(token, {1,4}) [guilty] y = ScatterND(x, i, u)",
+    ],
+)
+def test_four_samples_that_are_not_apart_and_alike_are_refused(body, layout):
+    with pytest.raises(MoError, match=r"the batch cannot change: .* 'guilty'"):
+        compiled(model(body, "4,6,4"), batch=8, **layout)
+
+
+def test_the_verifier_sees_that_four_samples_were_not_alike(monkeypatch):
+    monkeypatch.setattr("mo.front.interface.batch.tracking.is_copied", lambda *_: True)
+    with pytest.raises(MismatchError):
+        verified(model("a = Reshape(m, {4,1,4}) y = Add(x, a)", "4,6,4"), batch=2)
 
 
 NOISE = "[guilty] n = RandomNormal<shape=[1,6,4]>() s = Sin(n) y = Add(x, s)"
-FILL = "i = Reshape({0,2}, {1,2}) u = Reshape(token, {1,4}) [guilty] y = ScatterND(x, i, u)"
+FILL = "i = Reshape({0,0,0,0}, {1,1,4}) [guilty] y = ScatterElements(x, i, token)"
 
 
 @pytest.mark.parametrize("flags", [{"batch": 3}, {"input": "x[3,6,4]"}, {"input_shape": "[1..3,6,4]"}])

@@ -49,7 +49,7 @@ def test_a_flag_that_does_something_else(model, asked, done, monkeypatch):
 
 def test_a_batch_whose_samples_leak_into_each_other(monkeypatch):
     def scrambled(step, build, batch):
-        return build.Reshape(build.Transpose(step.op.inputs[0]), [batch, 192])
+        return build.Reshape(build.Transpose(step.op.inputs[0]), [batch.new, 192])
 
     monkeypatch.setitem(mending._mend.built_in, "Reshape", scrambled)
     with pytest.raises(MismatchError, match="scores"):

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from mo.errors import MoError, ShapeError, UsageError
 from mo.front.interface import ports
-from mo.front.interface.batch.mending import mend
+from mo.front.interface.batch.mending import Growth, mend
 from mo.front.interface.batch.sharing import may_serve_one_sample, served_once, shared_draw
-from mo.front.interface.batch.tracking import BatchedOp, Refusal, track
+from mo.front.interface.batch.tracking import BatchedOp, Refusal, Unfollowed, track
 from mo.graph import Data, Dim, Expr, Graph, Tensor, dims
 from mo.graph.facts import Facts
 from mo.graph.graph import constant
@@ -32,25 +32,28 @@ def set_batch(graph: Graph, context: Context) -> None:
     old = {shape(data)[axis] for data, axis in inputs.items()}
     name = next((label for each in map(ports.label, old) if len(old) == 1 and (label := each.strip("?"))), "batch")
     ports.forget_output_sizes(graph)
-    if size == 1 or old == {size}:
+    fixed = [each for each in old if isinstance(each, int) and each]
+    if len(fixed) == 1 and fixed[0] not in (1, size):
+        _resize(context, inputs, fixed[0], size, name)
+    elif size == 1 or old == {size}:
         _require_fit(graph, inputs, size, name)
     elif 1 in old:
         widen(context, inputs, ports.dim_for(size, name))
-    elif any(isinstance(each, int) and each for each in old):
+    elif fixed:
         _require_fit(graph, inputs, size, name)
     else:
         _narrow(context, inputs, size, name)
     ports.infer_without_facts(graph)
 
 
-def widen(context: Context, inputs: Mapping[Data, int], batch: Dim) -> None:
-    """Make what the model computes for one sample its result for each sample of a batch."""
+def widen(context: Context, inputs: Mapping[Data, int], batch: Dim, count: int = 1) -> None:
+    """Make what the model computes for each of its `count` samples its result for each sample of `batch`."""
     graph = context.model.graph
-    batched_ops = _tracked(graph, inputs)
+    batched_ops = _tracked(graph, inputs, count)
     growing = {*inputs, *(data for batched in batched_ops for data in batched.results)}
     if refusal := shared_draw(graph, growing.__contains__, lambda data: data not in growing):
         raise refusal
-    mend(context, inputs, batched_ops, batch)
+    mend(context, inputs, batched_ops, Growth(count, batch))
     ports.forget_output_sizes(graph, names_too=True)
     context.interface.is_batched_by_sample = True
 
@@ -88,16 +91,25 @@ def batch_axis(data: Data, context: Context) -> int | None:
 
 def _batched_inputs(graph: Graph, context: Context) -> dict[Data, int]:
     found = {data: axis for data in fed_inputs(graph) if (axis := batch_axis(data, context)) is not None}
-    layouts = named_layouts(graph, context)
-    for data, axis in found.items():
-        if data.name not in layouts and isinstance(size := shape(data)[axis], int) and size > 1:
-            raise UsageError(
-                f"--batch: input '{data.name}' is {dims.show(data.shape)}, so its first axis may not be the batch\n"
-                f'  Say which is, as in --layout "{data.name}(?n...)", or that none is: "{data.name}(...)".'
-            )
+    is_agreed = len({shape(data)[axis] for data, axis in found.items()}) == 1
+    if not is_agreed and (doubt := _doubt(found, context)):
+        raise UsageError(f"--batch: {doubt}")
     if not found:
         raise UsageError("--batch: no input has a batch axis\n  Name it n in --layout.")
     return found
+
+
+def _doubt(inputs: Mapping[Data, int], context: Context) -> str | None:
+    """What to say of an input whose first axis is fixed above 1, and which no layout calls the batch."""
+    layouts = named_layouts(context.model.graph, context)
+    for data, axis in inputs.items():
+        if data.name not in layouts and isinstance(size := shape(data)[axis], int) and size > 1:
+            other = f'which is, as in --layout "{data.name}(?n...)", or that none is:'
+            return (
+                f"input '{data.name}' is {dims.show(data.shape)}, so its first axis may not be the batch\n"
+                f'  Say {other if data.rank != 1 else "that it has none: --layout"} "{data.name}(...)".'
+            )
+    return None
 
 
 def _declare(graph: Graph, inputs: Mapping[Data, int], batch: Dim) -> None:
@@ -109,12 +121,12 @@ def _declare(graph: Graph, inputs: Mapping[Data, int], batch: Dim) -> None:
         graph.declare_input(data, replace(data.port, shape=sizes))
 
 
-def _tracked(graph: Graph, inputs: Mapping[Data, int]) -> list[BatchedOp]:
-    _declare(graph, inputs, 1)
+def _tracked(graph: Graph, inputs: Mapping[Data, int], count: int = 1) -> list[BatchedOp]:
+    _declare(graph, inputs, count)
     infer_graph(graph)
     _fold_arguments(graph)
     infer_graph(graph, learn=True)
-    return track(graph, inputs)
+    return track(graph, inputs, count)
 
 
 def _fold_arguments(graph: Graph) -> None:
@@ -144,7 +156,22 @@ def _misfit(graph: Graph, inputs: Mapping[Data, int], batch: Dim) -> str | None:
 
 def _require_fit(graph: Graph, inputs: Mapping[Data, int], size: Size, name: str) -> None:
     if reason := _misfit(graph, inputs, ports.dim_for(size, name)):
-        raise MoError(f"the model cannot take --batch {size}: {reason}\n  Only a hard-coded batch of 1 can be mended.")
+        raise MoError(f"the model cannot take --batch {size}: {reason}\n  Export it with the batch that you need.")
+
+
+def _resize(context: Context, inputs: Mapping[Data, int], count: int, size: Size, name: str) -> None:
+    """A hard-coded batch above 1. Only one that a layout names is trusted at an op that cannot be followed."""
+    graph, any_batch, doubt = context.model.graph, dims.symbol(name, low=1), _doubt(inputs, context)
+    try:
+        _tracked(graph, inputs, count)
+    except Refusal as refusal:
+        if doubt:
+            raise UsageError(f"{refusal.cause}\n  Also, {doubt}") from None
+        if not isinstance(refusal, Unfollowed) or _misfit(graph, inputs, any_batch) or served_once(graph, any_batch):
+            raise
+        _require_fit(graph, inputs, size, name)
+    else:
+        widen(context, inputs, ports.dim_for(size, name), count)
 
 
 def _narrow(context: Context, inputs: Mapping[Data, int], size: Size, name: str) -> None:
@@ -161,7 +188,12 @@ def _narrow(context: Context, inputs: Mapping[Data, int], size: Size, name: str)
         return
     except ShapeError:  # it was never meant for one sample
         batch_axes = []
-    if batch_axes and (_misfit(graph, inputs, any_batch) or _ignores(batch_axes) or _computes_with(graph, any_batch)):
+    if batch_axes and (
+        _misfit(graph, inputs, any_batch)
+        or _ignores(batch_axes)
+        or _computes_with(graph, any_batch)
+        or _fills_only_the_first(graph, any_batch)
+    ):
         widen(context, inputs, ports.dim_for(size, name))
     else:
         _require_fit(graph, inputs, size, name)
@@ -179,6 +211,10 @@ def _axes_to_grow(graph: Graph, inputs: Mapping[Data, int]) -> list[tuple[Data, 
 def _ignores(batch_axes: list[tuple[Data, int]]) -> bool:
     """Whether an axis that should grow with the batch has a fixed size."""
     return any(data.shape and isinstance(data.shape[axis], int) for data, axis in batch_axes)
+
+
+def _fills_only_the_first(graph: Graph, batch: Expr) -> bool:
+    return (neglect := served_once(graph, batch)) is not None and neglect.op.type == "ScatterND"
 
 
 def _computes_with(graph: Graph, batch: Expr) -> bool:
