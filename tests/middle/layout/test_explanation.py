@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from tests.middle.layout.kit import checked
 from tests.support import compiled
 
@@ -29,3 +31,40 @@ def test_a_reshape_is_named_as_the_cause():
 
 def test_nothing_is_explained_unasked():
     assert "layout" not in compiled(MODEL, weights=WEIGHTS).context.explanations
+
+
+@pytest.mark.parametrize(
+    ("flags", "asking"),
+    [
+        ({"layout": "x(nchw->nhwc)"}, "--layout"),
+        ({"layout": "nchw->nhwc"}, "--layout"),
+        ({"source_layout": "x(nchw)", "target_layout": "x(nhwc)"}, "--target_layout"),
+    ],
+)
+def test_an_order_that_the_user_asked_for_is_not_advised_against(flags, asking):
+    text = explained(
+        compiled("g (float[1,4,6,8] x) => (y) { y = Conv(x, k) }", weights=WEIGHTS, explain="layout", **flags)
+    )
+    assert f"the input 'x' has the order that {asking} asks for" in text
+    assert "to change that" not in text
+
+
+def test_advice_keeps_the_labels_that_were_given():
+    flags = {"weights": WEIGHTS, "explain": "layout", "batch": 2}
+    text = explained(compiled(MODEL, layout="image(n...c)", **flags))
+    layouts = re.findall(r'put "(.*)" in --layout', text)
+    assert layouts == ["image(nabc->ncab)", "mask(nhwc->nchw)"]
+    assert text.count("in place of its entry") == 1
+    assert explained(compiled(MODEL, layout=",".join(layouts), **flags)) == "no Transpose is left"
+
+
+def test_advice_stays_with_the_flags_that_exclude_layout():
+    text = explained(compiled(MODEL, weights=WEIGHTS, explain="layout", source_layout="image(nhwc)"))
+    flags = {x: ",".join(re.findall(rf'"(\S*)" in --{x}', text)) for x in ("source_layout", "target_layout")}
+    assert explained(compiled(MODEL, weights=WEIGHTS, explain="layout", **flags)) == "no Transpose is left"
+
+
+def test_advice_keeps_the_batch():
+    model = "g (float[1,6,4] x) => (y) { t = Transpose<perm=[1,0,2]>(x) y = Sin(t) }"
+    layout = re.findall(r'--layout "(x.*)"', explained(compiled(model, explain="layout", batch=2)))[0]
+    assert compiled(model, batch=2, layout=layout).op_types == ["Sin"]
