@@ -84,7 +84,7 @@ class Options:
     batch: shapes.Size | None = _interface.flag(
         None,
         shapes.batch,
-        "the batch size, a range such as 1..8, or -1 for any; mends a batch of 1 that the exporter hard-coded",
+        "the batch size, a range such as 1..8, or -1 for any; mends a batch that the exporter hard-coded",
         "N",
         "-b",
     )

@@ -3,9 +3,10 @@ import re
 import numpy as np
 import pytest
 
+from mo import convert_model
 from mo.errors import MismatchError, MoError, UsageError
 from tests.deploying import SPEECH, declared, op_types, verified
-from tests.support import assert_same, compiled, parse, run
+from tests.support import assert_same, compiled, parse, random_feed, run
 
 WEIGHTS = {"token": (1, 1, 4), "table": (2, 3, 4), "m": (4, 4), "k": (1, 8, 4), "r": (1, 8, 2), "h": (1, 1, 2)}
 
@@ -185,18 +186,32 @@ def test_a_mended_batch_of_four_adds_no_ops():
     [
         "[guilty] y = Reshape(x, {2,48})",
         "[guilty] y = Reshape(x, {6,4,4})",
-        "[guilty] y = Softmax<axis=0>(x)",
-        "[guilty] y = Slice(x, {-1}, {-9}, {0}, {-1})",
         "a = Reshape(x, {4,1,24}) [guilty] y = Softmax<axis=0>(a)",
         "a = Reshape(m, {4,1,4}) [guilty] y = Add(x, a)",
         "a = Reshape(m, {4,1,4}) b = Expand(a, {4,900,4}) [guilty] y = Concat<axis=1>(x, b)",
-        "i = Constant<value_int=0>() [guilty] a = Gather(x, i) y = Add(x, a)",
         "i = Reshape({0,2}, {1,2}) u = Reshape(token, {1,4}) [guilty] y = ScatterND(x, i, u)",
     ],
 )
 def test_four_samples_that_are_not_apart_and_alike_are_refused(body, layout):
     with pytest.raises(MoError, match=r"the batch cannot change: .* 'guilty'"):
         compiled(model(body, "4,6,4"), batch=8, **layout)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "[guilty] y = Softmax<axis=0>(x)",
+        "[guilty] y = Slice(x, {-1}, {-9}, {0}, {-1})",
+        "i = Constant<value_int=0>() [guilty] a = Gather(x, i) y = Add(x, a)",
+    ],
+)
+def test_samples_may_mix_only_in_a_batch_that_is_named_and_needs_no_mending(body):
+    with pytest.raises(MoError, match=r"the batch cannot change: .* 'guilty'"):
+        compiled(model(body, "4,6,4"), batch=8)
+    result = convert_model(model(body, "4,6,4"), batch=8, layout="n??")
+    assert "'guilty' does not keep samples apart" in result.report["warnings"][0]
+    feed = random_feed(wanted := model(body, "8,6,4"))
+    assert_same(run(result.to_proto(), feed), run(wanted, feed))
 
 
 def test_the_verifier_sees_that_four_samples_were_not_alike(monkeypatch):

@@ -25,7 +25,7 @@ from mo.transform.interface import fed_inputs, known_rank, named_layouts
 
 @graph_transform()
 def set_batch(graph: Graph, context: Context) -> None:
-    """Give inputs the batch of --batch, mending the ops in which the exporter hard-coded a batch of 1."""
+    """Give inputs the batch of --batch, mending the ops in which the exporter hard-coded one."""
     if (size := context.options.batch) is None:
         return
     inputs = _batched_inputs(graph, context)
@@ -160,16 +160,21 @@ def _require_fit(graph: Graph, inputs: Mapping[Data, int], size: Size, name: str
 
 
 def _resize(context: Context, inputs: Mapping[Data, int], count: int, size: Size, name: str) -> None:
-    """A hard-coded batch above 1. Only one that a layout names is trusted at an op that cannot be followed."""
+    """A hard-coded batch above 1. Only one that a layout names is trusted where it cannot be mended."""
     graph, any_batch, doubt = context.model.graph, dims.symbol(name, low=1), _doubt(inputs, context)
     try:
         _tracked(graph, inputs, count)
     except Refusal as refusal:
         if doubt:
             raise UsageError(f"{refusal.cause}\n  Also, {doubt}") from None
-        if not isinstance(refusal, Unfollowed) or _misfit(graph, inputs, any_batch) or served_once(graph, any_batch):
+        if not _misfit(graph, inputs, any_batch) and served_once(graph, any_batch):
             raise
-        _require_fit(graph, inputs, size, name)
+        if _misfit(graph, inputs, ports.dim_for(size, name)):
+            raise
+        if not isinstance(refusal, Unfollowed):
+            context.warn(
+                f"the batch was changed with nothing mended, although {refusal.op} does not keep samples apart"
+            )
     else:
         widen(context, inputs, ports.dim_for(size, name), count)
 
