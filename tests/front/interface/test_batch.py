@@ -210,7 +210,7 @@ def test_samples_may_mix_only_in_a_batch_that_is_named_and_needs_no_mending(body
         compiled(model(body, "4,6,4"), batch=8)
     result = convert_model(model(body, "4,6,4"), batch=8, layout="n??")
     assert "'guilty' does not keep samples apart" in result.report["warnings"][0]
-    feed = random_feed(wanted := model(body, "8,6,4"))
+    feed = random_feed(wanted := model(body, "8,6,4"), 8)
     assert_same(run(result.to_proto(), feed), run(wanted, feed))
 
 
