@@ -158,7 +158,6 @@ MENDED_FROM_FOUR = {
     "resize": "y = Resize(x, , , {4,6,8})",
     "slice": "y = Slice(x, {0,1}, {4,4})",
     "squeeze all": "a = ReduceMax<axes=[2]>(x) y = Squeeze(a)",
-    "size": MENDED["size"],
     "computed target": "s = Shape(x) a = Reshape(x, {4,24}) b = Softmax(a) y = Reshape(b, s)",
     "sequence first": "t = Transpose<perm=[1,0,2]>(x) a = Reshape(t, {24,4}) b = Gemm(a, m) c = Reshape(b, {6,4,4}) "
     "y = Transpose<perm=[1,0,2]>(c)",
@@ -260,3 +259,28 @@ def test_indices_that_are_fed_may_name_any_sample():
 def test_a_constant_for_one_sample_is_repeated_though_no_shape_objects(body, shape, flags):
     source = model(body, shape)
     assert_sample_by_sample(source, verified(source, **flags), 3)
+
+
+def test_a_batch_above_one_that_needs_no_mending_is_read_anew():
+    result = verified(model("y = Shape(x)", "4,6,4"), batch=2, layout="n??")
+    assert run(result, {"x": np.zeros((2, 6, 4), np.float32)})[0].tolist() == [2, 6, 4]
+
+
+def test_a_scatter_serves_a_named_batch_that_does_not_grow():
+    source = model("i = Reshape({0,2}, {1,2}) u = Reshape(token, {1,4}) y = ScatterND(x, i, u)", "2,6,4")
+    x = np.ones((2, 6, 4), np.float32)
+    assert_same(run(verified(source, batch="1..2", layout="n??"), {"x": x}), run(source, {"x": x}))
+
+
+def test_the_first_step_of_a_longer_sequence_is_still_the_first():
+    result = convert_model(model("i = Constant<value_int=0>() y = Gather(x, i)", "1,1,4"), input_shape="[3,1,4]")
+    assert "takes only the first sample" in result.report["warnings"][0]
+    x = np.arange(12, dtype=np.float32).reshape(3, 1, 4)
+    assert_same(run(result.to_proto(), {"x": x})[0], x[0])
+
+
+def test_a_model_that_computes_with_its_batch_of_four_must_name_it():
+    with pytest.raises(UsageError, match="may not be the batch"):
+        compiled(source := model(MENDED["size"], "4,6,4"), batch=2)
+    [y] = run(verified(source, batch=2, layout="n??"), {"x": np.ones((2, 6, 4), np.float32)})
+    assert_same(y, np.full((2, 6, 4), 1 / 48, np.float32))

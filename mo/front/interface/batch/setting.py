@@ -10,7 +10,7 @@ from mo.errors import MoError, ShapeError, UsageError
 from mo.front.interface import ports
 from mo.front.interface.batch.mending import Growth, mend
 from mo.front.interface.batch.sharing import may_serve_one_sample, served_once, shared_draw
-from mo.front.interface.batch.tracking import BatchedOp, Refusal, Unfollowed, track
+from mo.front.interface.batch.tracking import BatchedOp, Refusal, Unfollowed, takes_the_sample, track
 from mo.graph import Data, Dim, Expr, Graph, Tensor, dims
 from mo.graph.facts import Facts
 from mo.graph.graph import constant
@@ -68,7 +68,13 @@ def swallows_batch(context: Context, inputs: Mapping[Data, int]) -> bool:
     try:
         if may_serve_one_sample(graph) and not _misfit(graph, inputs, any_batch):
             neglect = served_once(graph, any_batch)
-        batch_axes = _axes_to_grow(graph, inputs)
+        batched_ops = _tracked(graph, inputs)
+        if neglect is not None:
+            context.warn(f"{neglect.op} now serves each sample, where it would have served only the first")
+        elif taker := next(filter(takes_the_sample, batched_ops), None):  # as of a sequence, whose first step is meant
+            context.warn(f"the source had a batch of 1, and with more, {taker.op} takes only the first sample")
+            return False
+        batch_axes = _axes_to_grow(batched_ops)
         return neglect is not None or (not _misfit(graph, inputs, any_batch) and _ignores(batch_axes))
     except Refusal as refusal:
         if neglect is not None:
@@ -162,28 +168,38 @@ def _require_fit(graph: Graph, inputs: Mapping[Data, int], size: Size, name: str
 def _resize(context: Context, inputs: Mapping[Data, int], count: int, size: Size, name: str) -> None:
     """A hard-coded batch above 1. Only one that a layout names is trusted where it cannot be mended."""
     graph, any_batch, doubt = context.model.graph, dims.symbol(name, low=1), _doubt(inputs, context)
+    batch = ports.dim_for(size, name)
     try:
-        _tracked(graph, inputs, count)
+        batch_axes = _axes_to_grow(_tracked(graph, inputs, count))
     except Refusal as refusal:
         if doubt:
             raise UsageError(f"{refusal.cause}\n  Also, {doubt}") from None
-        if not _misfit(graph, inputs, any_batch) and served_once(graph, any_batch):
+        may_grow = dims.bounds(batch)[1] > count
+        if may_grow and not _misfit(graph, inputs, any_batch) and served_once(graph, any_batch):
             raise
-        if _misfit(graph, inputs, ports.dim_for(size, name)):
+        if _misfit(graph, inputs, batch):
             raise
         if not isinstance(refusal, Unfollowed):
             context.warn(
                 f"the batch was changed with nothing mended, although {refusal.op} does not keep samples apart"
             )
     else:
-        widen(context, inputs, ports.dim_for(size, name), count)
+        # Mending would keep the old count where the model reads it, so one that fits as it is stays as it is.
+        fits = not _misfit(graph, inputs, any_batch) and not _ignores(batch_axes)
+        gives_sizes = any(end.data.symbolic is not None for end in graph.outputs)
+        if not fits or not (gives_sizes or _computes_with(graph, any_batch) or may_serve_one_sample(graph)):
+            widen(context, inputs, batch, count)
+        elif doubt:
+            raise UsageError(f"--batch: {doubt}")
+        else:
+            _require_fit(graph, inputs, size, name)
 
 
 def _narrow(context: Context, inputs: Mapping[Data, int], size: Size, name: str) -> None:
     """A model that declares an open batch is left as it is, unless it plainly does not live up to that."""
     graph, any_batch = context.model.graph, dims.symbol(name, low=1)
     try:
-        batch_axes = _axes_to_grow(graph, inputs)
+        batch_axes = _axes_to_grow(_tracked(graph, inputs))
     except Refusal as refusal:
         if _misfit(graph, inputs, any_batch):
             raise
@@ -204,10 +220,10 @@ def _narrow(context: Context, inputs: Mapping[Data, int], size: Size, name: str)
         _require_fit(graph, inputs, size, name)
 
 
-def _axes_to_grow(graph: Graph, inputs: Mapping[Data, int]) -> list[tuple[Data, int]]:
+def _axes_to_grow(batched_ops: list[BatchedOp]) -> list[tuple[Data, int]]:
     """Those that hold samples, and those that must have a slice for each, as an LSTM's first state does."""
     found = []
-    for batched in _tracked(graph, inputs):
+    for batched in batched_ops:
         found += [(data, axis.index) for data, axis in batched.results.items()]
         found += [(batched.op.inputs[at], axis) for at, axis in batched.repeats.items()]
     return found

@@ -78,7 +78,7 @@ def _require_axis_back(graph: Graph, ops: list[BatchedOp]) -> None:
     """A model that takes sample 0 and never gives it an axis again may well mean only that one."""
     takers: dict[Data, BatchedOp] = {}
     for batched in ops:
-        taker = batched if _takes_the_sample(batched) else next(filter(None, map(takers.get, batched.op.inputs)), None)
+        taker = batched if takes_the_sample(batched) else next(filter(None, map(takers.get, batched.op.inputs)), None)
         if taker:
             takers |= {data: taker for data, held in batched.results.items() if shape(data)[held.index] != 1}
     for output in graph.outputs:
@@ -87,7 +87,7 @@ def _require_axis_back(graph: Graph, ops: list[BatchedOp]) -> None:
             raise Refusal(taker.op, reason, (taker.op.inputs[0], taker.batch_axes[0].index))
 
 
-def _takes_the_sample(batched: BatchedOp) -> bool:
+def takes_the_sample(batched: BatchedOp) -> bool:
     """`x[0]` of a batch of 1 only drops an axis."""
     op = batched.op
     if op.type != "Gather" or set(batched.batch_axes) != {0} or op.inputs[1].rank != 0:
@@ -101,7 +101,7 @@ def _follow(batched: BatchedOp) -> None:
     op = batched.op
     if has_trait(op, Trait.READS_SHAPE):
         shape(op.inputs[0])
-    elif (has_trait(op, Trait.RESHAPE) and set(batched.batch_axes) == {0}) or _takes_the_sample(batched):
+    elif (has_trait(op, Trait.RESHAPE) and set(batched.batch_axes) == {0}) or takes_the_sample(batched):
         batched.results[op.output] = _after_reshape(op, batched.batch_axes[0], batched.count)
     elif op.type == "ScatterND":
         batched.results[op.output] = _after_scatter(batched)
