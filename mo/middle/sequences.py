@@ -13,7 +13,8 @@ def dissolve_sequence(op: Op, build: Builder) -> Data | None:
     """The items of a sequence of known length are read where they are made, if that adds no op."""
     if op.type == "SplitToSequence" and not all(map(_takes_known_items, op.output.users)):
         return None
-    if op.type == "SplitToSequence" and not op.input(1) and not op["keepdims"]:
+    if op.type == "SplitToSequence" and not op["keepdims"] and (not op.input(1) or not op.inputs[1].rank):
+        require(not op.input(1))  # with one size for all pieces, ONNX Runtime drops the axis and the standard does not
         require(all(user.type == "SequenceAt" for user in op.output.users))  # each gives way to a Squeeze
     if op.type == "ConcatFromSequence" and op["new_axis"]:
         return None

@@ -37,6 +37,7 @@ def test_computed_sizes_make_a_split_where_the_opset_takes_them(opset, kind):
     "body",
     [
         "s = SplitToSequence(x) y = SequenceAt(s, zero)",
+        "s = SplitToSequence<axis=1, keepdims=0>(x, one) y = SequenceAt(s, zero)",
         "s = SequenceConstruct(x, x) y = ConcatFromSequence<axis=0, new_axis=1>(s)",
     ],
 )
