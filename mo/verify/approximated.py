@@ -35,6 +35,10 @@ def with_approximations(
     strict = replace(strict, detail=f"without {names}, {strict.detail}")
     ends = {end.name for end in exact.model.graph.outputs}
     outputs = [end.name for end in result.model.graph.outputs if end.name in ends]
+    _require_same_shapes(exact, result, names)
+    fired = [{name for name, tally in each.tallies.items() if tally.changes} for each in (result, exact)]
+    if unchecked := sorted(fired[0] - fired[1] - set(result.approximations)):
+        strict = with_doubts(strict, [f"{', '.join(unchecked)} fired only with {names}, and may be part of its error"])
     for before, subject in zip(exact_subjects, subjects, strict=False):
         try:
             with running(before, exact.model.graph) as wanted, running(subject, result.model.graph) as got:
@@ -50,6 +54,15 @@ def with_approximations(
             doubts = [doubt, *obstacles, *[subject.caveat] * subject.is_stand_in]
             return with_doubts(_with_errors(strict, errors, names), doubts)
     return with_doubts(strict, [f"the error of {names} could not be measured", *obstacles])
+
+
+def _require_same_shapes(exact: Context, result: Context, names: str) -> None:
+    """Open dims are left out, since a size that depends on the data may change with the numbers."""
+    ends = [{end.name: end.data.shape for end in each.model.graph.outputs} for each in (exact, result)]
+    for name in ends[0].keys() & ends[1].keys():
+        old, new = ([size if isinstance(size, int) else None for size in each[name] or ()] for each in ends)
+        if old and new and (len(old) != len(new) or any(a and b and a != b for a, b in zip(old, new, strict=True))):
+            raise _mismatch(f"output '{name}' has another shape", names)
 
 
 def _measured(

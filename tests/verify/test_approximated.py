@@ -54,3 +54,14 @@ def test_it_is_measured_under_quantizing_too():
     model = parse(text, weights={"w": np.random.default_rng(0).normal(0, 0.1, (64, 64)).astype(np.float32)})
     found = mo.convert_model(model, extensions=cheapen(approximates=True), quantize="int8").verification
     assert "approximated by cheapen" in found.detail
+
+
+def test_a_rule_that_fires_only_on_the_approximation_is_named():
+    faulty = mo.rule("HardSwish", name="faulty")(lambda op, build: build.Neg(op.inputs[0]))
+    found = mo.convert_model(MODEL, extensions=[cheapen(approximates=True), faulty]).verification
+    assert any(note.startswith("faulty fired only with cheapen") for note in found.notes)
+
+
+def test_another_shape_is_no_approximation():
+    with pytest.raises(mo.MismatchError, match="output 'y' has another shape"):
+        mo.convert_model(MODEL, extensions=cheapen("ReduceMax", approximates=True, changes_shape=True))
