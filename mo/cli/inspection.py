@@ -12,6 +12,7 @@ from typing import Any
 from mo.backends import TensorRTBackend
 from mo.compiler import Compilation, diagnosing_source
 from mo.errors import MoError
+from mo.front.sources import load_source
 from mo.graph import Graph, dims
 from mo.hints import hint
 from mo.options import Options
@@ -22,28 +23,28 @@ from mo.report.costs import flops, peak_activations, readable_flops
 from mo.transform import Context
 from mo.transform.interface import fed_inputs
 
-_FOR_ONNX: dict[str, Any] = {"output_dir": None, "backend": "onnx", "no_verify": True}
+_IN_MEMORY: dict[str, Any] = {"output_dir": None, "no_verify": True}
+_TARGETS = ("onnx", "tensorrt")
 
 
-def inspection(source: Path, flags: dict[str, Any]) -> Iterator[str]:
+def inspection(source: Path, flags: dict[str, Any]) -> list[str]:
     """The other flags apply too, so that one can see what they would change."""
-    compilation, lines = Compilation(source, Options.parse(**flags | _FOR_ONNX)), list[str]()
+    onnx, engine = (Compilation(source, Options.parse(**flags | _IN_MEMORY | {"backend": x})) for x in _TARGETS)
     with diagnosing_source(source):
+        lines, advice = list(_as_read(load_source(source, onnx.options).graph)), list[str]()
         try:
-            context = compilation.run(after_reading=lambda graph: lines.extend(_as_read(graph)))
+            context = onnx.run()
         except MoError as error:
-            if not lines:
-                raise
-            return iter([*lines, "", *_verdict("ONNX", error)])
-        lines += [*_costs(context.model.graph), "", f"ONNX: nothing is in the way; {_count(context):,} ops are left"]
-        lines += _for_engines(Compilation(source, Options.parse(**flags | _FOR_ONNX | {"backend": "tensorrt"})))
-        if advice := [
-            *_channels_first(compilation, context),
-            *_batch(compilation, context),
-            *hint(compilation, context),
-        ]:
-            lines += ["", "worth trying:", *(f"  {line}" for line in advice)]
-    return iter(lines)
+            lines += ["", *_verdict("ONNX", error)]
+        else:
+            lines += [
+                *_costs(context.model.graph),
+                "",
+                f"ONNX: nothing is in the way; {_count(context):,} ops are left",
+            ]
+            advice = [*_channels_first(onnx, context), *_batch(onnx, context), *hint(onnx, context)]
+        lines += _for_engines(engine)
+    return [*lines, *["", "worth trying:"] * bool(advice), *(f"  {line}" for line in advice)]
 
 
 def _as_read(graph: Graph) -> Iterator[str]:

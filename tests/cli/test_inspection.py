@@ -38,3 +38,10 @@ def test_other_flags_apply(mo_command):
 def test_what_cannot_be_read_is_an_error(mo_command):
     status, out, err = mo_command("missing.onnx --inspect")
     assert (bool(status), out, "missing.onnx" in err) == (True, "", True)
+
+
+def test_a_flag_that_one_target_refuses_is_tried_on_the_other(mo_command):
+    status, out, _ = mo_command("m.onnx --inspect --quantize fp8 -o m.engine")
+    assert status == 0
+    assert "ONNX: --quantize fp8 is for engines" in out
+    assert "\nTensorRT: " in out
