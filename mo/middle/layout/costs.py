@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterator
 from typing import NamedTuple
@@ -107,16 +108,10 @@ def _quantization_terms(number: dict[Op, int]) -> Iterator[Term]:
 
 def _improving(chosen: set[Op], tensors: list[_Tensor], own: dict[Op, int]) -> set[Op]:
     """The connected parts of `chosen` that leave the graph better by an exact count."""
-    from networkx.utils import UnionFind
-
-    parts: UnionFind[Op | None] = UnionFind()
-    touched = []
-    for tensor in tensors:
-        if moving := [use.op for use in tensor.uses if use.moved and use.op in chosen]:
-            parts.union(*moving)
-            touched.append((moving[0], tensor))
-    totals: dict[Op | None, list[int]] = defaultdict(lambda: [0, 0, 0, 0, 0])
-    for op, tensor in touched:
+    movers = [[use.op for use in tensor.uses if use.op and use.moved and use.op in chosen] for tensor in tensors]
+    parts = _connected(chosen, movers)
+    totals: dict[Op, list[int]] = defaultdict(lambda: [0, 0, 0, 0, 0])
+    for op, tensor in ((moving[0], tensor) for moving, tensor in zip(movers, tensors, strict=True) if moving):
         (before, ops_before), (after, ops_after) = tensor.copies(()), tensor.copies(chosen)
         changes = before * tensor.size, after * tensor.size, after - before, ops_after - ops_before, 0
         part = parts[op]
@@ -132,3 +127,14 @@ def _improving(chosen: set[Op], tensors: list[_Tensor], own: dict[Op, int]) -> s
 
     better = {part for part, total in totals.items() if is_better(*total)}
     return {op for op in chosen if parts[op] in better}
+
+
+def _connected(ops: set[Op], groups: list[list[Op]]) -> dict[Op, Op]:
+    """For each op, one that stands for all that it is linked to through the groups."""
+    parts = {op: [op] for op in ops}
+    for one, other in (pair for group in groups for pair in itertools.pairwise(group)):
+        if parts[one] is not parts[other]:
+            small, large = sorted((parts[one], parts[other]), key=len)
+            large += small
+            parts |= dict.fromkeys(small, large)
+    return {op: part[0] for op, part in parts.items()}

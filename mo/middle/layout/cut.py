@@ -5,9 +5,11 @@ The cost is a sum of terms. Each is paid if any of its items is chosen, or else 
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 _MOST_FOR_TIES = 1000  # past this many open items, settling ties for the fewest chosen is not worth a large cut
 
@@ -17,6 +19,10 @@ class Term:
     items: set[int]
     when_chosen: bool
     weight: int
+
+
+_Node: TypeAlias = int | Term
+_Room: TypeAlias = dict[_Node, dict[_Node, int]]  # how much more weight can go from one node to another
 
 
 def cheapest(terms: Iterable[Term]) -> set[int]:
@@ -59,20 +65,49 @@ def _settle(by_item: dict[int, list[Term]], margin: int) -> set[int]:
 
 
 def _minimum_cut(by_item: dict[int, list[Term]]) -> set[int]:
-    """The chosen items are on the sink's side, which networkx makes as small as it can be."""
-    import networkx as nx  # most compiles never get here, and it takes a tenth of a second to load
+    """The fewest items that a cheapest choice can have.
 
-    source, sink = -1, -2
-    network: nx.DiGraph[int] = nx.DiGraph()
-    network.add_nodes_from((source, sink))
-    open_terms = dict.fromkeys(term for terms in by_item.values() for term in terms if term.items)
-    for index, term in enumerate(open_terms):
-        gate = -3 - index
-        if term.when_chosen:
-            network.add_edge(source, gate, capacity=term.weight)
-            network.add_edges_from(((gate, item) for item in sorted(term.items)), capacity=term.weight)
-        else:
-            network.add_edge(gate, sink, capacity=term.weight)
-            network.add_edges_from(((item, gate) for item in sorted(term.items)), capacity=term.weight)
-    _, (_, chosen) = nx.minimum_cut(network, source, sink, flow_func=nx.flow.boykov_kolmogorov)
-    return {item for item in chosen if item >= 0}
+    Each term that is paid for leaving sends its weight, through its items, to terms that are paid for choosing. The
+    items to choose are those that the weight left over can reach. networkx could find that flow, but importing it takes
+    longer than most compiles do.
+    """
+    spare = {term: term.weight for terms in by_item.values() for term in terms if term.items}
+    unlimited = sum(spare.values()) + 1
+    room: _Room = defaultdict(dict)
+    for term in spare:
+        for item in term.items:
+            room[item][term], room[term][item] = (unlimited, 0) if term.when_chosen else (0, unlimited)
+    stuck: set[_Node] = set()
+    for start in (term for term in spare if not term.when_chosen):
+        while spare[start] and start not in stuck:
+            came_from, end = _nearest_taker(start, room, spare, stuck)
+            if end is None:
+                stuck.update(came_from)
+                break
+            path: list[_Node] = [end]
+            while path[-1] is not start:
+                path.append(came_from[path[-1]])
+            steps = list(itertools.pairwise(reversed(path)))
+            sent = min(spare[start], spare[end], *(room[here][there] for here, there in steps))
+            spare[start] -= sent
+            spare[end] -= sent
+            for here, there in steps:
+                room[here][there] -= sent
+                room[there][here] += sent
+    return {node for node in stuck if isinstance(node, int)}
+
+
+def _nearest_taker(
+    start: Term, room: _Room, spare: dict[Term, int], stuck: set[_Node]
+) -> tuple[dict[_Node, _Node], Term | None]:
+    """All that the search reached, each with the node before it, and the term that can take more weight, if any."""
+    came_from: dict[_Node, _Node] = {start: start}
+    pending: list[_Node] = [start]
+    for here in pending:
+        for there, free in room[here].items():
+            if free and there not in came_from and there not in stuck:
+                came_from[there] = here
+                if isinstance(there, Term) and there.when_chosen and spare[there]:
+                    return came_from, there
+                pending.append(there)
+    return came_from, None

@@ -1,5 +1,8 @@
 import itertools
+import random
 
+import networkx
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,7 +22,23 @@ def test_the_cut_is_the_cheapest_subset_and_the_smallest_among_those(terms):
     assert cost(cheapest([Term(set(items), *rest) for items, *rest in terms])) == min(map(cost, subsets))
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_large_cut_is_the_one_that_networkx_finds(seed):
+    draw = random.Random(seed)
+    terms = [
+        Term({at + draw.randrange(8) for _ in range(draw.randint(1, 4))}, draw.random() < 0.5, draw.randint(1, 9))
+        for at in range(100)
+        for _ in range(4)
+    ]
+    network = networkx.DiGraph()
+    for term in terms:
+        network.add_edge(*(("left", term) if term.when_chosen else (term, "chosen")), capacity=term.weight)
+        network.add_edges_from((term, item) if term.when_chosen else (item, term) for item in term.items)
+    _, (_, chosen) = networkx.minimum_cut(network, "left", "chosen")
+    assert cheapest(terms) == {node for node in chosen if isinstance(node, int)}
+
+
 def test_a_long_chain_is_settled_without_a_cut(monkeypatch):
-    monkeypatch.delattr("networkx.minimum_cut")
+    monkeypatch.delattr("mo.middle.layout.cut._minimum_cut")
     links = [Term({at, at + 1}, side, 1) for at in range(5000) for side in (False, True)]
     assert cheapest([Term({0}, False, 1), *links, Term({5000}, False, 1)]) == set(range(5001))
