@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnx
 
@@ -28,8 +28,10 @@ from mo.report.record import Run, record_of, write_report
 from mo.run.child import free_unloaded
 from mo.run.onnx_runtime import start_runtime
 from mo.transform import Context, Transform
-from mo.verify.inputs import Landmarks
 from mo.verify.outcome import Verification
+
+if TYPE_CHECKING:
+    from mo.verify.inputs import Landmarks
 
 log = logging.getLogger("mo")
 
@@ -117,12 +119,8 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
         check_samples(options.verify_inputs)  # a bad file is refused before the long work
 
     log.info("reading and transforming")
-    noted: list[tuple[int | str, Landmarks]] = []
-
-    def note(graph: Graph) -> None:
-        noted.append((flops(graph), Landmarks.of(graph) if options.verifies else Landmarks()))
-
-    context = _compiled(compilation, note)
+    noted: list[tuple[int | str, Landmarks | None]] = []
+    context = _compiled(compilation, lambda graph: noted.append((flops(graph), _landmarks(graph, options))))
     source_flops, landmarks = noted[0]
     for name in options.ignored:
         context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine")
@@ -141,7 +139,7 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
                 backend.write(written)
                 run.take_census(written)
             run.seconds = time.perf_counter() - start
-            if options.verifies:
+            if landmarks is not None:
                 outcome = _verified(compilation, backend, written, landmarks)
                 run.verification = dataclasses.replace(outcome, seconds=time.perf_counter() - start - run.seconds)
         finally:
@@ -151,6 +149,15 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
             with writing(options.report, "--report"):
                 write_report(run, report)
     return Result(run, backend)
+
+
+def _landmarks(source: Graph, options: Options) -> Landmarks | None:
+    """What verification, if there is to be any, must know of the graph before it changes."""
+    if not options.verifies:
+        return None
+    from mo.verify.inputs import Landmarks
+
+    return Landmarks.of(source)
 
 
 def _verified(compilation: Compilation, backend: Backend, written: Path | None, landmarks: Landmarks) -> Verification:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,22 +16,37 @@ from mo import pipeline
 from mo.back.targets import opset_to_quantize_at, target_for
 from mo.errors import MoError, UsageError, broken, did_you_mean
 from mo.front.sources import load_source
-from mo.graph import Graph
+from mo.graph import Data, Graph
 from mo.graph.names import UniqueNames
 from mo.graph.schemas import INTERNAL
 from mo.graph.snapshot_format import is_snapshot
 from mo.ops.inference import infer_graph
 from mo.options import Options
-from mo.overflows import OverflowFinder
 from mo.report.census import census_of_model
 from mo.runnable import made_up_runs, write_runnable
 from mo.transform import Context, Transform
-from mo.transform.config.steps import config_steps
+from mo.transform.context import Overflows
 from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
 from mo.transform.runner import Observer, run_plan
 from mo.transform.spelled_out import with_early_turns
+
+
+class OverflowFinder:
+    """The hint and the search for blame compile a model again. If nothing was found at first, they run nothing."""
+
+    def __init__(self) -> None:
+        self._first: Overflows | None = None
+
+    def __call__(self, context: Context, ignored: Set[Data]) -> Overflows:
+        from mo.overflows import find_overflows
+
+        if self._first is not None and not self._first.peaks:
+            return self._first
+        found = find_overflows(context, ignored)
+        self._first = self._first or found
+        return found
 
 
 @dataclass(frozen=True)
@@ -69,8 +84,12 @@ class Compilation:
 
 def plan_for(options: Options, extensions: Extensions | None = None) -> Plan:
     extensions = extensions or load_extensions(options.extensions)
-    entries = config_steps(options.transformations_config, extensions.config_rules)
-    return pipeline.BUILT_IN.extended([*extensions.transforms, *entries]).selected(options)
+    added: list[Transform] = [*extensions.transforms]
+    if options.transformations_config:
+        from mo.transform.config.steps import config_steps
+
+        added += config_steps(options.transformations_config, extensions.config_rules)
+    return pipeline.BUILT_IN.extended(added).selected(options)
 
 
 def compile_model(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections import defaultdict
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from mo.compiler import Compilation
 from mo.errors import MoError
 from mo.front.interface.ports import declared
 from mo.graph import Data, dims
+from mo.middle.layout.choice import choose_layout
 from mo.options import Options
 from mo.options.command_line import flag_words
 from mo.options.inputs import InputSpec
@@ -17,6 +19,7 @@ from mo.options.named_dims import DimSpec, dim_name, named_dims, terms_of
 from mo.options.shapes import Range
 from mo.transform import Context
 from mo.transform.interface import dim_names, fed_inputs
+from mo.transform.plan import Plan
 
 _RULE = "fuse_attention"
 _FIRST_OPSET = 23  # that has Attention
@@ -24,12 +27,14 @@ _FIRST_OPSET = 23  # that has Attention
 
 def hint(compilation: Compilation, context: Context) -> list[str]:
     """Its lines, if there is one."""
-    was_written_out = context.options.standard_ops and any(op.type == "Softmax" for op in context.model.graph.walk())
-    if not (context.refusals.get(_RULE) or was_written_out) or not (flags := _flags_for_attention(context)):
+    if not _may_fuse_more(context) or not (flags := _flags_for_attention(context)):
         return []
     try:
         changes = Options.parse(**flags)
-        trial = compilation.with_options(explain=(), **{name: getattr(changes, name) for name in flags}).run()
+        changed = compilation.with_options(explain=(), **{name: getattr(changes, name) for name in flags})
+        trial = changed.run(_without_later_optimizations)
+        if not set(trial.warnings) <= set(context.warnings):  # which may come of what was left out
+            trial = changed.run()
     except MoError:  # as where dims of one name cannot be equal
         return []
     fused, had = _fused(trial), _fused(context)
@@ -42,6 +47,20 @@ def hint(compilation: Compilation, context: Context) -> list[str]:
     if "dims" in flags:
         lines.append("That declares dims of one name to be equal, and within those ranges.")
     return lines + [f"It would also warn: {warning}" for warning in trial.warnings if warning not in context.warnings]
+
+
+def _may_fuse_more(context: Context) -> bool:
+    if context.options.standard_ops and any(op.type == "Softmax" for op in context.model.graph.walk()):
+        return True
+    # Below the first opset, a block that was refused before its opset came up can never fuse.
+    has_op = context.target.has("Attention")
+    return any(has_op or "--opset" in reason for reason in context.refusals.get(_RULE, {}).values())
+
+
+def _without_later_optimizations(plan: Plan) -> Plan:
+    """Blocks are fused before the layout is chosen, and the rest of the middle phase leaves their count."""
+    middle = itertools.takewhile(lambda each: each is not choose_layout, plan.steps["middle"])
+    return replace(plan, steps={**plan.steps, "middle": list(middle)})
 
 
 def _fused(context: Context) -> int:

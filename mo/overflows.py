@@ -22,6 +22,12 @@ from mo.run.samples import Sample, read_samples
 from mo.runnable import made_up_runs, runnable
 from mo.transform import Context
 from mo.transform.context import Overflows
+from mo.verify.foreign_ops import ForeignOps
+from mo.verify.instruments import Instruments
+from mo.verify.instruments.gauges import peak_key
+from mo.verify.outline import Outline
+from mo.verify.session import Session
+from mo.verify.subjects import written
 
 Peaks = dict[Data | Op, float]
 Run = Callable[[Values], Values]
@@ -32,26 +38,14 @@ _LIMIT = 65504 / 2  # the largest float16, with room for inputs that are louder 
 _COARSE = 2048  # from here on, float16 does not hold every whole number
 
 
-class OverflowFinder:
-    """The hint and the search for blame compile a model again. If nothing was found at first, they run nothing."""
-
-    def __init__(self) -> None:
-        self._first: Overflows | None = None
-
-    def __call__(self, context: Context, ignored: Set[Data]) -> Overflows:
-        if self._first is not None and not self._first.peaks:
-            return self._first
-        try:
-            found = Overflows(_too_large(context, ignored))
-        except CannotRun as refusal:
-            found = Overflows(obstacle=str(refusal))
-        self._first = self._first or found
-        return found
+def find_overflows(context: Context, ignored: Set[Data]) -> Overflows:
+    try:
+        return Overflows(_too_large(context, ignored))
+    except CannotRun as refusal:
+        return Overflows(obstacle=str(refusal))
 
 
 def _too_large(context: Context, ignored: Set[Data]) -> Peaks:
-    from mo.verify.instruments.gauges import peak_key
-
     log.info("measuring what would overflow in fp16")
     graph, large = context.model.graph, Peaks()
     with _gauged(context, ignored) as (run, gauged):
@@ -99,12 +93,6 @@ def _is_attention(op: Op) -> bool:
 @contextlib.contextmanager
 def _gauged(context: Context, ignored: Set[Data]) -> Iterator[tuple[Run, dict[str, Data | Op]]]:
     """How to run a copy of the graph, and what each of its gauged tensors stands for."""
-    from mo.verify.foreign_ops import ForeignOps
-    from mo.verify.instruments import Instruments
-    from mo.verify.outline import Outline
-    from mo.verify.session import Session
-    from mo.verify.subjects import written
-
     with contextlib.ExitStack() as files:
         try:
             require_runtime("measuring")

@@ -6,7 +6,7 @@ from mo.back import runtime_ops
 from mo.back.onnx import opset_conversion
 from mo.back.tensorrt import lowering
 from mo.front.interface import cutting, detection, layouts, named_dims, resizing, shapes, types
-from mo.front.interface.batch.setting import set_batch
+from mo.front.interface.batch import set_batch
 from mo.middle import (
     algebra,
     broadcasts,
@@ -39,7 +39,7 @@ from mo.middle.precision.computing import lower_precision
 from mo.middle.precision.weights import compress_weights
 from mo.middle.quantization.requantizing import remove_quantization
 from mo.transform import Transform
-from mo.transform.config.steps import remove_dead_nodes
+from mo.transform.config import remove_dead_nodes
 from mo.transform.plan import Plan
 
 TIDY: list[Transform] = [

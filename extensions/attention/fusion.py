@@ -21,6 +21,7 @@ def fuse_attention(last: mo.Op, build: mo.Builder) -> mo.Data | None:
     """softmax(query @ key.T * scale + mask) @ value is Attention."""
     if (block := block_ending_in(last)) is None:
         return None
+    _require_unshared(block)  # first, since no opset would help
     require_op(build, "Attention")
     matrix, heads = _matrix(block), _batch_and_heads(block)
     value, order = values_and_order(build, block)
@@ -65,15 +66,18 @@ def fuse_attention(last: mo.Op, build: mo.Builder) -> mo.Data | None:
     return result
 
 
+def _require_unshared(block: Block) -> None:
+    inside = set(block.ops)
+    for user in (user for op in block.ops[:-1] for user in op.output.users):
+        if user not in inside and user.type != "Shape":
+            raise mo.Unknown(f"{user} needs its scores or weights too")
+
+
 def _matrix(block: Block) -> mo.Shape:
     """(queries, keys), which every op between the products must leave as the last two axes, in either order."""
-    last, inside = block.later[-1], set(block.ops)
-    matrix = shape(last.inputs[block.weights_at])[-2:]
+    matrix = shape(block.later[-1].inputs[block.weights_at])[-2:]
     scores = {step.op: step.scores for step in block.steps}
     for op in block.ops[:-1]:
-        for user in op.output.users:
-            if user not in inside and user.type != "Shape":
-                raise mo.Unknown(f"{user} needs its scores or weights too")
         if op.type in RESHAPES:
             continue
         sizes, wanted = shape(op.output), matrix[:: -1 if block.flips_after(op) else 1]

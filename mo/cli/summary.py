@@ -11,7 +11,6 @@ from mo.errors import some_of
 from mo.report.census import changed_kinds, readable_size
 from mo.report.costs import readable_flops
 from mo.report.engine import engine_lines
-from mo.report.quantization import by_harm, how_measured
 
 _MOST_KINDS, _MOST_PORTS, _COLUMN = 10, 6, 9
 
@@ -47,6 +46,8 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _quantization(found: Mapping[str, Any]) -> Iterator[str]:
+    from mo.report.quantization import by_harm, how_measured
+
     layers, outputs = by_harm(found), found["outputs"]
     forms = Counter(layer["form"] for layer in layers)
     yield f"quantized to {found['kind']}: " + (

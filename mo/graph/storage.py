@@ -14,7 +14,7 @@ from typing import IO
 
 from mo.errors import MoError
 
-CHUNK = 4 << 20
+CHUNK = 1 << 20  # fits the processor's cache
 MEMORY_BUDGET = 64 << 20  # computed tensors stay in memory until together they reach this
 
 
@@ -81,20 +81,8 @@ class Span:
             return file.read(self.length if count is None else min(count, self.length - start))
 
     def chunks(self) -> Iterator[bytes]:
-        # Plain reads, because mapped pages would count in the process's peak memory.
+        # Plain reads: mapped pages would count in the peak memory, and copy_file_range is slower at odd offsets.
         return (self.read(CHUNK, start) for start in range(0, self.length, CHUNK))
-
-    def copy_to(self, target: IO[bytes]) -> None:
-        """Append the bytes to an open file, within the kernel where the system can do that."""
-        target.flush()
-        start, copied = target.tell(), 0
-        with self.file.opened() as source, contextlib.suppress(OSError, AttributeError):
-            while step := os.copy_file_range(
-                source.fileno(), target.fileno(), self.length - copied, self.offset + copied, start + copied
-            ):
-                copied += step
-        target.seek(start + copied)
-        target.writelines(Span(self.file, self.offset + copied, self.length - copied).chunks())
 
 
 class _Memory:

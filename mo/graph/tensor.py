@@ -6,7 +6,7 @@ import hashlib
 import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -94,12 +94,6 @@ class Tensor(_WeaklyReferable):
             yield numpy_helper.from_array(self.array).raw_data
         elif self.size:
             yield np.ascontiguousarray(self.array).reshape(-1).view(np.uint8).data
-
-    def write_to(self, file: IO[bytes]) -> None:
-        if isinstance(self._content, Span):
-            self._content.copy_to(file)
-        else:
-            file.writelines(self.chunks())
 
     def head(self, count: int = 256) -> bytes:
         """The first bytes, which tell most tensors apart."""

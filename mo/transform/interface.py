@@ -129,3 +129,9 @@ def _cast_output(end: Output, dtype: DType, context: Context) -> None:
 
 def _cast(dtype: DType | None, build: Builder, data: Data) -> Data:
     return data if dtype is None else build.Cast(data, to=dtype.code)
+
+
+def batch_axis(data: Data, context: Context) -> int | None:
+    layout = named_layouts(context.model.graph, context).get(data.name)
+    rank = known_rank(data, data.name, "--batch")
+    return layout.axis("n", rank) if layout and layout.source else 0 if rank else None

@@ -53,7 +53,7 @@ def _write_inline(skeleton: onnx.ModelProto, weights: Weights, file: IO[bytes]) 
     file.writelines([skeleton.SerializeToString(), field_header(_GRAPH, length), graph])
     for head, (_, tensor) in zip(heads, weights, strict=True):
         file.write(head)
-        tensor.write_to(file)
+        file.writelines(tensor.chunks())
 
 
 def _write_external(weights: Weights, file: IO[bytes], location: str) -> Iterator[onnx.TensorProto]:
@@ -63,5 +63,5 @@ def _write_external(weights: Weights, file: IO[bytes], location: str) -> Iterato
         proto.data_location = onnx.TensorProto.EXTERNAL
         for key, value in (("location", location), ("offset", file.tell()), ("length", tensor.nbytes)):
             proto.external_data.add(key=key, value=str(value))
-        tensor.write_to(file)
+        file.writelines(tensor.chunks())
         yield proto

@@ -6,21 +6,24 @@ from dataclasses import replace
 
 from mo.errors import MoError, ShapeError, UsageError
 from mo.front.interface import ports
-from mo.front.interface.batch.setting import batch_axis, swallows_batch, widen
-from mo.front.interface.batch.tracking import Refusal
 from mo.graph import Data, Dim, Graph, Shape, dims
 from mo.ops.inference import infer_graph
 from mo.options.shapes import Size, Sizes, show
 from mo.transform import Context, graph_transform
-from mo.transform.interface import fed_inputs
+from mo.transform.interface import batch_axis, fed_inputs
 
 
 @graph_transform()
 def set_shapes(graph: Graph, context: Context) -> None:
     """Give inputs the shapes and ranges of --input and --input_shape."""
-    requested = _requested(graph, context)
-    if not requested:
-        return
+    if requested := _requested(graph, context):
+        _give_shapes(graph, context, requested)
+
+
+def _give_shapes(graph: Graph, context: Context, requested: dict[Data, Sizes]) -> None:
+    from mo.front.interface.batch.setting import swallows_batch, widen
+    from mo.front.interface.batch.tracking import Refusal
+
     flag = "--input_shape" if context.options.input_shape else "--input"
     before = {data: data.shape for data in requested}
     _declare(graph, requested, flag)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -45,11 +44,11 @@ def _resize_shape(op: Op) -> PartialShape:
 
 
 def _scaled(size: Dim, factor: float) -> Dim | None:
-    ratio = Fraction(factor)
+    numerator, denominator = factor.as_integer_ratio()
     if isinstance(size, int):
-        exact = int(size * ratio)
+        exact = size * numerator // denominator
         return exact if exact == int(np.float32(size) * np.float32(factor)) else None  # runtimes differ in precision
-    return size * ratio.numerator // ratio.denominator if ratio.denominator <= 64 else None
+    return size * numerator // denominator if denominator <= 64 else None
 
 
 def resized_axes(op: Op) -> set[int]:

@@ -13,6 +13,7 @@ from mo.errors import MoError, UsageError, did_you_mean
 from mo.graph import Data, Graph
 from mo.ops.operands import Unknown
 from mo.transform.builder import Builder
+from mo.transform.config import remove_dead_nodes
 from mo.transform.config.collapsing import collapse
 from mo.transform.config.entries import Entry, read_config
 from mo.transform.config.names import ConfigNames
@@ -20,22 +21,14 @@ from mo.transform.config.regions import Region, find_region
 from mo.transform.config.rules import ConfigMatch, ConfigRule
 from mo.transform.context import Context
 from mo.transform.interface import infer_leniently
-from mo.transform.transforms import GraphTransform, Replacement, graph_transform
+from mo.transform.transforms import GraphTransform, Replacement
 
 
-@graph_transform()
-def remove_dead_nodes(graph: Graph, context: Context) -> None:
-    """Remove the nodes that no output needs, which were kept in case --transformations_config named them."""
-    if context.options.transformations_config:
-        graph.model.named_constants.clear()
-        graph.model.remove_dead_ops()
-
-
-def config_steps(path: Path | None, rules: Mapping[str, ConfigRule]) -> list[GraphTransform]:
+def config_steps(path: Path, rules: Mapping[str, ConfigRule]) -> list[GraphTransform]:
     """They run in the file's order, once the model is cut and has its shapes, and before anything is added to it."""
     steps: list[GraphTransform] = []
     seen: Counter[str] = Counter()
-    for entry in read_config(path) if path else ():
+    for entry in read_config(path):
         if entry.op is None and entry.id not in rules:
             raise UsageError(
                 f"{entry.label}: no extension has a rule for this id.{did_you_mean(entry.id, rules)}\n"

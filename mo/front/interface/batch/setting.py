@@ -19,15 +19,11 @@ from mo.ops.inference import infer_graph, infer_op
 from mo.ops.operands import MOST_ELEMENTS, Unknown, shape
 from mo.ops.record import record_of
 from mo.options.shapes import Size
-from mo.transform import Context, graph_transform
-from mo.transform.interface import fed_inputs, known_rank, named_layouts
+from mo.transform import Context
+from mo.transform.interface import batch_axis, fed_inputs, named_layouts
 
 
-@graph_transform()
-def set_batch(graph: Graph, context: Context) -> None:
-    """Give inputs the batch of --batch, mending the ops in which the exporter hard-coded one."""
-    if (size := context.options.batch) is None:
-        return
+def give_batch(graph: Graph, context: Context, size: Size) -> None:
     inputs = _batched_inputs(graph, context)
     old = {shape(data)[axis] for data, axis in inputs.items()}
     name = next((label for each in map(ports.label, old) if len(old) == 1 and (label := each.strip("?"))), "batch")
@@ -87,12 +83,6 @@ def swallows_batch(context: Context, inputs: Mapping[Data, int]) -> bool:
     finally:
         for data, port in declared:
             graph.declare_input(data, port)
-
-
-def batch_axis(data: Data, context: Context) -> int | None:
-    layout = named_layouts(context.model.graph, context).get(data.name)
-    rank = known_rank(data, data.name, "--batch")
-    return layout.axis("n", rank) if layout and layout.source else 0 if rank else None
 
 
 def _batched_inputs(graph: Graph, context: Context) -> dict[Data, int]:
