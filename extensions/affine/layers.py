@@ -90,8 +90,9 @@ class _Layer:
 
     def response_to(self, shift: Array) -> Array:
         """What each output channel gains when the input channels are shifted."""
-        per_channel = self._grouped_weight().sum(axis=3, dtype=np.float64, keepdims=True) * self._spread(shift, False)
-        return per_channel.sum(axis=2 if self.is_output_first else 1).reshape(-1) * self.op.get("alpha", 1)
+        axes = "goik" if self.is_output_first else "giok"
+        sums = np.einsum(f"{axes},gi->go", self._grouped_weight(), shift.reshape(self.groups, -1))
+        return sums.reshape(-1) * self.op.get("alpha", 1)
 
     def rebuilt(self, build: mo.Builder, x: mo.Data, weight: mo.Data | Array, bias: Array) -> mo.Data:
         op, old = self.op, self.op.input(2)

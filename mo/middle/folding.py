@@ -24,7 +24,7 @@ Group: TypeAlias = dict[Op, None]  # each op comes after those that it reads
 @rule()
 def fold_constants(op: Op, build: Builder) -> None:
     """Replace an op that depends only on constants by its result, unless that makes the file larger."""
-    if not all(map(_may_be_constant, op.inputs)):
+    if not all(map(_may_be_constant, op.inputs)) or _leads_to_an_input(op):
         return
     group: Group = {}
     _gather(op, group)
@@ -54,6 +54,20 @@ def fold_constants(op: Op, build: Builder) -> None:
 def _may_be_constant(data: Data) -> bool:
     """A quick test that spares most ops the rest."""
     return data.graph is None if data.producer is None else _is_held_back(data)
+
+
+def _leads_to_an_input(op: Op) -> bool:
+    """Another, for models of fixed sizes, where every activation looks held back. It follows one way only."""
+    for _ in range(_MOST_OPS + 1):
+        for data in op.inputs:
+            if data.graph is not None:
+                break
+        else:
+            return False
+        if data.producer is None:
+            break
+        op = data.producer
+    return True
 
 
 def _is_held_back(data: Data) -> bool:

@@ -15,7 +15,7 @@ from mo.graph.tensor import Array
 from mo.ops import onnx_inference
 from mo.ops.families import control_flow
 from mo.ops.operands import LARGEST_DIM, MOST_ELEMENTS, Unknown
-from mo.ops.record import Trait, record_of
+from mo.ops.record import Trait, has_trait, record_of
 from mo.ops.symbolic import symbolic_results
 
 _MOST_PASSES = 3
@@ -111,7 +111,7 @@ def _signature(op: Op) -> Hashable:
     may_learn = op.graph.model.facts.learning and op.graph.parent is None
     parts: list[Hashable] = [op.type, len(op.outputs), may_learn]
     has_dims = record.symbolic and all(data.tensor is not None or data.symbolic is not None for data in op.inputs)
-    reads_values = has_dims or not record.traits & _SHAPED_BY_SHAPES
+    reads_values = has_dims or not has_trait(op, _SHAPED_BY_SHAPES)
     for data in op.inputs:
         tensor, value = data.tensor, None
         if tensor is not None:
