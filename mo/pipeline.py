@@ -35,8 +35,7 @@ from mo.middle import (
 )
 from mo.middle.layout import explanation, neighbours, shuffles
 from mo.middle.layout.choice import choose_layout
-from mo.middle.precision.computing import lower_precision
-from mo.middle.precision.weights import compress_weights
+from mo.middle.precision import compress_weights, lower_precision
 from mo.middle.quantization.requantizing import remove_quantization
 from mo.transform import Transform
 from mo.transform.config import remove_dead_nodes

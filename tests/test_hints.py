@@ -53,6 +53,21 @@ def test_there_is_no_hint_where_no_flag_would_help(formula, flags):
     assert hint_of(NAMED, formula, **flags) == []
 
 
+def test_a_block_that_no_flag_can_fuse_is_told_so_and_costs_no_second_compile():
+    compiles = []
+    count = mo.graph_transform(name="count", phase="front")(lambda graph, context: compiles.append(graph))
+    model = spelled(NAMED, "p = Softmax(q @ Transpose(k, perm=[0,1,3,2])); y = p @ k + ReduceMax(p)")
+    report = mo.convert_model(model, no_verify=True, extensions=[count], explain="fuse_attention").report
+    assert (report["hint"], len(compiles)) == ([], 1)
+    assert "needs its scores or weights too" in report["explanations"]["fuse_attention"][1]
+
+
+def test_a_rule_that_the_short_trial_leaves_out_is_not_warned_of():
+    last = mo.rule("Neg", name="last")(lambda op, build: build.Mul(op.inputs[0], -1.0))
+    hint = hint_of("float[1,2,5,8] q, float[1,2,5,8] k", f"y = Neg({ATTENTION})", extensions=[last])
+    assert hint == ["1 attention block would fuse with --opset 23"]
+
+
 def test_the_summary_gives_flags_that_work(tmp_path, capsys):
     onnx.save(spelled(NAMED, f"y = {ATTENTION}"), tmp_path / "in.onnx")
     command = [str(tmp_path / "in.onnx"), "-o", str(tmp_path / "out.onnx"), "--no_verify"]

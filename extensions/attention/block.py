@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import mo
 
@@ -16,8 +16,7 @@ _SCORES_AT = {"Add": (0, 1), "Mul": (0, 1), "Max": (0, 1), "Where": (1, 2), "Sub
 _SCORES_AT |= dict.fromkeys(("Cast", "Tanh", "Transpose", *RESHAPES), (0,))
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     op: mo.Op
     at: int  # which of its inputs carries the scores
 
@@ -31,8 +30,7 @@ class Step:
         return self.op.inputs[(3 if self.op.type == "Where" else 1) - self.at]
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     product: mo.Op  # of queries and keys
     steps: tuple[Step, ...]  # from there to the Softmax
     softmax: mo.Op

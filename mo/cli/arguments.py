@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import difflib
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -133,6 +132,8 @@ def _split(word: str) -> tuple[str, bool, str]:
 
 
 def _suggestion(name: str, known: set[str]) -> str:
+    import difflib
+
     bare, flags = name.lstrip("-"), sorted(other[2:] for other in known if other.startswith("--"))
     if bare in _OF_OTHER_TOOLS:
         return f" {_OF_OTHER_TOOLS[bare]}"

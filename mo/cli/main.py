@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mo.cli.signals import Interrupted, end_soon_after_a_signal, unwinding_on_signals
+from mo.cli.signals import Interrupted, end_soon_after_a_signal, exit_at_once, unwinding_on_signals
 from mo.cli.terminal import printable, write
 from mo.errors import MoError
 
@@ -56,6 +56,10 @@ def main(arguments: Sequence[str] | None = None, owns_process: bool = False) -> 
         for paragraph in [*(traceback.format_exception(error) if debugging else ()), _message(error)]:
             write(_shown(paragraph), sys.stderr)
         return error.exit_status if isinstance(error, MoError) else 1
+    # Python's own exit is a twentieth of a small compile. But users' code and plugins may leave files for it to flush.
+    if owns_process and not options.extensions and options.backend != "tensorrt":
+        write("", sys.stdout)
+        exit_at_once(0)
     return 0
 
 

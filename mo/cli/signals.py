@@ -69,8 +69,13 @@ def _is_importing(frame: FrameType | None) -> bool:
 
 
 def _tidy_and_exit(number: int) -> NoReturn:
+    exit_at_once(128 + number, "interrupted\n")
+
+
+def exit_at_once(status: int, last_words: str = "") -> NoReturn:
+    """Tidy up, but leave Python's modules and objects to the system."""
     try:
         atexit._run_exitfuncs()  # every temporary folder and child has one
-        write("interrupted\n", sys.stderr)
+        write(last_words, sys.stderr)
     finally:
-        os._exit(128 + number)
+        os._exit(status)

@@ -8,9 +8,8 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from mo.errors import MoError
 
@@ -69,8 +68,7 @@ class ScratchFile:
         return Span(self, start, length)
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
+class Span(NamedTuple):
     file: SourceFile | ScratchFile
     offset: int
     length: int

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from mo.graph import Data, Op
@@ -74,8 +73,7 @@ def unchanged(op: Op, order: Order) -> Changes:
     return {}
 
 
-@dataclass(frozen=True)
-class Axes:
+class Axes(NamedTuple):
     """
     Attributes:
         labels: The op's own axes are those of its tensor with the most, a result if there is a tie.

@@ -9,15 +9,14 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from mo.errors import did_you_mean
 
 Value = TypeVar("Value")
 
 
-@dataclasses.dataclass(frozen=True)
-class Flag:
+class Flag(NamedTuple):
     parse: Callable[[Any], Any]
     help: str
     group: str  # the heading that it has in --help
@@ -26,8 +25,7 @@ class Flag:
     repeats: bool  # giving it again adds to it
 
 
-@dataclasses.dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     title: str
 
     def flag(

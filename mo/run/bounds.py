@@ -13,15 +13,14 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 _TICK = 0.05  # seconds between looks at the child
 _SHARE = 0.9  # of the memory that is free
 
 
-@dataclass(frozen=True)
-class Bounds:
+class Bounds(NamedTuple):
     seconds: float
     memory: float = math.inf  # the bytes by which the child may grow, if the machine has that many
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mo.graph import Data, Dim, DType, Graph, Model, Op
 from mo.ops.exactness import reaches_a_step
@@ -27,8 +27,7 @@ class Tally:
     seconds: float = 0
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(NamedTuple):
     """The input that --resize scales."""
 
     name: str
@@ -37,8 +36,7 @@ class Frame:
     fill: float | None  # of the bars, if it is letterboxed
 
 
-@dataclass(frozen=True)
-class Heads:
+class Heads(NamedTuple):
     """The outputs that --nms reads, each with whether its candidates are on its last axis. One may serve as both."""
 
     boxes: tuple[str, bool]
@@ -70,8 +68,7 @@ class QuantizedMoves:
     read_pairs: set[str] = field(default_factory=set)  # the readers of Q/DQ pairs that were set aside
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """The op that another was written out of, and the lowest opset at which it would not have come to that."""
 
     label: str

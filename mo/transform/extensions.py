@@ -153,9 +153,11 @@ def _is_source(name: str) -> bool:
 
 
 def _in_modules(modules: Iterable[ModuleType], root: Path | None) -> _Found:
+    folders = {name: root / name for name in PHASES if root and (root / name).is_dir()}
+
     def phase(each: Extension) -> Phase | None:
         code = None if isinstance(each, OpDefinition) else getattr(inspect.unwrap(each.function), "__code__", None)
-        inside = (name for name in PHASES if root and code and Path(code.co_filename).is_relative_to(root / name))
+        inside = (name for name in folders if code and Path(code.co_filename).is_relative_to(folders[name]))
         return next(inside, None)
 
     values = (value for module in modules for value in vars(module).values())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from mo.ops.operands import shape
 from mo.transform import Builder
 
 
-@dataclass(frozen=True)
-class Taps:
+class Taps(NamedTuple):
     """The windows along one axis, as [window, tap]. The masks broadcast against what `of` returns."""
 
     axis: int

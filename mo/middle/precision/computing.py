@@ -5,7 +5,6 @@ from __future__ import annotations
 from mo.errors import UsageError
 from mo.graph import Data, DType, Graph, Op, dtypes
 from mo.middle.precision import quantized
-from mo.middle.precision.interface import narrow_interface
 from mo.middle.precision.keeping import kept_by_request
 from mo.middle.precision.overflow import overflowing_ops, report_overflow
 from mo.middle.precision.ranges import Kind, float32_ops
@@ -15,20 +14,14 @@ from mo.ops.inference import types_of
 from mo.ops.record import Trait, has_trait, record_of
 from mo.options.options import NARROW_TYPES
 from mo.target import Feature
-from mo.transform import Context, graph_transform
+from mo.transform import Context
 
+_STEP = "lower_precision"
 _MASKED = -(2.0**15)  # hides a score, and leaves room to add one without overflow
 
 
-@graph_transform()
-def lower_precision(graph: Graph, context: Context) -> None:
-    """With --precision, compute in float16 or bfloat16 wherever the graph's structure and a run allow it."""
+def compute_narrowly(graph: Graph, context: Context) -> None:
     options = context.options
-    narrow_interface(graph, context)
-    if options.precision not in NARROW_TYPES:
-        if options.keep_precision and not (options.compress_to_fp16 or options.quantize):
-            context.warn("--keep_precision does nothing here: it is for --precision, --compress_to_fp16 and --quantize")
-        return
     dtype = dtypes.from_numpy(NARROW_TYPES[options.precision])
     if dtype is dtypes.BFLOAT16 and not context.target.supports(Feature.BFLOAT16):
         raise UsageError(f"--precision bf16 needs opset 13 or later, not {context.target.opset}\n  Add --opset 22.")
@@ -36,9 +29,9 @@ def lower_precision(graph: Graph, context: Context) -> None:
     wide_masks = {op for op in ops if op.type == "Attention" and op.input(3) and kinds.get(op.inputs[3]) is Kind.WIDE}
     sensitive.update(op for op in wide_masks if any(scores.user_count for scores in op.outputs[3:]))
     kept = _reasons_to_keep(graph, context, dtype, sensitive, {data for data in kinds if kinds[data] is Kind.WIDE})
-    if lower_precision.name in options.explain:
+    if _STEP in options.explain:
         lines = [f"{op} keeps fp32: {kept[op]}" for op in ops if op in kept]
-        context.explanations[lower_precision.name] = lines or ["no op had to keep fp32"]
+        context.explanations[_STEP] = lines or ["no op had to keep fp32"]
     retyper = _Retyper(context, dtype)
     for op in ops:
         if op.type == "If":

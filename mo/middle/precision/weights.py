@@ -12,7 +12,7 @@ from mo.middle.precision.keeping import kept_by_request
 from mo.ops.exactness import reaches_a_step
 from mo.ops.operands import MOST_ELEMENTS
 from mo.ops.record import Trait, has_trait, record_of
-from mo.transform import Context, graph_transform
+from mo.transform import Context
 
 
 def fits(data: Data, dtype: DType) -> bool:
@@ -43,11 +43,7 @@ def rounded(data: Data, dtype: DType) -> Data:
     return constant(Tensor.of(data.tensor.array, dtype), data.name)
 
 
-@graph_transform()
-def compress_weights(graph: Graph, context: Context) -> None:
-    """With --compress_to_fp16, store float32 weights as float16, each with a Cast back."""
-    if not context.options.compress_to_fp16:
-        return
+def store_as_float16(graph: Graph, context: Context) -> None:
     kept = kept_by_request(graph, context)
     for data in dict.fromkeys(data for op in graph.walk() for data in op.inputs):
         is_weight = data.tensor is not None and data.dtype is dtypes.FLOAT32 and data.tensor.size > MOST_ELEMENTS

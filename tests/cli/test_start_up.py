@@ -1,0 +1,68 @@
+"""The command as a process: what it loads, and how it ends."""
+
+import subprocess
+import sys
+
+import onnx
+import pytest
+
+from mo.testing import parse
+from tests.processes import environment
+
+# Which Transposes stay is left to the minimum cut.
+MODEL = """g (float[1,8,8,4] x, float[1,8,8,4] z) => (y, w) {
+    a = Transpose<perm=[0,3,1,2]>(x)
+    b = Transpose<perm=[0,3,1,2]>(z)
+    c = Add(a, b)
+    d = Relu(c)
+    e = Sigmoid(d)
+    y = Transpose<perm=[0,2,3,1]>(e)
+    w = GlobalMaxPool(e)
+}"""
+
+
+@pytest.fixture
+def command(tmp_path):
+    onnx.save(parse(MODEL), tmp_path / "in.onnx")
+
+    def run(*flags, python_flags=()):
+        words = [sys.executable, *python_flags, "-m", "mo", "in.onnx", "--no_verify", *flags]
+        return subprocess.run(words, cwd=tmp_path, env=environment(), capture_output=True, text=True, check=True)
+
+    return run
+
+
+def test_a_plain_compile_loads_nothing_that_only_flags_need(command):
+    done = command(python_flags=("-X", "importtime"))
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "mo.middle.layout.cut" in loaded
+    assert not loaded & {
+        "networkx",
+        "onnxruntime",
+        "tensorrt_rtx",
+        "xml",
+        "mo.back.tensorrt.network",
+        "mo.front.interface.batch.tracking",
+        "mo.middle.precision.computing",
+        "mo.middle.quantization.plan",
+        "mo.overflows",
+        "mo.transform.config.entries",
+        "mo.verify.inputs",
+    }
+
+
+def test_the_quick_exit_loses_no_output_and_leaves_no_file(command, tmp_path):
+    assert command().stdout.endswith("not verified: --no_verify was given\n")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.onnx", "in.opt.onnx"]
+
+
+def test_a_file_that_an_extension_leaves_open_is_flushed(command, tmp_path):
+    (tmp_path / "logger.py").write_text(
+        "import sys, mo\n"
+        "sys.log = open('log.txt', 'w')\n"
+        "@mo.graph_transform()\n"
+        "def write_log(graph, context):\n"
+        "    sys.log.write('seen')\n"
+    )
+    command("--extensions", "logger.py")
+    assert (tmp_path / "log.txt").read_text() == "seen"
