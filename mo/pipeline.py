@@ -18,6 +18,7 @@ from mo.middle import (
     folding,
     inference,
     integer_layers,
+    log_softmax,
     loops,
     masks,
     no_ops,
@@ -153,6 +154,7 @@ MIDDLE: list[Transform] = [
 BACK: list[Transform] = [
     crossing_pairs.put_pairs_back,
     runtime_ops.require_standard_ops,
+    log_softmax.merge_log_softmax,  # so late, for users' transforms to find the two ops
     quantization.start_quantizing,
     remove_quantization,
     quantization.calibrate,
@@ -176,6 +178,7 @@ BACK: list[Transform] = [
 """Lowering to what the target has."""
 
 ESSENTIAL = {*FRONT, inference.infer_shapes, runtime_ops.write_out_runtime_ops, inference.canonicalize, *BACK}
+ESSENTIAL -= {log_softmax.merge_log_softmax}
 """Without these the result is not the one that was asked for, so the search for a faulty transform leaves them on."""
 
 BUILT_IN = Plan(
