@@ -37,5 +37,5 @@ def check_random_graph(random, report=note, **flags):
 
 @settings(max_examples=250, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(st.randoms(use_true_random=True))
-def test_a_random_graph_gives_the_same_numbers_with_no_more_ops(random):
+def test_a_random_graph_keeps_its_numbers_and_gains_ops_only_for_layout(random):
     check_random_graph(random)

@@ -284,3 +284,12 @@ def test_a_model_that_computes_with_its_batch_of_four_must_name_it():
         compiled(source := model(MENDED["size"], "4,6,4"), batch=2)
     [y] = run(verified(source, batch=2, layout="n??"), {"x": np.ones((2, 6, 4), np.float32)})
     assert_same(y, np.full((2, 6, 4), 1 / 48, np.float32))
+
+
+@pytest.mark.parametrize("use", ["Relu(first)", "Add(x, first)"])
+def test_an_open_batch_of_which_one_sample_is_taken_is_explained_with_advice_that_works(use, caplog):
+    model = parse(f"g (float[N,3] x) => (y) <int64 zero = {{0}}> {{ first = Gather(x, zero)  y = {use} }}")
+    with pytest.raises(MismatchError):
+        convert_model(model, batch=4)
+    assert "takes one sample of the batch" in caplog.text
+    assert convert_model(model, input="x[4,3]").verification.status == "verified"

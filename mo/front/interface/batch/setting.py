@@ -11,13 +11,13 @@ from mo.front.interface import ports
 from mo.front.interface.batch.mending import Growth, mend
 from mo.front.interface.batch.sharing import may_serve_one_sample, served_once, shared_draw
 from mo.front.interface.batch.tracking import BatchedOp, Refusal, Unfollowed, takes_the_sample, track
-from mo.graph import Data, Dim, Expr, Graph, Tensor, dims
+from mo.graph import Data, Dim, Expr, Graph, Op, Tensor, dims
 from mo.graph.facts import Facts
 from mo.graph.graph import constant
 from mo.ops.evaluation import evaluate
 from mo.ops.inference import infer_graph, infer_op
 from mo.ops.operands import MOST_ELEMENTS, Unknown, shape
-from mo.ops.record import record_of
+from mo.ops.record import Trait, has_trait, record_of
 from mo.options.shapes import Size
 from mo.transform import Context
 from mo.transform.interface import batch_axis, fed_inputs, named_layouts
@@ -195,6 +195,11 @@ def _narrow(context: Context, inputs: Mapping[Data, int], size: Size, name: str)
             raise
         if refusal.mixed and _is_mixed(refusal.mixed, any_batch, refusal.op.type):
             raise
+        if taker := next((op for op in graph.ops if _takes_one_sample(op, any_batch)), None):
+            context.warn(
+                f"{taker} takes one sample of the batch, so a sample's results may depend on the others, and "
+                "verification then fails. If that is meant, give the sizes with --input in place of --batch."
+            )
         _require_fit(graph, inputs, size, name)
         return
     except ShapeError:  # it was never meant for one sample
@@ -208,6 +213,13 @@ def _narrow(context: Context, inputs: Mapping[Data, int], size: Size, name: str)
         widen(context, inputs, ports.dim_for(size, name))
     else:
         _require_fit(graph, inputs, size, name)
+
+
+def _takes_one_sample(op: Op, batch: Dim) -> bool:
+    if op.type != "Gather" or not op.inputs[1].is_constant or op.inputs[1].rank != 0 or not op.inputs[0].shape:
+        return False
+    is_read = not all(has_trait(user, Trait.READS_SHAPE) for user in op.output.users)
+    return is_read and op.inputs[0].shape[op["axis"]] == batch
 
 
 def _axes_to_grow(batched_ops: list[BatchedOp]) -> list[tuple[Data, int]]:
