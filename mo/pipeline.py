@@ -30,6 +30,7 @@ from mo.middle import (
     sequences,
     shape_arithmetic,
     slices,
+    tables,
     transposes,
     unit_axes,
     weight_order,
@@ -149,6 +150,7 @@ MIDDLE: list[Transform] = [
     crossing_pairs.absorb_padding_across_pair,
     slices.slices_to_split,
     shape_arithmetic.rebuild_shape_arithmetic,
+    tables.fold_tables,
 ]
 
 BACK: list[Transform] = [

@@ -71,7 +71,7 @@ def _leads_to_an_input(op: Op) -> bool:
 
 
 def _is_held_back(data: Data) -> bool:
-    return data.container is not None or (_bytes(data) or 0) > MOST_GROWTH
+    return data.container is not None or (stored_bytes(data) or 0) > MOST_GROWTH
 
 
 def _gather(op: Op, group: Group, depth: int = 0) -> None:
@@ -91,7 +91,7 @@ def _with_fellow_readers(op: Op, group: Group) -> list[Op]:
     """`op` and the other readers of the large values in its group, which grows to hold them."""
     roots = [op]
     for data in dict.fromkeys(data for member in group for data in member.inputs):
-        if (_bytes(data) or 0) > MOST_GROWTH and data.user_count <= _MOST_OPS:
+        if (stored_bytes(data) or 0) > MOST_GROWTH and data.user_count <= _MOST_OPS:
             for reader in data.users:
                 if reader not in group:
                     _gather(reader, group)
@@ -99,7 +99,7 @@ def _with_fellow_readers(op: Op, group: Group) -> list[Op]:
     return roots
 
 
-def _bytes(data: Data) -> int | None:
+def stored_bytes(data: Data) -> int | None:
     """What `data` would take in the file, if that is known before it is computed."""
     if data.tensor is not None:
         return data.tensor.nbytes
@@ -135,7 +135,7 @@ def _may_fit(roots: Sequence[Op], group: Group) -> bool:
     results = _results(roots)
     if any(data.container is not None for data in results):
         raise Unknown
-    size = sum(_bytes(data) or 0 for data in results)
+    size = sum(stored_bytes(data) or 0 for data in results)
     return _growth(size, roots, group) is not None
 
 
