@@ -24,13 +24,13 @@ from mo.ops.inference import infer_graph
 from mo.options import Options
 from mo.report.census import census_of_model
 from mo.runnable import made_up_runs, write_runnable
-from mo.transform import Context, Rule, Transform
+from mo.transform import Context, Transform
 from mo.transform.context import Overflows
 from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
 from mo.transform.runner import Observer, run_plan
-from mo.transform.spelled_out import types_in, with_early_turns
+from mo.transform.spelled_out import with_early_turns
 
 
 class OverflowFinder:
@@ -122,9 +122,8 @@ def compile_model(
         if after_reading:
             after_reading(model.graph)
         context.summaries = {each.name: each.summary for each in plan.transforms}
-        users = [each for each in extensions.transforms if not each.is_bundled]
-        context.users_op_types = {x for each in users if isinstance(each, Rule) for x in types_in(each)}
-        turns = with_early_turns(plan, {each.name for each in users})
+        users = {each.name for each in extensions.transforms if not each.is_bundled}
+        context.is_extended, turns = bool(users), with_early_turns(plan, users)
         run_plan(alter(turns) if alter else turns, context, after_step)
         fired = {name for name, tally in context.tallies.items() if tally.changes}
         context.approximations = [each.name for each in plan.transforms if each.approximates and each.name in fired]

@@ -32,8 +32,10 @@ def hint(compilation: Compilation, context: Context) -> list[str]:
     try:
         changes = Options.parse(**flags)
         changed = compilation.with_options(explain=(), **{name: getattr(changes, name) for name in flags})
-        trial = changed.run(_without_later_optimizations)
-        if not set(trial.warnings) <= set(context.warnings):  # which may come of what was left out
+        trial = changed.run(None if context.is_extended else _without_later_optimizations)
+        if not context.is_extended and not set(trial.warnings) <= set(
+            context.warnings
+        ):  # which may come of what was left out
             trial = changed.run()
     except MoError:  # as where dims of one name cannot be equal
         return []

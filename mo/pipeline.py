@@ -149,6 +149,7 @@ MIDDLE: list[Transform] = [
     crossing_pairs.absorb_cropping_across_pair,
     crossing_pairs.absorb_padding_across_pair,
     slices.slices_to_split,
+    log_softmax.merge_log_softmax,
     shape_arithmetic.rebuild_shape_arithmetic,
     tables.fold_tables,
 ]
@@ -156,7 +157,6 @@ MIDDLE: list[Transform] = [
 BACK: list[Transform] = [
     crossing_pairs.put_pairs_back,
     runtime_ops.require_standard_ops,
-    log_softmax.merge_log_softmax,  # so late, for users' transforms to find the two ops
     quantization.start_quantizing,
     remove_quantization,
     quantization.calibrate,
@@ -180,7 +180,6 @@ BACK: list[Transform] = [
 """Lowering to what the target has."""
 
 ESSENTIAL = {*FRONT, inference.infer_shapes, runtime_ops.write_out_runtime_ops, inference.canonicalize, *BACK}
-ESSENTIAL -= {log_softmax.merge_log_softmax}
 """Without these the result is not the one that was asked for, so the search for a faulty transform leaves them on."""
 
 BUILT_IN = Plan(

@@ -62,10 +62,15 @@ def test_a_block_that_no_flag_can_fuse_is_told_so_and_costs_no_second_compile():
     assert "needs its scores or weights too" in report["explanations"]["fuse_attention"][1]
 
 
-def test_a_rule_that_the_short_trial_leaves_out_is_not_warned_of():
-    last = mo.rule("Neg", name="last")(lambda op, build: build.Mul(op.inputs[0], -1.0))
-    hint = hint_of("float[1,2,5,8] q, float[1,2,5,8] k", f"y = Neg({ATTENTION})", extensions=[last])
-    assert hint == ["1 attention block would fuse with --opset 23"]
+def test_there_is_no_hint_where_an_extension_would_undo_the_fusion():
+    @mo.rule("Attention")
+    def write_out(op, build):
+        q, k, v = op.inputs
+        return build.Einsum(
+            build.Softmax(build.Einsum(q, k, equation="bhqd,bhkd->bhqk")), v, equation="bhqk,bhkd->bhqd"
+        )
+
+    assert hint_of("float[1,2,5,8] q, float[1,2,5,8] k", extensions=[write_out]) == []
 
 
 def test_the_summary_gives_flags_that_work(tmp_path, capsys):

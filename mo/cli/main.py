@@ -16,17 +16,17 @@ from mo.cli.terminal import printable, write
 from mo.errors import MoError
 
 
-def run() -> NoReturn:
+def run(may_skip_teardown: bool = True) -> NoReturn:
     """The command as a process of its own, which need not tidy up the memory that it is about to give back."""
     gc.set_threshold(5_000_000)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # NumPy's idle threads would spin on the runtime's cores
     end_soon_after_a_signal()
-    status = main(owns_process=True)
+    status = main(owns_process=True, may_skip_teardown=may_skip_teardown)
     gc.freeze()
     sys.exit(status)
 
 
-def main(arguments: Sequence[str] | None = None, owns_process: bool = False) -> int:
+def main(arguments: Sequence[str] | None = None, owns_process: bool = False, may_skip_teardown: bool = False) -> int:
     """Run the command, and return its exit status."""
     debugging = False
     try:
@@ -57,7 +57,7 @@ def main(arguments: Sequence[str] | None = None, owns_process: bool = False) -> 
             write(_shown(paragraph), sys.stderr)
         return error.exit_status if isinstance(error, MoError) else 1
     # Python's own exit is a twentieth of a small compile. But users' code and plugins may leave files for it to flush.
-    if owns_process and not options.extensions and options.backend != "tensorrt":
+    if may_skip_teardown and not options.extensions and options.backend != "tensorrt":
         write("", sys.stdout)
         exit_at_once(0)
     return 0

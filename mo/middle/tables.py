@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from mo.graph import Data, Graph, Op, Tensor
-from mo.middle.folding import stored_bytes
+from mo.middle.folding import fold_constants, stored_bytes
 from mo.ops.interpreter import Interpreter, can_run
 from mo.ops.operands import Unknown
+from mo.ops.record import record_of
 from mo.transform import Context, graph_transform
 
 _SHARE = 0.01  # of the weights, which the tables may add to the file
@@ -16,11 +17,15 @@ _LEAST_OPS = 3  # for each table, since a lone Expand or Cast is the better way 
 @graph_transform()
 def fold_tables(graph: Graph, context: Context) -> None:
     """Replace long computations on constants by their results, if together these add at most 1% to the weights."""
+    if fold_constants.name not in context.summaries:  # disabling it turns off all folding
+        return
     weights = {data.tensor for op in graph.ops for data in op.inputs if data.tensor is not None}
     allowance = min(_SHARE * sum(tensor.nbytes for tensor in weights), _MOST_BYTES)
     group = _constant_ops(graph, allowance)
     tables = [data for op in group for data in op.outputs if any(user not in group for user in data.users)]
     if not tables or len(group) < _LEAST_OPS * len(tables) or sum(stored_bytes(x) or 0 for x in tables) > allowance:
+        return
+    if any(_magnifies_rounding(user, data) for op in group for data in op.outputs for user in data.users):
         return
     interpreter = Interpreter()
     try:
@@ -49,3 +54,8 @@ def _constant_ops(graph: Graph, most_bytes: float) -> dict[Op, None]:
             if all(size is not None and size <= most_bytes for size in sizes):
                 group[op] = None
     return group
+
+
+def _magnifies_rounding(op: Op, data: Data) -> bool:
+    """As the Sin of a large angle does, whose last bit NumPy and a runtime may not agree on."""
+    return data.dtype is not None and data.dtype.is_float and data in map(op.input, record_of(op).exact_operands)

@@ -98,7 +98,7 @@ class Context:
     origins: dict[Op, Origin] = field(default_factory=dict)  # of the ops that lowering made
     exact_casts: set[Op | None] = field(default_factory=set)  # those whose values are known to fit
     summaries: dict[str, str] = field(default_factory=dict)  # of the transforms that ran
-    users_op_types: Set[str] = frozenset()  # those that the rules which did not come with mo look for
+    is_extended: bool = False  # by transforms that did not come with mo
     approximations: list[str] = field(default_factory=list)  # the transforms that changed the numbers on purpose
     source_path: Path | None = None  # as it was typed
     write_runnable: Callable[[Model, Path], None] | None = None  # lowers a model to ONNX, in place, and writes it

@@ -30,7 +30,7 @@ def with_early_turns(plan: Plan, users: Set[str]) -> Plan:
     for step in steps_of(to_come):
         rules = [x for x in (*to_come, *plan.steps["back"]) if isinstance(x, Rule) and x.name in users]
         if any(map(_is_fusion, step)):
-            awaited = {op_type for each in rules for op_type in types_in(each)}
+            awaited = {op_type for each in rules for op_type in _types_in(each)}
             neighbours = [x for x in step if isinstance(x, Rule) and (x in rules or _is_fusion(x))]
             free = (each for each in rules if each.pattern and each in to_come and not _must_wait(each, to_come))
             middle += [replace(x, function=_EarlyTurn(x, neighbours, awaited), is_early=True) for x in free]
@@ -43,7 +43,7 @@ def _is_fusion(each: Transform) -> bool:
     return isinstance(each, Rule) and each.is_bundled and each.name.rpartition(":")[2].startswith("fuse_")
 
 
-def types_in(rule: Rule) -> Set[str]:
+def _types_in(rule: Rule) -> Set[str]:
     return Prefilter(rule.pattern).covered if rule.pattern else set(rule.roots)
 
 

@@ -25,8 +25,8 @@ MODEL = """g (float[1,8,8,4] x, float[1,8,8,4] z) => (y, w) {
 def command(tmp_path):
     onnx.save(parse(MODEL), tmp_path / "in.onnx")
 
-    def run(*flags, python_flags=()):
-        words = [sys.executable, *python_flags, "-m", "mo", "in.onnx", "--no_verify", *flags]
+    def run(*flags, python_flags=(), start=("-c", "from mo.cli.main import run; run()")):
+        words = [sys.executable, *python_flags, *start, "in.onnx", "--no_verify", *flags]
         return subprocess.run(words, cwd=tmp_path, env=environment(), capture_output=True, text=True, check=True)
 
     return run
@@ -66,3 +66,8 @@ def test_a_file_that_an_extension_leaves_open_is_flushed(command, tmp_path):
     )
     command("--extensions", "logger.py")
     assert (tmp_path / "log.txt").read_text() == "seen"
+
+
+def test_a_profiler_gets_to_write_its_results(command, tmp_path):
+    command(start=("-m", "cProfile", "-o", "profile", "-m", "mo"))
+    assert (tmp_path / "profile").stat().st_size

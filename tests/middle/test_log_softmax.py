@@ -20,6 +20,9 @@ def test_the_log_of_a_softmax_is_one_op(softmax, opset):
     [
         "p = Softmax(x); y = Log(p) * p",
         "y = Log(Softmax(x) + 1e-9)",
+        "y = Softmax(Log(Softmax(x * 100)) / 100)",
+        "y = Max(Log(Softmax(x * 100)), -1e4)",
+        "g = Log(Softmax(x)); y = Where(IsNaN(g - g), 0, g)",
         "g = Log(Softmax(x)); y = Where(IsInf(g), 0, g)",
         "g = Log(Softmax(x)); y = Where(Less(g, -1e30), 0, g)",
     ],
@@ -61,3 +64,10 @@ def test_a_users_transform_that_writes_log_softmax_out_is_not_undone():
 
     result = mo.convert_model(spelled("float[2,3] x", "y = LogSoftmax(x)"), extensions=[write_out], no_verify=True)
     assert result.report["after"]["ops"] == {"Log": 1, "Softmax": 1}
+
+
+def test_a_users_last_transform_still_sees_both_ops():
+    seen = []
+    look = mo.graph_transform(name="look", phase="back")(lambda graph, context: seen.extend(x.type for x in graph.ops))
+    mo.convert_model(spelled("float[2,3] x", "y = Log(Softmax(x))"), extensions=[look], no_verify=True)
+    assert seen == ["Softmax", "Log"]

@@ -23,3 +23,11 @@ def test_one_that_would_add_more_than_a_hundredth_or_that_one_op_makes_is_still_
 
 def test_noise_is_no_table():
     assert "RandomUniformLike" in compiled(model(f"Sin(Cos(RandomUniformLike({ANCHORS})))", 256)).op_types
+
+
+def test_angles_are_left_to_the_runtime():
+    assert "Tile" in compiled_and_compared(model(f"Sin({ANCHORS} * 9000)", 128)).op_types
+
+
+def test_disabling_fold_constants_turns_this_off_too():
+    assert "Sqrt" in compiled(model("Exp(Tanh(Sqrt(2.0)))", 16), disable="fold_constants").op_types

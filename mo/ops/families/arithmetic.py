@@ -58,7 +58,7 @@ define_unary("Not", _exact(np.logical_not), symbolic=elementwise_dims(lambda a: 
 define_unary("BitwiseNot", _exact(np.invert), Trait.TYPE_BOUND)
 define_unary("Sign", _exact(np.sign), Trait.STEPS)
 define_unary("IsNaN", _exact(np.isnan))
-define_unary("IsInf", _is_infinite, Trait.STEPS)
+define_unary("IsInf", _is_infinite)
 define_unary("Ceil", _real(np.ceil), Trait.STEPS, exact_operands=[0], symbolic=held_dims)
 define_unary("Floor", _real(np.floor), Trait.STEPS, exact_operands=[0], symbolic=held_dims)
 define_unary("Round", _real(np.rint), Trait.STEPS, exact_operands=[0], symbolic=held_dims)

@@ -11,7 +11,6 @@ from mo.verify.candidate import Candidate
 from mo.verify.foreign_ops import ForeignOps
 from mo.verify.instruments import Instruments
 from mo.verify.outline import Outline
-from mo.verify.reference import logarithms
 from mo.verify.reference.adapter import Adapter
 from mo.verify.reference.batching import BatchSplitter
 from mo.verify.reference.cutting import CutSource
@@ -29,7 +28,6 @@ class Reference:
         if candidate.is_cast_to_fp16:
             round_quantizers(self.outline, candidate.model.graph)
         self.outline.inline_control_flow()
-        self.notes = [logarithms.NOTE] * logarithms.make_logarithms_exact(self.outline, candidate.model.graph)
         self._adapter = Adapter(candidate, cut)
         self._batch = BatchSplitter(candidate, cut, self._adapter)
         self.spread, self.splits_batch = self._adapter.spread, self._batch.is_needed

@@ -11,7 +11,7 @@ MASKED = spelled("float[2,3] x", "y = Log(Softmax(x + mask))", mask=np.array([0,
 def test_a_softmax_that_underflows_is_no_fault_of_the_result():
     result = mo.convert_model(MASKED)
     assert result.verification.status == "verified"
-    assert "compared with the exact values" in result.verification.notes[0]
+    assert "underflows to minus infinity" in result.verification.notes[0]
     session = onnxruntime.InferenceSession(result.to_proto().SerializeToString())
     (y,) = session.run(None, {"x": np.zeros((2, 3), np.float32)})
     np.testing.assert_allclose(y[0], np.array([0, -1e4, 0]) - np.log(2), rtol=1e-6)
@@ -35,3 +35,26 @@ def test_writing_log_softmax_out_is_still_caught():
     model = spelled("float[2,3] x", "y = LogSoftmax(x + mask)", mask=np.array([0, -1e4, 0], np.float32))
     with pytest.raises(mo.MismatchError, match="transform 'naive'"):
         mo.convert_model(model, extensions=[naive])
+
+
+@pytest.mark.parametrize("flags", [{}, {"precision": "fp16"}, {"opset": 11}, {"batch": 4}])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y = Log(Identity(Softmax(x * 30))); z = IsInf(x)",
+        "y = Transpose(Log(Softmax(x * 30)), perm=[0,2,1]); z = Log(Softmax(x * 30, axis=1))",
+    ],
+)
+def test_underflow_raises_no_false_alarm(formula, flags):
+    result = mo.convert_model(spelled("float[1,8,30] x", formula, outputs="y, z"), **flags)
+    assert "LogSoftmax" in result.report["after"]["ops"]
+    assert result.verification.status != "not verified"
+
+
+def test_a_number_that_is_made_of_the_infinity_must_stay():
+    source, other = (
+        spelled("float[2,3] x", f"g = {log}; y = Where(Less(g, -1e5), 0, g)", mask=np.array([0, -1e4, 0], np.float32))
+        for log in ("Log(Softmax(x + mask))", "LogSoftmax(x + mask)")
+    )
+    with pytest.raises(mo.MismatchError):
+        mo.compare(source, other)
