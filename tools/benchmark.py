@@ -15,6 +15,7 @@ import html
 import os
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ def measure(tool: str, model: Path) -> Figures:
         result = Path(folder, "result.onnx")
         command = [*_JOBS, tool, str(model), str(result)]
         if tool == "mo":
-            command = [sys.executable, "-m", "mo", str(model), "-o", str(result), "--no_verify"]
+            command = [str(Path(sysconfig.get_path("scripts"), "mo")), str(model), "-o", str(result), "--no_verify"]
         start = time.perf_counter()
         failed, megabytes = _run(command)
         seconds = time.perf_counter() - start
