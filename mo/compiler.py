@@ -123,7 +123,8 @@ def compile_model(
             after_reading(model.graph)
         context.summaries = {each.name: each.summary for each in plan.transforms}
         users = {each.name for each in extensions.transforms if not each.is_bundled}
-        context.is_extended, turns = bool(users), with_early_turns(plan, users)
+        context.is_extended = bool(users)
+        turns = with_early_turns(plan, users)
         run_plan(alter(turns) if alter else turns, context, after_step)
         fired = {name for name, tally in context.tallies.items() if tally.changes}
         context.approximations = [each.name for each in plan.transforms if each.approximates and each.name in fired]

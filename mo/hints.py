@@ -32,11 +32,7 @@ def hint(compilation: Compilation, context: Context) -> list[str]:
     try:
         changes = Options.parse(**flags)
         changed = compilation.with_options(explain=(), **{name: getattr(changes, name) for name in flags})
-        trial = changed.run(None if context.is_extended else _without_later_optimizations)
-        if not context.is_extended and not set(trial.warnings) <= set(
-            context.warnings
-        ):  # which may come of what was left out
-            trial = changed.run()
+        trial = _trial(changed, context)
     except MoError:  # as where dims of one name cannot be equal
         return []
     fused, had = _fused(trial), _fused(context)
@@ -57,6 +53,15 @@ def _may_fuse_more(context: Context) -> bool:
     # Below the first opset, a block that was refused before its opset came up can never fuse.
     has_op = context.target.has("Attention")
     return any(has_op or "--opset" in reason for reason in context.refusals.get(_RULE, {}).values())
+
+
+def _trial(changed: Compilation, context: Context) -> Context:
+    """A short compile serves, unless an extension could act on its result or a new warning could come of its gaps."""
+    if not context.is_extended:
+        short = changed.run(_without_later_optimizations)
+        if set(short.warnings) <= set(context.warnings):
+            return short
+    return changed.run()
 
 
 def _without_later_optimizations(plan: Plan) -> Plan:

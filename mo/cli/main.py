@@ -58,7 +58,7 @@ def main(arguments: Sequence[str] | None = None, owns_process: bool = False, may
         return error.exit_status if isinstance(error, MoError) else 1
     # Python's own exit is a twentieth of a small compile. But users' code and plugins may leave files for it to flush.
     if may_skip_teardown and not options.extensions and options.backend != "tensorrt":
-        write("", sys.stdout)
+        write("", sys.stdout)  # flushes it
         exit_at_once(0)
     return 0
 

@@ -24,7 +24,7 @@ Group: TypeAlias = dict[Op, None]  # each op comes after those that it reads
 @rule()
 def fold_constants(op: Op, build: Builder) -> None:
     """Replace an op that depends only on constants by its result, unless that makes the file larger."""
-    if not all(map(_may_be_constant, op.inputs)) or _leads_to_an_input(op):
+    if not all(map(_may_be_constant, op.inputs)) or _is_far_from_constants(op):
         return
     group: Group = {}
     _gather(op, group)
@@ -56,8 +56,11 @@ def _may_be_constant(data: Data) -> bool:
     return data.graph is None if data.producer is None else _is_held_back(data)
 
 
-def _leads_to_an_input(op: Op) -> bool:
-    """Another, for models of fixed sizes, where every activation looks held back. It follows one way only."""
+def _is_far_from_constants(op: Op) -> bool:
+    """Whether one way back from `op` reaches an input, or is longer than a group may be.
+
+    This spares `_gather` in models of fixed sizes, where every activation looks held back.
+    """
     for _ in range(_MOST_OPS + 1):
         for data in op.inputs:
             if data.graph is not None:

@@ -38,12 +38,8 @@ def test_the_log_of_a_softmax_fuses_in_another_layout():
 
 def test_a_users_rule_for_log_comes_first():
     own = mo.rule("Log", name="own", phase="back")(lambda op, build: build.Sqrt(op.inputs[0]))
-    assert (
-        "Sqrt"
-        in mo.convert_model(spelled("float[2,3] x", "y = Log(Softmax(x))"), extensions=[own], no_verify=True).report[
-            "after"
-        ]["ops"]
-    )
+    result = mo.convert_model(spelled("float[2,3] x", "y = Log(Softmax(x))"), extensions=[own], no_verify=True)
+    assert "Sqrt" in result.report["after"]["ops"]
 
 
 @pytest.mark.parametrize("phase", ["middle", "back"])

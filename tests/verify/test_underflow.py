@@ -1,9 +1,9 @@
 import numpy as np
-import onnxruntime
 import pytest
 
 import mo
 from tests.extensions.spelling import spelled
+from tests.support import run
 
 MASKED = spelled("float[2,3] x", "y = Log(Softmax(x + mask))", mask=np.array([0, -1e4, 0], np.float32))
 
@@ -12,8 +12,7 @@ def test_a_softmax_that_underflows_is_no_fault_of_the_result():
     result = mo.convert_model(MASKED)
     assert result.verification.status == "verified"
     assert "underflows to minus infinity" in result.verification.notes[0]
-    session = onnxruntime.InferenceSession(result.to_proto().SerializeToString())
-    (y,) = session.run(None, {"x": np.zeros((2, 3), np.float32)})
+    (y,) = run(result.to_proto(), {"x": np.zeros((2, 3), np.float32)})
     np.testing.assert_allclose(y[0], np.array([0, -1e4, 0]) - np.log(2), rtol=1e-6)
 
 
