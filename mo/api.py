@@ -28,7 +28,7 @@ from mo.report.record import Run, record_of, write_report
 from mo.run.child import free_unloaded
 from mo.run.onnx_runtime import start_runtime
 from mo.transform import Context, Transform
-from mo.verify.outcome import Verification
+from mo.verify.outcome import Verification, require_verified
 
 if TYPE_CHECKING:
     from mo.verify.inputs import Landmarks
@@ -142,6 +142,8 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
             if landmarks is not None:
                 outcome = _verified(compilation, backend, written, landmarks)
                 run.verification = dataclasses.replace(outcome, seconds=time.perf_counter() - start - run.seconds)
+                if options.strict:
+                    require_verified(outcome)
         finally:
             for warning in context.warnings:
                 log.warning("%s", warning)

@@ -27,7 +27,7 @@ from mo.run.onnx_runtime import require_runtime
 from mo.run.samples import check_samples
 from mo.verify.candidate import Candidate
 from mo.verify.inputs import Landmarks
-from mo.verify.outcome import Verification, with_doubts_of
+from mo.verify.outcome import Verification, require_verified, with_doubts_of
 from mo.verify.outline import Outline
 from mo.verify.subjects import onnx_file
 from mo.verify.tolerances import precisions_of_types
@@ -36,7 +36,17 @@ from mo.verifying import as_onnx
 
 log = logging.getLogger("mo")
 
-_FLAGS = ("input", "input_shape", "dims", "trust_dim_names", "extensions", "verify_inputs", "tolerance", "report")
+_FLAGS = (
+    "input",
+    "input_shape",
+    "dims",
+    "trust_dim_names",
+    "extensions",
+    "verify_inputs",
+    "tolerance",
+    "strict",
+    "report",
+)
 _ADVICE = "If that is acceptable, give a --tolerance."
 _MESSAGES = ("log_level", "silent", "progress")
 
@@ -60,6 +70,8 @@ def compared(source: object, result: object, flags: dict[str, Any]) -> Run:
         report = options.report and files.enter_context(staged(options.report, [], "--report"))
         run = _run(paths[0], paths[1], [_name_of(models[0], "first"), _name_of(models[1], "second")], options)
         run.source = models[0]
+        if options.strict:
+            require_verified(run.verification)
         if report and options.report:
             with writing(options.report, "--report"):
                 write_report(run, report)

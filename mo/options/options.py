@@ -23,13 +23,15 @@ from mo.options.flag import (
     whole_number,
 )
 
-BACKEND_BY_ENDING = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".xml": "ir"}
+BACKEND_BY_ENDING = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".trt": "tensorrt", ".xml": "ir"}
 NARROW_TYPES = {"fp16": "float16", "bf16": "bfloat16"}
 _EXCLUSIVE = (
     ("batch", "input_shape"),
     ("layout", "source_layout"),
     ("layout", "target_layout"),
     ("scale", "scale_values"),
+    ("strict", "no_verify"),
+    ("strict", "dry_run"),
     *(("profile", other) for other in ("opt_shape", "minShapes", "optShapes", "maxShapes")),
 )
 
@@ -48,7 +50,7 @@ class Options:
     output_dir: Path | None = _output.flag(
         None,
         Path,
-        "the folder to write to, or the file itself if it ends in .onnx, .engine, .plan or .xml",
+        "the folder to write to, or the file itself if it ends in .onnx, .engine, .plan, .trt or .xml",
         "PATH",
         "-o",
     )
@@ -210,6 +212,7 @@ class Options:
     plugins: tuple[Path, ...] = _tensorrt.flag((), tensorrt.libraries, "plugin libraries to load", "LIB")
 
     no_verify: bool = _verification.flag(False, switch, "do not check the result against the source")
+    strict: bool = _verification.flag(False, switch, 'fail, and write nothing, unless the outcome is "verified"')
     verify_inputs: Path | None = _verification.flag(
         None, Path, "check on your own data: an .npz or .npy, or a folder of those or of pictures", "PATH"
     )

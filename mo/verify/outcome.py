@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
+from mo.errors import MismatchError
+
 Status: TypeAlias = Literal["verified", "partly verified", "not verified"]
 
 
@@ -34,6 +36,13 @@ class Verification:
 
     def __str__(self) -> str:
         return f"{self.status}: {self.detail}"
+
+
+def require_verified(outcome: Verification) -> None:
+    """What --strict asks: MismatchError for any outcome but "verified"."""
+    if outcome.status != "verified":
+        lines = [f"--strict was given, and the result is {outcome}", *outcome.notes]
+        raise MismatchError("\n  ".join([*lines, "Leave out --strict to accept it as it is."]))
 
 
 def with_doubts_of(second: Verification, first: Verification) -> Verification:
