@@ -18,7 +18,6 @@ from mo.middle import (
     folding,
     inference,
     integer_layers,
-    log_softmax,
     loops,
     masks,
     no_ops,
@@ -149,7 +148,6 @@ MIDDLE: list[Transform] = [
     crossing_pairs.absorb_cropping_across_pair,
     crossing_pairs.absorb_padding_across_pair,
     slices.slices_to_split,
-    log_softmax.merge_log_softmax,
     shape_arithmetic.rebuild_shape_arithmetic,
     tables.fold_tables,
 ]

@@ -13,7 +13,6 @@ from mo.graph.tensor import Array
 from mo.ops.orders import Order, identity, inverse, permuted
 from mo.run import Values
 from mo.run.difference import Gap, measure, measure_in_any_order
-from mo.verify import underflow
 from mo.verify.bench import Bench, Given
 from mo.verify.candidate import Candidate
 from mo.verify.pairing import Pair, Role
@@ -30,8 +29,6 @@ class Comparison:
         self._precisions, self._at_best = precisions(bench.graph, at_best, allows_for_quantizing), at_best
         self._chosen, self._retyped = candidate.tolerance, candidate.retyped_ports
         self._of_source = candidate.source_precisions
-        self._may_underflow = {"Log", "Softmax"} <= bench.reference.outline.kinds
-        self.notes: set[str] = set()
         self._orders: dict[Pair, Order] = {}
         self.coarsest = functools.reduce(Precision.coarser, map(self.precision, bench.outputs), at_best)
 
@@ -61,10 +58,6 @@ class Comparison:
 
     def gap(self, pair: Pair, wanted: Any, got: Any, only_finite: bool) -> Gap | None:
         tolerance = self.tolerance(pair)
-        if self._may_underflow and isinstance(wanted, np.ndarray) and underflow.is_log_softmax(pair.data):
-            lost, wanted = np.isneginf(wanted).sum(), underflow.without_underflow(wanted, got)
-            if not only_finite and np.isneginf(wanted).sum() < lost:
-                self.notes.add(underflow.NOTE)
         if pair.role in (Role.OUTPUT, Role.FOREIGN):
             if pair.role is Role.OUTPUT and pair.result in self._retyped:
                 wanted, got = _in_one_type(wanted, got)

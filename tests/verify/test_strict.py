@@ -15,7 +15,7 @@ def test_a_verified_result_is_written(tmp_path):
 
 def test_any_other_outcome_is_a_mismatch_and_writes_nothing(tmp_path):
     assert mo.convert_model(parse(UNRUNNABLE)).verification.status != "verified"
-    with pytest.raises(mo.MismatchError, match="--strict was given, and the result is (partly|not) verified"):
+    with pytest.raises(mo.MismatchError, match=r"--strict was given, and the result is (partly|not) verified"):
         mo.convert_model(parse(UNRUNNABLE), output_dir=tmp_path / "out.onnx", report=tmp_path / "r.json", strict=True)
     assert not list(tmp_path.iterdir())
 
