@@ -35,8 +35,9 @@ def fuse_cache(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     if not _is_plain(op) or len(set(concats)) != 2 or any(len(each.inputs) != 2 for each in concats):
         return None
     (past_key, key), (past_value, value) = (each.inputs for each in concats)
-    if op["is_causal"]:
-        raise mo.Unknown("a past would move its causal mask")
+    if op["is_causal"] or max(op["left_window_size"], op["right_window_size"]) >= 0:
+        # Both are placed by the position of each query, which Attention counts from the end of its past.
+        raise mo.Unknown("a past would move its causal mask or its window")
     for data in joined:
         others = [user for user in data.users if user is not op and user.type != "Shape"]
         if not others or any(user.outputs for user in others) or data in (query, op.input(3)):

@@ -167,6 +167,17 @@ def test_a_cache_is_extended_by_the_op(outputs, is_cache):
     assert (result.op_types == ["MatMul"] * 3 + ["Attention"]) == is_cache
 
 
+@pytest.mark.parametrize(
+    ("attribute", "is_fused"),
+    [("softcap=2.0", True), ("is_causal=1", False), ("left_window_size=2", False), ("right_window_size=0", False)],
+)
+def test_a_cache_stays_apart_where_a_past_would_move_the_visible_keys(attribute, is_fused):
+    model = f"""g (float[1,2,3,8] q, float[1,2,3,8] k, float[1,2,3,8] v, float[1,2,5,8] pk, float[1,2,5,8] pv)
+        => (y, keys, values) {{
+        keys = Concat<axis=2>(pk, k)  values = Concat<axis=2>(pv, v)  y = Attention<{attribute}>(q, keys, values) }}"""
+    assert (compiled_and_compared(model, 25).op_types == ["Attention"]) == is_fused
+
+
 @pytest.mark.parametrize(("window", "is_fused"), [(16, True), (2, False)])
 def test_a_mask_that_selects_is_fused_if_it_hides_nothing_of_the_cache(window, is_fused):
     past, total = "Shape(pk, start=2, end=3)", "Shape(k, start=2, end=3)"

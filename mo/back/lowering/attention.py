@@ -47,7 +47,9 @@ def attention_operands(op: Op, build: Builder) -> tuple[Data, Data, Data]:
 
 
 def attention_scale(op: Op, query: Data) -> float:
-    return op.get("scale") or 1 / math.sqrt(fixed_dim(shape(query)[3]))
+    if "scale" in op.attrs:
+        return float(op["scale"])
+    return 1 / math.sqrt(fixed_dim(shape(query)[3]))
 
 
 def has_window(op: Op) -> bool:
