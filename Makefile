@@ -3,6 +3,7 @@ OLDEST_PYTHON ?= python3.10
 MODELS ?= build/demo/classifier.onnx --input "image[1..8,32,32,3]"
 FLAGS ?= --fp16
 BIN := .venv/bin
+GPU_BIN := build/gpu/bin
 SHORT_PASS := tests/graph tests/run tests/cli tests/front/snapshot tests/front/interface/test_detector.py \
 	tests/front/interface/test_flags_together.py tests/middle/quantization tests/middle/layout/test_choice.py \
 	tests/verify/test_verdict.py tests/back/tensorrt/test_building.py tests/back/tensorrt/test_editions.py
@@ -34,10 +35,14 @@ oldest:
 	build/oldest/bin/pytest -n auto -q $(SHORT_PASS)
 
 # With an NVIDIA GPU: outputs and latency against the parser's engines. Give your own with MODELS and FLAGS.
-gpu: .venv/installed
-	$(BIN)/python examples/channels_last_model.py build/demo/classifier.onnx
-	$(BIN)/pytest -q -m gpu
-	$(BIN)/python tools/compare_with_parser.py $(MODELS) $(FLAGS)
+# It has its own environment, with the edition of TensorRT that fits the card. A Jetson's is among the system's packages.
+gpu:
+	$(PYTHON) -m venv --system-site-packages build/gpu
+	$(GPU_BIN)/pip install --quiet --editable ".[verify,pictures]" cuda-bindings hypothesis pytest
+	edition=$$($(GPU_BIN)/python -m tools.edition_for_gpu) && $(GPU_BIN)/pip install --quiet --editable ".[$$edition]"
+	$(GPU_BIN)/python examples/channels_last_model.py build/demo/classifier.onnx
+	$(GPU_BIN)/python -m pytest -q -m gpu
+	$(GPU_BIN)/python tools/compare_with_parser.py $(MODELS) $(FLAGS)
 
 .venv/installed: pyproject.toml setup.py requirements.txt
 	$(PYTHON) -m venv .venv

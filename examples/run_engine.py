@@ -1,15 +1,17 @@
 """Load an engine and run it once on random inputs of its usual shapes. This needs an NVIDIA GPU, and nothing of mo's.
 
-pip install cuda-bindings numpy tensorrt-rtx
+pip install cuda-bindings ml_dtypes numpy tensorrt-rtx    # or tensorrt: the edition that built the engine
 mo model.onnx -o model.engine --input "image[1..8,3,224,224]"
 python examples/run_engine.py model.engine
 
 It covers engines whose output shapes follow from their input shapes.
 """
 
+import argparse
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 from cuda.bindings import driver
 
@@ -17,6 +19,12 @@ try:
     import tensorrt as trt
 except ImportError:
     import tensorrt_rtx as trt
+
+TYPES_NUMPY_LACKS = {trt.DataType.BF16: ml_dtypes.bfloat16, trt.DataType.FP8: ml_dtypes.float8_e4m3fn}
+
+
+def numpy_type(tensorrt_type):
+    return TYPES_NUMPY_LACKS.get(tensorrt_type) or trt.nptype(tensorrt_type)
 
 
 def checked(result):
@@ -27,7 +35,18 @@ def checked(result):
     return made[0] if made else None
 
 
-def main(path):
+def parse_arguments(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("engine", type=Path)
+    parser.add_argument(
+        "--allow_host_code",
+        action="store_true",
+        help="run the CPU code that an engine built with --version_compatible carries; only for a file that you trust",
+    )
+    return parser.parse_args(arguments)
+
+
+def main(path, allow_host_code):
     checked(driver.cuInit(0))
     checked(driver.cuCtxSetCurrent(checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(0))))))
     stream = checked(driver.cuStreamCreate(0))
@@ -36,10 +55,13 @@ def main(path):
     if hasattr(trt.INetworkDefinition, "add_plugin_v3"):  # RTX has no plugins
         trt.init_libnvinfer_plugins(logger, "")
     runtime = trt.Runtime(logger)
-    runtime.engine_host_code_allowed = True  # a version-compatible engine carries its own runtime
-    engine = runtime.deserialize_cuda_engine(Path(path).read_bytes())
+    runtime.engine_host_code_allowed = allow_host_code
+    engine = runtime.deserialize_cuda_engine(path.read_bytes())
     if engine is None:
-        sys.exit(f"{path} is not an engine for this GPU and this version of TensorRT")
+        message = f"{path} does not load on this GPU with this version of TensorRT."
+        if not allow_host_code:
+            message += " If it was built with --version_compatible and you trust it, give --allow_host_code."
+        sys.exit(message)
     context = engine.create_execution_context()
     context.nvtx_verbosity = trt.ProfilingVerbosity.NONE
     names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
@@ -53,7 +75,7 @@ def main(path):
 
     arrays, addresses = {}, {}
     for name in inputs + outputs:
-        shape, dtype = tuple(context.get_tensor_shape(name)), trt.nptype(engine.get_tensor_dtype(name))
+        shape, dtype = tuple(context.get_tensor_shape(name)), numpy_type(engine.get_tensor_dtype(name))
         array = arrays[name] = np.asarray(np.random.default_rng(0).random(shape), dtype)
         addresses[name] = checked(driver.cuMemAlloc(max(array.nbytes, 1)))
         context.set_tensor_address(name, int(addresses[name]))
@@ -73,4 +95,5 @@ def main(path):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if len(sys.argv) == 2 else sys.exit(__doc__))
+    given = parse_arguments()
+    main(given.engine, given.allow_host_code)
