@@ -14,6 +14,7 @@ from mo.graph.tensor import Array
 from mo.ops.inference import infer_graph
 from mo.options.channel_values import ChannelValues
 from mo.options.layouts import LayoutSpec
+from mo.options.pixels import are_for_unit_range, unit_statistics_error
 from mo.transform import Builder, Context, graph_transform
 from mo.transform.interface import adapt_input, fed_inputs, known_rank, named_layouts, port_name
 
@@ -29,6 +30,12 @@ def add_preprocessing(graph: Graph, context: Context) -> None:
     scales = _by_input(options.scale_values, inputs, "--scale_values", context)
     if options.scale:
         scales = dict.fromkeys(_scaled_inputs(inputs, context), (options.scale,))
+    for data in inputs:
+        listed = context.interface.listed_inputs.get(data.name)
+        statistics = means.get(data, ()), scales.get(data, ())
+        if listed and listed.dtype == "uint8" and are_for_unit_range(*statistics):
+            name = data.name if len(inputs) > 1 else ""
+            raise unit_statistics_error(*statistics, f"'{data.name}' takes uint8,", name)
     flips = _reversed_axes(inputs, layouts, context) if options.reverse_input_channels else {}
     for data in inputs:
         operand = partial(_operand, data, layouts.get(data.name))

@@ -23,13 +23,13 @@ def means(value: Any) -> tuple[ChannelValues, ...]:
         pairs = [(str(name), each) for name, each in value.items()]
     elif isinstance(value, str) and value.rstrip().endswith(("]", ")")):
         parts = [split_suffix(text, "[]", "()") for text in entries(value)]
-        pairs = [(name or None, numbers) if numbers else (None, name) for name, numbers in parts]
+        pairs = [(name or None, listed) if listed else (None, name) for name, listed in parts]
     elif is_sequence(value) and any(map(is_sequence, value)):
         pairs = [(None, each) for each in value]
     else:
         pairs = [(None, value)]
     require_all_named_or_none([name for name, _ in pairs])
-    return tuple(ChannelValues(name, _numbers(each)) for name, each in pairs)
+    return tuple(ChannelValues(name, numbers(each)) for name, each in pairs)
 
 
 def scales(value: Any) -> tuple[ChannelValues, ...]:
@@ -46,7 +46,7 @@ def scale(value: Any) -> float:
     return number
 
 
-def _numbers(value: Any) -> tuple[float, ...]:
+def numbers(value: Any) -> tuple[float, ...]:
     listed = items(value.strip()) if isinstance(value, str) else value if is_sequence(value) else [value]
     if not len(listed):
         raise ValueError("expected one number, or one for each channel")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -73,8 +73,17 @@ def choice(*choices: str) -> Callable[[Any], str]:
     return parse
 
 
+def refuse_dict(value: Any) -> None:
+    """For a flag that takes a list. Iterating over a dict would give its keys, and drop its values."""
+    if isinstance(value, Mapping):
+        raise ValueError("expected text or a list, not a dict")
+
+
 def names(value: str | Iterable[str]) -> tuple[str, ...]:
-    parts = [value] if isinstance(value, str) else value
+    refuse_dict(value)
+    parts = [value] if isinstance(value, str) else list(value)
+    if not all(isinstance(part, str) for part in parts):
+        raise ValueError("expected text, or a list of names")
     return tuple(name.strip() for part in parts for name in part.split(",") if name.strip())
 
 
@@ -85,14 +94,3 @@ def paths_or_objects(value: Any) -> tuple[Any, ...]:
     if isinstance(value, str):
         return tuple(map(Path, names(value)))
     return (Path(value) if isinstance(value, os.PathLike) else value,)
-
-
-def path_or_feeds(value: Any) -> Path | Iterable[Any]:
-    """From Python, it may be the feeds themselves. They are read several times, so an iterator's are kept."""
-    if isinstance(value, str | os.PathLike):
-        return Path(value)
-    if isinstance(value, Mapping):
-        return [value]
-    if not isinstance(value, Iterable):
-        raise ValueError("expected a path, or an iterable of dicts from the inputs' names to arrays")
-    return list(value) if isinstance(value, Iterator) else value

@@ -17,11 +17,12 @@ from mo.options.flag import (
     file_ending_in,
     names,
     not_negative,
-    path_or_feeds,
     paths_or_objects,
     switch,
     whole_number,
 )
+from mo.options.pixels import Pixels, pixels
+from mo.options.sample_data import SAMPLE_FLAGS, SampleData, sample_data, with_picture_options
 
 BACKEND_BY_ENDING = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".trt": "tensorrt", ".xml": "ir"}
 NARROW_TYPES = {"fp16": "float16", "bf16": "bfloat16"}
@@ -156,8 +157,8 @@ class Options:
         "quantize the layers that can bear it; int4 is for weights",
         "int8|fp8|int4",
     )
-    calibration_data: Any = _precision.flag(
-        None, path_or_feeds, "real inputs to measure on, given as for --verify_inputs", "PATH"
+    calibration_data: SampleData | None = _precision.flag(
+        None, sample_data, "real inputs to measure on, given as for --verify_inputs", "PATH"
     )
     min_snr: float | None = _precision.flag(
         None, not_negative, "the signal over error, in dB, that every quantized output must keep", "DB"
@@ -213,8 +214,18 @@ class Options:
 
     no_verify: bool = _verification.flag(False, switch, "do not check the result against the source")
     strict: bool = _verification.flag(False, switch, 'fail, and write nothing, unless the outcome is "verified"')
-    verify_inputs: Path | None = _verification.flag(
-        None, Path, "check on your own data: an .npz or .npy, or a folder of those or of pictures", "PATH"
+    verify_inputs: SampleData | None = _verification.flag(
+        None,
+        sample_data,
+        "check on your own data: an .npz or .npy, or a folder of those, of pictures or of ONNX test data",
+        "PATH",
+    )
+    pixels: Pixels | None = _verification.flag(
+        None,
+        pixels,
+        "what the model takes for the pictures of --verify_inputs and --calibration_data: imagenet, a range such as "
+        "0..1, or mean=[R,G,B],std=[R,G,B], and bgr if so; the model is not changed",
+        "imagenet|0..1|...",
     )
     tolerance: float | None = _verification.flag(
         None, not_negative, "the relative difference to allow; by default it follows the model's precision", "X"
@@ -249,11 +260,14 @@ class Options:
 
     @staticmethod
     def parse(**given: Any) -> Options:
-        flags, values = Options.flags(), {}
+        flags = Options.flags()
+        values: dict[str, Any] = {}
         for name, value in given.items():
             if name not in flags:
                 raise UsageError(f"there is no option '{name}'.{did_you_mean(name, flags)}")
-            if value is not None:
+            if name in SAMPLE_FLAGS and (twins := [x for x in SAMPLE_FLAGS if x in values and given[x] is value]):
+                values[name] = values[twins[0]]  # an iterator that both flags were given can be read only once
+            elif value is not None:
                 try:
                     values[name] = flags[name].parse(value)
                 except (ValueError, TypeError) as error:
@@ -288,12 +302,19 @@ class Options:
             raise UsageError("a snapshot has no opset to choose\n  Give --opset when you compile the snapshot to ONNX.")
         if values.get("backend") == "tensorrt":
             named_dims.overall(values.get("dims", ()), values.get("profile", ()))  # refuses profiles that do not agree
+        values |= with_picture_options(values)
         typed = {name: value for name, value in given.items() if value is not None}
         return Options(**values, narrow_type=narrow_type, typed=typed)
 
     @property
     def verifies(self) -> bool:
         return not (self.no_verify or self.dry_run)
+
+    @property
+    def sample_paths(self) -> list[Path]:
+        """The files and folders of --calibration_data and --verify_inputs."""
+        given = (self.calibration_data, self.verify_inputs)
+        return [data.source for data in given if data and isinstance(data.source, Path)]
 
     @property
     def cuts(self) -> bool:

@@ -1,8 +1,9 @@
-"""The arrays in .npy and .npz files, read a few rows at a time. Nothing in them is ever unpickled."""
+"""Arrays in .npy and .npz files or in memory, read a few rows at a time. Nothing is ever unpickled."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import tokenize
 import zipfile
@@ -10,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, Protocol
 
 import numpy as np
 from numpy.lib import format as npy
@@ -20,6 +21,68 @@ from mo.graph.tensor import Array
 
 UNNAMED = "arr_0"  # as numpy.savez calls an array that it is given no name for
 _CHUNK = 4 << 20
+_SAVE = "Load it in Python, and write the inputs with numpy.savez(file, name=array)."
+_OTHER_FORMATS = {  # by their endings: what they are, and what to do
+    ".pt .pth": ("a PyTorch file", _SAVE),
+    ".pkl .pickle .joblib": ("a pickle", _SAVE),
+    ".safetensors": ("a safetensors file", _SAVE),
+    ".h5 .hdf5": ("an HDF5 file", _SAVE),
+    ".mat": ("a MATLAB file", _SAVE),
+    ".json .jsonl": ("JSON", _SAVE),
+    ".csv .tsv .txt": ("text", _SAVE),
+    ".parquet .arrow .tfrecord .tfrecords": ("a data set of records", _SAVE),
+    ".bin .raw .dat": ("raw bytes, with no type or shape", _SAVE),
+    ".wav .flac .mp3 .ogg": ("audio", _SAVE),
+    ".dcm .nii": ("a medical image", _SAVE),
+    ".heic .heif .jxl .svg .exr .dng": ("a kind of picture", "Convert it to PNG or JPEG."),
+    ".mp4 .avi .mov .mkv .webm": ("a video", "Write some of its frames to a folder, as pictures."),
+    ".zip .tar .gz .tgz .7z": ("an archive", "Unpack it, and give the folder."),
+    ".onnx": ("a model", "Give values for its inputs, written with numpy.savez(file, name=array)."),
+}
+
+
+class ArraySource(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def whole(self) -> Array: ...
+
+    def rows(self, step: int) -> Iterator[Array]:
+        """`step` at a time along the first axis, and then the rest."""
+
+
+class HeldArray:
+    """A value in memory. It gives copies, since its owner may refill it, and is not looked at unless it is used."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    @functools.cached_property
+    def _array(self) -> Array:
+        try:
+            return np.asarray(self._value)
+        except (ValueError, TypeError) as error:
+            raise UsageError(
+                f"a {type(self._value).__name__} cannot be read as an array: {error}\n"
+                "  Give each feed as a dict from the inputs' names to arrays."
+            ) from error
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._array.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._array.dtype
+
+    def whole(self) -> Array:
+        return self._array.copy()
+
+    def rows(self, step: int) -> Iterator[Array]:
+        return (self._array[start : start + step].copy() for start in range(0, len(self._array), step))
 
 
 @dataclass
@@ -31,12 +94,24 @@ class StoredArray:
         with self._opened():
             pass
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Pickled objects are refused here, so that an array which no input takes may hold them."""
+        self.require_plain()
+        return self._dtype
+
+    def require_plain(self) -> None:
+        if self._dtype.hasobject:
+            raise UsageError(
+                f"'{self.path}' holds pickled Python objects, and mo reads only plain arrays\n"
+                "  Write a dict with numpy.savez(file, **arrays), and samples of different sizes to a file each."
+            )
+
     def whole(self) -> Array:
         with self._opened() as file:
             return self._read(file, self.shape)
 
     def rows(self, step: int) -> Iterator[Array]:
-        """`step` at a time along the first axis, and then the rest."""
         count, *rest = self.shape
         if self._is_fortran:  # its rows lie scattered
             yield from np.split(self.whole(), range(step, count, step))
@@ -61,12 +136,7 @@ class StoredArray:
             if self.member is not None:
                 file = files.enter_context(files.enter_context(zipfile.ZipFile(file)).open(self.member))
             read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-            self.shape, self._is_fortran, self.dtype = read_header(file)
-            if self.dtype.hasobject:
-                raise UsageError(
-                    f"'{self.path}' holds pickled Python objects, and mo reads only plain arrays\n"
-                    "  Write a dict with numpy.savez(file, **arrays), and samples of different sizes to a file each."
-                )
+            self.shape, self._is_fortran, self._dtype = read_header(file)
             if min(self.shape, default=0) < 0:
                 raise ValueError
             yield file
@@ -76,9 +146,19 @@ def arrays_in(path: Path) -> dict[str, StoredArray]:
     """By name. The content tells which kind of file it is, and only the headers are read."""
     with _reading(path), path.open("rb") as file:
         if file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
-            return {UNNAMED: StoredArray(path)}
+            array = StoredArray(path)
+            array.require_plain()
+            return {UNNAMED: array}
         with zipfile.ZipFile(file) as archive:
             return {member.removesuffix(".npy"): StoredArray(path, member) for member in archive.namelist()}
+
+
+def other_format_error(path: Path) -> UsageError | None:
+    """If the file's ending names a format that is not read."""
+    for endings, (name, remedy) in _OTHER_FORMATS.items():
+        if path.suffix.lower() in endings.split():
+            return UsageError(f"'{path}' is {name}, which mo does not read as samples\n  {remedy}")
+    return None
 
 
 @contextlib.contextmanager
@@ -88,7 +168,7 @@ def _reading(path: Path) -> Iterator[None]:
     except OSError as error:
         raise UsageError(f"cannot read '{path}': {error.strerror or error}") from error
     except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError) as error:
-        raise UsageError(
+        raise other_format_error(path) or UsageError(
             f"'{path}' is not an .npz or .npy of plain arrays, or is damaged\n"
             "  Write it with numpy.savez(file, name=array)."
         ) from error

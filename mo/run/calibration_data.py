@@ -1,36 +1,20 @@
-"""`--calibration_data`: the user's samples, one at a time, from files or from Python."""
+"""The user's samples as calibration needs them: finite, and one at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from mo.errors import UsageError
 from mo.graph import Graph, dims
-from mo.graph.tensor import Array
-from mo.run.array_files import UNNAMED, StoredArray
-from mo.run.fitting import declared_shape, feeds_from
+from mo.options.sample_data import SampleData
+from mo.run.fitting import declared_shape
 from mo.run.samples import Sample, read_samples
 
 
-class _HeldArray(StoredArray):
-    """One that is in memory already."""
-
-    def __init__(self, array: Array) -> None:
-        self._array, self.shape, self.dtype = array, array.shape, array.dtype
-
-    def whole(self) -> Array:
-        return self._array
-
-    def rows(self, step: int) -> Iterator[Array]:
-        return (self._array[start : start + step] for start in range(0, len(self._array), step))
-
-
 def calibration_samples(
-    data: Path | Iterable[Any],
+    data: SampleData,
     graph: Graph,
     flag: str = "--calibration_data",
     is_batch: Callable[[Sample], bool] = lambda _: False,
@@ -40,7 +24,7 @@ def calibration_samples(
     `is_batch` is asked about a feed that could be taken apart, unless the name of its first axis says so.
     """
     is_empty = True
-    for batch in read_samples(data, graph, flag) if isinstance(data, Path) else _given(data, graph, flag):
+    for batch in read_samples(data, graph, flag):
         for name, value in batch.feed.items():
             if isinstance(value, np.ndarray) and value.dtype.kind in "fV" and not (is_fine := np.isfinite(value)).all():
                 raise UsageError(
@@ -52,16 +36,6 @@ def calibration_samples(
             yield sample
     if is_empty:
         raise UsageError(f"{flag} holds no samples\n  Give some dozens of real inputs, along the first axis.")
-
-
-def _given(feeds: Iterable[Any], graph: Graph, flag: str) -> Iterator[Sample]:
-    for number, feed in enumerate([feeds] if isinstance(feeds, np.ndarray) else feeds, 1):
-        named = feed if isinstance(feed, Mapping) else {UNNAMED: feed}
-        try:
-            arrays: dict[str, StoredArray] = {str(name): _HeldArray(np.asarray(x)) for name, x in named.items()}
-            yield from (Sample(f"feed {number}", each) for each in feeds_from(arrays, graph)[1])
-        except (UsageError, ValueError) as error:
-            raise UsageError(f"{flag}: in feed {number}: {error}") from error
 
 
 def _one_by_one(batch: Sample, graph: Graph, is_batch: Callable[[Sample], bool]) -> Iterator[Sample]:

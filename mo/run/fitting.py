@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import difflib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from mo.errors import UsageError, did_you_mean
+from mo.errors import UsageError, did_you_mean, some_names
 from mo.graph import Data, Graph, Shape, dims
 from mo.graph.tensor import Array
-from mo.run.array_files import UNNAMED, StoredArray
+from mo.run.array_files import UNNAMED, ArraySource
 from mo.run.onnx_runtime import Values
 
 _BATCH = 8  # the samples in a feed, where the input leaves that open
@@ -30,7 +31,7 @@ def declared_shape(data: Data) -> Shape | None:
     return data.port.shape if data.port and data.container is None else None
 
 
-def feeds_from(arrays: dict[str, StoredArray], graph: Graph) -> tuple[int, Iterator[Values]]:
+def feeds_from(arrays: Mapping[str, ArraySource], graph: Graph) -> tuple[int, Iterator[Values]]:
     """How many there are, and the feeds. An array that fits its input as it is goes into each of them."""
     columns = [_Column(stored, data) for data, stored in _by_input(arrays, graph).items()]
     cuts = _cuts(columns)
@@ -44,34 +45,46 @@ def feeds_from(arrays: dict[str, StoredArray], graph: Graph) -> tuple[int, Itera
     return count, (dict(zip(names, row, strict=True)) for row in (zip(*parts, strict=True) if parts else [()]))
 
 
-def _by_input(arrays: dict[str, StoredArray], graph: Graph) -> dict[Data, StoredArray]:
+def _by_input(arrays: Mapping[str, ArraySource], graph: Graph) -> dict[Data, ArraySource]:
     inputs, required = {data.name: data for data in graph.inputs}, required_inputs(graph)
     if arrays.keys() == {UNNAMED} and UNNAMED not in inputs and len(required) == 1:
         return {required[0]: arrays[UNNAMED]}
-    for name in sorted(arrays.keys() - inputs.keys()):
-        if name == UNNAMED:
-            raise UsageError(
-                f"an array has no name, and the result has {len(required)} inputs\n"
-                "  Write each under its input's name, with numpy.savez(file, name=array)."
-            )
-        raise UsageError(f"the result has no input '{name}'.{did_you_mean(name, inputs)}")
-    for data in required:
-        if data.name not in arrays:
-            raise UsageError(f"there is no array for the input '{data.name}'")
-    return {inputs[name]: stored for name, stored in arrays.items()}
+    unused = sorted(arrays.keys() - inputs.keys())
+    for name in inputs:
+        if name not in arrays:
+            _check_left_out(inputs[name], required, unused)
+    if unused and len(unused) == len(arrays):
+        raise UsageError(f"the result has no input '{unused[0]}'.{did_you_mean(unused[0], inputs)}")
+    return {inputs[name]: stored for name, stored in arrays.items() if name in inputs}
+
+
+def _check_left_out(data: Data, required: Sequence[Data], unused: Sequence[str]) -> None:
+    """An input with a default needs no array, but one of the `unused` arrays may be its own under a misspelt name."""
+    misspelt = [
+        name for name in unused if difflib.SequenceMatcher(None, name.lower(), data.name.lower()).ratio() >= 0.8
+    ]
+    if misspelt:
+        raise UsageError(f"the result has no input '{misspelt[0]}'. Did you mean '{data.name}'?")
+    if data not in required:
+        return
+    remedy = "Write each under its input's name, with numpy.savez(file, name=array)."
+    if UNNAMED in unused:
+        raise UsageError(f"an array has no name, and the result has {len(required)} input(s)\n  {remedy}")
+    others = f", but only for {some_names(unused)}\n  {remedy}" if unused else ""
+    raise UsageError(f"there is no array for the input '{data.name}'{others}")
 
 
 @dataclass(eq=False)
 class _Column:
     """All that a file has for one input."""
 
-    stored: StoredArray
+    stored: ArraySource
     data: Data
 
     def __post_init__(self) -> None:
         self.shape, self.length = declared_shape(self.data), (*self.stored.shape, 0)[0]
         dtype = self.data.dtype if self.data.container is None else None
-        if dtype is not None and self.stored.dtype.kind not in _KINDS[dtype.kind]:
+        if dtype is not None and self.stored.dtype != dtype.numpy and self.stored.dtype.kind not in _KINDS[dtype.kind]:
             raise self._misfit()
 
     def takes(self, sizes: Sequence[int]) -> bool:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from mo.graph import DType, Model
 from mo.options import Options
+from mo.options.sample_data import SampleData
 from mo.transform.context import Frame
 from mo.verify.inputs import Landmarks
 from mo.verify.tolerances import Precision
@@ -35,4 +35,4 @@ class Candidate:
     source_precisions: Mapping[str, Precision] = field(default_factory=dict)  # by name, where it may be the coarser
     landmarks: Landmarks = field(default_factory=Landmarks)
     is_right_in_full: Callable[[], bool] = bool  # verifies the same compile in float32, if this one is narrower
-    samples: Path | None = None  # by default, inputs are made up
+    samples: SampleData | None = None  # by default, inputs are made up

@@ -1,24 +1,16 @@
 import sys
 import tracemalloc
+import zipfile
 
 import numpy as np
+import onnx
 import pytest
-from PIL import Image
+from onnxruntime.quantization import CalibrationDataReader
 
 import mo
-from mo.front.onnx.loader import load_onnx
 from mo.run.samples import check_samples, read_samples
+from tests.run.reading import data_of, feeds, graph_with
 from tests.support import compiled, parse
-
-RED_THEN_BLUE = np.uint8([[[255, 0, 0]] * 3 + [[0, 0, 255]] * 3] * 5)  # 5 high and 6 wide
-
-
-def graph_with(inputs):
-    return load_onnx(parse(f"g ({inputs}) => (y) {{ y = Identity(x) }}", 21)).graph
-
-
-def feeds(path, inputs):
-    return [sample.feed for sample in read_samples(path, graph_with(inputs))]
 
 
 def counting(*shape):
@@ -57,7 +49,7 @@ def test_an_array_is_cut_into_the_feeds_that_the_input_takes(saved, declared, st
 
 def test_batches_keep_to_a_range(saved):
     graph = compiled("g (float[n,3] x) => (y) { y = Neg(x) }", input="x[1..4,3]").graph
-    assert [len(x.feed["x"]) for x in read_samples(saved(x=counting(10, 3)), graph)] == [4, 4, 2]
+    assert [len(x.feed["x"]) for x in read_samples(data_of(saved(x=counting(10, 3))), graph)] == [4, 4, 2]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +85,7 @@ def test_a_folder_of_arrays_is_read_in_order_and_more_than_once(tmp_path):
     np.save(tmp_path / "more/c.npy", counting(3))
     for litter in ("._b.npy", "labels.txt"):
         (tmp_path / litter).write_text("not an array")
-    samples = read_samples(tmp_path, graph_with("float[n] x"))
+    samples = read_samples(data_of(tmp_path), graph_with("float[n] x"))
     assert [len(sample.feed["x"]) for sample in samples] == [1, 2, 3]
     assert [sample.label for sample in samples] == [str(tmp_path / x) for x in ("a.npz", "b.npy", "more/c.npy")]
 
@@ -106,7 +98,7 @@ def test_a_folder_may_have_a_file_for_each_input(tmp_path):
 
 def test_memory_does_not_grow_with_the_samples(tmp_path):
     np.savez_compressed(tmp_path / "f.npz", x=np.zeros((400, 25_000), np.float32))
-    samples = read_samples(tmp_path / "f.npz", graph_with("float[1,25000] x"))
+    samples = read_samples(data_of(tmp_path / "f.npz"), graph_with("float[1,25000] x"))
     tracemalloc.start()
     count, (_, peak) = sum(1 for _ in samples), tracemalloc.get_traced_memory()
     tracemalloc.stop()
@@ -151,7 +143,7 @@ def test_a_value_that_the_type_cannot_hold_is_an_error(saved, dtype, fitting, un
 )
 def test_an_error_names_the_flag_and_the_cause(saved, arrays, inputs, message):
     with pytest.raises(mo.UsageError, match=f"^--data: .*(\n.*)?{message}"):
-        list(read_samples(saved(**arrays), graph_with(inputs), "--data"))
+        list(read_samples(data_of(saved(**arrays)), graph_with(inputs), "--data"))
 
 
 @pytest.mark.parametrize("write", [np.save, np.savez, np.savez_compressed])
@@ -165,65 +157,127 @@ def test_a_file_that_is_cut_anywhere_is_an_error(tmp_path, write):
             feeds(path, "float[3] x")
 
 
-@pytest.mark.parametrize(
-    ("declared", "wanted"),
-    [
-        ("uint8[1,5,6,3]", RED_THEN_BLUE[None]),
-        ("float[n,3,h,w]", np.float32([RED_THEN_BLUE.transpose(2, 0, 1)])),
-        ("uint8[5,6,3]", RED_THEN_BLUE),
-        ("uint8[2,10,6,3]", np.tile(RED_THEN_BLUE, (2, 2, 1, 1))),
-        ("uint8[1,1,2,6]", np.uint8([[[[76] * 3 + [29] * 3] * 2]])),
-    ],
-)
-def test_a_picture_takes_the_inputs_layout_size_and_type(tmp_path, declared, wanted):
-    Image.fromarray(RED_THEN_BLUE).save(tmp_path / "a.png")
-    [feed] = feeds(tmp_path, f"{declared} x")
-    np.testing.assert_array_equal(feed["x"], wanted, strict=True)
-
-
-def test_however_a_picture_is_saved_the_pixels_are_the_same(tmp_path):
-    grey = Image.fromarray(RED_THEN_BLUE).convert("L")
-    turned = Image.Exif()
-    turned[0x0112] = 6
-    grey.rotate(90, expand=True).save(tmp_path / "turned.png", exif=turned)
-    grey.convert("RGBA").save(tmp_path / "alpha.PNG")
-    grey.convert("P").save(tmp_path / "palette.gif")
-    grey.convert("CMYK").save(tmp_path / "print.tif")
-    Image.fromarray(np.asarray(grey, np.uint16) * 257).save(tmp_path / "deep.png")
-    found = [feed["x"] for feed in feeds(tmp_path, "uint8[h,w,3] x")]
-    np.testing.assert_array_equal(found, [grey.convert("RGB")] * 5)
-
-
-@pytest.mark.parametrize(
-    ("other", "inputs", "message"),
-    [
-        ("b.jpg", "float[1,3,5,6] x", "cannot read the picture .*b.jpg"),
-        ("b.npy", "float[1,3,5,6] x", "both pictures and arrays"),
-        ("b.txt", "float[1,3,5,3] x", "either before or after"),
-        ("b.txt", "float[1,30] x", "1, 3 or 4 channels"),
-        ("b.txt", "float[1,3,5,6] x, float z", "one input"),
-        ("b.txt", "int8[1,3,5,6] x", "a.png': 'x' holds 255"),
-    ],
-)
-def test_pictures_that_cannot_serve(tmp_path, other, inputs, message):
-    Image.fromarray(RED_THEN_BLUE).save(tmp_path / "a.png")
-    (tmp_path / other).write_text("something else")
-    with pytest.raises(mo.UsageError, match=message):
-        feeds(tmp_path, inputs)
-
-
 def test_the_early_check_needs_no_model(tmp_path, monkeypatch):
     with pytest.raises(mo.UsageError, match="holds no"):
-        check_samples(tmp_path)
+        check_samples(data_of(tmp_path))
     (tmp_path / "a.png").touch()
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
     with pytest.raises(mo.UsageError, match="pip install pillow"):
-        check_samples(tmp_path)
+        check_samples(data_of(tmp_path))
 
 
-def test_pictures_verify_a_result_in_its_own_layout(tmp_path):
-    Image.fromarray(RED_THEN_BLUE).save(tmp_path / "a.jpg")
-    model = parse("g (float[1,3,8,8] x) => (y) { y = Sin(x) }")
-    result = mo.convert_model(model, layout="x(nchw->nhwc)", scale=255, verify_inputs=tmp_path)
-    assert result.verification.status == "verified"
-    assert f"x[1,8,8,3], from {tmp_path / 'a.jpg'}" in result.verification.inputs
+def test_linked_folders_are_read_once_and_a_broken_link_is_an_error(tmp_path):
+    for name, value in (("store", 1), ("data", 2)):
+        (tmp_path / name).mkdir()
+        np.save(tmp_path / name / "sample.npy", [value])
+    try:
+        (tmp_path / "data/linked").symlink_to(tmp_path / "store", target_is_directory=True)
+        (tmp_path / "store/back").symlink_to(tmp_path / "data", target_is_directory=True)
+    except OSError:
+        pytest.skip("this user may not make links")
+    if not (tmp_path / "data/linked").is_symlink():
+        pytest.skip("this system has no links")
+    np.testing.assert_equal(feeds(tmp_path / "data", "float[1] x"), [{"x": [1]}, {"x": [2]}])
+    (tmp_path / "store").rename(tmp_path / "moved")
+    with pytest.raises(mo.UsageError, match="linked' leads nowhere"):
+        feeds(tmp_path / "data", "float[1] x")
+
+
+def test_arrays_that_no_input_takes_are_left_out(saved, tmp_path):
+    arrays = {"x": counting(2, 1), "labels": [7, 8, 9], "notes": np.array([{}, None])}
+    wanted = [{"x": [[0]]}, {"x": [[1]]}]
+    np.testing.assert_equal(feeds(saved(**arrays), "float[1,1] x"), wanted)
+    np.testing.assert_equal(feeds(arrays | {"boxes": [[1], [2, 3]]}, "float[1,1] x"), wanted)
+    (folder := tmp_path / "folder").mkdir()
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array)
+    np.testing.assert_equal(feeds(folder, "float[1,1] x"), wanted)
+
+
+def test_a_sample_may_happen_to_have_the_inputs_name(tmp_path):
+    np.save(tmp_path / "x.npy", [1])
+    np.save(tmp_path / "x2.npy", [2])
+    np.testing.assert_equal(feeds(tmp_path, "float[1] x"), [{"x": [1]}, {"x": [2]}])
+
+
+def test_a_misspelt_input_with_a_default_is_not_left_out(saved):
+    with pytest.raises(mo.UsageError, match=r"no input 'treshold'\. Did you mean 'threshold'"):
+        feeds(saved(x=[1], treshold=[2]), "float[1] x, float[1] threshold = {0.5}")
+
+
+@pytest.mark.parametrize("names", [("", ""), ("z", "x")])
+def test_onnx_test_data_goes_by_name_or_else_in_order(tmp_path, names):
+    for number in range(2):
+        (folder := tmp_path / f"test_data_set_{number}").mkdir()
+        for at, name in enumerate(names):
+            onnx.save_tensor(
+                onnx.numpy_helper.from_array(np.float32([10 * number + at]), name), folder / f"input_{at}.pb"
+            )
+        (folder / "output_0.pb").write_text("not read")
+    first, second = names if all(names) else ("x", "z")
+    wanted = [{first: [0], second: [1]}, {first: [10], second: [11]}]
+    np.testing.assert_equal(feeds(tmp_path, "float[1] x, float[1] z"), wanted)
+    np.testing.assert_equal(feeds(tmp_path / "test_data_set_1", "float[1] x, float[1] z"), wanted[1:])
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("a.pt", "a PyTorch file"),
+        ("a.zip", "an archive"),
+        ("a.HEIC", "to PNG"),
+        ("input_0.pb", "not an ONNX TensorProto"),
+    ],
+)
+def test_another_format_is_named(tmp_path, name, message):
+    with zipfile.ZipFile(tmp_path / name, "w") as archive:
+        archive.writestr("data.pkl", "something else")
+    for path in (tmp_path / name, tmp_path):
+        with pytest.raises(mo.UsageError, match=message):
+            check_samples(data_of(path))
+
+
+def refilling():
+    buffer = np.zeros(1, np.float32)
+    for value in range(3):
+        buffer[:] = value
+        yield {"x": buffer}
+
+
+class RefillingLoader:
+    def __iter__(self):
+        return refilling()
+
+
+class Reader(CalibrationDataReader):
+    def __init__(self):
+        self.feeds = refilling()
+
+    def get_next(self):
+        return next(self.feeds, None)
+
+
+@pytest.mark.parametrize("make", [refilling, RefillingLoader, Reader, lambda: counting(3, 1)])
+def test_feeds_from_python_keep_their_values_in_every_pass(make):
+    samples = read_samples(data_of(make()), graph_with("float[1] x"))
+    for _ in range(2):
+        np.testing.assert_equal([sample.feed for sample in samples], [{"x": [0]}, {"x": [1]}, {"x": [2]}])
+
+
+def test_one_generator_serves_both_flags():
+    model, data = parse("g (float[1] x) => (y) { y = Sin(x) }"), refilling()
+    result = mo.convert_model(model, precision="fp16", calibration_data=data, verify_inputs=data)
+    assert [line.rpartition(", from ")[2] for line in result.verification.inputs[:3]] == ["feed 1", "feed 2", "feed 3"]
+    with pytest.raises(mo.UsageError, match="--verify_inputs holds no samples"):
+        mo.convert_model(model, verify_inputs=data)
+
+
+def test_the_samples_are_never_overwritten(tmp_path):
+    with (path := tmp_path / "data.json").open("wb") as file:
+        np.save(file, counting(1))
+    model, content = parse("g (float[1] x) => (y) { y = Sin(x) }"), path.read_bytes()
+    with pytest.raises(mo.UsageError, match=r"data\.json"):
+        mo.convert_model(model, precision="fp16", calibration_data=path, report=path)
+    with pytest.raises(mo.UsageError, match=r"data\.json"):
+        mo.compare(model, model, verify_inputs=path, report=path)
+    assert path.read_bytes() == content
