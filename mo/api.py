@@ -205,7 +205,11 @@ def _target_of(source: Path | onnx.ModelProto, options: Options) -> Path | None:
     """The file to write, if one is wanted. What is sure to be refused is refused now, before the long work."""
     wanted = (options.output_dir or options.model_name) and not options.dry_run
     target = options.output_path(_stem_of(source)) if wanted else None
-    given = (source, *(value for name, value in vars(options).items() if name not in ("output_dir", "report")))
+    given = (
+        source,
+        *options.sample_paths,
+        *(value for name, value in vars(options).items() if name not in ("output_dir", "report")),
+    )
     for path in filter(None, (target, options.report)):
         refuse_overwriting(path, [each for each in given if isinstance(each, Path)])
         if path.is_dir():

@@ -43,6 +43,7 @@ _FLAGS = (
     "trust_dim_names",
     "extensions",
     "verify_inputs",
+    "pixels",
     "tolerance",
     "strict",
     "report",
@@ -88,7 +89,7 @@ def _check_flags(options: Options, models: list[Path]) -> None:
     if options.verify_inputs is not None:
         check_samples(options.verify_inputs)
     if options.report is not None:
-        refuse_overwriting(options.report, [*models, *filter(None, [options.verify_inputs])])
+        refuse_overwriting(options.report, [*models, *options.sample_paths])
 
 
 def _name_of(model: Path | onnx.ModelProto, ordinal: str) -> str:
