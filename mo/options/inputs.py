@@ -12,6 +12,7 @@ import numpy as np
 
 from mo.errors import UsageError, did_you_mean
 from mo.options import shapes
+from mo.options.flag import refuse_dict
 from mo.options.lists import entries, is_bracketed, is_sequence, items, require_distinct, split_suffix
 
 _TYPES = {
@@ -104,16 +105,21 @@ def frozen_inputs(value: Any) -> tuple[InputSpec, ...]:
 
 
 def outputs(value: Any) -> tuple[str, ...]:
-    """The entries in a list are taken whole, so that they can hold commas. One may be a tuple `(name, type)`."""
+    """The entries in a list are taken whole, so that they can hold commas. One may be a tuple `(name, type)`.
+
+    A dict gives each name a type, or None to keep its own.
+    """
+    if isinstance(value, Mapping):
+        value = [name if dtype is None else (name, dtype) for name, dtype in value.items()]
     found = entries(value) if isinstance(value, str) else list(map(_output_entry, value))
     require_distinct(found)
     return tuple(found)
 
 
 def _output_entry(entry: Any) -> str:
-    if not is_sequence(entry):
+    if not is_sequence(entry) and not isinstance(entry, Mapping):
         return str(entry)
-    if len(entry) != 2:
+    if isinstance(entry, Mapping) or len(entry) != 2:
         raise ValueError("expected each entry to be text, or a tuple (name, type)")
     return f"{entry[0]}{{{_type(entry[1])}}}"
 
@@ -132,7 +138,8 @@ def output_and_type(entry: str, known: Any) -> tuple[str, str | None]:
 def ports(value: Any) -> tuple[str, ...]:
     """Names and patterns. From Python, True is all and False is none."""
     if isinstance(value, bool):
-        return ("*",) * value
+        return ("*",) if value else ()
+    refuse_dict(value)
     return tuple(entries(value) if isinstance(value, str) else map(str, value))
 
 

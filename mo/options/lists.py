@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 _OPENING, _CLOSING = "([{", ")]}"
@@ -46,7 +46,10 @@ def split_suffix(text: str, *brackets: str) -> tuple[str, str | None]:
 
 
 def is_sequence(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0
+    """A dict is none, since iterating over it would drop its values."""
+    return (
+        isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) and getattr(value, "ndim", 1) > 0
+    )
 
 
 def require_distinct(names: Iterable[str | None]) -> None:

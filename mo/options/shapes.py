@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from mo.options.flag import refuse_dict
 from mo.options.lists import entries, is_bracketed, is_sequence, items
 
 _LARGEST = 2**63 - 1
@@ -49,6 +50,7 @@ def size(value: Any) -> Size:
 
 
 def shape(value: Any) -> Sizes:
+    refuse_dict(value)
     if isinstance(value, str):
         value = items(re.sub(r"[xX\N{MULTIPLICATION SIGN}]", ",", value.strip().replace(" .. ", "..")))
     return tuple(map(size, value))

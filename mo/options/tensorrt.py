@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from mo.options.flag import names, whole_number
+from mo.options.flag import names, refuse_dict, whole_number
 
 Sizes: TypeAlias = tuple[int, ...]
 NamedShapes: TypeAlias = tuple[tuple[str, Sizes], ...]
@@ -21,6 +21,8 @@ _UNITS = {"b": 0, "k": 10, "m": 20, "g": 30, "": 20}
 def _entries(value: Any, example: str) -> list[tuple[str, list[str]]]:
     """Each name with the items in its brackets."""
     if isinstance(value, Mapping):
+        for items in value.values():
+            refuse_dict(items)
         return [(name, [_as_text(item) for item in items]) for name, items in value.items()]
     text = value if isinstance(value, str) else ",".join(value)
     if _BRACKETED.sub("", text):
@@ -98,5 +100,6 @@ def compute_capabilities(value: Any) -> tuple[str, ...]:
 
 
 def libraries(value: Any) -> tuple[Path, ...]:
+    refuse_dict(value)
     listed = [value] if isinstance(value, str | os.PathLike) else value
     return tuple(map(Path, names(map(str, listed))))
