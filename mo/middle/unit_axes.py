@@ -5,7 +5,7 @@ from __future__ import annotations
 from mo.graph import Data, Op, dims
 from mo.ops import families
 from mo.ops.families.windows import Window
-from mo.ops.operands import shape
+from mo.ops.operands import known_elements, shape
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, rule
 
@@ -64,23 +64,39 @@ def name_squeezed_axes(op: Op, build: Builder) -> Data | None:
     sizes = shape(op.inputs[0])
     kept = [size for size in sizes if size != 1]
     doubtful = [at for at, size in enumerate(kept) if dims.equal(size, 1) is None]
-    if op.input(1) or not doubtful or not _is_indifferent(op.output, len(kept) if doubtful == [0] else None):
+    if op.input(1) or not doubtful:
+        return None
+    if not _is_indifferent(op.output, len(kept) if doubtful == [0] else None, len(kept) - 1 - doubtful[-1]):
         return None
     units = [axis for axis, size in enumerate(sizes) if size == 1]
     return build.Squeeze(op.inputs[0], units) if units else op.inputs[0]
 
 
-def _is_indifferent(data: Data, rank: int | None, reach: int = 8) -> bool:
-    """Whether no reader can tell if it has axes of size 1. Give its `rank` if only the first axis is in doubt."""
+def _is_indifferent(data: Data, rank: int | None, trailing: int, reach: int = 8) -> bool:
+    """Whether no reader can tell if it has axes of size 1.
+
+    Give its `rank` if only the first axis is in doubt. `trailing` axes follow the last one in doubt.
+    """
 
     def cannot_tell(user: Op) -> bool:
         if user.type == "Reshape" and user.inputs[1] is not data:
-            return user.inputs[1].ints is not None and 0 not in user.inputs[1].ints
-        if not user.outputs or not has_trait(user, Trait.UNARY | Trait.BROADCASTING):
+            return bool(user["allowzero"]) or _copies_no_size(user.inputs[1])
+        if not user.outputs:
             return False
         others = [x for x in user.inputs if x and x is not data]
-        if rank is not None and any((x.rank or 0) >= rank for x in others):
-            return True
-        return reach > 0 and all(x.rank == 0 for x in others) and _is_indifferent(user.output, rank, reach - 1)
+        if has_trait(user, Trait.UNARY | Trait.BROADCASTING):
+            if rank is not None and any((x.rank or 0) >= rank for x in others):
+                return True
+            keeps_axes = all(x.rank is not None and x.rank <= trailing for x in others)
+        elif user.type == "MatMul":
+            keeps_axes = trailing > 0 and user.inputs[1] is not data and user.inputs[1].rank == 2
+        else:
+            keeps_axes = user.type in ("Softmax", "LogSoftmax") and -trailing <= user["axis"] < 0
+        return keeps_axes and reach > 0 and _is_indifferent(user.output, rank, trailing, reach - 1)
 
     return all(map(cannot_tell, data.users))
+
+
+def _copies_no_size(target: Data) -> bool:
+    """An entry of 0 in a Reshape's target copies the size of that axis."""
+    return all(dims.equal(entry, 0) is False for entry in known_elements(target))
