@@ -10,7 +10,7 @@ from .settings import Settings, settings_of
 
 _DROPPED = np.array([-np.inf], np.float32)  # the score of what is no candidate
 _NOT_FOUND = 2**31 - 1
-_MOST_CANDIDATES = 400  # of a class, where each is compared with every other
+_MOST_CANDIDATES = 400  # of a class without top_k, where each is compared with every other
 
 
 def decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
@@ -78,8 +78,12 @@ def _suppressed_at_fixed_size(
     """For an engine. Each class counts as an image, and leaves M boxes [NC,M,4] and scores [N,C,M]. M comes last."""
     priors = scores.shape[2] if scores.shape else None
     most = settings.top_k if settings.top_k > 0 else _MOST_CANDIDATES
-    if settings.top_k <= 0 and not (isinstance(priors, int) and priors <= most):
-        build.context.warn(f"in an engine, DetectionOutput takes the best {most} boxes of a class; give top_k for more")
+    if settings.top_k <= 0 and (priors is None or priors // (most + 1) != 0):
+        raise mo.MoError(
+            f"in an engine, DetectionOutput needs the attribute 'top_k' if there may be more than {most} priors\n"
+            "  It compares the candidates of a class in pairs. Set top_k to the most that a class may have, such as "
+            f"{most}."
+        )
     most = min(most, priors) if isinstance(priors, int) else most
     top = min(most, settings.keep_top_k) if settings.keep_top_k > 0 else most
     boxes = build.Expand(build.Unsqueeze(boxes, [1]), build.Concat(build.Shape(scores), [4], axis=0))

@@ -146,3 +146,14 @@ def test_an_engine_needs_no_shapes_that_depend_on_data(changes):
     network = make_network(context)
     assert_same(evaluated(network, feed), [detections(*feed.values(), **attributes)])
     assert changes or build_engine(network, context.options).nbytes
+
+
+@pytest.mark.parametrize(("count", "top_k", "is_refused"), [(401, -1, True), (400, -1, False), (401, 50, False)])
+def test_an_engine_drops_no_candidates_unless_top_k_says_so(count, top_k, is_refused):
+    sizes = {"locations": (1, 4 * count), "confidences": (1, 2 * count), "priors": (1, 2, 4 * count)}
+    model = model_of({name: np.zeros(size, np.float32) for name, size in sizes.items()}, BASE | {"top_k": top_k})
+    if is_refused:
+        with pytest.raises(mo.MoError, match="needs the attribute 'top_k'"):
+            context_of(model)
+    else:
+        assert context_of(model).warnings == []

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mo.back.tensorrt.converters.sources import count_up
 from mo.back.tensorrt.editions import Edition
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, Objection, converts, needs_constant, not_in_rtx, too_dynamic
@@ -14,7 +13,7 @@ from mo.graph import Data, Op, Shape, dims, dtypes
 from mo.ops.operands import ints, shape
 from mo.target import Obstacle
 
-_MOST_CANDIDATES = 5000  # of an image, in TensorRT's suppression
+_MOST_CANDIDATES = 5000  # of an image, in TensorRT's suppression, which takes no higher limit
 
 
 def _from_front(net: Layers, indices: Data, lengths: Shape) -> Operand:
@@ -98,42 +97,42 @@ def non_zero(op: Op, net: Layers) -> Operand:
     return net.cast(net.add("non_zero", net.tensor(net.reshape(x, net.shape(x) or (1,)))), dtypes.INT64)
 
 
-@converts("NonMaxSuppression", types=FLOATS, requires=_needs_data_dependent_shapes)
+def _check_suppression(op: Op) -> Objection:
+    if dims.at_least(_MOST_CANDIDATES, shape(op.inputs[0])[1]):
+        return None
+    return Obstacle(
+        f"it may get more than {_MOST_CANDIDATES} boxes, and TensorRT would drop all but the best {_MOST_CANDIDATES}",
+        "Bound their number with --input or a TopK, or cut the model before it and give --nms, whose setting "
+        "'candidates' bounds them.",
+    )
+
+
+@converts("NonMaxSuppression", types=FLOATS, check=_check_suppression, requires=_needs_data_dependent_shapes)
 def non_maximum_suppression(op: Op, net: Layers) -> Operand:
+    """Each class counts as an image. TensorRT's limit on candidates then holds for each, and rows have ONNX's order."""
+
     def scalar(index: int, default: Operand) -> Operand:
         return net.reshape(op.input(index) or default, ())
 
     boxes, scores = op.inputs[:2]
+    images, classes, count = net.shape(scores)
+    if classes != 1:
+        boxes = net.expand(net.reshape(boxes, (images, 1, count, 4)), (images, classes, count, 4))
     most = net.size(dims.minimum(net.elements(op.inputs[2])[0] if op.input(2) else 0, 2**31 - 1), dtypes.INT32)
     formats = net.trt.BoundingBoxFormat
     rows = net.add(
         "nms",
-        boxes,
-        net.tensor(net.transpose(scores, (0, 2, 1))),
+        net.tensor(net.reshape(boxes, (images * classes, count, 4))),
+        net.tensor(net.reshape(scores, (images * classes, count, 1))),
         net.tensor(most),
         inputs={3: scalar(3, np.float32(0)), 4: scalar(4, np.finfo(np.float32).min)},
         bounding_box_format=formats.CENTER_SIZES if op["center_point_box"] else formats.CORNER_PAIRS,
+        topk_box_limit=_MOST_CANDIDATES,
     )
     rows = net.cast(rows, dtypes.INT64)
-    return rows if net.shape(scores)[1] == 1 else _by_class(net, rows, net.shape(scores))
-
-
-def _by_class(net: Layers, rows: Operand, sizes: Shape) -> Operand:
-    """TensorRT orders an image's boxes by score, and ONNX by class first.
-
-    So each goes into a table by image, class and turn, which NonZero reads in that order. TensorRT reserves memory for
-    the most rows that there could be, and comparing those with each other would not fit a tensor.
-    """
-    (images, classes, boxes), count = sizes, net.shape(rows)[0]
-    image_and_class, box = net.slice_axis(rows, 1, 0, 2), net.slice_axis(rows, 1, 2, 1)
-    image = net.slice_axis(rows, 1, 0, 1)
-    is_earlier = net.cast(net.binary("LESS", image, count_up(net, images)), dtypes.INT32)
-    counts = net.reduce("SUM", is_earlier, [0], keep=False)
-    first = net.cast(net.add("gather", counts, image, 0), dtypes.INT64)
-    turn = net.binary("SUB", net.reshape(count_up(net, count), (count, 1)), first)
-    blank = net.expand(np.int32(0), (images, classes, dims.minimum(classes * boxes, _MOST_CANDIDATES)))
-    marks = net.tensor(net.reshape(net.cast(net.binary("SUM", box, 1), dtypes.INT32), (count,)))
-    table = net.add("scatter", blank, net.concat([image_and_class, turn], 1), marks, net.trt.ScatterMode.ND)
-    places = net.transpose(net.cast(net.add("non_zero", table), dtypes.INT64), (1, 0))
-    found = net.cast(net.binary("SUB", net.add("gather_v2", table, places, net.trt.GatherMode.ND), 1), dtypes.INT64)
-    return net.concat([net.slice_axis(places, 1, 0, 2), net.reshape(found, (*net.shape(found), 1))], 1)
+    if classes == 1:
+        return rows
+    group, box = net.slice_axis(rows, 1, 0, 1), net.slice_axis(rows, 1, 2, 1)
+    image = net.binary("FLOOR_DIV", group, net.size(classes))
+    label = net.binary("SUB", group, net.binary("PROD", image, net.size(classes)))
+    return net.concat([image, label, box], 1)

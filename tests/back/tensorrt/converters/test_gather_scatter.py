@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from mo.back.tensorrt.editions import assuming_release
-from tests.back.tensorrt.engines import all_of, built_and_compared, layer_kinds
+from mo.errors import MoError
+from tests.back.tensorrt.engines import all_of, built_and_compared, layer_kinds, network_of
 
 INDICES = np.array([[-1, 0], [-2, 0]])
 
@@ -54,3 +55,18 @@ class TestShapesThatDependOnData:
         inputs, constants = f"float[2,9,4] boxes, float[2,{classes},9] scores", "int64[1] most={7}, float[1] iou={0.3}"
         model = all_of(inputs, f"NonMaxSuppression{arguments}", constants=constants)
         built_and_compared(model, feeds=[feed], build=False)
+
+    def test_non_maximum_suppression_drops_no_candidate_of_a_weak_class(self):
+        """There are 6,000 candidates, and all those of the last class score below the best 5,000."""
+        rng = np.random.default_rng(0)
+        scores = rng.permutation(6000).reshape(1, 6, 1000) / 6000 + np.arange(6, 0, -1)[:, None]
+        feed = {"boxes": rng.random((1, 1000, 4), np.float32), "scores": scores.astype(np.float32)}
+        inputs, constants = "float[1,1000,4] boxes, float[1,6,1000] scores", "int64[1] most={3}, float[1] iou={0.3}"
+        model = all_of(inputs, "NonMaxSuppression(boxes, scores, most, iou)", constants=constants)
+        built_and_compared(model, feeds=[feed], build=False)
+
+    def test_non_maximum_suppression_of_more_boxes_than_tensorrt_takes_is_refused(self):
+        model = all_of("float[1,B,4] boxes, float[1,1,B] scores, int64[1] n", "NonMaxSuppression(boxes, scores, n)")
+        assert layer_kinds(network_of(model, dims="B=1..5000"))["NMS"] == 1
+        with pytest.raises(MoError, match=r"(?s)more than 5000 boxes.*'candidates'"):
+            network_of(model, dims="B=1..5001")
