@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from mo.back.tensorrt.cuda import compute_capability
 from mo.back.tensorrt.network import Network
 from mo.back.tensorrt.runtime import Engine, has_gpu
-from mo.errors import MoError
+from mo.back.tensorrt.target import caveats_of
+from mo.errors import MoError, some_names
 from mo.ops.families.generators import is_random
 from mo.run import CannotRun, Values
 from mo.transform import Context
@@ -48,23 +49,36 @@ def _subjects(
         with _refusals(unsupported=True):
             return by_model_names(evaluated(network, feed))
 
-    limits, options = Limits(network.profiles[profile or 0], network.shape_values), context.options
+    limits, doubts = Limits(network.profiles[profile or 0], network.shape_values), _narrowing_doubts(context)
     graph = dataclasses.replace(optimized_graph(context), limits=limits)
     on_cpu = Subject(
         "the TensorRT network as defined, evaluated on the CPU,",
         lambda: contextlib.nullcontext(evaluate),
         "the built engine was not run, so TensorRT's kernels were not checked",
+        doubts=doubts,
         limits=limits,
         made_from=graph,
     )
     if has_gpu():
-        precision = FULL if options.no_tf32 else TENSOR_FLOAT
-        run = Subject("the engine, run on the GPU,", on_gpu, limits=limits, precision=precision, made_from=on_cpu)
+        precision = TENSOR_FLOAT if network.allows_tf32 else FULL
+        run = Subject(
+            "the engine, run on the GPU,", on_gpu, doubts=doubts, limits=limits, precision=precision, made_from=on_cpu
+        )
         yield from beside_a_gpu(context, network, run, on_cpu, compute_capability())
     else:
         yield on_cpu
     caveat = "neither the TensorRT network nor the built engine was checked"
     yield dataclasses.replace(optimized_graph(context) if profile is None else graph, caveat=caveat, is_stand_in=True)
+
+
+def _narrowing_doubts(context: Context) -> tuple[str, ...]:
+    """A model uses float64 where float32 is too coarse for some inputs, which need not be among those tried."""
+    if not (nodes := list(dict.fromkeys(caveats_of(context).narrowed_nodes))):
+        return ()
+    return (
+        f"the float64 arithmetic of {some_names(nodes)} is done in float32, which is wrong for values that need more "
+        "than 7 digits, such as integers beyond 2^24; to keep it exact, cut it off with --input or --output",
+    )
 
 
 def beside_a_gpu(context: Context, network: Network, run: Subject, on_cpu: Subject, gpu: str) -> list[Subject]:
@@ -73,11 +87,14 @@ def beside_a_gpu(context: Context, network: Network, run: Subject, on_cpu: Subje
     is_packed = any(x.dtype and x.dtype.bits < 8 for x in (*graph.inputs, *(end.data for end in graph.outputs)))
     if options.strip_weights or is_packed or any(map(is_random, graph.walk())):  # it cannot give the source's numbers
         return [on_cpu]
-    if network.edition.runs_on(gpu, options.compute_capability):
+    if network.edition.runs_on(gpu, options.compute_capability, network.least_capability):
         return [dataclasses.replace(run, must_run=True)]
+    remedy = "for a card that TensorRT-RTX does not list, install the extra 'tensorrt'"
+    if int(gpu) < network.least_capability:
+        remedy = f"its fp8 or fp4 tensors need {network.least_capability / 10} or later"
     caveat = (
         f"the engine was not built for this GPU, of compute capability {gpu[:-1]}.{gpu[-1]}, and does not run on it; "
-        "for a card that TensorRT-RTX does not list, install the extra 'tensorrt'"
+        + remedy
     )
     return [run, dataclasses.replace(on_cpu, caveat=caveat, is_stand_in=True)]
 

@@ -31,6 +31,7 @@ def statement(
     left += _unasked_rounding(evidence, comparison, candidate, subject)
     if not shown and not (evidence.has_inner_agreement and evidence.bench.unrunnable):
         return Verification("not verified", left[0] if left else "the model has no outputs", tuple(left[1:]))
+    left += subject.doubts
     notes = [*filter(None, [subject.caveat]), *remarks, *left, *evidence.shortfalls]
     if candidate.tolerance is not None and candidate.tolerance > comparison.coarsest.tolerance:
         notes.append("only the outputs were compared, since --tolerance is wider than the arithmetic calls for")

@@ -30,6 +30,7 @@ class Subject:
     name: str  # completes "... agrees with the source"
     open: Callable[[], AbstractContextManager[Runnable]]
     caveat: str = ""  # what agreement does not show
+    doubts: tuple[str, ...] = ()  # why it may be wrong on other inputs, which leaves it only partly verified
     must_run: bool = False  # it is the very thing that the user gets, so a refusal is a fault
     is_stand_in: bool = False  # it is a stage short of the result, which is then only partly verified
     limits: Limits = field(default_factory=Limits)

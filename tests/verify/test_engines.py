@@ -19,7 +19,7 @@ def test_the_network_is_evaluated_within_the_profile_and_the_kernels_are_not_cla
 
 
 def test_inputs_and_outputs_that_the_engine_has_in_other_types_are_verified():
-    model = parse("g (double[4] x, int16[4] a) => (y, b) { y = Exp(x) b = Mul(a, a) }")
+    model = parse("g (double[4] x, int16[4] a) => (y, b) { y = Concat<axis=0>(x, x) b = Mul(a, a) }")
     assert str(mo.convert_model(model, backend="tensorrt").verification).startswith("verified")
 
 
@@ -73,3 +73,24 @@ def test_a_profile_that_the_source_refuses_is_not_called_verified():
 def test_with_a_gpu_each_profile_is_run():
     found = mo.convert_model(MODEL, backend="tensorrt", dims="N=2", profile=["S=1..2", "S=90"]).verification
     assert str(found) == "verified: the engine, run on the GPU, agrees with the source in each of 2 profiles"
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ("d = Cast<to=11>(x) [minutes] q = Div(d, c) f = Floor(q) y = Cast<to=7>(f)", "partly verified"),
+        ("d = Cast<to=11>(x) [minutes] y = Sqrt(d)", "partly verified"),
+        ("d = Cast<to=11>(x) f = Cast<to=1>(d) y = Sin(f)", "verified"),
+    ],
+)
+def test_float64_arithmetic_that_is_narrowed_is_not_called_verified(body, status):
+    model = parse(f"g (int64[4] x) => (y) <double c = {{60}}> {{ {body} }}")
+    found = mo.convert_model(model, backend="tensorrt").verification
+    assert found.status == status
+    assert any("float64 arithmetic" in x and "'minutes'" in x for x in found.notes) == (status != "verified")
+
+
+def test_an_output_that_is_listed_twice_is_built_once():
+    result = mo.convert_model(parse("g (float[4] x) => (a, b, a) { a = Sin(x) b = Neg(x) }"), backend="tensorrt")
+    assert [result.network.get_output(at).name for at in range(result.network.num_outputs)] == ["a", "b"]
+    assert result.verification.status == "verified"

@@ -79,6 +79,7 @@ def _configure(network: Network, options: Options) -> Any:
     if options.optimization_level is not None:
         config.builder_optimization_level = options.optimization_level
     if options.compute_capability:
+        _require_capable_gpus(network, options.compute_capability)
         network.edition.aim_at(config, options.compute_capability)
     config.max_aux_streams = _AUX_STREAMS if options.max_aux_streams is None else options.max_aux_streams
     flags = network.trt.BuilderFlag
@@ -90,10 +91,19 @@ def _configure(network: Network, options: Options) -> Any:
     ):
         if is_set:
             config.set_flag(flag)
-    if options.no_tf32:
+    if not network.allows_tf32:
         config.clear_flag(flags.TF32)
     config.profiling_verbosity = network.trt.ProfilingVerbosity.DETAILED  # or the log does not list the kernels
     return config
+
+
+def _require_capable_gpus(network: Network, capabilities: tuple[str, ...]) -> None:
+    least = network.least_capability
+    if too_old := [int(gpu) for gpu in capabilities if gpu.isdigit() and int(gpu) < least]:
+        raise UsageError(
+            f"--compute_capability {too_old[0] / 10}: the model's fp8 or fp4 tensors need {least / 10} or later\n"
+            "  Leave that GPU out, or quantize the float model with --quantize int8."
+        )
 
 
 def _monitor(trt: ModuleType, progress: Progress | None) -> Any:

@@ -9,13 +9,14 @@ from types import ModuleType
 from typing import Any
 
 from mo.back.tensorrt.conversion import convert_scope
-from mo.back.tensorrt.editions import Edition, installed_edition
+from mo.back.tensorrt.editions import LEAST_CAPABILITIES, Edition, installed_edition
 from mo.back.tensorrt.layers import Layers
 from mo.back.tensorrt.log import logger, raising_logged_errors
 from mo.back.tensorrt.plugins import load_plugins
 from mo.back.tensorrt.preflight import obstacles
 from mo.back.tensorrt.profile import Range, profiles, value_ranges
 from mo.back.tensorrt.statistics import EngineStatistics
+from mo.back.tensorrt.target import caveats_of
 from mo.errors import MoError, UsageError
 from mo.graph import Data, Dim, Graph, dtypes
 from mo.graph.tensor import Array
@@ -35,6 +36,7 @@ class Network:
     opaque_weights: dict[str, Array] = field(default_factory=dict)  # those that TensorRT does not hand back, by layer
     origins: dict[str, str] = field(default_factory=dict)  # by layer name, the op that it was made for
     output_names: dict[str, str] = field(default_factory=dict)  # by the model's name for an output, the engine's
+    allows_tf32: bool = True
     statistics: EngineStatistics | None = None  # of the engine that was last built
 
     @property
@@ -46,10 +48,19 @@ class Network:
     def trt(self) -> ModuleType:
         return self.edition.trt
 
+    @property
+    def least_capability(self) -> int:
+        """The compute capability that its types need, such as 89 for fp8, or 0."""
+        tensors = [self.network.get_input(index) for index in range(self.network.num_inputs)]
+        for layer in map(self.network.get_layer, range(self.network.num_layers)):
+            tensors += map(layer.get_output, range(layer.num_outputs))
+        return max((LEAST_CAPABILITIES.get(tensor.dtype.name, 0) for tensor in tensors), default=0)
+
     def description(self, options: Options) -> dict[str, Any]:
         """Of the engine that was last built."""
         assert self.statistics is not None
-        gpus = [x if x == "current" else f"{x[:-1]}.{x[-1]}" for x in self.edition.gpus(options.compute_capability)]
+        capabilities = self.edition.gpus(options.compute_capability, self.least_capability)
+        gpus = [x if x == "current" else f"{x[:-1]}.{x[-1]}" for x in capabilities]
         return {"edition": str(self.edition), "compute_capabilities": gpus, **self.statistics._asdict()}
 
 
@@ -66,13 +77,17 @@ def make_network(context: Context) -> Network:
         net = Layers(edition, edition.create_network(builder), names)
         inputs = _add_inputs(graph, net)
         convert_scope(graph, net)
-        for output in graph.outputs:
-            _mark_output(output.data, output_names[output.port.name], net)
+        # A model may list an output twice, and an engine has it once.
+        for name, data in {output.port.name: output.data for output in graph.outputs}.items():
+            _mark_output(data, output_names[name], net)
         counts = {x.name: math.prod(x.shape) for x in inputs if x.is_shape_tensor}
     # The network points into its weights, and may outlive all else that is made here.
     weakref.finalize(net.network, net.kept.clear)
     shapes, values = profiles(context, counts), value_ranges(context, counts)
-    return Network(edition, builder, net.network, shapes, values, net.opaque_weights, net.origins, output_names)
+    allows_tf32 = not (context.options.no_tf32 or caveats_of(context).needs_full_float32)
+    return Network(
+        edition, builder, net.network, shapes, values, net.opaque_weights, net.origins, output_names, allows_tf32
+    )
 
 
 def _output_names(context: Context) -> dict[str, str]:

@@ -9,6 +9,7 @@ from mo.back.tensorrt.cuts import advised_cuts
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.support import too_dynamic
 from mo.graph import Op
+from mo.options.command_line import quoted
 from mo.target import Obstacle
 from mo.transform import Context
 
@@ -28,9 +29,8 @@ def obstacles(context: Context) -> list[str]:
             kind = "a sequence, map or optional" if data.container is not None else f"of type {data.dtype}"
             paragraphs.append(f"{role} '{name}' is {kind}, which TensorRT lacks\n  {_cut(role)}")
         elif role == "input" and (data.shape is None or data.dtype is None):
-            paragraphs.append(
-                f"input '{name}' declares no shape or no type\n  Give it with --input \"{name}[...]{{f32}}\"."
-            )
+            example = quoted(f"{name}[1,3,224,224]{{f32}}")
+            paragraphs.append(f"input '{name}' declares no shape or no type\n  Give them, as in --input {example}")
     return [*paragraphs, *advised_cuts(graph, [op for ops in groups.values() for op in ops])]
 
 

@@ -11,7 +11,7 @@ from mo.back.tensorrt.range_flags import range_flags
 from mo.errors import UsageError, did_you_mean, some_names
 from mo.graph import Data, Dim, Expr, dims, dtypes
 from mo.options import Options, shapes
-from mo.options.command_line import flag_words
+from mo.options.command_line import flag_words, quoted
 from mo.options.named_dims import NamedDims, dim_name
 from mo.transform import Context
 from mo.transform.interface import unread_inputs
@@ -189,7 +189,7 @@ def value_ranges(context: Context, counts: Mapping[str, int]) -> dict[str, Range
         if data.name in counts and data.dtype is dtypes.BOOL:
             raise UsageError(
                 f"the value of '{data.name}' decides shapes, which in an engine only integers can\n"
-                f'  Fix it, as in --freeze_placeholder_with_value "{data.name}->true".'
+                f"  Fix it, as in --freeze_placeholder_with_value {quoted(data.name + '->true')}"
             )
     found = {name: Range(*ends) for name, ends in options.shape_values}
     if others := [name for name in found if name not in counts]:
@@ -202,7 +202,7 @@ def value_ranges(context: Context, counts: Mapping[str, int]) -> dict[str, Range
         example = ",".join(f"{name}[{','.join(['1..8'] * counts[name])}]" for name in missing)
         raise UsageError(
             f"the values of {', '.join(map(repr, missing))} decide shapes, so an engine needs their ranges\n"
-            f'  Give the values that you will use, as in --shape_values "{example}"'
+            f"  Give the values that you will use, as in --shape_values {quoted(example)}"
         )
     for name, values in found.items():
         if any(len(corner) != counts[name] for corner in values):

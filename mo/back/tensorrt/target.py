@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+
 import mo.back.tensorrt.converters  # noqa: F401  fill the table
 from mo.back import cpu_costs
 from mo.back.tensorrt.editions import installed_edition
@@ -10,11 +12,26 @@ from mo.back.tensorrt.support import Converter, converters, obstacle
 from mo.graph import Model, Op
 from mo.ops.orders import Order
 from mo.target import Feature, Obstacle, QuantizedForm, Target
+from mo.transform import Context
+
+
+@dataclass
+class LoweringCaveats:
+    """What the lowerings of one compile have to tell the builder and the verifier."""
+
+    needs_full_float32: bool = False  # a MatMul was made that TF32 is too coarse for
+    narrowed_nodes: list[str] = field(default_factory=list)  # those that compute in float32 in place of float64
+
+
+def caveats_of(context: Context) -> LoweringCaveats:
+    assert isinstance(context.target, TensorRTTarget)
+    return context.target.caveats
 
 
 class TensorRTTarget(Target):
     def __init__(self, model: Model) -> None:
         self._model = model  # its extensions may bring converters
+        self.caveats = LoweringCaveats()
 
     def has(self, op_type: str) -> bool:
         if getattr(self._model.definitions.get(op_type), converters.aspect, None):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import mo
@@ -110,3 +111,33 @@ def test_rtx_has_no_use_for_a_timing_cache(tmp_path):
     result = mo.convert_model(PRODUCT, output_dir=tmp_path / "a.engine", timing_cache=tmp_path / "t.cache")
     assert "--timing_cache does nothing here" in result.report["warnings"][0]
     assert not (tmp_path / "t.cache").exists()
+
+
+@pytest.mark.parametrize(("line", "allows_tf32"), [("DFT(x)", False), ("MatMul(x, w)", True)])
+def test_a_fourier_transform_is_built_without_tf32(line, allows_tf32):
+    context = context_of(f"g (float[1,16,1] x, float[1,4] w) => (y) {{ y = {line} }}")
+    network = make_network(context)
+    assert _configure(network, context.options).get_flag(network.trt.BuilderFlag.TF32) == allows_tf32
+
+
+def quantized_product(kind, **flags):
+    rng = np.random.default_rng(0)
+    weights, data = (rng.normal(0, 0.05, (64, 64)).astype(np.float32) for _ in range(2))
+    model = "g (float[4,64] x) => (y) { y = MatMul(x, w) }"
+    context = context_of(model, weights={"w": weights}, quantize=kind, calibration_data=data, **flags)
+    return make_network(context), context.options
+
+
+@on_rtx
+@pytest.mark.parametrize(("kind", "oldest"), [("fp8", "8.9"), ("int8", "8.0")])
+def test_an_engine_is_listed_only_for_gpus_that_have_its_types(kind, oldest):
+    network, options = quantized_product(kind, optimization_level=0)
+    build_engine(network, options)
+    assert network.description(options)["compute_capabilities"][0] == oldest
+    assert network.edition.runs_on("86", (), network.least_capability) == (kind == "int8")
+
+
+@on_rtx
+def test_fp8_is_refused_for_a_gpu_without_it():
+    with pytest.raises(mo.UsageError, match=r"--compute_capability 8\.6: .* need 8\.9 or later"):
+        build_engine(*quantized_product("fp8", compute_capability="8.6,8.9"))

@@ -66,3 +66,9 @@ def test_a_truth_that_decides_a_shape_is_to_be_frozen():
     assert '--freeze_placeholder_with_value "start->true"' in refusal(model)
     result = mo.convert_model(model, backend="tensorrt", freeze_placeholder_with_value="start->true")
     assert result.verification.status == "verified"
+
+
+def test_a_name_in_a_suggested_flag_is_safe_to_paste():
+    with pytest.raises(mo.MoError) as refusal:
+        network_of('g (float[] "$(name)") => (y) { y = Relu("$(name)") }')
+    assert "--input '$(name)[1,3,224,224]{f32}'" in str(refusal.value)

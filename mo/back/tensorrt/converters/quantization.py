@@ -38,9 +38,15 @@ def _check(op: Op) -> Objection:
 @converts("QuantizeLinear", types=FLOATS, check=_check)
 @converts("DequantizeLinear", types=_QUANTIZED, check=_check)
 def quantize(op: Op, net: Layers) -> Operand:
-    x, scale = op.inputs[:2]
+    """Scales are float32 whatever the data's type, except those of blocks.
+
+    TensorRT applies the scales of a product's two operands after it, as one constant of their type, and keeps the
+    unscaled sums in that type too. In fp16 the constant can underflow to 0, and the sums can overflow.
+    """
+    x = op.inputs[0]
+    scale = op.inputs[1] if op["block_size"] else net.cast(op.inputs[1], dtypes.FLOAT32)
     kind = "quantize" if op.type == "QuantizeLinear" else "dequantize"
     result_type = net.edition.data_type(net.dtype(op.output))
     if dims.product(net.shape(scale)) == 1 and not op["block_size"]:
         return net.add(kind, x, net.tensor(net.reshape(scale, ())), result_type)
-    return net.add(kind, x, scale, result_type, axis=op["axis"] % len(net.shape(x)))
+    return net.add(kind, x, net.tensor(scale), result_type, axis=op["axis"] % len(net.shape(x)))

@@ -7,6 +7,7 @@ from typing import Any
 
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
+from mo.back.tensorrt.nearest_pixels import takes_same_pixels
 from mo.back.tensorrt.support import FLOATS, Objection, converts, too_dynamic
 from mo.graph import Data, Dim, Op, Shape, dims
 from mo.ops.operands import elements, shape
@@ -63,6 +64,11 @@ def _check_resize(op: Op) -> Objection:
         return "TensorRT's Resize follows the ratio of the lengths, which differs from a scale that leaves a fraction"
     if len(_changed_axes(before, after)) > _INNERMOST[op["mode"]]:
         return f"TensorRT's {op['mode']} Resize works on at most {_INNERMOST[op['mode']]} axes"
+    if op["mode"] == "nearest":
+        rules = op["coordinate_transformation_mode"], op["nearest_mode"]
+        for axis in _changed_axes(before, after):
+            if (new := after[axis]) is None or not takes_same_pixels(before[axis], new, *rules):
+                return "TensorRT's nearest Resize may take other pixels at these lengths"
     return None
 
 

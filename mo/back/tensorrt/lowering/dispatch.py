@@ -37,7 +37,7 @@ def lowered(op: Op, build: Builder) -> Replacement:
         return None
     if op.type == "Cast":
         return legal_types.legalize_cast(op, build)
-    if legal_types.can_be_retyped(op) and not _moves_quantized_data(op):
+    if legal_types.can_be_retyped(op) and not _moves_quantized_data(op) and not resize.interpolates_integers(op):
         return legal_types.in_legal_types(op, build)
     return legalize(op, build, _promoted, lowering_of.find(op))
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from mo.back.lowering.pieces import cast, dtype, extremes
+from mo.back.tensorrt.target import caveats_of
 from mo.graph import Data, DType, Graph, Op, Port, Tensor, dtypes
 from mo.ops.inference import infer_op
 from mo.ops.record import Trait, has_trait
@@ -65,6 +66,8 @@ def _is_exact(op: Op, context: Context) -> bool:
 
 def legalize_cast(op: Op, build: Builder) -> Data | None:
     x, to = op.inputs[0], dtype(op.output)
+    if x.dtype is dtypes.FLOAT64 and not to.is_float:
+        _note_narrowing(op, build.context)
     is_exact = to not in LEGAL_TYPES or _is_exact(op, build.context)
     maker = x.made_by("Cast")
     if x.dtype in LEGAL_TYPES and (x.is_constant or (maker and _is_exact(maker, build.context))):
@@ -113,9 +116,16 @@ def in_legal_types(op: Op, build: Builder) -> list[Data] | None:
     results = build.copy(op, [to_legal_type(build, x) for x in op.inputs], **changes)
     if any(new.dtype in LEGAL_TYPES for new in results):  # an attribute decides the type
         return None
+    computes = not has_trait(op, Trait.MOVES_DATA | Trait.READS_SHAPE) and op.type != "ConstantOfShape"
+    if computes and any(data.dtype is dtypes.FLOAT64 for data in (*op.inputs, *op.outputs)):
+        _note_narrowing(op, build.context)
     never_overflows = has_trait(op, Trait.MOVES_DATA | Trait.SELECTS) or op.type in ("ConstantOfShape", "Mod")
     back = exact_cast if never_overflows else cast
     return [back(build, new, dtype(old)) for old, new in zip(op.outputs, results, strict=True)]
+
+
+def _note_narrowing(op: Op, context: Context) -> None:
+    caveats_of(context).narrowed_nodes.append(op.sources[0] if op.sources else op.name)
 
 
 def _retype_bodies(op: Op, build: Builder) -> None:

@@ -5,6 +5,8 @@ The coordinates are computed by ops, so that lengths may be dynamic. Where they 
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -12,10 +14,13 @@ import numpy as np
 
 from mo.back.lowering.pieces import cast, clamp, dtype, fixed, in_float32, iota, padded_rank, scalar, within
 from mo.back.tensorrt.converters.sampling import given_sizes
+from mo.back.tensorrt.lowering.legal_types import exact_cast, to_legal_type
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op, dtypes
 from mo.ops.operands import Unknown, listed_axes, require, shape
 from mo.transform import Builder
+
+_FIXED_POINT_ONE = 1024  # in the weights with which ONNX Runtime interpolates a channels-last image of bytes
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,17 @@ class _Axis:
     crop: tuple[Data, Data] | None
 
 
+def interpolates_integers(op: Op) -> bool:
+    """How the result is rounded then depends on the type, so the op must be lowered before that is widened."""
+    return op.type == "Resize" and op["mode"] != "nearest" and dtype(op.inputs[0]).is_integer
+
+
 @lowering_of("Resize")
 def _resize(op: Op, build: Builder) -> Data | None:
     x = op.inputs[0]
+    if interpolates_integers(op):
+        return _resize_integers(op, build)
     if op["mode"] != "nearest":
-        if not dtype(x).is_float:  # runtimes differ on how the result is rounded
-            return None
         x = in_float32(build, x)
     is_inside = None
     for axis in _changed_axes(op, build):
@@ -51,6 +61,53 @@ def _resize(op: Op, build: Builder) -> Data | None:
     if is_inside is not None:
         x = build.Where(is_inside, x, op["extrapolation_value"])
     return cast(build, x, dtype(op.output))
+
+
+def _resize_integers(op: Op, build: Builder) -> Data | None:
+    """Runtimes differ on rounding. This follows ONNX Runtime, which sums the weighted corners and drops the fraction.
+
+    The order of its arithmetic is kept, since the last bit decides between two integers in any flat region.
+    """
+    x, rank = op.inputs[0], len(shape(op.inputs[0]))
+    if op["mode"] != "linear" or op["antialias"] or op["coordinate_transformation_mode"] == "tf_crop_and_resize":
+        return None
+    changed = {axis.index: axis for axis in _changed_axes(op, build)}
+    is_channels_last = rank == 4 and 1 in changed
+    spatial = (1, 2) if is_channels_last else range(2 if rank > 3 else 0, rank)
+    if not 2 <= rank <= 5 or not changed.keys() <= set(spatial):
+        return None
+    is_fixed_point = is_channels_last and dtype(x).bits == 8
+    sides = [_neighbours(op, build, index, changed.get(index), is_fixed_point) for index in spatial]
+    values = cast(build, to_legal_type(build, x), dtypes.INT32 if is_fixed_point else dtypes.FLOAT32)
+    terms = []
+    for corner in itertools.product(*sides):
+        picked = values
+        for index, (pixels, _) in zip(spatial, corner, strict=True):
+            picked = build.Gather(picked, pixels, axis=index)
+        terms.append(build.Mul(functools.reduce(build.Mul, (weights for _, weights in reversed(corner))), picked))
+    total = functools.reduce(build.Add, terms)
+    return exact_cast(build, build.Div(total, _FIXED_POINT_ONE**2) if is_fixed_point else total, dtype(x))
+
+
+def _neighbours(
+    op: Op, build: Builder, index: int, axis: _Axis | None, is_fixed_point: bool
+) -> list[tuple[Data, Data]]:
+    """The pixels before each output and those after it, each with weights. `axis` is None if its length stays."""
+    x = op.inputs[0]
+    last = cast(build, scalar(build, shape(x)[index] - 1, x), dtypes.FLOAT32)
+    places = _source_places(op, build, axis) if axis else cast(build, iota(build, shape(x)[index], x), dtypes.FLOAT32)
+    places = clamp(build, places, 0, last)
+    before = build.Floor(places)
+    after = build.Min(build.Add(before, 1), last)
+    one = _FIXED_POINT_ONE if is_fixed_point else 1
+    if is_fixed_point:
+        places = build.Div(build.Floor(build.Mul(places, one)), one)
+    found = []
+    for pixels, distance in ((before, build.Sub(after, places)), (after, build.Sub(places, before))):
+        weights = build.Mul(build.Where(build.Equal(before, after), 0.5, distance), one)
+        weights = cast(build, weights, dtypes.INT32 if is_fixed_point else dtypes.FLOAT32)
+        found.append((cast(build, pixels, dtypes.INT32), padded_rank(build, weights, len(shape(x)) - 1 - index)))
+    return found
 
 
 def _changed_axes(op: Op, build: Builder) -> list[_Axis]:

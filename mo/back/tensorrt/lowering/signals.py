@@ -6,6 +6,7 @@ import numpy as np
 
 from mo.back.lowering.pieces import cast, dtype, fixed, fixed_dim, in_float32, iota, padded_rank, part
 from mo.back.tensorrt.support import lowering_of
+from mo.back.tensorrt.target import caveats_of
 from mo.graph import Data, Op
 from mo.graph.tensor import Array
 from mo.ops.operands import axis_of, ints, require, shape
@@ -31,6 +32,8 @@ def _transformed(build: Builder, x: Data, matrix: Array) -> Data:
     *leading, given, parts = shape(x)
     matrix = matrix[:, : fixed_dim(parts)]
     rows = build.reshape(x, (*leading, given * parts))
+    # The source has no matrix product here, and TF32 would bury the weak frequencies under the error of the strong.
+    caveats_of(build.context).needs_full_float32 = True
     product = build.MatMul(rows, matrix.reshape(matrix.shape[0] * matrix.shape[1], -1))
     return build.reshape(product, (*leading, *matrix.shape[2:]), [x])
 

@@ -6,12 +6,24 @@ import math
 
 import numpy as np
 
-from mo.verify.network.dtypes import Array
+from mo.verify.network.dtypes import DTYPES, Array, round_to
 from mo.verify.network.layer import Layer, kernel
+from mo.verify.network.layers.quantization import fp16_scales_of
 
 
 @kernel("MATRIX_MULTIPLY", "IMatrixMultiplyLayer")
 def matrix_multiply(layer: Layer, a: Array, b: Array) -> Array:
+    scales_a, scales_b = fp16_scales_of(layer.input(0), a.shape), fp16_scales_of(layer.input(1), b.shape)
+    if scales_a is None or scales_b is None or not a.size:
+        return _product(layer, a, b)
+    # TensorRT multiplies the quantized values into fp16, and that by the product of the scales, also held in fp16.
+    sums = _product(layer, a / scales_a, b / scales_b)
+    terms = _product(layer, np.ones_like(a), np.ones_like(b))
+    scales = _product(layer, scales_a, scales_b) / terms
+    return round_to(sums, DTYPES["HALF"]) * round_to(scales, DTYPES["HALF"])
+
+
+def _product(layer: Layer, a: Array, b: Array) -> Array:
     left, right = layer.api.op0.name, layer.api.op1.name
     a = a[..., None, :] if left == "VECTOR" else a.swapaxes(-1, -2) if left == "TRANSPOSE" else a
     b = b[..., :, None] if right == "VECTOR" else b.swapaxes(-1, -2) if right == "TRANSPOSE" else b

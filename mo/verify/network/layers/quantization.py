@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mo.verify.network.dtypes import DTYPES, Array, round_to, working_type
-from mo.verify.network.layer import Layer, along, kernel
+from mo.verify.network.layer import KERNELS, Layer, Tensor, along, kernel
 
 _LIMITS = {
     DTYPES["INT4"]: (-8.0, 7.0),
@@ -54,6 +54,22 @@ def dequantize(layer: Layer, x: Array, scale: Array, zero_point: Array | None = 
     if zero_point is not None:
         steps = steps - _spread(layer, zero_point, x.shape)
     return steps * _spread(layer, scale, x.shape)
+
+
+def fp16_scales_of(tensor: Tensor, shape: tuple[int, ...]) -> Array | None:
+    """The constant fp16 scales, per tensor or axis, that dequantized a tensor, broadcast to its `shape`."""
+    layer, is_shuffled = tensor.producer, False
+    while layer is not None and layer.kind == "SHUFFLE":
+        layer, is_shuffled = layer.input(0).producer, True
+    if layer is None or layer.kind != "DEQUANTIZE" or layer.input(1).dtype != np.float16:
+        return None
+    source = layer.input(1).producer
+    if source is None or source.kind != "CONSTANT":
+        return None
+    scales = np.asarray(KERNELS["CONSTANT"](source))
+    if scales.size > 1 and (is_shuffled or scales.ndim > 1):
+        return None
+    return np.broadcast_to(_spread(layer, scales, shape), shape)
 
 
 @kernel("DYNAMIC_QUANTIZE", "IDynamicQuantizeLayer")

@@ -47,15 +47,20 @@ def resize(layer: Layer, x: Array, shape: Array | None = None) -> Array:
 
 
 def _source_positions(api: Any, length: int, size: int) -> Array:
-    """They follow the ratio of the lengths, even where scales gave the size. One division keeps ties exact."""
-    steps, transformation = np.arange(size), api.coordinate_transformation.name
+    """They follow the ratio of the lengths, even where scales gave the size.
+
+    TensorRT multiplies by that ratio in float32, which decides the pixel that a nearest Resize takes at a tie.
+    """
+    if size == 0:
+        return np.zeros(0)
+    steps, transformation = np.arange(size, dtype=np.float32), api.coordinate_transformation.name
     if size == 1 and api.selector_for_single_pixel.name == "UPPER":
         return np.zeros(1)
     if transformation == "ALIGN_CORNERS":
-        return steps * (length - 1) / max(size - 1, 1)
+        return steps * np.float32((length - 1) / max(size - 1, 1))
     if transformation == "HALF_PIXEL":
-        return ((2 * steps + 1) * length - size) / (2 * size)
-    return steps * length / size
+        return (steps + 0.5) * np.float32(length / size) - 0.5
+    return steps * np.float32(length / size)
 
 
 def _resize_axis(api: Any, x: Array, axis: int, positions: Array) -> Array:

@@ -55,3 +55,37 @@ def test_grid_sample():
     rng = np.random.default_rng(0)
     feed = {"x": rng.random((1, 2, 4, 5), np.float32), "grid": rng.uniform(-1, 1, (1, 3, 3, 2)).astype(np.float32)}
     built_and_compared(all_of("float[1,2,4,5] x, float[1,3,3,2] grid", *lines), opset=20, feeds=[feed])
+
+
+def nearest(length, operands, coordinates="asymmetric", rounding="floor"):
+    attributes = f'coordinate_transformation_mode="{coordinates}", nearest_mode="{rounding}"'
+    return all_of(f"float[1,1,{length}] x", f"Resize<{attributes}>(x, , {operands})")
+
+
+def ramps(*lengths):
+    return [{"x": np.arange(length, dtype=np.float32)[None, None]} for length in lengths]
+
+
+@pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
+@pytest.mark.parametrize(
+    "coordinates", ["asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners"]
+)
+def test_nearest_resize_takes_the_pixels_of_onnx_runtime(coordinates, rounding):
+    for old, new in ((8, 28), (14, 46), (26, 22), (2, 82), (7, 1), (6, 12)):
+        model, weights = nearest(old, ", s", coordinates, rounding), {"s": np.array([1, 1, new])}
+        built_and_compared(model, weights=weights, feeds=ramps(old), build=False)
+
+
+@pytest.mark.parametrize("lengths", [(8,), (3, 40)])
+@pytest.mark.parametrize(("scale", "is_layer"), [(2, True), (3, True), (41, False), (55, False)])
+def test_nearest_resize_is_a_layer_only_for_scales_at_which_that_is_exact(lengths, scale, is_layer):
+    weights = {"s": np.array([1, 1, scale], np.float32)}
+    network = built_and_compared(nearest("L", "s"), weights=weights, feeds=ramps(*lengths), build=scale == 55)
+    assert ("RESIZE" in layer_kinds(network)) == is_layer
+
+
+@pytest.mark.parametrize(("new", "is_layer"), [(16, True), (82, False)])
+def test_nearest_resize_to_a_fixed_size_is_checked_at_every_length_in_range(new, is_layer):
+    weights = {"s": np.array([1, 1, new])}
+    network = built_and_compared(nearest("L", ", s"), weights=weights, feeds=ramps(1, 2, 4), build=False)
+    assert ("RESIZE" in layer_kinds(network)) == is_layer

@@ -40,3 +40,25 @@ def test_keeping_the_aspect_ratio(policy):
 
 def test_doubling_stays_one_layer():
     assert lowered(resize('mode="linear"'), scales(2, 2)).op_types == ["Resize"]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int32"])
+@pytest.mark.parametrize(
+    ("shape", "factors"),
+    [
+        ((1, 2, 6, 7), (1, 1, 2, 2)),
+        ((1, 2, 6, 7), (1, 1, 3, 1.7)),
+        ((1, 2, 6, 7), (1, 1, 1, 3)),
+        ((1, 6, 7, 3), (1, 3, 0.7, 1)),
+        ((1, 1, 3, 4, 5), (1, 1, 3, 1.5, 3)),
+    ],
+)
+def test_integers_are_interpolated_as_onnx_runtime_does(dtype, shape, factors):
+    model = f'g ({dtype}[{",".join(map(str, shape))}] x) => (y) {{ y = Resize<mode="linear">(x, "", s) }}'
+    noise = np.random.default_rng(0).integers(-128, 128, shape).astype(dtype)
+    feeds = [{"x": noise}, {"x": np.full(shape, 119, dtype)}]
+    lowered(model, {"s": np.array(factors, np.float32)}, feeds, build=dtype == "uint8")
+
+
+def test_bytes_of_a_dynamic_size_are_interpolated():
+    lowered('g (uint8[1,2,H,7] x) => (y) { y = Resize<mode="linear">(x, "", scales) }', scales(3, 2), build=True)

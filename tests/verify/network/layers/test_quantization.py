@@ -56,3 +56,23 @@ def test_dynamic_scales_for_square_blocks(net):
     x = noise(4, 4)
     layer = net.add_dynamic_quantize_v2(net.input(x), (2, 2), trt.fp8, trt.float32)
     assert_close(448 * net.run(layer.get_output(1)), np.abs(x).reshape(2, 2, 2, 2).max((1, 3)))
+
+
+@pytest.mark.parametrize(
+    ("scale_type", "scale", "code", "wanted"),
+    [
+        (np.float32, 2.0**-13, 16, 2.0**-12),
+        (np.float16, 2.0**-4, 16, 64),
+        (np.float16, 2.0**-13, 16, 0),
+        (np.float16, 2.0**-4, 64, np.inf),
+    ],
+)
+def test_a_product_holds_its_unscaled_sums_and_its_scale_in_the_type_of_the_scales(
+    net, scale_type, scale, code, wanted
+):
+    a, b = (
+        out(net.add_dequantize(net.input(np.full(shape, code, np.int8)), net.constant(scale_type(scale)), trt.float16))
+        for shape in ((2, 64), (64, 3))
+    )
+    product = net.add_matrix_multiply(a, trt.MatrixOperation.NONE, b, trt.MatrixOperation.NONE)
+    assert (net.run(product) == wanted).all()

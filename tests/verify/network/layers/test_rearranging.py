@@ -99,6 +99,11 @@ def test_resize(net, mode, transformation):
     assert_close(net.run(layer), onnx_op("Resize", x, None, None, shape, **attributes))
 
 
+def test_nearest_resize_multiplies_by_a_float32_ratio(net):
+    layer = configured(net.add_resize(net.input(np.arange(2, dtype=np.float32))), shape=[110])
+    assert net.run(layer)[54:57].tolist() == [0, 0, 1]  # 55 times the float32 nearest to 1/55 is below 1
+
+
 def test_resize_rounds_sizes_as_tensorrt_does(net):
     layer = configured(net.add_resize(net.input(noise(1, 10, 10, 10))), scales=[1, 0.7, 0.9, 1.3])
     assert net.run(layer).shape == tuple(layer.get_output(0).shape)
