@@ -35,7 +35,7 @@ can be. What remains is refused, all in one error, before anything is built.
 | float32, float16, bfloat16, int32, int64, bool | As it is | As it is |
 | uint8, int8 | Computed in int32, wrapping around as the type does | As it is |
 | uint16, int16; uint32 | Computed in int32; int64, wrapping around as the type does | Widened, with a warning |
-| float64 | Narrowed to float32, with a warning | Narrowed, with a warning |
+| float64 | Narrowed to float32, with a warning; arithmetic is then only partly verified | Narrowed, with a warning |
 | int4, float4e2m1, float8e4m3fn | For QuantizeLinear and DequantizeLinear | For those two ops |
 | uint64, strings, complex and the other small types | Refused | Refused |
 | Sequences and optionals | Dissolved, if their length is known | Refused |
@@ -48,7 +48,7 @@ can be. What remains is refused, all in one error, before anything is built.
 | Scatter with a reduction | A masked reduction | Time is places × updates; warns if large |
 | Mod of floats | `x - trunc(x / y) * y` | Rounds where ONNX is exact; warns |
 | Integer MatMul | Mul and ReduceSum | Exact, and slower than a matrix layer |
-| DFT, STFT | A product with a constant matrix | A fixed length of at most 4,096 |
+| DFT, STFT | A product with a constant matrix | A fixed length of at most 4,096; the whole engine does without TF32 |
 | Dilated AveragePool | Gathers | Not with both `ceil_mode` and `count_include_pad`, where runtimes differ |
 | Det | Gaussian elimination | A fixed size of at most 32 |
 | RoiAlign | Gathers | Needs a `sampling_ratio` above 0 |
