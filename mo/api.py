@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any
 
 import onnx
 
-from mo.back.staging import refuse_overwriting, staged, writing
+from mo.back.staging import refuse_overwriting, refuse_unwritable, staged, writing
 from mo.backends import BACKENDS, Backend, ForkingTensorRTBackend, TensorRTBackend
+from mo.companions import check_companion, refuse_foreign_companion
 from mo.compiler import Compilation, diagnosing_source
-from mo.errors import MoError, UsageError
+from mo.errors import MORE_MEMORY, MoError, UsageError
 from mo.graph import Graph
 from mo.hints import hint
 from mo.options import Options
@@ -49,9 +50,10 @@ class Result:
             raise UsageError(
                 f'this result is for {own}, and cannot be saved as {path}\n  Compile with backend="{other}".'
             )
-        target = Path(path)
-        with staged(target, self._run.context.model.files, companions=self._backend.companions(target)) as temporary:
+        target, context = Path(path), self._run.context
+        with staged(target, context.model.files) as temporary:
             self._backend.write(temporary)
+            check_companion(temporary, target, context.model.files, log.warning)
 
     def to_proto(self) -> onnx.ModelProto:
         """The model in memory, weights and all."""
@@ -98,6 +100,8 @@ def one_call(flags: dict[str, Any], options: Options, owns_process: bool = False
         log.setLevel(getattr(logging, options.log_level) or logging.DEBUG)
     try:
         yield
+    except MemoryError as error:
+        raise MoError(f"there is not enough memory\n  {MORE_MEMORY}") from error
     finally:
         log.setLevel(level)
         if not owns_process:  # which is about to end
@@ -132,11 +136,12 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
         # Both are staged before either moves, so that a failure of one leaves neither.
         files = context.model.files
         report = options.report and staging.enter_context(staged(options.report, files, "--report"))
-        written = target and staging.enter_context(staged(target, files, companions=backend.companions(target)))
+        written = target and staging.enter_context(staged(target, files))
         try:
-            if written is not None:
+            if target and written:
                 log.info("writing %s", target)
                 backend.write(written)
+                check_companion(written, target, files, context.warn)
                 run.take_census(written)
             run.seconds = time.perf_counter() - start
             if landmarks is not None:
@@ -176,9 +181,9 @@ def _verified(compilation: Compilation, backend: Backend, written: Path | None, 
 def _compiled(compilation: Compilation, after_reading: Callable[[Graph], None] | None) -> Context:
     if not compilation.options.dump_after:
         return compilation.run(after_step=_log_step, after_reading=after_reading)
-    from mo.back.dumps import Dumps
+    from mo.dumps import Dumps
 
-    dumps = Dumps(compilation.options.output_path(_stem_of(compilation.source)))
+    dumps = Dumps(compilation.options.output_path(_stem_of(compilation.source)), compilation.options.dump_after)
 
     def after_step(step: Sequence[Transform], context: Context) -> None:
         _log_step(step, context)
@@ -210,10 +215,15 @@ def _target_of(source: Path | onnx.ModelProto, options: Options) -> Path | None:
         *options.sample_paths,
         *(value for name, value in vars(options).items() if name not in ("output_dir", "report")),
     )
-    for path in filter(None, (target, options.report)):
-        refuse_overwriting(path, [each for each in given if isinstance(each, Path)])
-        if path.is_dir():
-            raise UsageError(f"the output '{path}' is a folder\n  Choose another name.")
+    inputs = [each for each in given if isinstance(each, Path)]
+    for flag, path in (("-o", target), ("--report", options.report)):
+        if path is not None:
+            refuse_overwriting(path, inputs)
+            refuse_unwritable(path, flag)
+    if target is not None and options.backend == "ir":  # whether ONNX needs a companion shows only once it is written
+        refuse_foreign_companion(target)
+    if options.timing_cache is not None and options.backend == "tensorrt":
+        refuse_unwritable(options.timing_cache, "--timing_cache")
     return target
 
 

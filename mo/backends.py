@@ -6,7 +6,6 @@ import abc
 import contextlib
 import functools
 import logging
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,8 +14,9 @@ import onnx
 
 from mo.back.onnx.writer import to_model_proto, write_onnx
 from mo.compiler import lowered_snapshot
-from mo.errors import MoError, UsageError
+from mo.errors import MORE_MEMORY, MoError, UsageError
 from mo.graph.snapshot_format import is_snapshot
+from mo.run.scratch import scratch_file
 from mo.transform import Context
 
 if TYPE_CHECKING:
@@ -42,10 +42,6 @@ class Backend(abc.ABC):
     def write(self, path: Path) -> None:
         """Companion files go beside `path`."""
 
-    def companions(self, path: Path) -> list[Path]:
-        """The files that `write` makes for some models only."""
-        return []
-
     def to_proto(self) -> onnx.ModelProto:
         return to_model_proto(self.context.model, self.context.options.opset)
 
@@ -57,9 +53,6 @@ class Backend(abc.ABC):
 class OnnxBackend(Backend):
     def write(self, path: Path) -> None:
         write_onnx(self.context.model, self.context.options.opset, path)
-
-    def companions(self, path: Path) -> list[Path]:
-        return [path.with_name(f"{path.name}.data")]
 
     def subjects(self, written: Path | None) -> Iterator[Subject]:
         from mo.verify.subjects import onnx_file
@@ -86,9 +79,9 @@ class SnapshotBackend(Backend):
 
     @contextlib.contextmanager
     def _read_back(self, path: Path | None) -> Iterator[Context]:
-        with tempfile.TemporaryDirectory(prefix="mo-") as folder:
+        with contextlib.ExitStack() as files:
             if path is None:
-                self.write(path := Path(folder) / "result.xml")
+                path = files.enter_context(scratch_file("result.xml", self.write))
             yield lowered_snapshot(path, self.context.options)
 
 
@@ -156,7 +149,8 @@ class ForkingTensorRTBackend(TensorRTBackend):
         try:
             warnings, self.context.engine = call_in_fork(build, Bounds(_BUILDER_SILENCE * (1 + size / _DOUBLING)))
         except ChildDied as death:
-            raise MoError(f"{installed_edition()} {death}\n  --log_level DEBUG shows its log up to there.") from None
+            remedy = MORE_MEMORY if death.lacks_memory else "--log_level DEBUG shows its log up to there."
+            raise MoError(f"{installed_edition()} {death}\n  {remedy}") from None
         for warning in warnings:
             self.context.warn(warning)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+MORE_MEMORY = "Free some memory, use smaller inputs or batches, or run mo on a machine with more memory."
+
 
 class MoError(Exception):
     """The model cannot be read, compiled or written."""

@@ -1,11 +1,17 @@
 import os
+import shutil
+import sys
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 import mo
+from mo.options import Options
+from mo.run.child import the_child
 from tests.support import parse
 
 MODEL = "g (float[2,3] x) => (float[2,3] y) { a = Identity(x) y = Sin(a) }"
@@ -30,7 +36,13 @@ def test_saving_over_the_source_is_refused(tmp_path):
     assert onnx.load(tmp_path / "m.onnx") == parse(MODEL)
 
 
-@pytest.mark.parametrize("replace", [os.replace, lambda new, old: old.write_bytes(new.read_bytes())])
+def write_in_place(new, old):
+    if sys.platform == "win32":
+        pytest.skip("on Windows, a file's status has no time of change")
+    old.write_bytes(new.read_bytes())
+
+
+@pytest.mark.parametrize("replace", [os.replace, write_in_place])
 def test_saving_is_refused_once_the_source_is_replaced_by_a_file_of_its_size_and_time(tmp_path, replace):
     old, new = tmp_path / "old.onnx", tmp_path / "new.onnx"
     for path, value in ((old, 2), (new, 3)):
@@ -45,16 +57,29 @@ def test_saving_is_refused_once_the_source_is_replaced_by_a_file_of_its_size_and
     assert not (tmp_path / "out.onnx").exists()
 
 
-@pytest.mark.parametrize("by_flag", [True, False])
-def test_a_small_result_takes_the_place_of_a_large_one_and_its_data(tmp_path, by_flag):
-    target = tmp_path / "m.onnx"
-    target.write_text("older")
-    (tmp_path / "m.onnx.data").write_text("its weights")
-    if by_flag:
-        mo.convert_model(parse(MODEL), no_verify=True, output_dir=target)
-    else:
-        mo.convert_model(parse(MODEL), no_verify=True).save(target)
-    assert list(tmp_path.iterdir()) == [target]
+@pytest.mark.parametrize("flags", [{}, {"precision": "fp16"}, {"batch": 2}, {"quantize": "int8"}], ids=str)
+@pytest.mark.parametrize("writes", [False, True])
+def test_no_folder_goes_while_the_runtime_has_its_files_loaded(tmp_path, monkeypatch, flags, writes):
+    """Windows refuses to delete or move a file that is mapped."""
+    held, remove = [], shutil.rmtree
+
+    def watch(folder, *arguments, **keywords):
+        with the_child() as child:
+            held.extend(place for place in child.loaded.values() if place == Path(folder).resolve())
+        remove(folder, *arguments, **keywords)
+
+    monkeypatch.setattr(shutil, "rmtree", watch)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    source = parse("g (float[1,64] x) => (y) { a = MatMul(x, w) y = Relu(a) }", weights={"w": (64, 64)})
+    result = mo.convert_model(source, output_dir=tmp_path / "m.onnx" if writes else None, **flags)
+    assert result.verification.status != "not verified"
+    assert held == []
+    assert [path.name for path in tmp_path.iterdir()] == (["m.onnx"] if writes else [])
+
+
+@pytest.mark.parametrize("ending", [".engine", ".plan", ".trt", ".TRT"])
+def test_these_endings_mean_an_engine(ending):
+    assert Options.parse(output_dir=f"m{ending}").backend == "tensorrt"
 
 
 def test_saving_under_another_back_ends_ending_is_refused(tmp_path):

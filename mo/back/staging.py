@@ -7,15 +7,17 @@ import contextlib
 import errno
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mo.errors import MoError, UsageError
+from mo.run.child import release_files
 
 
 def refuse_overwriting(target: Path, sources: Sequence[Path]) -> None:
-    if _is_among(target, sources):
+    if is_among(target, sources):
         raise UsageError(f"the output '{target}' is the input, or holds its weights\n  Choose another name with -o.")
 
 
@@ -31,32 +33,69 @@ def writing(target: Path, flag: str) -> Iterator[None]:
         ) from error
 
 
+def refuse_unwritable(target: Path, flag: str) -> None:
+    """Try out the place where `target` will be staged, and leave nothing behind. Call it before any long work."""
+    with writing(target, flag), _staging_folder(target) as folder:
+        if target.is_dir():
+            raise UsageError(f"the output '{target}' is a folder\n  Choose another name.")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PermissionError(errno.EACCES, "it is read-only")
+        (folder / target.name).touch()
+
+
 @contextlib.contextmanager
-def staged(
-    target: Path, sources: Sequence[Path] = (), flag: str = "-o", companions: Sequence[Path] = ()
-) -> Iterator[Path]:
+def staged(target: Path, sources: Sequence[Path] = (), flag: str = "-o") -> Iterator[Path]:
     """Yield a path with `target`'s name in a temporary folder. If all goes well, its files move into place.
 
-    `companions` are files that an older `target` may have had. They go with it, unless they are among the sources.
+    A writer that makes more than one file must call `mo.companions.check_companion` before they move.
     """
     refuse_overwriting(target, sources)
+    refuse_unwritable(target, flag)
+    with writing(target, flag), _staging_folder(target) as folder:
+        try:
+            yield folder / target.name
+        finally:
+            release_files(folder)
+        for file in folder.iterdir():
+            _inherit_permissions(file, target)
+        _move_into_place(folder, target, sources)
+
+
+@contextlib.contextmanager
+def _staging_folder(target: Path) -> Iterator[Path]:
+    """A temporary folder beside `target`. Parent folders that were made for it stay only if something is in them."""
     new_folders = [folder for folder in target.parents if not os.path.lexists(folder)]
-    with writing(target, flag), contextlib.ExitStack() as tidying:
+    with contextlib.ExitStack() as tidying:
         tidying.callback(_remove_if_empty, new_folders)
         tidying.callback(atexit.unregister, atexit.register(tidying.close))  # for an exit that does not unwind
         target.parent.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix=".mo-", dir=target.parent))
         tidying.callback(shutil.rmtree, folder, ignore_errors=True)
-        yield folder / target.name
-        stale = [file for file in companions if target.is_file() and not (folder / file.name).exists()]
-        _move_into_place(folder, target, sources)
-        for file in stale:
-            if file.is_file() and not _is_among(file, sources):
-                file.unlink()
+        yield folder
 
 
-def _is_among(file: Path, others: Sequence[Path]) -> bool:
-    return file.exists() and any(other.exists() and file.samefile(other) for other in others)
+def _inherit_permissions(file: Path, target: Path) -> None:
+    """From the file that it replaces. New weights are as private as the model that `target` was."""
+    older = target.with_name(file.name)
+    if not older.is_file():
+        older = target
+    if not older.is_file():
+        return
+    if sys.platform != "win32":
+        status = older.stat()
+        with contextlib.suppress(OSError):  # a user may choose among their own groups, and only root may set the owner
+            os.chown(file, -1, status.st_gid)
+            os.chown(file, status.st_uid, -1)
+    with contextlib.suppress(OSError):  # some file systems have no permissions
+        shutil.copymode(older, file)
+
+
+def is_among(file: Path, others: Sequence[Path]) -> bool:
+    for other in others:
+        with contextlib.suppress(OSError):  # one of the two is not there, or cannot be reached
+            if file.samefile(other):
+                return True
+    return False
 
 
 def _remove_if_empty(folders: Sequence[Path]) -> None:

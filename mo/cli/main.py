@@ -11,22 +11,20 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mo.cli.signals import Interrupted, end_soon_after_a_signal, exit_at_once, unwinding_on_signals
+from mo.cli.signals import Interrupted, end_soon_after_a_signal, unwinding_on_signals
 from mo.cli.terminal import printable, write
-from mo.errors import MoError
+from mo.errors import MORE_MEMORY, MoError
 
 
-def run(may_skip_teardown: bool = True) -> NoReturn:
-    """The command as a process of its own, which need not tidy up the memory that it is about to give back."""
+def run() -> NoReturn:
+    """The command as a process of its own."""
     gc.set_threshold(5_000_000)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # NumPy's idle threads would spin on the runtime's cores
     end_soon_after_a_signal()
-    status = main(owns_process=True, may_skip_teardown=may_skip_teardown)
-    gc.freeze()
-    sys.exit(status)
+    sys.exit(main(owns_process=True))
 
 
-def main(arguments: Sequence[str] | None = None, owns_process: bool = False, may_skip_teardown: bool = False) -> int:
+def main(arguments: Sequence[str] | None = None, owns_process: bool = False) -> int:
     """Run the command, and return its exit status."""
     debugging = False
     try:
@@ -56,10 +54,6 @@ def main(arguments: Sequence[str] | None = None, owns_process: bool = False, may
         for paragraph in [*(traceback.format_exception(error) if debugging else ()), _message(error)]:
             write(_shown(paragraph), sys.stderr)
         return error.exit_status if isinstance(error, MoError) else 1
-    # Python's own exit is a twentieth of a small compile. But users' code and plugins may leave files for it to flush.
-    if may_skip_teardown and not options.extensions and options.backend != "tensorrt":
-        write("", sys.stdout)  # flushes it
-        exit_at_once(0)
     return 0
 
 
@@ -72,7 +66,7 @@ def _message(error: Exception) -> str:
     if isinstance(error, MoError):
         return f"error: {error}"
     if isinstance(error, MemoryError):
-        return "error: there is not enough memory"
+        return f"error: there is not enough memory\n  {MORE_MEMORY}"
     first_line = str(error).strip().partition("\n")[0][:200]
     return (
         f"internal error: {type(error).__name__}: {first_line}\n  This is a fault in mo. --log_level DEBUG shows where."

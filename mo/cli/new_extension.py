@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import keyword
+import os
 from pathlib import Path
 
 from mo.compiler import plan_for
 from mo.errors import MoError, UsageError
 from mo.options import Options
+from mo.options.command_line import quoted
 
 _RESERVED = ("mo", "ops", "tensor", "x", "setup", "conftest", "tests")  # by the template, and by the loader
 _EXTENSION = '''\
@@ -58,7 +60,7 @@ def new_extension(place: str) -> list[str]:
         )
     if name in taken or name.startswith("test_") or name.endswith("_test"):
         raise UsageError(f"--new_extension: '{name}' already means something to mo or to pytest\n  Choose another.")
-    if folder.exists():
+    if os.path.lexists(folder):
         raise UsageError(f"--new_extension: '{folder}' exists already\n  Choose another name.")
     files = {folder / f"{name}.py": _EXTENSION.replace("NAME", name), folder / f"test_{name}.py": _TEST}
     try:
@@ -69,6 +71,6 @@ def new_extension(place: str) -> list[str]:
         raise MoError(f"'{folder}' cannot be written: {error.strerror}") from None
     return [
         *(f"wrote {path}" for path in files),
-        f"Test it:  pytest {folder}",
-        f"Use it:   mo model.onnx --extensions {folder}",
+        f"Test it:  pytest {quoted(str(folder))}",
+        f"Use it:   mo model.onnx --extensions {quoted(str(folder))}",
     ]

@@ -69,13 +69,9 @@ def _is_importing(frame: FrameType | None) -> bool:
 
 
 def _tidy_and_exit(number: int) -> NoReturn:
-    exit_at_once(128 + number, "interrupted\n")
-
-
-def exit_at_once(status: int, last_words: str = "") -> NoReturn:
-    """Tidy up, but leave Python's modules and objects to the system."""
+    """For a signal that cannot unwind the command: remove its files and children, and end the process."""
     try:
         atexit._run_exitfuncs()  # every temporary folder and child has one
-        write(last_words, sys.stderr)
+        write("interrupted\n", sys.stderr)
     finally:
-        os._exit(status)
+        os._exit(128 + number)

@@ -14,7 +14,7 @@ from typing import Any
 import onnx
 
 from mo.api import one_call, source_of
-from mo.back.staging import refuse_overwriting, staged, writing
+from mo.back.staging import refuse_overwriting, refuse_unwritable, staged, writing
 from mo.comparing.interfaces import Interfaces
 from mo.compiler import compile_model, diagnosing_source
 from mo.errors import MoError, UsageError
@@ -90,6 +90,7 @@ def _check_flags(options: Options, models: list[Path]) -> None:
         check_samples(options.verify_inputs)
     if options.report is not None:
         refuse_overwriting(options.report, [*models, *options.sample_paths])
+        refuse_unwritable(options.report, "--report")
 
 
 def _name_of(model: Path | onnx.ModelProto, ordinal: str) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +12,7 @@ from mo.graph import Data, DType, Op, Port, Shape
 from mo.graph.copying import copied
 from mo.graph.names import UniqueNames
 from mo.run import CannotRun, Runtime
+from mo.run.scratch import scratch_file
 from mo.transform import Context
 
 Node = TypeVar("Node", Op, Data)
@@ -45,12 +45,12 @@ class Probe:
     @contextlib.contextmanager
     def running(self, optimized: bool = False) -> Iterator[Runtime]:
         """On ONNX Runtime, whatever the target is. CannotRun if that cannot be done. The copy is lowered for it."""
-        assert self._write is not None
-        with tempfile.TemporaryDirectory(prefix="mo-") as folder:
-            try:
-                self._write(self.context.model, path := Path(folder) / "probe.onnx")
-            except OSError as error:
-                raise CannotRun(f"there is no room for a temporary copy: {error}", unsupported=True) from error
-            except MoError as error:
-                raise CannotRun(str(error).partition("\n")[0], unsupported=True) from error
+        with scratch_file("probe.onnx", self._write_to) as path:
             yield Runtime(path, optimized=optimized)
+
+    def _write_to(self, path: Path) -> None:
+        assert self._write is not None
+        try:
+            self._write(self.context.model, path)
+        except MoError as error:
+            raise CannotRun(str(error).partition("\n")[0], unsupported=True) from error

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 _TICK = 0.05  # seconds between looks at the child
 _SHARE = 0.9  # of the memory that is free
+OUT_OF_MEMORY = 12  # the exit status of a child that cannot allocate a message
 
 
 class Bounds(NamedTuple):
@@ -28,6 +29,10 @@ class Bounds(NamedTuple):
 class ChildDied(Exception):
     """Its text says how, as a sentence without its subject."""
 
+    def __init__(self, ending: str, lacks_memory: bool = False) -> None:
+        super().__init__(ending)
+        self.lacks_memory = lacks_memory
+
 
 class Watch:
     """While it is entered, it kills the child if that passes its bounds."""
@@ -37,6 +42,7 @@ class Watch:
         self._done, self._thread = threading.Event(), threading.Thread(target=self._watch, daemon=True)
         self._ticks = 0  # and not the clock, which goes on while the job is suspended
         self._breach = ""
+        self._filled_memory = False
 
     def __enter__(self) -> Watch:
         self._thread.start()
@@ -51,10 +57,18 @@ class Watch:
 
     def ending(self, status: int | None) -> str:
         """How a child with this exit status ended, as a sentence without its subject."""
+        if status == OUT_OF_MEMORY:
+            return "ran out of memory"
         if self._breach or status is None or status >= 0:
             return self._breach or f"ended with status {status}"
         name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
         return "was killed, perhaps for lack of memory," if name == "SIGKILL" else f"crashed with {name}"
+
+    def lacked_memory(self, status: int | None) -> bool:
+        """Whether the machine's memory ran out. A child that passed a bound of its own does not count."""
+        if self._breach:
+            return self._filled_memory
+        return status == OUT_OF_MEMORY or (sys.platform != "win32" and status == -signal.SIGKILL)
 
     def _watch(self) -> None:
         if self._done.wait(_TICK):  # most calls are over before any of this is worth reading
@@ -66,6 +80,7 @@ class Watch:
                 self._breach = f"was stopped after {round(self._bounds.seconds, 1):g} s"
             elif _memory_of(self._pid) - start > room:
                 self._breach = f"was stopped at {room / 1e9:.1f} GB of memory"
+                self._filled_memory = room < self._bounds.memory
         if self._breach:
             self._kill()
 

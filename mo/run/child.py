@@ -19,7 +19,7 @@ from mo.run.messages import receive, send, widen
 
 class Child:
     def __init__(self) -> None:
-        self.loaded: set[int] = set()  # the keys of the models that it holds
+        self.loaded: dict[int, Path | None] = {}  # the models that it holds, by key, with the folder of their files
         self.unloaded: list[int] = []  # those that it is to drop at the next call
         self._lifeline = Lifeline()
         # It must find what this process found, although the current folder, which is "", may have changed since.
@@ -49,13 +49,17 @@ class Child:
     def call(self, action: str, arguments: tuple[Any, ...], bounds: Bounds) -> tuple[Any, str | None]:
         """The result, or the text of the error."""
         process, unloaded = self._process, [self.unloaded.pop() for _ in range(len(self.unloaded))]
-        self.loaded.difference_update(unloaded)
+        for key in unloaded:
+            self.loaded.pop(key, None)
         try:
             with Watch(process.pid, process.kill, bounds) as watch:
                 send((unloaded, action, arguments), process.stdin)
                 return receive(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
-            raise ChildDied(watch.ending(self.kill())) from None
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(1)  # one that is ending by itself has a status to give
+            status = self.kill()
+            raise ChildDied(watch.ending(status), watch.lacked_memory(status)) from None
         except BaseException:  # such as Ctrl-C, which leaves a message half sent or unanswered
             self.kill()
             raise
@@ -95,8 +99,22 @@ def unload(key: int) -> None:
 
 def free_unloaded() -> None:
     with _Current.lock, contextlib.suppress(ChildDied):
-        if (child := _Current.child) and child.is_alive and child.loaded.intersection(child.unloaded):
+        if (child := _Current.child) and child.is_alive and not child.loaded.keys().isdisjoint(child.unloaded):
             child.call("nothing", (), Bounds(60))
+
+
+def release_files(folder: Path) -> None:
+    """Have the child drop every model whose files are in `folder`, even one that something still refers to.
+
+    ONNX Runtime maps weights, and Windows neither deletes nor moves a file that is mapped.
+    """
+    with _Current.lock:
+        if child := _Current.child:
+            folder = folder.resolve()
+            keys = [key for key, place in child.loaded.items() if place and place.is_relative_to(folder)]
+            if keys:
+                child.unloaded.extend(keys)
+                free_unloaded()
 
 
 def _forget() -> None:

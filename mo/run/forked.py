@@ -49,7 +49,7 @@ def call_in_fork(function: Callable[[], Value], bounds: Bounds) -> Value:
         reader.close()
         lifeline.close()
     if outcome is None:
-        raise ChildDied(f"{watch.ending(process.exitcode)} while {stage}")
+        raise ChildDied(f"{watch.ending(process.exitcode)} while {stage}", watch.lacked_memory(process.exitcode))
     value, error = outcome
     if error is not None:
         raise error

@@ -25,6 +25,9 @@ _SECONDS = 300
 _LOOP_MEMORY = 1 << 30
 _DOUBLING = 16 << 20
 
+_OLDEST_RELEASE = (1, 21)  # before it, a model in bytes does not find its external weights
+
+_NO_MEMORY = re.compile(r"Failed to allocate memory|bad_alloc|bad allocation|Cannot allocate memory")
 _LACKS = re.compile(
     r"NOT_IMPLEMENTED|Kernel not found|not a registered function/op|Unsupported model IR|only \*guarantees\* support"
     r"|installed, but does not load"
@@ -45,10 +48,34 @@ class CannotRun(Exception):
         self.is_crash = is_crash  # it died, or was stopped at a bound
 
 
+class OutOfMemory(CannotRun):
+    """The machine's memory ran out, for which neither the model nor its inputs are to be blamed."""
+
+    def __init__(self, reason: str, is_crash: bool = False) -> None:
+        super().__init__(reason, unsupported=True, is_crash=is_crash)
+
+
 def require_runtime(purpose: str = "running a model") -> None:
-    """MoError, which says what to install, if there is none."""
-    if importlib.util.find_spec("onnxruntime") is None:
+    """MoError, which says what to install, if there is none or it is too old."""
+    if (spec := importlib.util.find_spec("onnxruntime")) is None:
         raise MoError(missing_extra(purpose, "onnxruntime", "verify"))
+    release = _release_in(spec.origin) if spec.origin else None
+    if release is not None and release < _OLDEST_RELEASE:
+        needed, found = (f"{major}.{minor}" for major, minor in (_OLDEST_RELEASE, release))
+        raise MoError(
+            f"{purpose} needs onnxruntime {needed} or later, and {found} is installed: "
+            "pip install --upgrade onnxruntime (or the build that you use, such as onnxruntime-gpu)"
+        )
+
+
+@functools.cache
+def _release_in(init_file: str) -> tuple[int, int] | None:
+    """Read from the package's source, since importing it is slow and its distribution has many names."""
+    try:
+        found = re.search(rb'^__version__ = "(\d+)\.(\d+)', Path(init_file).read_bytes(), re.MULTILINE)
+    except OSError:
+        return None
+    return (int(found[1]), int(found[2])) if found else None
 
 
 def start_runtime() -> None:
@@ -91,6 +118,8 @@ class Runtime:
         source = model if isinstance(model, bytes) else str(model.absolute())
         self._key, self._size, self._time_limit = next(_keys), _size_of(model), time_limit
         self._loading = source, threads, weights_folder and str(weights_folder.absolute()), optimized
+        folder = model.parent if isinstance(model, Path) else weights_folder
+        self._folder = folder and folder.resolve()
         weakref.finalize(self, unload, self._key)
         with _child() as child:
             self.outputs: list[str] = self._load(child)
@@ -110,7 +139,7 @@ class Runtime:
     def _load(self, child: Child) -> list[str]:
         bounds = Bounds(_SECONDS * (1 + self._size / _DOUBLING))
         outputs = _call(child, "loading the model", bounds, "load", self._key, *self._loading)
-        child.loaded.add(self._key)
+        child.loaded[self._key] = self._folder
         return outputs
 
 
@@ -127,9 +156,12 @@ def _call(child: Child, doing: str, bounds: Bounds, action: str, *arguments: Any
     try:
         result, error = child.call(action, arguments, bounds)
     except ChildDied as death:
-        raise CannotRun(f"ONNX Runtime {death} while {doing}", is_crash=True) from None
+        kind = OutOfMemory if death.lacks_memory else CannotRun
+        raise kind(f"ONNX Runtime {death} while {doing}", is_crash=True) from None
     if error is None:
         return result
+    if _NO_MEMORY.search(error):
+        raise OutOfMemory(f"ONNX Runtime ran out of memory while {doing}")
     reason = " ".join(_CLUTTER.sub("", error).split())
     raise CannotRun(reason if len(reason) < 400 else f"{reason[:200]} ... {reason[-160:]}", bool(_LACKS.search(error)))
 

@@ -10,7 +10,7 @@ import os
 import sys
 from typing import Any
 
-from mo.run.bounds import become_expendable
+from mo.run.bounds import OUT_OF_MEMORY, become_expendable
 from mo.run.messages import receive, send
 
 _sessions: dict[int, Any] = {}
@@ -63,6 +63,8 @@ def _answer(unloaded: list[int], action: str, arguments: tuple[Any, ...]) -> tup
         return actions[action](*arguments), None
     except ImportError as error:
         return None, f"onnxruntime is installed, but does not load: {error}"
+    except MemoryError:
+        return None, "Failed to allocate memory"
     except Exception as error:  # its errors share no base class
         return None, str(error) or type(error).__name__
 
@@ -80,4 +82,7 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
-    _serve()
+    try:
+        _serve()
+    except MemoryError:
+        sys.exit(OUT_OF_MEMORY)

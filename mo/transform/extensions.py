@@ -114,7 +114,10 @@ def _held_by(holder: Any) -> _Found:
 
 
 def _from_path(path: Path) -> _Found:
-    """The folder becomes a package with a name of its own, so its files may import each other with `from . import`."""
+    """The folder becomes a package with a name of its own, so its files may import each other with `from . import`.
+
+    It stays in `sys.modules`, since a module that is collected as garbage may lose what it wrote to an open file.
+    """
     folder = path if path.is_dir() else path.parent
     files = [path.relative_to(folder)] if path.is_file() else list(_sources(folder))
     package = ModuleType(f"_mo_extension_{next(_serials)}")
@@ -129,8 +132,6 @@ def _from_path(path: Path) -> _Found:
         return _in_modules([importlib.import_module(_package_if_init(name)) for name in names], folder)
     finally:
         sys.dont_write_bytecode = wrote_bytecode
-        for name in [name for name in sys.modules if name.partition(".")[0] == package.__name__]:
-            del sys.modules[name]
 
 
 def _package_if_init(name: str) -> str:

@@ -27,7 +27,7 @@ def guarded(function: Callable[..., Any], what: str, is_rule: bool = False) -> C
             if is_rule and result is not None:
                 _check_replacement(result, function)
             return result
-        except Unknown:
+        except (Unknown, MemoryError):
             raise
         except Exception as error:
             op = next((each for each in arguments if isinstance(each, Op)), None)

@@ -17,7 +17,7 @@ from mo.ops.inference import infer_op
 from mo.ops.operands import Unknown
 from mo.ops.record import OpRecord
 from mo.options import Options
-from mo.run import CannotRun, Runtime
+from mo.run import CannotRun, OutOfMemory, Runtime
 from mo.transform import Context
 from mo.verify.outline import full_type
 
@@ -35,6 +35,8 @@ def run_defined_op(
         return [np.asarray(x, dtype) for x, dtype in zip(results, types, strict=True)]
     except Unknown:
         raise CannotRun(f"the definition of {definition.type} does not cover '{node.name}'", unsupported=True) from None
+    except MemoryError:
+        raise OutOfMemory(f"{definition.type} '{node.name}' ran out of memory") from None
     except Exception as error:  # an extension's own code
         raise CannotRun(f"{definition.type} '{node.name}' raised {type(error).__name__}: {error}") from error
 

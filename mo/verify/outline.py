@@ -55,6 +55,13 @@ class Outline:
             found += [body for node in scope.node for body in bodies(node)]
         return found
 
+    def tensors(self) -> list[onnx.TensorProto]:
+        """The initializers and tensor attributes of every scope."""
+        scopes = self.scopes()
+        initializers = [x for scope in scopes if isinstance(scope, onnx.GraphProto) for x in scope.initializer]
+        attributes = [x.t for scope in scopes for node in scope.node for x in node.attribute[:] if x.HasField("t")]
+        return initializers + attributes
+
     def inline_control_flow(self) -> None:
         """The bodies within local functions can be gauged and forced only once those are written out."""
         if any(bodies(node) for function in self.proto.functions for node in function.node):
@@ -65,11 +72,8 @@ class Outline:
 
     def point_at_weights(self) -> None:
         """Make external data of the tensors that are on disk, where they lie, so that a runtime can load the proto."""
-        scopes = self.scopes()
-        tensors = [x for scope in scopes if isinstance(scope, onnx.GraphProto) for x in scope.initializer]
-        tensors += [x.t for scope in scopes for node in scope.node for x in node.attribute[:] if x.HasField("t")]
         reader, real_path, spans = TensorReader(self.path), functools.cache(Path.resolve), []
-        for proto in tensors:
+        for proto in self.tensors():
             if proto.data_location == proto.EXTERNAL or any(x.key == SPAN_KEY for x in proto.external_data):
                 tensor = reader.read(proto)
                 del proto.external_data[:]

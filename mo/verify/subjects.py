@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from mo.back.onnx.writer import write_onnx
 from mo.errors import MoError
 from mo.graph import Graph
 from mo.run import CannotRun, Runtime, Values
+from mo.run.scratch import scratch_file
 from mo.transform import Context
 from mo.verify.inputs import Limits
 from mo.verify.tolerances import FULL, Precision
@@ -91,16 +91,13 @@ def before_the_cast(compile_in_full: Callable[[], Context], precision: str) -> S
     )
 
 
-@contextlib.contextmanager
-def written(context: Context) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="mo-") as folder:
-        path = Path(folder) / "result.onnx"
+def written(context: Context) -> AbstractContextManager[Path]:
+    def write(path: Path) -> None:
         try:
             write_onnx(context.model, context.options.opset, path)
-        except OSError as error:
-            raise CannotRun(f"there is no room for a temporary copy: {error}", unsupported=True) from error
         except MoError as error:
             if context.options.backend == "onnx":
                 raise
             raise CannotRun(str(error).partition("\n")[0], unsupported=True) from error
-        yield path
+
+    return scratch_file("result.onnx", write)

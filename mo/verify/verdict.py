@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 import onnx
 
-from mo.errors import MismatchError, MoError
-from mo.run import CannotRun
+from mo.errors import MORE_MEMORY, MismatchError, MoError
+from mo.run import CannotRun, OutOfMemory
 from mo.run.onnx_runtime import require_runtime
+from mo.run.scratch import scratch_file
 from mo.verify.bench import ResultRefuses
 from mo.verify.candidate import Candidate
 from mo.verify.check import checking
@@ -52,15 +52,9 @@ def verify(
             return _unrunnable(refusal)
 
 
-@contextlib.contextmanager
-def saved(model: onnx.ModelProto) -> Iterator[Path]:
+def saved(model: onnx.ModelProto) -> contextlib.AbstractContextManager[Path]:
     """A model is loaded several times, and from a file its weights are not copied for each."""
-    with tempfile.TemporaryDirectory(prefix="mo-") as folder:
-        try:
-            (path := Path(folder) / "source.onnx").write_bytes(model.SerializeToString())
-        except OSError as error:
-            raise CannotRun(f"there is no room for a temporary copy: {error}", unsupported=True) from error
-        yield path
+    return scratch_file("source.onnx", lambda path: path.write_bytes(model.SerializeToString()))
 
 
 def _in_each_profile(source: Path, candidate: Candidate, subjects: Sequence[Subject]) -> Verification:
@@ -76,6 +70,8 @@ def _in_each_profile(source: Path, candidate: Candidate, subjects: Sequence[Subj
 
 
 def _unrunnable(refusal: CannotRun) -> Verification:
+    if isinstance(refusal, OutOfMemory):
+        return Verification("not verified", str(refusal), (MORE_MEMORY,))
     remedy = "If the model needs particular inputs, give them with --verify_inputs."
     detail = f"ONNX Runtime cannot run the source: {refusal}"
     return Verification("not verified", detail, () if refusal.unsupported else (remedy,))
@@ -87,6 +83,9 @@ def _first_that_runs(source: Path, candidate: Candidate, subjects: Sequence[Subj
         try:
             found = _checked(source, candidate, subject, obstacles)
         except ResultRefuses as refusal:
+            if subject.must_run and isinstance(refusal.__cause__, OutOfMemory):
+                # The source did run, so a wrong result may be the cause too. It must not be written unchecked.
+                raise MoError(f"cannot verify the result: {refusal.__cause__}\n  {MORE_MEMORY}") from None
             if subject.must_run and not (refusal.unsupported and _asks_for_other_ops(candidate)):
                 raise Fault(f"it cannot be run, although the source can: {refusal}") from None
             obstacles.append(f"{subject.name.partition(',')[0]} cannot be run: {refusal}")

@@ -1,3 +1,6 @@
+import stat
+import sys
+
 import pytest
 
 from mo.back.staging import staged
@@ -29,10 +32,11 @@ def test_failure_leaves_the_older_file(tmp_path, failure):
 
 
 def test_older_data_comes_back_if_the_model_cannot_move(tmp_path):
-    (tmp_path / "m.onnx").mkdir()
     (tmp_path / "m.onnx.data").write_text("old data")
-    with pytest.raises(MoError, match="cannot write"):
-        write_both(tmp_path / "m.onnx")
+    with pytest.raises(MoError, match="cannot write"), staged(tmp_path / "m.onnx") as path:
+        path.write_text("new")
+        path.with_name("m.onnx.data").write_text("new data")
+        (tmp_path / "m.onnx").mkdir()
     assert contents(tmp_path) == {"m.onnx": False, "m.onnx.data": "old data"}
 
 
@@ -45,25 +49,21 @@ def test_a_source_is_never_overwritten(tmp_path, name):
     assert contents(tmp_path) == {name: "source", "alias": "source"}
 
 
-def write_small(target, sources=()):
-    with staged(target, sources, companions=[target.with_name(f"{target.name}.data")]) as path:
-        path.write_text("small")
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no permission bits")
+@pytest.mark.parametrize(("older_data", "data_mode"), [(True, 0o640), (False, 0o600)])
+def test_permissions_are_kept_and_new_data_takes_those_of_its_model(tmp_path, older_data, data_mode):
+    model, data = tmp_path / "m.onnx", tmp_path / "m.onnx.data"
+    model.touch(0o600)
+    if older_data:
+        data.touch()
+        data.chmod(0o640)
+    write_both(model)
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (model, data)] == [0o600, data_mode]
 
 
-def test_older_data_goes_with_the_model_that_it_belonged_to(tmp_path):
-    write_both(tmp_path / "m.onnx")
-    write_small(tmp_path / "m.onnx")
-    assert contents(tmp_path) == {"m.onnx": "small"}
-
-
-def test_data_stays_if_the_source_reads_it(tmp_path):
-    write_both(tmp_path / "m.onnx")
-    write_small(tmp_path / "m.onnx", [tmp_path / "m.onnx.data"])
-    assert contents(tmp_path) == {"m.onnx": "small", "m.onnx.data": "new data"}
-
-
-def test_data_stays_if_its_model_was_renamed(tmp_path):
-    write_both(tmp_path / "m.onnx")
-    (tmp_path / "m.onnx").rename(tmp_path / "kept.onnx")
-    write_small(tmp_path / "m.onnx")
-    assert contents(tmp_path) == {"kept.onnx": "new", "m.onnx": "small", "m.onnx.data": "new data"}
+def test_a_read_only_file_is_not_replaced(tmp_path, monkeypatch):
+    (tmp_path / "m.onnx").write_text("old")
+    monkeypatch.setattr("os.access", lambda *_: False)  # permissions do not bind an administrator
+    with pytest.raises(MoError, match="read-only"):
+        write_both(tmp_path / "m.onnx")
+    assert contents(tmp_path) == {"m.onnx": "old"}

@@ -78,6 +78,26 @@ def test_the_input_is_refused_as_the_output_before_it_is_even_read(mo_command):
     assert "is the input" in mo_command("bad.onnx -o bad.onnx").err
 
 
+@pytest.mark.parametrize(
+    ("flags", "flag"),
+    [
+        ("-o m.onnx/out.onnx", "-o"),
+        (f"-o {'n' * 300}.onnx", "-o"),
+        ("--report m.onnx/r.json", "--report"),
+        ("--compare m.onnx --report m.onnx/r.json", "--report"),
+        ("-o m.engine --timing_cache m.onnx/cache", "--timing_cache"),
+        ("-o m.onnx/out.onnx --dry_run --dump_after fold_constants", "-o"),
+    ],
+    ids=["output", "long name", "report", "comparison", "timing cache", "dump"],
+)
+def test_an_unwritable_file_is_refused_before_the_model_is_read(mo_command, flags, flag):
+    Path("bad.onnx").write_text("not a model")
+    status, _, err = mo_command(f"bad.onnx {flags}")
+    assert (status, files()) == (1, ["bad.onnx", "m.onnx"])
+    assert err.startswith("error: cannot write")
+    assert f"another place with {flag}." in err
+
+
 def test_a_wrong_result_is_exit_3_and_the_older_file_survives(mo_command):
     Path("wrong.py").write_text(WRONG)
     Path("m.opt.onnx").write_text("older")

@@ -104,16 +104,17 @@ def left_behind():
 
 
 @pytest.mark.parametrize(
-    ("busy", "number"),
+    ("busy", "name"),
     [
-        ("Python", signal.SIGHUP),
-        ("a native call", signal.SIGINT),
-        ("a native call", signal.SIGTERM),
-        ("ONNX Runtime", signal.SIGINT),
-        ("the builder", signal.SIGTERM),
+        ("Python", "SIGHUP"),
+        ("a native call", "SIGINT"),
+        ("a native call", "SIGTERM"),
+        ("ONNX Runtime", "SIGINT"),
+        ("the builder", "SIGTERM"),
     ],
 )
-def test_a_signal_ends_the_command_at_once_and_nothing_is_left(start, busy, number):
+def test_a_signal_ends_the_command_at_once_and_nothing_is_left(start, busy, name):
+    number = signal.Signals[name]  # by name, since Windows has no SIGHUP
     process = start(*BUSY[busy])
     children = children_of(process)
     assert len(children) == (busy in ("ONNX Runtime", "the builder"))

@@ -51,20 +51,22 @@ def test_a_plain_compile_loads_nothing_that_only_flags_need(command):
     }
 
 
-def test_the_quick_exit_loses_no_output_and_leaves_no_file(command, tmp_path):
-    assert command().stdout.endswith("not verified: --no_verify was given\n")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.onnx", "in.opt.onnx"]
-
-
-def test_a_file_that_an_extension_leaves_open_is_flushed(command, tmp_path):
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_a_file_that_an_extension_leaves_open_is_flushed(command, tmp_path, is_installed):
     (tmp_path / "logger.py").write_text(
-        "import sys, mo\n"
-        "sys.log = open('log.txt', 'w')\n"
+        "import mo\n"
+        "log = open('log.txt', 'w')\n"
         "@mo.graph_transform()\n"
         "def write_log(graph, context):\n"
-        "    sys.log.write('seen')\n"
+        "    log.write('seen')\n"
     )
-    command("--extensions", "logger.py")
+    if is_installed:  # Python's -c puts the current folder on the path
+        (package := tmp_path / "logger-1.0.dist-info").mkdir()
+        (package / "METADATA").write_text("Metadata-Version: 2.1\nName: logger\nVersion: 1.0\n")
+        (package / "entry_points.txt").write_text("[mo.extensions]\nlogger = logger\n")
+        command()
+    else:
+        command("--extensions", "logger.py")
     assert (tmp_path / "log.txt").read_text() == "seen"
 
 

@@ -106,7 +106,7 @@ def test_a_model_that_is_dropped_leaves_the_child():
     del dropped
     free_unloaded()
     with the_child() as child:
-        assert child.loaded & keys == {kept._key}
+        assert child.loaded.keys() & keys == {kept._key}
 
 
 def test_threads_share_the_child():

@@ -1,5 +1,4 @@
 import re
-import sys
 
 import pytest
 
@@ -26,7 +25,6 @@ def test_a_file_is_loaded_for_one_compile_only(tmp_path):
     file = write(tmp_path / "mine.py", TO_MAX)
     assert compiled(MODEL, extensions=str(file)).op_types == ["Max"]
     assert compiled(MODEL).op_types == ["Relu"]
-    assert not [name for name in sys.modules if name.startswith("_mo_extension")]
     assert list(tmp_path.iterdir()) == [file]
 
 

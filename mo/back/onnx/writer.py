@@ -17,15 +17,18 @@ _ALIGNMENT = 4096  # lets a runtime map the data file
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # field numbers
 
 
+def data_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.data")
+
+
 def write_onnx(
     model: Model, opset: int | None, path: Path, size_limit: int = PROTOBUF_LIMIT, for_viewing: bool = False
 ) -> None:
-    """Weights go to `path` + ".data" if the file would otherwise pass `size_limit`."""
+    """Weights go to `data_path(path)` if the file would otherwise pass `size_limit`."""
     skeleton, weights = model_skeleton(model, opset, for_viewing)
     if skeleton.ByteSize() + sum(tensor.nbytes + len(name) + 128 for name, tensor in weights) > size_limit:
-        data_path = path.with_name(f"{path.name}.data")
-        with data_path.open("wb") as file:
-            skeleton.graph.initializer.extend(_write_external(weights, file, data_path.name))
+        with data_path(path).open("wb") as file:
+            skeleton.graph.initializer.extend(_write_external(weights, file, data_path(path).name))
         weights = []
     with path.open("wb") as file:
         _write_inline(skeleton, weights, file)

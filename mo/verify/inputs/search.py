@@ -12,7 +12,7 @@ from typing import TypeAlias, get_args
 import numpy as np
 
 from mo.graph import Model, dims
-from mo.run import CannotRun, Values
+from mo.run import CannotRun, OutOfMemory, Values
 from mo.verify.inputs.edges import Edges
 from mo.verify.inputs.feeds import Feeds, Integers, Style
 from mo.verify.inputs.forecast import MILLISECOND, Forecast
@@ -140,6 +140,8 @@ class TrialSearch:
             work += self._forecast.work(sizes)
             if self._keeps_crashing() or (work > _FINDING and len(self._refusals) >= len(styles)):
                 break
+        if self._refusals and isinstance(self._refusals[0], OutOfMemory):
+            raise self._refusals[0]
         reason = self._refusals[0] if self._refusals else "no sizes within their ranges are small enough"
         raise CannotRun(f"the source accepted none of the inputs that mo made up ({reason})")
 
@@ -278,7 +280,8 @@ class TrialSearch:
         try:
             results = self._run_source(feed)
         except CannotRun as refusal:
-            if refusal.unsupported and not self._accepted:
+            # Other inputs may need less memory, as where a value is a size.
+            if refusal.unsupported and not self._accepted and not isinstance(refusal, OutOfMemory):
                 raise
             self._refusals.append(refusal.with_traceback(None))
             return []

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from mo.back.onnx.writer import write_onnx
 from mo.back.snapshot.writer import write_snapshot
-from mo.back.staging import staged
+from mo.back.staging import refuse_unwritable, staged
+from mo.companions import check_companion, refuse_foreign_companion
 from mo.transform import Context, Transform
 
 log = logging.getLogger("mo")
@@ -18,9 +19,12 @@ log = logging.getLogger("mo")
 class Dumps:
     """They are written at once, and stay if the compile then fails, which is when they are most wanted."""
 
-    def __init__(self, output: Path) -> None:
+    def __init__(self, output: Path, names: Sequence[str]) -> None:
         self._output = output
         self._changes_at_dump: dict[str, int] = {}
+        for name in names:
+            refuse_unwritable(self._path(name), "-o")
+            refuse_foreign_companion(self._path(name))
 
     def after_step(self, step: Sequence[Transform], context: Context) -> None:
         """A clean-up rule belongs to no step, so it is dumped after each one in which it changed something."""
@@ -36,10 +40,16 @@ class Dumps:
                 context.warn(f"'{name}' changed nothing, so its dump shows the finished graph")
                 self._write(name, context)
 
-    def _write(self, name: str, context: Context) -> None:
+    def _path(self, name: str) -> Path:
         plain = re.sub(r"[^\w.-]", "_", name)
-        path = self._output.with_name(f"{self._output.stem}.after.{plain}.xml")
-        log.info("writing %s", path)
-        with staged(path, context.model.files) as temporary:
-            write_snapshot(context.model, temporary)
-            write_onnx(context.model, context.options.opset, temporary.with_suffix(".onnx"), for_viewing=True)
+        return self._output.with_name(f"{self._output.stem}.after.{plain}.xml")
+
+    def _write(self, name: str, context: Context) -> None:
+        snapshot, model = self._path(name), context.model
+        view = snapshot.with_suffix(".onnx")
+        log.info("writing %s", snapshot)
+        with staged(snapshot, model.files) as new_snapshot, staged(view, model.files) as new_view:
+            write_snapshot(model, new_snapshot)
+            check_companion(new_snapshot, snapshot, model.files, context.warn)
+            write_onnx(model, context.options.opset, new_view, for_viewing=True)
+            check_companion(new_view, view, model.files, context.warn)
