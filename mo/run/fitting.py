@@ -33,7 +33,7 @@ def declared_shape(data: Data) -> Shape | None:
 
 def feeds_from(arrays: Mapping[str, ArraySource], graph: Graph) -> tuple[int, Iterator[Values]]:
     """How many there are, and the feeds. An array that fits its input as it is goes into each of them."""
-    columns = [_Column(stored, data) for data, stored in _by_input(arrays, graph).items()]
+    columns = [_Column(stored, data) for data, stored in by_input(arrays, graph).items()]
     cuts = _cuts(columns)
     counts = {column.data.name: math.ceil(column.length / (step or 1)) for column, step in cuts.items()}
     if len(set(counts.values())) > 1:
@@ -45,7 +45,7 @@ def feeds_from(arrays: Mapping[str, ArraySource], graph: Graph) -> tuple[int, It
     return count, (dict(zip(names, row, strict=True)) for row in (zip(*parts, strict=True) if parts else [()]))
 
 
-def _by_input(arrays: Mapping[str, ArraySource], graph: Graph) -> dict[Data, ArraySource]:
+def by_input(arrays: Mapping[str, ArraySource], graph: Graph) -> dict[Data, ArraySource]:
     inputs, required = {data.name: data for data in graph.inputs}, required_inputs(graph)
     if arrays.keys() == {UNNAMED} and UNNAMED not in inputs and len(required) == 1:
         return {required[0]: arrays[UNNAMED]}

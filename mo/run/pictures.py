@@ -14,7 +14,7 @@ from mo.graph import Data, Dim, Shape, dims
 from mo.graph.tensor import Array
 from mo.options.sample_data import PictureOptions
 from mo.run.fitting import declared_shape
-from mo.run.pixel_values import input_values, white_of_16_bits
+from mo.run.pixel_values import input_values, takes_floats, white_of_16_bits
 
 ENDINGS = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _MODES: dict[Dim | None, str] = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
@@ -27,10 +27,19 @@ def require_pillow() -> None:
         raise UsageError(missing_extra("reading pictures", "pillow", "pictures")) from None
 
 
+def _channel_axes(shape: Shape) -> list[int]:
+    return [axis for axis in (-3, -1) if len(shape) in (3, 4) and shape[axis] in _MODES]
+
+
+def takes_float_pictures(data: Data) -> bool:
+    shape = declared_shape(data) or ()
+    return takes_floats(data) and len(shape) == 4 and bool(_channel_axes(shape))
+
+
 def batches(files: Sequence[Path], data: Data, options: PictureOptions) -> Iterator[tuple[Path, Array]]:
     """Arrays for the input `data`, each with its first file. The first pictures fill up the last batch."""
     shape = declared_shape(data) or ()
-    channel_axes = [axis for axis in (-3, -1) if len(shape) in (3, 4) and shape[axis] in _MODES]
+    channel_axes = _channel_axes(shape)
     if len(channel_axes) != 1:
         raise UsageError(
             f"pictures need an input with 1, 3 or 4 channels either before or after its height and width, "

@@ -36,13 +36,13 @@ def input_values(stored: Array, white: int, data: Data, options: PictureOptions)
     values = (values - np.array(pixels.mean or 0)) / np.array(pixels.std or 1)
     if options.reverses_channels:
         values = _red_and_blue_swapped(values)
-    return values if _takes_floats(data) else np.rint(values).astype(np.int64)
+    return values if takes_floats(data) else np.rint(values).astype(np.int64)
 
 
 def white_of_16_bits(brightest: int, data: Data, options: PictureOptions) -> int:
     """The stored value that stands for white. A file does not say how many of its 16 bits are in use."""
     pixels = options.pixels
-    if pixels.range is None and _takes_floats(data):
+    if pixels.range is None and takes_floats(data):
         raise UsageError(
             f"it is a 16-bit picture, and no flag says what range of floats '{data.name}' takes\n"
             "  Give --pixels 0..65535 for the values as they are stored, or a range and the bits that are in use, as "
@@ -61,7 +61,7 @@ def white_of_16_bits(brightest: int, data: Data, options: PictureOptions) -> int
     return _WORD_WHITE
 
 
-def _takes_floats(data: Data) -> bool:
+def takes_floats(data: Data) -> bool:
     return data.dtype is not None and data.dtype.is_float
 
 
@@ -74,7 +74,7 @@ def _range_of(data: Data, white: int, options: PictureOptions) -> tuple[float, f
     """The values of black and white, before the mean and std of --pixels."""
     pixels, means, scales = options.pixels, options.means, options.scales
     low, high = pixels.range or (0, _BYTE_WHITE)
-    if not _takes_floats(data):
+    if not takes_floats(data):
         if pixels.mean or pixels.std or high - low < _BYTE_WHITE:
             raise UsageError(
                 f"--pixels makes fractions, but '{data.name}' takes {data.dtype}\n"

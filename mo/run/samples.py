@@ -10,10 +10,11 @@ from typing import Any
 
 from mo.errors import UsageError
 from mo.graph import Graph
+from mo.options.pixels import are_for_bytes
 from mo.options.sample_data import SampleData
 from mo.run import pictures
 from mo.run.array_files import UNNAMED, ArraySource, HeldArray, StoredArray, arrays_in
-from mo.run.fitting import converted, feeds_from, required_inputs
+from mo.run.fitting import by_input, converted, feeds_from, required_inputs
 from mo.run.onnx_runtime import Values
 from mo.run.sample_files import sample_files
 from mo.run.tensor_files import read_tensor, tensors_in
@@ -90,8 +91,22 @@ class _Samples:
 
     def _cut(self, label: str, arrays: Mapping[str, ArraySource]) -> Iterator[Sample]:
         count, feeds = feeds_from(arrays, self.graph)
+        widened = self._widened_bytes(arrays)
         for number, feed in enumerate(feeds, 1):
+            for name in widened:
+                if (feed[name] > 1).any():  # else it is a mask
+                    raise UsageError(
+                        f"'{name}' takes floats, but its array is uint8, like pixels that are not yet normalized\n"
+                        "  Normalize it as the model expects. If the model takes 0 to 255, store it as float32."
+                    )
             yield Sample(f"{label}, part {number} of {count}" if count > 1 else label, feed)
+
+    def _widened_bytes(self, arrays: Mapping[str, ArraySource]) -> list[str]:
+        """The inputs that take pictures as floats and are given bytes, unless the result itself normalizes bytes."""
+        if are_for_bytes(self.data.pictures.means, self.data.pictures.scales):
+            return []
+        given = by_input(arrays, self.graph).items()
+        return [data.name for data, array in given if array.dtype == "uint8" and pictures.takes_float_pictures(data)]
 
     def _tensor_groups(self, files: list[Path]) -> Iterator[tuple[Path, Mapping[str, ArraySource]]]:
         by_folder: dict[Path, list[Path]] = {}

@@ -134,6 +134,15 @@ def test_an_input_of_integers_takes_no_fractions(orange):
         first_pixel(orange, "uint8[2,2,3] x", pixels="0..1")
 
 
+def test_arrays_of_raw_pixels_are_refused_for_floats_too():
+    raw, inputs = np.full((1, 3, 2, 2), 200, np.uint8), "float[1,3,2,2] x"
+    with pytest.raises(mo.UsageError, match="not yet normalized"):
+        feeds(raw, inputs)
+    assert feeds(raw, inputs, scale=255)[0]["x"].max() == 200
+    assert feeds(raw.astype(np.float32), inputs)[0]["x"].max() == 200
+    assert feeds(raw // 200, inputs)[0]["x"].max() == 1
+
+
 def test_pixels_without_pictures_is_refused(orange, tmp_path):
     np.save(arrays := tmp_path / "a.npy", np.ones((2, 2, 3)))
     with pytest.raises(mo.UsageError, match="does not change the model"):

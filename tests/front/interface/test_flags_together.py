@@ -56,7 +56,7 @@ def test_a_tuple_has_its_shape_and_type_in_either_order():
         ({"input_shape": {"x": [1, 3]}}, "those go in --input"),
         ({"input": [1, 3]}, r"a tuple \(name, shape, type\)"),
         ({"opset": 17.5}, "a whole number"),
-        ({"verify_inputs": {"x": np.zeros((9, 9, 9))}}, r"^[^\n]{,200}$"),
+        ({"opset": {"x": np.zeros((9, 9, 9))}}, r"^[^\n]{,200}$"),
     ],
 )
 def test_mistakes(flags, message):
