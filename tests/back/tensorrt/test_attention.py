@@ -304,3 +304,30 @@ def test_flex_attention_runs_its_modifiers():
     weights = np.exp(np.tanh(feed["q"] @ keys.swapaxes(2, 3) / np.sqrt(8)))
     wanted = np.sqrt(weights / weights.sum(-1, keepdims=True)) @ keys
     np.testing.assert_allclose(evaluated(network_of(model), feed)[0], wanted, atol=1e-5)
+
+
+def one_head_over_pixels(dtype):
+    """The block in the middle of a diffusion model's VAE."""
+    text = f"""g ({dtype}[N,16,H,W] x) => (y) <int64[3] flat = {{0,0,-1}}, int64[1] heads = {{1}}> {{
+        pixels = Reshape(x, flat)  tokens = Transpose<perm=[0,2,1]>(pixels)
+        a = MatMul(tokens, wq)  b = MatMul(tokens, wk)  c = MatMul(tokens, wv)
+        q = Unsqueeze(a, heads)  k = Unsqueeze(b, heads)  v = Unsqueeze(c, heads)
+        attended = Attention(q, k, v)  joined = Squeeze(attended, heads)  projected = MatMul(joined, wo)
+        planes = Transpose<perm=[0,2,1]>(projected)  size = Shape(x)  image = Reshape(planes, size)
+        y = Add(image, x) }}"""
+    rng, kind = np.random.default_rng(0), np.float16 if dtype == "float16" else np.float32
+    return parse(text, 23, {name: rng.normal(0, 0.2, (16, 16)).astype(kind) for name in ("wq", "wk", "wv", "wo")})
+
+
+IMAGES = [{"N": 1, "H": 4, "W": 4}, {"N": 2, "H": 8, "W": 6}]
+
+
+def test_a_single_head_of_dynamic_shape_is_fused(fused):
+    model = one_head_over_pixels("float16")
+    assert fused(model, feeds=feeds_for(model, sizes=IMAGES))
+
+
+@pytest.mark.parametrize(("dtype", "sizes"), [("float", IMAGES), ("float16", IMAGES[1:])])
+def test_a_single_head_is_written_out_where_the_layer_gains_nothing(dtype, sizes):
+    model = one_head_over_pixels(dtype)
+    assert compared(model, feeds=feeds_for(model, sizes=sizes), tolerance=3e-2)["SOFTMAX"] == 1

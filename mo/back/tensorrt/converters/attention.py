@@ -42,7 +42,15 @@ def objection_to_layer(op: Op, query: Data, key: Data, value: Data) -> Objection
         return "TensorRT's attention takes heads of a fixed number and size, and of one type"
     if size != values[3] and fusible_head_size(query, value) is None:
         return "TensorRT's attention takes heads of one size"
+    if _is_fused_only_as_layer(op, query, value):
+        return None
     return None if _gains_from_layer(op, shape(query), keys, values) else "it is cheaper written out"
+
+
+def _is_fused_only_as_layer(op: Op, query: Data, value: Data) -> bool:
+    """Written out, a single head of dynamic shape is not fused if its result is made an image again, as in a VAE."""
+    is_dynamic = dims.static(shape(query)) is None
+    return shape(query)[1] == 1 and is_dynamic and needs_no_mask(op) and fusible_head_size(query, value) is not None
 
 
 def _gains_from_layer(op: Op, query: Shape, keys: Shape, values: Shape) -> bool:
