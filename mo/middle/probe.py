@@ -12,6 +12,7 @@ from mo.graph import Data, DType, Op, Port, Shape
 from mo.graph.copying import copied
 from mo.graph.names import UniqueNames
 from mo.run import CannotRun, Runtime
+from mo.run.loops import time_limit_for
 from mo.run.scratch import scratch_file
 from mo.transform import Context
 
@@ -46,7 +47,7 @@ class Probe:
     def running(self, optimized: bool = False) -> Iterator[Runtime]:
         """On ONNX Runtime, whatever the target is. CannotRun if that cannot be done. The copy is lowered for it."""
         with scratch_file("probe.onnx", self._write_to) as path:
-            yield Runtime(path, optimized=optimized)
+            yield Runtime(path, time_limit_for(op.type for op in self.graph.walk()), optimized=optimized)
 
     def _write_to(self, path: Path) -> None:
         assert self._write is not None
