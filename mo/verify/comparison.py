@@ -69,7 +69,7 @@ class Comparison:
                 return None
             # Huge numbers, such as a mask's, need only be huge in both. Overflow is watched for apart.
             most = min(np.finfo(x.dtype).max for x in (wanted, got)) / 4
-            wanted, got = (np.clip(x, -most, most).astype(wanted.dtype) for x in (wanted, got))
+            wanted, got = (np.asarray(np.clip(x, -most, most), wanted.dtype) for x in (wanted, got))
         if wanted.shape == got.shape:
             return measure(got, wanted, tolerance, only_finite)
         return measure_in_any_order(got, wanted, tolerance) if pair.is_decisive else None

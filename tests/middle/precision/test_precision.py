@@ -160,3 +160,11 @@ def test_what_is_or_becomes_a_whole_number_keeps_its_digits(table, use, flags):
 def test_a_table_of_other_numbers_is_compressed():
     model = parse("g (int64[n] at) => (y) { a = Gather(t, at) y = Neg(a) }", weights={"t": IDS / 10})
     assert weight_types(verified(model, compress_to_fp16=True)) == {onnx.TensorProto.FLOAT16}
+
+
+def test_scalar_inner_tensors_are_verified():
+    text = """g (float[2,40] x) => (y) {
+        h = MatMul(x, w)  low = ReduceMin<keepdims=0>(h)  high = ReduceMax<keepdims=0>(h)
+        shifted = Sub(h, low)  width = Sub(high, low)  y = Div(shifted, width)
+    }"""
+    assert weight_types(verified(text, 17, EYE, precision="fp16")) == {onnx.TensorProto.FLOAT16}
