@@ -20,6 +20,7 @@ from mo.graph import Data, Graph
 from mo.graph.names import UniqueNames
 from mo.graph.schemas import INTERNAL
 from mo.graph.snapshot_format import is_snapshot
+from mo.middle import quantization
 from mo.ops.inference import infer_graph
 from mo.options import Options
 from mo.report.census import census_of_model
@@ -104,6 +105,8 @@ def compile_model(
     extensions = load_extensions(options.extensions)
     plan = plan_for(options, extensions)
     _check_topics(options, plan)
+    if options.quantize:
+        _check_quantization_steps(plan)
     with _collector_paused():
         model = load_source(source, options)
         if raised := opset_to_quantize_at(model, options):
@@ -203,6 +206,27 @@ def _check_topics(options: Options, plan: Plan) -> None:
         if topic not in topics:
             raise UsageError(
                 f"--explain takes 'layout' or a transform that runs, not '{topic}'.{did_you_mean(topic, topics)}"
+            )
+
+
+def _check_quantization_steps(plan: Plan) -> None:
+    """The steps of --quantize share their measurements of one graph, so they must run, and with nothing in between."""
+    steps = plan.steps["back"]
+    # By function, since one that left its name to an extension is a copy.
+    positions = {vars(each)["function"]: at for at, each in enumerate(steps)}
+    for needed in (quantization.start_quantizing, quantization.calibrate, quantization.insert_quantizers):
+        if needed.function not in positions:
+            raise UsageError(
+                f"--quantize cannot work without the transform '{needed.name}', which is disabled\n"
+                "  Take it out of --disable and MO_DISABLED_TRANSFORMS, or leave out --quantize."
+            )
+    first, last = positions[quantization.calibrate.function], positions[quantization.insert_quantizers.function]
+    built_in = {vars(each)["function"] for each in pipeline.BACK}
+    for each in steps[first:last]:
+        if vars(each)["function"] not in built_in:
+            raise UsageError(
+                f"transform '{each.name}' would run in the middle of --quantize, where the graph must not change\n"
+                f'  Place it with only before="{steps[first].name}" or only after="{steps[last].name}".'
             )
 
 
