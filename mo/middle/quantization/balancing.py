@@ -29,7 +29,10 @@ def balance(plan: Plan, of_results: bool) -> None:
         if (data in placement.writers) != of_results or data not in placement.tensors or not found.seen.power.any():
             continue
         layers = readers[data]
-        is_free = all(x.quantizes_input and uses[x.weights] == 1 and x.channel_axis == found.axis for x in layers)
+        touching = [*layers, placement.writers[data]] if of_results else layers
+        if any(layer.channel_axis != found.axis for layer in touching):
+            continue  # weights can only undo factors that lie along their own channels
+        is_free = all(x.quantizes_input and uses[x.weights] == 1 for x in layers)
         if is_free and placement.may_balance(data) and data.rank and not found.dtype.is_float:
             found.balance = _best_balance(found, layers)
 

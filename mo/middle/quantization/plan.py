@@ -83,6 +83,11 @@ class Plan:
         found = self.activations.get(layer.input)
         return bool(layer.form and layer.form.may_find_range and (found is None or found.has_run_time_range))
 
+    def input_by_channel(self, layer: Layer) -> Activation | None:
+        """Its input, if that was measured along this layer's channel axis, which differs for a Conv and a MatMul."""
+        found = self.activations.get(layer.input)
+        return found if found is not None and found.axis == layer.channel_axis else None
+
     def matrix(self, layer: Layer) -> Array:
         """With the balance of its input undone in it."""
         found = self.activations.get(layer.input)
@@ -107,7 +112,7 @@ class Plan:
         return self._weights[key]
 
     def _importance(self, layer: Layer) -> Array:
-        found = self.activations.get(layer.input)
+        found = self.input_by_channel(layer)
         if found is None or not found.seen.power.any():
             return np.ones(layer.shape[:2], np.float32)
         power = (found.seen.power / found.divisors**2)[layer.channels]

@@ -101,7 +101,7 @@ def _round_in_turn(order: Array, feedback: Array, matrix: Array, grid: Grid) -> 
 
 def correct_means(plan: Plan) -> None:
     for layer in plan.quantized:
-        found = plan.activations.get(layer.input)
+        found = plan.input_by_channel(layer)
         if found is None or layer.bias is None or layer.op.type == "ConvTranspose":
             continue
         means = (found.seen.mean / found.divisors)[layer.channels][:, None]

@@ -74,14 +74,12 @@ class Writer:
             return op.output, looked_up(build, layer, weights, op.inputs[1])
         end = after_clamp(layer.result) if layer.form.quantizes_result else layer.result
         made = self._plan.activations[end] if layer.form.quantizes_result else None
-        divisors = made.divisors if made else np.float32(1)
-        bias = layer.bias_values()
+        codes, scales, bias = weights.codes.array, weights.grid.scales, layer.bias_values()
         if bias is not None:
-            bias = (bias + self._plan.bias_corrections.get((layer, layer.form), 0)) / divisors
-        codes, scales = (
-            weights.codes.array,
-            weights.grid.scales / np.reshape(divisors, (layer.shape[0], 1, -1) if made else ()),
-        )
+            bias = bias + self._plan.bias_corrections.get((layer, layer.form), 0)
+        if made and made.balance is not None:
+            scales = scales / made.balance.reshape(layer.shape[0], 1, -1)
+            bias = None if bias is None else bias / made.balance
         if not layer.quantizes_input:
             y = _apply(build, layer, op.inputs[0], dequantized(build, layer, codes, scales, weights.grid.zeros), bias)
         elif self._plan.finds_range(layer):
