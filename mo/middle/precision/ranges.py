@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+from collections.abc import Iterable
 
 from mo.graph import Data, DType, Graph, Op, dtypes
 from mo.graph.graph import constant
@@ -42,7 +43,7 @@ def float32_ops(graph: Graph, dtype: DType, target: Target) -> tuple[set[Op], di
         is_centring = any(map(_centres, op.output.users)) if op.type == "ReduceMean" else _centres(op)
         if kind or is_sum or is_centring or any(kinds.get(data) in (Kind.WIDE, Kind.INVERSE) for data in floats):
             kept.add(op)
-    return kept | _exact_ops(ops), kinds
+    return kept | exact_ops(ops, dtypes.FLOAT32), kinds
 
 
 def _centres(op: Op) -> bool:
@@ -82,19 +83,19 @@ def _result_kind(op: Op, floats: list[Data], kinds: dict[Data, Kind], dtype: DTy
     return Kind.COUNT if is_count or op.type == "Range" else None
 
 
-def _exact_ops(ops: list[Op]) -> set[Op]:
-    """Ops that are sensitive to rounding, and the arithmetic that feeds them, also across the edge of a body."""
-    kept, pending = set(), []
+def exact_ops(ops: list[Op], dtype: DType, also_exact: Iterable[Data] = ()) -> set[Op]:
+    """Ops that are sensitive to rounding, and the `dtype` arithmetic that feeds them, also across a body's edge."""
+    kept, pending = set(), list(also_exact)
     for op in ops:
         record = record_of(op)
         truncates = op.type == "Cast" and op.output.dtype is not None and op.output.dtype.is_integer
         if truncates or record.exact_operands:
             kept.add(op)
         exact = (*record.exact_operands, *record.float32_operands)
-        pending += [data for at, data in _float_operands(op) if truncates or at in exact]
+        pending += [data for at, data in enumerate(op.inputs) if truncates or at in exact]
     needed: set[Data] = set()
     while pending:
-        if (data := pending.pop()) in needed or data.dtype is not dtypes.FLOAT32:
+        if (data := pending.pop()) in needed or data.dtype is not dtype:
             continue
         needed.add(data)
         if (source := data.producer or (data.graph.owner if data.graph else None)) is None:
