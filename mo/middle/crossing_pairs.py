@@ -19,6 +19,9 @@ from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, Context, graph_transform, rule
 from mo.transform.transforms import Replacement
 
+_OUTPUT_DTYPE_OPSET = 21  # the first in which QuantizeLinear has that attribute
+_PROPAGATING = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+
 
 @graph_transform()
 def set_pairs_aside(graph: Graph, context: Context) -> None:
@@ -97,8 +100,14 @@ def _move_as_floats(op: Op, context: Context) -> None:
 @graph_transform()
 def put_pairs_back(graph: Graph, context: Context) -> None:
     """Give the moves that are left the Q/DQ that they had, by which runtimes choose integer kernels."""
-    if not (moves := context.moves).read_pairs and not moves.on_integers:
-        return
+    if context.moves.read_pairs or context.moves.on_integers:
+        _restore_pairs(graph, context)
+    if (context.target.opset or 0) >= _OUTPUT_DTYPE_OPSET and "DequantizeLinear" in graph.model.op_types:
+        _keep_loadable(graph, context)
+
+
+def _restore_pairs(graph: Graph, context: Context) -> None:
+    moves = context.moves
     grids, rounded = _Grids(), dict[tuple[Data, Graph], Data]()
     ends = [end for scope in graph.scopes() for end in scope.outputs]
     for op in (*graph.walk(), *ends):
@@ -116,6 +125,27 @@ def put_pairs_back(graph: Graph, context: Context) -> None:
             before = [moves.on_integers.get(name) for name in op.sources]
             if before and all(before) and op.type in (*before, "Reshape", "Transpose"):
                 _move_as_integers(op, context.builder(op))
+
+
+def _keep_loadable(graph: Graph, context: Context) -> None:
+    """Avoid an int8 QuantizeLinear that has both a zero point and `output_dtype`, also one that ONNX Runtime would add.
+
+    On x86 a default session turns int8 pairs into uint8, forgets that attribute, and then refuses its own graph. It
+    adds such a pair after each of the `_PROPAGATING` ops that reads a DequantizeLinear and has no pair yet. So those
+    pairs are written here, without the attribute. They change no value.
+    """
+    for op in list(graph.walk()):
+        if op.type == "QuantizeLinear" and op.input(2) and op["output_dtype"] == dtypes.INT8.code:
+            op.graph.set_attribute(op, "output_dtype", None)
+        source = op.inputs[0].made_by("DequantizeLinear") if op.type in _PROPAGATING else None
+        if source is None or source.inputs[0].is_constant or not source.input(2):
+            continue
+        grid, readers = Grid.of(source), op.output.users
+        if grid is None or grid.dtype is not dtypes.INT8 or any(x.type == "QuantizeLinear" for x in readers):
+            continue
+        rounded = grid.round(context.builder(op), op.output)
+        for reader in readers:
+            reader.graph.set_inputs(reader, [rounded if data is op.output else data for data in reader.inputs])
 
 
 def _move_as_integers(op: Op, build: Builder) -> None:

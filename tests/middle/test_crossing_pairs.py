@@ -141,3 +141,30 @@ def fused(result, folder):
 def test_a_scale_for_each_block_keeps_the_blocks():
     ending = f"h = QuantizeLinear<axis=0>(c, each) d = DequantizeLinear<axis=0>(h, each) {UNDONE} y = Sin(g)"
     assert "SpaceToDepth" in dilated(ending, each=np.float32([0.011, 0.023, 0.037, 0.041])).op_types
+
+
+CHANNELS_LAST_POOL = """a = Pair_s(x) b = Pad(a, pads) c = Pair_s(b) d = Transpose<perm=[0,3,1,2]>(c) e = Pair_s(d)
+    f = AveragePool<kernel_shape=[3,3]>(e) g = Pair_s(f) h = Transpose<perm=[0,2,3,1]>(g) y = Pair_s(h)"""
+
+
+@pytest.mark.parametrize("opset", [21, 23])
+@pytest.mark.parametrize(
+    "body",
+    [
+        CHANNELS_LAST_POOL,
+        "a = Pair_s(x) b = Reshape(a, flat) c = Transpose(b) y = Sin(c)",
+        "a = Pair_s(x) y = MaxPool<kernel_shape=[2,2]>(a)",
+        "a = QuantizeLinear<output_dtype=3>(x, s, z) b = DQ_s(a) y = Sin(b)",
+    ],
+)
+def test_int8_results_load_in_a_default_session(body, opset):
+    model = quantized("(float[N,4,6,8] x) => (y)", body, opset=opset, pads=[0, 1, 1, 0] * 2, flat=[-1, 48])
+    result = compiled_and_compared(model).proto
+    assert not any(x.name == "output_dtype" for node in result.graph.node for x in node.attribute)
+    onnxruntime.InferenceSession(result.SerializeToString())
+
+
+@pytest.mark.parametrize(("opset", "zero", "pairs"), [(21, np.int8(-7), 2), (19, np.int8(-7), 1), (21, np.uint8(7), 1)])
+def test_a_move_gets_a_pair_only_where_onnx_runtime_needs_it(opset, zero, pairs):
+    model = quantized(IMAGE, "a = Pair_s(x) b = Transpose(a) y = Sin(b)", zero, opset)
+    assert compiled_and_compared(model).op_types.count("QuantizeLinear") == pairs
