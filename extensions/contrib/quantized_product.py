@@ -13,6 +13,7 @@ from .codes import bits_of, decoded, known, packed, padded, unpacked
 from .pieces import HALVES, contrib_op, count, operand, plus, refuse
 
 _FIRST_OPSET_WITH_BLOCKS = 21
+_INT8_ACCURACY = 4  # the accuracy_level at which the op may round its input to int8
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def _decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
     if opset is None:
         product = _symmetric_product(build, x, weights)
     elif opset >= _FIRST_OPSET_WITH_BLOCKS and weights.bits >= 4 and weights.zeros.dtype == np.uint8:
-        product = build.MatMul(x, _dequantized(build, weights))
+        product = build.MatMul(x, _dequantized(build, weights, op.get("accuracy_level") == _INT8_ACCURACY))
     else:
         product = build.MatMul(x, _looked_up(build, weights))
     return plus(build, product, op.input(5))
@@ -76,15 +77,23 @@ def _in_block_order(build: mo.Builder, x: mo.Data, weights: _Weights, blocks: Ar
     return build.Gather(x, order, axis=-1), replace(weights, codes=codes)
 
 
-def _dequantized(build: mo.Builder, weights: _Weights) -> mo.Data:
+def _dequantized(build: mo.Builder, weights: _Weights, may_round_input: bool) -> mo.Data:
+    """The [K, N] matrix.
+
+    A default ONNX Runtime session fuses a MatMul that reads a DequantizeLinear into a MatMulNBits which rounds its
+    input to int8. Unless the source allowed that, the weights stay [N, K], and their Transpose prevents the fusion.
+    """
     outputs, _, block = weights.codes.shape
-    codes, middle = weights.codes.reshape(outputs, -1)[:, : weights.inputs].T, 2 ** (weights.bits - 1)
+    codes, middle = weights.codes.reshape(outputs, -1)[:, : weights.inputs], 2 ** (weights.bits - 1)
     if (weights.zeros == middle).all():
-        operands = [_signed(codes, weights.bits), weights.scales.T]
+        operands = [_signed(codes, weights.bits), weights.scales]
     else:
         kind = np.dtype(f"uint{weights.bits}")
-        operands = [codes.astype(kind), weights.scales.T, weights.zeros.T.astype(kind)]
-    return build.DequantizeLinear(*map(build.constant, operands), axis=0, block_size=block)
+        operands = [codes.astype(kind), weights.scales, weights.zeros.astype(kind)]
+    if may_round_input:
+        return build.DequantizeLinear(*(build.constant(x.T) for x in operands), axis=0, block_size=block)
+    rows = build.DequantizeLinear(*map(build.constant, operands), axis=1, block_size=block)
+    return build.Transpose(rows, perm=(1, 0))
 
 
 def _signed(codes: Array, bits: int) -> Array:

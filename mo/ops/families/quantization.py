@@ -26,6 +26,8 @@ def _across(op: Op) -> list[int]:
 def _reordered(op: Op, order: Order) -> Changes | None:
     if any(data.dtype is None or data.dtype.bits < 8 for data in (op.inputs[0], op.output)):
         return None  # few runtimes can transpose these
+    if op["block_size"] and op.inputs[0].is_constant:
+        return None  # in the other order, ONNX Runtime may fuse such weights into a MatMul that rounds its input
     return renumbered_attributes(op, order) if _scaled_axes(op) else {}
 
 

@@ -1,5 +1,6 @@
 import ml_dtypes
 import numpy as np
+import onnxruntime
 import pytest
 
 from tests.extensions.contrib.nodes import Fixed, Node, floats, weights
@@ -52,6 +53,18 @@ def test_the_weights_of_a_product_stay_small(opset, zeros):
     result = node.check([opset])
     assert result.proto.ByteSize() < 1.25 * node.model.ByteSize()
     assert ("DequantizeLinear" in result.op_types) == (opset == 21)
+
+
+@pytest.mark.parametrize("kind", ["symmetric", "zero points", "8 bits"])
+def test_a_float_product_stays_exact_in_a_default_session(kind):
+    node = product(**PRODUCTS[kind])
+    models = node.check([21]).proto, node.model
+    got, wanted = (onnxruntime.InferenceSession(x.SerializeToString()).run(None, node.feed)[0] for x in models)
+    np.testing.assert_allclose(got, wanted, atol=1e-5 * np.abs(wanted).max())
+
+
+def test_a_product_that_may_round_its_input_gets_the_form_that_fuses():
+    assert product(accuracy_level=4).check([21], tolerance=0.05).op_types == ["DequantizeLinear", "MatMul", "Add"]
 
 
 def test_products_without_a_form_are_named():
