@@ -19,7 +19,7 @@ _SMALL = 4096  # bytes of a shared weight that may be copied
 
 @dataclass(frozen=True)
 class _Layer:
-    """A linear layer with constant weights."""
+    """A linear layer with constant, dense weights."""
 
     op: mo.Op
     groups: int
@@ -31,7 +31,7 @@ class _Layer:
 
     @staticmethod
     def of(op: mo.Op | None) -> _Layer:
-        if op is None or op.type not in _LAYERS or not op.inputs[1].is_constant:
+        if op is None or op.type not in _LAYERS or not op.inputs[1].is_constant or op.inputs[1].is_sparse:
             raise mo.Unknown
         sizes = [fixed(size) for size in shape(op.inputs[1])]
         if 0 in sizes or len(sizes) < 2 or (op.input(2) and not op.inputs[2].is_constant):

@@ -13,7 +13,7 @@ from mo.backends import TensorRTBackend
 from mo.compiler import Compilation, diagnosing_source
 from mo.errors import MoError
 from mo.front.sources import load_source
-from mo.graph import Graph, dims
+from mo.graph import Graph, Tensor, dims
 from mo.hints import hint
 from mo.options import Options
 from mo.options.command_line import flag_words
@@ -25,6 +25,7 @@ from mo.transform.interface import fed_inputs
 
 _IN_MEMORY: dict[str, Any] = {"output_dir": None, "no_verify": True}
 _TARGETS = ("onnx", "tensorrt")
+_MOST_DENSE_BYTES = 64 << 20  # that sparse weights are expanded to
 
 
 def inspection(source: Path, flags: dict[str, Any]) -> list[str]:
@@ -57,9 +58,14 @@ def _as_read(graph: Graph) -> Iterator[str]:
     yield "opsets      " + ", ".join(f"{domain or 'ai.onnx'} {number}" for domain, number in graph.model.opsets.items())
     yield f"ops         {sum(census['ops'].values()):,}"
     yield from (f"  {count:>7,}  {kind}" for kind, count in census["ops"].items())
-    constants = {data.tensor for op in graph.walk() for data in op.inputs if data.tensor}
+    constants = _constants(graph)
     size = readable_size(sum(tensor.nbytes for tensor in constants))
     yield f"parameters  {readable_count(sum(math.prod(tensor.shape) for tensor in constants))}, in {size}"
+
+
+def _constants(graph: Graph) -> set[Tensor]:
+    readers = (*graph.walk(), *(end for scope in graph.scopes() for end in scope.outputs))
+    return {data.tensor for op in readers for data in op.inputs if data.tensor}
 
 
 def _costs(graph: Graph) -> Iterator[str]:
@@ -71,11 +77,23 @@ def _costs(graph: Graph) -> Iterator[str]:
 def _for_engines(compilation: Compilation) -> Iterator[str]:
     try:
         TensorRTBackend.require_packages()
-        TensorRTBackend(compilation.run())
+        yield f"TensorRT: {_try_network(compilation.run())}"
     except MoError as error:
         yield from _verdict("TensorRT", error)
-    else:
-        yield "TensorRT: nothing is in the way of its network; no engine was built"
+
+
+def _try_network(context: Context) -> str:
+    """MoError if it cannot be made. A network needs dense weights, which a tiny file can make of any size."""
+    constants = _constants(context.model.graph)
+    dense_bytes = sum(tensor.dtype.bytes_for(tensor.size) for tensor in constants if tensor.sparse is not None)
+    if dense_bytes <= _MOST_DENSE_BYTES:
+        TensorRTBackend(context)
+        return "nothing is in the way of its network; no engine was built"
+    from mo.back.tensorrt.preflight import obstacles
+
+    if found := obstacles(context):
+        raise MoError("it cannot take this model:" + "".join(f"\n- {paragraph}" for paragraph in found))
+    return f"it has every op; no network was made, since the sparse weights would take {readable_size(dense_bytes)}"
 
 
 def _verdict(target: str, error: MoError) -> Iterator[str]:

@@ -77,6 +77,11 @@ class Data:
         return self.tensor is not None
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether it is a sparse constant, whose `value` may be far larger than its file."""
+        return self.tensor is not None and self.tensor.sparse is not None
+
+    @property
     def value(self) -> Array | None:
         """The numbers of a constant. This reads a large one from disk."""
         return None if self.tensor is None else self.tensor.array

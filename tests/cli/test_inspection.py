@@ -1,9 +1,12 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import onnx
+import pytest
 
 from mo.cli.main import main
+from mo.graph import Tensor
 from tests.support import parse
 
 CHANNELS_LAST = """g (float[1,8,8,3] x) => (float[1,4,6,6] y) { t = Transpose<perm=[0,3,1,2]>(x) y = Conv(t, w) }"""
@@ -45,3 +48,33 @@ def test_a_flag_that_one_target_refuses_is_tried_on_the_other(mo_command):
     assert status == 0
     assert "ONNX: --quantize fp8 is for engines" in out
     assert "\nTensorRT: " in out
+
+
+def save_sparse_model(body, width):
+    model = parse(f"g (float[1,{width}] x) => (y) <float two = {{2}}> {{ {body} }}")
+    values, indices = onnx.numpy_helper.from_array(np.float32([1]), "w"), onnx.numpy_helper.from_array(np.int64([0]))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [width, width]))
+    onnx.save(model, "m.onnx")
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["y = MatMul(x, w)", "a = MatMul(x, w) y = Mul(a, two)", "a = Mul(x, two) y = Gemm(a, w)", "y = Identity(w)"],
+)
+def test_large_sparse_weights_are_not_expanded(mo_command, monkeypatch, body):
+    save_sparse_model(body, 16000)
+    monkeypatch.setattr(Tensor, "_densified", lambda tensor: pytest.fail("a sparse weight was expanded"))
+    status, out, _ = mo_command("m.onnx --inspect")
+    assert status == 0
+    assert "ONNX: nothing is in the way" in out
+    assert "no network was made, since the sparse weights would take 1.0 GB" in out
+
+
+def test_obstacles_are_named_beside_large_sparse_weights(mo_command):
+    save_sparse_model("a = MatMul(x, w) y = NonZero(a)", 16000)
+    assert re.search(r"TensorRT: .*\n +- NonZero", mo_command("m.onnx --inspect").out)
+
+
+def test_small_sparse_weights_go_into_the_network(mo_command):
+    save_sparse_model("y = MatMul(x, w)", 16)
+    assert "TensorRT: nothing is in the way" in mo_command("m.onnx --inspect").out
