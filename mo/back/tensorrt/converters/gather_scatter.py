@@ -9,7 +9,7 @@ import numpy as np
 from mo.back.tensorrt.editions import Edition
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, Objection, converts, needs_constant, not_in_rtx, too_dynamic
-from mo.graph import Data, Op, Shape, dims, dtypes
+from mo.graph import Data, Dim, Graph, Op, Shape, dims, dtypes
 from mo.ops.operands import ints, shape
 from mo.target import Obstacle
 
@@ -97,8 +97,20 @@ def non_zero(op: Op, net: Layers) -> Operand:
     return net.cast(net.add("non_zero", net.tensor(net.reshape(x, net.shape(x) or (1,)))), dtypes.INT64)
 
 
+def _greatest(size: Dim, graph: Graph) -> float:
+    """An upper bound, given also that a NonZero finds no more elements than it reads, as in a filter by score."""
+    bounded: dict[dims.Atom, Dim] = {}
+    for op in graph.walk():
+        if op.type == "NonZero" and op.inputs[0].shape is not None:
+            count, elements = shape(op.output)[1], dims.product(op.inputs[0].shape)
+            for symbol in dims.symbols(count):
+                if dims.from_atom(symbol) == count:
+                    bounded[symbol] = dims.symbol(high=dims.bounds(dims.substitute(elements, bounded))[1])
+    return dims.bounds(dims.substitute(size, bounded))[1]
+
+
 def _check_suppression(op: Op) -> Objection:
-    if dims.at_least(_MOST_CANDIDATES, shape(op.inputs[0])[1]):
+    if _greatest(shape(op.inputs[0])[1], op.graph.model.graph) <= _MOST_CANDIDATES:
         return None
     return Obstacle(
         f"it may get more than {_MOST_CANDIDATES} boxes, and TensorRT would drop all but the best {_MOST_CANDIDATES}",

@@ -65,6 +65,15 @@ class TestShapesThatDependOnData:
         model = all_of(inputs, "NonMaxSuppression(boxes, scores, most, iou)", constants=constants)
         built_and_compared(model, feeds=[feed], build=False)
 
+    def test_boxes_that_were_filtered_by_score_are_no_more_than_before(self):
+        line = """g = Greater(scores, least); n = NonZero(g); b = Gather<axis=1>(boxes, n);
+            c = Squeeze(b, zero); s = Gather(scores, n); t = Unsqueeze(s, zero); NonMaxSuppression(c, t, most)"""
+        constants = "float least={0.5}, int64[1] zero={0}, int64[1] most={3}"
+        model = all_of("float[1,B,4] boxes, float[B] scores", line, constants=constants)
+        assert layer_kinds(network_of(model, dims="B=1..5000"))["NMS"] == 1
+        with pytest.raises(MoError, match="more than 5000 boxes"):
+            network_of(model, dims="B=1..5001")
+
     def test_non_maximum_suppression_of_more_boxes_than_tensorrt_takes_is_refused(self):
         model = all_of("float[1,B,4] boxes, float[1,1,B] scores, int64[1] n", "NonMaxSuppression(boxes, scores, n)")
         assert layer_kinds(network_of(model, dims="B=1..5000"))["NMS"] == 1
