@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from mo.errors import UsageError
 from mo.graph import Data, DType, Graph, Op, Output, Port, dims, dtypes
 from mo.ops.inference import forget, infer_op
@@ -122,9 +124,38 @@ def _cast_output(end: Output, dtype: DType, context: Context) -> None:
         )
     if data.name == end.name:  # which now belongs to the Cast's result
         data.name = f"{end.name}/uncast"
+    build = context.builder(end)
+    if dtype.is_integer:
+        data = _saturated(build, data, data.dtype or end.port.dtype, dtype, f"{end.name}/saturated")
     end.port = replace(end.port, dtype=dtype)
-    end.graph.set_inputs(end, [cast := _cast(dtype, context.builder(end), data)])
+    end.graph.set_inputs(end, [cast := _cast(dtype, build, data)])
     cast.name = end.name
+
+
+def _integer_range(dtype: DType) -> tuple[int, int]:
+    return (0, 2**dtype.bits - 1) if dtype.kind == "uint" else (-(2 ** (dtype.bits - 1)), 2 ** (dtype.bits - 1) - 1)
+
+
+def _saturated(build: Builder, data: Data, own: DType | None, target: DType, name: str) -> Data:
+    """`data` clipped to what the integer type `target` holds. A bare Cast wraps around, or is undefined."""
+    if own is dtypes.BOOL:
+        return data
+    low, high = _integer_range(target)
+    if own is not None and own.is_integer:
+        least, most = _integer_range(own)
+        if low <= least and most <= high:
+            return data
+        low, high = max(low, least), min(high, most)
+        working = own if own.bits >= 32 else dtypes.INT32
+    else:
+        working = dtypes.FLOAT64 if own in (None, dtypes.FLOAT64) else dtypes.FLOAT32
+        spare_bits = max(high.bit_length() - np.finfo(working.numpy).nmant - 1, 0)
+        high = high >> spare_bits << spare_bits  # as a float, it must not round up and out of range
+    if working is not data.dtype:
+        data = build.Cast(data, to=working.code)
+    clipped = build.Clip(data, np.array(low, working.numpy), np.array(high, working.numpy))
+    clipped.name = name
+    return clipped
 
 
 def _cast(dtype: DType | None, build: Builder, data: Data) -> Data:

@@ -16,6 +16,7 @@ from mo.run import Values
 from mo.verify.candidate import Candidate
 from mo.verify.reference.cutting import CutSource
 from mo.verify.reference.frames import fitted
+from mo.verify.reference.output_types import converted
 
 
 def position(labels: Labels, label: str) -> int:
@@ -84,7 +85,9 @@ class Adapter(Preprocessing):
 
     def result_outputs(self, values: Values) -> Values:
         with np.errstate(all="ignore"):
-            values = values | {x: values[x].astype(to) for x, to in self._source.output_types.items() if x in values}
+            values = values | {
+                x: converted(values[x], to) for x, to in self._source.output_types.items() if x in values
+            }
         moved = self._outputs & self._target_layouts.keys() & values.keys()
         return values | {x: rearranged(values[x], self.source_layouts[x], self._target_layouts[x]) for x in moved}
 

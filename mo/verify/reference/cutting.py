@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx.helper import make_node, make_tensor_value_info, np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
+from onnx.helper import make_tensor_value_info, np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
 
 from mo.errors import MismatchError
 from mo.graph.nesting import all_graphs, all_nodes
@@ -16,6 +16,7 @@ from mo.options.inputs import InputSpec, expanded, matching, output_and_type
 from mo.run import CannotRun, Values
 from mo.verify.candidate import Candidate
 from mo.verify.outline import Outline, names_read, set_nodes, upstream
+from mo.verify.reference.output_types import casting_nodes
 
 
 class CutSource:
@@ -86,18 +87,22 @@ class CutSource:
                 self.output_types.setdefault(name, dtype)
 
     def _cast_outputs(self) -> None:
-        """In the graph, where a tie in a cast to integers can be told from a fault. NumPy does what Cast cannot."""
         made = {name for node in self._graph.node for name in node.output}
-        codes = {name: np_dtype_to_tensor_dtype(dtype) for name, dtype in self.output_types.items() if name in made}
-        codes = {name: code for name, code in codes.items() if code < onnx.TensorProto.BFLOAT16}
+        casts = {}
+        for info in self._graph.output:
+            dtype = self.output_types.get(info.name)
+            if dtype is None or info.name not in made:
+                continue
+            if nodes := casting_nodes(info.name, info.type.tensor_type.elem_type, dtype):
+                casts[info.name] = nodes
+                info.type.tensor_type.elem_type = np_dtype_to_tensor_dtype(dtype)
         for names in (names for node in all_nodes(self._graph.node) for names in (node.input, node.output)):
-            names[:] = [f"{name}/uncast" if name in codes else name for name in names]
+            names[:] = [f"{name}/uncast" if name in casts else name for name in names]
         for info in (info for body in list(all_graphs(self._graph))[1:] for info in (*body.input, *body.output)):
-            info.name += "/uncast" * (info.name in codes)
-        _remove(self._graph.value_info, set(codes))
-        for info in (info for info in self._graph.output if info.name in codes):
-            info.type.tensor_type.elem_type = code = codes[info.name]
-            self._graph.node.append(make_node("Cast", [f"{info.name}/uncast"], [info.name], to=code))
+            if info.name in casts:
+                info.name += "/uncast"
+        _remove(self._graph.value_info, set(casts))
+        self._graph.node.extend(node for nodes in casts.values() for node in nodes)
 
     def _drop_what_is_idle(self) -> None:
         """The runtime runs dead nodes, which may refuse sizes that matter, and asks for inputs that nothing reads."""

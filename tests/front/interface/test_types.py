@@ -3,7 +3,7 @@ import onnx
 import pytest
 from onnx import TensorProto
 
-from mo import convert_model
+from mo import convert_model, rule
 from mo.errors import MismatchError, UsageError
 from mo.transform import interface
 from tests.deploying import op_types, photo, verified
@@ -128,3 +128,40 @@ def test_an_output_left_in_its_old_type_is_caught(monkeypatch, flags):
     monkeypatch.setattr(interface, "_cast_output", lambda *arguments: None)
     with pytest.raises(MismatchError):
         convert_model(photo(), **flags)
+
+
+@pytest.mark.parametrize(
+    ("own", "asked", "given", "wanted"),
+    [
+        ("float", "u8", np.float32([-3, 7.9, 255.5, 300]), [0, 7, 255, 255]),
+        ("float16", "i8", np.float16([-300, -7.9, 127, np.inf]), [-128, -7, 127, 127]),
+        ("float", "i32", np.float32([-1e20, 5, 3e9, 1e20]), [-(2**31), 5, 2**31 - 128, 2**31 - 128]),
+        ("int64", "u8", np.int64([-1, 5, 256, 2**40]), [0, 5, 255, 255]),
+        ("int8", "u8", np.int8([-128, -1, 5, 127]), [0, 0, 5, 127]),
+    ],
+)
+def test_an_integer_output_saturates(own, asked, given, wanted, tmp_path):
+    np.savez(tmp_path / "x.npz", x=given)
+    model = parse(f"g ({own}[4] x) => ({own}[4] y) {{ y = Identity(x) }}")
+    result = convert_model(model, output=f"y{{{asked}}}", verify_inputs=tmp_path / "x.npz")
+    assert result.verification.status == "verified"
+    assert run(result.to_proto(), {"x": given})[0].tolist() == wanted
+
+
+def test_an_output_that_fits_is_not_clipped():
+    assert compiled("g (uint8[4] x) => (y) { y = Identity(x) }", output="y{i32}").op_types == ["Cast"]
+
+
+def test_an_output_that_wraps_around_is_caught():
+    @rule("Clip")
+    def drop_clip(op, build):
+        return op.inputs[0]
+
+    model = parse("g (float[64] x) => (float[64] y) <float k = {500}> { y = Mul(x, k) }")
+    with pytest.raises(MismatchError):
+        convert_model(model, output="y{u8}", extensions=[drop_clip])
+
+
+def test_ties_before_a_narrowed_index_are_told_from_faults():
+    model = parse("g (float[n,64] x) => (int64[n,1] y) <float k = {500}> { m = Mul(x, k)  y = ArgMax<axis=1>(m) }")
+    assert convert_model(model, output="y{i32}", precision="fp16").verification.status == "verified"
