@@ -334,6 +334,12 @@ def bounds(dim: Dim) -> tuple[float, float]:
     return (dim, dim) if isinstance(dim, int) else (lower_bound(dim), -lower_bound(-dim))
 
 
+def given_bounds(dim: Dim) -> tuple[float, float]:
+    """The range that a symbol was declared with, without what has been learned from the graph since."""
+    atom = dim.atom if isinstance(dim, Expr) else None
+    return (atom.given_low, atom.high) if isinstance(atom, Symbol) else bounds(dim)
+
+
 @_remembered
 def lower_bound(dim: Dim, effort: int = 3) -> float:
     if isinstance(dim, int):

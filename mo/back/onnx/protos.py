@@ -8,6 +8,7 @@ from typing import TypeAlias
 import onnx
 
 from mo.back.onnx.declarations import declare_input, declare_output, describe, withdraw_disputed_dims
+from mo.back.onnx.ranges import record_ranges
 from mo.errors import MoError
 from mo.graph import Data, Graph, Model, Op, Output, Tensor, dtypes, schemas
 from mo.graph.attributes import fill_proto
@@ -40,6 +41,7 @@ def model_skeleton(model: Model, opset: int | None, for_viewing: bool = False) -
         opsets[""] = writer.opset
     proto.opset_import.extend(onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items())
     proto.ir_version = _ir_version(proto, model, opset)
+    record_ranges(proto, model.graph)
     withdraw_disputed_dims(proto, model, writer.weights)
     return proto, writer.weights
 

@@ -103,19 +103,13 @@ def _span(name: str, spec: DimSpec, names: Mapping[Data, list[str]], flag: str) 
     span = spec.span
     for data, own in names.items():
         for axis, size in enumerate(ports.declared(data)):
-            low, high = _given_bounds(size) if dim_name(own[axis]) == name else (span.low, span.high)
+            low, high = dims.given_bounds(size) if dim_name(own[axis]) == name else (span.low, span.high)
             if low > span.high or high < span.low:
                 raise UsageError(
                     f"{flag} {spec} does not fit axis {axis} of '{data.name}', which is {_show(low, high)}"
                 )
             span = Range(int(max(span.low, low)), min(span.high, high))
     return span
-
-
-def _given_bounds(size: Dim) -> tuple[float, float]:
-    """Without what trying other flags has taught, which the verifier must not take for granted."""
-    atom = size.atom if isinstance(size, Expr) else None
-    return (atom.given_low, atom.high) if isinstance(atom, dims.Symbol) else dims.bounds(size)
 
 
 def _show(low: float, high: float) -> str:
@@ -174,6 +168,6 @@ def _require_fit(graph: Graph, sizes: Mapping[str, Dim], flag: str) -> None:
     except ShapeError as error:
         raise UsageError(f"{error}\n  The model does not fit the sizes given to {flag}. {advice}") from None
     for name, size in sizes.items():
-        (low, high), (least, most) = _given_bounds(size), dims.bounds(found := facts.resolve(size))
+        (low, high), (least, most) = dims.given_bounds(size), dims.bounds(found := facts.resolve(size))
         if least > high or most < low:
             raise UsageError(f"{flag}: '{name}' cannot be {_show(low, high)}: the model's ops need it to be {found}")

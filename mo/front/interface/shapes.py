@@ -8,6 +8,7 @@ from mo.errors import MoError, ShapeError, UsageError
 from mo.front.interface import ports
 from mo.graph import Data, Dim, Graph, Shape, dims
 from mo.ops.inference import infer_graph
+from mo.options.command_line import quoted
 from mo.options.shapes import Size, Sizes, show
 from mo.transform import Context, graph_transform
 from mo.transform.interface import batch_axis, fed_inputs
@@ -23,13 +24,17 @@ def set_shapes(graph: Graph, context: Context) -> None:
 def _give_shapes(graph: Graph, context: Context, requested: dict[Data, Sizes]) -> None:
     from mo.front.interface.batch.setting import swallows_batch, widen
     from mo.front.interface.batch.tracking import Refusal
+    from mo.front.interface.built_in_sizes import built_in_size
 
     flag = "--input_shape" if context.options.input_shape else "--input"
     before = {data: data.shape for data in requested}
+    built_in = built_in_size(graph, requested, context)
     _declare(graph, requested, flag)
     reason = _misfit(graph, requested, before, flag)
     grown, size = _grown_batch(requested, before, context)
     try:
+        if built_in and not reason:
+            raise _built_in_error(built_in, flag)
         if grown and (reason or swallows_batch(context, grown)):
             widen(context, grown, ports.dim_for(size, "batch"))
         elif reason:
@@ -38,9 +43,19 @@ def _give_shapes(graph: Graph, context: Context, requested: dict[Data, Sizes]) -
         raise UsageError(reason or str(error)) from None
     except Refusal as refusal:  # its own advice is to use this very flag
         no_batch = ",".join(f"{data.name}(...)" for data in grown)
-        otherwise = "" if reason else f' If that axis is no batch, add --layout "{no_batch}".'
+        otherwise = "" if reason else f" If that axis is no batch, add --layout {quoted(no_batch)}"
         raise MoError(f"{refusal.cause}\n  Export the model with the batch that you need.{otherwise}") from None
+    if built_in:  # the batch has been dealt with, so it was not the only obstacle
+        raise _built_in_error(built_in, flag)
     ports.infer_without_facts(graph)
+
+
+def _built_in_error(reason: str, flag: str) -> UsageError:
+    return UsageError(
+        f"{flag}: the model has its old sizes built in: {reason}\n"
+        "  Export it at the size that you need, or with dynamic axes. For an image, --resize in place of the new sizes "
+        "scales any frame to the old ones."
+    )
 
 
 def _grown_batch(
@@ -107,7 +122,10 @@ def _hint(name: str, declared: Shape | None, sizes: Sizes, flag: str) -> str | N
     if declared is None or len(declared) < 3:
         return None
     for looks, given, own in (("channels-last", -1, 1), ("channels-first", 1, -1)):
-        if isinstance(declared[own], int) and sizes[given] == declared[own] != sizes[own]:
+        channels, other = declared[own], declared[given]
+        # An image has fewer channels than rows or columns. Without that, a height could be taken for the channels.
+        is_channels = isinstance(channels, int) and (len(declared) == 3 or not dims.at_least(channels, other + 1))
+        if is_channels and sizes[given] == channels != sizes[own]:
             return (
                 f"The shape given to {flag} looks {looks}; the model's input '{name}' is {dims.show(declared)}.\n"
                 "  Shapes are in the model's own layout. To feed it another, add --layout."

@@ -18,6 +18,7 @@ from mo.ops.evaluation import evaluate
 from mo.ops.inference import infer_graph, infer_op
 from mo.ops.operands import MOST_ELEMENTS, Unknown, shape
 from mo.ops.record import Trait, has_trait, record_of
+from mo.options.command_line import quoted
 from mo.options.shapes import Size
 from mo.transform import Context
 from mo.transform.interface import batch_axis, fed_inputs, named_layouts
@@ -100,10 +101,11 @@ def _doubt(inputs: Mapping[Data, int], context: Context) -> str | None:
     layouts = named_layouts(context.model.graph, context)
     for data, axis in inputs.items():
         if data.name not in layouts and isinstance(size := shape(data)[axis], int) and size > 1:
-            other = f'which is, as in --layout "{data.name}(?n...)", or that none is:'
+            second, none = quoted(f"{data.name}(?n...)"), quoted(f"{data.name}(...)")
+            advice = f"which is, as in --layout {second}, or that none is" if data.rank != 1 else "that it has none"
             return (
                 f"input '{data.name}' is {dims.show(data.shape)}, so its first axis may not be the batch\n"
-                f'  Say {other if data.rank != 1 else "that it has none: --layout"} "{data.name}(...)".'
+                f"  Say {advice}: --layout {none}"
             )
     return None
 
@@ -120,12 +122,12 @@ def _declare(graph: Graph, inputs: Mapping[Data, int], batch: Dim) -> None:
 def _tracked(graph: Graph, inputs: Mapping[Data, int], count: int = 1) -> list[BatchedOp]:
     _declare(graph, inputs, count)
     infer_graph(graph)
-    _fold_arguments(graph)
+    fold_arguments(graph)
     infer_graph(graph, learn=True)
     return track(graph, inputs, count)
 
 
-def _fold_arguments(graph: Graph) -> None:
+def fold_arguments(graph: Graph) -> None:
     """Exporters compute arguments such as Resize's scales, and tracking needs the shapes that follow from them."""
     for op in graph.ops:
         infer_op(op)
