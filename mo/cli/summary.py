@@ -10,6 +10,7 @@ from typing import Any
 from mo.errors import some_of
 from mo.report.census import changed_kinds, readable_size
 from mo.report.costs import readable_flops
+from mo.report.detector import reading_lines
 from mo.report.engine import engine_lines
 
 _MOST_KINDS, _MOST_PORTS, _COLUMN = 10, 6, 9
@@ -34,6 +35,7 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
     yield ""
     yield from _ports("input ", before["inputs"], after["inputs"])
     yield from _ports("output", before["outputs"], after["outputs"])
+    yield from reading_lines(report.get("nms"))
     yield ""
     if report["quantization"]:
         yield from (*_quantization(report["quantization"]), "")

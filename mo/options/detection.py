@@ -20,6 +20,8 @@ class Suppression:
     candidates: int = 1000
     classes: int | None = None  # by default, what the shape suggests
     boxes: str | None = None  # by default, centers in a head and corners in an output of their own
+    activation: str | None = None  # by default, the scores must be probabilities already
+    units: str | None = None  # of the boxes: by default, fractions if they cannot leave 0..1, and otherwise pixels
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ def suppression(value: Any) -> Suppression | None:
         return Suppression() if value else None
     grammars: dict[str, Callable[[Any], Any]] = {"top": _candidates, "score": _finite, "iou": _share}
     grammars |= {"candidates": _candidates, "classes": _count, "boxes": choice("centers", "corners")}
+    grammars |= {"activation": choice("sigmoid", "none"), "units": choice("pixels", "fractions")}
     found = Suppression(**_settings(value, grammars))
     return replace(found, candidates=max(found.candidates, found.top))
 

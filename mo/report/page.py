@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, tostring
 from mo.graph import Graph
 from mo.report.census import changed_kinds, readable_size
 from mo.report.costs import readable_flops
+from mo.report.detector import reading_lines
 from mo.report.drawing import drawing
 from mo.report.engine import engine_lines
 from mo.report.markup import table, tag
@@ -64,6 +65,7 @@ def page(record: Record, graph: Graph) -> str:
         "Hint": [tag("p", line) for line in record["hint"]],
         "Verification": _verification(record["verification"]),
         "Engine": [tag("p", line) for line in engine_lines(record["engine"])],
+        "Detections": [tag("p", line) for line in reading_lines(record.get("nms"))],
         "Quantization": quantization_section(record["quantization"]),
         "Inputs and outputs": [_interface(record["before"], record["after"])],
         "Ops by kind": [_ops(record["before"]["ops"], record["after"]["ops"])],

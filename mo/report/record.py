@@ -16,6 +16,7 @@ from mo.graph.snapshot_format import is_snapshot
 from mo.middle.quantization import plan_of
 from mo.report.census import census_of_model, census_of_proto
 from mo.report.costs import flops
+from mo.report.detector import reading_of
 from mo.transform import Context
 from mo.verify.outcome import Verification
 from mo.verify.outline import Outline
@@ -64,6 +65,7 @@ def record_of(run: Run) -> dict[str, Any]:
         "warnings": list(context.warnings),
         "hint": run.hint(),
         "engine": context.engine,
+        "nms": reading_of(context.interface.heads),
         "quantization": _quantization(context),
         "verification": {key: list(x) if isinstance(x, tuple) else x for key, x in verification.items()},
     }

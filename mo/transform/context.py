@@ -42,7 +42,10 @@ class Heads(NamedTuple):
     boxes: tuple[str, bool]
     scores: tuple[str, bool]
     has_centers: bool
+    classes: int | None  # None if that size is open
     has_objectness: bool = False
+    has_logits: bool = False  # the scores need a sigmoid
+    is_normalized: bool = False  # the boxes are fractions of the model's width and height
 
 
 @dataclass

@@ -15,6 +15,10 @@ from mo.run import Values
 from mo.transform.context import Frame, Heads
 from mo.verify.reference.frames import placement
 
+_SCORE_SLACK = 0.01  # for rounding
+_STRAY_BOXES = 3  # so few with a negative size show nothing
+_LARGEST_FRACTION = 2  # a box may stick out of the image
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -33,15 +37,50 @@ def predictions(values: Values, heads: Heads, frame: Frame | None, size: tuple[i
         return array.swapaxes(1, 2) if is_turned else array
 
     boxes, scores = by_candidate(*heads.boxes)[..., :4], by_candidate(*heads.scores)
+    if heads.has_logits:
+        scores = (1 + np.tanh(scores / 2)) / 2
     if heads.boxes == heads.scores:
         scores = scores[..., 5:] * scores[..., 4:5] if heads.has_objectness else scores[..., 4:]
     if heads.has_centers:
         boxes = np.concatenate([boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., :2] + boxes[..., 2:] / 2], -1)
     if frame is not None:
+        if heads.is_normalized:
+            boxes = boxes * np.tile(frame.size[::-1], 2)
         scales = np.divide(size, frame.size)
         scales = scales if frame.fill is None else np.full(2, scales.max())
         boxes = (boxes - np.tile(placement(frame, size)[1][::-1], 2)) * np.tile(scales[::-1], 2)
     return [Predictions(*each) for each in zip(boxes, scores, strict=True)]
+
+
+def misreading(given: Predictions, heads: Heads, settings: Suppression, is_resized: bool) -> str | None:
+    """How the model's own predictions contradict the way that --nms reads them, with the remedy."""
+    if not given.scores.size:
+        return None
+    levels = np.unique(given.scores)
+    low, high = levels[0], levels[-1]
+    step = np.diff(levels).min() if len(levels) > 1 else 0  # large where scores were quantized along with pixels
+    if settings.activation is None and max(-low, high - 1) > step + _SCORE_SLACK:
+        return (
+            f"the scores in '{heads.scores[0]}' go from {low:.3g} to {high:.3g}, so they are not probabilities\n"
+            "  For logits, add activation=sigmoid to --nms; to compare them as they are, activation=none. If the "
+            "output holds more than boxes and class scores, choose those with --output."
+        )
+    passing = given.boxes[given.scores.max(1) > settings.score]
+    inverted = int((passing[:, 2:] < passing[:, :2]).any(1).sum())
+    if heads.boxes != heads.scores and inverted > max(len(passing) / 2, _STRAY_BOXES):
+        other = "corners" if heads.has_centers else "centers"
+        return (
+            f"{inverted} of the {len(passing)} boxes in '{heads.boxes[0]}' that score enough have a negative size\n"
+            f"  Give boxes={other} in --nms if that is their form. If they are offsets from anchors, export the model "
+            "with their decoding."
+        )
+    is_tiny = np.abs(given.boxes).max() <= _LARGEST_FRACTION and given.boxes.any()
+    if is_resized and settings.units is None and not heads.is_normalized and is_tiny:
+        return (
+            f"no box in '{heads.boxes[0]}' reaches past {_LARGEST_FRACTION}, so they do not look like pixels\n"
+            "  Add units=fractions or units=pixels to --nms."
+        )
+    return None
 
 
 def fault_in(got: Values, image: int, given: Predictions, settings: Suppression, tolerance: float) -> str | None:

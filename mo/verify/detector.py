@@ -6,10 +6,11 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mo.errors import MismatchError
+from mo.errors import MismatchError, UsageError
+from mo.ops.record import Trait, has_trait
 from mo.run import CannotRun, Values
 from mo.transform import Context
-from mo.verify.detections import fault_in, predictions
+from mo.verify.detections import fault_in, misreading, predictions
 from mo.verify.inputs import describe
 from mo.verify.outcome import Verification, with_doubts
 from mo.verify.reference.adapter import Preprocessing
@@ -31,7 +32,11 @@ def with_suppression(
         try:
             with running(before, plain.model.graph) as predict, running(subject, result.model.graph) as detect:
                 runs = ordinary_runs(plain, before, predict)
-                count = sum(_checked(feed, values, detect(feed), result, tolerance) for feed, values in runs)
+                count = 0
+                for feed, values in runs:
+                    if _shows_real_predictions(plain):
+                        _check_reading(values, result)
+                    count += _checked(feed, values, detect(feed), result, tolerance)
         except CannotRun as refusal:
             if subject.must_run and not refusal.unsupported:
                 raise _mismatch(f"it cannot be run, although the source can: {refusal}") from None
@@ -58,6 +63,20 @@ def _checked(feed: Values, raw: Values, got: Values, result: Context, tolerance:
         if fault := fault_in(got, image, given, options.nms, tolerance):
             raise _mismatch(f"in image {image} of {describe(feed)}, {fault}")
     return int(got["num_dets"].sum())
+
+
+def _check_reading(raw: Values, result: Context) -> None:
+    heads, settings = result.interface.heads, result.options.nms
+    assert settings is not None and heads is not None
+    for given in predictions(raw, heads, None, ()):
+        if contradiction := misreading(given, heads, settings, result.interface.frame is not None):
+            raise UsageError(f"--nms: {contradiction}")
+
+
+def _shows_real_predictions(plain: Context) -> bool:
+    """A model with no layers only passes on what it is fed, and generated inputs are no predictions."""
+    has_layers = any(has_trait(op, Trait.WEIGHTED) for op in plain.model.graph.walk())
+    return has_layers or plain.options.verify_inputs is not None
 
 
 def _mismatch(text: str) -> MismatchError:
