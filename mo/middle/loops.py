@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from mo.errors import MoError
 from mo.graph import Data, Graph, Op, Port, dims, dtypes
 from mo.ops.families.control_flow import lasting_shape, never_breaks
 from mo.ops.inference import infer_op
@@ -115,8 +116,35 @@ def slice_in_loop_to_gather(op: Op, build: Builder) -> Data | None:
     trips = symbolic(loop.inputs[0]) if loop.type == "Loop" and loop.input(0) else None
     count = trips.item() if trips is not None and place is loop["body"].inputs[0] else None
     if count is None or not dims.at_least(shape(x)[axis], count):
+        if reader := _reader_that_takes_nothing(op.output, axis):
+            if loop.type == "Loop" and _fixed_trips(loop) is not None:
+                return None  # the loop is unrolled instead
+            raise MoError(
+                f"{op} is empty if it starts outside its axis, and {reader} then still gives values, "
+                "but shapes in an engine's loop cannot change\n"
+                "  Give sizes in --input or --dims under which the loop has at most one trip for each element,\n"
+                "  or export the model with an index, x[i], in place of the slice x[i:i+1]."
+            )
         build.context.warn(f"shapes in an engine's loop cannot change, so {op} is taken to start within its axis")
     return build.Gather(x, start, axis=axis)
+
+
+def _reader_that_takes_nothing(sliced: Data, axis: int) -> Op | None:
+    """An op that makes values of an empty slice, as a sum or a Concat does. Others fail on it, or pass it on."""
+    length, empty = shape(sliced)[axis], [sliced]
+    for data in empty:
+        for reader in data.users:
+            is_bound = reader.type == "Slice" and data is not reader.inputs[0]
+            if is_bound or reader.type == "Shape":
+                continue
+            joins_another_axis = reader.type == "Concat" and isinstance(shape(data)[reader["axis"]], int)
+            for result in reader.outputs:
+                if result.shape is not None and dims.exact_divide(dims.product(result.shape), length) is not None:
+                    if result not in empty:
+                        empty.append(result)
+                elif not (joins_another_axis or has_trait(reader, Trait.RESHAPE | Trait.ELEMENTWISE)):
+                    return reader
+    return None
 
 
 def _enclosing_loop(scope: Graph) -> Op | None:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from mo import MoError
 from tests.back.tensorrt.engines import built_and_compared, context_of, layer_kinds
 from tests.support import compiled_and_compared
 
@@ -86,6 +87,29 @@ def test_a_longer_slice_stays():
 def test_a_slice_that_may_start_outside_is_warned_of():
     model = slicing("one").replace("Loop(n,", "Loop(trips,").replace("trips = {0}", "trips = {9}")
     assert "taken to start within its axis" in context_of(model, input="x[1..9,3]").warnings[0]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "total = ReduceSum(row, zero)",
+        "wave = Cos(row) total = ReduceSum(wave, zero)",
+        "both = Concat<axis=0>(row, x) total = ReduceMax(both, zero)",
+    ],
+)
+def test_a_slice_is_no_gather_if_the_source_has_a_result_where_it_is_empty(use):
+    body = f"at = Unsqueeze(i, zero) to = Add(at, one) row = Slice(z, at, to, zero) {use} t = Add(s, total)"
+    inputs = "float[N,3] x, float[M,3] z"
+    built_and_compared(loop(9, body, inputs), sizes=(2, 12), build=False)
+    with pytest.raises(MoError, match="is empty if it starts outside its axis"):
+        context_of(loop("n", body, inputs), input="x[1..9,3],z[1..9,3]")
+    assert context_of(loop("n", body, inputs), dims="N=1..9,M=N").warnings == []
+
+
+def test_a_slice_is_a_gather_if_the_source_fails_where_it_is_empty():
+    body = """at = Unsqueeze(i, zero) to = Add(at, one) row = Slice(x, at, to, zero) top = ReduceMax(s, zero)
+        both = Concat<axis=1>(top, row) total = ReduceSum(both, one) t = Add(s, total)"""
+    assert kinds(loop(9, body)).count("Gather") == 1
 
 
 def test_equal_results_of_a_branch_are_one():
