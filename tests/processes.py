@@ -12,6 +12,7 @@ ENDLESS = """g (float[2] x, bool go) => (float[2] y) {
 }"""
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it relies on /proc and on fork")
+needs_symbolic_links = pytest.mark.skipif(sys.platform == "win32", reason="on Windows, symbolic links need a privilege")
 
 
 def command_line(line):

@@ -77,6 +77,17 @@ def test_no_folder_goes_while_the_runtime_has_its_files_loaded(tmp_path, monkeyp
     assert [path.name for path in tmp_path.iterdir()] == (["m.onnx"] if writes else [])
 
 
+def test_the_callers_files_are_let_go_although_an_error_is_kept(tmp_path):
+    paths = [tmp_path / "a.onnx", tmp_path / "b.onnx"]
+    for value, path in enumerate(paths):
+        weights = {"w": np.full((64, 64), value, np.float32)}
+        onnx.save(parse("g (float[1,64] x) => (y) { y = MatMul(x, w) }", weights=weights), path)
+    with pytest.raises(mo.MismatchError) as caught:
+        mo.compare(*paths)
+    with the_child() as child:
+        assert tmp_path.resolve() not in child.loaded.values(), caught.value
+
+
 @pytest.mark.parametrize("ending", [".engine", ".plan", ".trt", ".TRT"])
 def test_these_endings_mean_an_engine(ending):
     assert Options.parse(output_dir=f"m{ending}").backend == "tensorrt"

@@ -1,10 +1,12 @@
 import stat
 import sys
+from pathlib import Path
 
 import pytest
 
 from mo.back.staging import staged
 from mo.errors import MoError, UsageError
+from tests.processes import needs_symbolic_links
 
 
 def contents(folder):
@@ -41,9 +43,10 @@ def test_older_data_comes_back_if_the_model_cannot_move(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["m.onnx", "m.onnx.data"])
-def test_a_source_is_never_overwritten(tmp_path, name):
+@pytest.mark.parametrize("link", [Path.hardlink_to, pytest.param(Path.symlink_to, marks=needs_symbolic_links)])
+def test_a_source_is_never_overwritten(tmp_path, name, link):
     (tmp_path / name).write_text("source")
-    (tmp_path / "alias").symlink_to(name)
+    link(tmp_path / "alias", tmp_path / name)
     with pytest.raises(UsageError, match="is the input"):
         write_both(tmp_path / "m.onnx", [tmp_path / "alias"])
     assert contents(tmp_path) == {name: "source", "alias": "source"}

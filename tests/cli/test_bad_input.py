@@ -19,6 +19,7 @@ from mo.back.onnx import writer
 from mo.cli.main import main
 from mo.graph import limits
 from tests.deploying import photo
+from tests.processes import needs_symbolic_links
 from tests.support import parse
 
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "local" : 1]>'
@@ -139,6 +140,7 @@ def test_external_data(refused):
     refused(external(str(Path("w.data").absolute())), "w.data', which is not inside", "beside it")
 
 
+@needs_symbolic_links
 def test_a_model_in_a_download_cache_works(refused):
     external("m.onnx_data", "blobs/aaa")
     Path("blobs/bbb").write_bytes(np.ones(3000, np.float32).tobytes())

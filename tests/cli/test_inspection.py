@@ -13,6 +13,7 @@ CHANNELS_LAST = """g (float[1,8,8,3] x) => (float[1,4,6,6] y) { t = Transpose<pe
 
 
 def test_it_describes_the_model_and_writes_nothing(mo_command):
+    pytest.importorskip("tensorrt_rtx")
     onnx.save(parse(CHANNELS_LAST, 17, {"w": (4, 3, 3, 3)}), "m.onnx")
     status, out, err = mo_command("m.onnx --inspect -o out.onnx")
     assert (status, err, [x.name for x in Path().iterdir()]) == (0, "", ["m.onnx"])
@@ -26,6 +27,7 @@ def test_it_describes_the_model_and_writes_nothing(mo_command):
 
 
 def test_it_names_obstacles_and_advises_no_flag_that_fails(mo_command):
+    pytest.importorskip("tensorrt_rtx")
     onnx.save(parse("g (float[1,4] x) => (y) { y = NonZero(x) }"), "m.onnx")
     status, out, _ = mo_command("m.onnx --inspect")
     assert status == 0
@@ -34,6 +36,7 @@ def test_it_names_obstacles_and_advises_no_flag_that_fails(mo_command):
 
 
 def test_other_flags_apply(mo_command):
+    pytest.importorskip("tensorrt_rtx")
     assert "an engine needs a range" in mo_command("m.onnx --inspect").out
     assert "TensorRT: nothing is in the way" in mo_command("m.onnx --inspect --batch 1..4").out
 

@@ -155,7 +155,7 @@ def fill_disk(*_, **__):
 @pytest.mark.parametrize(
     ("function", "blamed", "remedy"),
     [
-        ("mo.api.write_report", "cannot write 'logs/r.json'", "another place with --report."),
+        ("mo.api.write_report", f"cannot write '{Path('logs/r.json')}'", "another place with --report."),
         ("mo.verifying.verify_result", "cannot verify the result", "TMPDIR"),
     ],
 )
