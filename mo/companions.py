@@ -28,7 +28,7 @@ def refuse_foreign_companion(target: Path) -> None:
     if os.path.lexists(companion) and not _uses_companion(target):
         raise UsageError(
             f"'{target}' keeps its weights in '{companion}', but that file exists and may belong to another model\n"
-            "  Choose another name with -o, or move that file away."
+            "  Choose another name with -o, or delete that file if no model needs it."
         )
 
 

@@ -159,5 +159,7 @@ def test_a_snapshot_builds_an_engine(path, tmp_path):
 def test_the_weights_of_the_source_are_never_overwritten(path):
     source = parse("g (float[3000] x) => (y) { y = Add(x, w) }", weights={"w": [3000]})
     onnx.save(source, path.with_suffix(".onnx"), save_as_external_data=True, location="m.bin")
-    with pytest.raises(MoError, match="holds its weights"):
+    weights = path.with_suffix(".bin").read_bytes()
+    with pytest.raises(MoError, match="may belong to another model"):
         snapshot(path.with_suffix(".onnx"), path)
+    assert path.with_suffix(".bin").read_bytes() == weights
