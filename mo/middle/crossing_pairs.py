@@ -140,8 +140,8 @@ def _keep_loadable(graph: Graph, context: Context) -> None:
         source = op.inputs[0].made_by("DequantizeLinear") if op.type in _PROPAGATING else None
         if source is None or source.inputs[0].is_constant or not source.input(2):
             continue
-        grid, readers = Grid.of(source), op.output.users
-        if grid is None or grid.dtype is not dtypes.INT8 or any(x.type == "QuantizeLinear" for x in readers):
+        grid, readers = Grid.of(source), [x for x in op.output.users if x.type != "QuantizeLinear"]
+        if grid is None or grid.dtype is not dtypes.INT8 or not readers:
             continue
         rounded = grid.round(context.builder(op), op.output)
         for reader in readers:

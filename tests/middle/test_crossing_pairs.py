@@ -168,3 +168,10 @@ def test_int8_results_load_in_a_default_session(body, opset):
 def test_a_move_gets_a_pair_only_where_onnx_runtime_needs_it(opset, zero, pairs):
     model = quantized(IMAGE, "a = Pair_s(x) b = Transpose(a) y = Sin(b)", zero, opset)
     assert compiled_and_compared(model).op_types.count("QuantizeLinear") == pairs
+
+
+def test_a_float_reader_beside_a_pair_gets_the_pair_too():
+    body = "a = Pair_s(x) b = Transpose(a) c = Pair_t(b) d = Sin(b) y = Add(c, d)"
+    result = compiled_and_compared(quantized(IMAGE, body, opset=21))
+    assert next(op for op in result.graph.ops if op.type == "Sin").inputs[0].made_by("DequantizeLinear")
+    onnxruntime.InferenceSession(result.proto.SerializeToString())
