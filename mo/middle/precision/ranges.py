@@ -33,6 +33,8 @@ def float32_ops(graph: Graph, dtype: DType, target: Target) -> tuple[set[Op], di
         floats = [data for at, data in _float_operands(op) if at not in record_of(op).float32_operands]
         if marks_a_kernel(op):
             floats.remove(op.inputs[1])  # however small its scale is, the values are ordinary
+        if (bias := _small_bias(op)) is not None and bias in floats:
+            floats.remove(bias)
         kinds.update((data, Kind.WIDE) for data in floats if data.is_constant and not holds(data))
         if op.type == "Attention" and op.input(3) in floats:
             floats.remove(op.inputs[3])  # its mask is clamped instead
@@ -44,6 +46,21 @@ def float32_ops(graph: Graph, dtype: DType, target: Target) -> tuple[set[Op], di
         if kind or is_sum or is_centring or any(kinds.get(data) in (Kind.WIDE, Kind.INVERSE) for data in floats):
             kept.add(op)
     return kept | exact_ops(ops, dtypes.FLOAT32), kinds
+
+
+def _small_bias(op: Op) -> Data | None:
+    """The small bias of a MatMul, which may vanish: rounding it loses no more than rounding the product does.
+
+    Training leaves the bias of attention's keys near zero. An epsilon, which must not vanish, is never negative.
+    """
+    if op.type != "Add":
+        return None
+    for product, bias in (op.inputs, op.inputs[::-1]):
+        if product.made_by("MatMul") and bias.value is not None:
+            is_signed = bias.value.min(initial=0) < 0
+            if is_signed and abs(bias.value).max() < 1:
+                return bias
+    return None
 
 
 def _centres(op: Op) -> bool:
