@@ -33,8 +33,8 @@ def fuse_group_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | No
     groups = fixed(parts[kept[1]])
     axis = _channel_axis(sizes, math.prod(parts[1 : kept[1]]), groups)
     channels = fixed(sizes[axis])
-    if groups != channels and is_half(data) and not build.context.target_has("GroupNormalization"):
-        return None  # it would be written out with Casts
+    if groups != channels and is_half(data) and build.context.target_opset is not None:
+        return None  # for ONNX it would be written out again, with Casts
 
     gain, offset = np.ones(channels), np.zeros(channels)
     if group_scale in match:

@@ -108,8 +108,8 @@ def torch_groups(groups=2, result="Shape(x)", opset=21, height=5):
 
 def test_pytorchs_groups():
     result = compiled_and_compared(torch_groups())
-    assert result.op_types == ["GroupNormalization"]
-    assert result.op("GroupNormalization")["num_groups"] == 2
+    assert result.fired("fuse_group_normalization") == 1
+    assert result.op("InstanceNormalization").inputs[1].shape == (2,)
     assert compiled_and_compared(torch_groups(6)).op_types == ["InstanceNormalization"]
 
 
@@ -122,7 +122,13 @@ def test_groups_are_found_at_any_opset_and_still_take_an_empty_image(opset):
 
 @pytest.mark.parametrize("model", [torch_groups(4), torch_groups(result="[0,6,4,-1]")])
 def test_groups_that_cut_channels_or_end_in_another_shape_are_left(model):
-    assert "GroupNormalization" not in compiled_and_compared(model).op_types
+    assert not compiled_and_compared(model).fired("fuse_group_normalization")
+
+
+def test_groups_keep_their_digits_beside_a_large_mean():
+    x = np.random.default_rng(0).normal(1000, 1, (2, 6, 5, 4)).astype(np.float32)
+    result = compiled_and_compared(torch_groups(), feeds=[{"x": x}], tolerance=2e-3)
+    assert result.fired("fuse_group_normalization") == 1
 
 
 @pytest.mark.parametrize(
@@ -132,7 +138,7 @@ def test_channels_last_groups(scale, is_fused):
     formula = f"x = Reshape(Transpose(p, perm=[0,2,3,1]), [-1,4,5,2,3]); {SPELLINGS['keras']};"
     formula += "z = Transpose(Reshape(y, [-1,4,5,6]), perm=[0,3,1,2])"
     result = compiled_norm(formula, "[1,2,4]", "float[2,6,4,5] p", scale, outputs="z")
-    assert (result.op_types == ["GroupNormalization"]) == is_fused
+    assert bool(result.fired("fuse_group_normalization")) == is_fused
 
 
 def test_channels_last_groups_get_no_transposes_that_nothing_cancels():

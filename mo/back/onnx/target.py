@@ -49,7 +49,7 @@ class OnnxTarget(Target):
     def is_legal(self, op: Op) -> bool:
         record = record_of(op)
         is_written_out = self._standard_ops if record.in_onnx_runtime else record.decompose is not None
-        return not is_written_out and self.can_spell(op) and not _would_refuse_empty_input(op)
+        return not is_written_out and self.can_spell(op) and not _is_fused_group_normalization(op)
 
     def supports(self, feature: Feature) -> bool:
         return self.opset >= _FIRST_OPSET[feature]
@@ -83,6 +83,6 @@ def choose_opset(lowest: int) -> str:
     return f"The lowest opset that would do is {lowest}." if lowest < NEVER else "No later opset would do."
 
 
-def _would_refuse_empty_input(op: Op) -> bool:
-    """ONNX Runtime's GroupNormalization does, unlike the ops that were fused into it."""
-    return op.type == "GroupNormalization" and op.type not in op.graph.model.read_at and op.inputs[0].may_be_empty
+def _is_fused_group_normalization(op: Op) -> bool:
+    """Unlike the ops that were fused into it, ONNX Runtime's refuses an empty input and loses digits to a big mean."""
+    return op.type == "GroupNormalization" and op.type not in op.graph.model.read_at
