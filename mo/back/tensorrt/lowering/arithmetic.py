@@ -9,6 +9,7 @@ import numpy as np
 from mo.back.lowering.pieces import cast, clamp, dtype, in_float32, padded_rank, within
 from mo.back.tensorrt.support import lowering_of
 from mo.graph import Data, Op, dtypes
+from mo.graph.tensor import Array
 from mo.ops.operands import shape
 from mo.transform import Builder
 
@@ -25,16 +26,36 @@ def _remainder(op: Op, build: Builder) -> Data:
 
 def _float_remainder(op: Op, build: Builder, x: Data, y: Data) -> Data:
     """With the sign of x."""
-    if math.frexp(op.inputs[1].uniform_value or 0)[0] != 0.5:  # by a power of two, every step is exact
-        build.context.warn(
-            f"TensorRT has no remainder of floats: {op} becomes x - trunc(x / y) * y, which is off by the rounding "
-            "of x, and so by a whole y where x is that close to a multiple of y"
-        )
     size, step = build.Abs(x), build.Abs(y)
-    rest = build.Max(build.Sub(size, build.Mul(build.Floor(build.Div(size, step)), step)), 0)
+    divisor = op.inputs[1].value
+    is_power_of_two = math.frexp(op.inputs[1].uniform_value or 0)[0] == 0.5  # every step is then exact
+    if divisor is not None and not is_power_of_two:
+        rest = _remainder_by_constant(build, size, np.abs(divisor.astype(np.float32)))
+    else:
+        if not is_power_of_two:
+            build.context.warn(
+                f"TensorRT has no remainder of floats: {op} becomes x - trunc(x / y) * y, which is off by the "
+                "rounding of x, and so by a whole y where x is that close to a multiple of y"
+            )
+        rest = build.Max(build.Sub(size, build.Mul(build.Floor(build.Div(size, step)), step)), 0)
     rest = build.Where(build.Less(size, step), size, rest)  # y may be infinite
     is_defined = build.And(build.Less(size, np.inf), build.Greater(step, 0))
     return build.Where(is_defined, build.Mul(rest, build.Sign(x)), np.nan)
+
+
+def _remainder_by_constant(build: Builder, x: Data, divisor: Array) -> Data:
+    """Of x >= 0. The quotient and the divisor are each split into halves of 12 bits, whose products are exact.
+
+    That is exact for quotients under 2^23.
+    """
+    upper = (np.asarray(divisor).view(np.uint32) & np.uint32(0xFFFFF000)).view(np.float32)
+    lower = np.subtract(divisor, upper, where=np.isfinite(divisor), out=np.zeros_like(upper))
+    quotient = build.Round(build.Div(x, divisor))
+    high = build.Mul(build.Round(build.Mul(quotient, 2.0**-12)), 2.0**12)
+    low = build.Sub(quotient, high)
+    for factor, half in ((high, upper), (low, upper), (high, lower), (low, lower)):
+        x = build.Sub(x, build.Mul(factor, half))
+    return build.Where(build.Less(x, 0), build.Add(x, divisor), x)
 
 
 @lowering_of("Expm1")

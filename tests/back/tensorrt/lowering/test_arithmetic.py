@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.back.tensorrt.engines import evaluated, network_of
 from tests.back.tensorrt.lowering.checks import assert_refused, lowered, run
 
 
@@ -66,3 +67,12 @@ def test_equal_truths():
 def test_the_mask_of_an_old_dropout():
     model = "g (float[2,3] x) => (y, kept) { a = Abs(x) y, kept = Dropout<ratio=0.25>(a) }"
     assert lowered(model, opset=10).op_types == ["Abs"]
+
+
+@pytest.mark.parametrize("divisor", [0.1, 6.2831855, -360.0, 3e-5])
+def test_the_remainder_by_a_constant_is_exact(divisor):
+    rng, y = np.random.default_rng(0), np.float32(divisor)
+    quotients = np.exp(rng.uniform(-3, np.log(2**23), 5000)) * rng.choice([-1, 1], 5000)
+    x = np.float32(np.concatenate([quotients, np.round(quotients)]) * y)
+    network = network_of("g (float[10000] x) => (r) { r = Mod<fmod=1>(x, y) }", weights={"y": np.array(y)})
+    np.testing.assert_array_equal(evaluated(network, {"x": x})[0], np.fmod(x, y))
