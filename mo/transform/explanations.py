@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator, Mapping
 
 from mo.errors import did_you_mean
 from mo.graph import Op
+from mo.options.command_line import quoted
 from mo.transform.context import Context
 from mo.transform.plan import Plan
 from mo.transform.transforms import Rule, Transform
@@ -20,7 +21,7 @@ def explain_rules(plan: Plan, users_own: Container[str], context: Context) -> No
         if each.name in context.options.explain:
             context.explanations.setdefault(each.name, _explanation(each, context))
         elif each.name in users_own and isinstance(each, Rule) and not _changes(each, context):
-            context.warn(f"the rule '{each.name}' never fired; `--explain {each.name}` says why")
+            context.warn(f"the rule '{each.name}' never fired; `--explain {quoted(each.name)}` says why")
     context.misses.clear()
 
 

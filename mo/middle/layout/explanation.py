@@ -12,6 +12,7 @@ from mo.middle.layout.views import as_transpose
 from mo.ops.families.rearranging import permutation
 from mo.ops.orders import Order, inverse, moves_elements
 from mo.ops.record import Trait, has_trait, record_of
+from mo.options.command_line import quoted
 from mo.options.layouts import Labels, LayoutSpec
 from mo.transform import Context, graph_transform
 from mo.transform.interface import fed_inputs, port_name
@@ -95,13 +96,14 @@ def _interface(kind: str, name: str, graph: Graph, order: Order, context: Contex
     labels = next((spec.source for spec in given.values()), None)
     old = _spelled_out(labels, len(order)) if labels else _usual(order, kind == "input" and options.batch is not None)
     source, target = _written(old), _written(tuple(old[axis] for axis in order))
+    both, first, second = (quoted(f"{name}({layouts})") for layouts in (f"{source}->{target}", source, target))
     # A second use of a flag replaces the first, and one flag cannot mix entries with and without names.
     if options.layout:
-        advice = f'put "{name}({source}->{target})" in --layout'
+        advice = f"put {both} in --layout"
     elif options.source_layout or options.target_layout:
-        advice = f'put "{name}({source})" in --source_layout and "{name}({target})" in --target_layout'
+        advice = f"put {first} in --source_layout and {second} in --target_layout"
     else:
-        advice = f'add --layout "{name}({source}->{target})"'
+        advice = f"add --layout {both}"
     if given:
         advice += ", in place of its entry"
     if any(spec.name is None for specs in flags.values() for spec in specs) and (len(fed) > 1 or not given):

@@ -2,8 +2,9 @@ import re
 
 import pytest
 
+import mo
 from tests.middle.layout.kit import checked
-from tests.support import compiled
+from tests.support import compiled, parse
 
 MODEL = """g (float[1,6,8,4] image) => (mask) {
     r = Relu(image) a = Transpose<perm=[0,3,1,2]>(r) [conv] c = Conv(a, k) mask = Transpose<perm=[0,2,3,1]>(c)
@@ -68,3 +69,12 @@ def test_advice_keeps_the_batch():
     model = "g (float[1,6,4] x) => (y) { t = Transpose<perm=[1,0,2]>(x) y = Sin(t) }"
     layout = re.findall(r'--layout "(x.*)"', explained(compiled(model, explain="layout", batch=2)))[0]
     assert compiled(model, batch=2, layout=layout).op_types == ["Sin"]
+
+
+def test_the_suggested_flag_passes_a_name_through_a_shell_as_text():
+    model = """g (float[1,8,8,4] "$(touch x)") => (y) {
+        a = Transpose<perm=[0,3,1,2]>("$(touch x)")
+        y = GlobalMaxPool(a)
+    }"""
+    lines = mo.convert_model(parse(model), explain="layout", no_verify=True).report["explanations"]["layout"]
+    assert "--layout '$(touch x)(nhwc->nchw)'" in "\n".join(lines)
