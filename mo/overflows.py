@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from mo.back.onnx.target import OnnxTarget
-from mo.errors import MoError, UsageError
+from mo.errors import MORE_MEMORY, MoError, UsageError
 from mo.graph import Data, Graph, Op, dtypes
 from mo.graph.copying import copied
 from mo.ops.record import Trait, has_trait
-from mo.run import CannotRun, Values
+from mo.run import CannotRun, OutOfMemory, Values
 from mo.run.calibration_data import calibration_samples
 from mo.run.onnx_runtime import require_runtime
 from mo.run.samples import Sample, read_samples
@@ -41,6 +41,8 @@ _COARSE = 2048  # from here on, float16 does not hold every whole number
 def find_overflows(context: Context, ignored: Set[Data]) -> Overflows:
     try:
         return Overflows(_too_large(context, ignored))
+    except OutOfMemory as refusal:
+        raise MoError(f"cannot measure what overflows in fp16: {refusal}\n  {MORE_MEMORY}") from refusal
     except CannotRun as refusal:
         return Overflows(obstacle=str(refusal))
 
@@ -99,6 +101,8 @@ def _gauged(context: Context, ignored: Set[Data]) -> Iterator[tuple[Run, dict[st
             copy, gauged = _runnable_copy(context, ignored)
             outline = Outline.of(files.enter_context(written(copy)))
         except MoError as error:
+            if isinstance(error.__cause__, OSError):  # the disk is full
+                raise
             raise CannotRun(str(error).partition("\n")[0]) from error
         outline.point_at_weights()
         foreign = ForeignOps(outline, context.model.definitions)

@@ -68,6 +68,13 @@ def test_calibration_data_is_not_blamed_for_a_lack_of_memory(no_memory_for):
     with pytest.raises(mo.MoError, match="ran out of memory") as caught:
         mo.convert_model(DENSE, quantize="int8", calibration_data=[{"x": np.ones((2, 64), "f")}] * 4)
     assert "the data" not in str(caught.value)
+    assert "Free some memory" in str(caught.value)
+
+
+def test_fp16_is_not_chosen_blindly_for_a_lack_of_memory(no_memory_for):
+    no_memory_for(lambda folder: True)
+    with pytest.raises(mo.MoError, match=r"cannot measure what overflows in fp16: .* ran out of memory"):
+        mo.convert_model(DENSE, precision="fp16", no_verify=True)
 
 
 def test_a_result_that_runs_out_of_memory_is_neither_called_wrong_nor_written(no_memory_for, tmp_path):

@@ -7,11 +7,11 @@ import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from mo.errors import MoError
+from mo.errors import MORE_MEMORY, MoError
 from mo.graph import Data
 from mo.graph.tensor import Array
 from mo.middle.probe import Probe
-from mo.run import CannotRun, Runtime, Values
+from mo.run import CannotRun, OutOfMemory, Runtime, Values
 from mo.run.samples import Sample
 from mo.transform import Context
 
@@ -67,16 +67,18 @@ def run_on(runtime: Runtime, sample: Sample, outputs: list[str], settings: Value
     except CannotRun as refusal:
         if refusal.unsupported:
             raise
-        raise MoError(
-            f"the model does not run on the data in {sample.label}: {refusal}\n"
-            "  Give inputs that the model takes, such as indices within its tables."
-        ) from refusal
+        remedy = "Give inputs that the model takes, such as indices within its tables."
+        if refusal.is_crash:
+            remedy = "If the model has a Loop, give inputs on which it ends sooner."
+        raise MoError(f"the model does not run on the data in {sample.label}: {refusal}\n  {remedy}") from refusal
 
 
 @contextlib.contextmanager
 def needing_runtime() -> Iterator[None]:
     try:
         yield
+    except OutOfMemory as refusal:
+        raise MoError(f"cannot quantize the model: {refusal}\n  {MORE_MEMORY}") from refusal
     except CannotRun as refusal:
         raise MoError(
             f"quantizing measures the model on ONNX Runtime, which cannot run it: {refusal}\n"
