@@ -14,6 +14,7 @@ from mo.ops.inference import infer_graph
 from mo.ops.operands import shape
 from mo.options.detection import Resizing
 from mo.options.layouts import LayoutSpec
+from mo.options.pixels import Pixels, are_for_bytes, are_for_unit_range
 from mo.options.shapes import Range
 from mo.target import Feature
 from mo.transform import Builder, Context, graph_transform
@@ -67,18 +68,37 @@ def _image_axes(data: Data, layout: LayoutSpec | None) -> tuple[int, int] | None
 
 
 def _fill(resizing: Resizing, data: Data, context: Context) -> float | None:
+    """The value of a letterbox's bars in the result's input, so before any mean or scale is applied."""
     options, spec = context.options, context.interface.listed_inputs.get(data.name)
     if resizing.mode != "letterbox" or resizing.fill is not None:
         return resizing.fill
-    is_bytes = data.dtype is dtypes.UINT8 or (spec and spec.dtype and dtypes.from_numpy(spec.dtype).is_integer)
-    statistics = [x for each in (*options.mean_values, *options.scale_values) for x in each.values]
-    if is_bytes or max(map(abs, [options.scale or 0, *statistics])) > 1:
+    if data.dtype is dtypes.UINT8 or (spec and spec.dtype and dtypes.from_numpy(spec.dtype).is_integer):
         return _GREY
-    context.warn(
-        f"'{data.name}' is taken to go from 0 to 1, so the letterbox is filled with {_GREY / 255:.3f}; "
-        f'for another value give --resize "letterbox,fill={_GREY}"'
+    if options.pixels and options.pixels.range:
+        return _normalized_grey(options.pixels, data.name)
+    means = [x for each in options.mean_values for x in each.values]
+    scales = [options.scale or 0, *(x for each in options.scale_values for x in each.values)]
+    if are_for_bytes(means, scales):
+        return _GREY
+    if are_for_unit_range(means, scales):
+        return _GREY / 255
+    raise UsageError(
+        f"a letterbox's bars are grey, but nothing says which value of '{data.name}' that is\n"
+        f"  Give --resize letterbox,fill={_GREY} if it takes pixels from 0 to 255, or --resize "
+        f"letterbox,fill={_GREY / 255:.3f} if from 0 to 1."
     )
-    return _GREY / 255
+
+
+def _normalized_grey(pixels: Pixels, name: str) -> float:
+    assert pixels.range is not None
+    black, white = pixels.range
+    if len(set(pixels.mean)) > 1 or len(set(pixels.std)) > 1:
+        raise UsageError(
+            f"a letterbox's bars have one value, but under --pixels grey has another in each channel of '{name}'\n"
+            "  Give --resize letterbox,fill=0 for bars of the mean colour."
+        )
+    grey = black + (white - black) * _GREY / 255
+    return (grey - (pixels.mean or (0,))[0]) / (pixels.std or (1,))[0]
 
 
 def _resized(frame: Frame, build: Builder, data: Data) -> Data:

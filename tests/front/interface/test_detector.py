@@ -162,11 +162,28 @@ def test_it_builds_and_verifies(name, flags, tmp_path):
     assert result.verification.status == "verified"
 
 
-def test_floats_with_no_scale_are_taken_to_go_up_to_one():
-    result = mo.convert_model(detector(), resize="letterbox")
-    assert "filled with 0.447" in result.report["warnings"][0]
-    assert result.verification.status == "verified"
-    assert mo.convert_model(detector(), resize="letterbox,fill=114").report["warnings"] == []
+def bar_of(tmp_path, **flags):
+    if "pixels" in flags:  # which is refused without pictures
+        flags["verify_inputs"] = tmp_path
+        pytest.importorskip("PIL.Image").new("RGB", (8, 2)).save(tmp_path / "frame.png")
+    result = compiled("g (float[1,3,8,8] x) => (y) { y = Neg(x) }", **flags)
+    return -run(result.proto, {"x": np.zeros((1, 3, 2, 8), np.float32)})[0][0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("flags", "bars"), [({}, [114, 0.447]), ({"pixels": "imagenet"}, [0])])
+def test_bars_of_unknown_value_are_refused_with_advice_that_works(flags, bars, tmp_path):
+    with pytest.raises(mo.UsageError, match="a letterbox's bars") as refusal:
+        bar_of(tmp_path, resize="letterbox", **flags)
+    advised = re.findall(r"--resize (\S+)", str(refusal.value))
+    assert [bar_of(tmp_path, resize=each, **flags) for each in advised] == pytest.approx(bars)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "bar"),
+    [("0..255", 114), ("0..1", 114 / 255), ("-1..1", 114 / 127.5 - 1), ("mean=0.5,std=0.25", (114 / 255 - 0.5) * 4)],
+)
+def test_the_bars_are_grey_in_the_range_of_the_pixels(pixels, bar, tmp_path):
+    assert bar_of(tmp_path, resize="letterbox", pixels=pixels) == pytest.approx(bar, rel=1e-5)
 
 
 @pytest.mark.parametrize(("mean", "scale", "bar"), [(0.5, 0.25, 114 / 255), (128, 64, 114)])

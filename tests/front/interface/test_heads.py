@@ -108,8 +108,10 @@ def test_a_second_sigmoid_is_refused():
 
 def test_logits_and_fractions_give_the_boxes_of_probabilities_and_pixels():
     feed = {"x": np.random.default_rng(1).standard_normal((1, 3, 20, 48)).astype(np.float32)}
-    plain = compiled(model_of("pixels, scores", ""), nms="boxes=centers", resize="letterbox")
-    detr = compiled(model_of("logits, fractions", ""), nms="boxes=centers,activation=sigmoid", resize="letterbox")
+    plain = compiled(model_of("pixels, scores", ""), nms="boxes=centers", resize="letterbox,fill=114")
+    detr = compiled(
+        model_of("logits, fractions", ""), nms="boxes=centers,activation=sigmoid", resize="letterbox,fill=114"
+    )
     for got, wanted in zip(run(detr.proto, feed), run(plain.proto, feed), strict=True):
         assert wanted.any()
         np.testing.assert_allclose(got, wanted, atol=1e-4)
