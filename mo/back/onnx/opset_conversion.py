@@ -8,11 +8,12 @@ from mo.back.lowering.decomposition import legalize
 from mo.back.onnx.target import NEVER, OLDEST_TARGET, choose_opset, lowest_opset
 from mo.back.onnx.widening import in_wider_type
 from mo.errors import MoError, UsageError
-from mo.graph import Graph, Op, dims, schemas
+from mo.graph import Graph, Op, dims, dtypes, schemas
 from mo.ops import families
 from mo.target import Feature
 from mo.transform import Builder, Context, graph_transform, rule
 from mo.transform.context import Origin
+from mo.transform.sizes import zero_would_copy
 from mo.transform.transforms import Replacement
 
 _UNRUNNABLE_FROM = {
@@ -46,15 +47,17 @@ def lower_to_opset(op: Op, build: Builder) -> Replacement:
 def _without_allowzero(op: Op, build: Builder) -> Replacement:
     if op.type != "Reshape" or not op["allowzero"] or build.context.target.supports(Feature.RESHAPE_ALLOWZERO):
         return None
-    result = op.output.shape or ()
-    if 0 in result or 0 in (op.inputs[1].ints or ()):  # always empty, so the difference is certain
-        fixed = dims.static(op.output.shape)
-        return None if fixed is None or not op.output.dtype else build.constant(np.empty(fixed), op.output.dtype)
-    build.context.warn(
-        f"opset {build.context.target.opset} has no allowzero for Reshape, so it was dropped: the result differs only "
-        "if a tensor that is reshaped is empty. Opset 14 and later keep it."
-    )
-    return build.copy(op, allowzero=None)
+    x, target = op.inputs
+    if (fixed := dims.static(op.output.shape)) is not None and 0 in fixed and op.output.dtype:
+        return build.constant(np.empty(fixed), op.output.dtype)
+    if not x.may_be_empty or (op.output.shape is not None and not zero_would_copy(x.shape, op.output.shape)):
+        return build.copy(op, allowzero=None)
+    # Without allowzero, a 0 in the target copies the input's size. So the input is first given a size of 0 at those
+    # axes. That loses nothing, since it is empty whenever there is one.
+    zeros_and_ones = build.Cast(build.Cast(target, to=dtypes.BOOL), to=dtypes.INT64)
+    result = build.Reshape(build.Expand(build.Reshape(x, [-1]), zeros_and_ones), target)
+    result.shape = op.output.shape
+    return result
 
 
 def _origin(op: Op, context: Context) -> Origin:

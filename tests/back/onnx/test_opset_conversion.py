@@ -38,12 +38,27 @@ def test_lowest_opset_takes_decompositions_into_account():
     assert compiled_and_compared(model, 18, opset=13).op_types == ["Abs", "ReduceSum"]
 
 
-def test_allowzero_is_dropped_with_a_warning():
+@pytest.mark.parametrize("opset", [9, 13])
+def test_allowzero_is_written_out_for_an_input_that_may_be_empty(opset):
+    model = "g (float[n,m] x, int64[3] s) => (y) { y = Reshape<allowzero=1>(x, s) }"
+    cases = [((3, 4), [2, 3, 2]), ((3, 4), [2, -1, 2]), ((0, 4), [4, 0, 2]), ((3, 0), [0, 5, 0]), ((0, 4), [2, 2, -1])]
+    feeds = [{"x": np.random.default_rng(0).random(size, np.float32), "s": np.int64(target)} for size, target in cases]
+    assert not compiled_and_compared(model, 14, feeds=feeds, opset=opset).context.warnings
+
+
+def test_allowzero_is_written_out_for_a_target_of_known_dims():
+    model = """g (float[n,m] x) => (y) <int64[2] order = {1,0}> {
+        sizes = Shape(x)
+        swapped = Gather(sizes, order)
+        y = Reshape<allowzero=1>(x, swapped)
+    }"""
+    feeds = [{"x": np.ones(size, np.float32)} for size in [(2, 3), (0, 3), (2, 0), (0, 0)]]
+    assert "Expand" in compiled_and_compared(model, 14, feeds=feeds, opset=13).op_types
+
+
+def test_allowzero_costs_nothing_for_an_input_that_is_never_empty():
     model = "g (float[n,4] x, int64[2] s) => (y) { y = Reshape<allowzero=1>(x, s) }"
-    feed = {"x": np.ones((3, 4), np.float32), "s": np.array([2, 6])}
-    (warning,) = compiled_and_compared(model, 14, feeds=[feed], opset=13).context.warnings
-    assert "allowzero" in warning
-    assert not compiled(model, 18, opset=14).context.warnings
+    assert compiled(model, 14, opset=13, input="x[1..,4],s").op_types == ["Reshape"]
 
 
 def test_allowzero_that_cannot_matter_is_dropped_in_silence():
