@@ -127,6 +127,8 @@ def _cast_output(end: Output, dtype: DType, context: Context) -> None:
     build = context.builder(end)
     if dtype.is_integer:
         data = _saturated(build, data, data.dtype or end.port.dtype, dtype, f"{end.name}/saturated")
+        if dtype.bits < 8 and data.dtype is not None and data.dtype.is_float:
+            data = build.Cast(data, to=dtypes.INT32)  # this truncates, where ONNX Runtime's Cast to 4 bits rounds
     end.port = replace(end.port, dtype=dtype)
     end.graph.set_inputs(end, [cast := _cast(dtype, build, data)])
     cast.name = end.name

@@ -165,3 +165,15 @@ def test_an_output_that_wraps_around_is_caught():
 def test_ties_before_a_narrowed_index_are_told_from_faults():
     model = parse("g (float[n,64] x) => (int64[n,1] y) <float k = {500}> { m = Mul(x, k)  y = ArgMax<axis=1>(m) }")
     assert convert_model(model, output="y{i32}", precision="fp16").verification.status == "verified"
+
+
+@pytest.mark.parametrize(("asked", "wanted"), [("u4", [0, 0, 1, 2, 7, 15]), ("i4", [-8, -1, 1, 2, 7, 7])])
+def test_an_output_of_four_bits_is_truncated(asked, wanted):
+    model = parse("g (float[6] x) => (float[6] y) { y = Neg(x) }", 21)
+    result = convert_model(model, output=f"y{{{asked}}}")
+    assert result.verification.status == "verified"
+    readable = result.to_proto()  # NumPy has no 4-bit type for ONNX Runtime to return
+    readable.graph.node.append(onnx.helper.make_node("Cast", ["y"], ["wide"], to=onnx.TensorProto.INT32))
+    readable.graph.output[0].name = "wide"
+    readable.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.INT32
+    assert run(readable, {"x": -np.float32([-20, -1.9, 1.9, 2.5, 7.9, 99])})[0].tolist() == wanted
