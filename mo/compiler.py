@@ -20,7 +20,7 @@ from mo.graph import Data, Graph
 from mo.graph.names import UniqueNames
 from mo.graph.schemas import INTERNAL
 from mo.graph.snapshot_format import is_snapshot
-from mo.middle import quantization
+from mo.middle import precision, quantization
 from mo.ops.inference import infer_graph
 from mo.options import Options
 from mo.report.census import census_of_model
@@ -105,6 +105,7 @@ def compile_model(
     extensions = load_extensions(options.extensions)
     plan = plan_for(options, extensions)
     _check_topics(options, plan)
+    _check_precision_steps(options, plan)
     if options.quantize:
         _check_quantization_steps(plan)
     with _collector_paused():
@@ -209,17 +210,29 @@ def _check_topics(options: Options, plan: Plan) -> None:
             )
 
 
+def _require_step(plan: Plan, needed: Transform, flag: str) -> None:
+    if all(vars(each)["function"] is not vars(needed)["function"] for each in plan.steps["back"]):
+        raise UsageError(
+            f"{flag} cannot work without the transform '{needed.name}', which is disabled\n"
+            f"  Take it out of --disable and MO_DISABLED_TRANSFORMS, or leave out {flag}."
+        )
+
+
+def _check_precision_steps(options: Options, plan: Plan) -> None:
+    """A result that stayed in float32 would agree with its source, so verification would not notice."""
+    if options.precision != "fp32":
+        _require_step(plan, precision.lower_precision, "--precision")
+    if options.compress_to_fp16:
+        _require_step(plan, precision.compress_weights, "--compress_to_fp16")
+
+
 def _check_quantization_steps(plan: Plan) -> None:
     """The steps of --quantize share their measurements of one graph, so they must run, and with nothing in between."""
     steps = plan.steps["back"]
     # By function, since one that left its name to an extension is a copy.
     positions = {vars(each)["function"]: at for at, each in enumerate(steps)}
     for needed in (quantization.start_quantizing, quantization.calibrate, quantization.insert_quantizers):
-        if needed.function not in positions:
-            raise UsageError(
-                f"--quantize cannot work without the transform '{needed.name}', which is disabled\n"
-                "  Take it out of --disable and MO_DISABLED_TRANSFORMS, or leave out --quantize."
-            )
+        _require_step(plan, needed, "--quantize")
     first, last = positions[quantization.calibrate.function], positions[quantization.insert_quantizers.function]
     built_in = {vars(each)["function"] for each in pipeline.BACK}
     for each in steps[first:last]:
