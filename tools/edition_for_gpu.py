@@ -8,13 +8,13 @@ from __future__ import annotations
 import sys
 
 from mo.back.tensorrt.cuda import compute_capability, has_gpu
-from mo.back.tensorrt.editions import _RTX_DEFAULTS
+from mo.back.tensorrt.editions import RTX_DEFAULT_CAPABILITIES
 
 
 def extra_for(capability: str) -> str:
     """TensorRT-RTX if its default engines run on a GPU of this compute capability, such as "86"."""
-    is_later = int(capability) > int(_RTX_DEFAULTS[-1])
-    return "tensorrt-rtx" if capability in _RTX_DEFAULTS or is_later else "tensorrt"
+    is_later = int(capability) > int(RTX_DEFAULT_CAPABILITIES[-1])
+    return "tensorrt-rtx" if capability in RTX_DEFAULT_CAPABILITIES or is_later else "tensorrt"
 
 
 def main() -> None:

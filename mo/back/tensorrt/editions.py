@@ -41,7 +41,7 @@ FIRST_RELEASES = {
     "add_attention_v2": (11, 0),
 }
 """The data-centre release that brought each of these members."""
-_RTX_DEFAULTS = ("80", "86", "89", "120", "121")  # and any later one
+RTX_DEFAULT_CAPABILITIES = ("80", "86", "89", "120", "121")  # and any later one
 LEAST_CAPABILITIES = {"FP8": 89, "FP4": 100}
 """The compute capability that a GPU needs for each of these types."""
 _assumed: list[Edition] = []
@@ -139,12 +139,12 @@ class Edition:
         """The compute capabilities that an engine runs on, given --compute_capability and the least for its types."""
         if capabilities or not self.is_rtx:
             return capabilities or ("current",)
-        return tuple(gpu for gpu in _RTX_DEFAULTS if int(gpu) >= least)
+        return tuple(gpu for gpu in RTX_DEFAULT_CAPABILITIES if int(gpu) >= least)
 
     def runs_on(self, gpu: str, capabilities: tuple[str, ...], least: int = 0) -> bool:
         """`gpu` is the compute capability of the one that it was built on, such as "86"."""
         if self.is_rtx and f"SM{gpu}" not in self.trt.ComputeCapability.__members__:
-            return not capabilities and int(gpu) > int(_RTX_DEFAULTS[-1])
+            return not capabilities and int(gpu) > int(RTX_DEFAULT_CAPABILITIES[-1])
         return not {gpu, "current"}.isdisjoint(self.gpus(capabilities, least))
 
     def __str__(self) -> str:
