@@ -46,7 +46,7 @@ can be. What remains is refused, all in one error, before anything is built.
 |---|---|---|
 | Quantization with a zero point; Integer ops | Arithmetic on floats | int8 speed needs `--quantize`; warns |
 | Scatter with a reduction | A masked reduction | Time is places × updates; warns if large |
-| Mod of floats | `x - trunc(x / y) * y` | By a constant, exact for quotients under 2²³; else it rounds, and warns |
+| Mod of floats | About 100 elementwise ops | Exact below 10³⁸; by a variable, for quotients under 2²⁴ |
 | Integer MatMul | Mul and ReduceSum | Exact, and slower than a matrix layer |
 | DFT, STFT | A product with a constant matrix | A fixed length of at most 4,096; the whole engine does without TF32 |
 | Dilated AveragePool | Gathers | Not with both `ceil_mode` and `count_include_pad`, where runtimes differ |

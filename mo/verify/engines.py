@@ -50,6 +50,7 @@ def _subjects(
             return by_model_names(evaluated(network, feed))
 
     limits, doubts = Limits(network.profiles[profile or 0], network.shape_values), _narrowing_doubts(context)
+    doubts += tuple(caveats_of(context).doubts)
     graph = dataclasses.replace(optimized_graph(context), limits=limits)
     on_cpu = Subject(
         "the TensorRT network as defined, evaluated on the CPU,",

@@ -21,6 +21,7 @@ class LoweringCaveats:
 
     needs_full_float32: bool = False  # a MatMul was made that TF32 is too coarse for
     narrowed_nodes: list[str] = field(default_factory=list)  # those that compute in float32 in place of float64
+    doubts: list[str] = field(default_factory=list)  # the other lowerings that are not exact on every input
 
 
 def caveats_of(context: Context) -> LoweringCaveats:

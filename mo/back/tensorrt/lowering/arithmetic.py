@@ -6,12 +6,17 @@ import math
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, clamp, dtype, in_float32, padded_rank, within
+from mo.back.lowering.pieces import cast, clamp, dtype, in_float32, lowest, padded_rank, within
 from mo.back.tensorrt.support import lowering_of
+from mo.back.tensorrt.target import caveats_of
 from mo.graph import Data, Op, dtypes
 from mo.graph.tensor import Array
 from mo.ops.operands import shape
 from mo.transform import Builder
+
+_QUOTIENT_BITS = 24
+_CUT = "to keep it exact, cut it off with --input or --output"
+_FREEZE = "if the divisor never changes, freeze it with --input 'NAME->VALUE'"
 
 
 @lowering_of("Mod")
@@ -27,20 +32,44 @@ def _remainder(op: Op, build: Builder) -> Data:
 def _float_remainder(op: Op, build: Builder, x: Data, y: Data) -> Data:
     """With the sign of x."""
     size, step = build.Abs(x), build.Abs(y)
-    divisor = op.inputs[1].value
-    is_power_of_two = math.frexp(op.inputs[1].uniform_value or 0)[0] == 0.5  # every step is then exact
-    if divisor is not None and not is_power_of_two:
-        rest = _remainder_by_constant(build, size, np.abs(divisor.astype(np.float32)))
+    if (divisor := op.inputs[1].value) is None:
+        _doubt(op, build, "is a remainder of floats by a variable, exact only for quotients under 2^24", _FREEZE)
+        rest = _remainder_by_long_division(build, size, step)
     else:
-        if not is_power_of_two:
-            build.context.warn(
-                f"TensorRT has no remainder of floats: {op} becomes x - trunc(x / y) * y, which is off by the "
-                "rounding of x, and so by a whole y where x is that close to a multiple of y"
-            )
-        rest = build.Max(build.Sub(size, build.Mul(build.Floor(build.Div(size, step)), step)), 0)
+        rest = size
+        for multiple in _falling_multiples(np.abs(divisor.astype(np.float32)), -lowest(dtype(op.output))):
+            rest = _remainder_by_constant(build, rest, multiple)
     rest = build.Where(build.Less(size, step), size, rest)  # y may be infinite
     is_defined = build.And(build.Less(size, np.inf), build.Greater(step, 0))
     return build.Where(is_defined, build.Mul(rest, build.Sign(x)), np.nan)
+
+
+def _doubt(op: Op, build: Builder, cause: str, remedy: str) -> None:
+    """Warn, and leave the engine only partly verified: the inputs that are tried need not show the limit."""
+    build.context.warn(doubt := f"in an engine, {op} {cause}; {remedy}")
+    caveats_of(build.context).doubts.append(doubt)
+
+
+def _remainder_by_long_division(build: Builder, x: Data, divisor: Data) -> Data:
+    """Of x >= 0. Each step takes one bit off the quotient, by a subtraction that does not round."""
+    beyond = build.Mul(divisor, 2.0**_QUOTIENT_BITS)
+    roughly = build.Max(build.Sub(x, build.Mul(build.Floor(build.Div(x, beyond)), beyond)), 0)
+    x = build.Where(build.Less(x, beyond), x, roughly)
+    for bit in reversed(range(_QUOTIENT_BITS)):
+        multiple = build.Mul(divisor, 2.0**bit)
+        x = build.Where(build.Less(x, multiple), x, build.Sub(x, multiple))
+    return x
+
+
+def _falling_multiples(divisor: Array, largest: float) -> list[Array]:
+    """The divisor times powers of two, down to itself. Dividing by each in turn keeps every quotient to 2^22."""
+    largest, multiples = min(largest, -lowest(dtypes.FLOAT32)), [divisor]
+    while True:
+        next_up = multiples[0].astype(np.float64) * 2**22
+        is_needed = (next_up > 0) & (next_up <= largest)
+        if not is_needed.any():
+            return multiples
+        multiples.insert(0, np.where(is_needed, next_up, multiples[0]).astype(np.float32))
 
 
 def _remainder_by_constant(build: Builder, x: Data, divisor: Array) -> Data:
@@ -96,14 +125,19 @@ def _power(op: Op, build: Builder) -> Data | None:
             return build.Pow(base, converted)
     if dtype(base).is_float:
         return None
-    if dtype(exponent).is_float:
-        build.context.warn(f"{op} raises integers to a power of floats: it is narrowed to float32, exact up to 2^24")
-        # A GPU's power is approximate, and truncating must not lose a whole result.
-        power = build.Pow(cast(build, base, dtypes.FLOAT32), exponent)
-        nearest = build.Round(power)
-        is_whole = build.Less(build.Abs(build.Sub(power, nearest)), build.Mul(build.Abs(power), 2**-21))
-        return cast(build, build.Where(is_whole, nearest, power), dtype(base))
-    return _integer_power(build, base, exponent)
+    if not dtype(exponent).is_float:
+        return _integer_power(build, base, exponent)
+    _doubt(op, build, "raises integers to fractional powers in float32, which has only 7 digits", _CUT)
+    exponent = cast(build, exponent, dtypes.FLOAT32)
+    # A GPU's power is approximate, and truncating must not lose a whole result.
+    power = build.Pow(cast(build, base, dtypes.FLOAT32), exponent)
+    nearest = build.Round(power)
+    is_whole = build.Less(build.Abs(build.Sub(power, nearest)), build.Mul(build.Abs(power), 2**-21))
+    approximate = cast(build, build.Where(is_whole, nearest, power), dtype(base))
+    # Every float32 beyond 2^24 is even, so clamping there keeps the sign of a power of -1.
+    whole_exponent = cast(build, clamp(build, exponent, -(2**24), 2**24), dtypes.INT32)
+    exact = _integer_power(build, base, whole_exponent)
+    return build.Where(build.Equal(build.Floor(exponent), exponent), exact, approximate)
 
 
 def _integer_power(build: Builder, base: Data, exponent: Data) -> Data:

@@ -15,7 +15,6 @@ from mo.back.lowering.pieces import (
     floor_divide,
     in_float32,
     iota,
-    lowest,
     padded_rank,
     part,
     positions,
@@ -62,16 +61,32 @@ def _top_k_in_rounds(op: Op, build: Builder) -> list[Data] | None:
     x, (count,) = op.inputs[0], ints(op.inputs[1])
     if not LARGEST_K < count <= LARGEST_K * _MOST_ROUNDS:
         return None
-    axis, (low, high) = op["axis"], extremes(dtype(x))
-    inside = (lowest(dtype(x)), -lowest(dtype(x))) if dtype(x).is_float else (low + 1, high - 1)
-    keys, mark = (build.Max(x, inside[0]), low) if op["largest"] else (build.Min(x, inside[1]), high)
+    axis = op["axis"]
+    keys, mark = _keys_and_mark(build, x, op["largest"])
     rounds = []
     for start in range(0, count, LARGEST_K):
         rounds.append(places := build.copy(op, [keys, [min(count - start, LARGEST_K)]])[1])
-        marks = build.ConstantOfShape(build.Shape(places), value=np.array([mark], dtype(x).numpy))
+        marks = build.ConstantOfShape(build.Shape(places), value=np.array([mark], dtype(keys).numpy))
         keys = build.ScatterElements(keys, places, marks, axis=axis)
     indices = build.Concat(*rounds, axis=axis)
     return [build.GatherElements(x, indices, axis=axis), indices]
+
+
+def _keys_and_mark(build: Builder, x: Data, takes_largest: bool) -> tuple[Data, float]:
+    """Keys in the order of `x`, and a value that TopK takes after them all.
+
+    In 32 bits or more no value is spare, so two neighbours tie: the last two that are finite.
+    """
+    low, high = extremes(dtype(x))
+    mark, clip = (low, build.Max) if takes_largest else (high, build.Min)
+    if dtype(x).is_float:
+        x = in_float32(build, x)
+        last = np.nextafter(np.float32(mark), np.float32(0))
+        return build.Where(build.Equal(x, mark), last, clip(x, np.nextafter(last, np.float32(0)))), mark
+    one_further = -1 if takes_largest else 1
+    if dtype(x).bits < 32:
+        return cast(build, x, dtypes.INT32), mark + one_further
+    return clip(x, mark - one_further), mark
 
 
 @lowering_of("CumProd", "CumSum")

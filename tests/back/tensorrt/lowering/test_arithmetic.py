@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+import mo
 from tests.back.tensorrt.engines import evaluated, network_of
 from tests.back.tensorrt.lowering.checks import assert_refused, lowered, run
+from tests.support import parse
 
 
 @pytest.mark.parametrize(("name", "fmod"), [("int32", 0), ("int64", 0), ("int32", 1), ("float", 1)])
@@ -44,7 +46,13 @@ def test_integer_powers_are_exact():
 def test_a_float_power_of_integers_is_reported():
     feed = {"a": np.array([3, 2, 10]), "b": np.array([5, 0.5, 2], np.float32)}
     result = lowered("g (int64[3] a, float[3] b) => (y) { y = Pow(a, b) }", feeds=[feed])
-    assert "narrowed" in result.context.warnings[0]
+    assert "in float32" in result.context.warnings[0]
+
+
+def test_a_whole_power_of_integers_is_exact_though_the_exponent_is_a_float():
+    feed = {"x": np.int32([3, -7, 46339, -1, 5, 9]), "p": np.float32([19, 11, 2, 1e20, -1, 0.5])}
+    network = network_of("g (int32[6] x, float[6] p) => (y) { y = Pow(x, p) }")
+    assert evaluated(network, feed)[0].tolist() == [3**19, (-7) ** 11, 46339**2, 1, 0, 3]
 
 
 @pytest.mark.parametrize("keepdims", [0, 1])
@@ -69,10 +77,39 @@ def test_the_mask_of_an_old_dropout():
     assert lowered(model, opset=10).op_types == ["Abs"]
 
 
-@pytest.mark.parametrize("divisor", [0.1, 6.2831855, -360.0, 3e-5])
+@pytest.mark.parametrize("divisor", [0.1, 6.2831855, -360.0, 3e-5, 0.25])
 def test_the_remainder_by_a_constant_is_exact(divisor):
     rng, y = np.random.default_rng(0), np.float32(divisor)
-    quotients = np.exp(rng.uniform(-3, np.log(2**23), 5000)) * rng.choice([-1, 1], 5000)
+    quotients = np.exp(rng.uniform(-3, np.log(1e35), 5000)) * rng.choice([-1, 1], 5000)
     x = np.float32(np.concatenate([quotients, np.round(quotients)]) * y)
     network = network_of("g (float[10000] x) => (r) { r = Mod<fmod=1>(x, y) }", weights={"y": np.array(y)})
     np.testing.assert_array_equal(evaluated(network, {"x": x})[0], np.fmod(x, y))
+
+
+def test_the_remainder_by_a_variable_is_exact():
+    rng = np.random.default_rng(0)
+    quotients = np.exp(rng.uniform(-3, np.log(2**23), 500)) * rng.choice([-1, 1], 500)
+    y = np.float32(np.exp(rng.uniform(-20, 20, 1000)) * rng.choice([-1, 1], 1000))
+    x = np.float32(np.concatenate([quotients, np.round(quotients)]) * y)
+    x[:4], y[:4] = [1, 1, np.inf, 3e38], [0.1, np.inf, 2, 2e38]
+    network = network_of("g (float[1000] x, float[1000] y) => (r) { r = Mod<fmod=1>(x, y) }")
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(evaluated(network, {"x": x, "y": y})[0], np.fmod(x, y))
+
+
+@pytest.mark.parametrize(
+    ("model", "limit"),
+    [
+        ("g (float[4] x, float z) => (y) { [step] y = Mod<fmod=1>(x, z) }", "quotients under 2^24"),
+        ("g (int32[4] x, float z) => (y) { s = Sigmoid(z) a = Abs(x) [step] y = Pow(a, s) }", "only 7 digits"),
+    ],
+)
+def test_what_is_not_exact_on_every_input_is_only_partly_verified(model, limit):
+    found = mo.convert_model(parse(model), backend="tensorrt").verification
+    assert found.status == "partly verified"
+    assert any(limit in note and "'step'" in note for note in found.notes)
+
+
+def test_a_frozen_divisor_is_verified():
+    model = parse("g (float[4] x, float z) => (y) { y = Mod<fmod=1>(x, z) }")
+    assert mo.convert_model(model, backend="tensorrt", input="z->0.1").verification.status == "verified"

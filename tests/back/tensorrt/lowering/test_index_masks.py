@@ -82,3 +82,18 @@ def test_top_k_beyond_the_layers_limit(largest):
     x[:, :150], x[:, -150:] = -np.inf, np.inf
     model = f"g (float[2,4000] x) => (v, i) <int64[1] k = {{3990}}> {{ v, i = TopK<largest={largest}>(x, k) }}"
     assert lowered(model, feeds=[{"x": x}], build=bool(largest)).op_types.count("TopK") == 2
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize(("name", "kind"), [("float", np.float32), ("float16", np.float16)])
+def test_top_k_in_rounds_tells_infinity_from_the_last_finite_number(name, kind, largest):
+    x = np.ones(4000, kind)
+    x[:100], x[100:200] = -np.inf, np.finfo(kind).min
+    model = f"g ({name}[4000] x) => (v) <int64[1] k = {{3950}}> {{ v, i = TopK<largest={largest}>(x, k) }}"
+    lowered(model, feeds=[{"x": x if largest else -x}])
+
+
+@pytest.mark.parametrize("name", ["uint8", "int8", "int32"])
+def test_top_k_in_rounds_of_integers(name):
+    x = np.repeat([0, 1, 2, 3], 1000).astype(name)
+    lowered(f"g ({name}[4000] x) => (v) <int64[1] k = {{3950}}> {{ v, i = TopK(x, k) }}", feeds=[{"x": x}])
