@@ -137,7 +137,9 @@ def _power(op: Op, build: Builder) -> Data | None:
     # Every float32 beyond 2^24 is even, so clamping there keeps the sign of a power of -1.
     whole_exponent = cast(build, clamp(build, exponent, -(2**24), 2**24), dtypes.INT32)
     exact = _integer_power(build, base, whole_exponent)
-    return build.Where(build.Equal(build.Floor(exponent), exponent), exact, approximate)
+    # What does not fit, as 0 to a negative power, is left to the Cast, as in the source. The margin is for rounding.
+    fits = build.Less(build.Abs(power), 2.0 ** (dtype(base).bits - 1) * (1 + 2**-20))
+    return build.Where(build.And(build.Equal(build.Floor(exponent), exponent), fits), exact, approximate)
 
 
 def _integer_power(build: Builder, base: Data, exponent: Data) -> Data:

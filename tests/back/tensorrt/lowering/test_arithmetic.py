@@ -102,6 +102,7 @@ def test_the_remainder_by_a_variable_is_exact():
     [
         ("g (float[4] x, float z) => (y) { [step] y = Mod<fmod=1>(x, z) }", "quotients under 2^24"),
         ("g (int32[4] x, float z) => (y) { s = Sigmoid(z) a = Abs(x) [step] y = Pow(a, s) }", "only 7 digits"),
+        ("g (int32[4] x, float[4] z) => (y) { s = Round(z) [step] y = Pow(x, s) }", "only 7 digits"),
     ],
 )
 def test_what_is_not_exact_on_every_input_is_only_partly_verified(model, limit):
