@@ -4,8 +4,8 @@ MODELS ?= build/demo/classifier.onnx --input "image[1..8,32,32,3]"
 FLAGS ?= --fp16
 BIN := .venv/bin
 GPU_BIN := build/gpu/bin
-SHORT_PASS := tests/graph tests/run tests/cli tests/front/snapshot tests/front/interface/test_detector.py \
-	tests/front/interface/test_flags_together.py tests/middle/quantization tests/middle/layout/test_choice.py \
+SHORT_PASS := tests/graph tests/measure tests/cli tests/front/snapshot tests/front/interface/test_detector.py \
+	tests/front/interface/test_flags_together.py tests/quantize tests/middle/layout/test_choice.py \
 	tests/verify/test_verdict.py tests/back/tensorrt/test_building.py tests/back/tensorrt/test_editions.py
 export ORT_DISABLE_TELEMETRY = 1
 

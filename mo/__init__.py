@@ -7,8 +7,8 @@ from mo.errors import MismatchError, MoError, UsageError
 from mo.version import __version__
 
 if TYPE_CHECKING:
-    from mo.api import Result, convert_model
-    from mo.comparing.compare import compare
+    from mo.driver.api import Result, convert_model
+    from mo.driver.compare import compare
     from mo.graph import Data, Dim, DType, Graph, Op, Shape
     from mo.ops.operands import Unknown, common_size
     from mo.transform import (
@@ -28,7 +28,7 @@ else:
 
     def __getattr__(name: str) -> object:
         """The compiler is imported on first use, so that the command can answer --help and Ctrl-C at once."""
-        for home in ("graph", "ops.operands", "transform", "api", "comparing.compare") if name in __all__ else ():
+        for home in ("graph", "ops.operands", "transform", "driver.api", "driver.compare") if name in __all__ else ():
             if hasattr(module := importlib.import_module(f"mo.{home}"), name):
                 return getattr(module, name)
         raise AttributeError(f"module 'mo' has no attribute '{name}'")

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any
 
 import onnx
 
-from mo.back.onnx.writer import to_model_proto, write_onnx
-from mo.compiler import lowered_snapshot
+from mo.driver.compilation import lowered_snapshot
 from mo.errors import MORE_MEMORY, MoError, UsageError
+from mo.export.writer import to_model_proto, write_onnx
 from mo.graph.snapshot_format import is_snapshot
-from mo.run.scratch import scratch_file
+from mo.measure.runtime.scratch import scratch_file
 from mo.transform import Context
 
 if TYPE_CHECKING:
     from mo.back.tensorrt.network import Network
-    from mo.verify.subjects import Subject
+    from mo.verify.result_form import Subject
 
 log = logging.getLogger("mo")
 _BUILDER_SILENCE = 900  # the seconds for which the builder may report no progress on a small model
@@ -55,7 +55,7 @@ class OnnxBackend(Backend):
         write_onnx(self.context.model, self.context.options.opset, path)
 
     def subjects(self, written: Path | None) -> Iterator[Subject]:
-        from mo.verify.subjects import onnx_file
+        from mo.verify.result_form import onnx_file
 
         yield onnx_file(written or self.context)
 
@@ -73,7 +73,7 @@ class SnapshotBackend(Backend):
             return to_model_proto(context.model, None)
 
     def subjects(self, written: Path | None) -> Iterator[Subject]:
-        from mo.verify.subjects import snapshot_file
+        from mo.verify.result_form import snapshot_file
 
         yield snapshot_file(lambda: self._read_back(written))
 
@@ -110,7 +110,7 @@ class TensorRTBackend(Backend):
         self.context.engine = self.network.description(self.context.options)
 
     def subjects(self, written: Path | None) -> Iterator[Subject]:
-        from mo.verify.engines import engine_subjects
+        from mo.back.tensorrt.result_forms import engine_subjects
 
         build = self._build if written is None else lambda: memoryview(written.read_bytes())
         return engine_subjects(self.context, self.network, build)
@@ -135,8 +135,8 @@ class ForkingTensorRTBackend(TensorRTBackend):
     def write(self, path: Path) -> None:
         from mo.back.tensorrt import cuda
         from mo.back.tensorrt.editions import installed_edition
-        from mo.run.bounds import Bounds, ChildDied
-        from mo.run.forked import call_in_fork
+        from mo.measure.runtime.bounds import Bounds, ChildDied
+        from mo.measure.runtime.forked import call_in_fork
 
         def build() -> tuple[list[str], dict[str, Any] | None]:
             TensorRTBackend.write(self, path)

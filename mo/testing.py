@@ -22,15 +22,15 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from mo.back.onnx.writer import to_model_proto
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
+from mo.export.writer import to_model_proto
 from mo.graph import Graph, Op
 from mo.graph.checker import check
 from mo.graph.nesting import all_nodes
 from mo.graph.tensor import Array
+from mo.measure.runtime.onnx_runtime import require_runtime
+from mo.measure.runtime.worker import new_session
 from mo.options import Options
-from mo.run.onnx_runtime import require_runtime
-from mo.run.worker import new_session
 from mo.transform import Context
 
 __all__ = ["Compiled", "compiled", "compiled_and_compared", "parse", "run"]

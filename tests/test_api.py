@@ -10,8 +10,8 @@ import onnx
 import pytest
 
 import mo
+from mo.measure.runtime.child import the_child
 from mo.options import Options
-from mo.run.child import the_child
 from tests.support import parse
 
 MODEL = "g (float[2,3] x) => (float[2,3] y) { a = Identity(x) y = Sin(a) }"

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import mo
-from mo.back.onnx.writer import write_onnx
+from mo.export.writer import write_onnx
 from tests.support import parse
 
 

@@ -97,7 +97,7 @@ def test_no_modules_import_each_other_in_a_circle():
 def test_only_one_file_imports_onnxruntime():
     importing = re.compile(r"^ *(import|from) onnxruntime", re.MULTILINE)
     files = [path for folder in ("mo", "extensions") for path in (ROOT / folder).rglob("*.py")]
-    assert [path for path in files if importing.search(path.read_text())] == [ROOT / "mo/run/worker.py"]
+    assert [path for path in files if importing.search(path.read_text())] == [ROOT / "mo/measure/runtime/worker.py"]
 
 
 def test_extensions_import_only_the_public_api():

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 import pytest
 
-from mo.back.onnx.writer import to_model_proto
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
 from mo.errors import MoError
+from mo.export.writer import to_model_proto
 from mo.options import Options
 from tests.support import nodes, run
 from tools.node_cases import node_cases

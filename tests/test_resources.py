@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import mo
-from mo.run import CannotRun, OutOfMemory, Runtime
-from mo.run.child import Child
+from mo.measure.runtime import CannotRun, OutOfMemory, Runtime
+from mo.measure.runtime.child import Child
 from tests.processes import linux_only
 from tests.support import parse
 
@@ -30,9 +30,9 @@ def test_an_allocation_that_fails_is_a_lack_of_memory():
 @pytest.mark.parametrize("is_the_machines", [True, False])
 def test_only_the_bound_of_the_machine_is_a_lack_of_memory(monkeypatch, is_the_machines):
     if is_the_machines:
-        monkeypatch.setattr("mo.run.bounds._free_memory", lambda: 100e6)
+        monkeypatch.setattr("mo.measure.runtime.bounds._free_memory", lambda: 100e6)
     else:
-        monkeypatch.setattr("mo.run.onnx_runtime._LOOP_MEMORY", 100e6)
+        monkeypatch.setattr("mo.measure.runtime.onnx_runtime._LOOP_MEMORY", 100e6)
     runtime = Runtime(parse(FILLING_LOOP).SerializeToString(), time_limit=30)
     with pytest.raises(CannotRun, match=r"stopped at 0\.1 GB of memory") as caught:
         runtime.run({"x": np.ones(65536, "f"), "go": np.array(True)})
@@ -98,7 +98,7 @@ def test_a_full_temporary_folder_is_called_that(monkeypatch, flags):
     def fill_disk(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr("mo.back.onnx.writer._write_inline", fill_disk)
+    monkeypatch.setattr("mo.export.writer._write_inline", fill_disk)
     with pytest.raises(mo.MoError, match=r"^cannot write a temporary copy of the model: .*\n.*TMPDIR") as caught:
         mo.convert_model(DENSE, **flags)
     assert caught.value.exit_status == 1

@@ -20,7 +20,7 @@ import onnx
 import tensorrt_rtx as trt
 from onnx import numpy_helper
 
-from mo.verify.network import CannotEvaluate, evaluate_network
+from mo.back.tensorrt.evaluator import CannotEvaluate, evaluate_network
 from tools.node_cases import NodeCase, node_cases
 
 # Cases whose network, read as NVIDIA documents it, does not give the expected output, by cause.

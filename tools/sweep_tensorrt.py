@@ -22,18 +22,18 @@ from pathlib import Path
 import numpy as np
 from onnx.reference import ReferenceEvaluator
 
+from mo.back.tensorrt import result_forms as engines
 from mo.back.tensorrt.building import build_engine
 from mo.back.tensorrt.editions import assuming_release
+from mo.back.tensorrt.evaluator import CannotEvaluate
 from mo.back.tensorrt.lowering import dispatch  # noqa: F401  loaded once, for every worker and for the page
 from mo.back.tensorrt.network import Network, make_network
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
 from mo.errors import MoError, UsageError
 from mo.graph import dtypes
 from mo.ops.families.generators import is_random
 from mo.options import Options
 from mo.transform import Context
-from mo.verify import engines
-from mo.verify.network import CannotEvaluate
 from tools.node_cases import NodeCase, node_cases
 
 # Cases that miss their tolerance by the rounding of an op-by-op evaluation: the cause, and the error that it explains.

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import onnx
 
-import mo.back.tensorrt.target  # noqa: F401  fill the table of converters
-from mo.back.lowering.decomposition import decomposition_of
+import mo.back.tensorrt.capabilities  # noqa: F401  fill the table of converters
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.support import converters, lowering_of
+from mo.export.lowering.decomposition import decomposition_of
 from mo.graph import schemas
 from tools.node_cases import NodeCase
 

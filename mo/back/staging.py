@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mo.errors import MoError, UsageError
-from mo.run.child import release_files
+from mo.measure.runtime.child import release_files
 
 
 def refuse_overwriting(target: Path, sources: Sequence[Path]) -> None:
@@ -47,7 +47,7 @@ def refuse_unwritable(target: Path, flag: str) -> None:
 def staged(target: Path, sources: Sequence[Path] = (), flag: str = "-o") -> Iterator[Path]:
     """Yield a path with `target`'s name in a temporary folder. If all goes well, its files move into place.
 
-    A writer that makes more than one file must call `mo.companions.check_companion` before they move.
+    A writer that makes more than one file must call `mo.back.companions.check_companion` before they move.
     """
     refuse_overwriting(target, sources)
     refuse_unwritable(target, flag)

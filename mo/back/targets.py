@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from mo.back.onnx.target import OnnxTarget
 from mo.errors import UsageError
+from mo.export.opset import OnnxTarget
 from mo.graph import Model
 from mo.options import Options
-from mo.target import Target
+from mo.transform.capabilities import Target
 
 _QUANTIZING_OPSETS = {"int8": 13, "int4": 21}  # for a scale per channel, and for blocks
 
@@ -14,7 +14,7 @@ _QUANTIZING_OPSETS = {"int8": 13, "int4": 21}  # for a scale per channel, and fo
 def target_for(model: Model, options: Options) -> Target:
     """A snapshot is kept fit for ONNX of its source's opset."""
     if options.backend == "tensorrt":
-        from mo.back.tensorrt.target import TensorRTTarget
+        from mo.back.tensorrt.capabilities import TensorRTTarget
 
         return TensorRTTarget(model)
     return OnnxTarget(options.opset or model.opsets.get("", 13), options.standard_ops)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mo import pipeline
+from mo.driver import pipeline
 from mo.options import Options
 from mo.transform import Transform
 from mo.transform.extensions import load_extensions

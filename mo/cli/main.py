@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None, owns_process: bool = False) -> 
             options = Options.parse(**flags)
             debugging = options.log_level in ("DEBUG", "NOTSET")
             if options.verifies and command.model is not None:
-                from mo.run.onnx_runtime import start_runtime
+                from mo.measure.runtime.onnx_runtime import start_runtime
 
                 start_runtime()
             from mo.cli.command import run_command

@@ -6,8 +6,8 @@ from mo.graph import Data, Op, Tensor, dtypes
 from mo.ops import families
 from mo.ops.operands import shape
 from mo.ops.shapes import broadcast_shapes
-from mo.target import Feature
 from mo.transform import Builder, rule
+from mo.transform.capabilities import Feature
 
 
 def _unexpanded(data: Data, build: Builder) -> Data | None:

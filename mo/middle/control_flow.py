@@ -6,8 +6,8 @@ from mo.graph import Data, Graph, Op, dims, dtypes
 from mo.ops.families.control_flow import taken_branch
 from mo.ops.inference import cannot_run
 from mo.ops.operands import symbolic
-from mo.target import Feature
 from mo.transform import Builder, rule
+from mo.transform.capabilities import Feature
 
 _COUNTERS = (dtypes.INT32, dtypes.INT64)
 

@@ -10,9 +10,9 @@ from mo.ops.families.control_flow import lasting_shape, never_breaks
 from mo.ops.inference import infer_op
 from mo.ops.operands import axis_of, ints, shape, symbolic
 from mo.ops.record import Trait, has_trait
-from mo.target import Feature
 from mo.transform import Builder, rule
 from mo.transform.bodies import applied
+from mo.transform.capabilities import Feature
 
 _FEW_TRIPS, _FEW_OPS, _MOST_OPS = 4, 256, 4096
 

@@ -9,8 +9,8 @@ from mo.ops.families.rearranging import permutation
 from mo.ops.operands import shape
 from mo.ops.orders import is_identity, moves_elements, permuted
 from mo.ops.record import Trait, has_trait
-from mo.target import Feature
 from mo.transform import Builder, rule
+from mo.transform.capabilities import Feature
 from mo.transform.sizes import reshape_by_constants
 
 

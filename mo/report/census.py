@@ -10,7 +10,7 @@ import onnx
 
 from mo.graph import Data, Model, dims, dtypes
 from mo.graph.nesting import all_nodes
-from mo.verify.outline import full_type
+from mo.measure.weightless import full_type
 
 
 def census_of_proto(proto: onnx.ModelProto, size: int | None) -> dict[str, Any]:

@@ -11,15 +11,15 @@ from typing import Any
 
 import onnx
 
-from mo.back.onnx.protos import model_skeleton
+from mo.export.protos import model_skeleton
 from mo.graph.snapshot_format import is_snapshot
-from mo.middle.quantization import plan_of
+from mo.measure.weightless import Outline
+from mo.quantize import plan_of
 from mo.report.census import census_of_model, census_of_proto
 from mo.report.costs import flops
 from mo.report.detector import reading_of
 from mo.transform import Context
 from mo.verify.outcome import Verification
-from mo.verify.outline import Outline
 from mo.version import __version__
 
 FORMAT = 1  # grows when a key goes or changes its meaning
@@ -74,7 +74,7 @@ def record_of(run: Run) -> dict[str, Any]:
 def _quantization(context: Context) -> dict[str, Any] | None:
     if (plan := plan_of(context)) is None or context.options.quantize is None:
         return None
-    from mo.middle.quantization.outcome import outcome_of
+    from mo.quantize.outcome import outcome_of
 
     return dataclasses.asdict(outcome_of(context.options.quantize, plan))
 

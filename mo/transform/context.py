@@ -12,8 +12,8 @@ from mo.graph import Data, Dim, DType, Graph, Model, Op
 from mo.ops.exactness import reaches_a_step
 from mo.options import Options
 from mo.options.inputs import InputSpec
-from mo.target import Target
 from mo.transform.builder import Builder
+from mo.transform.capabilities import Target
 
 if TYPE_CHECKING:
     from mo.transform.matcher import Miss
@@ -105,7 +105,7 @@ class Context:
     approximations: list[str] = field(default_factory=list)  # the transforms that changed the numbers on purpose
     source_path: Path | None = None  # as it was typed
     write_runnable: Callable[[Model, Path], None] | None = None  # lowers a model to ONNX, in place, and writes it
-    made_up_runs: Callable[..., Iterator[tuple[Any, Any]]] | None = None  # as in `mo.runnable`
+    made_up_runs: Callable[..., Iterator[tuple[Any, Any]]] | None = None  # as in `mo.measure.lowering`
     find_overflows: Callable[[Context, Set[Data]], Overflows] | None = None  # runs the graph, and passes over those
     known_ranges: dict[Data, tuple[float, float]] = field(default_factory=dict)  # of what the source had quantized
     quantization: Any = None  # with --quantize, the Plan that its steps share

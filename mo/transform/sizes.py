@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mo.graph import Data, Dim, Shape, dims, dtypes
 from mo.ops.operands import Unknown
-from mo.target import Feature
+from mo.transform.capabilities import Feature
 
 if TYPE_CHECKING:
     from mo.transform.builder import Builder

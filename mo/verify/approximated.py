@@ -9,14 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from mo.errors import MismatchError
-from mo.run import CannotRun, Values
-from mo.run.difference import decibels
-from mo.run.fidelity import Fidelity
+from mo.measure.difference import decibels
+from mo.measure.error_stats import Fidelity
+from mo.measure.inputs import describe
+from mo.measure.runtime import CannotRun, Values
 from mo.transform import Context
-from mo.verify.inputs import describe
 from mo.verify.outcome import OutputError, Verification, with_doubts
+from mo.verify.result_form import Run, Subject, running
 from mo.verify.runs import ordinary_runs
-from mo.verify.subjects import Run, Subject, running
 
 _WORST = 1e5  # the relative error that stands for one where there is no signal
 

@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mo.errors import UsageError
-from mo.run import CannotRun, Values
-from mo.run.samples import read_samples
-from mo.verify.bench import Bench, ResultRefuses, Scenario
-from mo.verify.candidate import Candidate
+from mo.measure.inputs import Trial, TrialSearch, describe
+from mo.measure.runtime import CannotRun, Values
+from mo.measure.samples.reading import read_samples
+from mo.verify.config import Candidate
 from mo.verify.evidence import Evidence
-from mo.verify.inputs import Trial, TrialSearch, describe
 from mo.verify.judge import Finding, Judge
+from mo.verify.model_pair import Bench, ResultRefuses, Scenario
 from mo.verify.pairing import Role
-from mo.verify.subjects import Subject
+from mo.verify.result_form import Subject
 
 log = logging.getLogger("mo")
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from mo.graph.tensor import Array
+from mo.measure.difference import Gap, measure, measure_in_any_order
+from mo.measure.runtime import Values
 from mo.ops.orders import Order, identity, inverse, permuted
-from mo.run import Values
-from mo.run.difference import Gap, measure, measure_in_any_order
-from mo.verify.bench import Bench, Given
-from mo.verify.candidate import Candidate
+from mo.verify.config import Candidate
+from mo.verify.model_pair import Bench, Given
 from mo.verify.pairing import Pair, Role
 from mo.verify.tolerances import Precision, precisions, quantizes
 

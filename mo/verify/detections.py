@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mo.graph.tensor import Array
+from mo.measure.runtime import Values
 from mo.options.detection import Suppression
-from mo.run import Values
 from mo.transform.context import Frame, Heads
 from mo.verify.reference.frames import placement
 

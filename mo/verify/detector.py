@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mo.errors import MismatchError, UsageError
+from mo.measure.inputs import describe
+from mo.measure.runtime import CannotRun, Values
 from mo.ops.record import Trait, has_trait
-from mo.run import CannotRun, Values
 from mo.transform import Context
 from mo.verify.detections import fault_in, misreading, predictions
-from mo.verify.inputs import describe
 from mo.verify.outcome import Verification, with_doubts
 from mo.verify.reference.adapter import Preprocessing
+from mo.verify.result_form import Subject, running
 from mo.verify.runs import ordinary_runs
-from mo.verify.subjects import Subject, running
 from mo.verify.tolerances import Precision, precisions
 
 

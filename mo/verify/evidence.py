@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mo.run.difference import FLOOR, Gap, has_substance
-from mo.verify.bench import Bench
-from mo.verify.instruments.gauges import Body
+from mo.measure.difference import FLOOR, Gap, has_substance
+from mo.measure.instrumentation.gauges import Body
 from mo.verify.judge import Finding
+from mo.verify.model_pair import Bench
 from mo.verify.pairing import Pair
 
 _SAMPLES = 4096

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mo.run import CannotRun, Values
-from mo.run.difference import Gap
-from mo.verify.bench import Bench, Scenario
-from mo.verify.candidate import Candidate
+from mo.measure.difference import Gap
+from mo.measure.instrumentation.gauges import peak_key
+from mo.measure.runtime import CannotRun, Values
 from mo.verify.comparison import Comparison
-from mo.verify.instruments.gauges import peak_key
+from mo.verify.config import Candidate
+from mo.verify.model_pair import Bench, Scenario
 from mo.verify.pairing import Pair, Role
 from mo.verify.pieces import Observation, Pieces, Piecewise
 from mo.verify.tolerances import Precision

@@ -14,10 +14,10 @@ from typing import Any
 from mo.graph import Data, Graph, Shape, dims, dtypes
 from mo.graph.dims import Symbol
 from mo.graph.names import TRANSPOSED
+from mo.measure.dataflow import Flow, Node
+from mo.measure.instrumentation.cuts import isolate_operands
+from mo.measure.weightless import Outline
 from mo.ops.record import BUILT_IN, OpRecord, Trait, types_with
-from mo.verify.flow import Flow, Node
-from mo.verify.instruments.cuts import isolate_operands
-from mo.verify.outline import Outline
 
 _FLOATS = (dtypes.FLOAT16, dtypes.FLOAT32, dtypes.FLOAT64)
 _LAYERS = types_with(Trait.WEIGHTED)

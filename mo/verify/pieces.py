@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mo.graph.tensor import Array
-from mo.run import CannotRun, Values
-from mo.run.difference import Gap
-from mo.verify.bench import Bench, Given, Scenario
+from mo.measure.difference import Gap
+from mo.measure.runtime import CannotRun, Values
 from mo.verify.comparison import Comparison
+from mo.verify.model_pair import Bench, Given, Scenario
 from mo.verify.pairing import Pair, Role, sizes_in
 
 _MOST_ROUNDS, _MOST_CLOSER_LOOKS = 6, 2

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from mo.errors import MismatchError, some_names
 from mo.graph import Graph
-from mo.middle.quantization.measuring import Errors
-from mo.middle.quantization.plan import Plan
-from mo.run import CannotRun
-from mo.run.difference import decibels
-from mo.run.fidelity import Fidelity
-from mo.verify.candidate import Candidate
+from mo.measure.difference import decibels
+from mo.measure.error_stats import Fidelity
+from mo.measure.runtime import CannotRun
+from mo.quantize.measuring import Errors
+from mo.quantize.plan import Plan
+from mo.verify.config import Candidate
 from mo.verify.outcome import OutputError, Verification, with_doubts
-from mo.verify.subjects import Subject, in_types_of, running
+from mo.verify.result_form import Subject, in_types_of, running
 from mo.verify.tolerances import FULL, precisions
 
 _GIVE_DATA = "give real inputs with --calibration_data"

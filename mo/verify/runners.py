@@ -7,8 +7,8 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass
 from typing import Protocol
 
-from mo.run import CannotRun, Values
-from mo.verify.instruments import Instruments
+from mo.measure.instrumentation import Instruments
+from mo.measure.runtime import CannotRun, Values
 
 _MOST_LOADED = 3
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
-from mo.run import Values
-from mo.run.samples import read_samples
+from mo.measure.inputs import Landmarks, TrialSearch
+from mo.measure.runtime import Values
+from mo.measure.samples.reading import read_samples
 from mo.transform import Context
-from mo.verify.inputs import Landmarks, TrialSearch
 from mo.verify.reference.adapter import Preprocessing
-from mo.verify.subjects import Run, Subject
+from mo.verify.result_form import Run, Subject
 
 _MOST_MADE_UP = 4
 

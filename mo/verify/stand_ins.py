@@ -9,9 +9,9 @@ import numpy as np
 
 from mo.graph import Data, DType, Graph, Shape
 from mo.graph.tensor import Array
-from mo.run import CannotRun, Values
-from mo.verify.foreign_ops import ForeignOps
-from mo.verify.outline import Outline
+from mo.measure.foreign_ops import ForeignOps
+from mo.measure.runtime import CannotRun, Values
+from mo.measure.weightless import Outline
 from mo.verify.pairing import Pairing, shape_at, sizes_in
 
 

@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from mo.errors import some_names, some_of
-from mo.run.difference import Gap, decibels
-from mo.verify.candidate import Candidate
+from mo.measure.difference import Gap, decibels
+from mo.measure.foreign_ops import lacking_ops
 from mo.verify.comparison import Comparison
+from mo.verify.config import Candidate
 from mo.verify.evidence import Evidence, OutputEvidence
-from mo.verify.foreign_ops import lacking_ops
 from mo.verify.judge import LARGEST_FP16
 from mo.verify.outcome import OutputError, Verification
 from mo.verify.pairing import Pair
-from mo.verify.subjects import Subject
+from mo.verify.result_form import Subject
 from mo.verify.tolerances import coarsest_in
 
 _MOST_LAYERS = 3

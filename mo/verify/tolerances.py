@@ -8,8 +8,8 @@ from typing import NamedTuple
 import onnx
 
 from mo.graph import Data, DType, Graph, dtypes
+from mo.measure.weightless import Outline
 from mo.ops.record import Trait, has_trait
-from mo.verify.outline import Outline
 
 _QUANTIZING = {"QuantizeLinear", "DynamicQuantizeLinear"}
 

@@ -10,19 +10,19 @@ from typing import TypeAlias
 import onnx
 
 from mo.errors import MORE_MEMORY, MismatchError, MoError
-from mo.run import CannotRun, OutOfMemory
-from mo.run.onnx_runtime import require_runtime
-from mo.run.scratch import scratch_file
-from mo.verify.bench import ResultRefuses
-from mo.verify.candidate import Candidate
+from mo.measure.instrumentation.saturation import may_saturate
+from mo.measure.runtime import CannotRun, OutOfMemory
+from mo.measure.runtime.onnx_runtime import require_runtime
+from mo.measure.runtime.scratch import scratch_file
+from mo.measure.weightless import Outline
 from mo.verify.check import checking
-from mo.verify.instruments.saturation import may_saturate
+from mo.verify.config import Candidate
 from mo.verify.judge import LARGEST_FP16, Fault
+from mo.verify.model_pair import ResultRefuses
 from mo.verify.outcome import Verification, with_doubts_of
-from mo.verify.outline import Outline
 from mo.verify.profiles import over_profiles
+from mo.verify.result_form import Subject
 from mo.verify.statement import statement
-from mo.verify.subjects import Subject
 
 Explain: TypeAlias = Callable[[Path, Candidate, Fault], Iterable[str]]
 """Gives the last lines of the error message: where a difference comes from, and what to do."""

@@ -2,9 +2,9 @@ import pytest
 
 import mo
 from mo.back.tensorrt.editions import installed_edition
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
 from mo.options import Options
-from mo.target import Feature
+from mo.transform.capabilities import Feature
 from tests.support import parse
 
 MODEL = """<ir_version: 8, opset_import: ["": 19]>

@@ -15,8 +15,8 @@ import onnx
 import pytest
 from onnx import helper
 
-from mo.back.onnx import writer
 from mo.cli.main import main
+from mo.export import writer
 from mo.graph import limits
 from tests.deploying import photo
 from tests.processes import needs_symbolic_links
@@ -189,7 +189,7 @@ def test_an_unexpected_exception_is_put_down_to_a_malformed_node(refused, monkey
     if backend == "ir":
         assert main([source, "-o", "m.xml", "--no_verify", "--silent"]) == 0
         source = "m.xml"
-    monkeypatch.setattr("mo.compiler.run_plan", lambda *_: 1 / 0)
+    monkeypatch.setattr("mo.driver.compilation.run_plan", lambda *_: 1 / 0)
     refused(source, "malformed node", "Add", INVALID)
 
 

@@ -107,7 +107,7 @@ def test_a_wrong_result_is_exit_3_and_the_older_file_survives(mo_command):
 
 
 def test_an_unexpected_exception_is_short_unless_debugging(mo_command, monkeypatch):
-    monkeypatch.setattr("mo.compiler.compile_model", lambda *_: 1 / 0)
+    monkeypatch.setattr("mo.driver.compilation.compile_model", lambda *_: 1 / 0)
     status, _, err = mo_command("m.onnx")
     assert (status, err.splitlines()[0]) == (1, "internal error: ZeroDivisionError: division by zero")
     assert "Traceback" not in err
@@ -116,7 +116,7 @@ def test_an_unexpected_exception_is_short_unless_debugging(mo_command, monkeypat
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_nothing(mo_command, monkeypatch, number):
-    monkeypatch.setattr("mo.verifying.verify_result", lambda *_: signal.raise_signal(number))
+    monkeypatch.setattr("mo.driver.stages.verify_result", lambda *_: signal.raise_signal(number))
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         assert mo_command("m.onnx") == (128 + number, "", "interrupted\n")
@@ -155,8 +155,8 @@ def fill_disk(*_, **__):
 @pytest.mark.parametrize(
     ("function", "blamed", "remedy"),
     [
-        ("mo.api.write_report", f"cannot write '{Path('logs/r.json')}'", "another place with --report."),
-        ("mo.verifying.verify_result", "cannot verify the result", "TMPDIR"),
+        ("mo.driver.api.write_report", f"cannot write '{Path('logs/r.json')}'", "another place with --report."),
+        ("mo.driver.stages.verify_result", "cannot verify the result", "TMPDIR"),
     ],
 )
 def test_a_full_disk_is_blamed_on_what_was_being_written(mo_command, monkeypatch, function, blamed, remedy):

@@ -43,11 +43,11 @@ def test_a_plain_compile_loads_nothing_that_only_flags_need(command):
         "xml",
         "mo.back.tensorrt.network",
         "mo.front.interface.batch.tracking",
-        "mo.middle.precision.computing",
-        "mo.middle.quantization.plan",
-        "mo.overflows",
+        "mo.precision.computing",
+        "mo.quantize.plan",
+        "mo.precision.overflow_search",
         "mo.transform.config.entries",
-        "mo.verify.inputs",
+        "mo.measure.inputs",
     }
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
 from mo.options import Options
 from tests.extensions.spelling import spelled
 from tests.support import compiled, compiled_and_compared, random_feed

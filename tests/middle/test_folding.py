@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
 from mo.front.onnx.loader import load_onnx
 from mo.graph import Tensor
 from mo.graph.storage import Span

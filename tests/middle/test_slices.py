@@ -1,6 +1,6 @@
 import pytest
 
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
 from mo.graph import dims
 from mo.options import Options
 from tests.support import compiled_and_compared, parse

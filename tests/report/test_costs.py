@@ -1,7 +1,7 @@
 import pytest
 
 import mo
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
 from mo.options import Options
 from mo.report.costs import flops, peak_activations
 from tests.support import parse

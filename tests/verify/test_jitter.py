@@ -1,10 +1,10 @@
 import onnx
 
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
+from mo.measure.instrumentation.noise import add_jitter
 from mo.options import Options
 from mo.testing import parse
-from mo.verify.candidate import Candidate, Differences
-from mo.verify.instruments.noise import add_jitter
+from mo.verify.config import Candidate, Differences
 from mo.verify.reference import Reference
 
 

@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 import mo
-from mo.verify.instruments.saturation import make_products_exact, may_saturate
-from mo.verify.outline import Outline
+from mo.measure.instrumentation.saturation import make_products_exact, may_saturate
+from mo.measure.weightless import Outline
 from tests.support import parse, run
 
 rng = np.random.default_rng(0)

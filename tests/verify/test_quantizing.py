@@ -3,7 +3,7 @@
 import pytest
 
 import mo
-from tests.middle.quantization.networks import decibels, perceptron, quantized, rows
+from tests.quantize.networks import decibels, perceptron, quantized, rows
 
 
 def verdict(data, **flags):

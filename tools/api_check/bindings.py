@@ -40,7 +40,7 @@ def _describe() -> dict[str, Any]:
     import numpy as np
     import tensorrt_bindings as trt
 
-    from mo.verify.network.layer import as_stored
+    from mo.back.tensorrt.evaluator.layer import as_stored
 
     def members(owner: Any) -> dict[str, str]:
         return {name: inspect.getattr_static(owner, name, None) for name in dir(owner)}

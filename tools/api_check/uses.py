@@ -14,7 +14,7 @@ import mo
 from mo.back.tensorrt.building import build_engine
 from mo.back.tensorrt.editions import assuming_release, installed_edition
 from mo.back.tensorrt.network import make_network
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
 from mo.options import Options
 from mo.testing import parse
 from tools.api_check.matching import ANY, Use

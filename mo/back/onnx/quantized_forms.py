@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from mo.graph import Op, dtypes
-from mo.target import QuantizedForm
+from mo.transform.capabilities import QuantizedForm
 
 # Without VNNI, each two neighbouring products of a uint8 and an int8 are summed in 16 bits. 255 * 128 still fits.
 _INTEGER = QuantizedForm(dtypes.INT8, activations=dtypes.UINT8, pair_limit=128, has_integer_bias=True, time=0.45)

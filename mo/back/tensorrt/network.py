@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
+from mo.back.tensorrt.capabilities import caveats_of
 from mo.back.tensorrt.conversion import convert_scope
 from mo.back.tensorrt.editions import LEAST_CAPABILITIES, Edition, installed_edition
 from mo.back.tensorrt.layers import Layers
@@ -16,7 +17,6 @@ from mo.back.tensorrt.plugins import load_plugins
 from mo.back.tensorrt.preflight import obstacles
 from mo.back.tensorrt.profile import Range, profiles, value_ranges
 from mo.back.tensorrt.statistics import EngineStatistics
-from mo.back.tensorrt.target import caveats_of
 from mo.errors import MoError, UsageError
 from mo.graph import Data, Dim, Graph, dtypes
 from mo.graph.tensor import Array

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from mo.back.lowering.pieces import NEEDS_FIXED_SIZES
 from mo.back.tensorrt.cuts import advised_cuts
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.support import too_dynamic
+from mo.export.lowering.pieces import NEEDS_FIXED_SIZES
 from mo.graph import Op
 from mo.options.command_line import quoted
-from mo.target import Obstacle
 from mo.transform import Context
+from mo.transform.capabilities import Obstacle
 
 _MOST_NAMES = 5
 

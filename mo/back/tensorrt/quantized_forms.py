@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mo.graph import Op, dtypes
-from mo.target import QuantizedForm
+from mo.transform.capabilities import QuantizedForm
 
 _INT4_BLOCKS = (64, 128)  # the sizes that every edition takes
 _FP8_CHANNELS = 16  # its tensor cores want multiples of this

@@ -7,15 +7,15 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from mo.back.lowering.decomposition import Lowering
 from mo.back.tensorrt.editions import Edition, installed_edition
 from mo.back.tensorrt.layers import Layers
 from mo.back.tensorrt.plugins import convert_by_plugin, find_creator
+from mo.export.lowering.decomposition import Lowering
 from mo.graph import Data, DType, Op, dims, dtypes
 from mo.ops.operands import Unknown, ints
 from mo.ops.record import Trait, has_trait, record_of
 from mo.ops.registry import Registry
-from mo.target import Obstacle
+from mo.transform.capabilities import Obstacle
 
 Convert: TypeAlias = Callable[[Op, Layers], Any]
 Objection: TypeAlias = Obstacle | str | None  # a cause alone has no remedy but `CUT`

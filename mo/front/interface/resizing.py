@@ -16,8 +16,8 @@ from mo.options.detection import Resizing
 from mo.options.layouts import LayoutSpec
 from mo.options.pixels import Pixels, are_for_bytes, are_for_unit_range
 from mo.options.shapes import Range
-from mo.target import Feature
 from mo.transform import Builder, Context, graph_transform
+from mo.transform.capabilities import Feature
 from mo.transform.context import Frame
 from mo.transform.interface import adapt_input, fed_inputs, named_layouts
 

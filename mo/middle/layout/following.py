@@ -9,7 +9,7 @@ from mo.middle.layout.moves import Endpoint, Move, derived_move
 from mo.ops import families
 from mo.ops.operands import Unknown
 from mo.ops.orders import Order
-from mo.target import Target
+from mo.transform.capabilities import Target
 
 _SPECIAL = {
     **dict.fromkeys(families.RESHAPES, special_moves.through_reshape),

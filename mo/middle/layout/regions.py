@@ -13,7 +13,7 @@ from mo.middle.layout.following import follow
 from mo.middle.layout.moves import Endpoint, Move
 from mo.middle.layout.views import Views, as_transpose, is_free, origin
 from mo.ops.orders import Order, in_memory, inverse, is_identity, permuted
-from mo.target import Target
+from mo.transform.capabilities import Target
 
 _MOST_VISITS = 24  # regions that may look at one tensor in a round, which keeps a round linear
 

@@ -13,8 +13,8 @@ from mo.ops import families
 from mo.ops.families.rearranging import permutation
 from mo.ops.operands import Unknown, shape
 from mo.ops.orders import Order, in_memory, inverse, narrowed, permuted
-from mo.target import Feature
 from mo.transform import Builder, rule
+from mo.transform.capabilities import Feature
 
 _HIGHEST_RANK = 8  # TensorRT's limit
 

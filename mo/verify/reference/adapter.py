@@ -9,11 +9,11 @@ import numpy as np
 
 from mo.graph import Data, Graph
 from mo.graph.tensor import Array
+from mo.measure.runtime import Values
 from mo.options import Options
 from mo.options.channel_values import ChannelValues
 from mo.options.layouts import Labels, LayoutSpec
-from mo.run import Values
-from mo.verify.candidate import Candidate
+from mo.verify.config import Candidate
 from mo.verify.reference.cutting import CutSource
 from mo.verify.reference.frames import fitted
 from mo.verify.reference.output_types import converted

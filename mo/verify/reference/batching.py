@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mo.graph import Shape, dims
-from mo.run import CannotRun, Values
-from mo.verify.candidate import Candidate
+from mo.measure.runtime import CannotRun, Values
+from mo.verify.config import Candidate
 from mo.verify.reference.adapter import Adapter, position
 from mo.verify.reference.cutting import CutSource
 

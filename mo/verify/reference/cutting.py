@@ -12,10 +12,10 @@ from onnx.helper import make_tensor_value_info, np_dtype_to_tensor_dtype, tensor
 
 from mo.errors import MismatchError
 from mo.graph.nesting import all_graphs, all_nodes
+from mo.measure.runtime import CannotRun, Values
+from mo.measure.weightless import Outline, names_read, set_nodes, upstream
 from mo.options.inputs import InputSpec, expanded, matching, output_and_type
-from mo.run import CannotRun, Values
-from mo.verify.candidate import Candidate
-from mo.verify.outline import Outline, names_read, set_nodes, upstream
+from mo.verify.config import Candidate
 from mo.verify.reference.output_types import casting_nodes
 
 

@@ -9,7 +9,7 @@ import onnx
 from onnx.helper import make_node
 
 from mo.graph import Graph, dtypes
-from mo.verify.outline import Outline, full_type, set_nodes
+from mo.measure.weightless import Outline, full_type, set_nodes
 
 _FIRST_OPSET = 19  # before it, a result that quantizes 16-bit floats is no ONNX, and so is not compared in pieces
 

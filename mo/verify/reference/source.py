@@ -6,16 +6,16 @@ from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 
-from mo.run import CannotRun, Values
-from mo.verify.candidate import Candidate
-from mo.verify.foreign_ops import ForeignOps
-from mo.verify.instruments import Instruments
-from mo.verify.outline import Outline
+from mo.measure.foreign_ops import ForeignOps
+from mo.measure.instrumentation import Instruments
+from mo.measure.runtime import CannotRun, Values
+from mo.measure.session import Session
+from mo.measure.weightless import Outline
+from mo.verify.config import Candidate
 from mo.verify.reference.adapter import Adapter
 from mo.verify.reference.batching import BatchSplitter
 from mo.verify.reference.cutting import CutSource
 from mo.verify.reference.rounding import round_quantizers
-from mo.verify.session import Session
 
 
 class Reference:

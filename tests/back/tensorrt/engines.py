@@ -2,11 +2,11 @@
 
 from collections import Counter
 
+from mo.back.tensorrt import result_forms as engines
 from mo.back.tensorrt.building import build_engine
 from mo.back.tensorrt.network import make_network
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
 from mo.options import Options
-from mo.verify import engines
 from tests.support import assert_same, parse, random_feed, run
 
 

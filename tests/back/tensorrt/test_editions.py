@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from mo.back.tensorrt.editions import Edition, assuming_release, installed_edition
+from mo.back.tensorrt.evaluator import CannotEvaluate, evaluate_network
+from mo.back.tensorrt.evaluator.layer import as_stored
 from mo.back.tensorrt.log import forgive_errors, logger, raising_logged_errors
-from mo.verify.engines import beside_a_gpu
-from mo.verify.network import CannotEvaluate, evaluate_network
-from mo.verify.network.layer import as_stored
-from mo.verify.subjects import Subject
+from mo.back.tensorrt.result_forms import beside_a_gpu
+from mo.verify.result_form import Subject
 from tests.back.tensorrt.engines import all_of, built_and_compared, context_of, evaluated, layer_kinds, network_of
 from tests.support import assert_same, parse, random_feed, run
 

@@ -8,7 +8,7 @@ import pytest
 
 import mo
 from mo.back.tensorrt.editions import installed_edition
-from mo.verify.network import evaluate_network
+from mo.back.tensorrt.evaluator import evaluate_network
 from tests.back.tensorrt.engines import built_and_compared, context_of, evaluated, layers, network_of
 from tests.support import parse
 

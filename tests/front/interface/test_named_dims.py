@@ -1,7 +1,7 @@
 import pytest
 
 import mo
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
 from mo.graph import dims
 from mo.options import Options
 from mo.testing import compiled, compiled_and_compared, parse

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from mo.back.onnx.writer import to_model_proto
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
+from mo.export.writer import to_model_proto
 from mo.graph import Port, dims
 from mo.middle.layout.following import follow
 from mo.middle.layout.moves import Endpoint

@@ -4,15 +4,16 @@ import dataclasses
 
 import pytest
 
-from mo import compiler, convert_model
-from mo.compiler import compile_model
+from mo import convert_model
+from mo.driver import compilation as compiler
+from mo.driver.compilation import compile_model
 from mo.errors import MismatchError
 from mo.front.interface.batch import mending
 from mo.graph import Tensor
 from mo.graph.graph import constant
 from mo.middle import weight_order
-from mo.middle.precision import computing, weights
 from mo.options import Options
+from mo.precision import computing, weights
 from tests.deploying import SPEECH, photo
 from tests.support import parse
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.lowering.attention import attention_scale, has_window, may_hide_a_row
-from mo.back.lowering.pieces import lowest
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, Objection, converts, needs_layer
+from mo.export.lowering.attention import attention_scale, has_window, may_hide_a_row
+from mo.export.lowering.pieces import lowest
 from mo.graph import Data, Op, Shape, dims, dtypes
 from mo.ops.operands import shape
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from mo.back.lowering.pieces import fixed_dim
 from mo.back.tensorrt.editions import installed_edition
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, Objection, converts, not_in_rtx, too_dynamic
+from mo.export.lowering.pieces import fixed_dim
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.families.windows import Window, explicit_pads
 from mo.ops.operands import Unknown, shape

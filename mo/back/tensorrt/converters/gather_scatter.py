@@ -11,7 +11,7 @@ from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import FLOATS, Objection, converts, needs_constant, not_in_rtx, too_dynamic
 from mo.graph import Data, Dim, Graph, Op, Shape, dims, dtypes
 from mo.ops.operands import ints, shape
-from mo.target import Obstacle
+from mo.transform.capabilities import Obstacle
 
 _MOST_CANDIDATES = 5000  # of an image, in TensorRT's suppression, which takes no higher limit
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 
-from mo.back.lowering.rearranging import block_shuffle
 from mo.back.tensorrt.layers import Layers, Operand
 from mo.back.tensorrt.support import MOVABLE, Objection, converts, needs_constant, needs_fixed_rank, too_dynamic
+from mo.export.lowering.rearranging import block_shuffle
 from mo.graph import Dim, Op, dims, dtypes
 from mo.ops.families.slicing import slice_spans
 from mo.ops.operands import Unknown, ints

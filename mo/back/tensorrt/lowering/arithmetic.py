@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, clamp, dtype, in_float32, lowest, padded_rank, within
+from mo.back.tensorrt.capabilities import caveats_of
 from mo.back.tensorrt.support import lowering_of
-from mo.back.tensorrt.target import caveats_of
+from mo.export.lowering.pieces import cast, clamp, dtype, in_float32, lowest, padded_rank, within
 from mo.graph import Data, Op, dtypes
 from mo.graph.tensor import Array
 from mo.ops.operands import shape

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from mo.back.lowering import attention as steps
-from mo.back.lowering.pieces import cast, dtype, fixed_dim, least_value, lowest, part
 from mo.back.tensorrt.converters.attention import fusible_head_size, needs_no_mask, objection_to_layer
 from mo.back.tensorrt.lowering.fusible_attention import filled_to, without_nan
 from mo.back.tensorrt.support import lowering_of, obstacle
+from mo.export.lowering import attention as steps
+from mo.export.lowering.pieces import cast, dtype, fixed_dim, least_value, lowest, part
 from mo.graph import Data, Op, dtypes
 from mo.ops.operands import shape
 from mo.transform import Builder

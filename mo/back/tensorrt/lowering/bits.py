@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, clamp, dtype, extremes, floor_divide, padded_rank, within
 from mo.back.tensorrt.lowering.legal_types import exact_cast, to_legal_type
 from mo.back.tensorrt.support import lowering_of
+from mo.export.lowering.pieces import cast, clamp, dtype, extremes, floor_divide, padded_rank, within
 from mo.graph import Data, DType, Op, dtypes
 from mo.ops.operands import require
 from mo.transform import Builder

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from mo.back.lowering.decomposition import legalize
-from mo.back.lowering.pieces import cast, dtype
 from mo.back.tensorrt.lowering import (  # noqa: F401  fill the table
     arithmetic,
     attention,
@@ -20,6 +18,8 @@ from mo.back.tensorrt.lowering import (  # noqa: F401  fill the table
     signals,
 )
 from mo.back.tensorrt.support import converter_for, has_too_many_axes, lowering_of, objection_to_form, obstacle
+from mo.export.lowering.decomposition import legalize
+from mo.export.lowering.pieces import cast, dtype
 from mo.graph import Data, DType, Op, dtypes
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder

@@ -7,8 +7,8 @@ import itertools
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, dtype, fixed_dim, least_value, lowest, part
 from mo.back.tensorrt.converters.attention import fusible_head_size
+from mo.export.lowering.pieces import cast, dtype, fixed_dim, least_value, lowest, part
 from mo.graph import Data, Op, Tensor
 from mo.ops.operands import Unknown, shape
 from mo.transform import Builder

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mo.back.lowering.pieces import (
+from mo.back.tensorrt.support import LARGEST_K, lowering_of
+from mo.export.lowering.pieces import (
     cast,
     dtype,
     extremes,
@@ -20,7 +21,6 @@ from mo.back.lowering.pieces import (
     positions,
     scalar,
 )
-from mo.back.tensorrt.support import LARGEST_K, lowering_of
 from mo.graph import Data, Graph, Op, Port, dims, dtypes
 from mo.ops.operands import axis_of, ints, shape
 from mo.transform import Builder

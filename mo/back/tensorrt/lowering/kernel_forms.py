@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, dtype, fixed, fixed_dim, in_float32
-from mo.back.lowering.sampling import sampled
+from mo.export.lowering.pieces import cast, dtype, fixed, fixed_dim, in_float32
+from mo.export.lowering.sampling import sampled
 from mo.graph import Data, Op
 from mo.ops.operands import shape
 from mo.transform import Builder

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, dtype, extremes
-from mo.back.tensorrt.target import caveats_of
+from mo.back.tensorrt.capabilities import caveats_of
+from mo.export.lowering.pieces import cast, dtype, extremes
 from mo.graph import Data, DType, Graph, Op, Port, Tensor, dtypes
 from mo.ops.inference import infer_op
 from mo.ops.record import Trait, has_trait

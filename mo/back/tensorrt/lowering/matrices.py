@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, dtype, fixed, in_float32, part, positions
 from mo.back.tensorrt.converters.matrices import subscripts
 from mo.back.tensorrt.support import lowering_of
+from mo.export.lowering.pieces import cast, dtype, fixed, in_float32, part, positions
 from mo.graph import Data, Op
 from mo.ops.operands import shape
 from mo.transform import Builder

@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, dtype, in_float32, iota
-from mo.back.lowering.pooling import window_taps
 from mo.back.tensorrt.lowering.legal_types import exact_cast
 from mo.back.tensorrt.support import lowering_of
+from mo.export.lowering.pieces import cast, dtype, in_float32, iota
+from mo.export.lowering.pooling import window_taps
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.families.windows import Window
 from mo.ops.operands import ints, shape

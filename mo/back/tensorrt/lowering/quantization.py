@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, dtype, extremes, fixed, fixed_dim, iota, padded_rank, part
 from mo.back.tensorrt.lowering.legal_types import LEGAL_TYPES, exact_cast
 from mo.back.tensorrt.support import lowering_of
+from mo.export.lowering.pieces import cast, dtype, extremes, fixed, fixed_dim, iota, padded_rank, part
 from mo.graph import Data, DType, Op, dtypes
 from mo.ops.operands import axis_of, require, shape
 from mo.transform import Builder

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, clamp, dtype, fixed, in_float32, iota, padded_rank, scalar, within
 from mo.back.tensorrt.converters.sampling import given_sizes
 from mo.back.tensorrt.lowering.legal_types import exact_cast, to_legal_type
 from mo.back.tensorrt.support import lowering_of
+from mo.export.lowering.pieces import cast, clamp, dtype, fixed, in_float32, iota, padded_rank, scalar, within
 from mo.graph import Data, Op, dtypes
 from mo.ops.operands import Unknown, listed_axes, require, shape
 from mo.transform import Builder

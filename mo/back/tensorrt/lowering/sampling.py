@@ -7,8 +7,8 @@ import itertools
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, clamp, dtype, fixed, in_float32, padded_rank, part, scalar, within
 from mo.back.tensorrt.support import lowering_of
+from mo.export.lowering.pieces import cast, clamp, dtype, fixed, in_float32, padded_rank, part, scalar, within
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.families.windows import Window
 from mo.ops.operands import Unknown, shape

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.lowering.pieces import cast, dtype, fixed, fixed_dim, in_float32, iota, padded_rank, part
+from mo.back.tensorrt.capabilities import caveats_of
 from mo.back.tensorrt.support import lowering_of
-from mo.back.tensorrt.target import caveats_of
+from mo.export.lowering.pieces import cast, dtype, fixed, fixed_dim, in_float32, iota, padded_rank, part
 from mo.graph import Data, Op
 from mo.graph.tensor import Array
 from mo.ops.operands import axis_of, ints, require, shape

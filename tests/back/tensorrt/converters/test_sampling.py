@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mo.back.tensorrt.target import TensorRTTarget
-from mo.compiler import compile_model
+from mo.back.tensorrt.capabilities import TensorRTTarget
+from mo.driver.compilation import compile_model
 from mo.options import Options
 from tests.back.tensorrt.engines import all_of, built_and_compared, layer_kinds
 from tests.support import parse

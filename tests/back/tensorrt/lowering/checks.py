@@ -2,14 +2,14 @@
 
 import pytest
 
-from mo.back.onnx.writer import to_model_proto
+from mo.back.tensorrt import result_forms as engines
 from mo.back.tensorrt.building import build_engine
 from mo.back.tensorrt.network import make_network
-from mo.compiler import compile_model
+from mo.driver.compilation import compile_model
 from mo.errors import MoError
+from mo.export.writer import to_model_proto
 from mo.graph.checker import check
 from mo.options import Options
-from mo.verify import engines
 from tests.support import Compiled, assert_same, parse, random_feed, run
 
 OPSET = 22

@@ -1,1 +1,0 @@
-"""Checking any model against any other."""

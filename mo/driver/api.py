@@ -1,0 +1,231 @@
+"""`convert_model`, which is also what the command runs."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import onnx
+
+from mo.back.companions import check_companion, refuse_foreign_companion
+from mo.back.staging import refuse_overwriting, refuse_unwritable, staged, writing
+from mo.backends import BACKENDS, Backend, ForkingTensorRTBackend, TensorRTBackend
+from mo.driver.compilation import Compilation, diagnosing_source
+from mo.driver.hints import hint
+from mo.errors import MORE_MEMORY, MoError, UsageError
+from mo.graph import Graph
+from mo.measure.runtime.child import free_unloaded
+from mo.measure.runtime.onnx_runtime import start_runtime
+from mo.options import Options
+from mo.options.options import BACKEND_BY_ENDING
+from mo.report.costs import flops
+from mo.report.record import Run, record_of, write_report
+from mo.transform import Context, Transform
+from mo.verify.outcome import Verification, require_verified
+
+if TYPE_CHECKING:
+    from mo.measure.inputs import Landmarks
+
+log = logging.getLogger("mo")
+
+
+class Result:
+    """A compiled model. It reads its weights from the source's files, which must stay as they are while it is used."""
+
+    def __init__(self, run: Run, backend: Backend) -> None:
+        self._run, self._backend = run, backend
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model in its back end's format. The file appears whole or not at all."""
+        own = self._run.context.options.backend
+        if (other := BACKEND_BY_ENDING.get(Path(path).suffix.lower(), own)) != own:
+            raise UsageError(
+                f'this result is for {own}, and cannot be saved as {path}\n  Compile with backend="{other}".'
+            )
+        target, context = Path(path), self._run.context
+        with staged(target, context.model.files) as temporary:
+            self._backend.write(temporary)
+            check_companion(temporary, target, context.model.files, log.warning)
+
+    def to_proto(self) -> onnx.ModelProto:
+        """The model in memory, weights and all."""
+        return self._backend.to_proto()
+
+    @property
+    def network(self) -> Any:
+        """TensorRT's live INetworkDefinition, which keeps its weights alive. `save` builds it with your edits."""
+        if not isinstance(self._backend, TensorRTBackend):
+            raise UsageError('only a result for TensorRT has a network\n  Compile with backend="tensorrt".')
+        return self._backend.network.network
+
+    @property
+    def verification(self) -> Verification:
+        """What was checked against the source, and what was not."""
+        return self._run.verification
+
+    @functools.cached_property
+    def report(self) -> dict[str, Any]:
+        """What was done: the content of `--report out.json`."""
+        return record_of(self._run)
+
+
+def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags: Any) -> Result:
+    """Compile and verify a model. `flags` are those of the command, without their dashes.
+
+    Files are written only if `output_dir` or `model_name` is given. Every failure is a MoError.
+    """
+    return convert(input_model, flags)
+
+
+def convert(input_model: object, flags: dict[str, Any], owns_process: bool = False) -> Result:
+    """`convert_model`, for the command too. That owns its process, and so may build an engine in a fork."""
+    options = Options.parse(**flags)
+    with one_call(flags, options, owns_process), diagnosing_source(source := source_of(input_model)):
+        return _convert(Compilation(source, options), owns_process)
+
+
+@contextlib.contextmanager
+def one_call(flags: dict[str, Any], options: Options, owns_process: bool = False) -> Iterator[None]:
+    """Leaves the caller's logging as it was, and no model in the runtime."""
+    level = log.level
+    if flags.get("log_level"):
+        log.setLevel(getattr(logging, options.log_level) or logging.DEBUG)
+    try:
+        yield
+    except MemoryError as error:
+        raise MoError(f"there is not enough memory\n  {MORE_MEMORY}") from error
+    finally:
+        log.setLevel(level)
+        if not owns_process:  # which is about to end
+            free_unloaded()
+
+
+def _convert(compilation: Compilation, owns_process: bool) -> Result:
+    start, source, options = time.perf_counter(), compilation.source, compilation.options
+    target = _target_of(source, options)
+    backend_type = BACKENDS[options.backend]
+    if backend_type is TensorRTBackend and owns_process and target and sys.platform == "linux":
+        backend_type = ForkingTensorRTBackend
+    backend_type.require_packages()
+    if options.verifies:
+        start_runtime()
+    if options.verify_inputs is not None:
+        from mo.measure.samples.reading import check_samples
+
+        check_samples(options.verify_inputs)  # a bad file is refused before the long work
+
+    log.info("reading and transforming")
+    noted: list[tuple[int | str, Landmarks | None]] = []
+    context = _compiled(compilation, lambda graph: noted.append((flops(graph), _landmarks(graph, options))))
+    source_flops, landmarks = noted[0]
+    for name in options.ignored:
+        context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine")
+    backend = backend_type(context)
+    skipped = "--dry_run" if options.dry_run else "--no_verify"
+    run = Run(source, context, Verification("not verified", f"{skipped} was given"), target, source_flops=source_flops)
+    run.hint = functools.cache(functools.partial(hint, compilation.with_options(quantize=None), context))
+    with contextlib.ExitStack() as staging:
+        # Both are staged before either moves, so that a failure of one leaves neither.
+        files = context.model.files
+        report = options.report and staging.enter_context(staged(options.report, files, "--report"))
+        written = target and staging.enter_context(staged(target, files))
+        try:
+            if target and written:
+                log.info("writing %s", target)
+                backend.write(written)
+                check_companion(written, target, files, context.warn)
+                run.take_census(written)
+            run.seconds = time.perf_counter() - start
+            if landmarks is not None:
+                outcome = _verified(compilation, backend, written, landmarks)
+                run.verification = dataclasses.replace(outcome, seconds=time.perf_counter() - start - run.seconds)
+                if options.strict:
+                    require_verified(outcome)
+        finally:
+            for warning in context.warnings:
+                log.warning("%s", warning)
+        if report and options.report:
+            with writing(options.report, "--report"):
+                write_report(run, report)
+    return Result(run, backend)
+
+
+def _landmarks(source: Graph, options: Options) -> Landmarks | None:
+    """What verification, if there is to be any, must know of the graph before it changes."""
+    if not options.verifies:
+        return None
+    from mo.measure.inputs import Landmarks
+
+    return Landmarks.of(source)
+
+
+def _verified(compilation: Compilation, backend: Backend, written: Path | None, landmarks: Landmarks) -> Verification:
+    from mo.driver.stages import verify_result
+
+    try:
+        return verify_result(compilation, backend, written, landmarks)
+    except OSError as error:  # which would be taken for a failure to write the result
+        raise MoError(
+            f"cannot verify the result: {error}\n  Temporary files go to TMPDIR. Free some space, or give --no_verify."
+        ) from error
+
+
+def _compiled(compilation: Compilation, after_reading: Callable[[Graph], None] | None) -> Context:
+    if not compilation.options.dump_after:
+        return compilation.run(after_step=_log_step, after_reading=after_reading)
+    from mo.driver.dumps import Dumps
+
+    dumps = Dumps(compilation.options.output_path(_stem_of(compilation.source)), compilation.options.dump_after)
+
+    def after_step(step: Sequence[Transform], context: Context) -> None:
+        _log_step(step, context)
+        dumps.after_step(step, context)
+
+    context = compilation.run(after_step=after_step, after_reading=after_reading)
+    dumps.finish(context)
+    return context
+
+
+def _stem_of(source: Path | onnx.ModelProto) -> str:
+    return source.stem if isinstance(source, Path) else "model"
+
+
+def source_of(input_model: object) -> Path | onnx.ModelProto:
+    if isinstance(input_model, onnx.ModelProto):
+        return input_model
+    if not isinstance(input_model, str | os.PathLike):
+        raise UsageError(f"the model must be a path or an onnx.ModelProto, not a {type(input_model).__name__}")
+    return Path(input_model)
+
+
+def _target_of(source: Path | onnx.ModelProto, options: Options) -> Path | None:
+    """The file to write, if one is wanted. What is sure to be refused is refused now, before the long work."""
+    wanted = (options.output_dir or options.model_name) and not options.dry_run
+    target = options.output_path(_stem_of(source)) if wanted else None
+    given = (
+        source,
+        *options.sample_paths,
+        *(value for name, value in vars(options).items() if name not in ("output_dir", "report")),
+    )
+    inputs = [each for each in given if isinstance(each, Path)]
+    for flag, path in (("-o", target), ("--report", options.report)):
+        if path is not None:
+            refuse_overwriting(path, inputs)
+            refuse_unwritable(path, flag)
+    if target is not None and options.backend == "ir":  # whether ONNX needs a companion shows only once it is written
+        refuse_foreign_companion(target)
+    if options.timing_cache is not None and options.backend == "tensorrt":
+        refuse_unwritable(options.timing_cache, "--timing_cache")
+    return target
+
+
+def _log_step(step: Sequence[Transform], context: Context) -> None:
+    log.debug("finished %s", ", ".join(each.name for each in step))

@@ -1,0 +1,145 @@
+"""`compare`: the check that follows a compile, for any two models."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from mo.back.staging import refuse_overwriting, refuse_unwritable, staged, writing
+from mo.driver.api import one_call, source_of
+from mo.driver.compilation import compile_model, diagnosing_source
+from mo.driver.interfaces import Interfaces
+from mo.driver.stages import as_onnx
+from mo.errors import MoError, UsageError
+from mo.front.sources import load_source
+from mo.measure.inputs import Landmarks
+from mo.measure.runtime import CannotRun
+from mo.measure.runtime.onnx_runtime import require_runtime
+from mo.measure.samples.reading import check_samples
+from mo.measure.weightless import Outline
+from mo.options import Options
+from mo.report.census import census_of_proto
+from mo.report.record import Run, total_size, write_report
+from mo.verify.config import Candidate
+from mo.verify.outcome import Verification, require_verified, with_doubts_of
+from mo.verify.result_form import onnx_file
+from mo.verify.tolerances import precisions_of_types
+from mo.verify.verdict import saved, verify
+
+log = logging.getLogger("mo")
+
+_FLAGS = (
+    "input",
+    "input_shape",
+    "dims",
+    "trust_dim_names",
+    "extensions",
+    "verify_inputs",
+    "pixels",
+    "tolerance",
+    "strict",
+    "report",
+)
+_ADVICE = "If that is acceptable, give a --tolerance."
+_MESSAGES = ("log_level", "silent", "progress")
+
+
+def compare(
+    source: str | os.PathLike[str] | onnx.ModelProto, result: str | os.PathLike[str] | onnx.ModelProto, **flags: Any
+) -> Verification:
+    """Check that `result` computes what `source` does, whoever made it. MismatchError if it does not."""
+    return compared(source, result, flags).verification
+
+
+def compared(source: object, result: object, flags: dict[str, Any]) -> Run:
+    options, models = Options.parse(**flags), (source_of(source), source_of(result))
+    _check_flags(options, [model for model in models if isinstance(model, Path)])
+    require_runtime("comparing")
+    with one_call(flags, options), contextlib.ExitStack() as files:
+        try:
+            paths = [files.enter_context(_as_file(model, options)) for model in models]
+        except CannotRun as refusal:
+            raise MoError(f"cannot compare the models: {refusal}") from None
+        report = options.report and files.enter_context(staged(options.report, [], "--report"))
+        run = _run(paths[0], paths[1], [_name_of(models[0], "first"), _name_of(models[1], "second")], options)
+        run.source = models[0]
+        if options.strict:
+            require_verified(run.verification)
+        if report and options.report:
+            with writing(options.report, "--report"):
+                write_report(run, report)
+    return run
+
+
+def _check_flags(options: Options, models: list[Path]) -> None:
+    for name in Options.flags():
+        if name not in (*_FLAGS, *_MESSAGES) and getattr(options, name) != getattr(Options(), name):
+            taken = ", ".join(f"--{each}" for each in _FLAGS)
+            raise UsageError(f"--compare compiles nothing, so leave out --{name}\n  It takes {taken}.")
+    if any(spec.dtype or spec.value for spec in options.input):
+        raise UsageError("with --compare, --input gives only shapes\n  Give values with --verify_inputs.")
+    if options.verify_inputs is not None:
+        check_samples(options.verify_inputs)
+    if options.report is not None:
+        refuse_overwriting(options.report, [*models, *options.sample_paths])
+        refuse_unwritable(options.report, "--report")
+
+
+def _name_of(model: Path | onnx.ModelProto, ordinal: str) -> str:
+    return f"'{model}'" if isinstance(model, Path) else f"the {ordinal} model"
+
+
+@contextlib.contextmanager
+def _as_file(model: Path | onnx.ModelProto, options: Options) -> Iterator[Path]:
+    with as_onnx(model, options) as found, contextlib.ExitStack() as files:
+        yield found if isinstance(found, Path) else files.enter_context(saved(found))
+
+
+@contextlib.contextmanager
+def _naming(model: str) -> Iterator[None]:
+    """Errors speak of "the model", and here there are two."""
+    try:
+        yield
+    except MoError as error:
+        if error.exit_status != MoError.exit_status or model in str(error):
+            raise
+        raise MoError(f"in {model}: {error}") from error
+
+
+def _run(source: Path, result: Path, names: list[str], options: Options) -> Run:
+    log.info("reading both models")
+    start, sides = time.perf_counter(), f"The source is {names[0]}, and the result is {names[1]}."
+    with _naming(names[0]), diagnosing_source(source):
+        theirs = load_source(source, options)
+    interface = Interfaces(theirs.graph, sides)
+    with _naming(names[1]), diagnosing_source(result):
+        context = compile_model(result, options, alter=lambda _: interface.plan())
+    candidate = Candidate(
+        context.model,
+        retyped_ports=interface.retyped_ports(context.model.graph),
+        has_other_ops=True,
+        is_made_elsewhere=True,
+        tolerance=options.tolerance,
+        samples=options.verify_inputs,
+        landmarks=Landmarks.of(theirs.graph),
+        source_precisions=precisions_of_types(theirs.graph),
+    )
+    subject = replace(onnx_file(result), name=f"{names[1]}, run on ONNX Runtime,")
+    found = verify(source, candidate, [subject], lambda _, __, fault: [sides, *[_ADVICE] * fault.is_a_matter_of_degree])
+    found = with_doubts_of(
+        Verification("partly verified", "", tuple(interface.doubts)) if interface.doubts else found, found
+    )
+    found = replace(found, notes=(*found.notes, *interface.notes), seconds=time.perf_counter() - start)
+    censuses = [
+        census_of_proto(Outline.of(path).proto, total_size(model.files))
+        for path, model in ((source, theirs), (result, context.model))
+    ]
+    return Run(source, context, found, None, read=censuses[0], written=censuses[1])

@@ -1,0 +1,256 @@
+"""From a source and options to a transformed model, with nothing written or checked yet."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+from collections import Counter
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from mo import precision
+from mo import quantize as quantization
+from mo.back.targets import opset_to_quantize_at, target_for
+from mo.driver import pipeline
+from mo.errors import MoError, UsageError, broken, did_you_mean
+from mo.front.sources import load_source
+from mo.graph import Data, Graph
+from mo.graph.names import UniqueNames
+from mo.graph.schemas import INTERNAL
+from mo.graph.snapshot_format import is_snapshot
+from mo.measure.lowering import made_up_runs, write_runnable
+from mo.ops.inference import infer_graph
+from mo.options import Options
+from mo.report.census import census_of_model
+from mo.transform import Context, Transform
+from mo.transform.context import Overflows
+from mo.transform.explanations import explain_rules
+from mo.transform.extensions import Extensions, load_extensions
+from mo.transform.plan import Plan
+from mo.transform.runner import Observer, run_plan
+from mo.transform.spelled_out import with_early_turns
+
+
+class OverflowFinder:
+    """The hint and the search for blame compile a model again. If nothing was found at first, they run nothing."""
+
+    def __init__(self) -> None:
+        self._first: Overflows | None = None
+
+    def __call__(self, context: Context, ignored: Set[Data]) -> Overflows:
+        from mo.precision.overflow_search import find_overflows
+
+        if self._first is not None and not self._first.peaks:
+            return self._first
+        found = find_overflows(context, ignored)
+        self._first = self._first or found
+        return found
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """What to compile, and how. It gives the same result each time that it is run."""
+
+    source: Path | onnx.ModelProto
+    options: Options
+    trusts_front: bool = False  # what extensions and the config do in the front phase is part of what was asked for
+    find_overflows: OverflowFinder = field(default_factory=OverflowFinder, compare=False)  # shared by its variants
+
+    def run(
+        self,
+        alter: Callable[[Plan], Plan] | None = None,
+        after_step: Observer | None = None,
+        after_reading: Callable[[Graph], None] | None = None,
+    ) -> Context:
+        return compile_model(self.source, self.options, after_step, alter, after_reading, self.find_overflows)
+
+    def with_options(self, **changes: Any) -> Compilation:
+        return replace(self, options=replace(self.options, **changes))
+
+    def essential(self, plan: Plan) -> set[Transform]:
+        """The transforms without which the result would not be the one asked for."""
+        # By function, since one that left its name to an extension is a copy.
+        functions = {vars(each)["function"] for each in pipeline.ESSENTIAL}
+        built_in = (each for each in plan.transforms if vars(each)["function"] in functions)
+        return {*built_in, *(plan.steps["front"] if self.trusts_front else ())}
+
+    def unoptimized(self, plan: Plan) -> Plan:
+        essential = self.essential(plan)
+        kept = {phase: [x for x in steps if x in essential] for phase, steps in plan.steps.items()}
+        return Plan(kept, {**plan.cleanup, "middle": []})
+
+
+def plan_for(options: Options, extensions: Extensions | None = None) -> Plan:
+    extensions = extensions or load_extensions(options.extensions)
+    added: list[Transform] = [*extensions.transforms]
+    if options.transformations_config:
+        from mo.transform.config.steps import config_steps
+
+        added += config_steps(options.transformations_config, extensions.config_rules)
+    return pipeline.BUILT_IN.extended(added).selected(options)
+
+
+def compile_model(
+    source: Path | onnx.ModelProto,
+    options: Options,
+    after_step: Observer | None = None,
+    alter: Callable[[Plan], Plan] | None = None,
+    after_reading: Callable[[Graph], None] | None = None,
+    find_overflows: OverflowFinder | None = None,
+) -> Context:
+    """The result is the context's `model`."""
+    extensions = load_extensions(options.extensions)
+    plan = plan_for(options, extensions)
+    _check_topics(options, plan)
+    _check_precision_steps(options, plan)
+    if options.quantize:
+        _check_quantization_steps(plan)
+    with _collector_paused():
+        model = load_source(source, options)
+        if raised := opset_to_quantize_at(model, options):
+            options = replace(options, opset=raised)
+        context = Context(model, options, target_for(model, options))
+        context.write_runnable, context.made_up_runs = write_runnable, made_up_runs
+        context.find_overflows = find_overflows or OverflowFinder()
+        if raised:
+            context.warn(
+                f"--quantize {options.quantize} needs opset {raised}, so that is written, not {model.opsets['']}"
+            )
+        context.source_path = source if isinstance(source, Path) else None
+        if is_snapshot(source):  # the report counts an ONNX source later, from its file
+            context.source_census = census_of_model(context.model, None)
+        context.model.definitions = extensions.definitions
+        if after_reading:
+            after_reading(model.graph)
+        context.summaries = {each.name: each.summary for each in plan.transforms}
+        users = {each.name for each in extensions.transforms if not each.is_bundled}
+        context.is_extended = bool(users)
+        turns = with_early_turns(plan, users)
+        run_plan(alter(turns) if alter else turns, context, after_step)
+        fired = {name for name, tally in context.tallies.items() if tally.changes}
+        context.approximations = [each.name for each in plan.transforms if each.approximates and each.name in fired]
+        _number_namesakes(model.graph)
+    explain_rules(plan, extensions.users_own, context)
+    return context
+
+
+def _number_namesakes(graph: Graph) -> None:
+    """Verification finds a tensor of the written model by its name here, so the writer must have none to change."""
+    results = [data for op in graph.walk() for data in op.outputs if data.name]
+    counts = Counter(data.name for data in results)
+    names = UniqueNames(counts)
+    for data in results:
+        if counts[data.name] > 1:
+            data.name = names.claim(data.name)
+
+
+def lowered_snapshot(path: Path, options: Options, opset: int | None = None) -> Context:
+    """A snapshot in the ops that ONNX has, and otherwise as it is. This is how a snapshot is run."""
+    plain = Options(extensions=options.extensions, opset=opset)
+    with _collector_paused():
+        model = load_source(path, plain)
+        context = Context(model, plain, target_for(model, plain))
+        context.model.definitions = load_extensions(options.extensions).definitions
+        infer_graph(context.model.graph, learn=True)
+        context.model.touched.clear()  # so that only what lowering makes is tidied
+        run_plan(pipeline.LOWERING, context)
+    return context
+
+
+@contextlib.contextmanager
+def diagnosing_source(source: Path | onnx.ModelProto) -> Iterator[None]:
+    """Transforms take ops to be valid. So an exception that none expects is put down to the source, if that is not."""
+    try:
+        yield
+    except (MoError, MemoryError):
+        raise
+    except Exception as error:
+        from mo.front.onnx.diagnosis import fault_in
+
+        fault = None
+        with contextlib.suppress(Exception):  # the first exception says more
+            fault = fault_in(_outline(source))
+        if fault is None:
+            raise
+        raise broken(f"the model has a malformed node: {fault}") from error
+
+
+def _outline(source: Path | onnx.ModelProto) -> onnx.ModelProto:
+    from mo.export.protos import model_skeleton
+    from mo.front.snapshot.reader import read_snapshot
+    from mo.measure.weightless import Outline
+
+    if not is_snapshot(source):
+        return Outline.of(source).proto
+    model, opset = read_snapshot(source)
+    proto, weights = model_skeleton(model, opset, for_viewing=True)
+    for node in Outline(proto).nodes():
+        if node.domain == INTERNAL and node.op_type in model.op_types:  # a standard op that could not be spelt
+            node.domain = ""
+    proto.graph.input.extend(onnx.helper.make_tensor_value_info(name, x.dtype.code, x.shape) for name, x in weights)
+    return proto
+
+
+def _check_topics(options: Options, plan: Plan) -> None:
+    running = [each.name for each in plan.transforms]
+    for name in options.dump_after:
+        if name not in running:
+            raise UsageError(
+                f"--dump_after takes a transform that runs, not '{name}'.{did_you_mean(name, running)}"
+                " See --list_transforms."
+            )
+    topics = ["layout", *running]
+    for topic in options.explain:
+        if topic not in topics:
+            raise UsageError(
+                f"--explain takes 'layout' or a transform that runs, not '{topic}'.{did_you_mean(topic, topics)}"
+            )
+
+
+def _require_step(plan: Plan, needed: Transform, flag: str) -> None:
+    if all(vars(each)["function"] is not vars(needed)["function"] for each in plan.steps["back"]):
+        raise UsageError(
+            f"{flag} cannot work without the transform '{needed.name}', which is disabled\n"
+            f"  Take it out of --disable and MO_DISABLED_TRANSFORMS, or leave out {flag}."
+        )
+
+
+def _check_precision_steps(options: Options, plan: Plan) -> None:
+    """A result that stayed in float32 would agree with its source, so verification would not notice."""
+    if options.precision != "fp32":
+        _require_step(plan, precision.lower_precision, "--precision")
+    if options.compress_to_fp16:
+        _require_step(plan, precision.compress_weights, "--compress_to_fp16")
+
+
+def _check_quantization_steps(plan: Plan) -> None:
+    """The steps of --quantize share their measurements of one graph, so they must run, and with nothing in between."""
+    steps = plan.steps["back"]
+    # By function, since one that left its name to an extension is a copy.
+    positions = {vars(each)["function"]: at for at, each in enumerate(steps)}
+    for needed in (quantization.start_quantizing, quantization.calibrate, quantization.insert_quantizers):
+        _require_step(plan, needed, "--quantize")
+    first, last = positions[quantization.calibrate.function], positions[quantization.insert_quantizers.function]
+    built_in = {vars(each)["function"] for each in pipeline.BACK}
+    for each in steps[first:last]:
+        if vars(each)["function"] not in built_in:
+            raise UsageError(
+                f"transform '{each.name}' would run in the middle of --quantize, where the graph must not change\n"
+                f'  Place it with only before="{steps[first].name}" or only after="{steps[last].name}".'
+            )
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A graph is very many small objects that all stay alive, so collecting only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

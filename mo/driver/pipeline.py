@@ -1,0 +1,191 @@
+"""The built-in transforms, in the order that they run. Extensions join these lists by phase, `before` and `after`."""
+
+from __future__ import annotations
+
+from mo import quantize as quantization
+from mo.back.tensorrt import lowering
+from mo.export import opset_conversion, runtime_ops
+from mo.front.interface import cutting, detection, layouts, named_dims, resizing, shapes, types
+from mo.front.interface.batch import set_batch
+from mo.middle import (
+    algebra,
+    broadcasts,
+    casts,
+    common_subexpressions,
+    constant_arguments,
+    control_flow,
+    crossing_pairs,
+    folding,
+    inference,
+    integer_layers,
+    loops,
+    masks,
+    no_ops,
+    padding,
+    preprocessing,
+    products,
+    reshapes,
+    sequences,
+    shape_arithmetic,
+    slices,
+    tables,
+    transposes,
+    unit_axes,
+    weight_order,
+)
+from mo.middle.layout import explanation, neighbours, shuffles
+from mo.middle.layout.choice import choose_layout
+from mo.precision import compress_weights, lower_precision
+from mo.quantize.requantizing import remove_quantization
+from mo.transform import Transform
+from mo.transform.config import remove_dead_nodes
+from mo.transform.plan import Plan
+
+TIDY: list[Transform] = [
+    shape_arithmetic.fold_known_dims,
+    folding.fold_constants,
+    no_ops.remove_identity,
+    no_ops.remove_idle_cast,
+    no_ops.remove_idle_reshape,
+    no_ops.remove_idle_slice,
+    no_ops.remove_idle_pad,
+    no_ops.remove_lone_operand,
+    no_ops.remove_neutral_operand,
+    transposes.merge_transposes,
+    reshapes.merge_reshapes,
+    constant_arguments.constant_reshape_target,
+    casts.merge_casts,
+    casts.cast_like_to_cast,
+    control_flow.inline_known_branch,
+    common_subexpressions.merge_duplicates,
+]
+"""These follow every middle and back step. They never bring in a kind of op, so they cannot undo a lowering."""
+
+CANONICAL: list[Transform] = [
+    no_ops.remove_idle_reduction,
+    control_flow.drop_unused_branch_results,
+    control_flow.count_trips,
+    control_flow.drop_unused_loop_state,
+    loops.inline_single_trip,
+    loops.stack_appended_items,
+    loops.slice_in_loop_to_gather,
+    loops.unroll_short_loop,
+    sequences.dissolve_sequence,
+    masks.scatter_through_mask_to_where,
+    unit_axes.name_squeezed_axes,
+    shape_arithmetic.read_shape_later,
+    constant_arguments.constant_expand_target,
+    constant_arguments.constant_slice_bounds,
+    constant_arguments.constant_resize_scales,
+    reshapes.merge_reshapes_across_elementwise,
+    transposes.reshape_past_unit_transpose,
+    reshapes.edit_reshape_target,
+    reshapes.reshape_into_reduction,
+    reshapes.reshape_into_gather,
+    reshapes.multiply_without_flattening,
+    products.multiply_without_merging_batches,
+    products.split_product_without_flattening,
+    products.swap_factors,
+    products.transpose_without_merging_batches,
+    shuffles.transpose_without_unit_axes,
+    shuffles.transpose_at_lower_rank,
+    unit_axes.squeeze_before_transposing,
+    unit_axes.drop_unit_spatial_axis,
+    slices.merge_slices,
+    slices.cut_of_concat,
+    slices.slice_and_squeeze_to_gather,
+    slices.simplify_concat,
+    padding.merge_pads,
+    broadcasts.leave_broadcasting_to_reader,
+    broadcasts.expand_last,
+    broadcasts.drop_zero_initial_state,
+    algebra.cancel_double_negation,
+    algebra.remove_repetition,
+    algebra.absorb_negation,
+    algebra.simplify_where,
+    algebra.merge_clamps,
+]
+"""These follow every middle step too. They give each computation one form, so that a pattern need know no other."""
+
+FRONT: list[Transform] = [
+    opset_conversion.check_opset,
+    cutting.cut_and_freeze,
+    lowering.freeze_defaults,
+    shapes.set_shapes,
+    set_batch,
+    named_dims.set_dims,
+    shapes.require_static_shapes,
+    remove_dead_nodes,  # the entries of --transformations_config come just before this
+    preprocessing.add_preprocessing,
+    resizing.add_resizing,
+    detection.add_suppression,
+    types.set_input_types,
+    layouts.set_layouts,
+    lowering.refuse_merged_decoder,
+]
+"""The graph is as it was read, and the source's names all hold."""
+
+MIDDLE: list[Transform] = [
+    inference.infer_shapes,
+    runtime_ops.write_out_runtime_ops,
+    integer_layers.write_out_quantized_layer,
+    integer_layers.write_out_scaled_sums,
+    inference.canonicalize,
+    crossing_pairs.set_pairs_aside,
+    choose_layout,
+    neighbours.sink_transpose_after_convolution,
+    neighbours.raise_transpose_before_convolution,
+    shuffles.merge_transposes_across_reshape,
+    shuffles.join_heads_before_transposing,
+    shuffles.recognize_pixel_shuffle,
+    transposes.measure_before_transpose,
+    transposes.transpose_into_gemm,
+    transposes.unit_transpose_to_reshape,
+    weight_order.fold_channel_order,
+    padding.absorb_cropping,
+    padding.absorb_padding,
+    crossing_pairs.absorb_cropping_across_pair,
+    crossing_pairs.absorb_padding_across_pair,
+    slices.slices_to_split,
+    shape_arithmetic.rebuild_shape_arithmetic,
+    tables.fold_tables,
+]
+
+BACK: list[Transform] = [
+    crossing_pairs.put_pairs_back,
+    runtime_ops.require_standard_ops,
+    quantization.start_quantizing,
+    remove_quantization,
+    quantization.calibrate,
+    quantization.equalize_channels,
+    quantization.migrate_outliers,
+    quantization.clip_ranges,
+    quantization.round_weights,
+    quantization.correct_biases,
+    quantization.choose_precisions,
+    quantization.insert_quantizers,
+    lower_precision,
+    compress_weights,
+    opset_conversion.lower_to_opset,
+    opset_conversion.require_opset,
+    lowering.retype_for_tensorrt,
+    lowering.lower_to_tensorrt,
+    lowering.fit_attention_to_kernel,
+    lowering.save_kernels,
+    explanation.explain_layout,
+]
+"""Lowering to what the target has."""
+
+ESSENTIAL = {*FRONT, inference.infer_shapes, runtime_ops.write_out_runtime_ops, inference.canonicalize, *BACK}
+"""Without these the result is not the one that was asked for, so the search for a faulty transform leaves them on."""
+
+BUILT_IN = Plan(
+    steps={"front": FRONT, "middle": MIDDLE, "back": BACK},
+    cleanup={"front": [], "middle": TIDY + CANONICAL, "back": TIDY},
+)
+
+LOWERING = Plan(
+    steps={"front": [], "middle": [], "back": [opset_conversion.lower_to_opset, opset_conversion.require_opset]},
+    cleanup={"front": [], "middle": [], "back": TIDY},
+)
+"""The least that turns a snapshot into ONNX."""

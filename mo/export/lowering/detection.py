@@ -1,0 +1,90 @@
+"""Greedy non-maximum suppression in ops whose shapes do not depend on the data."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mo.export.lowering.decomposition import decomposition_of
+from mo.export.lowering.pieces import cast, part
+from mo.graph import Data, Graph, Op, Port, dims, dtypes
+from mo.ops.families.detection import SELECT_DETECTIONS
+from mo.ops.operands import shape
+from mo.transform import Builder
+
+
+@decomposition_of(SELECT_DETECTIONS)
+def _select_detections(op: Op, build: Builder) -> list[Data]:
+    boxes, scores, classes = _candidates(op, build)
+    is_kept = _survivors(build, _suppressions(op, build, boxes, classes), build.Greater(scores, op["score"]))
+    count = dims.bounds(shape(scores)[1])[1]
+    # No two keys are equal, since runtimes order ties differently.
+    keys, places = build.op_with_outputs("TopK", 2, build.Mul(is_kept, np.arange(count, 0, -1)), [op["top"]])
+    is_found = build.Greater(keys, 0)
+    boxes = _rows(build, boxes, places)
+    if op.input(2):
+        boxes = build.Mul(build.Sub(boxes, op.inputs[2]), op.inputs[3])
+    return [
+        cast(build, build.ReduceSum(cast(build, is_found, dtypes.FLOAT32), [1]), dtypes.INT32),
+        build.Where(build.Unsqueeze(is_found, [2]), boxes, 0),
+        *(build.Where(is_found, build.GatherElements(x, places, axis=1), 0) for x in (scores, classes)),
+    ]
+
+
+def _candidates(op: Op, build: Builder) -> tuple[Data, Data, Data]:
+    """Their corners, scores and classes, the best first. If there may be too few, blanks are added."""
+    boxes, scores = op.inputs[:2]
+    fewest, most = dims.bounds(shape(boxes)[1])
+    count = int(max(min(op["candidates"], most), op["top"]))
+    best, classes = build.ReduceMax(scores, [2], keepdims=0), build.ArgMax(scores, axis=2, keepdims=0)
+    classes = cast(build, classes, dtypes.INT32)
+    if (missing := count - int(fewest)) > 0:
+        boxes = build.Pad(boxes, [0, 0, 0, 0, missing, 0])
+        best, classes = build.Pad(best, [0, 0, 0, missing], -np.inf), build.Pad(classes, [0, 0, 0, missing])
+    best, places = build.op_with_outputs("TopK", 2, best, [count])
+    boxes = _rows(build, boxes, places)
+    if op["centers"]:
+        centres, reaches = part(build, boxes, 2, 0, 2), build.Mul(part(build, boxes, 2, 2, 4), 0.5)
+        boxes = build.Concat(build.Sub(centres, reaches), build.Add(centres, reaches), axis=2)
+    return boxes, best, build.GatherElements(classes, places, axis=1)
+
+
+def _rows(build: Builder, boxes: Data, places: Data) -> Data:
+    return build.GatherElements(boxes, build.Expand(build.Unsqueeze(places, [2]), [1, 1, 4]), axis=1)
+
+
+def _suppressions(op: Op, build: Builder, boxes: Data, classes: Data) -> Data:
+    """[N,K,K]: 1 where the row's box, if it is kept, suppresses the column's."""
+
+    def both(data: Data) -> tuple[Data, Data]:
+        return build.Unsqueeze(data, [2]), build.Unsqueeze(data, [1])
+
+    def extent(low: Data, high: Data) -> Data:
+        return build.Relu(build.Sub(high, low))
+
+    left, top, right, bottom = (build.Gather(boxes, side, axis=2) for side in range(4))
+    areas = build.Mul(extent(left, right), extent(top, bottom))
+    across, down = (extent(build.Max(*both(a)), build.Min(*both(b))) for a, b in ((left, right), (top, bottom)))
+    # shared / (areas - shared) > iou, with no division and little arithmetic on pairs
+    is_near = build.Greater(build.Mul(across, down), build.Add(*both(build.Mul(areas, op["iou"] / (1 + op["iou"])))))
+    ranks = build.constant(np.arange(dims.bounds(shape(boxes)[1])[1], dtype=np.int32)[None])
+    is_rival = build.And(build.Equal(*both(classes)), build.Less(*both(ranks)))
+    return cast(build, build.And(is_near, is_rival), dtypes.FLOAT32)
+
+
+def _survivors(build: Builder, suppressions: Data, is_candidate: Data) -> Data:
+    """[N,K], as 0 or 1. Keep those that no kept one suppresses, until nothing changes.
+
+    Each round settles at least the next box, so this ends at the greedy answer. It takes as many rounds as the longest
+    chain of boxes that each suppress the next, which is seldom ten.
+    """
+    candidates = build.Unsqueeze(cast(build, is_candidate, dtypes.FLOAT32), [1])
+    body = Graph(build.graph.model, build.graph)
+    inside = Builder(build.context, body, build.name, build.sources)
+    body.add_input(Port("round", dtypes.INT64, ()))
+    body.add_input(Port("goes_on", dtypes.BOOL, ()))
+    before = body.add_input(Port("kept", dtypes.FLOAT32, candidates.shape))
+    after = inside.Relu(inside.Sub(candidates, inside.MatMul(before, suppressions)))
+    changes = inside.ReduceSum(inside.Abs(inside.Sub(after, before)), keepdims=0)
+    body.add_output(inside.Greater(changes, 0), Port("has_changed", dtypes.BOOL, ()))
+    body.add_output(after, Port("still_kept", dtypes.FLOAT32))
+    return build.Squeeze(build.Loop(None, build.constant(True), candidates, body=body), [1])

@@ -1,0 +1,88 @@
+"""ONNX of one opset, as ONNX Runtime runs it."""
+
+from __future__ import annotations
+
+from mo.back import cpu_costs
+from mo.back.onnx import quantized_forms
+from mo.graph import Op, schemas
+from mo.ops.history.spelling import Inexpressible, is_expressible, spell
+from mo.ops.orders import Order
+from mo.ops.record import record_of
+from mo.transform.capabilities import Feature, Obstacle, QuantizedForm, Target
+
+OLDEST_TARGET = 9
+NEVER = schemas.NEWEST_OPSET + 1
+
+_FIRST_OPSET = {
+    Feature.SIZES_FROM_RATIOS: 1,
+    Feature.VARIADIC_BROADCASTING: 8,
+    Feature.CRD_DEPTH_TO_SPACE: 11,
+    Feature.GEMM_WITHOUT_BIAS: 11,
+    Feature.LOOP_WITHOUT_STATE: 11,
+    Feature.INTEGER_MIN_MAX: 12,
+    Feature.BFLOAT16: 13,
+    Feature.RESHAPE_ALLOWZERO: 14,
+    Feature.FLOAT32_MASK: NEVER,
+    Feature.WIDE_MEANS: NEVER,  # which runtime will run it is not known
+    Feature.NARROW_QUANTIZATION: NEVER,  # ONNX Runtime looks for a float32 op between them
+    Feature.GATHER_FROM_QUANTIZED: NEVER,
+    Feature.SUMS_QUANTIZED_RESIDUALS: NEVER,
+}
+
+
+class OnnxTarget(Target):
+    opset: int
+
+    def __init__(self, opset: int, standard_ops: bool = False) -> None:
+        self.opset, self._standard_ops = opset, standard_ops
+
+    def has(self, op_type: str) -> bool:
+        return schemas.exists(op_type, self.opset)
+
+    def obstacle(self, op: Op) -> Obstacle | None:
+        try:
+            spell(op, self.opset)
+        except Inexpressible as reason:
+            return Obstacle(str(reason), choose_opset(lowest_opset(op, self.opset)))
+        return None
+
+    def is_legal(self, op: Op) -> bool:
+        record = record_of(op)
+        is_written_out = self._standard_ops if record.in_onnx_runtime else record.decompose is not None
+        return not is_written_out and self.can_spell(op) and not _is_fused_group_normalization(op)
+
+    def supports(self, feature: Feature) -> bool:
+        return self.opset >= _FIRST_OPSET[feature]
+
+    def can_spell(self, op: Op) -> bool:
+        return is_expressible(op, self.opset)
+
+    def schema(self, op_type: str) -> schemas.Schema | None:
+        return schemas.schema(op_type, self.opset)
+
+    def slowdown(self, op: Op, order: Order, new_type: str) -> float:
+        return cpu_costs.slowdown(op, order, new_type)
+
+    def keeps_statistics_in_float32(self, norm: Op) -> bool:
+        written = self.schema(norm.type)
+        return written is not None and "stash_type" in written.attribute_types and norm.get("stash_type") == 1
+
+    def quantized_forms(self, layer: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
+        return quantized_forms.quantized_forms(layer, shape, kind)
+
+    def runs_on_integers(self, op: Op) -> bool:
+        return quantized_forms.runs_on_integers(op)
+
+
+def lowest_opset(op: Op, after: int) -> int:
+    """The first later opset that can spell the op, or `NEVER`."""
+    return next((later for later in range(max(after + 1, OLDEST_TARGET), NEVER) if is_expressible(op, later)), NEVER)
+
+
+def choose_opset(lowest: int) -> str:
+    return f"The lowest opset that would do is {lowest}." if lowest < NEVER else "No later opset would do."
+
+
+def _is_fused_group_normalization(op: Op) -> bool:
+    """Unlike the ops that were fused into it, ONNX Runtime's refuses an empty input and loses digits to a big mean."""
+    return op.type == "GroupNormalization" and op.type not in op.graph.model.read_at

@@ -1,0 +1,88 @@
+"""The steps that leave only ops which the target opset can spell."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mo.errors import MoError, UsageError
+from mo.export.lowering.decomposition import legalize
+from mo.export.opset import NEVER, OLDEST_TARGET, choose_opset, lowest_opset
+from mo.export.widening import in_wider_type
+from mo.graph import Graph, Op, dims, dtypes, schemas
+from mo.ops import families
+from mo.transform import Builder, Context, graph_transform, rule
+from mo.transform.capabilities import Feature
+from mo.transform.context import Origin
+from mo.transform.sizes import zero_would_copy
+from mo.transform.transforms import Replacement
+
+_UNRUNNABLE_FROM = {
+    **dict.fromkeys((*families.RANDOM, "GlobalLpPool", "MaxRoiPool", "RoiAlign"), 22),
+    **dict.fromkeys(("DequantizeLinear", "QuantizeLinear", "Optional", "OptionalGetElement", "OptionalHasElement"), 28),
+}
+"""Valid ops whose newer versions have no CPU kernel in ONNX Runtime 1.32."""
+
+
+@graph_transform(backend="onnx")
+def check_opset(graph: Graph, context: Context) -> None:
+    """Refuse an --opset that mo cannot convert to."""
+    opset = context.options.opset
+    if opset not in (None, graph.model.opsets.get(""), *range(OLDEST_TARGET, NEVER)):
+        raise UsageError(
+            f"--opset {opset}: choose one from {OLDEST_TARGET} to {schemas.NEWEST_OPSET}\n"
+            "  Without the flag, the source's opset is kept."
+        )
+
+
+@rule(backend="onnx")
+def lower_to_opset(op: Op, build: Builder) -> Replacement:
+    """Write out, in simpler ops, each op that the target opset cannot spell as one node."""
+    replacement = legalize(op, build, _without_allowzero, in_wider_type)
+    if build.made:
+        origin = _origin(op, build.context)
+        build.context.origins.update(dict.fromkeys(build.made, origin))
+    return replacement
+
+
+def _without_allowzero(op: Op, build: Builder) -> Replacement:
+    if op.type != "Reshape" or not op["allowzero"] or build.context.target.supports(Feature.RESHAPE_ALLOWZERO):
+        return None
+    x, target = op.inputs
+    if (fixed := dims.static(op.output.shape)) is not None and 0 in fixed and op.output.dtype:
+        return build.constant(np.empty(fixed), op.output.dtype)
+    if not x.may_be_empty or (op.output.shape is not None and not zero_would_copy(x.shape, op.output.shape)):
+        return build.copy(op, allowzero=None)
+    # Without allowzero, a 0 in the target copies the input's size. So the input is first given a size of 0 at those
+    # axes. That loses nothing, since it is empty whenever there is one.
+    zeros_and_ones = build.Cast(build.Cast(target, to=dtypes.BOOL), to=dtypes.INT64)
+    result = build.Reshape(build.Expand(build.Reshape(x, [-1]), zeros_and_ones), target)
+    result.shape = op.output.shape
+    return result
+
+
+def _origin(op: Op, context: Context) -> Origin:
+    earlier = context.origins.get(op) or Origin(f"{op.type.rpartition('::')[2]} '{op.name}'", NEVER)
+    return Origin(earlier.label, min(lowest_opset(op, _opset(context)), earlier.lowest))
+
+
+def _opset(context: Context) -> int:
+    assert context.target.opset is not None
+    return context.target.opset
+
+
+@graph_transform(backend="onnx")
+def require_opset(graph: Graph, context: Context) -> None:
+    """Stop at an op that has no faithful form in the target opset, and say which opset would do."""
+    opset, failures = _opset(context), []
+    for op in graph.walk():
+        if graph.model.read_at.get(op.type, NEVER) < (since := _UNRUNNABLE_FROM.get(op.type, 0)) <= opset:
+            context.warn(
+                f"ONNX Runtime 1.32 cannot load {op.type} at opset {opset}, though the model is valid. "
+                f"To run it there, use --opset {since - 1} or lower."
+            )
+        if obstacle := context.target.obstacle(op):
+            failures.append((_origin(op, context), obstacle.cause))
+    if failures:
+        origin, why = max(failures, key=lambda failure: failure[0].lowest)
+        remedy = choose_opset(origin.lowest)
+        raise MoError(f"{origin.label} cannot be written at opset {opset}, because {why}\n  {remedy}")

@@ -1,0 +1,70 @@
+"""Write a model as ONNX, streaming its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import onnx
+
+from mo.export.protos import Weights, model_skeleton
+from mo.graph import Model, Tensor
+from mo.graph.wire import field_header
+
+PROTOBUF_LIMIT = 2**31 - 2**20
+_ALIGNMENT = 4096  # lets a runtime map the data file
+_GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # field numbers
+
+
+def data_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.data")
+
+
+def write_onnx(
+    model: Model, opset: int | None, path: Path, size_limit: int = PROTOBUF_LIMIT, for_viewing: bool = False
+) -> None:
+    """Weights go to `data_path(path)` if the file would otherwise pass `size_limit`."""
+    skeleton, weights = model_skeleton(model, opset, for_viewing)
+    if skeleton.ByteSize() + sum(tensor.nbytes + len(name) + 128 for name, tensor in weights) > size_limit:
+        with data_path(path).open("wb") as file:
+            skeleton.graph.initializer.extend(_write_external(weights, file, data_path(path).name))
+        weights = []
+    with path.open("wb") as file:
+        _write_inline(skeleton, weights, file)
+
+
+def to_model_proto(model: Model, opset: int | None) -> onnx.ModelProto:
+    skeleton, weights = model_skeleton(model, opset)
+    for name, tensor in weights:
+        skeleton.graph.initializer.add().CopyFrom(tensor.to_proto(name))
+    return skeleton
+
+
+def _bare(name: str, tensor: Tensor) -> onnx.TensorProto:
+    return onnx.TensorProto(name=name, data_type=tensor.dtype.code, dims=tensor.shape)
+
+
+def _write_inline(skeleton: onnx.ModelProto, weights: Weights, file: IO[bytes]) -> None:
+    graph = skeleton.graph.SerializeToString()
+    skeleton.ClearField("graph")
+    heads = []
+    for name, tensor in weights:
+        head = _bare(name, tensor).SerializeToString() + field_header(_RAW_DATA, tensor.nbytes)
+        heads.append(field_header(_INITIALIZER, len(head) + tensor.nbytes) + head)
+    length = len(graph) + sum(map(len, heads)) + sum(tensor.nbytes for _, tensor in weights)
+    file.writelines([skeleton.SerializeToString(), field_header(_GRAPH, length), graph])
+    for head, (_, tensor) in zip(heads, weights, strict=True):
+        file.write(head)
+        file.writelines(tensor.chunks())
+
+
+def _write_external(weights: Weights, file: IO[bytes], location: str) -> Iterator[onnx.TensorProto]:
+    for name, tensor in weights:
+        file.write(bytes(-file.tell() % _ALIGNMENT))
+        proto = _bare(name, tensor)
+        proto.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in (("location", location), ("offset", file.tell()), ("length", tensor.nbytes)):
+            proto.external_data.add(key=key, value=str(value))
+        file.writelines(tensor.chunks())
+        yield proto

@@ -1,0 +1,1 @@
+"""Running a model and looking at its tensors. An `Executable` runs it, and a `Dataset` has the inputs to run it on."""

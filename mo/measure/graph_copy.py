@@ -1,0 +1,57 @@
+"""Running the graph in the middle of a compile, for the transforms that decide by measuring."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from mo.errors import MoError
+from mo.graph import Data, DType, Op, Port, Shape
+from mo.graph.copying import copied
+from mo.graph.names import UniqueNames
+from mo.measure.runtime import CannotRun, Runtime
+from mo.measure.runtime.loops import time_limit_for
+from mo.measure.runtime.scratch import scratch_file
+from mo.transform import Context
+
+Node = TypeVar("Node", Op, Data)
+
+
+class Probe:
+    """A copy of the graph as it now is. Edit it through `context`, name what you want to see, then run it."""
+
+    def __init__(self, context: Context) -> None:
+        model, self._twins = copied(context.model)
+        self.context, self.graph = Context(model, context.options, context.target), model.graph
+        self._write = context.write_runnable
+        self._names = UniqueNames([*(x.name for x in self.graph.inputs), *(x.name for x in self.graph.outputs)])
+
+    def twin(self, node: Node) -> Node:
+        """The copy of a node of the real graph."""
+        return self._twins[node]
+
+    def has(self, node: Node) -> bool:
+        """Whether it was there when the copy was made."""
+        return node in self._twins
+
+    def watch(self, data: Data) -> str:
+        """Make an output of a value in the copy's main graph, and return its name."""
+        return self.graph.add_output(data, Port(self._names.claim("watched"))).name
+
+    def add_input(self, dtype: DType | None, shape: Shape | None) -> Data:
+        return self.graph.add_input(Port(self._names.claim("setting"), dtype, shape))
+
+    @contextlib.contextmanager
+    def running(self, optimized: bool = False) -> Iterator[Runtime]:
+        """On ONNX Runtime, whatever the target is. CannotRun if that cannot be done. The copy is lowered for it."""
+        with scratch_file("probe.onnx", self._write_to) as path:
+            yield Runtime(path, time_limit_for(op.type for op in self.graph.walk()), optimized=optimized)
+
+    def _write_to(self, path: Path) -> None:
+        assert self._write is not None
+        try:
+            self._write(self.context.model, path)
+        except MoError as error:
+            raise CannotRun(str(error).partition("\n")[0], unsupported=True) from error

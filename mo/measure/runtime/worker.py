@@ -1,0 +1,88 @@
+"""The program of the child that holds ONNX Runtime. It answers requests until its input ends.
+
+The runtime's own optimizer is off unless it is asked for, so that what runs is what was written.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from typing import Any
+
+from mo.measure.runtime.bounds import OUT_OF_MEMORY, become_expendable
+from mo.measure.runtime.messages import receive, send
+
+_sessions: dict[int, Any] = {}
+
+
+def _onnxruntime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    return onnxruntime
+
+
+def new_session(model: str | bytes, threads: int, weights_folder: str | None = None, optimized: bool = False) -> Any:
+    ort = _onnxruntime()
+    options = ort.SessionOptions()
+    if not optimized:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.disable_prepacking", "1")
+    options.log_severity_level, options.intra_op_num_threads = 4, threads
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if weights_folder is not None:
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", weights_folder)
+    return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
+
+
+def _load(key: int, model: str | bytes, threads: int, weights_folder: str | None, optimized: bool) -> list[str]:
+    _sessions[key] = new_session(model, threads, weights_folder, optimized)
+    return [info.name for info in _sessions[key].get_outputs()]
+
+
+def _run(key: int, outputs: list[str], feed: dict[str, Any]) -> list[Any]:
+    results = _sessions[key].run(outputs, feed)
+    if any(type(value).__name__ == "SparseTensor" for value in results):
+        raise TypeError("NOT_IMPLEMENTED: it gives an output as a sparse tensor")
+    return results
+
+
+def _op_types() -> set[str]:
+    kernels = _onnxruntime().capi.onnxruntime_pybind11_state.get_all_opkernel_def()
+    return {f"{x.domain}::{x.op_name}" if x.domain else x.op_name for x in kernels}
+
+
+def _answer(unloaded: list[int], action: str, arguments: tuple[Any, ...]) -> tuple[Any, str | None]:
+    """The result, or the text of the error."""
+    for key in unloaded:
+        _sessions.pop(key, None)
+    actions: dict[str, Any] = {"load": _load, "run": _run, "op_types": _op_types, "nothing": lambda: None}
+    try:
+        return actions[action](*arguments), None
+    except ImportError as error:
+        return None, f"onnxruntime is installed, but does not load: {error}"
+    except MemoryError:
+        return None, "Failed to allocate memory"
+    except Exception as error:  # its errors share no base class
+        return None, str(error) or type(error).__name__
+
+
+def _serve() -> None:
+    become_expendable()
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # so that nothing a library prints is taken for an answer
+    _answer([], "op_types", ())  # the slow imports, while the parent is still compiling
+    with contextlib.suppress(EOFError):
+        while True:
+            request = receive(sys.stdin.buffer)  # held, as older runtimes give an input back without copying it
+            send(_answer(*request), answers)
+            del request
+
+
+if __name__ == "__main__":
+    try:
+        _serve()
+    except MemoryError:
+        sys.exit(OUT_OF_MEMORY)

@@ -1,0 +1,38 @@
+"""All that the verifier is told of the model that it checks."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from mo.graph import DType, Model
+from mo.measure.inputs import Landmarks
+from mo.options import Options
+from mo.options.sample_data import SampleData
+from mo.transform.context import Frame
+from mo.verify.tolerances import Precision
+
+
+@dataclass(frozen=True)
+class Differences:
+    """How the inputs and outputs are meant to differ from the source's. By default, they are the same."""
+
+    flags: Options = field(default_factory=Options)  # read for cuts, shapes, layouts and preprocessing
+    new_outputs: Collection[str] = ()  # made or changed on purpose
+    is_batched_by_sample: bool = False
+    frame: Frame | None = None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: Model
+    differences: Differences = field(default_factory=Differences)
+    retyped_ports: Mapping[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
+    opset: int | None = None
+    is_cast_to_fp16: bool = False
+    is_rounded: bool = False  # a flag lowered the precision of its arithmetic or of its weights
+    has_other_ops: bool = False  # the user chose ops, types or an opset that the source did not have
+    is_made_elsewhere: bool = False  # so one name may stand for two things, and its types need no reason
+    tolerance: float | None = None  # by default, what its arithmetic calls for
+    source_precisions: Mapping[str, Precision] = field(default_factory=dict)  # by name, where it may be the coarser
+    landmarks: Landmarks = field(default_factory=Landmarks)
+    is_right_in_full: Callable[[], bool] = bool  # verifies the same compile in float32, if this one is narrower
+    samples: SampleData | None = None  # by default, inputs are made up

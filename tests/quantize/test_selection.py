@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+import mo
+from mo.cli.summary import summary
+from mo.testing import parse
+from tests.quantize.networks import WIDTH, decibels, forms, normal, perceptron, quantized, rows, weights
+
+
+def with_a_fragile_layer():
+    """The sine magnifies the error of the second layer."""
+    text = f"""g (float[N,T,{WIDTH}] x) => (y) {{
+        [sound] a = MatMul(x, u)  b = Tanh(x)
+        [fragile] c = MatMul(b, v)  d = Sin(c)  y = Add(a, d)
+    }}"""
+    return parse(text, 17, {"u": weights(WIDTH, WIDTH), "v": 20 * weights(WIDTH, WIDTH, seed=2)})
+
+
+def test_the_worst_layer_stays_in_float_until_the_target_is_met():
+    result = quantized(with_a_fragile_layer(), rows(), min_snr=33)
+    assert forms(result) == {"sound": "int8", "fragile": "float"}
+    assert decibels(result, with_a_fragile_layer(), rows(seed=9)) > 33
+    text = "\n".join(summary(result.report))
+    assert "in float, as it does most harm: 'fragile'" in text
+    assert "the error was measured on 4 sample(s), after calibrating on 12" in text
+
+
+def test_a_modest_target_leaves_all_quantized():
+    assert "float" not in forms(quantized(with_a_fragile_layer(), rows(), min_snr=3)).values()
+
+
+def test_the_reported_error_is_the_real_one():
+    result = quantized(perceptron(), rows(), min_snr=20)
+    found = result.report["quantization"]["outputs"]["y"]
+    assert found["decibels"] == pytest.approx(decibels(result, perceptron(), rows()[3::4]), abs=0.3)
+    assert 0.8 < found["agreement"] <= 1
+
+
+def test_a_target_out_of_reach_writes_nothing(tmp_path):
+    with pytest.raises(mo.MismatchError, match=r"--min_snr 90 cannot be met .* the best was \d\d"):
+        quantized(perceptron(), rows(), min_snr=90, output_dir=tmp_path / "out.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_by_default_nonsense_is_never_written():
+    text = f"g (float[N,T,{WIDTH}] x) => (y) {{ a = MatMul(x, w) y = Sin(a) }}"
+    result = quantized(parse(text, 17, {"w": 300 * weights(WIDTH, WIDTH)}), rows())
+    assert list(forms(result).values()) == ["float"]
+
+
+@pytest.mark.parametrize("kept", ["first", "f*", "Add"])
+def test_keep_precision(kept):
+    result = quantized(perceptron(), rows(), keep_precision=kept, min_snr=20)
+    assert forms(result)["first"] == "float"
+    assert forms(result)["second"].startswith("int8")
+
+
+def test_a_reordered_top_k_is_no_error():
+    text = f"""g (float[N,T,{WIDTH}] x) => (y, i) <int64[1] k = {{32}}> {{
+        [layer] a = MatMul(x, w)  top, i = TopK(a, k)  y = GatherElements<axis=2>(a, i)
+    }}"""
+    result = quantized(parse(text, 17, {"w": weights(WIDTH, WIDTH)}), rows(), min_snr=25, no_verify=False)
+    assert forms(result) == {"layer": "int8"}
+    assert result.verification.status == "partly verified"
+    assert "one changed choice" in result.verification.notes[0]
+
+
+def test_the_page_plots_layers_by_harm(tmp_path):
+    quantized(with_a_fragile_layer(), rows(), min_snr=33, report=tmp_path / "r.html")
+    section = (tmp_path / "r.html").read_text().partition("<h2>Quantization</h2>")[2].partition("<h2>")[0]
+    assert section.index("fragile") < section.index('class="kept" style="width:100.0%"') < section.index("sound")
+
+
+def test_the_same_data_gives_the_same_bytes_from_any_source(tmp_path):
+    np.savez(tmp_path / "data.npz", x=rows())
+    sources = [rows(), tmp_path / "data.npz", ({"x": row[None]} for row in rows())]
+    assert len({quantized(perceptron(), each).to_proto().SerializeToString() for each in sources}) == 1
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ([], "holds no samples"),
+        ([{"z": rows()}], "'x'"),
+        (normal(4, 3, 5), "64"),
+        (rows() * np.nan, "must be finite"),
+    ],
+)
+def test_bad_data_is_refused(data, message):
+    with pytest.raises(mo.UsageError, match=message):
+        quantized(perceptron(), data)

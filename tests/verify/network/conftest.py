@@ -1,9 +1,0 @@
-import pytest
-
-
-@pytest.fixture
-def net():
-    # Imported late, so that a missing TensorRT skips these tests and no others.
-    from tests.verify.network.building import Net
-
-    return Net()
