@@ -21,7 +21,7 @@ from mo.transform import Context
 
 if TYPE_CHECKING:
     from mo.back.tensorrt.network import Network
-    from mo.verify.result_form import Subject
+    from mo.verify.result_form import ResultForm
 
 log = logging.getLogger("mo")
 _BUILDER_SILENCE = 900  # the seconds for which the builder may report no progress on a small model
@@ -46,7 +46,7 @@ class Backend(abc.ABC):
         return to_model_proto(self.context.model, self.context.options.opset)
 
     @abc.abstractmethod
-    def subjects(self, written: Path | None) -> Iterator[Subject]:
+    def subjects(self, written: Path | None) -> Iterator[ResultForm]:
         """The ways to run the result for verification, the most faithful first. `written` is its file, if any."""
 
 
@@ -54,7 +54,7 @@ class OnnxBackend(Backend):
     def write(self, path: Path) -> None:
         write_onnx(self.context.model, self.context.options.opset, path)
 
-    def subjects(self, written: Path | None) -> Iterator[Subject]:
+    def subjects(self, written: Path | None) -> Iterator[ResultForm]:
         from mo.verify.result_form import onnx_file
 
         yield onnx_file(written or self.context)
@@ -72,7 +72,7 @@ class SnapshotBackend(Backend):
         with self._read_back(None) as context:
             return to_model_proto(context.model, None)
 
-    def subjects(self, written: Path | None) -> Iterator[Subject]:
+    def subjects(self, written: Path | None) -> Iterator[ResultForm]:
         from mo.verify.result_form import snapshot_file
 
         yield snapshot_file(lambda: self._read_back(written))
@@ -109,7 +109,7 @@ class TensorRTBackend(Backend):
         path.write_bytes(self._build())
         self.context.engine = self.network.description(self.context.options)
 
-    def subjects(self, written: Path | None) -> Iterator[Subject]:
+    def subjects(self, written: Path | None) -> Iterator[ResultForm]:
         from mo.back.tensorrt.result_forms import engine_subjects
 
         build = self._build if written is None else lambda: memoryview(written.read_bytes())

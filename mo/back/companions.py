@@ -56,9 +56,9 @@ def _uses_companion(path: Path) -> bool:
 
 
 def _onnx_uses_companion(path: Path) -> bool:
-    from mo.measure.weightless import Outline
+    from mo.measure.weightless import WeightlessProto
 
-    entries = (entry for tensor in Outline.of(path).tensors() for entry in tensor.external_data)
+    entries = (entry for tensor in WeightlessProto.of(path).tensors() for entry in tensor.external_data)
     locations = {entry.value for entry in entries if entry.key == "location"}
     return any(isinstance(each, str) and path.parent / each == data_path(path) for each in locations)
 

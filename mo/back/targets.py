@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from mo.errors import UsageError
-from mo.export.opset import OnnxTarget
+from mo.export.opset import OpsetCapabilities
 from mo.graph import Model
 from mo.options import Options
-from mo.transform.capabilities import Target
+from mo.transform.capabilities import Capabilities
 
 _QUANTIZING_OPSETS = {"int8": 13, "int4": 21}  # for a scale per channel, and for blocks
 
 
-def target_for(model: Model, options: Options) -> Target:
+def target_for(model: Model, options: Options) -> Capabilities:
     """A snapshot is kept fit for ONNX of its source's opset."""
     if options.backend == "tensorrt":
-        from mo.back.tensorrt.capabilities import TensorRTTarget
+        from mo.back.tensorrt.capabilities import TensorRTCapabilities
 
-        return TensorRTTarget(model)
-    return OnnxTarget(options.opset or model.opsets.get("", 13), options.standard_ops)
+        return TensorRTCapabilities(model)
+    return OpsetCapabilities(options.opset or model.opsets.get("", 13), options.standard_ops)
 
 
 def opset_to_quantize_at(model: Model, options: Options) -> int | None:

@@ -27,12 +27,12 @@ from mo.measure.runtime.onnx_runtime import start_runtime
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING
 from mo.report.costs import flops
-from mo.report.record import Run, record_of, write_report
+from mo.report.record import CompileRecord, record_of, write_report
 from mo.transform import Context, Transform
 from mo.verify.outcome import Verification, require_verified
 
 if TYPE_CHECKING:
-    from mo.measure.inputs import Landmarks
+    from mo.measure.inputs import BoundaryValues
 
 log = logging.getLogger("mo")
 
@@ -40,7 +40,7 @@ log = logging.getLogger("mo")
 class Result:
     """A compiled model. It reads its weights from the source's files, which must stay as they are while it is used."""
 
-    def __init__(self, run: Run, backend: Backend) -> None:
+    def __init__(self, run: CompileRecord, backend: Backend) -> None:
         self._run, self._backend = run, backend
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -123,14 +123,16 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
         check_samples(options.verify_inputs)  # a bad file is refused before the long work
 
     log.info("reading and transforming")
-    noted: list[tuple[int | str, Landmarks | None]] = []
+    noted: list[tuple[int | str, BoundaryValues | None]] = []
     context = _compiled(compilation, lambda graph: noted.append((flops(graph), _landmarks(graph, options))))
     source_flops, landmarks = noted[0]
     for name in options.ignored:
         context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine")
     backend = backend_type(context)
     skipped = "--dry_run" if options.dry_run else "--no_verify"
-    run = Run(source, context, Verification("not verified", f"{skipped} was given"), target, source_flops=source_flops)
+    run = CompileRecord(
+        source, context, Verification("not verified", f"{skipped} was given"), target, source_flops=source_flops
+    )
     run.hint = functools.cache(functools.partial(hint, compilation.with_options(quantize=None), context))
     with contextlib.ExitStack() as staging:
         # Both are staged before either moves, so that a failure of one leaves neither.
@@ -158,16 +160,18 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
     return Result(run, backend)
 
 
-def _landmarks(source: Graph, options: Options) -> Landmarks | None:
+def _landmarks(source: Graph, options: Options) -> BoundaryValues | None:
     """What verification, if there is to be any, must know of the graph before it changes."""
     if not options.verifies:
         return None
-    from mo.measure.inputs import Landmarks
+    from mo.measure.inputs import BoundaryValues
 
-    return Landmarks.of(source)
+    return BoundaryValues.of(source)
 
 
-def _verified(compilation: Compilation, backend: Backend, written: Path | None, landmarks: Landmarks) -> Verification:
+def _verified(
+    compilation: Compilation, backend: Backend, written: Path | None, landmarks: BoundaryValues
+) -> Verification:
     from mo.driver.stages import verify_result
 
     try:

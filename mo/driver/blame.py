@@ -19,7 +19,7 @@ from mo.transform import Builder, Context, GraphTransform, Rule, Transform
 from mo.transform.plan import Plan
 from mo.transform.transforms import PHASES, Replacement
 from mo.verify.check import checking
-from mo.verify.config import Candidate
+from mo.verify.config import VerifyConfig
 from mo.verify.judge import Fault
 from mo.verify.model_pair import ResultRefuses
 from mo.verify.result_form import optimized_graph
@@ -91,13 +91,13 @@ class Blame:
     compilation: Repeatable
     otherwise: Blame | None = None  # takes over where the result of `compilation` cannot be run
 
-    def __call__(self, source: Path, candidate: Candidate, fault: Fault) -> Iterator[str]:
+    def __call__(self, source: Path, candidate: VerifyConfig, fault: Fault) -> Iterator[str]:
         """The last lines of the error message."""
         yield from self._findings(source, candidate, fault)
         remedy = "--tolerance or --no_verify" if fault.is_a_matter_of_degree else "--no_verify"
         yield f"Nothing was written. If the difference is acceptable, give {remedy}."
 
-    def _findings(self, source: Path, candidate: Candidate, fault: Fault) -> Iterator[str]:
+    def _findings(self, source: Path, candidate: VerifyConfig, fault: Fault) -> Iterator[str]:
         is_wrong = functools.partial(_is_wrong, source, candidate, fault)
         whole = _ChangeLimit(self.compilation)
         verdict = is_wrong(whole)
@@ -137,7 +137,7 @@ def _likely_limits(changes: Sequence[_Change], fault: Fault, graph: Graph) -> li
     return sorted({limit for at in found for limit in (at, at + 1)})
 
 
-def _is_wrong(source: Path, candidate: Candidate, fault: Fault, limit: _ChangeLimit) -> bool | None:
+def _is_wrong(source: Path, candidate: VerifyConfig, fault: Fault, limit: _ChangeLimit) -> bool | None:
     """None if there is no telling, as when a step needs what a withheld change would have done."""
     try:
         context = limit.compile()

@@ -20,15 +20,15 @@ from mo.driver.interfaces import Interfaces
 from mo.driver.stages import as_onnx
 from mo.errors import MoError, UsageError
 from mo.front.sources import load_source
-from mo.measure.inputs import Landmarks
+from mo.measure.inputs import BoundaryValues
 from mo.measure.runtime import CannotRun
 from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.measure.samples.reading import check_samples
-from mo.measure.weightless import Outline
+from mo.measure.weightless import WeightlessProto
 from mo.options import Options
 from mo.report.census import census_of_proto
-from mo.report.record import Run, total_size, write_report
-from mo.verify.config import Candidate
+from mo.report.record import CompileRecord, total_size, write_report
+from mo.verify.config import VerifyConfig
 from mo.verify.outcome import Verification, require_verified, with_doubts_of
 from mo.verify.result_form import onnx_file
 from mo.verify.tolerances import precisions_of_types
@@ -59,7 +59,7 @@ def compare(
     return compared(source, result, flags).verification
 
 
-def compared(source: object, result: object, flags: dict[str, Any]) -> Run:
+def compared(source: object, result: object, flags: dict[str, Any]) -> CompileRecord:
     options, models = Options.parse(**flags), (source_of(source), source_of(result))
     _check_flags(options, [model for model in models if isinstance(model, Path)])
     require_runtime("comparing")
@@ -114,7 +114,7 @@ def _naming(model: str) -> Iterator[None]:
         raise MoError(f"in {model}: {error}") from error
 
 
-def _run(source: Path, result: Path, names: list[str], options: Options) -> Run:
+def _run(source: Path, result: Path, names: list[str], options: Options) -> CompileRecord:
     log.info("reading both models")
     start, sides = time.perf_counter(), f"The source is {names[0]}, and the result is {names[1]}."
     with _naming(names[0]), diagnosing_source(source):
@@ -122,14 +122,14 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Run:
     interface = Interfaces(theirs.graph, sides)
     with _naming(names[1]), diagnosing_source(result):
         context = compile_model(result, options, alter=lambda _: interface.plan())
-    candidate = Candidate(
+    candidate = VerifyConfig(
         context.model,
         retyped_ports=interface.retyped_ports(context.model.graph),
         has_other_ops=True,
         is_made_elsewhere=True,
         tolerance=options.tolerance,
         samples=options.verify_inputs,
-        landmarks=Landmarks.of(theirs.graph),
+        landmarks=BoundaryValues.of(theirs.graph),
         source_precisions=precisions_of_types(theirs.graph),
     )
     subject = replace(onnx_file(result), name=f"{names[1]}, run on ONNX Runtime,")
@@ -139,7 +139,7 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Run:
     )
     found = replace(found, notes=(*found.notes, *interface.notes), seconds=time.perf_counter() - start)
     censuses = [
-        census_of_proto(Outline.of(path).proto, total_size(model.files))
+        census_of_proto(WeightlessProto.of(path).proto, total_size(model.files))
         for path, model in ((source, theirs), (result, context.model))
     ]
-    return Run(source, context, found, None, read=censuses[0], written=censuses[1])
+    return CompileRecord(source, context, found, None, read=censuses[0], written=censuses[1])

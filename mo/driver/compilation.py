@@ -182,13 +182,13 @@ def diagnosing_source(source: Path | onnx.ModelProto) -> Iterator[None]:
 def _outline(source: Path | onnx.ModelProto) -> onnx.ModelProto:
     from mo.export.protos import model_skeleton
     from mo.front.snapshot.reader import read_snapshot
-    from mo.measure.weightless import Outline
+    from mo.measure.weightless import WeightlessProto
 
     if not is_snapshot(source):
-        return Outline.of(source).proto
+        return WeightlessProto.of(source).proto
     model, opset = read_snapshot(source)
     proto, weights = model_skeleton(model, opset, for_viewing=True)
-    for node in Outline(proto).nodes():
+    for node in WeightlessProto(proto).nodes():
         if node.domain == INTERNAL and node.op_type in model.op_types:  # a standard op that could not be spelt
             node.domain = ""
     proto.graph.input.extend(onnx.helper.make_tensor_value_info(name, x.dtype.code, x.shape) for name, x in weights)

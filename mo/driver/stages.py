@@ -16,18 +16,20 @@ from mo.driver.blame import Blame
 from mo.driver.compilation import Compilation, lowered_snapshot
 from mo.errors import MoError
 from mo.graph.snapshot_format import is_snapshot
-from mo.measure.inputs import Landmarks
+from mo.measure.inputs import BoundaryValues
 from mo.measure.runtime import CannotRun
 from mo.options import Options
 from mo.quantize import plan_of
 from mo.transform import Context
-from mo.verify.config import Candidate, Differences
+from mo.verify.config import Differences, VerifyConfig
 from mo.verify.outcome import Verification, with_doubts_of
-from mo.verify.result_form import Subject, before_the_cast, written
+from mo.verify.result_form import ResultForm, before_the_cast, written
 from mo.verify.verdict import verify
 
 
-def verify_result(compilation: Compilation, backend: Backend, file: Path | None, landmarks: Landmarks) -> Verification:
+def verify_result(
+    compilation: Compilation, backend: Backend, file: Path | None, landmarks: BoundaryValues
+) -> Verification:
     """`file` is what `backend` wrote, if anything. MismatchError if the result is wrong."""
     context, subjects = backend.context, list(backend.subjects(file))
     candidate, unquantized = _candidate(context, landmarks), compilation.with_options(quantize=None)
@@ -58,7 +60,7 @@ def verify_result(compilation: Compilation, backend: Backend, file: Path | None,
 
 
 def _with_approximations(
-    compilation: Compilation, backend: Backend, subjects: Sequence[Subject], landmarks: Landmarks
+    compilation: Compilation, backend: Backend, subjects: Sequence[ResultForm], landmarks: BoundaryValues
 ) -> Verification:
     """Transforms that approximate on purpose would hide a faulty one too, so the rest is checked without them."""
     from mo.verify.approximated import with_approximations
@@ -74,7 +76,7 @@ def _with_approximations(
     return with_approximations(strict, other.context, list(other.subjects(None)), backend.context, subjects)
 
 
-def _against_source(compilation: Compilation, candidate: Candidate, subjects: list[Subject]) -> Verification:
+def _against_source(compilation: Compilation, candidate: VerifyConfig, subjects: list[ResultForm]) -> Verification:
     blame = Blame(compilation)
     if (precision := compilation.options.precision) != "fp32":
         in_full = compilation.with_options(precision="fp32")
@@ -95,9 +97,9 @@ def _against_source(compilation: Compilation, candidate: Candidate, subjects: li
     return outcome
 
 
-def _candidate(context: Context, landmarks: Landmarks) -> Candidate:
+def _candidate(context: Context, landmarks: BoundaryValues) -> VerifyConfig:
     model, options = context.model, context.options
-    return Candidate(
+    return VerifyConfig(
         model,
         Differences(options, model.new_outputs, context.interface.is_batched_by_sample, context.interface.frame),
         context.interface.retyped_ports,
@@ -121,7 +123,7 @@ def as_onnx(source: Path | onnx.ModelProto, options: Options) -> AbstractContext
 
 
 def _after_the_front(
-    compilation: Compilation, candidate: Candidate, subjects: Sequence[Subject]
+    compilation: Compilation, candidate: VerifyConfig, subjects: Sequence[ResultForm]
 ) -> Verification | None:
     """Compare with the graph as the front phase left it, if that can be done."""
     compilation = replace(compilation, trusts_front=True)
@@ -139,7 +141,7 @@ def _after_the_front(
     return None if found.status == "not verified" else found
 
 
-def _with_new_outputs(first: Verification, second: Verification | None, candidate: Candidate) -> Verification:
+def _with_new_outputs(first: Verification, second: Verification | None, candidate: VerifyConfig) -> Verification:
     """Outputs that the front phase made on purpose are not in the source, so the `second` check says more."""
     if second is None:
         return first

@@ -8,7 +8,7 @@ from mo.graph import Op, schemas
 from mo.ops.history.spelling import Inexpressible, is_expressible, spell
 from mo.ops.orders import Order
 from mo.ops.record import record_of
-from mo.transform.capabilities import Feature, Obstacle, QuantizedForm, Target
+from mo.transform.capabilities import Capabilities, Feature, Obstacle, QuantizedForm
 
 OLDEST_TARGET = 9
 NEVER = schemas.NEWEST_OPSET + 1
@@ -30,7 +30,7 @@ _FIRST_OPSET = {
 }
 
 
-class OnnxTarget(Target):
+class OpsetCapabilities(Capabilities):
     opset: int
 
     def __init__(self, opset: int, standard_ops: bool = False) -> None:

@@ -23,7 +23,7 @@ class Node(NamedTuple):
     proto: onnx.NodeProto
 
 
-class Flow:
+class Dataflow:
     """It is a snapshot: later edits of the graph do not show."""
 
     def __init__(self, graph: onnx.GraphProto) -> None:
@@ -77,7 +77,7 @@ def steered_by(graph: onnx.GraphProto, inputs: Iterable[str]) -> set[str]:
     reached, found = set(inputs), set()
 
     def follow(scope: onnx.GraphProto) -> None:
-        for node in Flow(scope).nodes:
+        for node in Dataflow(scope).nodes:
             if node.type in _READ_SHAPES or reached.isdisjoint(node.reads):
                 continue
             if not reached.isdisjoint(node.proto.input[: {"If": 1, "Loop": None}.get(node.type, 0)]):

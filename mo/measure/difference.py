@@ -18,7 +18,7 @@ _MOST_SLICES, _LEAST_IN_SLICE, _APART = 512, 8, 32
 
 
 @dataclass(frozen=True)
-class Gap:
+class TensorDiff:
     """Where a value of another type or shape counts as wrong throughout, by an infinite amount."""
 
     wrong: int = 0  # elements outside the tolerance
@@ -38,7 +38,7 @@ class Gap:
         """Whether one is a number and the other is not, although both have one shape."""
         return self.total > 1 and math.isinf(self.largest)
 
-    def is_within(self, noise: Gap) -> bool:
+    def is_within(self, noise: TensorDiff) -> bool:
         """Whether rounding, which moved the source by `noise`, could have caused this."""
         is_small = self.largest <= 2 * noise.largest or (self.is_discrete and math.isfinite(self.largest))
         is_a_near_miss = not self.is_discrete and self.wrong <= self.total / 200  # where the noise just passed
@@ -54,30 +54,34 @@ def has_substance(value: Any) -> bool:
     return bool(np.isfinite(value).any() if _is_inexact(value) else value.size)
 
 
-def measure(got: Any, wanted: Any, tolerance: float, only_finite: bool = False, by_slices: bool = False) -> Gap:
+def measure(got: Any, wanted: Any, tolerance: float, only_finite: bool = False, by_slices: bool = False) -> TensorDiff:
     """With `only_finite`, anything will do where `wanted` is infinite or NaN.
 
     With `by_slices`, a row or column of far smaller or larger values, as scores and boxes are, has its own scale.
     """
     if _form(got) != _form(wanted):
-        return Gap(1, 1, math.inf, text=f"is {_form(got)}, but the source gives {_form(wanted)}", relative=math.inf)
+        return TensorDiff(
+            1, 1, math.inf, text=f"is {_form(got)}, but the source gives {_form(wanted)}", relative=math.inf
+        )
     if isinstance(wanted, dict):
         got, wanted = (np.array([mapping[key] for key in wanted]) for mapping in (got, wanted))
     if isinstance(wanted, list):
         gaps = [measure(a, b, tolerance, only_finite, by_slices) for a, b in zip(got, wanted, strict=True)]
-        return max(gaps, key=lambda gap: (gap.wrong, gap.largest), default=Gap())
+        return max(gaps, key=lambda gap: (gap.wrong, gap.largest), default=TensorDiff())
     if wanted is None or not wanted.size:
-        return Gap()
+        return TensorDiff()
     if _is_inexact(wanted):
         return _measure_floats(got, wanted, tolerance, only_finite, by_slices)
     wrong = np.asarray(got != wanted)
     if not wrong.any():
-        return Gap(total=wanted.size)
+        return TensorDiff(total=wanted.size)
     largest = float(np.abs(got.astype(float) - wanted.astype(float)).max()) if wanted.dtype.kind in "iu" else 1
-    return Gap(int(wrong.sum()), wanted.size, largest, True, _example(got, wanted, wrong, wrong), float(wrong.mean()))
+    return TensorDiff(
+        int(wrong.sum()), wanted.size, largest, True, _example(got, wanted, wrong, wrong), float(wrong.mean())
+    )
 
 
-def measure_in_any_order(got: Array, wanted: Array, tolerance: float) -> Gap:
+def measure_in_any_order(got: Array, wanted: Array, tolerance: float) -> TensorDiff:
     """For arrays of one size and type whose elements need not be in the same places."""
     in_place = measure(got.ravel(), wanted.ravel(), tolerance, only_finite=True)
     return (
@@ -90,9 +94,9 @@ def decibels(relative: float) -> float | None:
     return round(-20 * math.log10(relative), 1) if 0 < relative < math.inf else None
 
 
-def _measure_floats(got: Array, wanted: Array, tolerance: float, only_finite: bool, by_slices: bool) -> Gap:
+def _measure_floats(got: Array, wanted: Array, tolerance: float, only_finite: bool, by_slices: bool) -> TensorDiff:
     if np.array_equal(got, wanted):
-        return Gap(total=wanted.size)
+        return TensorDiff(total=wanted.size)
     wide = np.result_type(np.float32, wanted.dtype if wanted.dtype.kind in "fc" else np.float32)
     a, b = np.atleast_1d(got.astype(wide, copy=False), wanted.astype(wide, copy=False))
     with np.errstate(all="ignore"):
@@ -108,7 +112,7 @@ def _measure_floats(got: Array, wanted: Array, tolerance: float, only_finite: bo
             wrong &= distance > tolerance * (sizes + _loud_slices(typical, b))
         error, signal = (math.sqrt(np.einsum("i,i", x, x, dtype=np.float64)) for x in (distance.ravel(), sizes.ravel()))
     text = _example(a, b, wrong, np.where(wrong, distance, 0)) if wrong.any() else ""
-    return Gap(int(wrong.sum()), b.size, float(distance.max()), text=text, relative=error / max(signal, FLOOR))
+    return TensorDiff(int(wrong.sum()), b.size, float(distance.max()), text=text, relative=error / max(signal, FLOOR))
 
 
 def _typical_size(values: Array) -> float:

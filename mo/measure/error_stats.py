@@ -16,7 +16,7 @@ _MASK_GAP = 100  # between masks and the other values
 
 
 @dataclass
-class Fidelity:
+class ErrorStats:
     """Sums over the samples so far, both plain and centred, since an offset that logits share means nothing."""
 
     signal: float = 0

@@ -8,12 +8,12 @@ import onnx
 
 from mo.graph.nesting import all_nodes
 from mo.measure.runtime.onnx_runtime import runtime_op_types
-from mo.measure.weightless import Outline, full_type
+from mo.measure.weightless import WeightlessProto, full_type
 from mo.ops.record import OpRecord
 
 
 class ForeignOps:
-    def __init__(self, outline: Outline, definitions: Mapping[str, OpRecord]) -> None:
+    def __init__(self, outline: WeightlessProto, definitions: Mapping[str, OpRecord]) -> None:
         known = runtime_op_types() | {f"{f.domain}::{f.name}".removeprefix("::") for f in outline.proto.functions}
         lacking = {kind for kind in outline.kinds - known if "::" in kind or not onnx.defs.has(kind)}
         self.defined = {kind: x for kind in lacking if (x := definitions.get(kind)) and (x.evaluate or x.decompose)}

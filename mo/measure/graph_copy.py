@@ -19,7 +19,7 @@ from mo.transform import Context
 Node = TypeVar("Node", Op, Data)
 
 
-class Probe:
+class GraphCopy:
     """A copy of the graph as it now is. Edit it through `context`, name what you want to see, then run it."""
 
     def __init__(self, context: Context) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from mo.driver import pipeline
-from mo.export.opset import OnnxTarget
+from mo.export.opset import OpsetCapabilities
 from mo.graph import Model
 from mo.measure.runtime import Values
 from mo.options import Options
@@ -17,7 +17,7 @@ from mo.transform.runner import run_plan
 _OPSET = 21  # has every quantized type, and is the last at which ONNX Runtime has all of its kernels
 
 
-def runnable(model: Model, target: type[OnnxTarget] = OnnxTarget) -> Context:
+def runnable(model: Model, target: type[OpsetCapabilities] = OpsetCapabilities) -> Context:
     """The model is lowered in place."""
     opset = max(model.opsets.get("", 0), _OPSET)
     run_plan(pipeline.LOWERING, context := Context(model, Options(opset=opset), target(opset)))
@@ -32,10 +32,10 @@ def write_runnable(model: Model, path: Path) -> None:
 
 def made_up_runs(context: Context, run: Callable[[Values], Values]) -> Iterator[tuple[Values, Values]]:
     """The ordinary feeds that the verifier would make up, each with what it gave."""
-    from mo.measure.inputs import Landmarks, Limits, TrialSearch
+    from mo.measure.inputs import BoundaryValues, InputRanges, InputSearch
     from mo.verify.reference.adapter import Preprocessing
 
     spread = Preprocessing(context.options, context.model.graph, context.interface.port_names).spread
-    search = TrialSearch(run, spread, context.model, Limits(), True, Landmarks())
+    search = InputSearch(run, spread, context.model, InputRanges(), True, BoundaryValues())
     trials = itertools.chain(search.planned(), search.further())
     return ((trial.feed, results) for trial, results in trials if not trial.is_extreme)

@@ -10,12 +10,12 @@ from onnx import TensorProto
 from onnx.helper import make_node
 
 from mo.graph import DType, dtypes
-from mo.measure.dataflow import Flow
+from mo.measure.dataflow import Dataflow
 from mo.measure.defined_ops import run_defined_op
 from mo.measure.foreign_ops import ForeignOps, lacking_ops
-from mo.measure.instrumentation import Instruments
+from mo.measure.instrumentation import Instrumentation
 from mo.measure.runtime import CannotRun, Runtime, Values
-from mo.measure.weightless import Outline, full_type, set_nodes, upstream
+from mo.measure.weightless import WeightlessProto, full_type, set_nodes, upstream
 
 _LOOP_SECONDS = 5  # on random inputs, a loop that waits for something may never end
 
@@ -23,7 +23,7 @@ _LOOP_SECONDS = 5  # on random inputs, a loop that waits for something may never
 class Session:
     """`run` gives the outputs, taps and gauges by name, but for those that depend on an op that nothing can run."""
 
-    def __init__(self, outline: Outline, instruments: Instruments, foreign: ForeignOps) -> None:
+    def __init__(self, outline: WeightlessProto, instruments: Instrumentation, foreign: ForeignOps) -> None:
         self._outline, self._foreign = outline.copy(), foreign
         self._runtimes: dict[tuple[str, ...], tuple[Runtime, set[str]]] = {}
         graph = self._outline.proto.graph
@@ -57,7 +57,7 @@ class Session:
     def _set_foreign_ops_aside(self) -> list[onnx.NodeProto]:
         """Return those to run in Python, and give up on what depends on any other."""
         graph, blocked = self._outline.proto.graph, set(self._foreign.unrunnable)
-        for node in Flow(graph).nodes:
+        for node in Dataflow(graph).nodes:
             if not (blocked.isdisjoint(node.reads) and blocked.isdisjoint(node.results)):
                 blocked.update(node.results)
         self._wanted = [name for name in self._wanted if name not in blocked]
@@ -95,7 +95,7 @@ class Session:
         return runtime, {info.name for info in graph.input}
 
 
-def _widen_exotic_ports(outline: Outline) -> dict[str, DType]:
+def _widen_exotic_ports(outline: WeightlessProto) -> dict[str, DType]:
     """The runtime's Python API passes only NumPy's own types. The others travel as float32, which holds them all."""
     graph, exotic = outline.proto.graph, {}
     defaults = {tensor.name for tensor in graph.initializer} & {info.name for info in graph.input}

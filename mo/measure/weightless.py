@@ -21,22 +21,22 @@ from mo.graph.storage import SourceFile
 
 
 @dataclass
-class Outline:
+class WeightlessProto:
     proto: onnx.ModelProto  # a copy, whose large tensors still lie in their files
     path: Path | None = None
     weights_folder: Path | None = None
 
     @staticmethod
-    def of(model: Path | onnx.ModelProto) -> Outline:
+    def of(model: Path | onnx.ModelProto) -> WeightlessProto:
         if isinstance(model, Path):
             with model.open("rb") as file:
-                return Outline(scan(file), model)
+                return WeightlessProto(scan(file), model)
         proto = onnx.ModelProto()
         proto.CopyFrom(model)
-        return Outline(proto)
+        return WeightlessProto(proto)
 
-    def copy(self) -> Outline:
-        copy = Outline(Outline.of(self.proto).proto, self.path, self.weights_folder)
+    def copy(self) -> WeightlessProto:
+        copy = WeightlessProto(WeightlessProto.of(self.proto).proto, self.path, self.weights_folder)
         copy.kinds = self.kinds
         return copy
 

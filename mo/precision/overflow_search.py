@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from mo.errors import MORE_MEMORY, MoError, UsageError
-from mo.export.opset import OnnxTarget
+from mo.export.opset import OpsetCapabilities
 from mo.graph import Data, Graph, Op, dtypes
 from mo.graph.copying import copied
 from mo.measure.foreign_ops import ForeignOps
-from mo.measure.instrumentation import Instruments
+from mo.measure.instrumentation import Instrumentation
 from mo.measure.instrumentation.gauges import peak_key
 from mo.measure.lowering import made_up_runs, runnable
 from mo.measure.runtime import CannotRun, OutOfMemory, Values
@@ -23,7 +23,7 @@ from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.measure.samples.calibration_data import calibration_samples
 from mo.measure.samples.reading import Sample, read_samples
 from mo.measure.session import Session
-from mo.measure.weightless import Outline
+from mo.measure.weightless import WeightlessProto
 from mo.ops.record import Trait, has_trait
 from mo.transform import Context
 from mo.transform.context import Overflows
@@ -81,7 +81,7 @@ def _pass_on(graph: Graph, peaks: Peaks) -> None:
             peaks.update((data, largest) for data in op.outputs if data.dtype is dtypes.FLOAT32 and data not in peaks)
 
 
-class _OpenAttention(OnnxTarget):
+class _OpenAttention(OpsetCapabilities):
     """Attention is written out, so that its scores can be seen."""
 
     def is_legal(self, op: Op) -> bool:
@@ -99,14 +99,14 @@ def _gauged(context: Context, ignored: Set[Data]) -> Iterator[tuple[Run, dict[st
         try:
             require_runtime("measuring")
             copy, gauged = _runnable_copy(context, ignored)
-            outline = Outline.of(files.enter_context(written(copy)))
+            outline = WeightlessProto.of(files.enter_context(written(copy)))
         except MoError as error:
             if isinstance(error.__cause__, OSError):  # the disk is full
                 raise
             raise CannotRun(str(error).partition("\n")[0]) from error
         outline.point_at_weights()
         foreign = ForeignOps(outline, context.model.definitions)
-        session = Session(outline, Instruments(watched=tuple(gauged)), foreign)
+        session = Session(outline, Instrumentation(watched=tuple(gauged)), foreign)
         if foreign.unrunnable:
             kinds = ", ".join(sorted(set(foreign.unrunnable.values())))
             context.warn(f"--precision fp16 could not look for overflow after {kinds}, which ONNX Runtime lacks")

@@ -12,7 +12,7 @@ from mo.graph.tensor import LARGE
 from mo.ops.record import Trait, has_trait, record_of
 from mo.precision.quantized import marks_a_kernel
 from mo.precision.weights import fits
-from mo.transform.capabilities import Feature, Target
+from mo.transform.capabilities import Capabilities, Feature
 
 _LIGHT = Trait.MOVES_DATA | Trait.ELEMENTWISE | Trait.SELECTS | Trait.REDUCTION  # cheap enough to keep in float32
 
@@ -25,7 +25,7 @@ class Kind(enum.Enum):
     COUNT = "it comes from integers alone, as sizes and positions do"
 
 
-def float32_ops(graph: Graph, dtype: DType, target: Target) -> tuple[set[Op], dict[Data, Kind]]:
+def float32_ops(graph: Graph, dtype: DType, target: Capabilities) -> tuple[set[Op], dict[Data, Kind]]:
     """The ops to leave alone, and the values that are not ordinary."""
     holds = functools.cache(functools.partial(fits, dtype=dtype))
     ops, kinds, kept = list(graph.walk()), dict[Data, Kind](), set()

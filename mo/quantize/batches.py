@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mo.measure.error_stats import Fidelity
-from mo.measure.graph_copy import Probe
+from mo.measure.error_stats import ErrorStats
+from mo.measure.graph_copy import GraphCopy
 from mo.measure.runtime import CannotRun
 from mo.measure.samples.reading import Sample
 from mo.quantize.measuring import watch_before_choices
@@ -32,7 +32,7 @@ class BatchTest:
     def _rows_agree(self, batch: Sample) -> bool:
         count = len(next(iter(batch.feed.values())))
         rows = np.linspace(0, count - 1, min(count, _MOST_ROWS), dtype=int)
-        names = watch_before_choices(probe := Probe(self._context))
+        names = watch_before_choices(probe := GraphCopy(self._context))
         try:
             with probe.running() as runtime:
                 together, *alone = (
@@ -61,5 +61,5 @@ def _make_up(whole: Any, parts: list[Any]) -> bool:
 
 
 def _agree(got: Any, wanted: Any) -> bool:
-    (fidelity := Fidelity()).add(got, wanted)
+    (fidelity := ErrorStats()).add(got, wanted)
     return fidelity.noise <= _MOST_NOISE

@@ -10,7 +10,7 @@ import numpy as np
 
 from mo.errors import MoError, UsageError
 from mo.graph import Data, Graph
-from mo.measure.graph_copy import Probe
+from mo.measure.graph_copy import GraphCopy
 from mo.measure.runtime import CannotRun
 from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.measure.samples.calibration_data import calibration_samples
@@ -29,7 +29,7 @@ _MOST_MADE_UP = 4
 
 
 def new_plan(graph: Graph, context: Context) -> Plan:
-    return Plan(graph, context.target, _samples(graph, context), Probe(context))
+    return Plan(graph, context.target, _samples(graph, context), GraphCopy(context))
 
 
 def calibrate_layers(plan: Plan, context: Context) -> None:
@@ -67,7 +67,7 @@ def _samples(graph: Graph, context: Context) -> Samples:
 def _made_up(context: Context) -> list[Sample]:
     """None if the model cannot be run on any. It can be quantized all the same."""
     assert context.made_up_runs is not None
-    with contextlib.suppress(CannotRun, MoError), Probe(context).running() as runtime:
+    with contextlib.suppress(CannotRun, MoError), GraphCopy(context).running() as runtime:
         runs = itertools.islice(context.made_up_runs(context, runtime.run), _MOST_MADE_UP)
         return [Sample("made-up inputs", feed) for feed, _ in runs]
     return []

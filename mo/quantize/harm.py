@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 from mo.graph import Graph, Port, dtypes
-from mo.measure.graph_copy import Probe
+from mo.measure.graph_copy import GraphCopy
 from mo.measure.runtime import Values
 from mo.quantize.costs import work
 from mo.quantize.layers import Layer
@@ -39,7 +39,7 @@ def _total(errors: Errors) -> float:
     return min(sum(each.noise for each in errors.values()), _WORST)
 
 
-def _add_switches(plan: Plan, layers: list[Layer], probe: Probe) -> list[Values]:
+def _add_switches(plan: Plan, layers: list[Layer], probe: GraphCopy) -> list[Values]:
     """One model serves for all: an input tells which layer takes its quantized branch."""
     switch, context = probe.add_input(dtypes.INT64, ()), probe.context
     for number, layer in enumerate(layers):

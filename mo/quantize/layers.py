@@ -13,7 +13,7 @@ from mo.graph import Data, DType, Graph, Op, Tensor, dtypes
 from mo.graph.tensor import Array
 from mo.measure.error_stats import LEAST_MASK
 from mo.ops.families.windows import Window
-from mo.transform.capabilities import QuantizedForm, Target
+from mo.transform.capabilities import Capabilities, QuantizedForm
 
 _FLOATS = (dtypes.FLOAT32, dtypes.FLOAT16, dtypes.BFLOAT16)
 _SMALLEST_TABLE = 1 << 14  # elements. Smaller ones hold positions, biases and the like, and weigh nothing.
@@ -81,7 +81,7 @@ class Layer:
         (groups, depth, _), each = self.shape, self.weights.shape[1 if self.is_transposed else 0]
         return np.arange(groups)[:, None] * each + np.arange(depth) % each
 
-    def forms_on(self, target: Target, kind: str) -> tuple[list[QuantizedForm], str]:
+    def forms_on(self, target: Capabilities, kind: str) -> tuple[list[QuantizedForm], str]:
         """For a `kind` of --quantize, or else why there is none."""
         if not (forms := list(target.quantized_forms(self.op, self.shape, kind))):
             in_type = "" if self.dtype is dtypes.FLOAT32 else f" in {self.dtype}"

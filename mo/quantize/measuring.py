@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from mo.graph import Data, Graph, Op
-from mo.measure.error_stats import Fidelity
-from mo.measure.graph_copy import Probe
+from mo.measure.error_stats import ErrorStats
+from mo.measure.graph_copy import GraphCopy
 from mo.measure.runtime import Runtime, Values
 from mo.ops.families.detection import SELECT_DETECTIONS
 from mo.ops.families.generators import is_random
@@ -15,7 +15,7 @@ from mo.ops.record import Trait, has_trait
 from mo.quantize.samples import Samples, run_on
 from mo.transform import Context
 
-Errors = dict[str, Fidelity]
+Errors = dict[str, ErrorStats]
 """By output."""
 
 
@@ -25,7 +25,7 @@ class Meter:
     So the copy is given the float graph's choices and draws, and the scores that it would choose by count as outputs.
     """
 
-    def __init__(self, context: Context, reference: Probe, samples: Samples) -> None:
+    def __init__(self, context: Context, reference: GraphCopy, samples: Samples) -> None:
         self._context, self._reference, self._samples = context, reference, samples
         graph = context.model.graph
         ops = [op for op in graph.ops if reference.has(op) and (_chooses(op) or is_random(op))]
@@ -44,19 +44,19 @@ class Meter:
 
     def errors(
         self,
-        edit: Callable[[Probe], Sequence[Values] | None],
+        edit: Callable[[GraphCopy], Sequence[Values] | None],
         numbers: Collection[int],
         doing: str,
         optimized: bool = False,
     ) -> list[Errors]:
         """On these samples. `edit` may return values for inputs that it added, and each set of those is measured."""
-        probe, fed = Probe(self._context), []
+        probe, fed = GraphCopy(self._context), []
         for data in map(probe.twin, self._pinned):
             fed.append(given := probe.add_input(data.dtype, data.shape))
             probe.graph.replace_uses(data, given)
         got = self._watch(probe)
         settings = edit(probe) or [{}]
-        found = [{label: Fidelity() for label in got} for _ in settings]
+        found = [{label: ErrorStats() for label in got} for _ in settings]
         with probe.running(optimized) as runtime:
             for sample in self._samples.pick(numbers, doing):
                 wanted = run_on(self._runtime, sample, [*self._wanted.values(), *self._choices])
@@ -67,13 +67,13 @@ class Meter:
                         fidelity.add(values[got[label]], wanted[self._wanted[label]])
         return found
 
-    def _watch(self, probe: Probe) -> dict[str, str]:
+    def _watch(self, probe: GraphCopy) -> dict[str, str]:
         names = {name: name for name in self._ends}
         scores = ((op, at, data) for op in self.choosers for at, data in _scores(probe.twin(op)).items())
         return names | {f"input {at} of {op}": probe.watch(data) for op, at, data in scores}
 
 
-def watch_before_choices(probe: Probe) -> list[str]:
+def watch_before_choices(probe: GraphCopy) -> list[str]:
     """The names of the outputs that follow from no choice, and of the scores that choices go by."""
     choosers = [op for op in probe.graph.ops if _chooses(op) and _scores(op)]
     reached = _reached([data for op in choosers for data in op.outputs], probe.graph)

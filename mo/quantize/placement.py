@@ -7,13 +7,13 @@ from collections.abc import Container, Iterable
 from mo.graph import Data, Op
 from mo.ops.record import Trait, has_trait
 from mo.quantize.layers import Layer
-from mo.transform.capabilities import Feature, Target
+from mo.transform.capabilities import Capabilities, Feature
 
 
 class Placement:
     """Between layers whose results are quantized, the ops that the target can run on integers stay in integers."""
 
-    def __init__(self, layers: Iterable[Layer], target: Target, kept: Container[Op]) -> None:
+    def __init__(self, layers: Iterable[Layer], target: Capabilities, kept: Container[Op]) -> None:
         self._kept = kept
         self.readers = {layer.op: layer for layer in layers if layer.quantizes_input}
         self.writers = {after_clamp(x.result): x for x in self.readers.values() if x.form and x.form.quantizes_result}
@@ -43,7 +43,7 @@ class Placement:
     def _is_link(self, op: Op) -> bool:
         return bool(op.outputs) and self.links.get(after_clamp(op.output)) is op
 
-    def _find_links(self, first: Layer, target: Target) -> None:
+    def _find_links(self, first: Layer, target: Capabilities) -> None:
         for op in first.op.graph.ops:
             if op not in self._kept and target.runs_on_integers(op) and all(map(self.is_integer, _operands(op))):
                 self.links[after_clamp(op.output)] = op

@@ -9,14 +9,14 @@ import numpy as np
 
 from mo.graph import Data, DType, Graph, Op, Tensor
 from mo.graph.tensor import Array
-from mo.measure.error_stats import Fidelity
-from mo.measure.graph_copy import Probe
+from mo.measure.error_stats import ErrorStats
+from mo.measure.graph_copy import GraphCopy
 from mo.quantize.grids import Grid, column_chunks, fit_grid
 from mo.quantize.layers import Layer
 from mo.quantize.placement import Placement
 from mo.quantize.samples import Samples
 from mo.quantize.statistics import Statistics
-from mo.transform.capabilities import QuantizedForm, Target
+from mo.transform.capabilities import Capabilities, QuantizedForm
 
 
 @dataclass(eq=False)
@@ -56,12 +56,12 @@ class QuantizedWeights:
 @dataclass
 class Plan:
     graph: Graph
-    target: Target
+    target: Capabilities
     samples: Samples
-    reference: Probe  # the graph before any step, to measure against
+    reference: GraphCopy  # the graph before any step, to measure against
     layers: list[Layer] = field(default_factory=list)
     kept: Container[Op] = ()  # by --keep_precision
-    errors: dict[str, Fidelity] = field(default_factory=dict)  # by output, on the held-out samples
+    errors: dict[str, ErrorStats] = field(default_factory=dict)  # by output, on the held-out samples
     least_decibels: float = 0  # what the outputs must keep, whatever that costs
     choosers: list[Op] = field(default_factory=list)  # the ops whose choices were taken from the reference
     chosen_outputs: list[str] = field(default_factory=list)  # those that follow from such choices, or from draws

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from mo.errors import MORE_MEMORY, MoError
 from mo.graph import Data
 from mo.graph.tensor import Array
-from mo.measure.graph_copy import Probe
+from mo.measure.graph_copy import GraphCopy
 from mo.measure.runtime import CannotRun, OutOfMemory, Runtime, Values
 from mo.measure.samples.reading import Sample
 from mo.transform import Context
@@ -51,7 +51,7 @@ class Samples:
 
     def observe(self, context: Context, tensors: Iterable[Data], doing: str) -> Iterator[dict[Data, Array]]:
         """The values of these tensors, for each sample to calibrate on."""
-        probe = Probe(context)
+        probe = GraphCopy(context)
         names = {data: probe.watch(probe.twin(data)) for data in dict.fromkeys(tensors)}
         if not names or not self.calibrating:
             return

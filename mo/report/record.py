@@ -13,7 +13,7 @@ import onnx
 
 from mo.export.protos import model_skeleton
 from mo.graph.snapshot_format import is_snapshot
-from mo.measure.weightless import Outline
+from mo.measure.weightless import WeightlessProto
 from mo.quantize import plan_of
 from mo.report.census import census_of_model, census_of_proto
 from mo.report.costs import flops
@@ -26,7 +26,7 @@ FORMAT = 1  # grows when a key goes or changes its meaning
 
 
 @dataclass
-class Run:
+class CompileRecord:
     """One call of `convert_model` or `compare`, filled in as it goes."""
 
     source: Path | onnx.ModelProto
@@ -44,7 +44,7 @@ class Run:
         self.written = _census_of_result(self.context, staged_file)
 
 
-def record_of(run: Run) -> dict[str, Any]:
+def record_of(run: CompileRecord) -> dict[str, Any]:
     """Only dicts, lists, strings, numbers and None."""
     context, verification = run.context, dataclasses.asdict(run.verification)
     return {
@@ -79,7 +79,7 @@ def _quantization(context: Context) -> dict[str, Any] | None:
     return dataclasses.asdict(outcome_of(context.options.quantize, plan))
 
 
-def write_report(run: Run, path: Path) -> None:
+def write_report(run: CompileRecord, path: Path) -> None:
     """`--report`: the record as JSON or as a page."""
     from mo.report.page import page  # most compiles draw nothing
 
@@ -93,12 +93,12 @@ def total_size(files: Iterable[Path]) -> int:
     return sum(file.stat().st_size for file in files)
 
 
-def _census_of_source(run: Run) -> dict[str, Any]:
+def _census_of_source(run: CompileRecord) -> dict[str, Any]:
     if isinstance(run.source, onnx.ModelProto):
         return census_of_proto(run.source, None)
     if is_snapshot(run.source):
         return run.context.source_census | {"bytes": total_size(run.context.model.files)}
-    return census_of_proto(Outline.of(run.source).proto, total_size(run.context.model.files))
+    return census_of_proto(WeightlessProto.of(run.source).proto, total_size(run.context.model.files))
 
 
 def _census_of_result(context: Context, path: Path | None) -> dict[str, Any]:
@@ -108,4 +108,4 @@ def _census_of_result(context: Context, path: Path | None) -> dict[str, Any]:
         return census_of_model(context.model, size)
     if path is None:
         return census_of_proto(model_skeleton(context.model, context.options.opset)[0], size)
-    return census_of_proto(Outline.of(path).proto, size)
+    return census_of_proto(WeightlessProto.of(path).proto, size)

@@ -51,7 +51,7 @@ class QuantizedForm:
     conversion_cost: float = 0  # for each element that goes between floats and integers, in multiplications
 
 
-class Target(abc.ABC):
+class Capabilities(abc.ABC):
     """The defaults are those of a target that is made straight from the IR, and so knows ops in their newest form."""
 
     opset: int | None = None  # that of the ONNX that is written, if any is

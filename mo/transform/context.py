@@ -13,7 +13,7 @@ from mo.ops.exactness import reaches_a_step
 from mo.options import Options
 from mo.options.inputs import InputSpec
 from mo.transform.builder import Builder
-from mo.transform.capabilities import Target
+from mo.transform.capabilities import Capabilities
 
 if TYPE_CHECKING:
     from mo.transform.matcher import Miss
@@ -90,7 +90,7 @@ class Overflows:
 class Context:
     model: Model
     options: Options
-    target: Target
+    target: Capabilities
     warnings: list[str] = field(default_factory=list)
     tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     interface: InterfaceChanges = field(default_factory=InterfaceChanges)

@@ -33,7 +33,7 @@ def with_early_turns(plan: Plan, users: Set[str]) -> Plan:
             awaited = {op_type for each in rules for op_type in _types_in(each)}
             neighbours = [x for x in step if isinstance(x, Rule) and (x in rules or _is_fusion(x))]
             free = (each for each in rules if each.pattern and each in to_come and not _must_wait(each, to_come))
-            middle += [replace(x, function=_EarlyTurn(x, neighbours, awaited), is_early=True) for x in free]
+            middle += [replace(x, function=PreFusionMatch(x, neighbours, awaited), is_early=True) for x in free]
         middle += step
         del to_come[: len(step)]
     return replace(plan, steps={**plan.steps, "middle": middle})
@@ -51,7 +51,7 @@ def _must_wait(rule: Rule, to_come: Sequence[Transform]) -> bool:
     return any(other.name in rule.after or rule.name in other.before for other in to_come)
 
 
-class _EarlyTurn:
+class PreFusionMatch:
     def __init__(self, rule: Rule, step: Sequence[Rule], awaited: Set[str]) -> None:
         assert rule.pattern is not None
         self._rule, self._prefilter = rule, Prefilter(rule.pattern)
@@ -89,7 +89,7 @@ def _matches(rule: Rule, op: Op) -> Iterator[tuple[Op, ...]]:
             yield match.ops
 
 
-class _Rehearsal(Builder):
+class TrialBuilder(Builder):
     def replace(self, old: Data, new: Data, changes_shape: bool = False) -> None:
         self.replaced.append(old)
 
@@ -98,7 +98,7 @@ def _fused_types(fusion: Rule, op: Op, within: Sequence[Op], context: Context) -
     """What the fusion would compute with, if it would fire and keep `within` those ops. The graph stays as it is."""
     if fusion.pattern and not any(len(ops) > 1 and set(ops) <= set(within) for ops in _matches(fusion, op)):
         return None
-    build, model = _Rehearsal(context, op.graph, op.name, op.sources), context.model
+    build, model = TrialBuilder(context, op.graph, op.name, op.sources), context.model
     pending, model.touched = model.touched, {}
     try:
         if fusion.function(op, build) is not None:

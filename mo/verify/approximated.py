@@ -10,12 +10,12 @@ import numpy as np
 
 from mo.errors import MismatchError
 from mo.measure.difference import decibels
-from mo.measure.error_stats import Fidelity
+from mo.measure.error_stats import ErrorStats
 from mo.measure.inputs import describe
 from mo.measure.runtime import CannotRun, Values
 from mo.transform import Context
 from mo.verify.outcome import OutputError, Verification, with_doubts
-from mo.verify.result_form import Run, Subject, running
+from mo.verify.result_form import ResultForm, Run, running
 from mo.verify.runs import ordinary_runs
 
 _WORST = 1e5  # the relative error that stands for one where there is no signal
@@ -24,9 +24,9 @@ _WORST = 1e5  # the relative error that stands for one where there is no signal
 def with_approximations(
     strict: Verification,
     exact: Context,
-    exact_subjects: Sequence[Subject],
+    exact_subjects: Sequence[ResultForm],
     result: Context,
-    subjects: Sequence[Subject],
+    subjects: Sequence[ResultForm],
 ) -> Verification:
     """`strict` is the verdict on `exact`. MismatchError if the result cannot be run, or is not finite where that is."""
     if strict.status == "not verified":
@@ -66,9 +66,9 @@ def _require_same_shapes(exact: Context, result: Context, names: str) -> None:
 
 
 def _measured(
-    runs: Iterable[tuple[Values, Values]], run: Run, outputs: Sequence[str], subject: Subject, names: str
-) -> dict[str, Fidelity]:
-    errors: dict[str, Fidelity] = {}
+    runs: Iterable[tuple[Values, Values]], run: Run, outputs: Sequence[str], subject: ResultForm, names: str
+) -> dict[str, ErrorStats]:
+    errors: dict[str, ErrorStats] = {}
     for feed, wanted in runs:
         try:
             got = run(feed)
@@ -79,7 +79,7 @@ def _measured(
         for name in outputs:
             if _loses_numbers(got[name], wanted[name]):
                 raise _mismatch(f"for {describe(feed)}, output '{name}' has NaN or infinity for a number", names)
-            errors.setdefault(name, Fidelity()).add(got[name], wanted[name])
+            errors.setdefault(name, ErrorStats()).add(got[name], wanted[name])
     return errors
 
 
@@ -89,7 +89,7 @@ def _loses_numbers(got: object, wanted: object) -> bool:
     return got.dtype.kind == wanted.dtype.kind == "f" and bool((np.isfinite(wanted) & ~np.isfinite(got)).any())
 
 
-def _with_errors(strict: Verification, errors: dict[str, Fidelity], names: str) -> Verification:
+def _with_errors(strict: Verification, errors: dict[str, ErrorStats], names: str) -> Verification:
     relative = {name: min(math.sqrt(each.noise), _WORST) for name, each in errors.items()}
     worst = max(relative, key=relative.__getitem__)
     cost = "no output changes"

@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mo.errors import UsageError
-from mo.measure.inputs import Trial, TrialSearch, describe
+from mo.measure.inputs import InputSearch, Trial, describe
 from mo.measure.runtime import CannotRun, Values
 from mo.measure.samples.reading import read_samples
-from mo.verify.config import Candidate
+from mo.verify.config import VerifyConfig
 from mo.verify.evidence import Evidence
 from mo.verify.judge import Finding, Judge
-from mo.verify.model_pair import Bench, ResultRefuses, Scenario
+from mo.verify.model_pair import ModelPair, ResultRefuses, Scenario
 from mo.verify.pairing import Role
-from mo.verify.result_form import Subject
+from mo.verify.result_form import ResultForm
 
 log = logging.getLogger("mo")
 
@@ -26,20 +26,22 @@ _KEPT_TRIALS = 3  # on which to try a forced branch
 
 
 @contextlib.contextmanager
-def checking(source: Path, candidate: Candidate, subject: Subject, exact_products: bool = False) -> Iterator[Check]:
+def checking(
+    source: Path, candidate: VerifyConfig, subject: ResultForm, exact_products: bool = False
+) -> Iterator[Check]:
     with contextlib.ExitStack() as stack:
         try:
             result = stack.enter_context(subject.open())
         except CannotRun as refusal:
             raise ResultRefuses(str(refusal), refusal.unsupported) from refusal
-        bench = stack.enter_context(contextlib.closing(Bench(source, candidate, result, exact_products)))
+        bench = stack.enter_context(contextlib.closing(ModelPair(source, candidate, result, exact_products)))
         yield Check(bench, candidate, subject)
 
 
 class Check:
     """Its methods raise Fault on a difference, ResultRefuses if the result cannot be run, and else CannotRun."""
 
-    def __init__(self, bench: Bench, candidate: Candidate, subject: Subject) -> None:
+    def __init__(self, bench: ModelPair, candidate: VerifyConfig, subject: ResultForm) -> None:
         self._bench, self._candidate, self._limits = bench, candidate, subject.limits
         self.judge = Judge(bench, candidate, subject.precision)
         self.evidence = Evidence(bench)
@@ -54,7 +56,7 @@ class Check:
         else:
             is_reduced = self.judge.comparison.coarsest.has_sixteen_bits
             spread, model = self._bench.reference.spread, self._candidate.model
-            search = TrialSearch(self._run_source, spread, model, self._limits, is_reduced, self._candidate.landmarks)
+            search = InputSearch(self._run_source, spread, model, self._limits, is_reduced, self._candidate.landmarks)
             self._try_each(search.planned())
             further = search.further()
             while self.evidence.is_wanting and (found := next(further, None)):

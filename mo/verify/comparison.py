@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from mo.graph.tensor import Array
-from mo.measure.difference import Gap, measure, measure_in_any_order
+from mo.measure.difference import TensorDiff, measure, measure_in_any_order
 from mo.measure.runtime import Values
 from mo.ops.orders import Order, identity, inverse, permuted
-from mo.verify.config import Candidate
-from mo.verify.model_pair import Bench, Given
+from mo.verify.config import VerifyConfig
+from mo.verify.model_pair import ModelPair, Override
 from mo.verify.pairing import Pair, Role
 from mo.verify.tolerances import Precision, precisions, quantizes
 
@@ -23,7 +23,7 @@ _MOST_AXES = 6
 
 
 class Comparison:
-    def __init__(self, bench: Bench, candidate: Candidate, at_best: Precision) -> None:
+    def __init__(self, bench: ModelPair, candidate: VerifyConfig, at_best: Precision) -> None:
         # Where the source quantizes too, a step that rounding tips is a tie like any other.
         allows_for_quantizing = not (bench.can_cut and quantizes(bench.reference.outline))
         self._precisions, self._at_best = precisions(bench.graph, at_best, allows_for_quantizing), at_best
@@ -46,7 +46,7 @@ class Comparison:
             if pair.may_be_transposed and isinstance(theirs, np.ndarray) and isinstance(ours, np.ndarray):
                 self._orders[pair] = _likeliest_order(theirs, ours)
 
-    def gaps(self, pairs: Iterable[Pair], wanted: Values, got: Values, only_finite: bool) -> dict[Pair, Gap]:
+    def gaps(self, pairs: Iterable[Pair], wanted: Values, got: Values, only_finite: bool) -> dict[Pair, TensorDiff]:
         """Those that cannot be compared are left out."""
         found = {}
         for pair in pairs:
@@ -56,7 +56,7 @@ class Comparison:
                     found[pair] = gap
         return found
 
-    def gap(self, pair: Pair, wanted: Any, got: Any, only_finite: bool) -> Gap | None:
+    def gap(self, pair: Pair, wanted: Any, got: Any, only_finite: bool) -> TensorDiff | None:
         tolerance = self.tolerance(pair)
         if pair.role in (Role.OUTPUT, Role.FOREIGN):
             if pair.role is Role.OUTPUT and pair.result in self._retyped:
@@ -78,14 +78,14 @@ class Comparison:
         order = self._orders.get(pair)
         return value.transpose(order) if order and len(order) == value.ndim else value
 
-    def given(self, pair: Pair, wanted: Array, values: Array) -> Given | None:
+    def given(self, pair: Pair, wanted: Array, values: Array) -> Override | None:
         """The result's `values` for both models, if they can be, in the narrower of their types."""
         if self._as_in_result(pair, wanted).shape != values.shape or wanted.dtype.kind != "f":
             return None
         order = self._orders.get(pair) or identity(values.ndim)
         with np.errstate(over="ignore"):
             theirs = np.asarray(values.transpose(inverse(order)), wanted.dtype, order="C")
-        return Given(theirs, np.asarray(theirs.transpose(order), values.dtype, order="C"))
+        return Override(theirs, np.asarray(theirs.transpose(order), values.dtype, order="C"))
 
 
 def _in_one_type(wanted: Array, got: Array) -> tuple[Array, Array]:

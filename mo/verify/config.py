@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from mo.graph import DType, Model
-from mo.measure.inputs import Landmarks
+from mo.measure.inputs import BoundaryValues
 from mo.options import Options
 from mo.options.sample_data import SampleData
 from mo.transform.context import Frame
@@ -22,7 +22,7 @@ class Differences:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class VerifyConfig:
     model: Model
     differences: Differences = field(default_factory=Differences)
     retyped_ports: Mapping[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
@@ -33,6 +33,6 @@ class Candidate:
     is_made_elsewhere: bool = False  # so one name may stand for two things, and its types need no reason
     tolerance: float | None = None  # by default, what its arithmetic calls for
     source_precisions: Mapping[str, Precision] = field(default_factory=dict)  # by name, where it may be the coarser
-    landmarks: Landmarks = field(default_factory=Landmarks)
+    landmarks: BoundaryValues = field(default_factory=BoundaryValues)
     is_right_in_full: Callable[[], bool] = bool  # verifies the same compile in float32, if this one is narrower
     samples: SampleData | None = None  # by default, inputs are made up

@@ -14,13 +14,17 @@ from mo.transform import Context
 from mo.verify.detections import fault_in, misreading, predictions
 from mo.verify.outcome import Verification, with_doubts
 from mo.verify.reference.adapter import Preprocessing
-from mo.verify.result_form import Subject, running
+from mo.verify.result_form import ResultForm, running
 from mo.verify.runs import ordinary_runs
 from mo.verify.tolerances import Precision, precisions
 
 
 def with_suppression(
-    raw: Verification, plain: Context, plain_subjects: Sequence[Subject], result: Context, subjects: Sequence[Subject]
+    raw: Verification,
+    plain: Context,
+    plain_subjects: Sequence[ResultForm],
+    result: Context,
+    subjects: Sequence[ResultForm],
 ) -> Verification:
     """`raw` is the verdict on `plain`, whose outputs are the raw predictions. MismatchError if a box is wrong."""
     if raw.status == "not verified":

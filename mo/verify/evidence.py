@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mo.measure.difference import FLOOR, Gap, has_substance
+from mo.measure.difference import FLOOR, TensorDiff, has_substance
 from mo.measure.instrumentation.gauges import Body
 from mo.verify.judge import Finding
-from mo.verify.model_pair import Bench
+from mo.verify.model_pair import ModelPair
 from mo.verify.pairing import Pair
 
 _SAMPLES = 4096
@@ -21,7 +21,7 @@ _SAMPLES = 4096
 class OutputEvidence:
     is_settled: bool  # its values do not depend on those of the inputs, so it cannot vary
     was_compared: bool = False
-    gaps: list[Gap] = field(default_factory=list)  # where it held real numbers, on inputs of ordinary scale
+    gaps: list[TensorDiff] = field(default_factory=list)  # where it held real numbers, on inputs of ordinary scale
     impressions: list[tuple[float, float, float]] = field(default_factory=list)  # of its values, wherever they agreed
     excused: int = 0  # values
     is_tied: bool = False
@@ -40,7 +40,7 @@ class OutputEvidence:
 
 
 class Evidence:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: ModelPair) -> None:
         self.bench = bench
         flow = bench.pairing.source
         fed = dict.fromkeys((data.name for data in bench.graph.inputs), 1)
@@ -53,7 +53,7 @@ class Evidence:
         self.has_lost_ordinary_inputs = False  # to overflow in the source
         self.has_inner_agreement = False
         self.overflowing: str | None = None  # on inputs of ordinary scale
-        self.absorbed: list[tuple[Pair, Gap]] = []  # inner tensors that differ, although no output shows it
+        self.absorbed: list[tuple[Pair, TensorDiff]] = []  # inner tensors that differ, although no output shows it
         self.layer_errors: dict[str, float] = {}  # the relative error that each layer adds
         self.shortfalls: list[str] = []
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mo.measure.difference import Gap
+from mo.measure.difference import TensorDiff
 from mo.measure.instrumentation.gauges import peak_key
 from mo.measure.runtime import CannotRun, Values
 from mo.verify.comparison import Comparison
-from mo.verify.config import Candidate
-from mo.verify.model_pair import Bench, Scenario
+from mo.verify.config import VerifyConfig
+from mo.verify.model_pair import ModelPair, Scenario
 from mo.verify.pairing import Pair, Role
 from mo.verify.pieces import Observation, Pieces, Piecewise
 from mo.verify.tolerances import Precision
@@ -32,7 +32,7 @@ class Fault(Exception):
     text: str
     scenario: Scenario | None = None
     tolerance: float | None = None
-    first: tuple[Pair, Gap] | None = None  # the first tensor that differs
+    first: tuple[Pair, TensorDiff] | None = None  # the first tensor that differs
     piece: frozenset[str] = frozenset()  # the result's tensors between the last that agree and that one
     overflowing: str | None = None
     is_a_matter_of_degree: bool = False  # a wider tolerance would accept it
@@ -45,7 +45,7 @@ class Finding:
     scenario: Scenario
     wanted: Values
     got: Values
-    gaps: dict[Pair, Gap]
+    gaps: dict[Pair, TensorDiff]
     overflowing: str | None  # the first tensor that fp16 cannot hold
     tied: set[Pair] = field(default_factory=set)  # outputs in which a tie broke the other way; their pieces agree
     excused: set[Pair] = field(default_factory=set)  # those that differ, but no more than rounding moves the source
@@ -55,7 +55,7 @@ class Finding:
 
 
 class Judge:
-    def __init__(self, bench: Bench, candidate: Candidate, at_best: Precision) -> None:
+    def __init__(self, bench: ModelPair, candidate: VerifyConfig, at_best: Precision) -> None:
         self._bench, self._is_cast = bench, candidate.is_cast_to_fp16
         self.comparison = Comparison(bench, candidate, at_best)
         self.pieces = Pieces(bench, self.comparison)
@@ -130,7 +130,9 @@ class Judge:
         """Every piece agrees. Return the outputs in which, with no tie to cause it, the errors add up to too much."""
         # Operands so small that they pass only by the floor have shown no tie.
         steps = {
-            pair.result: _TIE if cut.gaps.get(pair, Gap()).relative <= self.comparison.tolerance(pair) else _NO_TIE
+            pair.result: _TIE
+            if cut.gaps.get(pair, TensorDiff()).relative <= self.comparison.tolerance(pair)
+            else _NO_TIE
             for pair in cut.scenario.given
             if pair.role is Role.STEP
         }
@@ -162,7 +164,7 @@ class Judge:
                     for pair in suspects
                     if pair.source in moved
                 }
-                if not (suspects := [x for x in suspects if not seen.gaps[x].is_within(noise.get(x) or Gap())]):
+                if not (suspects := [x for x in suspects if not seen.gaps[x].is_within(noise.get(x) or TensorDiff())]):
                     break
         return suspects
 

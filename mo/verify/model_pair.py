@@ -15,15 +15,15 @@ from mo.graph.tensor import Array
 from mo.measure.dataflow import steered_by
 from mo.measure.foreign_ops import ForeignOps
 from mo.measure.inputs import Trial
-from mo.measure.instrumentation import Instruments
+from mo.measure.instrumentation import Instrumentation
 from mo.measure.instrumentation.cuts import given_name
 from mo.measure.instrumentation.gauges import Body, bodies_of
 from mo.measure.instrumentation.noise import MAY_BE_RANDOM, is_random
 from mo.measure.runtime import CannotRun, Values
 from mo.measure.session import Session
-from mo.measure.weightless import Outline
+from mo.measure.weightless import WeightlessProto
 from mo.ops.record import Trait, has_trait
-from mo.verify.config import Candidate
+from mo.verify.config import VerifyConfig
 from mo.verify.pairing import Pair, Pairing, Role
 from mo.verify.reference import Reference
 from mo.verify.runners import Opaque, Runner
@@ -32,7 +32,7 @@ from mo.verify.stand_ins import StandIns
 _NEVER_LARGER = Trait.MOVES_DATA | Trait.SELECTS | Trait.BOUNDED
 
 
-class Given(NamedTuple):
+class Override(NamedTuple):
     """The values of a tensor where the models are cut, as each of them holds it."""
 
     source: Array
@@ -45,7 +45,7 @@ class Scenario:
 
     trial: Trial
     branches: tuple[tuple[str, bool], ...] = ()  # conditions that are overruled
-    given: Mapping[Pair, Given] = field(default_factory=dict)
+    given: Mapping[Pair, Override] = field(default_factory=dict)
     is_disturbed: bool = False  # the layers' results are made up
     remark: str = ""
 
@@ -63,15 +63,15 @@ class ResultRefuses(CannotRun):
     """It is the result, and not the source, that cannot be run."""
 
 
-class Bench:
+class ModelPair:
     def __init__(
-        self, source: Path, candidate: Candidate, result: Path | Callable[[Values], Values], exact_products: bool
+        self, source: Path, candidate: VerifyConfig, result: Path | Callable[[Values], Values], exact_products: bool
     ) -> None:
         """A `result` that is no file is run as it is, and has no inner tensors to show."""
         self.graph, self._retyped = candidate.model.graph, candidate.retyped_ports
         self.reference, is_onnx = Reference(source, candidate), isinstance(result, Path)
         theirs = self.reference.outline
-        ours = Outline.of(result) if isinstance(result, Path) else Outline(onnx.ModelProto())
+        ours = WeightlessProto.of(result) if isinstance(result, Path) else WeightlessProto(onnx.ModelProto())
         ours.point_at_weights()
         ours.inline_control_flow()
         foreign = [ForeignOps(outline, candidate.model.definitions) for outline in (theirs, ours)]
@@ -97,13 +97,13 @@ class Bench:
             if data.dtype is dtypes.FLOAT16 and not op.bodies and not has_trait(op, _NEVER_LARGER)
         )
         draws = _equally_often(theirs, ours, MAY_BE_RANDOM, lambda node: node.output[:1] * is_random(node))
-        self._common = Instruments(watched=self.watched, distinct_draws=draws, exact_products=exact_products)
+        self._common = Instrumentation(watched=self.watched, distinct_draws=draws, exact_products=exact_products)
         self._counts_in_source = any(body.is_in_source for body in self.bodies)
         self._stand_ins = StandIns(self.pairing, theirs, self.graph, foreign, self.can_cut)
         self._source = Runner(lambda instruments: self.reference.load(instruments, foreign[0]))
         self._result = Runner(lambda x: Opaque(result) if callable(result) else Session(ours, x, foreign[1]))
 
-    def _steered_bodies(self, source: Outline) -> list[Body]:
+    def _steered_bodies(self, source: WeightlessProto) -> list[Body]:
         """Those of the source that some values would lead into. The result may lack one, or be unable to say."""
         if not (found := list(bodies_of(source.proto.graph))):
             return []
@@ -135,7 +135,7 @@ class Bench:
         except CannotRun as refusal:
             raise ResultRefuses(f"on {scenario.label}: {refusal}", refusal.unsupported) from refusal
 
-    def _instruments(self, scenario: Scenario, taps: Iterable[str], given: Mapping[str, Array]) -> Instruments:
+    def _instruments(self, scenario: Scenario, taps: Iterable[str], given: Mapping[str, Array]) -> Instrumentation:
         cuts = sorted((name, dtypes.from_numpy(array.dtype).code) for name, array in given.items())
         return replace(self._common, taps=tuple(sorted(set(taps))), cuts=tuple(cuts), branches=scenario.branches)
 
@@ -145,7 +145,7 @@ class Bench:
 
 
 def _equally_often(
-    a: Outline, b: Outline, kinds: Collection[str], names_of: Callable[[onnx.NodeProto], Iterable[str]]
+    a: WeightlessProto, b: WeightlessProto, kinds: Collection[str], names_of: Callable[[onnx.NodeProto], Iterable[str]]
 ) -> frozenset[str]:
     """The names that the nodes of these kinds give as often in one as in the other."""
     if a.kinds.isdisjoint(kinds):
@@ -156,7 +156,7 @@ def _equally_often(
     return frozenset(name for name in first if first[name] == second[name])
 
 
-def _makers(model: Outline) -> set[tuple[str, str]]:
+def _makers(model: WeightlessProto) -> set[tuple[str, str]]:
     """Each result, with the type of the op that computes it."""
     found: dict[str, str] = {}
     for node in model.nodes():

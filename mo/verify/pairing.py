@@ -14,9 +14,9 @@ from typing import Any
 from mo.graph import Data, Graph, Shape, dims, dtypes
 from mo.graph.dims import Symbol
 from mo.graph.names import TRANSPOSED
-from mo.measure.dataflow import Flow, Node
+from mo.measure.dataflow import Dataflow, Node
 from mo.measure.instrumentation.cuts import isolate_operands
-from mo.measure.weightless import Outline
+from mo.measure.weightless import WeightlessProto
 from mo.ops.record import BUILT_IN, OpRecord, Trait, types_with
 
 _FLOATS = (dtypes.FLOAT16, dtypes.FLOAT32, dtypes.FLOAT64)
@@ -54,9 +54,11 @@ class Pair:
 class Pairing:
     """Making one edits both outlines, so that each operand that is paired is a tensor of its own."""
 
-    def __init__(self, source: Outline, result: Outline, graph: Graph, unrunnable: Container[str]) -> None:
+    def __init__(
+        self, source: WeightlessProto, result: WeightlessProto, graph: Graph, unrunnable: Container[str]
+    ) -> None:
         """`graph` is the result's IR, and `unrunnable` has the results of the nodes that nothing can run."""
-        self.source, self.result = Flow(source.proto.graph), Flow(result.proto.graph)
+        self.source, self.result = Dataflow(source.proto.graph), Dataflow(result.proto.graph)
         self.data, self._unrunnable = _by_name(graph), unrunnable
         self._places: tuple[dict[tuple[str, int], str], ...] = ({}, {})
         self._tail = self.result.behind(self.result.outputs, stops_at=self._is_layer)
@@ -71,7 +73,7 @@ class Pairing:
         if operands:
             for outline, places in zip((source, result), self._places, strict=True):
                 isolate_operands(outline.proto.graph, places)
-            self.source, self.result = Flow(source.proto.graph), Flow(result.proto.graph)
+            self.source, self.result = Dataflow(source.proto.graph), Dataflow(result.proto.graph)
         place = {name: at for at, name in enumerate(self.result.producer)}
         self.pairs = sorted(pairs, key=lambda pair: place[pair.result])
 

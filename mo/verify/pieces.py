@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mo.graph.tensor import Array
-from mo.measure.difference import Gap
+from mo.measure.difference import TensorDiff
 from mo.measure.runtime import CannotRun, Values
 from mo.verify.comparison import Comparison
-from mo.verify.model_pair import Bench, Given, Scenario
+from mo.verify.model_pair import ModelPair, Override, Scenario
 from mo.verify.pairing import Pair, Role, sizes_in
 
 _MOST_ROUNDS, _MOST_CLOSER_LOOKS = 6, 2
@@ -31,7 +31,7 @@ class Observation:
     pairs: list[Pair]
     wanted: Values
     got: Values
-    gaps: dict[Pair, Gap]
+    gaps: dict[Pair, TensorDiff]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Piecewise(Observation):
 class Pieces:
     """It learns where the models are best cut, so that later scenarios take fewer runs than the first."""
 
-    def __init__(self, bench: Bench, comparison: Comparison) -> None:
+    def __init__(self, bench: ModelPair, comparison: Comparison) -> None:
         self._bench, self._comparison = bench, comparison
         self.refuted: set[Pair] = set()  # those whose name is all that they share
         self._spread: list[Pair] = []  # over the whole model
@@ -98,13 +98,15 @@ class Pieces:
                 elif doubtful:
                     merged |= doubtful
                 else:
-                    self.refuted |= {pair for pair in merged if seen.gaps.get(pair, Gap(1)).wrong and not failing}
+                    self.refuted |= {
+                        pair for pair in merged if seen.gaps.get(pair, TensorDiff(1)).wrong and not failing
+                    }
                     break
         return found
 
     def _cut(self, whole: Observation, merged: set[Pair]) -> Observation | None:
         """Both models, with the result's own values wherever they can be cut."""
-        given: dict[Pair, Given] = {}
+        given: dict[Pair, Override] = {}
         for pair in whole.pairs:
             if pair in whole.gaps and pair.role is not Role.FOREIGN and pair not in whole.scenario.given:
                 values = self._comparison.given(pair, whole.wanted[pair.source], whole.got[pair.result])

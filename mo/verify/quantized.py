@@ -9,21 +9,23 @@ from dataclasses import replace
 from mo.errors import MismatchError, some_names
 from mo.graph import Graph
 from mo.measure.difference import decibels
-from mo.measure.error_stats import Fidelity
+from mo.measure.error_stats import ErrorStats
 from mo.measure.runtime import CannotRun
 from mo.quantize.measuring import Errors
 from mo.quantize.plan import Plan
-from mo.verify.config import Candidate
+from mo.verify.config import VerifyConfig
 from mo.verify.outcome import OutputError, Verification, with_doubts
-from mo.verify.result_form import Subject, in_types_of, running
-from mo.verify.tolerances import FULL, precisions
+from mo.verify.result_form import ResultForm, in_types_of, running
+from mo.verify.tolerances import FP32, precisions
 
 _GIVE_DATA = "give real inputs with --calibration_data"
 _LEEWAY = 4  # in the power of the error: other arithmetic tips other steps, and so draws the error anew
 _WORST = 1e5  # the relative error that stands for a NaN
 
 
-def with_quantizing(floats: Verification, plan: Plan, result: Candidate, subjects: Sequence[Subject]) -> Verification:
+def with_quantizing(
+    floats: Verification, plan: Plan, result: VerifyConfig, subjects: Sequence[ResultForm]
+) -> Verification:
     """`floats` is the verdict on the same compile without --quantize. MismatchError if the result is too far off."""
     if floats.status == "not verified":
         return floats
@@ -45,8 +47,8 @@ def with_quantizing(floats: Verification, plan: Plan, result: Candidate, subject
     return with_doubts(floats, obstacles)
 
 
-def _measured(plan: Plan, graph: Graph, subject: Subject) -> Errors:
-    errors = {end.name: Fidelity() for end in graph.outputs if end.name not in plan.chosen_outputs}
+def _measured(plan: Plan, graph: Graph, subject: ResultForm) -> Errors:
+    errors = {end.name: ErrorStats() for end in graph.outputs if end.name not in plan.chosen_outputs}
     with plan.reference.running() as reference, running(subject, graph, optimized=True) as run:
         for sample in plan.samples.pick(plan.samples.held_out, "measuring the result"):
             wanted, got = reference.run(in_types_of(plan.reference.graph, sample.feed), list(errors)), run(sample.feed)
@@ -55,13 +57,13 @@ def _measured(plan: Plan, graph: Graph, subject: Subject) -> Errors:
     return errors
 
 
-def _judged(errors: Errors, plan: Plan, result: Candidate, subject: Subject) -> Iterator[str]:
+def _judged(errors: Errors, plan: Plan, result: VerifyConfig, subject: ResultForm) -> Iterator[str]:
     graph, least = result.model.graph, 10 ** (-plan.least_decibels / 10)
     rounding = precisions(graph, subject.precision, allows_for_quantizing=False)
     for end in (end for end in graph.outputs if end.name in errors):
         noise, planned = errors[end.name].noise, plan.errors[end.name].noise
         kept = f"output '{end.name}' keeps {_shown(noise)}"
-        if noise > _LEEWAY * planned + rounding.get(end.data, subject.precision.coarser(FULL)).tolerance ** 2:
+        if noise > _LEEWAY * planned + rounding.get(end.data, subject.precision.coarser(FP32)).tolerance ** 2:
             if noise > least:
                 raise _mismatch(f"{kept}, where quantizing alone left {_shown(planned)}")
             yield f"{kept}, where quantizing alone left {_shown(planned)}"
@@ -95,7 +97,9 @@ def _doubts_of_samples(plan: Plan) -> Iterator[str]:
         )
 
 
-def _with_errors(found: Verification, errors: Errors, plan: Plan, subject: Subject, notes: list[str]) -> Verification:
+def _with_errors(
+    found: Verification, errors: Errors, plan: Plan, subject: ResultForm, notes: list[str]
+) -> Verification:
     tolerance, worst = 10 ** (-plan.least_decibels / 20), max(each.noise for each in errors.values())
     relative = {name: min(math.sqrt(each.noise), _WORST) for name, each in errors.items()}
     return replace(

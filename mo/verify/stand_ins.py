@@ -11,7 +11,7 @@ from mo.graph import Data, DType, Graph, Shape
 from mo.graph.tensor import Array
 from mo.measure.foreign_ops import ForeignOps
 from mo.measure.runtime import CannotRun, Values
-from mo.measure.weightless import Outline
+from mo.measure.weightless import WeightlessProto
 from mo.verify.pairing import Pairing, shape_at, sizes_in
 
 
@@ -19,7 +19,7 @@ class StandIns:
     """They are the source's own where only the result has the op, and else made up."""
 
     def __init__(
-        self, pairing: Pairing, source: Outline, graph: Graph, foreign: Sequence[ForeignOps], can_cut: bool
+        self, pairing: Pairing, source: WeightlessProto, graph: Graph, foreign: Sequence[ForeignOps], can_cut: bool
     ) -> None:
         """`foreign` has those of the source, and those of the result."""
         self._graph, self._have_served = graph, False
@@ -35,7 +35,7 @@ class StandIns:
             elif form := self._likely_form(data, source):
                 self._made_up[name] = form
 
-    def _likely_form(self, data: Data, source: Outline) -> tuple[DType, Shape] | None:
+    def _likely_form(self, data: Data, source: WeightlessProto) -> tuple[DType, Shape] | None:
         """As inferred, as the source declares it, or else as the op's first operand."""
         declared = [x.type.tensor_type for x in source.proto.graph.value_info if x.name == data.name]
         sizes = [tuple(dim.dim_value for dim in x.shape.dim) for x in declared if x.HasField("shape")]

@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from mo.errors import some_names, some_of
-from mo.measure.difference import Gap, decibels
+from mo.measure.difference import TensorDiff, decibels
 from mo.measure.foreign_ops import lacking_ops
 from mo.verify.comparison import Comparison
-from mo.verify.config import Candidate
+from mo.verify.config import VerifyConfig
 from mo.verify.evidence import Evidence, OutputEvidence
 from mo.verify.judge import LARGEST_FP16
 from mo.verify.outcome import OutputError, Verification
 from mo.verify.pairing import Pair
-from mo.verify.result_form import Subject
+from mo.verify.result_form import ResultForm
 from mo.verify.tolerances import coarsest_in
 
 _MOST_LAYERS = 3
@@ -24,7 +24,7 @@ _GIVE_INPUTS = "give real inputs with --verify_inputs"
 
 
 def statement(
-    evidence: Evidence, comparison: Comparison, candidate: Candidate, subject: Subject, remarks: Sequence[str]
+    evidence: Evidence, comparison: Comparison, candidate: VerifyConfig, subject: ResultForm, remarks: Sequence[str]
 ) -> Verification:
     shown = {pair: found for pair, found in evidence.outputs.items() if found.is_shown}
     left = [*_unchecked_outputs(evidence, candidate), *_doubts(evidence, candidate, shown)]
@@ -54,7 +54,7 @@ def statement(
     )
 
 
-def _error(gaps: Sequence[Gap], tolerance: float) -> OutputError:
+def _error(gaps: Sequence[TensorDiff], tolerance: float) -> OutputError:
     relative = max((gap.relative for gap in gaps if math.isfinite(gap.relative)), default=0)
     return OutputError(relative, decibels(relative), tolerance)
 
@@ -64,7 +64,7 @@ def _outputs_were(names: Sequence[str]) -> str:
     return f"output {listed} was" if len(names) == 1 else f"outputs {listed} were"
 
 
-def _unchecked_outputs(evidence: Evidence, candidate: Candidate) -> Iterator[str]:
+def _unchecked_outputs(evidence: Evidence, candidate: VerifyConfig) -> Iterator[str]:
     by_reason = defaultdict(list)
     for name in (x.name for x in evidence.bench.graph.outputs if x.name in candidate.differences.new_outputs):
         by_reason[
@@ -88,7 +88,9 @@ def _why_unchecked(output: Pair, found: OutputEvidence, evidence: Evidence) -> s
     return f"the source gave only NaN, infinities or nothing for it; {_GIVE_INPUTS}"
 
 
-def _unasked_rounding(evidence: Evidence, comparison: Comparison, candidate: Candidate, subject: Subject) -> list[str]:
+def _unasked_rounding(
+    evidence: Evidence, comparison: Comparison, candidate: VerifyConfig, subject: ResultForm
+) -> list[str]:
     """A rule must not widen its own tolerance unnoticed."""
     is_asked = candidate.is_rounded or candidate.tolerance is not None or candidate.is_made_elsewhere
     is_asked |= bool(candidate.retyped_ports) or any(spec.dtype for spec in candidate.differences.flags.input)
@@ -104,7 +106,7 @@ def _unasked_rounding(evidence: Evidence, comparison: Comparison, candidate: Can
     ]
 
 
-def _doubts(evidence: Evidence, candidate: Candidate, shown: Mapping[Pair, OutputEvidence]) -> Iterator[str]:
+def _doubts(evidence: Evidence, candidate: VerifyConfig, shown: Mapping[Pair, OutputEvidence]) -> Iterator[str]:
     """What keeps outputs that agree from being proof."""
     if still := [pair.result for pair, found in shown.items() if not found.has_varied(evidence.is_one_sample)]:
         yield f"{_outputs_were(still)} the same on every set of inputs, which shows little; {_GIVE_INPUTS} that vary it"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import onnx
 
 from mo.graph import Data, DType, Graph, dtypes
-from mo.measure.weightless import Outline
+from mo.measure.weightless import WeightlessProto
 from mo.ops.record import Trait, has_trait
 
 _QUANTIZING = {"QuantizeLinear", "DynamicQuantizeLinear"}
@@ -21,18 +21,18 @@ class Precision(NamedTuple):
     @property
     def has_sixteen_bits(self) -> bool:
         """Or as few digits, as TF32 has."""
-        return self.jitter > FULL.jitter
+        return self.jitter > FP32.jitter
 
     def coarser(self, other: Precision) -> Precision:
         return self if self is other else Precision(max(self[0], other[0]), max(self[1], other[1]))
 
 
-FULL = Precision(2e-4, 4e-6)
-TENSOR_FLOAT = Precision(1e-2, 2e-3)  # a GPU multiplies float32 with 10 bits of mantissa
-HALF = Precision(2e-2, 2e-3)
-BRAIN = Precision(1e-1, 1.6e-2)
+FP32 = Precision(2e-4, 4e-6)
+TF32 = Precision(1e-2, 2e-3)  # a GPU multiplies float32 with 10 bits of mantissa
+FP16 = Precision(2e-2, 2e-3)
+BF16 = Precision(1e-1, 1.6e-2)
 QUANTIZED = Precision(5e-2, 4e-6)
-_BY_TYPE: dict[DType | None, Precision] = {dtypes.FLOAT16: HALF, dtypes.BFLOAT16: BRAIN}
+_BY_TYPE: dict[DType | None, Precision] = {dtypes.FLOAT16: FP16, dtypes.BFLOAT16: BF16}
 
 
 def precisions(graph: Graph, at_best: Precision, allows_for_quantizing: bool) -> dict[Data, Precision]:
@@ -55,17 +55,17 @@ def precisions(graph: Graph, at_best: Precision, allows_for_quantizing: bool) ->
 
 def precisions_of_types(graph: Graph) -> dict[str, Precision]:
     """By the names of tensors and outputs. Quantizing is left out, as the other model is expected to do the same."""
-    found = precisions(graph, FULL, allows_for_quantizing=False)
+    found = precisions(graph, FP32, allows_for_quantizing=False)
     return {data.name: found[data] for data in found} | {
         x.name: found[x.data] for x in graph.outputs if x.data in found
     }
 
 
-def quantizes(model: Outline) -> bool:
+def quantizes(model: WeightlessProto) -> bool:
     return any(kind.rpartition("::")[2] in _QUANTIZING for kind in model.kinds)
 
 
-def coarsest_in(model: Outline) -> Precision:
+def coarsest_in(model: WeightlessProto) -> Precision:
     """By the types that it names anywhere."""
     graphs = [scope for scope in model.scopes() if isinstance(scope, onnx.GraphProto)]
     codes = {x.type.tensor_type.elem_type for graph in graphs for x in (*graph.input, *graph.output, *graph.value_info)}
@@ -73,4 +73,4 @@ def coarsest_in(model: Outline) -> Precision:
     for attribute in (attribute for node in model.nodes() for attribute in node.attribute):
         codes.add(attribute.i if attribute.name == "to" or attribute.name.endswith("type") else attribute.t.data_type)
     found = [precision for dtype, precision in _BY_TYPE.items() if dtype and dtype.code in codes]
-    return functools.reduce(Precision.coarser, found, QUANTIZED if quantizes(model) else FULL)
+    return functools.reduce(Precision.coarser, found, QUANTIZED if quantizes(model) else FP32)

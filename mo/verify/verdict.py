@@ -14,17 +14,17 @@ from mo.measure.instrumentation.saturation import may_saturate
 from mo.measure.runtime import CannotRun, OutOfMemory
 from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.measure.runtime.scratch import scratch_file
-from mo.measure.weightless import Outline
+from mo.measure.weightless import WeightlessProto
 from mo.verify.check import checking
-from mo.verify.config import Candidate
+from mo.verify.config import VerifyConfig
 from mo.verify.judge import LARGEST_FP16, Fault
 from mo.verify.model_pair import ResultRefuses
 from mo.verify.outcome import Verification, with_doubts_of
 from mo.verify.profiles import over_profiles
-from mo.verify.result_form import Subject
+from mo.verify.result_form import ResultForm
 from mo.verify.statement import statement
 
-Explain: TypeAlias = Callable[[Path, Candidate, Fault], Iterable[str]]
+Explain: TypeAlias = Callable[[Path, VerifyConfig, Fault], Iterable[str]]
 """Gives the last lines of the error message: where a difference comes from, and what to do."""
 
 _SATURATION = (
@@ -34,7 +34,7 @@ _SATURATION = (
 
 
 def verify(
-    source: Path | onnx.ModelProto, candidate: Candidate, subjects: Sequence[Subject], explain: Explain
+    source: Path | onnx.ModelProto, candidate: VerifyConfig, subjects: Sequence[ResultForm], explain: Explain
 ) -> Verification:
     """Check the first of `subjects` that can be run. MismatchError if it differs from the source."""
     try:
@@ -57,7 +57,7 @@ def saved(model: onnx.ModelProto) -> contextlib.AbstractContextManager[Path]:
     return scratch_file("source.onnx", lambda path: path.write_bytes(model.SerializeToString()))
 
 
-def _in_each_profile(source: Path, candidate: Candidate, subjects: Sequence[Subject]) -> Verification:
+def _in_each_profile(source: Path, candidate: VerifyConfig, subjects: Sequence[ResultForm]) -> Verification:
     if not (profiles := sorted({x.profile for x in subjects if x.profile is not None})):
         return _first_that_runs(source, candidate, subjects)
     outcomes = []
@@ -77,7 +77,7 @@ def _unrunnable(refusal: CannotRun) -> Verification:
     return Verification("not verified", detail, () if refusal.unsupported else (remedy,))
 
 
-def _first_that_runs(source: Path, candidate: Candidate, subjects: Sequence[Subject]) -> Verification:
+def _first_that_runs(source: Path, candidate: VerifyConfig, subjects: Sequence[ResultForm]) -> Verification:
     obstacles: list[str] = []
     for subject in subjects:
         try:
@@ -97,18 +97,18 @@ def _first_that_runs(source: Path, candidate: Candidate, subjects: Sequence[Subj
     return Verification("not verified", obstacles[-1], tuple(obstacles[:-1]))
 
 
-def _checked(source: Path, candidate: Candidate, subject: Subject, notes: Sequence[str]) -> Verification:
+def _checked(source: Path, candidate: VerifyConfig, subject: ResultForm, notes: Sequence[str]) -> Verification:
     try:
         with checking(source, candidate, subject) as check:
             return statement(check.run(), check.judge.comparison, candidate, subject, notes)
     except Fault:
-        if may_saturate(Outline.of(source)):
+        if may_saturate(WeightlessProto.of(source)):
             with contextlib.suppress(Fault, CannotRun), checking(source, candidate, subject, True) as check:
                 return statement(check.run(), check.judge.comparison, candidate, subject, [*notes, _SATURATION])
         raise
 
 
-def _asks_for_other_ops(candidate: Candidate) -> bool:
+def _asks_for_other_ops(candidate: VerifyConfig) -> bool:
     """Whether the user chose something that the runtime may lack."""
     brings_ops = any(op.schema is None and op.domain != "mo" for op in candidate.model.graph.walk())
     return candidate.has_other_ops or brings_ops or any(x.dtype for x in candidate.differences.flags.input)

@@ -3,11 +3,11 @@ import math
 import numpy as np
 import pytest
 
-from mo.measure.error_stats import Fidelity
+from mo.measure.error_stats import ErrorStats
 
 
 def noise(*pairs):
-    found = Fidelity()
+    found = ErrorStats()
     for got, wanted in pairs:
         found.add(np.float32(got), np.float32(wanted))
     return found.noise

@@ -1,7 +1,7 @@
 import numpy as np
 
 import mo
-from mo.measure.graph_copy import Probe
+from mo.measure.graph_copy import GraphCopy
 from mo.testing import compiled
 
 MODEL = """g (float[2] x, bool c) => (y) <float[2] k = {2, 3}> {
@@ -15,7 +15,7 @@ def test_a_probe_runs_an_edited_copy_and_leaves_the_graph_alone():
 
     @mo.graph_transform()
     def look(graph, context):
-        before, probe = str(graph), Probe(context)
+        before, probe = str(graph), GraphCopy(context)
         product = probe.twin(graph.ops[0])
         name = probe.watch(probe.context.builder(product).Neg(product.output))
         with probe.running() as runtime:

@@ -6,7 +6,7 @@ import pytest
 
 import mo
 from mo.measure.instrumentation.saturation import make_products_exact, may_saturate
-from mo.measure.weightless import Outline
+from mo.measure.weightless import WeightlessProto
 from tests.support import parse, run
 
 rng = np.random.default_rng(0)
@@ -130,8 +130,8 @@ def test_many_outputs_share_one_note():
 
 def test_products_that_could_saturate_are_made_exact():
     model = parse("g (uint8[2,4] x) => (y) { y = MatMulInteger(x, w) }", weights={"w": np.full((4, 3), -127, np.int8)})
-    make_products_exact(outline := Outline.of(model))
-    assert (len(may_saturate(Outline.of(model))), may_saturate(outline)) == (1, [])
+    make_products_exact(outline := WeightlessProto.of(model))
+    assert (len(may_saturate(WeightlessProto.of(model))), may_saturate(outline)) == (1, [])
     onnx.checker.check_model(onnx.shape_inference.infer_shapes(outline.proto))
     (product,) = run(outline.proto, {"x": np.full((2, 4), 255, np.uint8)})
     np.testing.assert_array_equal(product, np.full((2, 3), 4 * 255 * -127))

@@ -12,7 +12,7 @@ from mo.back.tensorrt.support import Converter, converters, obstacle
 from mo.graph import Model, Op
 from mo.ops.orders import Order
 from mo.transform import Context
-from mo.transform.capabilities import Feature, Obstacle, QuantizedForm, Target
+from mo.transform.capabilities import Capabilities, Feature, Obstacle, QuantizedForm
 
 
 @dataclass
@@ -25,11 +25,11 @@ class LoweringCaveats:
 
 
 def caveats_of(context: Context) -> LoweringCaveats:
-    assert isinstance(context.target, TensorRTTarget)
+    assert isinstance(context.target, TensorRTCapabilities)
     return context.target.caveats
 
 
-class TensorRTTarget(Target):
+class TensorRTCapabilities(Capabilities):
     def __init__(self, model: Model) -> None:
         self._model = model  # its extensions may bring converters
         self.caveats = LoweringCaveats()

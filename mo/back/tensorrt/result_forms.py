@@ -13,15 +13,15 @@ from mo.back.tensorrt.evaluator import CannotEvaluate, evaluate_network
 from mo.back.tensorrt.network import Network
 from mo.back.tensorrt.runtime import Engine, has_gpu
 from mo.errors import MoError, some_names
-from mo.measure.inputs import Limits
+from mo.measure.inputs import InputRanges
 from mo.measure.runtime import CannotRun, Values
 from mo.ops.families.generators import is_random
 from mo.transform import Context
-from mo.verify.result_form import Runnable, Subject, optimized_graph
-from mo.verify.tolerances import FULL, TENSOR_FLOAT
+from mo.verify.result_form import ResultForm, Runnable, optimized_graph
+from mo.verify.tolerances import FP32, TF32
 
 
-def engine_subjects(context: Context, network: Network, build: Callable[[], memoryview]) -> Iterator[Subject]:
+def engine_subjects(context: Context, network: Network, build: Callable[[], memoryview]) -> Iterator[ResultForm]:
     """Made-up inputs are drawn for each profile. The user's own run in whichever takes them."""
     if len(network.profiles) == 1 or context.options.verify_inputs is not None:
         yield from _subjects(context, network, build, None)
@@ -33,7 +33,7 @@ def engine_subjects(context: Context, network: Network, build: Callable[[], memo
 
 def _subjects(
     context: Context, network: Network, build: Callable[[], memoryview], profile: int | None
-) -> Iterator[Subject]:
+) -> Iterator[ResultForm]:
     def by_model_names(results: Values) -> Values:
         return {name: results[own] for name, own in network.output_names.items() if own in results}
 
@@ -49,10 +49,10 @@ def _subjects(
         with _refusals(unsupported=True):
             return by_model_names(evaluated(network, feed))
 
-    limits, doubts = Limits(network.profiles[profile or 0], network.shape_values), _narrowing_doubts(context)
+    limits, doubts = InputRanges(network.profiles[profile or 0], network.shape_values), _narrowing_doubts(context)
     doubts += tuple(caveats_of(context).doubts)
     graph = dataclasses.replace(optimized_graph(context), limits=limits)
-    on_cpu = Subject(
+    on_cpu = ResultForm(
         "the TensorRT network as defined, evaluated on the CPU,",
         lambda: contextlib.nullcontext(evaluate),
         "the built engine was not run, so TensorRT's kernels were not checked",
@@ -61,8 +61,8 @@ def _subjects(
         made_from=graph,
     )
     if has_gpu():
-        precision = TENSOR_FLOAT if network.allows_tf32 else FULL
-        run = Subject(
+        precision = TF32 if network.allows_tf32 else FP32
+        run = ResultForm(
             "the engine, run on the GPU,", on_gpu, doubts=doubts, limits=limits, precision=precision, made_from=on_cpu
         )
         yield from beside_a_gpu(context, network, run, on_cpu, compute_capability())
@@ -82,7 +82,7 @@ def _narrowing_doubts(context: Context) -> tuple[str, ...]:
     )
 
 
-def beside_a_gpu(context: Context, network: Network, run: Subject, on_cpu: Subject, gpu: str) -> list[Subject]:
+def beside_a_gpu(context: Context, network: Network, run: ResultForm, on_cpu: ResultForm, gpu: str) -> list[ResultForm]:
     """An engine must run on a GPU that it was built for. If it does not run on another, it is not verified in full."""
     graph, options = context.model.graph, context.options
     is_packed = any(x.dtype and x.dtype.bits < 8 for x in (*graph.inputs, *(end.data for end in graph.outputs)))

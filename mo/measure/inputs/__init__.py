@@ -1,7 +1,7 @@
 """Made-up inputs that the source accepts, and that look for trouble."""
 
-from mo.measure.inputs.search import Trial, TrialSearch, describe
-from mo.measure.inputs.ties import Limits
-from mo.measure.inputs.usage import Landmarks
+from mo.measure.inputs.search import InputSearch, Trial, describe
+from mo.measure.inputs.ties import InputRanges
+from mo.measure.inputs.usage import BoundaryValues
 
-__all__ = ["Landmarks", "Limits", "Trial", "TrialSearch", "describe"]
+__all__ = ["BoundaryValues", "InputRanges", "InputSearch", "Trial", "describe"]

@@ -11,8 +11,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from mo.graph import Dim, dims
 from mo.graph.dims import Atom, Symbol
 from mo.graph.facts import Facts
-from mo.measure.inputs.forecast import Forecast
-from mo.measure.inputs.ties import Choice, Sizes, Ties, as_symbol
+from mo.measure.inputs.forecast import CostEstimator
+from mo.measure.inputs.ties import Choice, DimConstraints, Sizes, as_symbol
 
 _LONG, _LARGE_BATCH = 1100, 70  # past the usual tables, blocks and windows of 512, 1024 and 64
 _STRIDE = 128  # how far to look for a size that fits
@@ -21,7 +21,7 @@ _STRIDE = 128  # how far to look for a size that fits
 class Edges:
     """Each method gives sizes in the order to try them, until the source accepts one."""
 
-    def __init__(self, ties: Ties, usual: Sizes, forecast: Forecast) -> None:
+    def __init__(self, ties: DimConstraints, usual: Sizes, forecast: CostEstimator) -> None:
         self._ties, self._usual, self._forecast = ties, usual, forecast
         self._choice = {x: usual.values[x] for x in ties.free}
         self._tops = dict.fromkeys(ties.free, math.inf)  # a dim also has the top of any that grows with it

@@ -12,8 +12,8 @@ import onnx
 
 from mo.graph import Data, DType, Graph, dtypes
 from mo.graph.tensor import Array
-from mo.measure.inputs.ties import Limits, Sizes
-from mo.measure.inputs.usage import Landmarks, Usage, find_usages, is_mask, magnitudes
+from mo.measure.inputs.ties import InputRanges, Sizes
+from mo.measure.inputs.usage import BoundaryValues, Usage, find_usages, is_mask, magnitudes
 from mo.measure.runtime import CannotRun, Values
 
 _FEW = 16  # elements; an input this small is a setting, not a signal
@@ -60,7 +60,7 @@ class Style:
 
 
 class Feeds:
-    def __init__(self, graph: Graph, source: Landmarks, limits: Limits, is_reduced: bool) -> None:
+    def __init__(self, graph: Graph, source: BoundaryValues, limits: InputRanges, is_reduced: bool) -> None:
         for data in (data for op in graph.ops for data in op.outputs):
             _require_room(f"'{data.name}'", [x for x in data.shape or () if isinstance(x, int)], _MOST_COMPUTED)
         self._inputs, self._given = graph.inputs, limits.values
@@ -145,7 +145,7 @@ class Feeds:
             return self._reduced_reach
         return min(self._full_reach * usage.shrinkage, 4 * _LARGEST_BOUND) if dtype.is_float else self._full_reach
 
-    def _large_integers(self, data: Data, source: Landmarks) -> list[int]:
+    def _large_integers(self, data: Data, source: BoundaryValues) -> list[int]:
         """Only the source says how much room there is, since a wrong rule may have narrowed a type."""
         usage = self._usages[data.name]
         if data.dtype is None or usage.is_index or usage.sets_sizes or self._is_reduced(usage):

@@ -20,7 +20,7 @@ _UNKNOWN_SIZE = 32  # for a dim that only a run would tell, where the inputs hav
 _STRETCH = 12  # how much longer than the inputs a dim that their values set may be, as speech is than its text
 
 
-class Forecast:
+class CostEstimator:
     """It rests on the compiler's inference, so it only puts sizes in order. The source says which it accepts."""
 
     def __init__(self, model: Model, inputs_set_sizes: bool) -> None:

@@ -14,11 +14,11 @@ import numpy as np
 from mo.graph import Model, dims
 from mo.measure.inputs.edges import Edges
 from mo.measure.inputs.feeds import Feeds, Integers, Style
-from mo.measure.inputs.forecast import MILLISECOND, Forecast
+from mo.measure.inputs.forecast import MILLISECOND, CostEstimator
 from mo.measure.inputs.shapes import guesses, ordinary_sizes
 from mo.measure.inputs.switches import mixed_settings, pairwise_settings
-from mo.measure.inputs.ties import Limits, Sizes, Ties
-from mo.measure.inputs.usage import Landmarks
+from mo.measure.inputs.ties import DimConstraints, InputRanges, Sizes
+from mo.measure.inputs.usage import BoundaryValues
 from mo.measure.runtime import CannotRun, OutOfMemory, Values
 
 _SIGNED, _POSITIVE = Style(masks="right"), Style(low=0.05, high=1, turn=1)
@@ -61,7 +61,7 @@ def describe(feed: Values) -> str:
     return ", ".join([*parts[:4], *["..."][: len(parts) - 4]] if len(parts) > 4 else parts) or "no inputs"
 
 
-class TrialSearch:
+class InputSearch:
     """Each trial comes with what `run_source` gave for it, which is not kept."""
 
     def __init__(
@@ -69,14 +69,14 @@ class TrialSearch:
         run_source: Callable[[Values], Values],
         spread: Callable[[Values], Values],
         model: Model,
-        limits: Limits,
+        limits: InputRanges,
         is_reduced: bool,
-        source: Landmarks,
+        source: BoundaryValues,
     ) -> None:
         """`is_reduced` says that something has only sixteen bits."""
         self._run_source, self._spread, self._model = run_source, spread, model
         self._feeds = Feeds(model.graph, source, limits, is_reduced)
-        self._forecast = Forecast(model, self._feeds.has_settings)
+        self._forecast = CostEstimator(model, self._feeds.has_settings)
         self._guesses = guesses(model, limits, self._forecast)
         self._accepted: list[Sizes] = []
         self._refusals: list[CannotRun] = []
@@ -117,9 +117,9 @@ class TrialSearch:
         kinds: list[Integers] = ["one"] if self._feeds.has_settings else []
         kinds = list(get_args(Integers)[1:]) if self._feeds.has_integers else kinds
         styles = [_SIGNED, _POSITIVE, *(replace(_POSITIVE, turn=0, integers=kind, masks="right") for kind in kinds)]
-        put_off: list[tuple[Ties, Sizes, Style]] = []
+        put_off: list[tuple[DimConstraints, Sizes, Style]] = []
 
-        def attempts() -> Iterator[tuple[Ties, Sizes, Style]]:
+        def attempts() -> Iterator[tuple[DimConstraints, Sizes, Style]]:
             for count, (ties, sizes) in enumerate(ordinary_sizes(self._guesses, self._forecast, 0)):
                 left = list(styles)
                 while left:

@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 from mo.graph import Dim, Model, dims
 from mo.graph.dims import Symbol
-from mo.measure.inputs.forecast import MILLISECOND, Forecast
-from mo.measure.inputs.ties import Limits, Sizes, Ties, as_symbol
+from mo.measure.inputs.forecast import MILLISECOND, CostEstimator
+from mo.measure.inputs.ties import DimConstraints, InputRanges, Sizes, as_symbol
 
 Pairs: TypeAlias = list[tuple[Dim, Dim]]
 
@@ -23,27 +23,27 @@ _MOST_SUMS = 6
 _HEAD_START = 3  # sizes of the likeliest guess, before any other has its turn
 
 
-def guesses(model: Model, limits: Limits, forecast: Forecast) -> Iterator[Ties]:
+def guesses(model: Model, limits: InputRanges, forecast: CostEstimator) -> Iterator[DimConstraints]:
     """How the dims may be tied, the likeliest first. The last believes nothing that the compiler learned."""
     ports = {x.name: x.port.shape for x in model.graph.inputs if x.port and not x.port.default and not x.container}
     facts: Pairs = [(dims.from_atom(atom), dim) for atom, dim in model.facts.equalities()]
     seen = set()
     for rank in _RANKS if None in ports.values() else _RANKS[:1]:
         declared = {name: tuple(dims.symbol() for _ in range(rank)) if x is None else x for name, x in ports.items()}
-        bare = Ties(declared, limits, [], believes_lows=False)
+        bare = DimConstraints(declared, limits, [], believes_lows=False)
         names = _alike({x: x.name for x in bare.places if x.name not in ("", "?")})
         inner = {x: places[0][1:] for x, places in bare.places.items() if not bare.is_batch(x)}
         batches = _alike({x: 0 for x in bare.places if x not in inner})
         # The layers of a cache have one length, although an exporter may give each its own name.
         layers = _alike({x: place for x, place in inner.items() if place[1] > 2})
         hinted = facts + names + forecast.broadcasts + batches
-        likely, other = _sums(Ties(declared, limits, hinted), forecast)
+        likely, other = _sums(DimConstraints(declared, limits, hinted), forecast)
         options = [hinted + likely, hinted, *([*hinted, pair] for pair in other), facts + names + batches]
-        layered = _sums(Ties(declared, limits, hinted + layers), forecast) if layers else ()
+        layered = _sums(DimConstraints(declared, limits, hinted + layers), forecast) if layers else ()
         options += [[*hinted, *layers, pair] for pairs in layered for pair in pairs]
         options += [facts + forecast.broadcasts, facts]
         for pairs, believes_lows in (*((pairs, True) for pairs in options), (names + batches, False), ([], False)):
-            ties = Ties(declared, limits, pairs, believes_lows)
+            ties = DimConstraints(declared, limits, pairs, believes_lows)
             if (key := (*ties.resolved.items(), *ties.free.values())) not in seen:
                 seen.add(key)
                 yield ties
@@ -54,7 +54,7 @@ def _alike(keys: Mapping[Symbol, Hashable]) -> Pairs:
     return [(dims.from_atom(x), dims.from_atom(first.setdefault(key, x))) for x, key in keys.items()]
 
 
-def _sums(ties: Ties, forecast: Forecast) -> tuple[Pairs, Pairs]:
+def _sums(ties: DimConstraints, forecast: CostEstimator) -> tuple[Pairs, Pairs]:
     """The dims that are likely to be sums of two others, and those that only may be.
 
     A decoder's mask is as long as its cache and its tokens together, which its graph may need and not show.
@@ -79,15 +79,17 @@ def _sums(ties: Ties, forecast: Forecast) -> tuple[Pairs, Pairs]:
     return [equation(x, *pair) for x in totals for pair in addends[:1]], [equation(*x) for x in others[:_MOST_SUMS]]
 
 
-def ordinary_sizes(options: Iterable[Ties], forecast: Forecast, turn: int) -> Iterator[tuple[Ties, Sizes]]:
+def ordinary_sizes(
+    options: Iterable[DimConstraints], forecast: CostEstimator, turn: int
+) -> Iterator[tuple[DimConstraints, Sizes]]:
     """Turn 0 starts with a batch of two and odd sizes, which show most faults. Turn 1 differs from it in each.
 
     The guesses take turns, and sizes that the graph seems to rule out come after all the others.
     """
-    unfit: list[tuple[Ties, Sizes]] = []
+    unfit: list[tuple[DimConstraints, Sizes]] = []
     seen = set()
 
-    def fitting(ties: Ties) -> Iterator[tuple[Ties, Sizes]]:
+    def fitting(ties: DimConstraints) -> Iterator[tuple[DimConstraints, Sizes]]:
         put_off, batches = [], list(filter(ties.is_batch, ties.free))
         for sizes, is_telling in _ladder(ties, turn):
             if sizes.key in seen:
@@ -122,14 +124,14 @@ def ordinary_sizes(options: Iterable[Ties], forecast: Forecast, turn: int) -> It
     yield from ((ties, sizes) for work, ties, sizes in costs if work <= most)
 
 
-def _all_small(ties: Ties) -> Iterator[Sizes]:
+def _all_small(ties: DimConstraints) -> Iterator[Sizes]:
     """For a graph whose dims are open in name only, and whose Reshapes fit few sizes."""
     for values in itertools.product(_SMALL, repeat=len(ties.free)) if len(ties.free) <= _MOST_COMBINED else ():
         if sizes := ties.sizes({x: ties.within(x, size) for x, size in zip(ties.free, values, strict=True)}):
             yield sizes
 
 
-def _ladder(ties: Ties, turn: int) -> Iterator[tuple[Sizes, bool]]:
+def _ladder(ties: DimConstraints, turn: int) -> Iterator[tuple[Sizes, bool]]:
     """Sizes, and whether they are telling: lengths of 1 or 2, or as small as the batch, hide too much."""
     lengths = [x for x in ties.free if not ties.is_batch(x)]
     last = {x for x in lengths if any(axis == rank - 1 for _, axis, rank in ties.places[x])}

@@ -14,7 +14,7 @@ Choice: TypeAlias = MutableMapping[Symbol, int]
 
 
 @dataclass(frozen=True)
-class Limits:
+class InputRanges:
     """What an engine is built for: the least, the usual and the greatest of each, by input."""
 
     shapes: Mapping[str, Sequence[tuple[int, ...]]] = field(default_factory=dict)
@@ -64,13 +64,13 @@ def as_symbol(dim: Dim) -> Symbol | None:
     return dim.atom if not isinstance(dim, int) and isinstance(dim.atom, Symbol) else None
 
 
-class Ties:
+class DimConstraints:
     """One guess at the equalities among the inputs' dims."""
 
     def __init__(
         self,
         declared: Mapping[str, Shape],
-        limits: Limits,
+        limits: InputRanges,
         pairs: Iterable[tuple[Dim, Dim]],
         believes_lows: bool = True,
     ) -> None:

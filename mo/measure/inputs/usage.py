@@ -50,7 +50,7 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Landmarks:
+class BoundaryValues:
     """The constants of a source. A wrong rule may drop the very one at which it is wrong, so they are noted first."""
 
     by_input: Mapping[str, Usage] = field(default_factory=dict)
@@ -58,11 +58,11 @@ class Landmarks:
     headroom: Mapping[str, float] = field(default_factory=dict)  # of the integers that index and size nothing
 
     @staticmethod
-    def of(graph: Graph) -> Landmarks:
+    def of(graph: Graph) -> BoundaryValues:
         usages = find_usages(graph)
         plain = [x.name for x in graph.inputs if _is_integer(x) and not is_mask(x) and not usages[x.name].is_index]
         room = headroom(graph) if plain else {}
-        return Landmarks(usages, magnitudes(graph), {name: room[name] for name in plain})
+        return BoundaryValues(usages, magnitudes(graph), {name: room[name] for name in plain})
 
 
 def is_mask(data: Data) -> bool:

@@ -8,11 +8,11 @@ from mo.measure.instrumentation.cuts import cut_at, force_branches
 from mo.measure.instrumentation.gauges import add_gauges
 from mo.measure.instrumentation.noise import add_jitter, pin_random_ops
 from mo.measure.instrumentation.saturation import make_products_exact
-from mo.measure.weightless import Outline
+from mo.measure.weightless import WeightlessProto
 
 
 @dataclass(frozen=True)
-class Instruments:
+class Instrumentation:
     taps: tuple[str, ...] = ()  # inner tensors to give, beside the outputs
     cuts: tuple[tuple[str, int], ...] = ()  # tensors whose readers read a new input, each with its type
     branches: tuple[tuple[str, bool], ...] = ()  # conditions of Ifs, each with the value to take it for
@@ -22,7 +22,7 @@ class Instruments:
     jitter: float = 0  # the relative noise to add wherever a result is rounded
     exact_products: bool = False
 
-    def apply(self, outline: Outline) -> dict[str, list[str]]:
+    def apply(self, outline: WeightlessProto) -> dict[str, list[str]]:
         """Edit the model. Return the tensors that hold its gauges, each with the keys of its elements."""
         gauges = add_gauges(outline.proto.graph, set(self.watched), self.counts_bodies)
         force_branches(outline.proto.graph, dict(self.branches))

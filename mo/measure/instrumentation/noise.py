@@ -13,7 +13,7 @@ from onnx import TensorProto
 from onnx.helper import get_attribute_value, make_node
 
 from mo.graph.nesting import bodies
-from mo.measure.weightless import Outline, constant_node, is_standard, names_read, set_nodes
+from mo.measure.weightless import WeightlessProto, constant_node, is_standard, names_read, set_nodes
 from mo.ops import families
 from mo.ops.record import Trait, types_with
 
@@ -38,7 +38,7 @@ def is_random(node: onnx.NodeProto) -> bool:
     return is_standard(node) and (node.op_type in families.RANDOM or is_training)
 
 
-def pin_random_ops(outline: Outline, distinct_draws: Collection[str]) -> None:
+def pin_random_ops(outline: WeightlessProto, distinct_draws: Collection[str]) -> None:
     """Each yields one number throughout. Seeds would not do, as the draws depend on layout and on earlier runs."""
     for scope in () if outline.kinds.isdisjoint(MAY_BE_RANDOM) else reversed(outline.scopes()):
         if any(map(is_random, scope.node)):
@@ -89,11 +89,11 @@ def _pinned(node: onnx.NodeProto, draw: float) -> list[onnx.NodeProto]:
     return [pinned]
 
 
-def add_jitter(outline: Outline, amount: float) -> None:
+def add_jitter(outline: WeightlessProto, amount: float) -> None:
     """Disturb each rounded result a little. How far the outputs then move is how far rounding alone can move them."""
     graph = outline.proto.graph
     try:
-        typed = Outline(onnx.shape_inference.infer_shapes(outline.proto))
+        typed = WeightlessProto(onnx.shape_inference.infer_shapes(outline.proto))
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         typed = outline
     graphs = [scope for scope in typed.scopes() if isinstance(scope, onnx.GraphProto)]

@@ -7,7 +7,7 @@ import onnx
 from onnx import TensorProto
 from onnx.helper import make_node
 
-from mo.measure.weightless import Outline, constant_node, full_type, set_nodes
+from mo.measure.weightless import WeightlessProto, constant_node, full_type, set_nodes
 
 _WEIGHTS_AND_ZERO_POINT = {
     **dict.fromkeys(("MatMulInteger", "ConvInteger", "com.microsoft::DynamicQuantizeMatMul"), (1, 3)),
@@ -16,7 +16,7 @@ _WEIGHTS_AND_ZERO_POINT = {
 }
 
 
-def may_saturate(outline: Outline) -> list[onnx.NodeProto]:
+def may_saturate(outline: WeightlessProto) -> list[onnx.NodeProto]:
     """The integer products whose weights are int8."""
     graphs = [scope for scope in outline.scopes() if isinstance(scope, onnx.GraphProto)]
     signed = {x.name for graph in graphs for x in graph.initializer if x.data_type == TensorProto.INT8}
@@ -25,7 +25,7 @@ def may_saturate(outline: Outline) -> list[onnx.NodeProto]:
     return [node for node, found in places if found and signed.intersection(node.input[found[0] : found[0] + 1])]
 
 
-def make_products_exact(outline: Outline) -> None:
+def make_products_exact(outline: WeightlessProto) -> None:
     """Add 128 to such weights and to their zero points, which changes no exact result."""
     chosen = {node.output[0] for node in may_saturate(outline)}
     for scope in reversed(outline.scopes()):

@@ -9,7 +9,7 @@ from mo.middle.layout.moves import Endpoint, Move, derived_move
 from mo.ops import families
 from mo.ops.operands import Unknown
 from mo.ops.orders import Order
-from mo.transform.capabilities import Target
+from mo.transform.capabilities import Capabilities
 
 _SPECIAL = {
     **dict.fromkeys(families.RESHAPES, special_moves.through_reshape),
@@ -18,7 +18,7 @@ _SPECIAL = {
 }
 
 
-def follow(end: Endpoint, order: Order, target: Target) -> Move | None:
+def follow(end: Endpoint, order: Order, target: Capabilities) -> Move | None:
     """How the op at `end` works with that tensor in `order`, if it can."""
     op = end.op
     try:

@@ -13,7 +13,7 @@ from mo.middle.layout.following import follow
 from mo.middle.layout.moves import Endpoint, Move
 from mo.middle.layout.views import Views, as_transpose, is_free, origin
 from mo.ops.orders import Order, in_memory, inverse, is_identity, permuted
-from mo.transform.capabilities import Target
+from mo.transform.capabilities import Capabilities
 
 _MOST_VISITS = 24  # regions that may look at one tensor in a round, which keeps a round linear
 
@@ -27,7 +27,7 @@ class Region:
 class Search:
     """Looks for regions, round by round. The graph may be edited between one region and the next."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Capabilities) -> None:
         self.target = target
         self.pinned: set[Op] = set()
         self.reordered: dict[Data, Order] = {}  # results that were moved, and the order that they were put in

@@ -13,7 +13,7 @@ from mo.measure.runtime import Values
 from mo.options import Options
 from mo.options.channel_values import ChannelValues
 from mo.options.layouts import Labels, LayoutSpec
-from mo.verify.config import Candidate
+from mo.verify.config import VerifyConfig
 from mo.verify.reference.cutting import CutSource
 from mo.verify.reference.frames import fitted
 from mo.verify.reference.output_types import converted
@@ -75,7 +75,7 @@ class Preprocessing:
 
 
 class Adapter(Preprocessing):
-    def __init__(self, candidate: Candidate, source: CutSource) -> None:
+    def __init__(self, candidate: VerifyConfig, source: CutSource) -> None:
         super().__init__(candidate.differences.flags, candidate.model.graph, source.aliases)
         self._source, self._frame = source, candidate.differences.frame
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from mo.graph import Shape, dims
 from mo.measure.runtime import CannotRun, Values
-from mo.verify.config import Candidate
+from mo.verify.config import VerifyConfig
 from mo.verify.reference.adapter import Adapter, position
 from mo.verify.reference.cutting import CutSource
 
 
 class BatchSplitter:
-    def __init__(self, candidate: Candidate, source: CutSource, adapter: Adapter) -> None:
+    def __init__(self, candidate: VerifyConfig, source: CutSource, adapter: Adapter) -> None:
         self.were_mended, batch = candidate.differences.is_batched_by_sample, candidate.differences.flags.batch
         self._shapes = {output.name: output.data.shape for output in candidate.model.graph.outputs}
         self._axes: dict[str, int] = {}

@@ -13,16 +13,16 @@ from onnx.helper import make_tensor_value_info, np_dtype_to_tensor_dtype, tensor
 from mo.errors import MismatchError
 from mo.graph.nesting import all_graphs, all_nodes
 from mo.measure.runtime import CannotRun, Values
-from mo.measure.weightless import Outline, names_read, set_nodes, upstream
+from mo.measure.weightless import WeightlessProto, names_read, set_nodes, upstream
 from mo.options.inputs import InputSpec, expanded, matching, output_and_type
-from mo.verify.config import Candidate
+from mo.verify.config import VerifyConfig
 from mo.verify.reference.output_types import casting_nodes
 
 
 class CutSource:
     """Making one edits `outline`, so that it has the result's inputs, the frozen ones, and the result's outputs."""
 
-    def __init__(self, outline: Outline, candidate: Candidate) -> None:
+    def __init__(self, outline: WeightlessProto, candidate: VerifyConfig) -> None:
         options, self._graph = candidate.differences.flags, outline.proto.graph
         self.frozen: Values = {}
         self.aliases: dict[str, str] = {}  # the tensor that each name in --input and --output stands for
@@ -53,7 +53,7 @@ class CutSource:
             return None
         return [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
 
-    def _cut(self, outline: Outline, flags: list[tuple[InputSpec, ...]], outputs: tuple[str, ...]) -> None:
+    def _cut(self, outline: WeightlessProto, flags: list[tuple[InputSpec, ...]], outputs: tuple[str, ...]) -> None:
         graph, names = self._graph, _Names(self._graph)
         types = _types(outline.proto)
         weights = {tensor.name for tensor in graph.initializer}
@@ -76,7 +76,7 @@ class CutSource:
                 self.frozen[name] = self._frozen_value(name, spec)
         self._prune()
 
-    def _narrow_outputs(self, outline: Outline, patterns: tuple[str, ...], dtype: np.dtype[Any]) -> None:
+    def _narrow_outputs(self, outline: WeightlessProto, patterns: tuple[str, ...], dtype: np.dtype[Any]) -> None:
         types = {info.name: info.type.tensor_type.elem_type for info in self._graph.output}
         if not all(types.values()):
             types |= {name: x.tensor_type.elem_type for name, x in _types(outline.proto).items() if name in types}
@@ -152,7 +152,7 @@ class CutSource:
         if ends != (given := [output.name for output in result.outputs]) and not is_redefined:
             raise MismatchError(f"the result differs from the source: its outputs are {given}, not {ends}")
 
-    def _open_shapes(self, outline: Outline) -> None:
+    def _open_shapes(self, outline: WeightlessProto) -> None:
         """The runtime holds a model to the sizes that it declares, and those were for other inputs."""
         weights = {tensor.name for tensor in self._graph.initializer}
         for scope in outline.scopes():

@@ -9,12 +9,12 @@ import onnx
 from onnx.helper import make_node
 
 from mo.graph import Graph, dtypes
-from mo.measure.weightless import Outline, full_type, set_nodes
+from mo.measure.weightless import WeightlessProto, full_type, set_nodes
 
 _FIRST_OPSET = 19  # before it, a result that quantizes 16-bit floats is no ONNX, and so is not compared in pieces
 
 
-def round_quantizers(source: Outline, result: Graph) -> None:
+def round_quantizers(source: WeightlessProto, result: Graph) -> None:
     ops = (op for op in result.walk() if op.type == "QuantizeLinear" and op.inputs[1].dtype is dtypes.FLOAT16)
     names = {name for op in ops for name in (op.output.name, *op.sources)}
     if not names or any(x.version < _FIRST_OPSET for x in source.proto.opset_import if x.domain in ("", "ai.onnx")):

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mo.measure.foreign_ops import ForeignOps
-from mo.measure.instrumentation import Instruments
+from mo.measure.instrumentation import Instrumentation
 from mo.measure.runtime import CannotRun, Values
 from mo.measure.session import Session
-from mo.measure.weightless import Outline
-from mo.verify.config import Candidate
+from mo.measure.weightless import WeightlessProto
+from mo.verify.config import VerifyConfig
 from mo.verify.reference.adapter import Adapter
 from mo.verify.reference.batching import BatchSplitter
 from mo.verify.reference.cutting import CutSource
@@ -21,8 +21,8 @@ from mo.verify.reference.rounding import round_quantizers
 class Reference:
     """Says what the result must give. Nothing else in verification runs the source."""
 
-    def __init__(self, source: Path, candidate: Candidate) -> None:
-        self.outline = Outline.of(source)
+    def __init__(self, source: Path, candidate: VerifyConfig) -> None:
+        self.outline = WeightlessProto.of(source)
         self.outline.point_at_weights()
         cut = CutSource(self.outline, candidate)
         if candidate.is_cast_to_fp16:
@@ -32,7 +32,7 @@ class Reference:
         self._batch = BatchSplitter(candidate, cut, self._adapter)
         self.spread, self.splits_batch = self._adapter.spread, self._batch.is_needed
 
-    def load(self, instruments: Instruments, foreign: ForeignOps) -> LoadedReference:
+    def load(self, instruments: Instrumentation, foreign: ForeignOps) -> LoadedReference:
         return LoadedReference(Session(self.outline, instruments, foreign), self._adapter, self._batch)
 
 

@@ -8,7 +8,7 @@ from mo.back.tensorrt.evaluator import CannotEvaluate, evaluate_network
 from mo.back.tensorrt.evaluator.layer import as_stored
 from mo.back.tensorrt.log import forgive_errors, logger, raising_logged_errors
 from mo.back.tensorrt.result_forms import beside_a_gpu
-from mo.verify.result_form import Subject
+from mo.verify.result_form import ResultForm
 from tests.back.tensorrt.engines import all_of, built_and_compared, context_of, evaluated, layer_kinds, network_of
 from tests.support import assert_same, parse, random_feed, run
 
@@ -93,7 +93,7 @@ def test_the_gpus_that_an_engine_runs_on(gpu, asked, runs):
 
 def test_a_failure_on_its_own_gpu_is_a_fault_and_on_another_no_success():
     model = all_of("float[2] x", "Relu(x)")
-    subjects = context_of(model), network_of(model), Subject("GPU", open), Subject("CPU", open)
+    subjects = context_of(model), network_of(model), ResultForm("GPU", open), ResultForm("CPU", open)
     assert [(x.name, x.must_run) for x in beside_a_gpu(*subjects, "86")] == [("GPU", True)]
     tried, otherwise = beside_a_gpu(*subjects, "90")
     assert not tried.must_run and otherwise.is_stand_in

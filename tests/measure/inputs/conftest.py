@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from mo.front.onnx.loader import load_onnx
-from mo.measure.inputs import Landmarks, Limits, TrialSearch
+from mo.measure.inputs import BoundaryValues, InputRanges, InputSearch
 from mo.measure.runtime import CannotRun
 from tests.support import compiled, parse, session_for
 
@@ -37,8 +37,13 @@ def searched():
                 raise error if isinstance(error, CannotRun) else CannotRun(str(error)) from None
 
         model = compiled(source, **flags).context.model
-        trials = TrialSearch(
-            run_source, lambda feed: {}, model, limits or Limits(), is_reduced, Landmarks.of(load_onnx(source).graph)
+        trials = InputSearch(
+            run_source,
+            lambda feed: {},
+            model,
+            limits or InputRanges(),
+            is_reduced,
+            BoundaryValues.of(load_onnx(source).graph),
         )
         found.trials += [trial for trial, _ in trials.planned()]
         found.trials += [trial for trial, _ in trials.further()] if further else []

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import mo
-from mo.measure.inputs import Limits
+from mo.measure.inputs import InputRanges
 from mo.measure.runtime import CannotRun
 from tests.support import parse
 
@@ -24,7 +24,7 @@ def accept(feed):
 
 
 @pytest.mark.parametrize(
-    "ranges", [{"input": "x[2..5,3..600]"}, {"limits": Limits({"x": [(2, 3), (3, 50), (5, 600)]})}]
+    "ranges", [{"input": "x[2..5,3..600]"}, {"limits": InputRanges({"x": [(2, 3), (3, 50), (5, 600)]})}]
 )
 def test_both_ends_of_a_range_are_tried_and_nothing_outside(searched, ranges):
     found = searched(OPEN, **ranges)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mo.back.tensorrt.capabilities import TensorRTTarget
+from mo.back.tensorrt.capabilities import TensorRTCapabilities
 from mo.driver.compilation import compile_model
 from mo.options import Options
 from tests.back.tensorrt.engines import all_of, built_and_compared, layer_kinds
@@ -41,7 +41,7 @@ def test_resize_to_the_shape_of_another_input():
 def test_a_scale_that_leaves_a_fraction_is_an_obstacle(length, is_exact):
     model = all_of(f"float[1,{length}] x", 'Resize<mode="linear">(x, , s)', constants="float[2] s = {1, 1.5}")
     (resize,) = compile_model(parse(model), Options()).model.graph.ops
-    assert TensorRTTarget(resize.graph.model).is_legal(resize) == is_exact
+    assert TensorRTCapabilities(resize.graph.model).is_legal(resize) == is_exact
 
 
 def test_grid_sample():
