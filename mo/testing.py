@@ -16,6 +16,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,8 +29,8 @@ from mo.graph import Graph, Op
 from mo.graph.checker import check
 from mo.graph.nesting import all_nodes
 from mo.graph.tensor import Array
-from mo.measure.runtime.onnx_runtime import require_runtime
-from mo.measure.runtime.worker import new_session
+from mo.measure.onnx_executables import FileExecutable, OnnxExecutable, ProtoExecutable
+from mo.measure.weightless import WeightlessProto
 from mo.options import Options
 from mo.transform import Context
 
@@ -93,9 +94,9 @@ def compiled_and_compared(
     Both run on `feeds`, or else on random inputs for each of `sizes`: a size for all dynamic dims, or one by name.
     """
     result = compiled(model, source_opset, weights, **flags)
-    after, before = session_for(result.proto), session_for(result.source)
-    for feed in feeds or [random_feed(result.source, size, seed) for seed, size in enumerate(sizes)]:
-        assert_same(after.run(None, feed), before.run(None, feed), tolerance)
+    with _executable(result.proto) as after, _executable(result.source) as before:
+        for feed in feeds or [random_feed(result.source, size, seed) for seed, size in enumerate(sizes)]:
+            assert_same(_outputs(after, feed), _outputs(before, feed), tolerance)
     onnx.shape_inference.infer_shapes(result.proto, check_type=True, strict_mode=True)
     return result
 
@@ -116,13 +117,19 @@ def parse(text: str | onnx.ModelProto, opset: int = 17, weights: Weights | None 
 
 def run(model: onnx.ModelProto | str | os.PathLike[str], feed: Mapping[str, Any]) -> list[Any]:
     """The outputs of a model, or of the file at a path, on ONNX Runtime with its own optimizer off."""
-    return session_for(model).run(None, feed)
+    with _executable(model) as executable:
+        return _outputs(executable, feed)
 
 
-def session_for(model: onnx.ModelProto | str | os.PathLike[str]) -> Any:
-    """ONNX Runtime's own session, in this process, so that a test sees its own exceptions."""
-    require_runtime()
-    return new_session(model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model), threads=1)
+def _executable(model: onnx.ModelProto | str | os.PathLike[str]) -> OnnxExecutable:
+    if isinstance(model, onnx.ModelProto):
+        return ProtoExecutable(WeightlessProto.of(model))
+    return FileExecutable(Path(model))
+
+
+def _outputs(executable: OnnxExecutable, feed: Mapping[str, Any]) -> list[Any]:
+    values = executable.run(dict(feed))
+    return [values[info.name] for info in executable.model.proto.graph.output]
 
 
 def random_feed(model: onnx.ModelProto, sizes: DimSizes, seed: int = 0) -> dict[str, Array]:

@@ -1,7 +1,9 @@
 """What the tests share, which is `mo.testing` and the parts of it that are not public."""
 
+import onnx
 import onnxruntime as ort
 
+from mo.measure.runtime.worker import new_session
 from mo.testing import (
     Compiled,
     assert_same,
@@ -11,7 +13,6 @@ from mo.testing import (
     parse,
     random_feed,
     run,
-    session_for,
 )
 
 __all__ = [
@@ -27,3 +28,8 @@ __all__ = [
 ]
 
 ort.set_default_logger_severity(4)
+
+
+def session_for(model):
+    """ONNX Runtime's own session, in this process and with none of mo's edits."""
+    return new_session(model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model), threads=1)

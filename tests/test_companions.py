@@ -36,7 +36,7 @@ def write(request):
 
 @pytest.fixture
 def large_results(monkeypatch):
-    monkeypatch.setattr("mo.backends.write_onnx", functools.partial(write_onnx, size_limit=0))
+    monkeypatch.setattr("mo.back.onnx.target.write_onnx", functools.partial(write_onnx, size_limit=0))
 
 
 def files():

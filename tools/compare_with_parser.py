@@ -35,7 +35,7 @@ def build_with_mo(model: str, ranges: str, profile: dict[str, Any], engine: str,
     installed_edition()
     keep_large_blocks_off_the_heap()  # as the command does
     start, flags = time.process_time(), {"input": ranges or None, "precision": "fp16" if is_fp16 else "fp32"}
-    found = mo.convert_model(model, output_dir=engine, no_verify=True, **flags)._run.context.engine
+    found = mo.convert_model(model, output_dir=engine, no_verify=True, **flags)._record.context.engine
     return (found["kernels"], found["fused_attentions"], found["activation_bytes"]), start
 
 

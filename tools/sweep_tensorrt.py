@@ -22,10 +22,10 @@ from pathlib import Path
 import numpy as np
 from onnx.reference import ReferenceEvaluator
 
-from mo.back.tensorrt import result_forms as engines
 from mo.back.tensorrt.building import build_engine
 from mo.back.tensorrt.editions import assuming_release
 from mo.back.tensorrt.evaluator import CannotEvaluate
+from mo.back.tensorrt.executables import NetworkExecutable
 from mo.back.tensorrt.lowering import dispatch  # noqa: F401  loaded once, for every worker and for the page
 from mo.back.tensorrt.network import Network, make_network
 from mo.driver.compilation import compile_model
@@ -105,7 +105,7 @@ def judge(case: NodeCase, build: bool = True) -> tuple[Verdict, str]:
     }
     case = replace(case, expected={name: retyped.get(name, value) for name, value in case.expected.items()})
     try:
-        outputs = engines.evaluated(network, case.feeds | retyped)
+        outputs = NetworkExecutable(network).run(case.feeds | retyped)
     except CannotEvaluate as error:
         return Verdict.UNCHECKED, str(error)
     if (difference := case.difference(outputs)) is None:

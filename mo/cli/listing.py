@@ -13,7 +13,7 @@ from mo.transform.transforms import PHASES
 
 def transforms_in_order(options: Options) -> list[tuple[str, Transform, str]]:
     """Each transform with its phase, and a remark if these options would not run it."""
-    plan = pipeline.BUILT_IN.extended(load_extensions(options.extensions).transforms)
+    plan = pipeline.built_in().extended(load_extensions(options.extensions).transforms)
     running = set(plan.selected(options).transforms)
     cleanup = {each for phase in PHASES for each in plan.cleanup[phase]}
     phase_of = {each: phase for phase in PHASES for each in (*plan.steps[phase], *plan.cleanup[phase])}

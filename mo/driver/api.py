@@ -7,23 +7,28 @@ import dataclasses
 import functools
 import logging
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import onnx
 
 from mo.back.companions import check_companion, refuse_foreign_companion
 from mo.back.staging import refuse_overwriting, refuse_unwritable, staged, writing
-from mo.backends import BACKENDS, Backend, ForkingTensorRTBackend, TensorRTBackend
+from mo.back.target import target_of
+from mo.back.targets import TARGETS
+from mo.back.tensorrt.target import TensorRTTarget
 from mo.driver.compilation import Compilation, diagnosing_source
+from mo.driver.dumps import Dumps
 from mo.driver.hints import hint
+from mo.driver.stages import verify_result
 from mo.errors import MORE_MEMORY, MoError, UsageError
 from mo.graph import Graph
+from mo.measure.inputs import BoundaryValues
 from mo.measure.runtime.child import free_unloaded
 from mo.measure.runtime.onnx_runtime import start_runtime
+from mo.measure.samples.reading import check_samples
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING
 from mo.report.costs import flops
@@ -31,50 +36,47 @@ from mo.report.record import CompileRecord, record_of, write_report
 from mo.transform import Context, Transform
 from mo.verify.outcome import Verification, require_verified
 
-if TYPE_CHECKING:
-    from mo.measure.inputs import BoundaryValues
-
 log = logging.getLogger("mo")
 
 
 class Result:
     """A compiled model. It reads its weights from the source's files, which must stay as they are while it is used."""
 
-    def __init__(self, run: CompileRecord, backend: Backend) -> None:
-        self._run, self._backend = run, backend
+    def __init__(self, record: CompileRecord) -> None:
+        self._record, self._target = record, target_of(record.context)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model in its back end's format. The file appears whole or not at all."""
-        own = self._run.context.options.backend
+        own = self._record.context.options.backend
         if (other := BACKEND_BY_ENDING.get(Path(path).suffix.lower(), own)) != own:
             raise UsageError(
                 f'this result is for {own}, and cannot be saved as {path}\n  Compile with backend="{other}".'
             )
-        target, context = Path(path), self._run.context
-        with staged(target, context.model.files) as temporary:
-            self._backend.write(temporary)
-            check_companion(temporary, target, context.model.files, log.warning)
+        output, context = Path(path), self._record.context
+        with staged(output, context.model.files) as temporary:
+            self._target.write(context, temporary)
+            check_companion(temporary, output, context.model.files, log.warning)
 
     def to_proto(self) -> onnx.ModelProto:
         """The model in memory, weights and all."""
-        return self._backend.to_proto()
+        return self._target.to_proto(self._record.context)
 
     @property
     def network(self) -> Any:
         """TensorRT's live INetworkDefinition, which keeps its weights alive. `save` builds it with your edits."""
-        if not isinstance(self._backend, TensorRTBackend):
+        if not isinstance(self._target, TensorRTTarget):
             raise UsageError('only a result for TensorRT has a network\n  Compile with backend="tensorrt".')
-        return self._backend.network.network
+        return self._target.network(self._record.context).network
 
     @property
     def verification(self) -> Verification:
         """What was checked against the source, and what was not."""
-        return self._run.verification
+        return self._record.verification
 
     @functools.cached_property
     def report(self) -> dict[str, Any]:
         """What was done: the content of `--report out.json`."""
-        return record_of(self._run)
+        return record_of(self._record)
 
 
 def convert_model(input_model: str | os.PathLike[str] | onnx.ModelProto, **flags: Any) -> Result:
@@ -110,45 +112,40 @@ def one_call(flags: dict[str, Any], options: Options, owns_process: bool = False
 
 def _convert(compilation: Compilation, owns_process: bool) -> Result:
     start, source, options = time.perf_counter(), compilation.source, compilation.options
-    target = _target_of(source, options)
-    backend_type = BACKENDS[options.backend]
-    if backend_type is TensorRTBackend and owns_process and target and sys.platform == "linux":
-        backend_type = ForkingTensorRTBackend
-    backend_type.require_packages()
+    output = _output_path(source, options)
+    TARGETS[options.backend].require_packages()
     if options.verifies:
         start_runtime()
     if options.verify_inputs is not None:
-        from mo.measure.samples.reading import check_samples
-
         check_samples(options.verify_inputs)  # a bad file is refused before the long work
 
     log.info("reading and transforming")
-    noted: list[tuple[int | str, BoundaryValues | None]] = []
-    context = _compiled(compilation, lambda graph: noted.append((flops(graph), _landmarks(graph, options))))
-    source_flops, landmarks = noted[0]
+    as_read = _SourceNotes(options.verifies)
+    context = _compiled(compilation, as_read.take)
     for name in options.ignored:
         context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine")
-    backend = backend_type(context)
+    if output is None:
+        target_of(context).prepare(context)
     skipped = "--dry_run" if options.dry_run else "--no_verify"
-    run = CompileRecord(
-        source, context, Verification("not verified", f"{skipped} was given"), target, source_flops=source_flops
+    record = CompileRecord(
+        source, context, Verification("not verified", f"{skipped} was given"), output, source_flops=as_read.flops
     )
-    run.hint = functools.cache(functools.partial(hint, compilation.with_options(quantize=None), context))
+    record.hint = functools.cache(functools.partial(hint, compilation.with_options(quantize=None), context))
     with contextlib.ExitStack() as staging:
         # Both are staged before either moves, so that a failure of one leaves neither.
         files = context.model.files
         report = options.report and staging.enter_context(staged(options.report, files, "--report"))
-        written = target and staging.enter_context(staged(target, files))
+        written = output and staging.enter_context(staged(output, files))
         try:
-            if target and written:
-                log.info("writing %s", target)
-                backend.write(written)
-                check_companion(written, target, files, context.warn)
-                run.take_census(written)
-            run.seconds = time.perf_counter() - start
-            if landmarks is not None:
-                outcome = _verified(compilation, backend, written, landmarks)
-                run.verification = dataclasses.replace(outcome, seconds=time.perf_counter() - start - run.seconds)
+            if output and written:
+                log.info("writing %s", output)
+                target_of(context).write(context, written, may_fork=owns_process)
+                check_companion(written, output, files, context.warn)
+                record.take_census(written)
+            record.seconds = time.perf_counter() - start
+            if options.verifies:
+                outcome = _verified(compilation, context, written, as_read.boundary_values)
+                record.verification = dataclasses.replace(outcome, seconds=time.perf_counter() - start - record.seconds)
                 if options.strict:
                     require_verified(outcome)
         finally:
@@ -156,26 +153,29 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
                 log.warning("%s", warning)
         if report and options.report:
             with writing(options.report, "--report"):
-                write_report(run, report)
-    return Result(run, backend)
+                write_report(record, report)
+    return Result(record)
 
 
-def _landmarks(source: Graph, options: Options) -> BoundaryValues | None:
-    """What verification, if there is to be any, must know of the graph before it changes."""
-    if not options.verifies:
-        return None
-    from mo.measure.inputs import BoundaryValues
+class _SourceNotes:
+    """What the report and the verifier must know of the graph before any transform changes it."""
 
-    return BoundaryValues.of(source)
+    def __init__(self, verifies: bool) -> None:
+        self._verifies = verifies
+        self.flops: int | str | None = None
+        self.boundary_values = BoundaryValues()
+
+    def take(self, graph: Graph) -> None:
+        self.flops = flops(graph)
+        if self._verifies:
+            self.boundary_values = BoundaryValues.of(graph)
 
 
 def _verified(
-    compilation: Compilation, backend: Backend, written: Path | None, landmarks: BoundaryValues
+    compilation: Compilation, context: Context, written: Path | None, boundary_values: BoundaryValues
 ) -> Verification:
-    from mo.driver.stages import verify_result
-
     try:
-        return verify_result(compilation, backend, written, landmarks)
+        return verify_result(compilation, context, written, boundary_values)
     except OSError as error:  # which would be taken for a failure to write the result
         raise MoError(
             f"cannot verify the result: {error}\n  Temporary files go to TMPDIR. Free some space, or give --no_verify."
@@ -185,8 +185,6 @@ def _verified(
 def _compiled(compilation: Compilation, after_reading: Callable[[Graph], None] | None) -> Context:
     if not compilation.options.dump_after:
         return compilation.run(after_step=_log_step, after_reading=after_reading)
-    from mo.driver.dumps import Dumps
-
     dumps = Dumps(compilation.options.output_path(_stem_of(compilation.source)), compilation.options.dump_after)
 
     def after_step(step: Sequence[Transform], context: Context) -> None:
@@ -210,25 +208,25 @@ def source_of(input_model: object) -> Path | onnx.ModelProto:
     return Path(input_model)
 
 
-def _target_of(source: Path | onnx.ModelProto, options: Options) -> Path | None:
+def _output_path(source: Path | onnx.ModelProto, options: Options) -> Path | None:
     """The file to write, if one is wanted. What is sure to be refused is refused now, before the long work."""
     wanted = (options.output_dir or options.model_name) and not options.dry_run
-    target = options.output_path(_stem_of(source)) if wanted else None
+    output = options.output_path(_stem_of(source)) if wanted else None
     given = (
         source,
         *options.sample_paths,
         *(value for name, value in vars(options).items() if name not in ("output_dir", "report")),
     )
     inputs = [each for each in given if isinstance(each, Path)]
-    for flag, path in (("-o", target), ("--report", options.report)):
+    for flag, path in (("-o", output), ("--report", options.report)):
         if path is not None:
             refuse_overwriting(path, inputs)
             refuse_unwritable(path, flag)
-    if target is not None and options.backend == "ir":  # whether ONNX needs a companion shows only once it is written
-        refuse_foreign_companion(target)
+    if output is not None and options.backend == "ir":  # whether ONNX needs a companion shows only once it is written
+        refuse_foreign_companion(output)
     if options.timing_cache is not None and options.backend == "tensorrt":
         refuse_unwritable(options.timing_cache, "--timing_cache")
-    return target
+    return output
 
 
 def _log_step(step: Sequence[Transform], context: Context) -> None:

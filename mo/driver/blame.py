@@ -6,15 +6,16 @@ import dataclasses
 import functools
 import logging
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
+from mo.back.targets import TARGETS
+from mo.driver.compilation import Compilation
 from mo.errors import MoError
 from mo.graph import Graph, Op
 from mo.measure.runtime import CannotRun
-from mo.options import Options
+from mo.options.command_line import quoted
 from mo.transform import Builder, Context, GraphTransform, Rule, Transform
 from mo.transform.plan import Plan
 from mo.transform.transforms import PHASES, Replacement
@@ -25,15 +26,6 @@ from mo.verify.model_pair import ResultRefuses
 from mo.verify.result_form import optimized_graph
 
 log = logging.getLogger("mo")
-
-
-class Repeatable(Protocol):
-    """A compile that can be done again, as `mo.driver.compilation.Compilation` can."""
-
-    @property
-    def options(self) -> Options: ...
-    def essential(self, plan: Plan) -> Collection[Transform]: ...
-    def run(self, alter: Callable[[Plan], Plan]) -> Context: ...
 
 
 @dataclass(frozen=True)
@@ -47,7 +39,7 @@ class _Change:
 class _ChangeLimit:
     """Lets the first `limit` changes through. Compiling is repeatable, so they are the same ones each time."""
 
-    compilation: Repeatable
+    compilation: Compilation
     limit: float = math.inf
     banned: str | None = None
     changes: list[_Change] = field(default_factory=list)
@@ -86,47 +78,41 @@ class _ChangeLimit:
         return dataclasses.replace(transform, function=as_whole)
 
 
-@dataclass(frozen=True)
-class Blame:
-    compilation: Repeatable
-    otherwise: Blame | None = None  # takes over where the result of `compilation` cannot be run
+def blame(compilation: Compilation, source: Path, candidate: VerifyConfig, fault: Fault) -> Iterator[str]:
+    """The last lines of the error message: which transform made the fault, and what to do."""
+    yield from _findings(compilation, source, candidate, fault)
+    remedy = "--tolerance or --no_verify" if fault.is_a_matter_of_degree else "--no_verify"
+    yield f"Nothing was written. If the difference is acceptable, give {remedy}."
 
-    def __call__(self, source: Path, candidate: VerifyConfig, fault: Fault) -> Iterator[str]:
-        """The last lines of the error message."""
-        yield from self._findings(source, candidate, fault)
-        remedy = "--tolerance or --no_verify" if fault.is_a_matter_of_degree else "--no_verify"
-        yield f"Nothing was written. If the difference is acceptable, give {remedy}."
 
-    def _findings(self, source: Path, candidate: VerifyConfig, fault: Fault) -> Iterator[str]:
-        is_wrong = functools.partial(_is_wrong, source, candidate, fault)
-        whole = _ChangeLimit(self.compilation)
-        verdict = is_wrong(whole)
-        if verdict is None and self.otherwise is not None:
-            yield from self.otherwise._findings(source, candidate, fault)
-        if not verdict:
-            if verdict is False and self.compilation.options.backend != "onnx":
-                yield "The optimized graph is right on ONNX Runtime, so the fault is in what the back end made of it."
-            return
-        right, wrong = -1, len(whole.changes)
-        likely = _likely_limits(whole.changes, fault, candidate.model.graph)
-        while wrong - right > 1:
-            log.info("finding the transform to blame: %d changes left to tell apart", wrong - right)
-            limits = [limit for limit in likely if right < limit < wrong] or range(right + 1, wrong)
-            middle = limits[len(limits) // 2]
-            if is_wrong(_ChangeLimit(self.compilation, middle)):
-                wrong = middle
-            else:
-                right = middle
-        if wrong == 0:
-            yield "It differs with every optimization off: the cause is in reading, writing, or what a flag asked for."
-            return
-        change = whole.changes[wrong - 1]
-        name = change.transform.name
-        yield f"It first goes wrong in the transform '{name}'{change.place}."
-        if is_wrong(_ChangeLimit(self.compilation, banned=name)) is False:
-            yield f"--disable {name} avoids it."
+def _findings(compilation: Compilation, source: Path, candidate: VerifyConfig, fault: Fault) -> Iterator[str]:
+    is_wrong = functools.partial(_is_wrong, source, candidate, fault)
+    whole = _ChangeLimit(compilation)
+    verdict = is_wrong(whole)
+    if verdict is False and not TARGETS[compilation.options.backend].writes_onnx:
+        yield "The optimized graph is right on ONNX Runtime, so the fault is in what the back end made of it."
+    if not verdict:
+        return
+    right, wrong = -1, len(whole.changes)
+    likely = _likely_limits(whole.changes, fault, candidate.model.graph)
+    while wrong - right > 1:
+        log.info("finding the transform to blame: %d changes left to tell apart", wrong - right)
+        limits = [limit for limit in likely if right < limit < wrong] or range(right + 1, wrong)
+        middle = limits[len(limits) // 2]
+        if is_wrong(_ChangeLimit(compilation, middle)):
+            wrong = middle
         else:
-            yield f"--disable {name} is not enough: compile again with it to find what else is wrong."
+            right = middle
+    if wrong == 0:
+        yield "It differs with every optimization off: the cause is in reading, writing, or what a flag asked for."
+        return
+    change = whole.changes[wrong - 1]
+    name = change.transform.name
+    yield f"It first goes wrong in the transform '{name}'{change.place}."
+    if is_wrong(_ChangeLimit(compilation, banned=name)) is False:
+        yield f"--disable {quoted(name)} avoids it."
+    else:
+        yield f"--disable {quoted(name)} is not enough: compile again with it to find what else is wrong."
 
 
 def _likely_limits(changes: Sequence[_Change], fault: Fault, graph: Graph) -> list[int]:

@@ -17,10 +17,12 @@ from mo.back.staging import refuse_overwriting, refuse_unwritable, staged, writi
 from mo.driver.api import one_call, source_of
 from mo.driver.compilation import compile_model, diagnosing_source
 from mo.driver.interfaces import Interfaces
-from mo.driver.stages import as_onnx
+from mo.driver.source import as_onnx_file
 from mo.errors import MoError, UsageError
 from mo.front.sources import load_source
+from mo.graph.snapshot_format import is_snapshot
 from mo.measure.inputs import BoundaryValues
+from mo.measure.onnx_executables import FileExecutable
 from mo.measure.runtime import CannotRun
 from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.measure.samples.reading import check_samples
@@ -28,11 +30,13 @@ from mo.measure.weightless import WeightlessProto
 from mo.options import Options
 from mo.report.census import census_of_proto
 from mo.report.record import CompileRecord, total_size, write_report
+from mo.transform.extensions import load_extensions
 from mo.verify.config import VerifyConfig
+from mo.verify.judge import Fault
 from mo.verify.outcome import Verification, require_verified, with_doubts_of
-from mo.verify.result_form import onnx_file
+from mo.verify.result_form import ResultForm
 from mo.verify.tolerances import precisions_of_types
-from mo.verify.verdict import saved, verify
+from mo.verify.verdict import mismatch, verify
 
 log = logging.getLogger("mo")
 
@@ -64,8 +68,9 @@ def compared(source: object, result: object, flags: dict[str, Any]) -> CompileRe
     _check_flags(options, [model for model in models if isinstance(model, Path)])
     require_runtime("comparing")
     with one_call(flags, options), contextlib.ExitStack() as files:
+        definitions = load_extensions(options.extensions).definitions if any(map(is_snapshot, models)) else {}
         try:
-            paths = [files.enter_context(_as_file(model, options)) for model in models]
+            paths = [files.enter_context(as_onnx_file(model, definitions, None)) for model in models]
         except CannotRun as refusal:
             raise MoError(f"cannot compare the models: {refusal}") from None
         report = options.report and files.enter_context(staged(options.report, [], "--report"))
@@ -98,12 +103,6 @@ def _name_of(model: Path | onnx.ModelProto, ordinal: str) -> str:
 
 
 @contextlib.contextmanager
-def _as_file(model: Path | onnx.ModelProto, options: Options) -> Iterator[Path]:
-    with as_onnx(model, options) as found, contextlib.ExitStack() as files:
-        yield found if isinstance(found, Path) else files.enter_context(saved(found))
-
-
-@contextlib.contextmanager
 def _naming(model: str) -> Iterator[None]:
     """Errors speak of "the model", and here there are two."""
     try:
@@ -132,8 +131,11 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Comp
         landmarks=BoundaryValues.of(theirs.graph),
         source_precisions=precisions_of_types(theirs.graph),
     )
-    subject = replace(onnx_file(result), name=f"{names[1]}, run on ONNX Runtime,")
-    found = verify(source, candidate, [subject], lambda _, __, fault: [sides, *[_ADVICE] * fault.is_a_matter_of_degree])
+    form = ResultForm(names[1], FileExecutable(result, context.model.definitions), must_run=True)
+    try:
+        found = verify(source, candidate, [form])
+    except Fault as fault:
+        raise mismatch(fault, [sides, _ADVICE] if fault.is_a_matter_of_degree else [sides]) from None
     found = with_doubts_of(
         Verification("partly verified", "", tuple(interface.doubts)) if interface.doubts else found, found
     )

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 from collections import Counter
-from collections.abc import Callable, Iterator, Set
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,41 +13,22 @@ import onnx
 
 from mo import precision
 from mo import quantize as quantization
-from mo.back.targets import opset_to_quantize_at, target_for
+from mo.back.targets import TARGETS
 from mo.driver import pipeline
 from mo.errors import MoError, UsageError, broken, did_you_mean
 from mo.front.sources import load_source
-from mo.graph import Data, Graph
+from mo.graph import Graph
 from mo.graph.names import UniqueNames
 from mo.graph.schemas import INTERNAL
 from mo.graph.snapshot_format import is_snapshot
-from mo.measure.lowering import made_up_runs, write_runnable
-from mo.ops.inference import infer_graph
 from mo.options import Options
 from mo.report.census import census_of_model
 from mo.transform import Context, Transform
-from mo.transform.context import Overflows
 from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
-from mo.transform.runner import Observer, run_plan
+from mo.transform.runner import Observer, collector_paused, run_plan
 from mo.transform.spelled_out import with_early_turns
-
-
-class OverflowFinder:
-    """The hint and the search for blame compile a model again. If nothing was found at first, they run nothing."""
-
-    def __init__(self) -> None:
-        self._first: Overflows | None = None
-
-    def __call__(self, context: Context, ignored: Set[Data]) -> Overflows:
-        from mo.precision.overflow_search import find_overflows
-
-        if self._first is not None and not self._first.peaks:
-            return self._first
-        found = find_overflows(context, ignored)
-        self._first = self._first or found
-        return found
 
 
 @dataclass(frozen=True)
@@ -58,7 +38,7 @@ class Compilation:
     source: Path | onnx.ModelProto
     options: Options
     trusts_front: bool = False  # what extensions and the config do in the front phase is part of what was asked for
-    find_overflows: OverflowFinder = field(default_factory=OverflowFinder, compare=False)  # shared by its variants
+    may_overflow: bool = True  # False if an earlier compile of it has shown that nothing overflows in fp16
 
     def run(
         self,
@@ -66,7 +46,7 @@ class Compilation:
         after_step: Observer | None = None,
         after_reading: Callable[[Graph], None] | None = None,
     ) -> Context:
-        return compile_model(self.source, self.options, after_step, alter, after_reading, self.find_overflows)
+        return compile_model(self.source, self.options, after_step, alter, after_reading, self.may_overflow)
 
     def with_options(self, **changes: Any) -> Compilation:
         return replace(self, options=replace(self.options, **changes))
@@ -74,7 +54,7 @@ class Compilation:
     def essential(self, plan: Plan) -> set[Transform]:
         """The transforms without which the result would not be the one asked for."""
         # By function, since one that left its name to an extension is a copy.
-        functions = {vars(each)["function"] for each in pipeline.ESSENTIAL}
+        functions = {vars(each)["function"] for each in pipeline.essential()}
         built_in = (each for each in plan.transforms if vars(each)["function"] in functions)
         return {*built_in, *(plan.steps["front"] if self.trusts_front else ())}
 
@@ -91,7 +71,7 @@ def plan_for(options: Options, extensions: Extensions | None = None) -> Plan:
         from mo.transform.config.steps import config_steps
 
         added += config_steps(options.transformations_config, extensions.config_rules)
-    return pipeline.BUILT_IN.extended(added).selected(options)
+    return pipeline.built_in().extended(added).selected(options)
 
 
 def compile_model(
@@ -100,7 +80,7 @@ def compile_model(
     after_step: Observer | None = None,
     alter: Callable[[Plan], Plan] | None = None,
     after_reading: Callable[[Graph], None] | None = None,
-    find_overflows: OverflowFinder | None = None,
+    may_overflow: bool = True,
 ) -> Context:
     """The result is the context's `model`."""
     extensions = load_extensions(options.extensions)
@@ -109,13 +89,12 @@ def compile_model(
     _check_precision_steps(options, plan)
     if options.quantize:
         _check_quantization_steps(plan)
-    with _collector_paused():
+    with collector_paused():
         model = load_source(source, options)
-        if raised := opset_to_quantize_at(model, options):
+        target = TARGETS[options.backend]
+        if raised := target.opset_to_quantize_at(model, options):
             options = replace(options, opset=raised)
-        context = Context(model, options, target_for(model, options))
-        context.write_runnable, context.made_up_runs = write_runnable, made_up_runs
-        context.find_overflows = find_overflows or OverflowFinder()
+        context = Context(model, options, target(model, options), may_overflow=may_overflow)
         if raised:
             context.warn(
                 f"--quantize {options.quantize} needs opset {raised}, so that is written, not {model.opsets['']}"
@@ -146,19 +125,6 @@ def _number_namesakes(graph: Graph) -> None:
     for data in results:
         if counts[data.name] > 1:
             data.name = names.claim(data.name)
-
-
-def lowered_snapshot(path: Path, options: Options, opset: int | None = None) -> Context:
-    """A snapshot in the ops that ONNX has, and otherwise as it is. This is how a snapshot is run."""
-    plain = Options(extensions=options.extensions, opset=opset)
-    with _collector_paused():
-        model = load_source(path, plain)
-        context = Context(model, plain, target_for(model, plain))
-        context.model.definitions = load_extensions(options.extensions).definitions
-        infer_graph(context.model.graph, learn=True)
-        context.model.touched.clear()  # so that only what lowering makes is tidied
-        run_plan(pipeline.LOWERING, context)
-    return context
 
 
 @contextlib.contextmanager
@@ -242,15 +208,3 @@ def _check_quantization_steps(plan: Plan) -> None:
                 f"transform '{each.name}' would run in the middle of --quantize, where the graph must not change\n"
                 f'  Place it with only before="{steps[first].name}" or only after="{steps[last].name}".'
             )
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A graph is very many small objects that all stay alive, so collecting only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mo.backends import TensorRTBackend
+from mo.back.target import target_of
+from mo.back.tensorrt.target import TensorRTTarget
 from mo.driver.compilation import Compilation, diagnosing_source
 from mo.driver.hints import hint
 from mo.errors import MoError
@@ -76,7 +77,7 @@ def _costs(graph: Graph) -> Iterator[str]:
 
 def _for_engines(compilation: Compilation) -> Iterator[str]:
     try:
-        TensorRTBackend.require_packages()
+        TensorRTTarget.require_packages()
         yield f"TensorRT: {_try_network(compilation.run())}"
     except MoError as error:
         yield from _verdict("TensorRT", error)
@@ -87,7 +88,7 @@ def _try_network(context: Context) -> str:
     constants = _constants(context.model.graph)
     dense_bytes = sum(tensor.dtype.bytes_for(tensor.size) for tensor in constants if tensor.sparse is not None)
     if dense_bytes <= _MOST_DENSE_BYTES:
-        TensorRTBackend(context)
+        target_of(context).prepare(context)
         return "nothing is in the way of its network; no engine was built"
     from mo.back.tensorrt.preflight import obstacles
 

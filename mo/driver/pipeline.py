@@ -1,21 +1,24 @@
-"""The built-in transforms, in the order that they run. Extensions join these lists by phase, `before` and `after`."""
+"""The built-in transforms, in the order that they run.
+
+A target's own passes and the extensions join these lists by their `phase`, `before` and `after`. `--list_transforms`
+prints the whole order.
+"""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from mo import quantize as quantization
-from mo.back.tensorrt import lowering
-from mo.export import opset_conversion, runtime_ops
+from mo.back.targets import TARGETS
+from mo.export import runtime_ops
 from mo.front.interface import cutting, detection, layouts, named_dims, resizing, shapes, types
 from mo.front.interface.batch import set_batch
 from mo.middle import (
     algebra,
     broadcasts,
-    casts,
-    common_subexpressions,
     constant_arguments,
     control_flow,
     crossing_pairs,
-    folding,
     inference,
     integer_layers,
     loops,
@@ -35,31 +38,12 @@ from mo.middle import (
 )
 from mo.middle.layout import explanation, neighbours, shuffles
 from mo.middle.layout.choice import choose_layout
+from mo.middle.tidying import TIDY
 from mo.precision import compress_weights, lower_precision
 from mo.quantize.requantizing import remove_quantization
 from mo.transform import Transform
 from mo.transform.config import remove_dead_nodes
 from mo.transform.plan import Plan
-
-TIDY: list[Transform] = [
-    shape_arithmetic.fold_known_dims,
-    folding.fold_constants,
-    no_ops.remove_identity,
-    no_ops.remove_idle_cast,
-    no_ops.remove_idle_reshape,
-    no_ops.remove_idle_slice,
-    no_ops.remove_idle_pad,
-    no_ops.remove_lone_operand,
-    no_ops.remove_neutral_operand,
-    transposes.merge_transposes,
-    reshapes.merge_reshapes,
-    constant_arguments.constant_reshape_target,
-    casts.merge_casts,
-    casts.cast_like_to_cast,
-    control_flow.inline_known_branch,
-    common_subexpressions.merge_duplicates,
-]
-"""These follow every middle and back step. They never bring in a kind of op, so they cannot undo a lowering."""
 
 CANONICAL: list[Transform] = [
     no_ops.remove_idle_reduction,
@@ -105,12 +89,10 @@ CANONICAL: list[Transform] = [
     algebra.simplify_where,
     algebra.merge_clamps,
 ]
-"""These follow every middle step too. They give each computation one form, so that a pattern need know no other."""
+"""These follow `TIDY` in the middle phase. They give each computation one form, so a pattern need know no other."""
 
 FRONT: list[Transform] = [
-    opset_conversion.check_opset,
     cutting.cut_and_freeze,
-    lowering.freeze_defaults,
     shapes.set_shapes,
     set_batch,
     named_dims.set_dims,
@@ -121,7 +103,6 @@ FRONT: list[Transform] = [
     detection.add_suppression,
     types.set_input_types,
     layouts.set_layouts,
-    lowering.refuse_merged_decoder,
 ]
 """The graph is as it was read, and the source's names all hold."""
 
@@ -166,26 +147,25 @@ BACK: list[Transform] = [
     quantization.insert_quantizers,
     lower_precision,
     compress_weights,
-    opset_conversion.lower_to_opset,
-    opset_conversion.require_opset,
-    lowering.retype_for_tensorrt,
-    lowering.lower_to_tensorrt,
-    lowering.fit_attention_to_kernel,
-    lowering.save_kernels,
     explanation.explain_layout,
 ]
-"""Lowering to what the target has."""
+"""Precision. The target's passes then lower the graph to what it has, just ahead of `explain_layout`."""
 
-ESSENTIAL = {*FRONT, inference.infer_shapes, runtime_ops.write_out_runtime_ops, inference.canonicalize, *BACK}
-"""Without these the result is not the one that was asked for, so the search for a faulty transform leaves them on."""
 
-BUILT_IN = Plan(
-    steps={"front": FRONT, "middle": MIDDLE, "back": BACK},
-    cleanup={"front": [], "middle": TIDY + CANONICAL, "back": TIDY},
-)
+def built_in() -> Plan:
+    """Every target's passes are in it, so that their names are known whichever is chosen."""
+    common = Plan(
+        steps={"front": FRONT, "middle": MIDDLE, "back": BACK},
+        cleanup={"front": [], "middle": TIDY + CANONICAL, "back": TIDY},
+    )
+    return common.with_passes(_target_passes())
 
-LOWERING = Plan(
-    steps={"front": [], "middle": [], "back": [opset_conversion.lower_to_opset, opset_conversion.require_opset]},
-    cleanup={"front": [], "middle": [], "back": TIDY},
-)
-"""The least that turns a snapshot into ONNX."""
+
+def essential() -> list[Transform]:
+    """Without these the result is not the one that was asked for, so the search for a fault leaves them on."""
+    in_the_middle = [inference.infer_shapes, runtime_ops.write_out_runtime_ops, inference.canonicalize]
+    return [*FRONT, *in_the_middle, *BACK, *_target_passes()]
+
+
+def _target_passes() -> list[Transform]:
+    return [replace(each, backend=name) for name, target in TARGETS.items() for each in target.passes]

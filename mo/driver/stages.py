@@ -1,154 +1,220 @@
-"""From a finished compile to its verdict: what the verifier is told, and what it compares the result with."""
+"""From a finished compile to its verdict.
+
+Some flags change the outputs on purpose, and a tolerance that is wide enough for them would hide a faulty transform. So
+the model is compiled again without them, one at a time, and each stage is checked in its own way:
+
+    source ═ exact ≈ reduced precision ≈ approximated ≈ with --nms ≈ quantized
+
+A compile without such flags has the exact stage alone.
+"""
 
 from __future__ import annotations
 
+import abc
 import contextlib
-import functools
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-import onnx
-
-from mo.backends import Backend
-from mo.driver.blame import Blame
-from mo.driver.compilation import Compilation, lowered_snapshot
+from mo.back.target import target_of
+from mo.driver.against_source import check_against_source, config_for
+from mo.driver.compilation import Compilation
+from mo.driver.source import Source, as_onnx_file
 from mo.errors import MoError
-from mo.graph.snapshot_format import is_snapshot
 from mo.measure.inputs import BoundaryValues
+from mo.measure.onnx_executables import GraphExecutable
 from mo.measure.runtime import CannotRun
-from mo.options import Options
+from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.quantize import plan_of
 from mo.transform import Context
-from mo.verify.config import Differences, VerifyConfig
-from mo.verify.outcome import Verification, with_doubts_of
-from mo.verify.result_form import ResultForm, before_the_cast, written
-from mo.verify.verdict import verify
+from mo.verify.approximated import with_approximations
+from mo.verify.detector import with_suppression
+from mo.verify.outcome import Verification, with_doubts, with_doubts_of
+from mo.verify.quantized import with_quantizing
+from mo.verify.result_form import ResultForm
 
 
 def verify_result(
-    compilation: Compilation, backend: Backend, file: Path | None, landmarks: BoundaryValues
+    compilation: Compilation, context: Context, file: Path | None, boundary_values: BoundaryValues
 ) -> Verification:
-    """`file` is what `backend` wrote, if anything. MismatchError if the result is wrong."""
-    context, subjects = backend.context, list(backend.subjects(file))
-    candidate, unquantized = _candidate(context, landmarks), compilation.with_options(quantize=None)
-    # Both flags change the outputs on purpose, which would hide a faulty transform. The rest is checked without them.
-    if (plan := plan_of(context)) is not None and not plan.changes_nothing:
-        from mo.verify.quantized import with_quantizing
+    """`context` is what `compilation` gave, and `file` what was written of it. MismatchError if the result is wrong."""
+    try:
+        require_runtime("verifying")
+    except MoError as absence:
+        return Verification("not verified", str(absence))
+    with contextlib.ExitStack() as files:
+        try:
+            source_file = as_onnx_file(compilation.source, context.model.definitions, context.options.opset)
+            source = Source(files.enter_context(source_file), boundary_values)
+        except CannotRun as refusal:
+            return Verification("not verified", f"the source snapshot cannot be run: {refusal}")
+        stages = stages_up_to(stage_for(compilation, context, target_of(context).result_forms(context, file)))
+        previous = None
+        for stage in stages:
+            stage.outcome = stage.check(source, previous)
+            previous = stage
+    return stages[-1].outcome
 
-        in_floats = unquantized.with_options(opset=context.options.opset)
-        floats = verify_result(in_floats, type(backend)(in_floats.run()), None, landmarks)
-        return with_quantizing(floats, plan, candidate, subjects)
-    if context.options.nms is not None:
-        from mo.verify.detector import with_suppression
 
-        plain = unquantized.with_options(nms=None, narrow_io=(), narrow_type=None)
-        raw = verify_result(plain, other := type(backend)(plain.run()), None, landmarks)
-        return with_suppression(raw, other.context, list(other.subjects(None)), context, subjects)
+def stages_up_to(last: Stage) -> list[Stage]:
+    """From the exact stage on. If one does not compile, the list starts with the stage after it."""
+    stages = [last]
+    while isinstance(first := stages[0], LossyStage):
+        try:
+            stages.insert(0, first.compile_previous())
+        except MoError as refusal:
+            reason = str(refusal).partition("\n")[0]
+            first.outcome = Verification("not verified", f"the model does not compile without {first.change}: {reason}")
+            break
+    return stages
+
+
+def stage_for(compilation: Compilation, context: Context, forms: list[ResultForm]) -> Stage:
+    """The kind of stage follows from the last change that the compile made on purpose."""
+    options, plan = context.options, plan_of(context)
+    compilation = replace(compilation, may_overflow=context.may_overflow)
+    if plan is not None and not plan.changes_nothing:
+        return QuantizedStage(compilation, context, forms)
+    compilation = compilation.with_options(quantize=None)  # which changed nothing, and need not be repeated
+    if options.nms is not None:
+        return SuppressionStage(compilation, context, forms)
     if context.approximations:
-        return _with_approximations(unquantized, backend, subjects, landmarks)
-
-    @functools.cache
-    def is_right_in_full() -> bool:
-        if context.options.precision == "fp32":
-            return False
-        in_full = unquantized.with_options(precision="fp32", narrow_io=(), narrow_type=None)
-        return verify_result(in_full, type(backend)(in_full.run()), None, landmarks).status == "verified"
-
-    return _against_source(unquantized, replace(candidate, is_right_in_full=is_right_in_full), subjects)
+        return ApproximatedStage(compilation, context, forms)
+    if options.precision != "fp32" or options.compress_to_fp16:
+        return ReducedPrecisionStage(compilation, context, forms)
+    return ExactStage(compilation, context, forms)
 
 
-def _with_approximations(
-    compilation: Compilation, backend: Backend, subjects: Sequence[ResultForm], landmarks: BoundaryValues
-) -> Verification:
-    """Transforms that approximate on purpose would hide a faulty one too, so the rest is checked without them."""
-    from mo.verify.approximated import with_approximations
+@dataclass
+class Stage(abc.ABC):
+    """A model at one point of a compile, and how it is compared with the stage before."""
 
-    names = backend.context.approximations
-    exact = compilation.with_options(disable=(*compilation.options.disable, *names), explain=(), dump_after=())
-    try:
-        other = type(backend)(exact.run())
-    except MoError as refusal:
-        reason = str(refusal).partition("\n")[0]
-        return Verification("not verified", f"the model does not compile without {', '.join(names)}: {reason}")
-    strict = verify_result(exact, other, None, landmarks)
-    return with_approximations(strict, other.context, list(other.subjects(None)), backend.context, subjects)
+    compilation: Compilation
+    context: Context
+    forms: list[ResultForm]  # the ways to run it, the most faithful first
+    outcome: Verification = Verification("not verified", "it has not been checked")
+
+    @abc.abstractmethod
+    def check(self, source: Source, previous: Stage | None) -> Verification:
+        """The verdict on this stage and on all before it. MismatchError if this one is wrong."""
 
 
-def _against_source(compilation: Compilation, candidate: VerifyConfig, subjects: list[ResultForm]) -> Verification:
-    blame = Blame(compilation)
-    if (precision := compilation.options.precision) != "fp32":
-        in_full = compilation.with_options(precision="fp32")
-        subjects.append(before_the_cast(in_full.run, precision))
-        blame = Blame(compilation, otherwise=Blame(in_full))
-    with contextlib.ExitStack() as files:
-        try:
-            source = files.enter_context(as_onnx(compilation.source, compilation.options))
-        except (MoError, CannotRun) as refusal:
-            return Verification("not verified", f"the source snapshot cannot be run: {refusal}".partition("\n")[0])
-        outcome = verify(source, candidate, subjects, blame)
-    if candidate.model.new_outputs:
-        return _with_new_outputs(outcome, _after_the_front(compilation, candidate, subjects), candidate)
-    if candidate.differences.is_batched_by_sample or compilation.options.batch not in (None, 1):
-        # The source ran one sample at a time, and so could not be cut where the result is.
-        as_graph = [replace(subjects[0].stages[-1], profile=None)]
-        return with_doubts_of(_after_the_front(compilation, candidate, as_graph) or outcome, outcome)
-    return outcome
+class ExactStage(Stage):
+    """It must give the source's numbers, to within float32 rounding."""
+
+    def check(self, source: Source, previous: Stage | None) -> Verification:
+        config = config_for(self.context, source.boundary_values)
+        return check_against_source(source.file, self.compilation, config, self.forms)
 
 
-def _candidate(context: Context, landmarks: BoundaryValues) -> VerifyConfig:
-    model, options = context.model, context.options
-    return VerifyConfig(
-        model,
-        Differences(options, model.new_outputs, context.interface.is_batched_by_sample, context.interface.frame),
-        context.interface.retyped_ports,
-        options.opset,
-        is_cast_to_fp16=options.precision == "fp16",
-        is_rounded=options.precision != "fp32" or options.compress_to_fp16,
-        has_other_ops=bool(options.opset or options.enable or options.precision != "fp32" or options.compress_to_fp16),
-        tolerance=options.tolerance,
-        landmarks=landmarks,
-        samples=options.verify_inputs,
-    )
+class LossyStage(Stage):
+    """It changes the outputs on purpose."""
+
+    @property
+    @abc.abstractmethod
+    def change(self) -> str:
+        """The flag or the transforms that do so, for messages."""
+
+    @abc.abstractmethod
+    def options_without_change(self) -> dict[str, Any]: ...
+
+    def forms_of_previous(self, previous: Context) -> list[ResultForm]:
+        return target_of(previous).result_forms(previous, None)
+
+    def compile_previous(self) -> Stage:
+        compilation = self.compilation.with_options(explain=(), dump_after=(), **self.options_without_change())
+        context = compilation.run()
+        return stage_for(compilation, context, self.forms_of_previous(context))
 
 
-def as_onnx(source: Path | onnx.ModelProto, options: Options) -> AbstractContextManager[Path | onnx.ModelProto]:
-    if not is_snapshot(source):
-        return contextlib.nullcontext(source)
-    try:
-        return written(lowered_snapshot(source, options))
-    except MoError:  # a dump may hold ops that only the opset of its compile has
-        return written(lowered_snapshot(source, options, options.opset))
+class ReducedPrecisionStage(LossyStage):
+    """fp16 or bf16. It is compared tensor by tensor too, at the wider tolerance of its types.
+
+    The source stands for the stage before, which was shown to equal it and which ONNX Runtime may be unable to run.
+    """
+
+    @property
+    def change(self) -> str:
+        precision = self.context.options.precision
+        return "--compress_to_fp16" if precision == "fp32" else f"--precision {precision}"
+
+    def options_without_change(self) -> dict[str, Any]:
+        return {"precision": "fp32", "compress_to_fp16": False, "narrow_io": (), "narrow_type": None}
+
+    def forms_of_previous(self, previous: Context) -> list[ResultForm]:
+        """The graph alone, since that stage is there to check the transforms, and a second engine would take long."""
+        executable = GraphExecutable(previous.model, previous.options.opset)
+        ranges = {form.profile: form.input_ranges for form in reversed(self.forms)}
+        return [
+            ResultForm("the float32 graph", executable, input_ranges=ranges[profile], profile=profile)
+            for profile in ranges
+        ]
+
+    def check(self, source: Source, previous: Stage | None) -> Verification:
+        in_fp32 = self.outcome if previous is None else previous.outcome
+        config = config_for(self.context, source.boundary_values)
+        config = replace(config, is_verified_in_fp32=in_fp32.status == "verified")
+        outcome = check_against_source(source.file, self.compilation, config, self.forms)
+        if outcome.status != "not verified" or in_fp32.status == "not verified":
+            return with_doubts_of(in_fp32, outcome)
+        precision = "fp16" if self.context.options.precision == "fp32" else self.context.options.precision
+        caveat = f"this checked the graph before its cast to {precision}, and not the cast itself"
+        return with_doubts(in_fp32, [caveat, *outcome.notes, outcome.detail])
 
 
-def _after_the_front(
-    compilation: Compilation, candidate: VerifyConfig, subjects: Sequence[ResultForm]
-) -> Verification | None:
-    """Compare with the graph as the front phase left it, if that can be done."""
-    compilation = replace(compilation, trusts_front=True)
-    plain = compilation.with_options(backend="onnx", precision="fp32", compress_to_fp16=False)
-    with contextlib.ExitStack() as files:
-        try:
-            baseline = plain.run(plain.unoptimized)
-            if baseline.model.new_outputs != candidate.model.new_outputs:  # a later phase changed them
-                return None
-            path = files.enter_context(written(baseline))
-        except (MoError, CannotRun):
-            return None
-        # The baseline already has the result's inputs and outputs, so the flags that made them must not apply twice.
-        found = verify(path, replace(candidate, differences=Differences()), subjects, Blame(compilation))
-    return None if found.status == "not verified" else found
+class MeasuredStage(LossyStage):
+    """Its outputs are measured against those of the stage before, which must itself have been checked."""
+
+    @abc.abstractmethod
+    def measure(self, source: Source, previous: Stage) -> Verification: ...
+
+    def check(self, source: Source, previous: Stage | None) -> Verification:
+        if previous is None:
+            return self.outcome
+        if previous.outcome.status == "not verified":
+            return previous.outcome
+        return self.measure(source, previous)
 
 
-def _with_new_outputs(first: Verification, second: Verification | None, candidate: VerifyConfig) -> Verification:
-    """Outputs that the front phase made on purpose are not in the source, so the `second` check says more."""
-    if second is None:
-        return first
-    trusted = "is new or changed on purpose, so what makes it was taken on trust"
-    return replace(
-        second,
-        status="partly verified",
-        detail=f"{second.detail} as the config or an extension rewrote it",
-        notes=(*(f"output '{name}' {trusted}" for name in candidate.model.new_outputs), *second.notes),
-    )
+class ApproximatedStage(MeasuredStage):
+    """A rule with `approximates=True` fired. Its error is reported as SQNR, and not judged."""
+
+    @property
+    def change(self) -> str:
+        return ", ".join(self.context.approximations)
+
+    def options_without_change(self) -> dict[str, Any]:
+        return {"disable": (*self.compilation.options.disable, *self.context.approximations)}
+
+    def measure(self, source: Source, previous: Stage) -> Verification:
+        return with_approximations(previous.outcome, previous.context, previous.forms, self.context, self.forms)
+
+
+class SuppressionStage(MeasuredStage):
+    """Its detections must be those that greedy suppression makes of the raw predictions of the stage before."""
+
+    @property
+    def change(self) -> str:
+        return "--nms"
+
+    def options_without_change(self) -> dict[str, Any]:
+        return {"nms": None, "narrow_io": (), "narrow_type": None}
+
+    def measure(self, source: Source, previous: Stage) -> Verification:
+        return with_suppression(previous.outcome, previous.context, previous.forms, self.context, self.forms)
+
+
+class QuantizedStage(MeasuredStage):
+    """On the held-out samples, its outputs must keep the SQNR that the quantizer measured."""
+
+    @property
+    def change(self) -> str:
+        return "--quantize"
+
+    def options_without_change(self) -> dict[str, Any]:
+        return {"quantize": None, "opset": self.context.options.opset}  # which --quantize may have raised
+
+    def measure(self, source: Source, previous: Stage) -> Verification:
+        plan = plan_of(self.context)
+        assert plan is not None
+        return with_quantizing(previous.outcome, plan, config_for(self.context, source.boundary_values), self.forms)

@@ -1,16 +1,15 @@
-"""ONNX of one opset, as ONNX Runtime runs it."""
+"""Which ops and types ONNX has at one opset."""
 
 from __future__ import annotations
 
-from mo.back import cpu_costs
-from mo.back.onnx import quantized_forms
-from mo.graph import Op, schemas
+from mo.graph import Model, Op, schemas
 from mo.ops.history.spelling import Inexpressible, is_expressible, spell
-from mo.ops.orders import Order
 from mo.ops.record import record_of
-from mo.transform.capabilities import Capabilities, Feature, Obstacle, QuantizedForm
+from mo.options import Options
+from mo.transform.capabilities import Capabilities, Feature, Obstacle
 
 OLDEST_TARGET = 9
+_DEFAULT_OPSET = 13  # for a model that imports no standard ops
 NEVER = schemas.NEWEST_OPSET + 1
 
 _FIRST_OPSET = {
@@ -60,18 +59,13 @@ class OpsetCapabilities(Capabilities):
     def schema(self, op_type: str) -> schemas.Schema | None:
         return schemas.schema(op_type, self.opset)
 
-    def slowdown(self, op: Op, order: Order, new_type: str) -> float:
-        return cpu_costs.slowdown(op, order, new_type)
-
     def keeps_statistics_in_float32(self, norm: Op) -> bool:
         written = self.schema(norm.type)
         return written is not None and "stash_type" in written.attribute_types and norm.get("stash_type") == 1
 
-    def quantized_forms(self, layer: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
-        return quantized_forms.quantized_forms(layer, shape, kind)
 
-    def runs_on_integers(self, op: Op) -> bool:
-        return quantized_forms.runs_on_integers(op)
+def opset_to_write(model: Model, options: Options) -> int:
+    return options.opset or model.opsets.get("", _DEFAULT_OPSET)
 
 
 def lowest_opset(op: Op, after: int) -> int:

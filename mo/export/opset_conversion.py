@@ -23,7 +23,7 @@ _UNRUNNABLE_FROM = {
 """Valid ops whose newer versions have no CPU kernel in ONNX Runtime 1.32."""
 
 
-@graph_transform(backend="onnx")
+@graph_transform(phase="front", before="cut_and_freeze")
 def check_opset(graph: Graph, context: Context) -> None:
     """Refuse an --opset that mo cannot convert to."""
     opset = context.options.opset
@@ -34,7 +34,7 @@ def check_opset(graph: Graph, context: Context) -> None:
         )
 
 
-@rule(backend="onnx")
+@rule(phase="back", before="explain_layout")
 def lower_to_opset(op: Op, build: Builder) -> Replacement:
     """Write out, in simpler ops, each op that the target opset cannot spell as one node."""
     replacement = legalize(op, build, _without_allowzero, in_wider_type)
@@ -70,7 +70,7 @@ def _opset(context: Context) -> int:
     return context.target.opset
 
 
-@graph_transform(backend="onnx")
+@graph_transform(phase="back", before="explain_layout")
 def require_opset(graph: Graph, context: Context) -> None:
     """Stop at an op that has no faithful form in the target opset, and say which opset would do."""
     opset, failures = _opset(context), []

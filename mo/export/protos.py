@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 import onnx
 
-from mo.back.onnx.ranges import record_ranges
 from mo.errors import MoError
 from mo.export.declarations import declare_input, declare_output, describe, withdraw_disputed_dims
+from mo.export.input_ranges import record_ranges
 from mo.graph import Data, Graph, Model, Op, Output, Tensor, dtypes, schemas
 from mo.graph.attributes import fill_proto
 from mo.graph.names import UniqueNames

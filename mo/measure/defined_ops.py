@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx
 
-from mo.back.targets import target_for
+from mo.export.opset import OpsetCapabilities
 from mo.export.writer import to_model_proto
 from mo.graph import Data, Model, Op, Port, Tensor
 from mo.graph.attributes import plain_value
@@ -69,7 +69,7 @@ def _evaluated(op: Op, operands: Sequence[Array | None], definition: OpRecord) -
 def _decomposed(op: Op, definition: OpRecord) -> list[Array]:
     assert definition.decompose is not None
     graph = op.graph
-    context = Context(graph.model, Options(), target_for(graph.model, Options()))
+    context = Context(graph.model, Options(), OpsetCapabilities(_OPSET))
     replacement = definition.decompose(op, context.builder(op))
     if replacement is None:
         raise Unknown

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
-from pathlib import Path
 from typing import TypeVar
 
 from mo.errors import MoError
+from mo.export.opset import OpsetCapabilities
 from mo.graph import Data, DType, Op, Port, Shape
 from mo.graph.copying import copied
 from mo.graph.names import UniqueNames
-from mo.measure.runtime import CannotRun, Runtime
-from mo.measure.runtime.loops import time_limit_for
-from mo.measure.runtime.scratch import scratch_file
+from mo.measure.lowering import lower_for_runtime
+from mo.measure.onnx_executables import GraphExecutable
+from mo.measure.runtime import CannotRun
 from mo.transform import Context
 
 Node = TypeVar("Node", Op, Data)
@@ -25,7 +23,6 @@ class GraphCopy:
     def __init__(self, context: Context) -> None:
         model, self._twins = copied(context.model)
         self.context, self.graph = Context(model, context.options, context.target), model.graph
-        self._write = context.write_runnable
         self._names = UniqueNames([*(x.name for x in self.graph.inputs), *(x.name for x in self.graph.outputs)])
 
     def twin(self, node: Node) -> Node:
@@ -43,15 +40,10 @@ class GraphCopy:
     def add_input(self, dtype: DType | None, shape: Shape | None) -> Data:
         return self.graph.add_input(Port(self._names.claim("setting"), dtype, shape))
 
-    @contextlib.contextmanager
-    def running(self, optimized: bool = False) -> Iterator[Runtime]:
-        """On ONNX Runtime, whatever the target is. CannotRun if that cannot be done. The copy is lowered for it."""
-        with scratch_file("probe.onnx", self._write_to) as path:
-            yield Runtime(path, time_limit_for(op.type for op in self.graph.walk()), optimized=optimized)
-
-    def _write_to(self, path: Path) -> None:
-        assert self._write is not None
+    def executable(self, capabilities: type[OpsetCapabilities] = OpsetCapabilities) -> GraphExecutable:
+        """Lower the copy for ONNX Runtime, whatever the target is. CannotRun if that cannot be done."""
         try:
-            self._write(self.context.model, path)
+            opset = lower_for_runtime(self.context.model, capabilities)
         except MoError as error:
-            raise CannotRun(str(error).partition("\n")[0], unsupported=True) from error
+            raise CannotRun.because_of(error) from error
+        return GraphExecutable(self.context.model, opset)

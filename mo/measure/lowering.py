@@ -1,41 +1,44 @@
-"""A graph in the middle of a compile, made fit for ONNX Runtime, and inputs to run it on."""
+"""Lowering a graph just far enough to be written as ONNX, so that it can be run."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Mapping
 from pathlib import Path
 
-from mo.driver import pipeline
-from mo.export.opset import OpsetCapabilities
+from mo.export.opset import OpsetCapabilities, opset_to_write
+from mo.export.opset_conversion import lower_to_opset, require_opset
+from mo.front.sources import load_source
 from mo.graph import Model
-from mo.measure.runtime import Values
+from mo.middle.tidying import TIDY
+from mo.ops.inference import infer_graph
+from mo.ops.record import OpRecord
 from mo.options import Options
 from mo.transform import Context
-from mo.transform.runner import run_plan
+from mo.transform.plan import Plan
+from mo.transform.runner import collector_paused, run_plan
 
-_OPSET = 21  # has every quantized type, and is the last at which ONNX Runtime has all of its kernels
+_RUNTIME_OPSET = 21  # has every quantized type, and is the last at which ONNX Runtime has all of its kernels
 
-
-def runnable(model: Model, target: type[OpsetCapabilities] = OpsetCapabilities) -> Context:
-    """The model is lowered in place."""
-    opset = max(model.opsets.get("", 0), _OPSET)
-    run_plan(pipeline.LOWERING, context := Context(model, Options(opset=opset), target(opset)))
-    return context
-
-
-def write_runnable(model: Model, path: Path) -> None:
-    from mo.export.writer import write_onnx
-
-    write_onnx(model, runnable(model).options.opset, path)
+_LOWERING = Plan(
+    steps={"front": [], "middle": [], "back": [lower_to_opset, require_opset]},
+    cleanup={"front": [], "middle": [], "back": TIDY},
+)
 
 
-def made_up_runs(context: Context, run: Callable[[Values], Values]) -> Iterator[tuple[Values, Values]]:
-    """The ordinary feeds that the verifier would make up, each with what it gave."""
-    from mo.measure.inputs import BoundaryValues, InputRanges, InputSearch
-    from mo.verify.reference.adapter import Preprocessing
+def lower_for_runtime(model: Model, capabilities: type[OpsetCapabilities] = OpsetCapabilities) -> int:
+    """Lower a model in place, whatever its target is, and return the opset to write it at."""
+    opset = max(model.opsets.get("", 0), _RUNTIME_OPSET)
+    run_plan(_LOWERING, Context(model, Options(opset=opset), capabilities(opset)))
+    return opset
 
-    spread = Preprocessing(context.options, context.model.graph, context.interface.port_names).spread
-    search = InputSearch(run, spread, context.model, InputRanges(), True, BoundaryValues())
-    trials = itertools.chain(search.planned(), search.further())
-    return ((trial.feed, results) for trial, results in trials if not trial.is_extreme)
+
+def lowered_snapshot(path: Path, definitions: Mapping[str, OpRecord], opset: int | None = None) -> Model:
+    """Read a snapshot, and lower it to `opset` or else to the opset of its source. Nothing is optimized."""
+    options = Options(opset=opset)
+    with collector_paused():
+        model = load_source(path, options)
+        model.definitions = dict(definitions)
+        infer_graph(model.graph, learn=True)
+        model.touched.clear()  # so that only what lowering makes is tidied
+        run_plan(_LOWERING, Context(model, options, OpsetCapabilities(opset_to_write(model, options))))
+    return model

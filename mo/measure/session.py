@@ -1,8 +1,9 @@
-"""Run an ONNX model with instruments in it. ONNX Runtime does all but the ops that extensions define."""
+"""One loaded form of an ONNX model. ONNX Runtime runs all but the ops that extensions define, which Python runs."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,71 +16,98 @@ from mo.measure.defined_ops import run_defined_op
 from mo.measure.foreign_ops import ForeignOps, lacking_ops
 from mo.measure.instrumentation import Instrumentation
 from mo.measure.runtime import CannotRun, Runtime, Values
+from mo.measure.runtime.loops import time_limit_for
 from mo.measure.weightless import WeightlessProto, full_type, set_nodes, upstream
-
-_LOOP_SECONDS = 5  # on random inputs, a loop that waits for something may never end
 
 
 class Session:
-    """`run` gives the outputs, taps and gauges by name, but for those that depend on an op that nothing can run."""
+    """The model under one `Instrumentation`, or with None as it is. Use it through an `OnnxExecutable`."""
 
-    def __init__(self, outline: WeightlessProto, instruments: Instrumentation, foreign: ForeignOps) -> None:
-        self._outline, self._foreign = outline.copy(), foreign
-        self._runtimes: dict[tuple[str, ...], tuple[Runtime, set[str]]] = {}
-        graph = self._outline.proto.graph
-        self._time_limit = _LOOP_SECONDS if "Loop" in outline.kinds else None
-        self._gauges = instruments.apply(self._outline)
-        self._exotic = _widen_exotic_ports(self._outline)
-        self._wanted = list(dict.fromkeys([*(info.name for info in graph.output), *instruments.taps, *self._gauges]))
-        self._outputs = {info.name for info in graph.output}
-        self._is_whole = not (foreign.unrunnable or foreign.defined)
-        self._defined = [] if self._is_whole else self._set_foreign_ops_aside()
-        if not self._defined:
-            self._runtimes[tuple(self._wanted)] = self._load(self._wanted, {})
+    def __init__(
+        self,
+        model: WeightlessProto,
+        instrumentation: Instrumentation | None,
+        foreign: ForeignOps,
+        file: Path | None,
+        is_optimized: bool,
+    ) -> None:
+        """`file` holds the same model. It is what the runtime loads if the model needs no edit."""
+        self._time_limit = time_limit_for(model.kinds)
+        self._model, self._foreign, self._is_optimized = model.copy(), foreign, is_optimized
+        self._probes = instrumentation.apply(self._model) if instrumentation else {}
+        self._exotic = _widen_exotic_ports(self._model)
+        graph = self._model.proto.graph
+        self.outputs = [info.name for info in graph.output]
+        debug_outputs = instrumentation.taps if instrumentation else ()
+        # Without what depends on an op that nothing can run.
+        self.computable = list(dict.fromkeys([*self.outputs, *debug_outputs, *self._probes]))
+        self._is_whole = not foreign.defined and not (foreign.unrunnable and instrumentation)
+        self._python_nodes = [] if self._is_whole else self._set_foreign_ops_aside()
+        self._parts: dict[tuple[str, ...], tuple[Runtime, set[str]]] = {}  # by what each computes, with its inputs
+        if file and instrumentation is None and self._is_whole and not self._exotic:
+            runtime = Runtime(file, self._time_limit, optimized=is_optimized)
+            self._parts[tuple(self.computable)] = runtime, {info.name for info in graph.input}
+        elif not self._python_nodes:
+            self._parts[tuple(self.computable)] = self._load(self.computable, {})
 
-    def run(self, feed: Values, unwanted: Set[str]) -> Values:
-        known = {name: x.astype(np.float32) if name in self._exotic else x for name, x in feed.items()}
-        for node in self._defined:
-            operands = self._compute([name for name in node.input if name], known)
+    def run(self, feed: Values, names: Sequence[str]) -> Values:
+        """These tensors. A vector of probes is returned as its elements, each under its own key."""
+        if self._foreign.unrunnable and not set(self.computable).issuperset(names):
+            lacking = lacking_ops(self._foreign.unrunnable.values())
+            raise CannotRun(f"an output depends on {lacking}", unsupported=True)
+        known = self._widened(feed)
+        for node in self._python_nodes:
+            operand_names = [name for name in node.input if name]
+            operands = self._compute(operand_names, operand_names, known)
             results = run_defined_op(node, [operands.get(name) for name in node.input], self._foreign.definitions)
             known.update(zip(node.output, results, strict=True))
-        unwanted = unwanted - self._outputs
-        computed = self._compute(self._wanted, known, unwanted)
-        found = {
-            x: computed[x].astype(self._exotic[x].numpy) if x in self._exotic else computed[x]
-            for x in self._wanted
-            if x not in unwanted
-        }
-        for name in self._gauges.keys() & found.keys():
-            found.update(zip(self._gauges[name], found.pop(name).reshape(-1, 1), strict=True))
+        computed = self._compute(self.computable, names, known)
+        found: Values = {}
+        for name in names:
+            if name in self._probes:
+                found.update(zip(self._probes[name], computed[name].reshape(-1, 1), strict=True))
+            elif name in self._exotic:
+                found[name] = computed[name].astype(self._exotic[name].numpy)
+            else:
+                found[name] = computed[name]
         return found
 
+    def time(self, feed: Values, runs: int) -> list[float]:
+        if not self._is_whole:
+            raise CannotRun("a model with ops that ONNX Runtime lacks cannot be timed", unsupported=True)
+        runtime, _ = self._parts[tuple(self.computable)]
+        return runtime.time(self._widened(feed), runs)
+
+    def _widened(self, feed: Values) -> Values:
+        return {name: value.astype(np.float32) if name in self._exotic else value for name, value in feed.items()}
+
     def _set_foreign_ops_aside(self) -> list[onnx.NodeProto]:
-        """Return those to run in Python, and give up on what depends on any other."""
-        graph, blocked = self._outline.proto.graph, set(self._foreign.unrunnable)
+        """Return the nodes to run in Python, and give up on what depends on any other that the runtime lacks."""
+        graph, blocked = self._model.proto.graph, set(self._foreign.unrunnable)
         for node in Dataflow(graph).nodes:
             if not (blocked.isdisjoint(node.reads) and blocked.isdisjoint(node.results)):
                 blocked.update(node.results)
-        self._wanted = [name for name in self._wanted if name not in blocked]
-        if not self._wanted:
-            raise CannotRun(
-                f"every output depends on {lacking_ops(self._foreign.unrunnable.values())}", unsupported=True
-            )
-        return [node for node in upstream(graph, self._wanted) if full_type(node) in self._foreign.defined]
+        self.computable = [name for name in self.computable if name not in blocked]
+        if not self.computable:
+            lacking = lacking_ops(self._foreign.unrunnable.values())
+            raise CannotRun(f"every output depends on {lacking}", unsupported=True)
+        return [node for node in upstream(graph, self.computable) if full_type(node) in self._foreign.defined]
 
-    def _compute(self, wanted: Sequence[str], known: Values, unwanted: Set[str] = frozenset()) -> Values:
-        names = tuple(dict.fromkeys(name for name in wanted if not self._defined or name not in known))
-        if not names:
+    def _compute(self, part: Sequence[str], names: Sequence[str], known: Values) -> Values:
+        """`known` and `names`, from the part of the model that computes all of `part`."""
+        outputs = tuple(dict.fromkeys(name for name in part if not self._python_nodes or name not in known))
+        if not outputs:
             return known
-        if names not in self._runtimes:
-            self._runtimes[names] = self._load(names, known)
-        runtime, inputs = self._runtimes[names]
+        if outputs not in self._parts:
+            self._parts[outputs] = self._load(outputs, known)
+        runtime, inputs = self._parts[outputs]
         feed = {name: value for name, value in known.items() if name in inputs}
-        return known | runtime.run(feed, [name for name in names if name not in unwanted])
+        wanted = set(names)
+        return known | runtime.run(feed, [name for name in outputs if name in wanted])
 
     def _load(self, names: Sequence[str], known: Values) -> tuple[Runtime, set[str]]:
         """The part of the model that computes `names`, with what Python computed as further inputs."""
-        part = self._outline if self._is_whole else self._outline.copy()
+        part = self._model if self._is_whole else self._model.copy()
         graph = part.proto.graph
         if not self._is_whole:
             set_nodes(graph, upstream(graph, names, given=known))
@@ -87,11 +115,13 @@ class Session:
         outputs = onnx.GraphProto(output=[declared.get(name) or onnx.ValueInfoProto(name=name) for name in names])
         del graph.output[:]
         graph.output.extend(outputs.output)
-        for name in (name for node in self._defined for name in node.output if name in known):
-            graph.input.append(
-                onnx.helper.make_tensor_value_info(name, dtypes.from_numpy(known[name].dtype).code, None)
-            )
-        runtime = Runtime(part.proto.SerializeToString(), self._time_limit, weights_folder=part.weights_folder)
+        for node in self._python_nodes:
+            for name in node.output:
+                if name in known:
+                    code = dtypes.from_numpy(known[name].dtype).code
+                    graph.input.append(onnx.helper.make_tensor_value_info(name, code, None))
+        content = part.proto.SerializeToString()
+        runtime = Runtime(content, self._time_limit, weights_folder=part.weights_folder, optimized=self._is_optimized)
         return runtime, {info.name for info in graph.input}
 
 

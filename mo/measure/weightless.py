@@ -37,7 +37,8 @@ class WeightlessProto:
 
     def copy(self) -> WeightlessProto:
         copy = WeightlessProto(WeightlessProto.of(self.proto).proto, self.path, self.weights_folder)
-        copy.kinds = self.kinds
+        if "kinds" in vars(self):
+            copy.kinds = self.kinds
         return copy
 
     @functools.cached_property

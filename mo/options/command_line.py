@@ -11,7 +11,7 @@ from typing import Any
 
 def quoted(text: str) -> str:
     """Double quotes, which every shell has, unless something is special inside them."""
-    if re.fullmatch(r"[\w./+-]+", text):
+    if re.fullmatch(r"[\w./:+-]+", text):
         return text
     return shlex.quote(text) if re.search(r'["$`\\!]', text) else f'"{text}"'
 

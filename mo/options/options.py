@@ -36,6 +36,11 @@ _EXCLUSIVE = (
     *(("profile", other) for other in ("opt_shape", "minShapes", "optShapes", "maxShapes")),
 )
 
+
+def _backend(value: Any) -> str:
+    return choice(*dict.fromkeys(BACKEND_BY_ENDING.values()))(value)
+
+
 _output = Group("output")
 _interface = Group("interface")
 _preprocessing = Group("preprocessing")
@@ -57,7 +62,7 @@ class Options:
     )
     model_name: str | None = _output.flag(None, str, "the output's name, without its ending", "NAME", "-n")
     backend: str = _output.flag(
-        "onnx", choice("onnx", "tensorrt", "ir"), "what to write; by default it follows -o's ending", "onnx|tensorrt|ir"
+        "onnx", _backend, "what to write; by default it follows -o's ending", "onnx|tensorrt|ir"
     )
     dry_run: bool = _output.flag(False, switch, "say whether the model can be converted, and write nothing")
     opset: int | None = _output.flag(None, whole_number, "the opset to write; by default the source's", "N")

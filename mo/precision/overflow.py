@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from mo.errors import UsageError, some_of
 from mo.graph import Data, Graph, Op, Output, dtypes
 from mo.options import Options
+from mo.precision.overflow_search import find_overflows
 from mo.transform import Context
 
 _LARGEST = 65504
@@ -14,8 +15,7 @@ _LARGEST = 65504
 
 def overflowing_ops(graph: Graph, context: Context, wide: Iterable[Data]) -> dict[Op, float]:
     """In the graph's order, each with the greatest magnitude that it meets. `wide` values keep float32 anyway."""
-    assert context.find_overflows is not None
-    found = context.find_overflows(context, {data for data in wide if not any(map(_narrows_or_carries, data.users))})
+    found = find_overflows(context, {data for data in wide if not any(map(_narrows_or_carries, data.users))})
     if found.obstacle is not None:
         context.warn(f"--precision fp16 went by the graph's structure alone, and may overflow: {found.obstacle}")
     _check_outputs(graph, found.peaks, context)

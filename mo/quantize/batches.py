@@ -9,7 +9,7 @@ import numpy as np
 from mo.measure.error_stats import ErrorStats
 from mo.measure.graph_copy import GraphCopy
 from mo.measure.runtime import CannotRun
-from mo.measure.samples.reading import Sample
+from mo.measure.sample import Sample
 from mo.quantize.measuring import watch_before_choices
 from mo.transform import Context
 
@@ -34,7 +34,7 @@ class BatchTest:
         rows = np.linspace(0, count - 1, min(count, _MOST_ROWS), dtype=int)
         names = watch_before_choices(probe := GraphCopy(self._context))
         try:
-            with probe.running() as runtime:
+            with probe.executable() as runtime:
                 together, *alone = (
                     runtime.run({name: value[picked] for name, value in batch.feed.items()}, names)
                     for picked in (rows, *rows[:, None])

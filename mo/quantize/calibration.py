@@ -10,11 +10,12 @@ import numpy as np
 
 from mo.errors import MoError, UsageError
 from mo.graph import Data, Graph
+from mo.measure.dataset import GeneratedDataset
 from mo.measure.graph_copy import GraphCopy
 from mo.measure.runtime import CannotRun
 from mo.measure.runtime.onnx_runtime import require_runtime
+from mo.measure.sample import Sample
 from mo.measure.samples.calibration_data import calibration_samples
-from mo.measure.samples.reading import Sample
 from mo.middle.keep_precision import kept_by_request
 from mo.quantize.batches import BatchTest
 from mo.quantize.costs import drop_slower_layers
@@ -66,10 +67,9 @@ def _samples(graph: Graph, context: Context) -> Samples:
 
 def _made_up(context: Context) -> list[Sample]:
     """None if the model cannot be run on any. It can be quantized all the same."""
-    assert context.made_up_runs is not None
-    with contextlib.suppress(CannotRun, MoError), GraphCopy(context).running() as runtime:
-        runs = itertools.islice(context.made_up_runs(context, runtime.run), _MOST_MADE_UP)
-        return [Sample("made-up inputs", feed) for feed, _ in runs]
+    with contextlib.suppress(CannotRun, MoError), GraphCopy(context).executable() as runtime:
+        runs = itertools.islice(GeneratedDataset.for_compile(context).ordinary_runs(runtime.run), _MOST_MADE_UP)
+        return [Sample("made-up inputs", sample.feed) for sample, _ in runs]
     return []
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from mo.graph import Data, Graph, Op
 from mo.measure.error_stats import ErrorStats
+from mo.measure.executable import Executable
 from mo.measure.graph_copy import GraphCopy
-from mo.measure.runtime import Runtime, Values
+from mo.measure.runtime import Values
 from mo.ops.families.detection import SELECT_DETECTIONS
 from mo.ops.families.generators import is_random
 from mo.ops.record import Trait, has_trait
@@ -35,11 +36,11 @@ class Meter:
         self._ends = [end.name for end in graph.outputs if end.data not in self._pinned]
         self._wanted = self._watch(reference)
         self._choices = [reference.watch(reference.twin(data)) for data in self._pinned]
-        self._runtime: Runtime
+        self._runtime: Executable
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        with self._reference.running() as self._runtime:
+        with self._reference.executable() as self._runtime:
             yield
 
     def errors(
@@ -57,7 +58,8 @@ class Meter:
         got = self._watch(probe)
         settings = edit(probe) or [{}]
         found = [{label: ErrorStats() for label in got} for _ in settings]
-        with probe.running(optimized) as runtime:
+        executable = probe.executable()
+        with executable.as_deployed() if optimized else executable as runtime:
             for sample in self._samples.pick(numbers, doing):
                 wanted = run_on(self._runtime, sample, [*self._wanted.values(), *self._choices])
                 choices = {data.name: wanted[name] for data, name in zip(fed, self._choices, strict=True)}

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from mo.errors import MORE_MEMORY, MoError
 from mo.graph import Data
 from mo.graph.tensor import Array
+from mo.measure.executable import Executable
 from mo.measure.graph_copy import GraphCopy
-from mo.measure.runtime import CannotRun, OutOfMemory, Runtime, Values
-from mo.measure.samples.reading import Sample
+from mo.measure.runtime import CannotRun, OutOfMemory, Values
+from mo.measure.sample import Sample
 from mo.transform import Context
 
 log = logging.getLogger("mo")
@@ -55,13 +56,13 @@ class Samples:
         names = {data: probe.watch(probe.twin(data)) for data in dict.fromkeys(tensors)}
         if not names or not self.calibrating:
             return
-        with probe.running() as runtime:
+        with probe.executable() as runtime:
             for sample in self.pick(self.calibrating, doing):
                 values = run_on(runtime, sample, list(names.values()))
                 yield {data: values[name] for data, name in names.items()}
 
 
-def run_on(runtime: Runtime, sample: Sample, outputs: list[str], settings: Values | None = None) -> Values:
+def run_on(runtime: Executable, sample: Sample, outputs: list[str], settings: Values | None = None) -> Values:
     try:
         return runtime.run(sample.feed | (settings or {}), outputs)
     except CannotRun as refusal:

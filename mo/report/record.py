@@ -11,6 +11,7 @@ from typing import Any
 
 import onnx
 
+from mo.back.target import target_of
 from mo.export.protos import model_skeleton
 from mo.graph.snapshot_format import is_snapshot
 from mo.measure.weightless import WeightlessProto
@@ -104,7 +105,7 @@ def _census_of_source(run: CompileRecord) -> dict[str, Any]:
 def _census_of_result(context: Context, path: Path | None) -> dict[str, Any]:
     """For ONNX, the nodes as they are written, which at an older opset are not quite the IR's."""
     size = None if path is None else total_size(path.parent.iterdir())
-    if context.options.backend != "onnx":
+    if not target_of(context).writes_onnx:
         return census_of_model(context.model, size)
     if path is None:
         return census_of_proto(model_skeleton(context.model, context.options.opset)[0], size)

@@ -79,20 +79,20 @@ class Capabilities(abc.ABC):
         """The definition that says in which types it may be given the op."""
         return schemas.schema(op_type)
 
-    @abc.abstractmethod
     def slowdown(self, op: Op, order: Order, new_type: str) -> float:
         """What it costs to run the op with its axes in `order`, as a `new_type`, in Transposes of its smallest tensor.
 
         It is below zero if the op gets faster, and infinite if no saving would make up for it.
         """
+        return 0
 
     def keeps_statistics_in_float32(self, norm: Op) -> bool:
         """Whether a normalization of 16-bit floats is sure to sum them in float32."""
         return False
 
-    @abc.abstractmethod
     def quantized_forms(self, layer: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
         """For a `kind` of --quantize, and then wider ones. `shape` is the groups, and the terms and outputs of each."""
+        return []
 
     def runs_on_integers(self, op: Op) -> bool:
         """Whether it has a kernel for this op, which has no weights, between DequantizeLinear and QuantizeLinear."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -78,14 +77,6 @@ class Origin(NamedTuple):
     lowest: int
 
 
-@dataclass(frozen=True)
-class Overflows:
-    """What a run of the graph showed to be too large for float16, each with its greatest magnitude."""
-
-    peaks: Mapping[Data | Op, float] = field(default_factory=dict)  # an op stands for the products within it
-    obstacle: str | None = None  # why the graph could not be run
-
-
 @dataclass
 class Context:
     model: Model
@@ -104,9 +95,9 @@ class Context:
     is_extended: bool = False  # by transforms that did not come with mo
     approximations: list[str] = field(default_factory=list)  # the transforms that changed the numbers on purpose
     source_path: Path | None = None  # as it was typed
-    write_runnable: Callable[[Model, Path], None] | None = None  # lowers a model to ONNX, in place, and writes it
-    made_up_runs: Callable[..., Iterator[tuple[Any, Any]]] | None = None  # as in `mo.measure.lowering`
-    find_overflows: Callable[[Context, Set[Data]], Overflows] | None = None  # runs the graph, and passes over those
+    may_overflow: bool = (
+        True  # in fp16; False once a run has shown that nothing does, which spares later compiles theirs
+    )
     known_ranges: dict[Data, tuple[float, float]] = field(default_factory=dict)  # of what the source had quantized
     quantization: Any = None  # with --quantize, the Plan that its steps share
     engine: dict[str, Any] | None = None  # what the report says of one that was built

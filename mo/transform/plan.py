@@ -24,6 +24,14 @@ class Plan:
     def transforms(self) -> list[Transform]:
         return list(dict.fromkeys(each for phase in PHASES for each in (*self.cleanup[phase], *self.steps[phase])))
 
+    def with_passes(self, passes: Sequence[Transform]) -> Plan:
+        """With targets' own passes, each as late in its phase as its `before` allows, and else in the order given."""
+        steps: dict[Phase, Sequence[Transform]] = {}
+        for phase in PHASES:
+            default = [*self.steps[phase], *(each for each in passes if each.phase == phase)]
+            steps[phase] = _ordered(default, self.steps[phase])
+        return Plan(steps, self.cleanup)
+
     def extended(self, extensions: Sequence[Transform]) -> Plan:
         """Each extension goes as late in its phase as `before` allows. Ties go by name, never by import order.
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from mo.transform.context import Context
 from mo.transform.plan import Plan
@@ -59,3 +61,15 @@ def _clean_up(cleanup: Sequence[Transform], context: Context) -> None:
                 _run_whole(each, context)
         if not context.model.touched:
             return
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """A graph is very many small objects that all stay alive, so collecting only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

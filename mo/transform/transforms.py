@@ -28,7 +28,7 @@ MOST_OFFERS = 32  # of different matches at one op
 
 
 class Placement(TypedDict, total=False):
-    """When a transform runs. A built-in one takes its phase and order from its place in the pipeline instead."""
+    """When a transform runs. One that the pipeline lists takes its phase and order from its place there instead."""
 
     name: str  # by default the function's
     phase: Phase  # by default "middle"

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mo.errors import MismatchError
+from mo.graph import Graph
+from mo.measure.dataset import Runs, runs_to_compare_on
 from mo.measure.difference import decibels
 from mo.measure.error_stats import ErrorStats
-from mo.measure.inputs import describe
-from mo.measure.runtime import CannotRun, Values
+from mo.measure.runtime import CannotRun
+from mo.measure.sample import cast_to_inputs, describe
 from mo.transform import Context
 from mo.verify.outcome import OutputError, Verification, with_doubts
-from mo.verify.result_form import ResultForm, Run, running
-from mo.verify.runs import ordinary_runs
+from mo.verify.result_form import ResultForm
 
 _WORST = 1e5  # the relative error that stands for one where there is no signal
 
@@ -29,8 +30,6 @@ def with_approximations(
     subjects: Sequence[ResultForm],
 ) -> Verification:
     """`strict` is the verdict on `exact`. MismatchError if the result cannot be run, or is not finite where that is."""
-    if strict.status == "not verified":
-        return strict
     names, obstacles = ", ".join(result.approximations), []
     strict = replace(strict, detail=f"without {names}, {strict.detail}")
     ends = {end.name for end in exact.model.graph.outputs}
@@ -41,11 +40,11 @@ def with_approximations(
         strict = with_doubts(strict, [f"{', '.join(unchecked)} fired only with {names}, and may be part of its error"])
     for before, subject in zip(exact_subjects, subjects, strict=False):
         try:
-            with running(before, exact.model.graph) as wanted, running(subject, result.model.graph) as got:
-                runs = ordinary_runs(exact, before, wanted)
-                errors = _measured(runs, got, outputs, subject, names)
+            with before.executable, subject.executable:
+                runs = runs_to_compare_on(exact, before.executable.run, before.input_ranges)
+                errors = _measured(runs, result.model.graph, outputs, subject, names)
         except CannotRun as refusal:
-            obstacles.append(f"with {names}, {subject.name.partition(',')[0]} cannot be run: {refusal}")
+            obstacles.append(f"with {names}, {subject.name} cannot be run: {refusal}")
             continue
         if errors:
             doubt = f"the error of {names} is meant, so it was measured and not judged"
@@ -66,19 +65,19 @@ def _require_same_shapes(exact: Context, result: Context, names: str) -> None:
 
 
 def _measured(
-    runs: Iterable[tuple[Values, Values]], run: Run, outputs: Sequence[str], subject: ResultForm, names: str
+    runs: Runs, graph: Graph, outputs: Sequence[str], subject: ResultForm, names: str
 ) -> dict[str, ErrorStats]:
     errors: dict[str, ErrorStats] = {}
-    for feed, wanted in runs:
+    for sample, wanted in runs:
         try:
-            got = run(feed)
+            got = subject.executable.run(cast_to_inputs(sample.feed, graph))
         except CannotRun as refusal:
             if subject.must_run and not refusal.unsupported:
                 raise _mismatch(f"it cannot be run, although the source can: {refusal}", names) from None
             raise
         for name in outputs:
             if _loses_numbers(got[name], wanted[name]):
-                raise _mismatch(f"for {describe(feed)}, output '{name}' has NaN or infinity for a number", names)
+                raise _mismatch(f"for {describe(sample.feed)}, output '{name}' has NaN or infinity for a number", names)
             errors.setdefault(name, ErrorStats()).add(got[name], wanted[name])
     return errors
 

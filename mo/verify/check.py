@@ -6,11 +6,13 @@ import contextlib
 import itertools
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from mo.errors import UsageError
-from mo.measure.inputs import InputSearch, Trial, describe
+from mo.measure.dataset import Dataset, FixedDataset, GeneratedDataset
+from mo.measure.onnx_executables import OnnxExecutable
 from mo.measure.runtime import CannotRun, Values
+from mo.measure.sample import Sample, describe
 from mo.measure.samples.reading import read_samples
 from mo.verify.config import VerifyConfig
 from mo.verify.evidence import Evidence
@@ -29,51 +31,58 @@ _KEPT_TRIALS = 3  # on which to try a forced branch
 def checking(
     source: Path, candidate: VerifyConfig, subject: ResultForm, exact_products: bool = False
 ) -> Iterator[Check]:
-    with contextlib.ExitStack() as stack:
+    with contextlib.closing(subject.executable) as result:
         try:
-            result = stack.enter_context(subject.open())
+            if isinstance(result, OnnxExecutable):
+                _ = result.model  # only instrumented copies of it are loaded
+            else:
+                result.load()
         except CannotRun as refusal:
             raise ResultRefuses(str(refusal), refusal.unsupported) from refusal
-        bench = stack.enter_context(contextlib.closing(ModelPair(source, candidate, result, exact_products)))
-        yield Check(bench, candidate, subject)
+        with contextlib.closing(ModelPair(source, candidate, result, exact_products)) as bench:
+            yield Check(bench, candidate, subject)
 
 
 class Check:
     """Its methods raise Fault on a difference, ResultRefuses if the result cannot be run, and else CannotRun."""
 
     def __init__(self, bench: ModelPair, candidate: VerifyConfig, subject: ResultForm) -> None:
-        self._bench, self._candidate, self._limits = bench, candidate, subject.limits
+        self._bench, self._candidate, self._limits = bench, candidate, subject.input_ranges
         self.judge = Judge(bench, candidate, subject.precision)
         self.evidence = Evidence(bench)
-        self._ordinary: list[Trial] = []
+        self._ordinary: list[Sample] = []
         self._can_look_inside = bench.can_cut and self.judge.looks_inside and bool(bench.pairing.pairs)
         self._is_first_run, self._numbers = True, itertools.count(1)
 
     def run(self) -> Evidence:
-        if self._candidate.samples is not None:
-            self._try_each(self._users_trials())
-            self.evidence.is_one_sample = len(self.evidence.inputs) == 1
-        else:
-            is_reduced = self.judge.comparison.coarsest.has_sixteen_bits
-            spread, model = self._bench.reference.spread, self._candidate.model
-            search = InputSearch(self._run_source, spread, model, self._limits, is_reduced, self._candidate.landmarks)
-            self._try_each(search.planned())
-            further = search.further()
-            while self.evidence.is_wanting and (found := next(further, None)):
-                self._try_each([found])
-            self.evidence.shortfalls = search.shortfalls
+        dataset = self._dataset()
+        self._try_each(dataset.runs(self._run_source))
+        further = dataset.further_runs()
+        while self.evidence.is_wanting and (found := next(further, None)):
+            self._try_each([found])
+        self.evidence.shortfalls = dataset.shortfalls
+        self.evidence.is_one_sample = self._candidate.samples is not None and len(self.evidence.inputs) == 1
         self._force_branches()
         return self.evidence
 
+    def _dataset(self) -> Dataset:
+        config, bench = self._candidate, self._bench
+        if config.samples is not None:
+            return FixedDataset(read_samples(config.samples, bench.graph), "--verify_inputs")
+        fits_fp16 = self.judge.comparison.coarsest.has_sixteen_bits
+        return GeneratedDataset(config.model, bench.reference.adapter, self._limits, config.landmarks, fits_fp16)
+
     def repeat(self, scenario: Scenario) -> None:
         """Try just the scenario in which another result went wrong."""
-        if scenario.is_disturbed:
-            self._try_each([(scenario.trial, self._run_source(scenario.trial.feed))])
+        if scenario.is_disturbed and self._can_look_inside:
+            self._look_inside(self._try(Scenario(scenario.trial), self._run_source(scenario.trial.feed)))
+        elif scenario.is_disturbed:
+            self._try(Scenario(scenario.trial), self._run_source(scenario.trial.feed))
         else:
             self._try(scenario, self._wanted(scenario))
 
     def _run_source(self, feed: Values) -> Values:
-        return self._wanted(Scenario(Trial(feed, "")))
+        return self._wanted(Scenario(Sample("", feed)))
 
     def _wanted(self, scenario: Scenario) -> Values:
         """With the inner tensors, if those are likely to be asked for, which saves running both models again."""
@@ -81,22 +90,10 @@ class Check:
         pairs = self.judge.pieces.chosen(scenario) if is_likely and self._can_look_inside else ()
         return self._bench.run_source(scenario, pairs)
 
-    def _users_trials(self) -> Iterator[tuple[Trial, Values]]:
-        assert self._candidate.samples is not None
-        for sample in read_samples(self._candidate.samples, self._bench.graph):
-            label, feed = sample.label, sample.feed
-            try:
-                wanted = self._run_source(feed)
-            except CannotRun as refusal:
-                if refusal.unsupported:
-                    raise
-                raise UsageError(
-                    f"--verify_inputs: the source does not accept the arrays in '{label}': {refusal}"
-                ) from None
-            yield Trial(feed, f"{describe(feed)}, from {label}"), wanted
-
-    def _try_each(self, trials: Iterable[tuple[Trial, Values]]) -> None:
+    def _try_each(self, trials: Iterable[tuple[Sample, Values]]) -> None:
         for trial, wanted in trials:
+            if self._candidate.samples is not None:  # the label of a generated sample has its shapes already
+                trial = replace(trial, label=f"{describe(trial.feed)}, from {trial.label}")
             if not trial.is_extreme and len(self._ordinary) < _KEPT_TRIALS:
                 self._ordinary.append(trial)
             finding = self._try(Scenario(trial), wanted)

@@ -1,6 +1,6 @@
 """All that the verifier is told of the model that it checks."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from mo.graph import DType, Model
@@ -34,5 +34,5 @@ class VerifyConfig:
     tolerance: float | None = None  # by default, what its arithmetic calls for
     source_precisions: Mapping[str, Precision] = field(default_factory=dict)  # by name, where it may be the coarser
     landmarks: BoundaryValues = field(default_factory=BoundaryValues)
-    is_right_in_full: Callable[[], bool] = bool  # verifies the same compile in float32, if this one is narrower
+    is_verified_in_fp32: bool = False  # the stage before this one, which is the same compile in float32, is verified
     samples: SampleData | None = None  # by default, inputs are made up

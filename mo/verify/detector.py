@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mo.errors import MismatchError, UsageError
-from mo.measure.inputs import describe
+from mo.measure.dataset import runs_to_compare_on
+from mo.measure.interface_flags import InterfaceFlags
 from mo.measure.runtime import CannotRun, Values
+from mo.measure.sample import cast_to_inputs, describe
 from mo.ops.record import Trait, has_trait
 from mo.transform import Context
 from mo.verify.detections import fault_in, misreading, predictions
 from mo.verify.outcome import Verification, with_doubts
-from mo.verify.reference.adapter import Preprocessing
-from mo.verify.result_form import ResultForm, running
-from mo.verify.runs import ordinary_runs
+from mo.verify.result_form import ResultForm
 from mo.verify.tolerances import Precision, precisions
 
 
@@ -27,24 +27,22 @@ def with_suppression(
     subjects: Sequence[ResultForm],
 ) -> Verification:
     """`raw` is the verdict on `plain`, whose outputs are the raw predictions. MismatchError if a box is wrong."""
-    if raw.status == "not verified":
-        return raw
     obstacles, ends = [], precisions(plain.model.graph, subjects[0].precision, allows_for_quantizing=True)
     coarsest = functools.reduce(Precision.coarser, ends.values(), subjects[0].precision)
     tolerance = coarsest.tolerance if result.options.tolerance is None else result.options.tolerance
     for before, subject in zip(plain_subjects, subjects, strict=False):
         try:
-            with running(before, plain.model.graph) as predict, running(subject, result.model.graph) as detect:
-                runs = ordinary_runs(plain, before, predict)
-                count = 0
-                for feed, values in runs:
+            count = 0
+            with before.executable, subject.executable:
+                for sample, values in runs_to_compare_on(plain, before.executable.run, before.input_ranges):
                     if _shows_real_predictions(plain):
                         _check_reading(values, result)
-                    count += _checked(feed, values, detect(feed), result, tolerance)
+                    detections = subject.executable.run(cast_to_inputs(sample.feed, result.model.graph))
+                    count += _checked(sample.feed, values, detections, result, tolerance)
         except CannotRun as refusal:
             if subject.must_run and not refusal.unsupported:
                 raise _mismatch(f"it cannot be run, although the source can: {refusal}") from None
-            obstacles.append(f"with --nms, {subject.name.partition(',')[0]} cannot be run: {refusal}")
+            obstacles.append(f"with --nms, {subject.name} cannot be run: {refusal}")
             continue
         detail = f"without --nms, {raw.detail}; with --nms, its {count:,} boxes are those of greedy suppression"
         doubts = ["no input gave a box, which shows little of --nms; give some that do with --verify_inputs"] * (
@@ -61,7 +59,7 @@ def _checked(feed: Values, raw: Values, got: Values, result: Context, tolerance:
     assert options.nms is not None and heads is not None
     size: tuple[int, ...] = ()
     if frame is not None:
-        flags = Preprocessing(options, result.model.graph, result.interface.port_names)
+        flags = InterfaceFlags(options, result.model.graph, result.interface.port_names)
         size = tuple(flags.in_source_layout(frame.name, feed[frame.name]).shape[axis] for axis in frame.axes)
     for image, given in enumerate(predictions(raw, heads, frame, size)):
         if fault := fault_in(got, image, given, options.nms, tolerance):

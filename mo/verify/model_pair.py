@@ -13,20 +13,19 @@ import onnx
 from mo.graph import dtypes
 from mo.graph.tensor import Array
 from mo.measure.dataflow import steered_by
-from mo.measure.foreign_ops import ForeignOps
-from mo.measure.inputs import Trial
+from mo.measure.executable import Executable
 from mo.measure.instrumentation import Instrumentation
 from mo.measure.instrumentation.cuts import given_name
 from mo.measure.instrumentation.gauges import Body, bodies_of
 from mo.measure.instrumentation.noise import MAY_BE_RANDOM, is_random
+from mo.measure.onnx_executables import OnnxExecutable, ProtoExecutable
 from mo.measure.runtime import CannotRun, Values
-from mo.measure.session import Session
+from mo.measure.sample import Sample
 from mo.measure.weightless import WeightlessProto
 from mo.ops.record import Trait, has_trait
 from mo.verify.config import VerifyConfig
 from mo.verify.pairing import Pair, Pairing, Role
 from mo.verify.reference import Reference
-from mo.verify.runners import Opaque, Runner
 from mo.verify.stand_ins import StandIns
 
 _NEVER_LARGER = Trait.MOVES_DATA | Trait.SELECTS | Trait.BOUNDED
@@ -43,7 +42,7 @@ class Override(NamedTuple):
 class Scenario:
     """A set of inputs, and what is done to both models besides."""
 
-    trial: Trial
+    trial: Sample
     branches: tuple[tuple[str, bool], ...] = ()  # conditions that are overruled
     given: Mapping[Pair, Override] = field(default_factory=dict)
     is_disturbed: bool = False  # the layers' results are made up
@@ -64,17 +63,16 @@ class ResultRefuses(CannotRun):
 
 
 class ModelPair:
-    def __init__(
-        self, source: Path, candidate: VerifyConfig, result: Path | Callable[[Values], Values], exact_products: bool
-    ) -> None:
-        """A `result` that is no file is run as it is, and has no inner tensors to show."""
+    def __init__(self, source: Path, candidate: VerifyConfig, result: Executable, exact_products: bool) -> None:
+        """A `result` that is no ONNX is run as it is, and has no inner tensors to show."""
         self.graph, self._retyped = candidate.model.graph, candidate.retyped_ports
-        self.reference, is_onnx = Reference(source, candidate), isinstance(result, Path)
+        self.reference, is_onnx = Reference(source, candidate), isinstance(result, OnnxExecutable)
         theirs = self.reference.outline
-        ours = WeightlessProto.of(result) if isinstance(result, Path) else WeightlessProto(onnx.ModelProto())
-        ours.point_at_weights()
+        ours = result.model.copy() if isinstance(result, OnnxExecutable) else WeightlessProto(onnx.ModelProto())
         ours.inline_control_flow()
-        foreign = [ForeignOps(outline, candidate.model.definitions) for outline in (theirs, ours)]
+        edited = ProtoExecutable(ours, candidate.model.definitions)
+        self._result = edited if is_onnx else result
+        foreign = [self.reference.foreign_ops, edited.foreign_ops]
         self.unrunnable = foreign[0].unrunnable | foreign[1].unrunnable
         self.unrun_in_result = foreign[1].unrunnable
         self.pairing = Pairing(theirs, ours, self.graph, self.unrunnable)
@@ -100,8 +98,6 @@ class ModelPair:
         self._common = Instrumentation(watched=self.watched, distinct_draws=draws, exact_products=exact_products)
         self._counts_in_source = any(body.is_in_source for body in self.bodies)
         self._stand_ins = StandIns(self.pairing, theirs, self.graph, foreign, self.can_cut)
-        self._source = Runner(lambda instruments: self.reference.load(instruments, foreign[0]))
-        self._result = Runner(lambda x: Opaque(result) if callable(result) else Session(ours, x, foreign[1]))
 
     def _steered_bodies(self, source: WeightlessProto) -> list[Body]:
         """Those of the source that some values would lead into. The result may lack one, or be unable to say."""
@@ -118,7 +114,7 @@ class ModelPair:
             given = {**{pair.source: values.source for pair, values in scenario.given.items()}, **made_up}
             instruments = self._instruments(scenario, [*taps, *self._stand_ins.borrowed], given)
             instruments = replace(instruments, jitter=jitter, counts_bodies=self._counts_in_source)
-            return self._source.run(instruments, scenario.trial.feed | {given_name(x): given[x] for x in given})
+            return self.reference.trace(scenario.trial.feed | {given_name(x): given[x] for x in given}, instruments)
 
         return self._stand_ins.tried(run, scenario.trial.feed)
 
@@ -131,7 +127,7 @@ class ModelPair:
         for name in feed.keys() & self._retyped.keys():  # only what the source's type can hold
             feed[name] = feed[name].astype(self._retyped[name].numpy).astype(feed[name].dtype)
         try:
-            return self._result.run(instruments, feed | {given_name(x): given[x] for x in given})
+            return self._result.trace(feed | {given_name(x): given[x] for x in given}, instruments)
         except CannotRun as refusal:
             raise ResultRefuses(f"on {scenario.label}: {refusal}", refusal.unsupported) from refusal
 
@@ -140,7 +136,7 @@ class ModelPair:
         return replace(self._common, taps=tuple(sorted(set(taps))), cuts=tuple(cuts), branches=scenario.branches)
 
     def close(self) -> None:
-        self._source.close()
+        self.reference.close()
         self._result.close()
 
 

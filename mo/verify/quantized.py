@@ -11,11 +11,12 @@ from mo.graph import Graph
 from mo.measure.difference import decibels
 from mo.measure.error_stats import ErrorStats
 from mo.measure.runtime import CannotRun
+from mo.measure.sample import cast_to_inputs
 from mo.quantize.measuring import Errors
 from mo.quantize.plan import Plan
 from mo.verify.config import VerifyConfig
 from mo.verify.outcome import OutputError, Verification, with_doubts
-from mo.verify.result_form import ResultForm, in_types_of, running
+from mo.verify.result_form import ResultForm
 from mo.verify.tolerances import FP32, precisions
 
 _GIVE_DATA = "give real inputs with --calibration_data"
@@ -27,8 +28,6 @@ def with_quantizing(
     floats: Verification, plan: Plan, result: VerifyConfig, subjects: Sequence[ResultForm]
 ) -> Verification:
     """`floats` is the verdict on the same compile without --quantize. MismatchError if the result is too far off."""
-    if floats.status == "not verified":
-        return floats
     floats = replace(floats, detail=f"without --quantize, {floats.detail}")
     obstacles = []
     for subject in subjects:
@@ -37,7 +36,7 @@ def with_quantizing(
         except CannotRun as refusal:
             if subject.must_run and not refusal.unsupported:
                 raise _mismatch(f"it cannot be run, although the source can: {refusal}") from None
-            obstacles.append(f"{subject.name.partition(',')[0]} cannot be run: {refusal}")
+            obstacles.append(f"{subject.name} cannot be run: {refusal}")
             continue
         if not plan.errors:  # with nothing to judge it by, it must still load and run
             return with_doubts(floats, [_not_measured(plan)])
@@ -49,9 +48,10 @@ def with_quantizing(
 
 def _measured(plan: Plan, graph: Graph, subject: ResultForm) -> Errors:
     errors = {end.name: ErrorStats() for end in graph.outputs if end.name not in plan.chosen_outputs}
-    with plan.reference.running() as reference, running(subject, graph, optimized=True) as run:
+    with plan.reference.executable() as reference, subject.executable.as_deployed() as result:
         for sample in plan.samples.pick(plan.samples.held_out, "measuring the result"):
-            wanted, got = reference.run(in_types_of(plan.reference.graph, sample.feed), list(errors)), run(sample.feed)
+            wanted = reference.run(cast_to_inputs(sample.feed, plan.reference.graph), list(errors))
+            got = result.run(cast_to_inputs(sample.feed, graph))
             for name, fidelity in errors.items():
                 fidelity.add(got[name], wanted[name])
     return errors
@@ -104,7 +104,7 @@ def _with_errors(
     relative = {name: min(math.sqrt(each.noise), _WORST) for name, each in errors.items()}
     return replace(
         found,
-        detail=f"{found.detail}; with --quantize, {subject.name} keeps {_shown(worst)}",
+        detail=f"{found.detail}; with --quantize, {subject.description} keeps {_shown(worst)}",
         notes=tuple(dict.fromkeys(filter(None, [*found.notes, subject.caveat, *notes]))),
         differences={name: each.largest for name, each in errors.items()},
         errors={name: OutputError(error, decibels(error), tolerance) for name, error in relative.items()},

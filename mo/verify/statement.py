@@ -43,7 +43,7 @@ def statement(
     worst = sorted(evidence.layer_errors.items(), key=lambda item: -item[1])[:_MOST_LAYERS]
     return Verification(
         "partly verified" if left or subject.is_stand_in else "verified",
-        f"{subject.name} agrees with the source" + " wherever it could be checked" * (not shown),
+        f"{subject.description} agrees with the source" + " wherever it could be checked" * (not shown),
         tuple(notes),
         {pair.result: max((gap.largest for gap in found.gaps), default=0) for pair, found in shown.items()},
         comparison.coarsest.tolerance if candidate.tolerance is None else candidate.tolerance,
@@ -113,7 +113,7 @@ def _doubts(evidence: Evidence, candidate: VerifyConfig, shown: Mapping[Pair, Ou
     excused = {pair.result: found for pair, found in shown.items() if found.excused}
     # An excuse could hide a faulty transform, but not from a check in float32 that needs none.
     are_few = all(found.excused <= _FEW * sum(gap.total for gap in found.gaps) for found in excused.values())
-    if excused and not (are_few and candidate.is_right_in_full()):
+    if excused and not (are_few and candidate.is_verified_in_fp32):
         yield (
             f"{_outputs_were(list(excused))} off in places, though no more than the source is when its rounding is "
             f"disturbed; {_GIVE_INPUTS}, or accept that with --tolerance"

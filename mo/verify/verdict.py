@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
-
-import onnx
 
 from mo.errors import MORE_MEMORY, MismatchError, MoError
 from mo.measure.instrumentation.saturation import may_saturate
 from mo.measure.runtime import CannotRun, OutOfMemory
-from mo.measure.runtime.onnx_runtime import require_runtime
-from mo.measure.runtime.scratch import scratch_file
 from mo.measure.weightless import WeightlessProto
 from mo.verify.check import checking
 from mo.verify.config import VerifyConfig
@@ -24,37 +19,23 @@ from mo.verify.profiles import over_profiles
 from mo.verify.result_form import ResultForm
 from mo.verify.statement import statement
 
-Explain: TypeAlias = Callable[[Path, VerifyConfig, Fault], Iterable[str]]
-"""Gives the last lines of the error message: where a difference comes from, and what to do."""
-
 _SATURATION = (
     "on this CPU, ONNX Runtime saturates the sums of uint8 by int8 products, as on any x86 without VNNI; "
     "they were made exact for this check"
 )
 
 
-def verify(
-    source: Path | onnx.ModelProto, candidate: VerifyConfig, subjects: Sequence[ResultForm], explain: Explain
-) -> Verification:
-    """Check the first of `subjects` that can be run. MismatchError if it differs from the source."""
+def verify(source: Path, candidate: VerifyConfig, subjects: Sequence[ResultForm]) -> Verification:
+    """Check the first of the result's forms that can be run. It raises Fault if that differs from the source."""
     try:
-        require_runtime("verifying")
-    except MoError as absence:
-        return Verification("not verified", str(absence))
-    with contextlib.ExitStack() as files:
-        try:
-            path = source if isinstance(source, Path) else files.enter_context(saved(source))
-            try:
-                return _in_each_profile(path, candidate, subjects)
-            except Fault as fault:
-                raise MismatchError("\n  ".join([*_describe(fault), *explain(path, candidate, fault)])) from None
-        except CannotRun as refusal:
-            return _unrunnable(refusal)
+        return _in_each_profile(source, candidate, subjects)
+    except CannotRun as refusal:
+        return _unrunnable(refusal)
 
 
-def saved(model: onnx.ModelProto) -> contextlib.AbstractContextManager[Path]:
-    """A model is loaded several times, and from a file its weights are not copied for each."""
-    return scratch_file("source.onnx", lambda path: path.write_bytes(model.SerializeToString()))
+def mismatch(fault: Fault, advice: Iterable[str]) -> MismatchError:
+    """The error for the user. `advice` is its last lines: where the difference comes from, and what to do."""
+    return MismatchError("\n  ".join([*_describe(fault), *advice]))
 
 
 def _in_each_profile(source: Path, candidate: VerifyConfig, subjects: Sequence[ResultForm]) -> Verification:
@@ -88,9 +69,9 @@ def _first_that_runs(source: Path, candidate: VerifyConfig, subjects: Sequence[R
                 raise MoError(f"cannot verify the result: {refusal.__cause__}\n  {MORE_MEMORY}") from None
             if subject.must_run and not (refusal.unsupported and _asks_for_other_ops(candidate)):
                 raise Fault(f"it cannot be run, although the source can: {refusal}") from None
-            obstacles.append(f"{subject.name.partition(',')[0]} cannot be run: {refusal}")
+            obstacles.append(f"{subject.name} cannot be run: {refusal}")
             continue
-        for earlier in subject.stages[1:]:  # they allow a tighter tolerance, and show inner tensors and branches
+        for earlier in subject.lineage[1:]:  # they allow a tighter tolerance, and show inner tensors and branches
             with contextlib.suppress(CannotRun):
                 found = with_doubts_of(_checked(source, candidate, earlier, []), found)
         return found

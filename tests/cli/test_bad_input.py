@@ -233,7 +233,9 @@ def test_the_output_is_the_inputs_data_file(refused):
 def while_writing(refused, monkeypatch):
     """Has something happen once the result's data file is written, and the model half so."""
     saved(weighted())
-    monkeypatch.setattr("mo.backends.write_onnx", lambda *arguments: writer.write_onnx(*arguments, size_limit=0))
+    monkeypatch.setattr(
+        "mo.back.onnx.target.write_onnx", lambda *arguments: writer.write_onnx(*arguments, size_limit=0)
+    )
 
     def arrange(event):
         monkeypatch.setattr(writer, "_write_inline", lambda _, __, file: (file.write(b"half"), event()))

@@ -17,14 +17,14 @@ pytestmark = linux_only
 EXTENSION = """
 import ctypes, hashlib, logging, tempfile, time
 import numpy as np
-import mo, mo.backends, mo.run, mo.testing
+import mo, mo.back.tensorrt.target, mo.measure.runtime, mo.testing
 
 @mo.graph_transform()
 def nothing(graph, context):
     pass
 
 def endless_model():
-    model = mo.run.Runtime(mo.testing.parse({endless!r}).SerializeToString())
+    model = mo.measure.runtime.Runtime(mo.testing.parse({endless!r}).SerializeToString())
     return lambda: model.run({{"x": np.ones(2, "f"), "go": np.array(True)}})
 
 def at_stage(record):
@@ -155,7 +155,7 @@ def test_under_nohup_a_hangup_is_ignored(start):
     ("work", "setup", "ending"),
     [
         ("lambda: ctypes.string_at(0)", "", "crashed with SIGSEGV"),
-        (NATIVE, "mo.backends._BUILDER_SILENCE = 3", "was stopped after 3 s"),
+        (NATIVE, "mo.back.tensorrt.target._BUILDER_SILENCE = 3", "was stopped after 3 s"),
     ],
     ids=["crash", "hang"],
 )

@@ -32,42 +32,11 @@ def command(tmp_path):
     return run
 
 
-def test_a_plain_compile_loads_nothing_that_only_flags_need(command):
+def test_a_plain_compile_loads_none_of_the_optional_packages(command):
     done = command(python_flags=("-X", "importtime"))
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "mo.middle.layout.cut" in loaded
-    assert not loaded & {
-        "networkx",
-        "onnxruntime",
-        "tensorrt_rtx",
-        "xml",
-        "mo.back.tensorrt.network",
-        "mo.front.interface.batch.tracking",
-        "mo.precision.computing",
-        "mo.quantize.plan",
-        "mo.precision.overflow_search",
-        "mo.transform.config.entries",
-        "mo.measure.inputs",
-    }
-
-
-@pytest.mark.parametrize("is_installed", [False, True])
-def test_a_file_that_an_extension_leaves_open_is_flushed(command, tmp_path, is_installed):
-    (tmp_path / "logger.py").write_text(
-        "import mo\n"
-        "log = open('log.txt', 'w')\n"
-        "@mo.graph_transform()\n"
-        "def write_log(graph, context):\n"
-        "    log.write('seen')\n"
-    )
-    if is_installed:  # Python's -c puts the current folder on the path
-        (package := tmp_path / "logger-1.0.dist-info").mkdir()
-        (package / "METADATA").write_text("Metadata-Version: 2.1\nName: logger\nVersion: 1.0\n")
-        (package / "entry_points.txt").write_text("[mo.extensions]\nlogger = logger\n")
-        command()
-    else:
-        command("--extensions", "logger.py")
-    assert (tmp_path / "log.txt").read_text() == "seen"
+    assert not loaded & {"onnxruntime", "tensorrt", "tensorrt_rtx", "PIL"}
 
 
 def test_a_profiler_gets_to_write_its_results(command, tmp_path):

@@ -18,7 +18,7 @@ def test_a_probe_runs_an_edited_copy_and_leaves_the_graph_alone():
         before, probe = str(graph), GraphCopy(context)
         product = probe.twin(graph.ops[0])
         name = probe.watch(probe.context.builder(product).Neg(product.output))
-        with probe.running() as runtime:
+        with probe.executable() as runtime:
             found = runtime.run({"x": np.ones(2, np.float32), "c": np.array(True)})
         seen.update(y=found["y"].tolist(), inner=found[name].tolist(), is_same=str(graph) == before)
 

@@ -140,7 +140,6 @@ print(mo.convert_model(mo.testing.parse({NEGATE!r})).verification.status, "onnxr
     assert (done.stdout, done.stderr) == ("verified False\n", "")
 
 
-def test_the_helper_for_tests_raises_the_runtimes_own_errors():
-    with pytest.raises(Exception, match="INVALID_ARGUMENT") as caught:
+def test_the_helper_for_tests_gives_the_runtimes_own_reason():
+    with pytest.raises(CannotRun, match="Got invalid dimensions for input: x"):
         run(parse(NEGATE), {"x": X[:1]})
-    assert type(caught.value).__module__.startswith("onnxruntime")

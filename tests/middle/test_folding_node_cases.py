@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from mo.back.targets import target_for
+from mo.back.onnx.target import OnnxTarget
 from mo.driver.compilation import plan_for
 from mo.front.onnx.loader import load_onnx
 from mo.options import Options
@@ -24,7 +24,7 @@ def loads_in_onnx_runtime(model):
 def fold(case, plan):
     """Whether every output became a constant, and how those that did differ from what the case expects."""
     session_for, options = load_onnx(with_constant_inputs(case)), Options.parse()
-    context = Context(session_for, options, target_for(session_for, options))
+    context = Context(session_for, options, OnnxTarget(session_for, options))
     run_plan(plan, context)
     graph = context.model.graph
     folded = {output.name: output.data.value for output in graph.outputs if output.data.is_constant}

@@ -7,7 +7,6 @@ from onnx.reference import ReferenceEvaluator
 
 import mo
 from mo import convert_model
-from mo.driver.compilation import Compilation
 from mo.errors import UsageError
 from mo.graph import dtypes
 from mo.options import Options
@@ -112,7 +111,7 @@ def test_made_up_inputs_suit_the_means_and_scales():
 
 def test_data_that_the_model_refuses_is_an_error(tmp_path):
     np.save(data := tmp_path / "at.npy", np.int64([99]))
-    with pytest.raises(UsageError, match="--calibration_data: the model does not accept"):
+    with pytest.raises(UsageError, match="--calibration_data: the source does not accept"):
         compiled(
             "g (int64[n] at) => (y) { y = Gather(w, at) }", 17, {"w": SQUARE}, precision="fp16", calibration_data=data
         )
@@ -163,7 +162,9 @@ def test_a_sound_model_is_measured_once_however_often_it_is_compiled(monkeypatch
     monkeypatch.setattr(overflows, "_too_large", lambda *arguments: calls.append(1) or measure(*arguments))
     masked = """g (float[n,8] x, bool[n,8] on) => (y) <float huge = {-3.4e38}> {
         a = MatMul(x, w) s = Where(on, a, huge) y = Softmax(s) }"""
-    compilation = Compilation(parse(masked, weights={"w": SQUARE}), Options.parse(precision="fp16"))
-    compilation.run()
-    compilation.with_options(opset=23).run()
+    wrong = mo.rule("Softmax", name="wrong", phase="back", after="lower_precision")(
+        lambda op, build: build.Neg(op.inputs[0]) if build.context.options.precision == "fp16" else None
+    )
+    with pytest.raises(mo.MismatchError, match="transform 'wrong'"):  # which takes several compiles to find
+        convert_model(parse(masked, weights={"w": SQUARE}), precision="fp16", extensions=wrong)
     assert len(calls) == 1

@@ -22,7 +22,7 @@ def engine(model, data, **flags):
 
 
 def ops(result, op_type):
-    return [op for op in result._run.context.model.graph.ops if op.type == op_type]
+    return [op for op in result._record.context.model.graph.ops if op.type == op_type]
 
 
 @pytest.mark.parametrize(("kind", "least"), [("int8", 28), ("fp8", 22), ("int4", 15)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import re
 from collections.abc import Callable, Mapping
 from types import ModuleType
@@ -26,6 +27,17 @@ _ABOUT_LOOPS = (
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Takes the name of a phase of the build, how many of its steps are done, and how many it has."""
+
+
+def build_with_progress(network: Network, options: Options) -> memoryview:
+    """`build_engine`, with the builder's phases in the log, from which the terminal draws its progress."""
+    log = logging.getLogger("mo")
+
+    def progress(phase: str, done: int, steps: int) -> None:
+        log.debug("building the engine: %s, %d of %d", phase, done, steps, extra={"is_stage": True})
+
+    log.info("building the engine")
+    return build_engine(network, options, progress)
 
 
 def build_engine(network: Network, options: Options, progress: Progress | None = None) -> memoryview:

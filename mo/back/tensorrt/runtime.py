@@ -58,14 +58,18 @@ class Engine:
             return {name: array for name, (_, array) in results.items()}
 
     def latency(self, feeds: Mapping[str, Array], runs: int = 100) -> float:
-        """The median seconds of a run, after as many again to warm up, with the inputs already on the GPU."""
+        """The median seconds of a run, after as many again to warm up."""
+        return statistics.median(self.time(feeds, 2 * runs)[runs:])
+
+    def time(self, feeds: Mapping[str, Array], runs: int) -> list[float]:
+        """The seconds that each run takes, with the inputs already on the GPU."""
         times = []
         with self._checked("run"), self._bound(feeds):
-            for _ in range(2 * runs):
+            for _ in range(runs):
                 start = time.perf_counter()
                 self._execute()
                 times.append(time.perf_counter() - start)
-        return statistics.median(times[runs:])
+        return times
 
     def close(self) -> None:
         del self._context, self._engine, self._runtime  # each before the one that made it

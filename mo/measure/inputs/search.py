@@ -6,12 +6,10 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias, get_args
 
-import numpy as np
-
-from mo.graph import Model, dims
+from mo.graph import Model
 from mo.measure.inputs.edges import Edges
 from mo.measure.inputs.feeds import Feeds, Integers, Style
 from mo.measure.inputs.forecast import MILLISECOND, CostEstimator
@@ -20,6 +18,7 @@ from mo.measure.inputs.switches import mixed_settings, pairwise_settings
 from mo.measure.inputs.ties import DimConstraints, InputRanges, Sizes
 from mo.measure.inputs.usage import BoundaryValues
 from mo.measure.runtime import CannotRun, OutOfMemory, Values
+from mo.measure.sample import Sample, describe
 
 _SIGNED, _POSITIVE = Style(masks="right"), Style(low=0.05, high=1, turn=1)
 _WIDE, _TIES = Style("wide", turn=2, masks="left", frees_masks=True), Style("ties", turn=3)
@@ -46,19 +45,7 @@ _ABOUT_SIZES = re.compile(r"shape|dim|broadcast|rank|size|length", re.IGNORECASE
 _ABOUT_VALUES = re.compile(r"\bind(ex|ices)|out of (range|bounds)|by zero", re.IGNORECASE)
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    feed: Values
-    label: str
-    is_extreme: bool = False  # the source may overflow or be ill-conditioned on these
-
-
-Found: TypeAlias = tuple[Trial, Values]
-
-
-def describe(feed: Values) -> str:
-    parts = [f"{name}{dims.show(x.shape) if isinstance(x, np.ndarray) else ''}" for name, x in feed.items()]
-    return ", ".join([*parts[:4], *["..."][: len(parts) - 4]] if len(parts) > 4 else parts) or "no inputs"
+Found: TypeAlias = tuple[Sample, Values]
 
 
 class InputSearch:
@@ -287,7 +274,7 @@ class InputSearch:
             return []
         self._accepted.append(sizes)
         label = describe(feed) + self._feeds.describe(style) + ", spread to suit the means and scales" * bool(spread)
-        return [(Trial(feed, label, style.is_extreme), results)]
+        return [(Sample(label, feed, style.is_extreme), results)]
 
 
 def _blames_sizes(refusal: CannotRun) -> bool:

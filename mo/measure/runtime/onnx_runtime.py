@@ -47,6 +47,11 @@ class CannotRun(Exception):
         self.unsupported = unsupported  # the runtime lacks something, so the model itself may be sound
         self.is_crash = is_crash  # it died, or was stopped at a bound
 
+    @staticmethod
+    def because_of(error: MoError) -> CannotRun:
+        """For a model that cannot be lowered or written for the runtime. The error's remedy does not apply."""
+        return CannotRun(str(error).partition("\n")[0], unsupported=True)
+
 
 class OutOfMemory(CannotRun):
     """The machine's memory ran out, for which neither the model nor its inputs are to be blamed."""
@@ -127,14 +132,21 @@ class Runtime:
     def run(self, feed: Values, outputs: Sequence[str] | None = None) -> Values:
         """All outputs, or those named."""
         names = self.outputs if outputs is None else list(dict.fromkeys(outputs))
+        results = self._call_with(feed, 1, "run", names) if names else []
+        return dict(zip(names, results, strict=True))
+
+    def time(self, feed: Values, runs: int) -> list[float]:
+        """The seconds that each run takes in the child."""
+        return self._call_with(feed, runs, "time", runs)
+
+    def _call_with(self, feed: Values, runs: int, action: str, argument: Any) -> Any:
         scale = 1 + (self._size + _bytes_in(list(feed.values()))) / _DOUBLING
         memory = math.inf if self._time_limit is None else _LOOP_MEMORY * scale
-        bounds = Bounds((self._time_limit or _SECONDS) * scale, memory)
+        bounds = Bounds((self._time_limit or _SECONDS) * scale * runs, memory)
         with _child() as child:
             if self._key not in child.loaded:
                 self._load(child)
-            results = _call(child, "running the model", bounds, "run", self._key, names, feed) if names else []
-        return dict(zip(names, results, strict=True))
+            return _call(child, "running the model", bounds, action, self._key, argument, feed)
 
     def _load(self, child: Child) -> list[str]:
         bounds = Bounds(_SECONDS * (1 + self._size / _DOUBLING))

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import timeit
 from typing import Any
 
 from mo.measure.runtime.bounds import OUT_OF_MEMORY, become_expendable
@@ -49,6 +50,10 @@ def _run(key: int, outputs: list[str], feed: dict[str, Any]) -> list[Any]:
     return results
 
 
+def _time(key: int, runs: int, feed: dict[str, Any]) -> list[float]:
+    return timeit.repeat(lambda: _sessions[key].run(None, feed), repeat=runs, number=1)
+
+
 def _op_types() -> set[str]:
     kernels = _onnxruntime().capi.onnxruntime_pybind11_state.get_all_opkernel_def()
     return {f"{x.domain}::{x.op_name}" if x.domain else x.op_name for x in kernels}
@@ -58,7 +63,13 @@ def _answer(unloaded: list[int], action: str, arguments: tuple[Any, ...]) -> tup
     """The result, or the text of the error."""
     for key in unloaded:
         _sessions.pop(key, None)
-    actions: dict[str, Any] = {"load": _load, "run": _run, "op_types": _op_types, "nothing": lambda: None}
+    actions: dict[str, Any] = {
+        "load": _load,
+        "run": _run,
+        "time": _time,
+        "op_types": _op_types,
+        "nothing": lambda: None,
+    }
     try:
         return actions[action](*arguments), None
     except ImportError as error:

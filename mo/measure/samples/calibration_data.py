@@ -8,8 +8,9 @@ import numpy as np
 
 from mo.errors import UsageError
 from mo.graph import Graph, dims
+from mo.measure.sample import Sample
 from mo.measure.samples.fitting import declared_shape
-from mo.measure.samples.reading import Sample, read_samples
+from mo.measure.samples.reading import read_samples
 from mo.options.sample_data import SampleData
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from mo.errors import UsageError
 from mo.graph import Graph
-from mo.measure.runtime.onnx_runtime import Values
+from mo.measure.sample import Sample
 from mo.measure.samples import pictures
 from mo.measure.samples.array_files import UNNAMED, ArraySource, HeldArray, StoredArray, arrays_in
 from mo.measure.samples.fitting import by_input, converted, feeds_from, required_inputs
@@ -18,12 +18,6 @@ from mo.measure.samples.sample_files import sample_files
 from mo.measure.samples.tensor_files import read_tensor, tensors_in
 from mo.options.pixels import are_for_bytes
 from mo.options.sample_data import SampleData
-
-
-@dataclass(frozen=True)
-class Sample:
-    label: str  # where it is from
-    feed: Values
 
 
 def read_samples(data: SampleData, graph: Graph, flag: str = "--verify_inputs") -> Iterable[Sample]:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from mo.graph import Shape, dims
+from mo.measure.interface_flags import position
 from mo.measure.runtime import CannotRun, Values
 from mo.verify.config import VerifyConfig
-from mo.verify.reference.adapter import Adapter, position
+from mo.verify.reference.adapter import Adapter
 from mo.verify.reference.cutting import CutSource
 
 

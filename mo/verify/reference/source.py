@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
-from mo.measure.foreign_ops import ForeignOps
+from mo.measure.dataset import Run
+from mo.measure.executable import Executable
 from mo.measure.instrumentation import Instrumentation
+from mo.measure.onnx_executables import ProtoExecutable
 from mo.measure.runtime import CannotRun, Values
-from mo.measure.session import Session
 from mo.measure.weightless import WeightlessProto
 from mo.verify.config import VerifyConfig
 from mo.verify.reference.adapter import Adapter
@@ -18,7 +18,7 @@ from mo.verify.reference.cutting import CutSource
 from mo.verify.reference.rounding import round_quantizers
 
 
-class Reference:
+class Reference(Executable):
     """Says what the result must give. Nothing else in verification runs the source."""
 
     def __init__(self, source: Path, candidate: VerifyConfig) -> None:
@@ -28,34 +28,30 @@ class Reference:
         if candidate.is_cast_to_fp16:
             round_quantizers(self.outline, candidate.model.graph)
         self.outline.inline_control_flow()
-        self._adapter = Adapter(candidate, cut)
-        self._batch = BatchSplitter(candidate, cut, self._adapter)
-        self.spread, self.splits_batch = self._adapter.spread, self._batch.is_needed
+        self.adapter = Adapter(candidate, cut)
+        self._batch = BatchSplitter(candidate, cut, self.adapter)
+        self.splits_batch = self._batch.is_needed
+        self._source = ProtoExecutable(self.outline, candidate.model.definitions)
+        self.foreign_ops = self._source.foreign_ops
 
-    def load(self, instruments: Instrumentation, foreign: ForeignOps) -> LoadedReference:
-        return LoadedReference(Session(self.outline, instruments, foreign), self._adapter, self._batch)
+    def run(self, feed: Values, outputs: Sequence[str] | None = None) -> Values:
+        return self._adapted(feed, lambda part: self._source.run(part, outputs))
 
+    def trace(self, feed: Values, instrumentation: Instrumentation) -> Values:
+        """The inner tensors are as the source has them."""
+        return self._adapted(feed, lambda part: self._source.trace(part, instrumentation))
 
-@dataclass
-class LoadedReference:
-    session: Session
-    adapter: Adapter
-    batch: BatchSplitter
+    def close(self) -> None:
+        self._source.close()
 
-    def run(self, feed: Values, unwanted: Set[str]) -> Values:
-        """The result's outputs for the result's inputs, and the session's taps and gauges as they are.
-
-        CannotRun means that the source does not accept these inputs.
-        """
+    def _adapted(self, feed: Values, run: Run) -> Values:
+        """The result's outputs for the result's inputs. CannotRun means that the source does not accept those."""
         feed = self.adapter.source_inputs(feed)
-        if parts := self.batch.split(feed):
+        if parts := self._batch.split(feed):
             try:
-                return self.batch.joined([self._run(part, unwanted) for part in parts])
+                return self._batch.joined([self.adapter.result_outputs(run(part)) for part in parts])
             except CannotRun:
                 # A source that takes a batch may pad its samples to one length, or need more than one.
-                if self.batch.were_mended:
+                if self._batch.were_mended:
                     raise
-        return self._run(feed, unwanted)
-
-    def _run(self, feed: Values, unwanted: Set[str]) -> Values:
-        return self.adapter.result_outputs(self.session.run(feed, unwanted))
+        return self.adapter.result_outputs(run(feed))

@@ -32,7 +32,7 @@ def contents(path):
 
 def test_the_graph_comes_back_as_it_was(path):
     result = convert_model(everything(), output_dir=path, no_verify=True)
-    before, after = result._run.context.model, read_snapshot(path)[0]
+    before, after = result._record.context.model, read_snapshot(path)[0]
     check(after)
 
     def outline(model):

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from mo.back.tensorrt import result_forms as engines
 from mo.back.tensorrt.building import build_engine
+from mo.back.tensorrt.executables import NetworkExecutable
 from mo.back.tensorrt.network import make_network
 from mo.driver.compilation import compile_model
 from mo.options import Options
@@ -29,7 +29,7 @@ def network_of(model, opset=19, weights=None, **flags):
 
 
 def evaluated(network, feed):
-    return list(engines.evaluated(network, feed).values())
+    return list(NetworkExecutable(network).run(feed).values())
 
 
 def layers(network):

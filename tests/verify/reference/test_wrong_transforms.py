@@ -13,7 +13,7 @@ from mo.graph import Tensor
 from mo.graph.graph import constant
 from mo.middle import weight_order
 from mo.options import Options
-from mo.precision import computing, weights
+from mo.precision import retyping, weights
 from tests.deploying import SPEECH, photo
 from tests.support import parse
 
@@ -64,7 +64,7 @@ def test_a_channel_flip_that_never_reaches_the_weights(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("module", "flags"), [(computing, {"precision": "fp16"}), (weights, {"compress_to_fp16": True})]
+    ("module", "flags"), [(retyping, {"precision": "fp16"}), (weights, {"compress_to_fp16": True})]
 )
 def test_weights_that_are_rounded_too_coarsely(module, flags, monkeypatch):
     monkeypatch.setattr(module, "rounded", lambda data, dtype: constant(Tensor.of((data.value * 4).round() / 4, dtype)))

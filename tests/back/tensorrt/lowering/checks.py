@@ -2,8 +2,8 @@
 
 import pytest
 
-from mo.back.tensorrt import result_forms as engines
 from mo.back.tensorrt.building import build_engine
+from mo.back.tensorrt.executables import NetworkExecutable
 from mo.back.tensorrt.network import make_network
 from mo.driver.compilation import compile_model
 from mo.errors import MoError
@@ -41,7 +41,7 @@ def lowered(model, weights=None, feeds=None, sizes=(6, 11), opset=OPSET, oracle=
     for feed in feeds or [random_feed(source, size, seed) for seed, size in enumerate(sizes)]:
         wanted = oracle(**feed) if oracle else run(source, feed)
         feed = {name: value.astype(declared[name]) for name, value in feed.items()}
-        evaluated = engines.evaluated(network, feed)
+        evaluated = NetworkExecutable(network).run(feed)
         for outputs in [list(evaluated.values())] + ([run(result.proto, feed)] if on_runtime else []):
             for info, got, expected in zip(source.graph.output, outputs, wanted, strict=True):
                 is_retyped = any(f"output '{info.name}'" in warning for warning in context.warnings)

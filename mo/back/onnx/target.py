@@ -1,0 +1,64 @@
+"""Standard ONNX of one opset, tuned to ONNX Runtime's CPU kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from mo.back import cpu_costs
+from mo.back.onnx import quantized_forms
+from mo.back.target import Target
+from mo.errors import UsageError
+from mo.export.opset import OpsetCapabilities, opset_to_write
+from mo.export.opset_conversion import check_opset, lower_to_opset, require_opset
+from mo.export.writer import write_onnx
+from mo.graph import Model, Op
+from mo.measure.onnx_executables import FileExecutable, GraphExecutable
+from mo.ops.orders import Order
+from mo.options import Options
+from mo.transform import Context, Transform
+from mo.transform.capabilities import QuantizedForm
+from mo.verify.result_form import ResultForm
+
+_QUANTIZING_OPSETS = {"int8": 13, "int4": 21}  # for a scale per channel, and for blocks
+
+
+class OnnxTarget(OpsetCapabilities, Target):
+    name = "onnx"
+    passes: ClassVar[Sequence[Transform]] = (check_opset, lower_to_opset, require_opset)
+    writes_onnx = True
+
+    def __init__(self, model: Model, options: Options) -> None:
+        OpsetCapabilities.__init__(self, opset_to_write(model, options), options.standard_ops)
+
+    @classmethod
+    def opset_to_quantize_at(cls, model: Model, options: Options) -> int | None:
+        if options.quantize is None:
+            return None
+        if options.quantize not in _QUANTIZING_OPSETS:
+            raise UsageError(
+                f"--quantize {options.quantize} is for engines, as ONNX Runtime's CPU kernels gain nothing from it\n"
+                "  Write an engine, with -o NAME.engine, or give --quantize int8."
+            )
+        least = _QUANTIZING_OPSETS[options.quantize]
+        if options.opset is not None and options.opset < least:
+            raise UsageError(f"--quantize {options.quantize} needs opset {least} or later\n  Leave out --opset.")
+        return least if (options.opset or model.opsets.get("", least)) < least else None
+
+    def slowdown(self, op: Op, order: Order, new_type: str) -> float:
+        return cpu_costs.slowdown(op, order, new_type)
+
+    def quantized_forms(self, layer: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
+        return quantized_forms.quantized_forms(layer, shape, kind)
+
+    def runs_on_integers(self, op: Op) -> bool:
+        return quantized_forms.runs_on_integers(op)
+
+    def write(self, context: Context, path: Path, may_fork: bool = False) -> None:
+        write_onnx(context.model, context.options.opset, path)
+
+    def result_forms(self, context: Context, file: Path | None) -> list[ResultForm]:
+        if file is None:
+            return [ResultForm("the result", GraphExecutable(context.model, context.options.opset), must_run=True)]
+        return [ResultForm("the result", FileExecutable(file, context.model.definitions), must_run=True)]

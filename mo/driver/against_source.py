@@ -1,0 +1,93 @@
+"""Checking one compile against the source, tensor by tensor."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mo.driver.blame import blame
+from mo.driver.compilation import Compilation
+from mo.errors import MoError
+from mo.measure.inputs import BoundaryValues
+from mo.measure.onnx_executables import temporary_onnx
+from mo.measure.runtime import CannotRun
+from mo.transform import Context
+from mo.verify.config import Differences, VerifyConfig
+from mo.verify.judge import Fault
+from mo.verify.outcome import Verification, with_doubts_of
+from mo.verify.result_form import ResultForm
+from mo.verify.verdict import mismatch, verify
+
+
+def config_for(context: Context, boundary_values: BoundaryValues) -> VerifyConfig:
+    model, options, interface = context.model, context.options, context.interface
+    is_rounded = options.precision != "fp32" or options.compress_to_fp16
+    return VerifyConfig(
+        model,
+        Differences(options, model.new_outputs, interface.is_batched_by_sample, interface.frame),
+        interface.retyped_ports,
+        options.opset,
+        is_cast_to_fp16=options.precision == "fp16",
+        is_rounded=is_rounded,
+        has_other_ops=bool(options.opset or options.enable or is_rounded),
+        tolerance=options.tolerance,
+        landmarks=boundary_values,
+        samples=options.verify_inputs,
+    )
+
+
+def check_against_source(
+    source: Path, compilation: Compilation, config: VerifyConfig, forms: Sequence[ResultForm]
+) -> Verification:
+    """MismatchError, which names the transform at fault, if the result differs."""
+    outcome = _verify_or_blame(source, compilation, config, forms)
+    if config.model.new_outputs:
+        # The source has nothing to compare these outputs with, so the second check says more than the first.
+        second = _check_against_front_phase(compilation, config, forms)
+        return outcome if second is None else _with_trusted_outputs(second, config)
+    if config.differences.is_batched_by_sample or compilation.options.batch not in (None, 1):
+        # The source ran one sample at a time, so its inner tensors could not be compared with the result's.
+        graph = replace(forms[0].lineage[-1], profile=None)
+        if second := _check_against_front_phase(compilation, config, [graph]):
+            return with_doubts_of(second, outcome)
+    return outcome
+
+
+def _verify_or_blame(
+    source: Path, compilation: Compilation, config: VerifyConfig, forms: Sequence[ResultForm]
+) -> Verification:
+    try:
+        return verify(source, config, forms)
+    except Fault as fault:
+        raise mismatch(fault, blame(compilation, source, config, fault)) from None
+
+
+def _check_against_front_phase(
+    compilation: Compilation, config: VerifyConfig, forms: Sequence[ResultForm]
+) -> Verification | None:
+    """Compare with the graph as the front phase left it. None if that cannot be done."""
+    compilation = replace(compilation, trusts_front=True)
+    plain = compilation.with_options(backend="onnx", precision="fp32", compress_to_fp16=False)
+    with contextlib.ExitStack() as files:
+        try:
+            baseline = plain.run(plain.unoptimized)
+            if baseline.model.new_outputs != config.model.new_outputs:  # a later phase changed them
+                return None
+            file = files.enter_context(temporary_onnx(baseline.model, baseline.options.opset))
+        except (MoError, CannotRun):
+            return None
+        # The baseline already has the result's inputs and outputs, so the flags that made them must not apply twice.
+        outcome = _verify_or_blame(file, compilation, replace(config, differences=Differences()), forms)
+    return None if outcome.status == "not verified" else outcome
+
+
+def _with_trusted_outputs(outcome: Verification, config: VerifyConfig) -> Verification:
+    trusted = "is new or changed on purpose, so what makes it was taken on trust"
+    return replace(
+        outcome,
+        status="partly verified",
+        detail=f"{outcome.detail} as the config or an extension rewrote it",
+        notes=(*(f"output '{name}' {trusted}" for name in config.model.new_outputs), *outcome.notes),
+    )

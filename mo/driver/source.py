@@ -1,0 +1,45 @@
+"""The source as the verifier needs it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from mo.errors import MoError
+from mo.graph.snapshot_format import is_snapshot
+from mo.measure.inputs import BoundaryValues
+from mo.measure.lowering import lowered_snapshot
+from mo.measure.onnx_executables import temporary_onnx
+from mo.measure.runtime import CannotRun
+from mo.measure.runtime.scratch import scratch_file
+from mo.ops.record import OpRecord
+
+
+@dataclass(frozen=True)
+class Source:
+    file: Path  # ONNX
+    boundary_values: BoundaryValues  # noted before any transform ran
+
+
+def as_onnx_file(
+    source: Path | onnx.ModelProto, definitions: Mapping[str, OpRecord], opset: int | None
+) -> AbstractContextManager[Path]:
+    """A model is loaded several times, and from a file its weights are not copied for each.
+
+    CannotRun for a snapshot that has no form in ONNX.
+    """
+    if isinstance(source, onnx.ModelProto):
+        return scratch_file("source.onnx", lambda path: path.write_bytes(source.SerializeToString()))
+    if not is_snapshot(source):
+        return contextlib.nullcontext(source)
+    with contextlib.suppress(MoError):
+        return temporary_onnx(lowered_snapshot(source, definitions), None)
+    try:  # a dump may hold ops that only the opset of its compile has
+        return temporary_onnx(lowered_snapshot(source, definitions, opset), opset)
+    except MoError as error:
+        raise CannotRun.because_of(error) from error
