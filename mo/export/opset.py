@@ -21,6 +21,9 @@ _FIRST_OPSET = {
     Feature.INTEGER_MIN_MAX: 12,
     Feature.BFLOAT16: 13,
     Feature.RESHAPE_ALLOWZERO: 14,
+    Feature.ATTENTION_CACHE: 23,
+    Feature.ATTENTION_ON_JOINED_HEADS: 23,
+    Feature.EMPTY_ATTENTION: NEVER,  # ONNX Runtime refuses it
     Feature.FLOAT32_MASK: NEVER,
     Feature.WIDE_MEANS: NEVER,  # which runtime will run it is not known
     Feature.NARROW_QUANTIZATION: NEVER,  # ONNX Runtime looks for a float32 op between them

@@ -1,6 +1,7 @@
 """Rules and whole-graph transforms: how they are declared, ordered and run."""
 
 from mo.transform.builder import Builder
+from mo.transform.capabilities import Feature
 from mo.transform.config.rules import ConfigMatch, config_rule
 from mo.transform.context import Context
 from mo.transform.definitions import OpDefinition
@@ -12,6 +13,7 @@ __all__ = [
     "Builder",
     "ConfigMatch",
     "Context",
+    "Feature",
     "GraphTransform",
     "Match",
     "OpDefinition",

@@ -13,8 +13,11 @@ from mo.ops.orders import Order
 class Feature(enum.Enum):
     """A form of an op, or a type, that only some targets take."""
 
+    ATTENTION_CACHE = enum.auto()  # its Attention appends keys and values to the past ones
+    ATTENTION_ON_JOINED_HEADS = enum.auto()  # its Attention splits 3-D inputs into heads, and joins them again
     BFLOAT16 = enum.auto()
     CRD_DEPTH_TO_SPACE = enum.auto()
+    EMPTY_ATTENTION = enum.auto()  # its Attention takes an empty batch or sequence
     FLOAT32_MASK = enum.auto()  # in an Attention of 16-bit floats
     GATHER_FROM_QUANTIZED = enum.auto()  # it widens only the rows that are picked from a DequantizeLinear
     GEMM_WITHOUT_BIAS = enum.auto()

@@ -12,7 +12,7 @@ from mo.ops.exactness import reaches_a_step
 from mo.options import Options
 from mo.options.inputs import InputSpec
 from mo.transform.builder import Builder
-from mo.transform.capabilities import Capabilities
+from mo.transform.capabilities import Capabilities, Feature
 
 if TYPE_CHECKING:
     from mo.transform.matcher import Miss
@@ -111,6 +111,9 @@ class Context:
     def target_has(self, op_type: str) -> bool:
         """Whether the op can be written as it is, rather than in terms of others."""
         return self.target.has(op_type)
+
+    def target_supports(self, feature: Feature) -> bool:
+        return self.target.supports(feature)
 
     def must_be_exact(self, data: Data) -> bool:
         """Whether its last bit matters, as it goes on to be rounded, compared or cast to integers."""

@@ -14,6 +14,8 @@ from mo.ops.orders import Order
 from mo.transform import Context
 from mo.transform.capabilities import Capabilities, Feature, Obstacle, QuantizedForm
 
+_LACKING = {Feature.ATTENTION_CACHE, Feature.ATTENTION_ON_JOINED_HEADS, Feature.SIZES_FROM_RATIOS}
+
 
 @dataclass
 class LoweringCaveats:
@@ -44,7 +46,7 @@ class TensorRTCapabilities(Capabilities):
         return obstacle(op)
 
     def supports(self, feature: Feature) -> bool:
-        return feature is not Feature.SIZES_FROM_RATIOS
+        return feature not in _LACKING
 
     def keeps_statistics_in_float32(self, norm: Op) -> bool:
         """Its layer always does. But Casts around the other norms cost nothing, and save a kernel in BERT."""
