@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from mo.graph import Data, Graph, Op, dtypes
 from mo.graph.nodes import ABSENT
 from mo.middle import padding
-from mo.middle.pairs import Grid, moved_operands, pair_before
+from mo.middle.pairs import QdqParams, moved_operands, pair_before
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, Context, graph_transform, rule
 from mo.transform.transforms import Replacement
@@ -66,26 +66,26 @@ def _is_needed_apart(data: Data, context: Context) -> bool:
     return pair[1].dtype is dtypes.INT8 and pad.inputs[0].user_count > 1
 
 
-class _Grids(dict[Data, Grid]):
+class _Grids(dict[Data, QdqParams]):
     """The floats that were dequantized and have at most been moved since. Ops are added in order."""
 
     def add(self, op: Op) -> None:
         if op.type == "DequantizeLinear":
-            grid = Grid.of(op)
+            grid = QdqParams.of(op)
         else:
             grid = _common(self.get(op.inputs[at]) for at in moved_operands(op))
         self.update(dict.fromkeys(op.outputs, grid) if grid else {})
 
 
-def _common(grids: Iterable[Grid | None]) -> Grid | None:
+def _common(grids: Iterable[QdqParams | None]) -> QdqParams | None:
     found = dict.fromkeys(grids)
     return next(iter(found)) if len(found) == 1 else None
 
 
 def _move_as_floats(op: Op, context: Context) -> None:
-    first = Grid.of(op.inputs[0].made_by("QuantizeLinear"))
+    first = QdqParams.of(op.inputs[0].made_by("QuantizeLinear"))
     places = moved_operands(op, first.zero) if first else ()
-    if not (grid := _common(Grid.of(op.inputs[at].made_by("QuantizeLinear")) for at in places)):
+    if not (grid := _common(QdqParams.of(op.inputs[at].made_by("QuantizeLinear")) for at in places)):
         return
     build = context.builder(op)
     operands = [*(grid.dequantize(build, op.inputs[at]) for at in places), *op.inputs[len(places) :]]
@@ -140,7 +140,7 @@ def _keep_loadable(graph: Graph, context: Context) -> None:
         source = op.inputs[0].made_by("DequantizeLinear") if op.type in _PROPAGATING else None
         if source is None or source.inputs[0].is_constant or not source.input(2):
             continue
-        grid, readers = Grid.of(source), [x for x in op.output.users if x.type != "QuantizeLinear"]
+        grid, readers = QdqParams.of(source), [x for x in op.output.users if x.type != "QuantizeLinear"]
         if grid is None or grid.dtype is not dtypes.INT8 or not readers:
             continue
         rounded = grid.round(context.builder(op), op.output)
@@ -151,7 +151,7 @@ def _keep_loadable(graph: Graph, context: Context) -> None:
 def _move_as_integers(op: Op, build: Builder) -> None:
     sources = [op.inputs[at].made_by("DequantizeLinear") for at in moved_operands(op)]
     readers = [x for data in op.outputs for x in data.users if not has_trait(x, Trait.READS_SHAPE)]
-    if not sources or not (grid := _common(map(Grid.of, (*sources, *readers)))):
+    if not sources or not (grid := _common(map(QdqParams.of, (*sources, *readers)))):
         return
     operands = [*(x.inputs[0] for x in sources if x), *op.inputs[len(sources) :]]
     if op.type == "Pad":

@@ -18,7 +18,7 @@ _REARRANGING |= {"DepthToSpace", "SpaceToDepth"}
 
 
 @dataclass(frozen=True)
-class Grid:
+class QdqParams:
     """The floats that a quantized tensor can stand for."""
 
     scale: float
@@ -27,7 +27,7 @@ class Grid:
     operands: tuple[Data, ...] = field(compare=False)  # the scale and any zero point
 
     @staticmethod
-    def of(op: Op | None) -> Grid | None:
+    def of(op: Op | None) -> QdqParams | None:
         """That of a QuantizeLinear or DequantizeLinear between float32 and integers."""
         if op is None or op.type not in ("QuantizeLinear", "DequantizeLinear") or op["block_size"]:
             return None
@@ -40,7 +40,7 @@ class Grid:
         scale, zero = (*(x.uniform_value or 0 for x in operands), 0)[:2]
         if not (real.dtype is operands[0].dtype is dtypes.FLOAT32 and _SAFE_SCALES[0] < scale < _SAFE_SCALES[1]):
             return None
-        return Grid(scale, int(zero), codes.dtype, operands)
+        return QdqParams(scale, int(zero), codes.dtype, operands)
 
     @property
     def range(self) -> tuple[float, float]:
@@ -60,12 +60,12 @@ class Grid:
         return self.dequantize(build, self.quantize(build, data))
 
 
-def pair_before(data: Data) -> tuple[Data, Grid] | None:
+def pair_before(data: Data) -> tuple[Data, QdqParams] | None:
     """If `data` comes out of a pair, what goes into it, and its grid."""
     last = data.made_by("DequantizeLinear")
     first = last and last.inputs[0].made_by("QuantizeLinear")
-    grid = Grid.of(first)
-    return (first.inputs[0], grid) if first and grid and grid == Grid.of(last) else None
+    grid = QdqParams.of(first)
+    return (first.inputs[0], grid) if first and grid and grid == QdqParams.of(last) else None
 
 
 def moved_operands(op: Op, zero: int = 0) -> range:

@@ -9,7 +9,7 @@ import numpy as np
 from mo.graph import Data, Graph, Op, dtypes
 from mo.graph.tensor import Array
 from mo.middle.padding import is_never_negative
-from mo.middle.pairs import Grid, moved_operands, pair_before
+from mo.middle.pairs import QdqParams, moved_operands, pair_before
 from mo.ops.families.quantization import is_per_tensor
 from mo.transform import Builder, Context, graph_transform
 
@@ -26,7 +26,7 @@ def remove_quantization(graph: Graph, context: Context) -> None:
     ops = [op for op in graph.walk() if op.type == "DequantizeLinear" and not _is_narrower(op, context)]
     if context.options.quantize == "int8" and _suits_tensorrt(ops, context):
         return
-    grids = {op: Grid.of(op) for op in ops if _stored(op.inputs[0]) is None}
+    grids = {op: QdqParams.of(op) for op in ops if _stored(op.inputs[0]) is None}
     clamps = {op: _clamp(*pair) for op in grids if (pair := pair_before(op.output))}
     for op in ops:
         build = context.builder(op)
@@ -110,7 +110,7 @@ def _spread(op: Op, sizes: tuple[int, ...]) -> list[Array]:
     return [spread(op.inputs[1]), spread(op.input(2))]
 
 
-def _clamp(data: Data, grid: Grid) -> tuple[float, float] | None:
+def _clamp(data: Data, grid: QdqParams) -> tuple[float, float] | None:
     """The limits of the activation that a pair on this grid seems to stand in for."""
     low, high = grid.range
     found = next((x for x in _CLIPS if np.allclose(x, (low, high), rtol=0, atol=grid.scale)), (0.0, math.inf))
@@ -124,7 +124,7 @@ def _bounds(data: Data, reach: int) -> tuple[float, float]:
     """A model's input has had no activation, so it counts as within any bounds."""
     if (op := data.producer) is None:
         return 0, 0
-    if grid := Grid.of(data.made_by("DequantizeLinear")):
+    if grid := QdqParams.of(data.made_by("DequantizeLinear")):
         return grid.range
     if op.type == "Clip":
         low, high = (limit.uniform_value if (limit := op.input(at)) else None for at in (1, 2))
