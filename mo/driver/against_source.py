@@ -14,7 +14,7 @@ from mo.measure.inputs import BoundaryValues
 from mo.measure.onnx_executables import temporary_onnx
 from mo.measure.runtime import CannotRun
 from mo.transform import Context
-from mo.verify.config import Differences, VerifyConfig
+from mo.verify.config import InterfaceChanges, VerifyConfig
 from mo.verify.judge import Fault
 from mo.verify.outcome import Verification, with_doubts_of
 from mo.verify.result_form import ResultForm
@@ -23,17 +23,17 @@ from mo.verify.verdict import mismatch, verify
 
 def config_for(context: Context, boundary_values: BoundaryValues) -> VerifyConfig:
     model, options, interface = context.model, context.options, context.interface
-    is_rounded = options.precision != "fp32" or options.compress_to_fp16
+    has_reduced_precision = options.precision != "fp32" or options.compress_to_fp16
     return VerifyConfig(
         model,
-        Differences(options, model.new_outputs, interface.is_batched_by_sample, interface.frame),
+        InterfaceChanges(options, model.new_outputs, interface.is_batched_by_sample, interface.frame),
         interface.retyped_ports,
         options.opset,
         is_cast_to_fp16=options.precision == "fp16",
-        is_rounded=is_rounded,
-        has_other_ops=bool(options.opset or options.enable or is_rounded),
+        has_reduced_precision=has_reduced_precision,
+        may_lack_kernels=bool(options.opset or options.enable or has_reduced_precision),
         tolerance=options.tolerance,
-        landmarks=boundary_values,
+        boundary_values=boundary_values,
         samples=options.verify_inputs,
     )
 
@@ -47,7 +47,7 @@ def check_against_source(
         # The source has nothing to compare these outputs with, so the second check says more than the first.
         second = _check_against_front_phase(compilation, config, forms)
         return outcome if second is None else _with_trusted_outputs(second, config)
-    if config.differences.is_batched_by_sample or compilation.options.batch not in (None, 1):
+    if config.interface.is_batched_by_sample or compilation.options.batch not in (None, 1):
         # The source ran one sample at a time, so its inner tensors could not be compared with the result's.
         graph = replace(forms[0].lineage[-1], profile=None)
         if second := _check_against_front_phase(compilation, config, [graph]):
@@ -79,7 +79,7 @@ def _check_against_front_phase(
         except (MoError, CannotRun):
             return None
         # The baseline already has the result's inputs and outputs, so the flags that made them must not apply twice.
-        outcome = _verify_or_blame(file, compilation, replace(config, differences=Differences()), forms)
+        outcome = _verify_or_blame(file, compilation, replace(config, interface=InterfaceChanges()), forms)
     return None if outcome.status == "not verified" else outcome
 
 

@@ -22,7 +22,7 @@ from mo.transform.transforms import PHASES, Replacement
 from mo.verify.check import checking
 from mo.verify.config import VerifyConfig
 from mo.verify.judge import Fault
-from mo.verify.model_pair import ResultRefuses
+from mo.verify.model_pair import ResultCannotRun
 from mo.verify.result_form import optimized_graph
 
 log = logging.getLogger("mo")
@@ -81,7 +81,7 @@ class _ChangeLimit:
 def blame(compilation: Compilation, source: Path, candidate: VerifyConfig, fault: Fault) -> Iterator[str]:
     """The last lines of the error message: which transform made the fault, and what to do."""
     yield from _findings(compilation, source, candidate, fault)
-    remedy = "--tolerance or --no_verify" if fault.is_a_matter_of_degree else "--no_verify"
+    remedy = "--tolerance or --no_verify" if fault.some_tolerance_accepts else "--no_verify"
     yield f"Nothing was written. If the difference is acceptable, give {remedy}."
 
 
@@ -134,7 +134,7 @@ def _is_wrong(source: Path, candidate: VerifyConfig, fault: Fault, limit: _Chang
                 check.repeat(fault.scenario)
     except Fault:
         return True
-    except ResultRefuses:
+    except ResultCannotRun:
         return True if fault.scenario is None else None
     except (MoError, CannotRun):
         return None

@@ -124,18 +124,18 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Comp
     candidate = VerifyConfig(
         context.model,
         retyped_ports=interface.retyped_ports(context.model.graph),
-        has_other_ops=True,
-        is_made_elsewhere=True,
+        may_lack_kernels=True,
+        is_third_party=True,
         tolerance=options.tolerance,
         samples=options.verify_inputs,
-        landmarks=BoundaryValues.of(theirs.graph),
+        boundary_values=BoundaryValues.of(theirs.graph),
         source_precisions=precisions_of_types(theirs.graph),
     )
     form = ResultForm(names[1], FileExecutable(result, context.model.definitions), must_run=True)
     try:
         found = verify(source, candidate, [form])
     except Fault as fault:
-        raise mismatch(fault, [sides, _ADVICE] if fault.is_a_matter_of_degree else [sides]) from None
+        raise mismatch(fault, [sides, _ADVICE] if fault.some_tolerance_accepts else [sides]) from None
     found = with_doubts_of(
         Verification("partly verified", "", tuple(interface.doubts)) if interface.doubts else found, found
     )

@@ -29,7 +29,7 @@ class TensorDiff:
     relative: float = 0  # the norm of the difference over that of the wanted value; if discrete, the share that differ
 
     @property
-    def is_a_matter_of_degree(self) -> bool:
+    def some_tolerance_accepts(self) -> bool:
         """Whether some tolerance would accept it."""
         return not self.is_discrete and math.isfinite(self.largest)
 

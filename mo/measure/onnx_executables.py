@@ -97,7 +97,7 @@ class OnnxExecutable(Executable):
         else:
             cached = self._sessions.pop(loaded)
         self._remember(loaded, cached)
-        surplus = set(loaded.taps).difference(instrumentation.taps, cached.session.outputs)
+        surplus = set(loaded.debug_outputs).difference(instrumentation.debug_outputs, cached.session.outputs)
         return cached.session.run(feed, [name for name in cached.session.computable if name not in surplus])
 
     def time(self, feed: Values, runs: int) -> list[float]:
@@ -121,9 +121,9 @@ class OnnxExecutable(Executable):
         if wanted in self._sessions:
             return wanted
         for loaded, cached in self._sessions.items():
-            if loaded is None or dataclasses.replace(loaded, taps=wanted.taps) != wanted:
+            if loaded is None or dataclasses.replace(loaded, debug_outputs=wanted.debug_outputs) != wanted:
                 continue
-            if set(loaded.taps).issuperset(wanted.taps) and feed_size <= 2 * cached.feed_size:
+            if set(loaded.debug_outputs).issuperset(wanted.debug_outputs) and feed_size <= 2 * cached.feed_size:
                 return loaded
         return None
 
@@ -142,7 +142,7 @@ class OnnxExecutable(Executable):
         try:
             return self._new_session(instrumentation)
         except CannotRun as refusal:
-            bare = dataclasses.replace(instrumentation, taps=(), watched=(), counts_bodies=False)
+            bare = dataclasses.replace(instrumentation, debug_outputs=(), range_probes=(), coverage_probes=False)
             if bare == instrumentation or refusal.is_crash:
                 raise
             return self._new_session(bare)

@@ -38,7 +38,7 @@ class Session:
         self._exotic = _widen_exotic_ports(self._model)
         graph = self._model.proto.graph
         self.outputs = [info.name for info in graph.output]
-        debug_outputs = instrumentation.taps if instrumentation else ()
+        debug_outputs = instrumentation.debug_outputs if instrumentation else ()
         # Without what depends on an op that nothing can run.
         self.computable = list(dict.fromkeys([*self.outputs, *debug_outputs, *self._probes]))
         self._is_whole = not foreign.defined and not (foreign.unrunnable and instrumentation)

@@ -16,7 +16,7 @@ from mo.graph import Data, Graph, Op, dtypes
 from mo.measure.dataset import Dataset, FixedDataset, GeneratedDataset, Run
 from mo.measure.graph_copy import GraphCopy
 from mo.measure.instrumentation import Instrumentation
-from mo.measure.instrumentation.gauges import peak_key
+from mo.measure.instrumentation.probes import peak_key
 from mo.measure.onnx_executables import GraphExecutable
 from mo.measure.runtime import CannotRun, OutOfMemory
 from mo.measure.runtime.onnx_runtime import require_runtime
@@ -108,7 +108,7 @@ def _gauged(context: Context, ignored: Set[Data]) -> Iterator[tuple[Run, dict[st
     except MoError as error:
         raise CannotRun.because_of(error) from error
     executable, gauged = _runnable_copy(context, ignored)
-    instrumentation = Instrumentation(watched=tuple(gauged))
+    instrumentation = Instrumentation(range_probes=tuple(gauged))
     with contextlib.closing(executable):
         executable.load(instrumentation)
         if unrunnable := executable.foreign_ops.unrunnable:

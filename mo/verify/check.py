@@ -17,7 +17,7 @@ from mo.measure.samples.reading import read_samples
 from mo.verify.config import VerifyConfig
 from mo.verify.evidence import Evidence
 from mo.verify.judge import Finding, Judge
-from mo.verify.model_pair import ModelPair, ResultRefuses, Scenario
+from mo.verify.model_pair import ModelPair, ResultCannotRun, Scenario
 from mo.verify.pairing import Role
 from mo.verify.result_form import ResultForm
 
@@ -29,7 +29,7 @@ _KEPT_TRIALS = 3  # on which to try a forced branch
 
 @contextlib.contextmanager
 def checking(
-    source: Path, candidate: VerifyConfig, subject: ResultForm, exact_products: bool = False
+    source: Path, candidate: VerifyConfig, subject: ResultForm, avoids_int8_saturation: bool = False
 ) -> Iterator[Check]:
     with contextlib.closing(subject.executable) as result:
         try:
@@ -38,8 +38,8 @@ def checking(
             else:
                 result.load()
         except CannotRun as refusal:
-            raise ResultRefuses(str(refusal), refusal.unsupported) from refusal
-        with contextlib.closing(ModelPair(source, candidate, result, exact_products)) as bench:
+            raise ResultCannotRun(str(refusal), refusal.unsupported) from refusal
+        with contextlib.closing(ModelPair(source, candidate, result, avoids_int8_saturation)) as bench:
             yield Check(bench, candidate, subject)
 
 
@@ -70,7 +70,7 @@ class Check:
         if config.samples is not None:
             return FixedDataset(read_samples(config.samples, bench.graph), "--verify_inputs")
         fits_fp16 = self.judge.comparison.coarsest.has_sixteen_bits
-        return GeneratedDataset(config.model, bench.reference.adapter, self._limits, config.landmarks, fits_fp16)
+        return GeneratedDataset(config.model, bench.reference.adapter, self._limits, config.boundary_values, fits_fp16)
 
     def repeat(self, scenario: Scenario) -> None:
         """Try just the scenario in which another result went wrong."""
@@ -114,14 +114,18 @@ class Check:
         except CannotRun:
             return
         strays = [x for x, gap in whole.gaps.items() if gap.wrong and gap.relative > judge.comparison.tolerance(x) / 2]
-        if (strays or self._candidate.is_rounded) and (cut := finding.cut or pieces.check(whole)) and cut.is_settled:
+        if (
+            (strays or self._candidate.has_reduced_precision)
+            and (cut := finding.cut or pieces.check(whole))
+            and cut.is_settled
+        ):
             seen, errors = cut, {x: gap.relative for x, gap in cut.gaps.items() if x.role is Role.LAYER}
             if not self.evidence.overflowing:
                 absorbed = judge.beyond_rounding(
                     cut, [pair for pair in cut.differing if pair in strays and pair.is_namesake]
                 )
                 self.evidence.absorbed = [(pair, cut.gaps[pair]) for pair in absorbed]
-            if self._candidate.is_rounded:
+            if self._candidate.has_reduced_precision:
                 self.evidence.layer_errors = {pair.source: error for pair, error in errors.items() if error}
         agreeing = [pair for pair in whole.pairs if pair in seen.gaps and not seen.gaps[pair].wrong]
         self.evidence.has_inner_agreement |= any(pair.data.producer for pair in agreeing)

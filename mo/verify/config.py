@@ -12,7 +12,7 @@ from mo.verify.tolerances import Precision
 
 
 @dataclass(frozen=True)
-class Differences:
+class InterfaceChanges:
     """How the inputs and outputs are meant to differ from the source's. By default, they are the same."""
 
     flags: Options = field(default_factory=Options)  # read for cuts, shapes, layouts and preprocessing
@@ -24,15 +24,15 @@ class Differences:
 @dataclass(frozen=True)
 class VerifyConfig:
     model: Model
-    differences: Differences = field(default_factory=Differences)
+    interface: InterfaceChanges = field(default_factory=InterfaceChanges)
     retyped_ports: Mapping[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
     opset: int | None = None
     is_cast_to_fp16: bool = False
-    is_rounded: bool = False  # a flag lowered the precision of its arithmetic or of its weights
-    has_other_ops: bool = False  # the user chose ops, types or an opset that the source did not have
-    is_made_elsewhere: bool = False  # so one name may stand for two things, and its types need no reason
+    has_reduced_precision: bool = False  # a flag lowered the precision of its arithmetic or of its weights
+    may_lack_kernels: bool = False  # the user chose ops, types or an opset that the source did not have
+    is_third_party: bool = False  # so one name may stand for two things, and its types need no reason
     tolerance: float | None = None  # by default, what its arithmetic calls for
     source_precisions: Mapping[str, Precision] = field(default_factory=dict)  # by name, where it may be the coarser
-    landmarks: BoundaryValues = field(default_factory=BoundaryValues)
+    boundary_values: BoundaryValues = field(default_factory=BoundaryValues)
     is_verified_in_fp32: bool = False  # the stage before this one, which is the same compile in float32, is verified
     samples: SampleData | None = None  # by default, inputs are made up

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mo.measure.difference import FLOOR, TensorDiff, has_substance
-from mo.measure.instrumentation.gauges import Body
+from mo.measure.instrumentation.probes import Body
 from mo.verify.judge import Finding
 from mo.verify.model_pair import ModelPair
 from mo.verify.pairing import Pair

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mo.measure.difference import TensorDiff
-from mo.measure.instrumentation.gauges import peak_key
+from mo.measure.instrumentation.probes import peak_key
 from mo.measure.runtime import CannotRun, Values
 from mo.verify.comparison import Comparison
 from mo.verify.config import VerifyConfig
@@ -35,7 +35,7 @@ class Fault(Exception):
     first: tuple[Pair, TensorDiff] | None = None  # the first tensor that differs
     piece: frozenset[str] = frozenset()  # the result's tensors between the last that agree and that one
     overflowing: str | None = None
-    is_a_matter_of_degree: bool = False  # a wider tolerance would accept it
+    some_tolerance_accepts: bool = False  # a wider tolerance would accept it
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Judge:
         # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
         self.looks_inside = chosen is None or chosen <= usual
         self._allows_rounding = chosen is None or chosen >= usual
-        self._probes = [x for x in bench.probes if x.role is Role.FOREIGN or not candidate.is_made_elsewhere]
+        self._probes = [x for x in bench.probes if x.role is Role.FOREIGN or not candidate.is_third_party]
         self.needs_pieces = False  # one scenario did, so the next is likely to
 
     def judge(self, scenario: Scenario, wanted: Values) -> Finding:
@@ -89,13 +89,13 @@ class Judge:
         if not finding.scenario.is_extreme:
             return finding.overflowing is not None and not self._is_cast
         # No gauge sees within an op, or into an engine.
-        peaks = [x for name in self._bench.watched if (x := finding.got.get(peak_key(name))) is not None]
+        peaks = [x for name in self._bench.range_probes if (x := finding.got.get(peak_key(name))) is not None]
         may_be_unseen = not peaks or any(peak.max() > _SAFE_IN_PRODUCTS for peak in peaks)
         return finding.overflowing is not None or (may_be_unseen and any(finding.gaps[x].is_infinite for x in narrow))
 
     def _first_overflow(self, wanted: Values, got: Values) -> str | None:
         """The CPU provider passes float32 between fp16 ops, so the outputs do not show this."""
-        for name in self._bench.watched:
+        for name in self._bench.range_probes:
             theirs, ours = (np.max(values.get(peak_key(name), np.nan)) for values in (wanted, got))
             # Infinity is meant, as in a mask, unless the source shows otherwise.
             if any(LARGEST_FP16 < peak < np.inf for peak in (theirs, ours)) or (ours == np.inf and theirs < np.inf):
@@ -155,10 +155,10 @@ class Judge:
             return suspects
         log.info("verifying: measuring how far rounding moves the source")
         jitter, scenario = max(self.comparison.precision(pair).jitter for pair in suspects), seen.scenario
-        taps = list(suspects)
+        debug_outputs = list(suspects)
         with contextlib.suppress(CannotRun):
             for _ in range(_SECOND_OPINIONS[isinstance(seen, Piecewise)]):
-                moved = self._bench.run_source(scenario, taps, jitter)
+                moved = self._bench.run_source(scenario, debug_outputs, jitter)
                 noise = {
                     pair: self.comparison.gap(pair, seen.wanted[pair.source], moved[pair.source], scenario.is_extreme)
                     for pair in suspects
@@ -173,6 +173,6 @@ class Judge:
         agreeing = {pair.result for pair, gap in seen.gaps.items() if not gap.wrong}
         piece = frozenset(flow.behind([first.result], stops_at=agreeing.__contains__) - agreeing)
         place, text = (first, seen.gaps.get(first, finding.gaps[shown])), f"{shown.label} {finding.gaps[shown].text}"
-        is_of_degree = all(finding.gaps[pair].is_a_matter_of_degree for pair in wrong if pair.role is Role.OUTPUT)
+        is_of_degree = all(finding.gaps[pair].some_tolerance_accepts for pair in wrong if pair.role is Role.OUTPUT)
         tolerance = self.comparison.tolerance(shown)
         return Fault(text, finding.scenario, tolerance, place, piece, finding.overflowing, is_of_degree)

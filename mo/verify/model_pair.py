@@ -15,9 +15,9 @@ from mo.graph.tensor import Array
 from mo.measure.dataflow import steered_by
 from mo.measure.executable import Executable
 from mo.measure.instrumentation import Instrumentation
-from mo.measure.instrumentation.cuts import given_name
-from mo.measure.instrumentation.gauges import Body, bodies_of
 from mo.measure.instrumentation.noise import MAY_BE_RANDOM, is_random
+from mo.measure.instrumentation.overrides import given_name
+from mo.measure.instrumentation.probes import Body, bodies_of
 from mo.measure.onnx_executables import OnnxExecutable, ProtoExecutable
 from mo.measure.runtime import CannotRun, Values
 from mo.measure.sample import Sample
@@ -58,12 +58,12 @@ class Scenario:
         return self.trial.is_extreme or self.is_disturbed or bool(self.branches)
 
 
-class ResultRefuses(CannotRun):
+class ResultCannotRun(CannotRun):
     """It is the result, and not the source, that cannot be run."""
 
 
 class ModelPair:
-    def __init__(self, source: Path, candidate: VerifyConfig, result: Executable, exact_products: bool) -> None:
+    def __init__(self, source: Path, candidate: VerifyConfig, result: Executable, avoids_int8_saturation: bool) -> None:
         """A `result` that is no ONNX is run as it is, and has no inner tensors to show."""
         self.graph, self._retyped = candidate.model.graph, candidate.retyped_ports
         self.reference, is_onnx = Reference(source, candidate), isinstance(result, OnnxExecutable)
@@ -80,7 +80,7 @@ class ModelPair:
         self.outputs = [
             Pair(f"output '{x.name}'", x.name, x.name, x.data, Role.OUTPUT, is_decisive=True)
             for x in self.graph.outputs
-            if x.name not in candidate.differences.new_outputs
+            if x.name not in candidate.interface.new_outputs
         ]
         self.probes = [pair for pair in self.pairing.pairs if pair.is_decisive]
         self.bodies = [*bodies_of(ours.proto.graph), *self._steered_bodies(theirs)]
@@ -88,14 +88,16 @@ class ModelPair:
         self.shared_conditions = _equally_often(theirs, ours, ["If"], lambda node: node.input[:1])
         if self.shared_conditions:
             self.shared_conditions -= {name for name, _ in _makers(theirs) ^ _makers(ours)}
-        self.watched = tuple(
+        self.range_probes = tuple(
             data.name
             for op in self.graph.walk()
             for data in op.outputs
             if data.dtype is dtypes.FLOAT16 and not op.bodies and not has_trait(op, _NEVER_LARGER)
         )
         draws = _equally_often(theirs, ours, MAY_BE_RANDOM, lambda node: node.output[:1] * is_random(node))
-        self._common = Instrumentation(watched=self.watched, distinct_draws=draws, exact_products=exact_products)
+        self._common = Instrumentation(
+            range_probes=self.range_probes, distinct_random_outputs=draws, avoids_int8_saturation=avoids_int8_saturation
+        )
         self._counts_in_source = any(body.is_in_source for body in self.bodies)
         self._stand_ins = StandIns(self.pairing, theirs, self.graph, foreign, self.can_cut)
 
@@ -108,32 +110,43 @@ class ModelPair:
 
     def run_source(self, scenario: Scenario, pairs: Iterable[Pair] = (), jitter: float = 0) -> Values:
         """The outputs, probes and `pairs` by the source's names, and its gauges."""
-        taps = [pair.source for pair in (*self.probes, *scenario.given, *pairs) if pair.role is not Role.OUTPUT]
+        debug_outputs = [
+            pair.source for pair in (*self.probes, *scenario.given, *pairs) if pair.role is not Role.OUTPUT
+        ]
 
         def run(made_up: Mapping[str, Array]) -> Values:
             given = {**{pair.source: values.source for pair, values in scenario.given.items()}, **made_up}
-            instruments = self._instruments(scenario, [*taps, *self._stand_ins.borrowed], given)
-            instruments = replace(instruments, jitter=jitter, counts_bodies=self._counts_in_source)
+            instruments = self._instruments(scenario, [*debug_outputs, *self._stand_ins.borrowed], given)
+            instruments = replace(instruments, perturbation=jitter, coverage_probes=self._counts_in_source)
             return self.reference.trace(scenario.trial.feed | {given_name(x): given[x] for x in given}, instruments)
 
         return self._stand_ins.tried(run, scenario.trial.feed)
 
     def run_result(self, scenario: Scenario, from_source: Values, pairs: Iterable[Pair] = ()) -> Values:
-        taps = [pair.result for pair in (*self.probes, *scenario.given, *pairs) if pair.role is not Role.OUTPUT]
+        debug_outputs = [
+            pair.result for pair in (*self.probes, *scenario.given, *pairs) if pair.role is not Role.OUTPUT
+        ]
         given = {pair.result: values.result for pair, values in scenario.given.items()}
         given |= self._stand_ins.for_result(scenario.trial.feed, from_source)
-        instruments = replace(self._instruments(scenario, taps, given), counts_bodies=bool(self.bodies))
+        instruments = replace(self._instruments(scenario, debug_outputs, given), coverage_probes=bool(self.bodies))
         feed = dict(scenario.trial.feed)
         for name in feed.keys() & self._retyped.keys():  # only what the source's type can hold
             feed[name] = feed[name].astype(self._retyped[name].numpy).astype(feed[name].dtype)
         try:
             return self._result.trace(feed | {given_name(x): given[x] for x in given}, instruments)
         except CannotRun as refusal:
-            raise ResultRefuses(f"on {scenario.label}: {refusal}", refusal.unsupported) from refusal
+            raise ResultCannotRun(f"on {scenario.label}: {refusal}", refusal.unsupported) from refusal
 
-    def _instruments(self, scenario: Scenario, taps: Iterable[str], given: Mapping[str, Array]) -> Instrumentation:
+    def _instruments(
+        self, scenario: Scenario, debug_outputs: Iterable[str], given: Mapping[str, Array]
+    ) -> Instrumentation:
         cuts = sorted((name, dtypes.from_numpy(array.dtype).code) for name, array in given.items())
-        return replace(self._common, taps=tuple(sorted(set(taps))), cuts=tuple(cuts), branches=scenario.branches)
+        return replace(
+            self._common,
+            debug_outputs=tuple(sorted(set(debug_outputs))),
+            overrides=tuple(cuts),
+            forced_conditions=scenario.branches,
+        )
 
     def close(self) -> None:
         self.reference.close()

@@ -15,7 +15,7 @@ from mo.graph import Data, Graph, Shape, dims, dtypes
 from mo.graph.dims import Symbol
 from mo.graph.names import TRANSPOSED
 from mo.measure.dataflow import Dataflow, Node
-from mo.measure.instrumentation.cuts import isolate_operands
+from mo.measure.instrumentation.overrides import isolate_operands
 from mo.measure.weightless import WeightlessProto
 from mo.ops.record import BUILT_IN, OpRecord, Trait, types_with
 

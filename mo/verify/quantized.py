@@ -67,7 +67,7 @@ def _judged(errors: Errors, plan: Plan, result: VerifyConfig, subject: ResultFor
             if noise > least:
                 raise _mismatch(f"{kept}, where quantizing alone left {_shown(planned)}")
             yield f"{kept}, where quantizing alone left {_shown(planned)}"
-        elif noise > least and result.differences.flags.min_snr is not None:
+        elif noise > least and result.interface.flags.min_snr is not None:
             raise MismatchError(
                 f"--min_snr {plan.least_decibels:g} is not met: in the arithmetic of the result, {kept}\n"
                 "  Nothing was written. Ask for less, or leave out --min_snr to see what can be had."

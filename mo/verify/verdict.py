@@ -13,11 +13,11 @@ from mo.measure.weightless import WeightlessProto
 from mo.verify.check import checking
 from mo.verify.config import VerifyConfig
 from mo.verify.judge import LARGEST_FP16, Fault
-from mo.verify.model_pair import ResultRefuses
+from mo.verify.model_pair import ResultCannotRun
 from mo.verify.outcome import Verification, with_doubts_of
 from mo.verify.profiles import over_profiles
 from mo.verify.result_form import ResultForm
-from mo.verify.statement import statement
+from mo.verify.summary import statement
 
 _SATURATION = (
     "on this CPU, ONNX Runtime saturates the sums of uint8 by int8 products, as on any x86 without VNNI; "
@@ -63,7 +63,7 @@ def _first_that_runs(source: Path, candidate: VerifyConfig, subjects: Sequence[R
     for subject in subjects:
         try:
             found = _checked(source, candidate, subject, obstacles)
-        except ResultRefuses as refusal:
+        except ResultCannotRun as refusal:
             if subject.must_run and isinstance(refusal.__cause__, OutOfMemory):
                 # The source did run, so a wrong result may be the cause too. It must not be written unchecked.
                 raise MoError(f"cannot verify the result: {refusal.__cause__}\n  {MORE_MEMORY}") from None
@@ -92,7 +92,7 @@ def _checked(source: Path, candidate: VerifyConfig, subject: ResultForm, notes: 
 def _asks_for_other_ops(candidate: VerifyConfig) -> bool:
     """Whether the user chose something that the runtime may lack."""
     brings_ops = any(op.schema is None and op.domain != "mo" for op in candidate.model.graph.walk())
-    return candidate.has_other_ops or brings_ops or any(x.dtype for x in candidate.differences.flags.input)
+    return candidate.may_lack_kernels or brings_ops or any(x.dtype for x in candidate.interface.flags.input)
 
 
 def _describe(fault: Fault) -> Iterator[str]:

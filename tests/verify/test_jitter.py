@@ -4,7 +4,7 @@ from mo.driver.compilation import compile_model
 from mo.measure.instrumentation.noise import add_jitter
 from mo.options import Options
 from mo.testing import parse
-from mo.verify.config import Differences, VerifyConfig
+from mo.verify.config import InterfaceChanges, VerifyConfig
 from mo.verify.reference import Reference
 
 
@@ -13,6 +13,6 @@ def test_rounding_is_disturbed_beyond_a_contrib_op_when_shapes_are_given(tmp_pat
     g (float[N,4] x) => (float[N,4] y) <float[N,4] a> { a = com.microsoft.Gelu(x) b = MatMul(a, w) y = Neg(b) }"""
     onnx.save(parse(text, weights={"w": (4, 4)}), path := tmp_path / "source.onnx")
     options = Options.parse(input="x[2,4]")
-    outline = Reference(path, VerifyConfig(compile_model(path, options).model, Differences(options))).outline
+    outline = Reference(path, VerifyConfig(compile_model(path, options).model, InterfaceChanges(options))).outline
     add_jitter(outline, 1e-3)
     assert {"a/exact", "b/exact"} <= {name for node in outline.nodes() for name in node.output}

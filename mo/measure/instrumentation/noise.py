@@ -38,16 +38,16 @@ def is_random(node: onnx.NodeProto) -> bool:
     return is_standard(node) and (node.op_type in families.RANDOM or is_training)
 
 
-def pin_random_ops(outline: WeightlessProto, distinct_draws: Collection[str]) -> None:
+def pin_random_ops(outline: WeightlessProto, distinct_random_outputs: Collection[str]) -> None:
     """Each yields one number throughout. Seeds would not do, as the draws depend on layout and on earlier runs."""
     for scope in () if outline.kinds.isdisjoint(MAY_BE_RANDOM) else reversed(outline.scopes()):
         if any(map(is_random, scope.node)):
-            set_nodes(scope, [x for node in scope.node for x in _pinned(node, _draw(node, distinct_draws))])
+            set_nodes(scope, [x for node in scope.node for x in _pinned(node, _draw(node, distinct_random_outputs))])
 
 
-def _draw(node: onnx.NodeProto, distinct_draws: Collection[str]) -> float:
+def _draw(node: onnx.NodeProto, distinct_random_outputs: Collection[str]) -> float:
     """Between 0 and 1. That two ops draw different numbers is what shows it if they are merged."""
-    is_distinct = node.output and node.output[0] in distinct_draws
+    is_distinct = node.output and node.output[0] in distinct_random_outputs
     return 0.2 + 0.6 * zlib.crc32(node.output[0].encode()) / 2**32 if is_distinct else 0.4
 
 

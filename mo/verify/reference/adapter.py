@@ -18,8 +18,8 @@ from mo.verify.reference.output_types import converted
 
 class Adapter(InterfaceFlags):
     def __init__(self, candidate: VerifyConfig, source: CutSource) -> None:
-        super().__init__(candidate.differences.flags, candidate.model.graph, source.aliases)
-        self._source, self._frame = source, candidate.differences.frame
+        super().__init__(candidate.interface.flags, candidate.model.graph, source.aliases)
+        self._source, self._frame = source, candidate.interface.frame
 
     def source_inputs(self, feed: Values) -> Values:
         adapted = {name: self._source_input(self.inputs[name], x) for name, x in feed.items() if name in self.inputs}

@@ -17,7 +17,7 @@ from mo.verify.reference.cutting import CutSource
 
 class BatchSplitter:
     def __init__(self, candidate: VerifyConfig, source: CutSource, adapter: Adapter) -> None:
-        self.were_mended, batch = candidate.differences.is_batched_by_sample, candidate.differences.flags.batch
+        self.were_mended, batch = candidate.interface.is_batched_by_sample, candidate.interface.flags.batch
         self._shapes = {output.name: output.data.shape for output in candidate.model.graph.outputs}
         self._axes: dict[str, int] = {}
         self._symbols: set[dims.Symbol] = set()  # those of an open batch

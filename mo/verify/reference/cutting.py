@@ -23,7 +23,7 @@ class CutSource:
     """Making one edits `outline`, so that it has the result's inputs, the frozen ones, and the result's outputs."""
 
     def __init__(self, outline: WeightlessProto, candidate: VerifyConfig) -> None:
-        options, self._graph = candidate.differences.flags, outline.proto.graph
+        options, self._graph = candidate.interface.flags, outline.proto.graph
         self.frozen: Values = {}
         self.aliases: dict[str, str] = {}  # the tensor that each name in --input and --output stands for
         self.output_types: dict[str, np.dtype[Any]] = {}  # those that flags ask for

@@ -66,7 +66,7 @@ def _outputs_were(names: Sequence[str]) -> str:
 
 def _unchecked_outputs(evidence: Evidence, candidate: VerifyConfig) -> Iterator[str]:
     by_reason = defaultdict(list)
-    for name in (x.name for x in evidence.bench.graph.outputs if x.name in candidate.differences.new_outputs):
+    for name in (x.name for x in evidence.bench.graph.outputs if x.name in candidate.interface.new_outputs):
         by_reason[
             "an extension or the config made or changed it on purpose, so the source has nothing to compare it with"
         ].append(name)
@@ -92,8 +92,8 @@ def _unasked_rounding(
     evidence: Evidence, comparison: Comparison, candidate: VerifyConfig, subject: ResultForm
 ) -> list[str]:
     """A rule must not widen its own tolerance unnoticed."""
-    is_asked = candidate.is_rounded or candidate.tolerance is not None or candidate.is_made_elsewhere
-    is_asked |= bool(candidate.retyped_ports) or any(spec.dtype for spec in candidate.differences.flags.input)
+    is_asked = candidate.has_reduced_precision or candidate.tolerance is not None or candidate.is_third_party
+    is_asked |= bool(candidate.retyped_ports) or any(spec.dtype for spec in candidate.interface.flags.input)
     found = comparison.coarsest.tolerance
     if (
         is_asked

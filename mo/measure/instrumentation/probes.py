@@ -50,19 +50,19 @@ def bodies_of(graph: onnx.GraphProto, branches: tuple[tuple[str, bool], ...] = (
 
 
 def add_gauges(
-    scope: onnx.GraphProto, watched: Container[str], counts_bodies: bool, depth: int = 0
+    scope: onnx.GraphProto, range_probes: Container[str], coverage_probes: bool, depth: int = 0
 ) -> dict[str, list[str]]:
     """Return the new float vectors of this scope, each with the keys of its elements.
 
     Their names hold the depth, since a body may use a name that its owner gives later.
     """
-    if not watched and not counts_bodies:
+    if not range_probes and not coverage_probes:
         return {}
     gauges, nodes = {}, []
     for node in scope.node:
         results = [name for name in node.output if name]
         inner = [
-            (x.g, _ran_key(node, x.name), add_gauges(x.g, watched, counts_bodies, depth + 1))
+            (x.g, _ran_key(node, x.name), add_gauges(x.g, range_probes, coverage_probes, depth + 1))
             for x in _gauged_bodies(node)
         ]
         if inner:
@@ -74,7 +74,7 @@ def add_gauges(
                 _join(body, f"{name}/{at}", [0] * before + [1], list(found), after)
             nodes += _pass_out(node, [body for body, _, _ in inner], name, len(gauges[name]))
         nodes.append(node)
-        for name in filter(watched.__contains__, results):
+        for name in filter(range_probes.__contains__, results):
             gauges[f"{name}/peak{depth}"] = [peak_key(name)]
             nodes += _peak(name, f"{name}/peak{depth}")
     if gauges:
