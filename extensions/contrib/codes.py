@@ -49,7 +49,7 @@ def decoded(build: mo.Builder, data: mo.Data, meanings: Array, length: int) -> m
 
 def gathered_bytes(build: mo.Builder, rows: Array, indices: mo.Data) -> mo.Data:
     """Some rows of a table of bytes, perhaps with more bytes at their ends."""
-    if build.context.target_opset is not None:
+    if build.context.target_supports(mo.Feature.GATHER_BYTES):
         return build.Gather(rows, indices, axis=0)
     # TensorRT cannot gather bytes, and would store each in four.
     words = build.Gather(np.ascontiguousarray(padded(rows, 4)).view("<i4"), indices, axis=0)

@@ -51,7 +51,7 @@ def score_bias(
     if added is None:
         return None
     # A mask never broadcasts over the keys, and in ONNX Runtime not over the queries either.
-    queries = 1 if build.context.target_opset is None else shape(query)[2]
+    queries = 1 if build.context.target_supports(mo.Feature.MASK_BROADCAST_OVER_QUERIES) else shape(query)[2]
     return build.Expand(added, sizes(build, [queries, shape(keys)[2]], query, keys))
 
 

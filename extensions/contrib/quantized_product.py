@@ -12,7 +12,6 @@ from ..common import Array, shape
 from .codes import bits_of, decoded, known, packed, padded, unpacked
 from .pieces import HALVES, contrib_op, count, operand, plus, refuse
 
-_FIRST_OPSET_WITH_BLOCKS = 21
 _INT8_ACCURACY = 4  # the accuracy_level at which the op may round its input to int8
 
 
@@ -36,14 +35,16 @@ def _shape(op: mo.Op) -> mo.Shape:
 def _decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
     refuse(op.get("weight_prepacked"), "its weights are packed for one kind of GPU (weight_prepacked)")
     refuse(op.inputs[1].may_be_empty and op.inputs[1].is_constant, "its weights are empty")
-    x, weights, opset = op.inputs[0], _weights(op), build.context.target_opset
+    x = op.inputs[0]
+    weights = _weights(op)
     if blocks := op.input(4):
         is_shifted = weights.zeros.dtype == np.uint8 and (weights.zeros != 2 ** (weights.bits - 1)).any()
         refuse(is_shifted, "it has g_idx and packed zero points, which ONNX Runtime's CPU kernel then ignores")
         x, weights = _in_block_order(build, x, weights, known(blocks))
-    if opset is None:
+    has_zero_points = build.context.target_supports(mo.Feature.BLOCK_ZERO_POINTS)
+    if build.context.target_supports(mo.Feature.BLOCK_DEQUANTIZATION) and not has_zero_points:
         product = _symmetric_product(build, x, weights)
-    elif opset >= _FIRST_OPSET_WITH_BLOCKS and weights.bits >= 4 and weights.zeros.dtype == np.uint8:
+    elif has_zero_points and weights.bits >= 4 and weights.zeros.dtype == np.uint8:
         product = build.MatMul(x, _dequantized(build, weights, op.get("accuracy_level") == _INT8_ACCURACY))
     else:
         product = build.MatMul(x, _looked_up(build, weights))

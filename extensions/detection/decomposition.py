@@ -26,7 +26,7 @@ def decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
         room = build.Mul(classes, settings.top_k if settings.top_k > 0 else count)
     is_background = build.Equal(build.Unsqueeze(_counting(build, classes), [1]), settings.background)
     scores = build.Where(is_background, _DROPPED, scores) if settings.background >= 0 else scores
-    if build.context.target_opset is None:
+    if not build.context.target_supports(mo.Feature.DATA_DEPENDENT_SHAPES):
         boxes, scores, count = _suppressed_at_fixed_size(build, boxes, scores, settings)
         per_image = box_count = build.Mul(classes, count)
     else:

@@ -33,7 +33,7 @@ def fuse_group_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | No
     groups = fixed(parts[kept[1]])
     axis = _channel_axis(sizes, math.prod(parts[1 : kept[1]]), groups)
     channels = fixed(sizes[axis])
-    if groups != channels and is_half(data) and build.context.target_opset is not None:
+    if groups != channels and is_half(data) and not build.context.target_supports(mo.Feature.HALF_GROUP_NORMALIZATION):
         return None  # for ONNX it would be written out again, with Casts
 
     gain, offset = np.ones(channels), np.zeros(channels)

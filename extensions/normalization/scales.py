@@ -13,7 +13,7 @@ from ..common import MOST_GROWTH, fixed, shape
 
 def stays_fused(build: mo.Builder, op_type: str) -> bool:
     """Whether a normalization runs as one. An engine's does even if it is written out, as TensorRT fuses the pieces."""
-    return build.context.target_opset is None or build.context.target_has(op_type)
+    return build.context.target_supports(mo.Feature.FUSED_NORMALIZATION) or build.context.target_has(op_type)
 
 
 def unit_scale(build: mo.Builder, op_type: str, x: mo.Data, axes: int) -> mo.Data:

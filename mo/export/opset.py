@@ -13,6 +13,10 @@ _DEFAULT_OPSET = 13  # for a model that imports no standard ops
 NEVER = schemas.NEWEST_OPSET + 1
 
 _FIRST_OPSET = {
+    Feature.CUSTOM_OPS: 1,
+    Feature.DATA_DEPENDENT_SHAPES: 1,
+    Feature.GATHER_BYTES: 1,
+    Feature.INTEGER_DATA_MOVEMENT: 1,
     Feature.SIZES_FROM_RATIOS: 1,
     Feature.VARIADIC_BROADCASTING: 8,
     Feature.CRD_DEPTH_TO_SPACE: 11,
@@ -21,10 +25,16 @@ _FIRST_OPSET = {
     Feature.INTEGER_MIN_MAX: 12,
     Feature.BFLOAT16: 13,
     Feature.RESHAPE_ALLOWZERO: 14,
+    Feature.BLOCK_DEQUANTIZATION: 21,
+    Feature.BLOCK_ZERO_POINTS: 21,
     Feature.ATTENTION_CACHE: 23,
     Feature.ATTENTION_ON_JOINED_HEADS: 23,
     Feature.EMPTY_ATTENTION: NEVER,  # ONNX Runtime refuses it
     Feature.FLOAT32_MASK: NEVER,
+    Feature.FUSED_NORMALIZATION: NEVER,
+    Feature.HALF_GROUP_NORMALIZATION: NEVER,
+    Feature.MASK_BROADCAST_OVER_QUERIES: NEVER,
+    Feature.SHARED_QDQ_PAIRS: NEVER,
     Feature.WIDE_MEANS: NEVER,  # which runtime will run it is not known
     Feature.NARROW_QUANTIZATION: NEVER,  # ONNX Runtime looks for a float32 op between them
     Feature.GATHER_FROM_QUANTIZED: NEVER,

@@ -12,6 +12,7 @@ from mo.ops.history.changes import LEGACY
 from mo.ops.operands import Unknown
 from mo.ops.record import record_of
 from mo.transform import Builder, Context, graph_transform, rule
+from mo.transform.capabilities import Feature
 from mo.transform.transforms import Replacement
 
 
@@ -25,7 +26,7 @@ def write_out_runtime_ops(op: Op, build: Builder) -> Replacement:
     if not record.in_onnx_runtime or record.decompose is None or build.context.target.is_legal(op):
         return None
     result = record.decompose(op, build)
-    if result is None or build.context.options.backend == "tensorrt":
+    if result is None or build.context.target.supports(Feature.EMPTY_ATTENTION):
         return result
     results = [result] if isinstance(result, Data) else list(result)
     may_be_empty = any(data.may_be_empty for data in op.inputs[:3] if data)  # the queries, keys and values
@@ -48,8 +49,8 @@ def _written_out(op: Op, build: Builder, results: Sequence[Data | None]) -> list
 @graph_transform()
 def require_standard_ops(graph: Graph, context: Context) -> None:
     """Stop at an op that had to be written in standard ones and could not be, and say why."""
-    is_engine = context.options.backend == "tensorrt"
-    if not (is_engine or context.options.standard_ops):
+    keeps_custom_ops = context.target.supports(Feature.CUSTOM_OPS)
+    if keeps_custom_ops and not context.options.standard_ops:
         return
     left: defaultdict[tuple[str, str], list[Op]] = defaultdict(list)
     for op in list(graph.walk()):
@@ -57,10 +58,12 @@ def require_standard_ops(graph: Graph, context: Context) -> None:
         if record.in_onnx_runtime and record.decompose and not context.target.is_legal(op):
             if cause := _write_out(op, context):
                 left[op.type, cause].append(op)
-        elif not is_engine and op.schema is None and not record.decompose and not _is_internal(op):
+        elif keeps_custom_ops and op.schema is None and not record.decompose and not _is_internal(op):
             left[op.type, "mo has none for this op"].append(op)
     if left:
-        remedy = "Cut the model there with --input or --output" if is_engine else "Leave out --standard_ops to keep it"
+        remedy = "Cut the model there with --input or --output"
+        if keeps_custom_ops:
+            remedy = "Leave out --standard_ops to keep it"
         lines = (f"{_named(ops)} cannot be written in standard ops: {cause}" for (_, cause), ops in left.items())
         raise MoError("\n".join(lines) + f"\n  {remedy}, or give it a `decompose` in an extension.")
     used = {"", *(op.domain for op in graph.walk())}

@@ -17,6 +17,7 @@ from mo.middle import padding
 from mo.middle.pairs import QdqParams, moved_operands, pair_before
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, Context, graph_transform, rule
+from mo.transform.capabilities import Feature
 from mo.transform.transforms import Replacement
 
 _OUTPUT_DTYPE_OPSET = 21  # the first in which QuantizeLinear has that attribute
@@ -61,7 +62,7 @@ def _is_needed_apart(data: Data, context: Context) -> bool:
     """On x86, ONNX Runtime fuses a layer on int8 only if nothing else reads its pair, and a Pad sees to that."""
     pad = data.made_by("Pad")
     pair = pad and pair_before(pad.inputs[0])
-    if not (pad and pair) or context.options.backend == "tensorrt":
+    if not (pad and pair) or context.target.supports(Feature.SHARED_QDQ_PAIRS):
         return False
     return pair[1].dtype is dtypes.INT8 and pad.inputs[0].user_count > 1
 
@@ -119,7 +120,7 @@ def _restore_pairs(graph: Graph, context: Context) -> None:
                 if (data, op.graph) not in rounded:
                     rounded[data, op.graph] = grids[data].round(context.builder(op), data)
                 op.graph.set_input(op, at, rounded[data, op.graph])
-    if context.options.backend != "tensorrt":  # which finds pairs, and does not move integers
+    if context.target.supports(Feature.INTEGER_DATA_MOVEMENT):
         for op in graph.walk():
             # A new kind of op, such as a DepthToSpace made of Reshapes, may have no kernel for these integers.
             before = [moves.on_integers.get(name) for name in op.sources]

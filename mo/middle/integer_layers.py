@@ -40,8 +40,7 @@ def _channel_axis(layer: Op, weights: Data) -> int | None:
 @rule("QLinearConv", "QLinearMatMul")
 def write_out_quantized_layer(op: Op, build: Builder) -> Data | None:
     """For an engine or with --standard_ops, QLinearConv and QLinearMatMul are float layers between Q/DQ."""
-    options = build.context.options
-    if options.backend != "tensorrt" and not options.standard_ops:
+    if not (build.context.target.needs_qdq_form or build.context.options.standard_ops):
         return None
     x, x_scale, x_zero, weights, weight_scale, weight_zero, scale, zero = op.inputs[:8]
     if not all(data.is_constant for data in (x_scale, weight_scale, scale)) or not _is_single(scale):
@@ -57,9 +56,11 @@ def write_out_quantized_layer(op: Op, build: Builder) -> Data | None:
     return build.QuantizeLinear(result, build.reshape(scale, ()), build.reshape(zero, ()))
 
 
-@rule("Mul", backend="tensorrt")
+@rule("Mul")
 def write_out_scaled_sums(op: Op, build: Builder) -> Data | None:
-    """ConvInteger or MatMulInteger, cast and multiplied by its operands' scales, is a float layer on what they mean."""
+    """For an engine, ConvInteger or MatMulInteger times its operands' scales is a float layer behind DQ."""
+    if not build.context.target.needs_qdq_form:
+        return None
     for sums, scales in (op.inputs, op.inputs[::-1]):
         cast = sums.made_by("Cast")
         layer = cast and cast.inputs[0].made_by("ConvInteger", "MatMulInteger")

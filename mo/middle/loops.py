@@ -31,10 +31,10 @@ def inline_single_trip(op: Op, build: Builder) -> list[Data] | None:
     return _unrolled(op, build, 1) if _fixed_trips(op) == 1 else None
 
 
-@rule("Loop", backend="tensorrt")
+@rule("Loop")
 def unroll_short_loop(op: Op, build: Builder) -> list[Data] | None:
     """For an engine, write out a Loop of a few trips, and a longer one whose shapes change from trip to trip."""
-    if (trips := _fixed_trips(op)) is None:
+    if not build.context.target.needs_fixed_loop_shapes or (trips := _fixed_trips(op)) is None:
         return None
     inner = list(op["body"].walk())
     values = [*op["body"].inputs[2:], *(data for each in inner for data in each.outputs if data.user_count)]
@@ -100,9 +100,11 @@ def _joined(join: Op, stacked: Data, rank: int, build: Builder) -> Data:
     return build.Reshape(moved, sizes, allowzero=1)
 
 
-@rule("Slice", backend="tensorrt")
+@rule("Slice")
 def slice_in_loop_to_gather(op: Op, build: Builder) -> Data | None:
     """For an engine, a Slice of one element at a place that changes from trip to trip is a Gather."""
+    if not build.context.target.needs_fixed_loop_shapes:
+        return None
     x, start, end = op.inputs[:3]
     loop = _enclosing_loop(op.graph)
     if loop is None or start.shape != (1,) or (op.input(4) and op.inputs[4].uniform_value != 1):

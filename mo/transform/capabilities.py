@@ -11,20 +11,30 @@ from mo.ops.orders import Order
 
 
 class Feature(enum.Enum):
-    """A form of an op, or a type, that only some targets take."""
+    """A form of an op, a type or an optimization that only some targets have. To deny one is always safe."""
 
     ATTENTION_CACHE = enum.auto()  # its Attention appends keys and values to the past ones
     ATTENTION_ON_JOINED_HEADS = enum.auto()  # its Attention splits 3-D inputs into heads, and joins them again
     BFLOAT16 = enum.auto()
+    BLOCK_DEQUANTIZATION = enum.auto()  # its DequantizeLinear takes a scale for each block of 4-bit weights
+    BLOCK_ZERO_POINTS = enum.auto()  # and zero points, negative scales and a partial last block with them
     CRD_DEPTH_TO_SPACE = enum.auto()
+    CUSTOM_OPS = enum.auto()  # it passes ops of other domains on to the runtime, as they are
+    DATA_DEPENDENT_SHAPES = enum.auto()  # sizes that depend on values, as after NonMaxSuppression, cost it nothing
     EMPTY_ATTENTION = enum.auto()  # its Attention takes an empty batch or sequence
     FLOAT32_MASK = enum.auto()  # in an Attention of 16-bit floats
+    FUSED_NORMALIZATION = enum.auto()  # it makes one kernel of a normalization that is written out
+    GATHER_BYTES = enum.auto()  # it gathers from a uint8 table, and keeps that in bytes
     GATHER_FROM_QUANTIZED = enum.auto()  # it widens only the rows that are picked from a DequantizeLinear
     GEMM_WITHOUT_BIAS = enum.auto()
+    HALF_GROUP_NORMALIZATION = enum.auto()  # it runs GroupNormalization of 16-bit floats as one op
+    INTEGER_DATA_MOVEMENT = enum.auto()  # it runs Reshape, Transpose, Pad and the like on quantized integers
     INTEGER_MIN_MAX = enum.auto()
     LOOP_WITHOUT_STATE = enum.auto()
+    MASK_BROADCAST_OVER_QUERIES = enum.auto()  # its Attention takes one row of a mask for all queries
     NARROW_QUANTIZATION = enum.auto()  # its 8-bit kernels also take over where Q/DQ ops are of 16-bit floats
     RESHAPE_ALLOWZERO = enum.auto()
+    SHARED_QDQ_PAIRS = enum.auto()  # it picks an integer kernel for a layer whose Q/DQ pair has other readers
     SIZES_FROM_RATIOS = enum.auto()  # it can bound a size that is computed by dividing one open dim by another
     SUMS_QUANTIZED_RESIDUALS = enum.auto()  # a quantized Conv takes in the Add after it, if the addend is quantized too
     VARIADIC_BROADCASTING = enum.auto()  # in Sum, Mean, Min and Max
@@ -55,24 +65,29 @@ class QuantizedForm:
 
 
 class Capabilities(abc.ABC):
-    """The defaults are those of a target that is made straight from the IR, and so knows ops in their newest form."""
+    """What a target takes and prefers. It must say which ops it has; every other default gives right results."""
 
     opset: int | None = None  # that of the ONNX that is written, if any is
+    needs_input_ranges: bool = False  # it is built for a least and a greatest size of each open dim
+    needs_fixed_loop_shapes: bool = False  # a tensor in a loop's body has one shape on all iterations
+    needs_qdq_form: bool = False  # it has integer kernels for Q/DQ only, and none for QLinearConv and the like
 
     @abc.abstractmethod
     def has(self, op_type: str) -> bool:
         """Whether it takes some form of the op as it is, rather than in terms of others."""
 
-    @abc.abstractmethod
     def obstacle(self, op: Op) -> Obstacle | None:
         """What keeps it from taking this very op. The ops in its bodies answer for themselves."""
+        if self.has(op.type):
+            return None
+        return Obstacle(f"it has no {op.type}", "Cut the model there with --input or --output.")
 
     def is_legal(self, op: Op) -> bool:
         """Whether the op is left as it is. Any other is lowered, if there is a way."""
         return self.obstacle(op) is None
 
     def supports(self, feature: Feature) -> bool:
-        return True
+        return False
 
     def can_spell(self, op: Op) -> bool:
         """Whether its opset has the op's attributes and types, so that a rule which chose them costs no lowering."""

@@ -14,7 +14,16 @@ from mo.ops.orders import Order
 from mo.transform import Context
 from mo.transform.capabilities import Capabilities, Feature, Obstacle, QuantizedForm
 
-_LACKING = {Feature.ATTENTION_CACHE, Feature.ATTENTION_ON_JOINED_HEADS, Feature.SIZES_FROM_RATIOS}
+_LACKING = {
+    Feature.ATTENTION_CACHE,
+    Feature.ATTENTION_ON_JOINED_HEADS,
+    Feature.BLOCK_ZERO_POINTS,
+    Feature.CUSTOM_OPS,
+    Feature.DATA_DEPENDENT_SHAPES,
+    Feature.GATHER_BYTES,
+    Feature.INTEGER_DATA_MOVEMENT,
+    Feature.SIZES_FROM_RATIOS,
+}
 
 
 @dataclass
@@ -32,6 +41,10 @@ def caveats_of(context: Context) -> LoweringCaveats:
 
 
 class TensorRTCapabilities(Capabilities):
+    needs_input_ranges = True
+    needs_fixed_loop_shapes = True
+    needs_qdq_form = True
+
     def __init__(self, model: Model) -> None:
         self._model = model  # its extensions may bring converters
         self.caveats = LoweringCaveats()

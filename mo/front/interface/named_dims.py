@@ -26,7 +26,7 @@ def set_dims(graph: Graph, context: Context) -> None:
     names = {data: dim_names(data) for data in fed_inputs(graph)}
     known = {name for each in names.values() for name in each if name}
     _check_names(specs, known.union(*context.interface.source_inputs.values()) - {""}, flag)
-    sums = _sums(specs, known, _unread_names(graph, names) if context.options.backend == "tensorrt" else set())
+    sums = _sums(specs, known, _unread_names(graph, names) if context.target.needs_input_ranges else set())
     specs |= {x: DimSpec(x) for terms in sums.values() for _, x in terms if x and x not in specs}
     spans = {name: _span(name, specs.get(name, DimSpec(name)), names, flag) for name in (*specs, *sums)}
     for name in (x for x in specs if x not in sums and specs[x].span not in (spans[x], Range())):

@@ -31,7 +31,7 @@ def add_resizing(graph: Graph, context: Context) -> None:
     options = context.options
     if options.resize is None:
         return
-    if options.backend == "tensorrt" and not (options.resize_from or options.maxShapes):
+    if context.target.needs_input_ranges and not (options.resize_from or options.maxShapes):
         raise UsageError("an engine needs the sizes of its frames\n  Give them, as in --resize_from 120..480,160..640.")
     layouts = named_layouts(graph, context)
     images = {data: axes for data in fed_inputs(graph) if (axes := _image_axes(data, layouts.get(data.name)))}
