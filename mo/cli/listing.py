@@ -14,7 +14,8 @@ from mo.transform.transforms import PHASES
 def transforms_in_order(options: Options) -> list[tuple[str, Transform, str]]:
     """Each transform with its phase, and a remark if these options would not run it."""
     plan = pipeline.built_in().extended(load_extensions(options.extensions).transforms)
-    running = set(plan.selected(options).transforms)
+    selected = plan.selected(options)
+    running = set(selected.transforms)
     cleanup = {each for phase in PHASES for each in plan.cleanup[phase]}
     phase_of = {each: phase for phase in PHASES for each in (*plan.steps[phase], *plan.cleanup[phase])}
 
@@ -22,7 +23,14 @@ def transforms_in_order(options: Options) -> list[tuple[str, Transform, str]]:
         why_not = "off" if each.backend in (None, options.backend) else f"{each.backend} only"
         return "clean-up" if each in cleanup else phase_of[each], each, "" if each in running else why_not
 
-    return [row(each) for each in sorted(phase_of, key=cleanup.__contains__)]
+    rows = []
+    for each in sorted(phase_of, key=cleanup.__contains__):
+        phase, _, remark = row(each)
+        rows.append((phase, each, remark))
+        for step in each.optional_steps:
+            part = Transform(name=plan.name_of(step), summary=f"A step of {each.name}. {step.summary}")
+            rows.append((phase, part, "off" if step.name in selected.skipped_steps else remark))
+    return rows
 
 
 def listing(options: Options) -> Iterator[str]:

@@ -105,6 +105,7 @@ def compile_model(
         context.model.definitions = extensions.definitions
         if after_reading:
             after_reading(model.graph)
+        context.skipped_steps = plan.skipped_steps
         context.summaries = {each.name: each.summary for each in plan.transforms}
         users = {each.name for each in extensions.transforms if not each.is_bundled}
         context.is_extended = bool(users)

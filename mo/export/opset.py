@@ -19,7 +19,9 @@ _FIRST_OPSET = {
     Feature.INTEGER_DATA_MOVEMENT: 1,
     Feature.SIZES_FROM_RATIOS: 1,
     Feature.VARIADIC_BROADCASTING: 8,
+    Feature.ASYMMETRIC_QUANTIZATION: 10,
     Feature.CRD_DEPTH_TO_SPACE: 11,
+    Feature.DYNAMIC_QUANTIZATION: 11,
     Feature.GEMM_WITHOUT_BIAS: 11,
     Feature.LOOP_WITHOUT_STATE: 11,
     Feature.INTEGER_MIN_MAX: 12,
@@ -39,11 +41,14 @@ _FIRST_OPSET = {
     Feature.NARROW_QUANTIZATION: NEVER,  # ONNX Runtime looks for a float32 op between them
     Feature.GATHER_FROM_QUANTIZED: NEVER,
     Feature.SUMS_QUANTIZED_RESIDUALS: NEVER,
+    # ONNX Runtime's optimizer looks for the weights in the body itself, and constants are written in the main graph.
+    Feature.QUANTIZED_WEIGHTS_IN_BODIES: NEVER,
 }
 
 
 class OpsetCapabilities(Capabilities):
     opset: int
+    runs_on_onnx_runtime = True
 
     def __init__(self, opset: int, standard_ops: bool = False) -> None:
         self.opset, self._standard_ops = opset, standard_ops

@@ -107,7 +107,7 @@ def _require_ranges(layer: Layer, plan: Plan, context: Context) -> None:
     is_in_body = layer.op.graph.owner is not None
     if not layer.quantizes_input or (not is_in_body and all(data in plan.activations for data in needed)):
         return
-    if form.may_find_range and (is_in_body or not plan.samples.calibrating):
+    if form.may_be_dynamic and (is_in_body or not plan.samples.calibrating):
         return
     if not plan.samples.calibrating and not context.known_ranges and context.options.backend == "tensorrt":
         raise UsageError(

@@ -24,7 +24,7 @@ def time_saved(layer: Layer, plan: Plan, placement: Placement) -> float:
     # A tensor that is in integers on its other side would have to be converted if this layer were in float.
     converted = -read if placement.is_integer(layer.input) else read
     converted += -made if result in placement.writers and placement.stays_integer(result) else made
-    return float(work(layer, plan) * (1 - form.time) - form.conversion_cost * converted)
+    return float(work(layer, plan) * (1 - form.relative_time) - form.conversion_cost * converted)
 
 
 def _rows(layer: Layer, plan: Plan) -> float:

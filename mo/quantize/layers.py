@@ -13,7 +13,7 @@ from mo.graph import Data, DType, Graph, Op, Tensor, dtypes
 from mo.graph.tensor import Array
 from mo.measure.error_stats import LEAST_MASK
 from mo.ops.families.windows import Window
-from mo.transform.capabilities import Capabilities, QuantizedForm
+from mo.transform.capabilities import Capabilities, Feature, QuantizedForm
 
 _FLOATS = (dtypes.FLOAT32, dtypes.FLOAT16, dtypes.BFLOAT16)
 _SMALLEST_TABLE = 1 << 14  # elements. Smaller ones hold positions, biases and the like, and weigh nothing.
@@ -86,8 +86,8 @@ class Layer:
         if not (forms := list(target.quantized_forms(self.op, self.shape, kind))):
             in_type = "" if self.dtype is dtypes.FLOAT32 else f" in {self.dtype}"
             return [], f"the target has no quantized form of it{in_type}"
-        # Its optimizer looks for the codes in the body itself, and constants are written in the main graph.
-        if target.opset is not None and self.op.graph.owner and not self.is_table and forms[0].activations is None:
+        is_weight_only = not self.is_table and forms[0].activations is None
+        if is_weight_only and self.op.graph.owner and not target.supports(Feature.QUANTIZED_WEIGHTS_IN_BODIES):
             return [], "ONNX Runtime cannot load its quantized weights in a body"
         return forms, ""
 

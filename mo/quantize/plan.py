@@ -81,7 +81,7 @@ class Plan:
     def finds_range(self, layer: Layer) -> bool:
         """Whether the range of its input is left to run time."""
         found = self.activations.get(layer.input)
-        return bool(layer.form and layer.form.may_find_range and (found is None or found.has_run_time_range))
+        return bool(layer.form and layer.form.may_be_dynamic and (found is None or found.has_run_time_range))
 
     def input_by_channel(self, layer: Layer) -> Activation | None:
         """Its input, if that was measured along this layer's channel axis, which differs for a Conv and a MatMul."""

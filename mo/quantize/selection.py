@@ -45,7 +45,7 @@ def held_out_errors(plan: Plan, meter: Meter, context: Context) -> Errors:
         lambda probe: write_plan(plan, probe.context, probe.twin),
         plan.samples.held_out,
         "measuring the error",
-        optimized=context.target.opset is not None,
+        optimized=context.target.runs_on_onnx_runtime,
     )[0]
 
 
@@ -63,7 +63,7 @@ def _select(plan: Plan, meter: Meter, context: Context) -> Errors:
     aim = _DEFAULTS[context.options.quantize] if asked is None else _Aim(asked, asked, 0)
     plan.least_decibels, allowance, margin = aim.least, aim.allowance, _MARGIN
     base = measure_harms(plan, meter)
-    is_final = context.target.opset is not None and context.options.precision == "fp32"
+    is_final = context.target.runs_on_onnx_runtime and context.options.precision == "fp32"
     wanted, least = (10 ** (-(x + (0 if is_final else _SPARE)) / 10) for x in (aim.wanted, aim.least))
     if asked is None:  # no layer can help the base, and made-up inputs prove too little to pay any price
         wanted, least = wanted + 2 * base, least + 2 * base if plan.samples.is_real else math.inf

@@ -13,6 +13,7 @@ from mo.ops.orders import Order
 class Feature(enum.Enum):
     """A form of an op, a type or an optimization that only some targets have. To deny one is always safe."""
 
+    ASYMMETRIC_QUANTIZATION = enum.auto()  # its integer kernels take zero points other than 0
     ATTENTION_CACHE = enum.auto()  # its Attention appends keys and values to the past ones
     ATTENTION_ON_JOINED_HEADS = enum.auto()  # its Attention splits 3-D inputs into heads, and joins them again
     BFLOAT16 = enum.auto()
@@ -21,6 +22,7 @@ class Feature(enum.Enum):
     CRD_DEPTH_TO_SPACE = enum.auto()
     CUSTOM_OPS = enum.auto()  # it passes ops of other domains on to the runtime, as they are
     DATA_DEPENDENT_SHAPES = enum.auto()  # sizes that depend on values, as after NonMaxSuppression, cost it nothing
+    DYNAMIC_QUANTIZATION = enum.auto()  # it has integer kernels that find the range of their input at run time
     EMPTY_ATTENTION = enum.auto()  # its Attention takes an empty batch or sequence
     FLOAT32_MASK = enum.auto()  # in an Attention of 16-bit floats
     FUSED_NORMALIZATION = enum.auto()  # it makes one kernel of a normalization that is written out
@@ -33,6 +35,7 @@ class Feature(enum.Enum):
     LOOP_WITHOUT_STATE = enum.auto()
     MASK_BROADCAST_OVER_QUERIES = enum.auto()  # its Attention takes one row of a mask for all queries
     NARROW_QUANTIZATION = enum.auto()  # its 8-bit kernels also take over where Q/DQ ops are of 16-bit floats
+    QUANTIZED_WEIGHTS_IN_BODIES = enum.auto()  # a float MatMul in an If or Loop may read a DequantizeLinear
     RESHAPE_ALLOWZERO = enum.auto()
     SHARED_QDQ_PAIRS = enum.auto()  # it picks an integer kernel for a layer whose Q/DQ pair has other readers
     SIZES_FROM_RATIOS = enum.auto()  # it can bound a size that is computed by dividing one open dim by another
@@ -56,11 +59,11 @@ class QuantizedForm:
     weights: DType
     block_size: int = 0  # the weights that share a scale; with 0, all those of an output channel
     activations: DType | None = None  # None if it computes in floats
-    may_find_range: bool = False  # of its input, at run time
+    may_be_dynamic: bool = False  # the range of its input may be found at run time
     quantizes_result: bool = False
     has_integer_bias: bool = False
     pair_limit: int = 0  # the most that two neighbouring weights may add up to, or 0 for no limit
-    time: float = 1  # over that in floats
+    relative_time: float = 1  # its time divided by that of the float layer
     conversion_cost: float = 0  # for each element that goes between floats and integers, in multiplications
 
 
@@ -68,6 +71,7 @@ class Capabilities(abc.ABC):
     """What a target takes and prefers. It must say which ops it has; every other default gives right results."""
 
     opset: int | None = None  # that of the ONNX that is written, if any is
+    runs_on_onnx_runtime: bool = False  # so that a measurement there sees the very kernels that will run
     needs_input_ranges: bool = False  # it is built for a least and a greatest size of each open dim
     needs_fixed_loop_shapes: bool = False  # a tensor in a loop's body has one shape on all iterations
     needs_qdq_form: bool = False  # it has integer kernels for Q/DQ only, and none for QLinearConv and the like

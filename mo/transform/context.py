@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from mo.graph import Data, Dim, DType, Graph, Model, Op
 from mo.ops.exactness import reaches_a_step
@@ -77,6 +77,22 @@ class Origin(NamedTuple):
     lowest: int
 
 
+Result = TypeVar("Result")
+
+
+class PassResults:
+    """What passes leave for later ones, the verifier and the report. Each is kept under its class."""
+
+    def __init__(self) -> None:
+        self._by_class: dict[type, object] = {}
+
+    def put(self, result: object) -> None:
+        self._by_class[type(result)] = result
+
+    def get(self, result_class: type[Result]) -> Result | None:
+        return cast("Result | None", self._by_class.get(result_class))
+
+
 @dataclass
 class Context:
     model: Model
@@ -100,6 +116,8 @@ class Context:
     )
     known_ranges: dict[Data, tuple[float, float]] = field(default_factory=dict)  # of what the source had quantized
     quantization: Any = None  # with --quantize, the Plan that its steps share
+    results: PassResults = field(default_factory=PassResults)
+    skipped_steps: frozenset[str] = frozenset()  # the `optional_steps` of transforms that are disabled
     engine: dict[str, Any] | None = None  # what the report says of one that was built
     source_census: dict[str, Any] = field(default_factory=dict)  # of a snapshot
 

@@ -10,7 +10,7 @@ from mo.errors import MoError, UsageError, did_you_mean
 from mo.options import Options
 from mo.options.flag import names
 from mo.options.options import BACKEND_BY_ENDING
-from mo.transform.transforms import PHASES, Phase, Transform
+from mo.transform.transforms import PHASES, OptionalStep, Phase, Transform
 
 _OURS = "mo:"
 
@@ -19,10 +19,17 @@ _OURS = "mo:"
 class Plan:
     steps: Mapping[Phase, Sequence[Transform]]
     cleanup: Mapping[Phase, Sequence[Transform]]  # these follow every step of the phase that changes the graph
+    skipped_steps: frozenset[str] = frozenset()  # the optional steps of transforms that are disabled
 
     @property
     def transforms(self) -> list[Transform]:
         return list(dict.fromkeys(each for phase in PHASES for each in (*self.cleanup[phase], *self.steps[phase])))
+
+    def name_of(self, step: OptionalStep) -> str:
+        """As users spell it. Like a built-in transform, it leaves its name to an extension that has the same one."""
+        if any(each.name == step.name for each in self.transforms):
+            return _OURS + step.name
+        return step.name
 
     def with_passes(self, passes: Sequence[Transform]) -> Plan:
         """With targets' own passes, each as late in its phase as its `before` allows, and else in the order given."""
@@ -58,7 +65,8 @@ class Plan:
         """Without the transforms that are off, or are for another back end."""
         disabled = {*options.disable, *names(os.environ.get("MO_DISABLED_TRANSFORMS", ""))}
         enabled = {*options.enable, *names(os.environ.get("MO_ENABLED_TRANSFORMS", ""))}
-        known = [each.name for each in self.transforms]
+        optional = {self.name_of(step): step for each in self.transforms for step in each.optional_steps}
+        known = [*(each.name for each in self.transforms), *optional]
         for name in sorted((disabled | enabled).difference(known)):
             raise UsageError(f"there is no transform '{name}'.{did_you_mean(name, known)} See --list_transforms.")
 
@@ -67,7 +75,7 @@ class Plan:
             return is_on and each.backend in (None, options.backend)
 
         steps, cleanup = ({p: list(filter(runs, lists[p])) for p in PHASES} for lists in (self.steps, self.cleanup))
-        return Plan(steps, cleanup)
+        return Plan(steps, cleanup, frozenset(step.name for name, step in optional.items() if name in disabled))
 
 
 def _giving_way(each: Transform, taken: Set[str]) -> Transform:

@@ -39,6 +39,14 @@ class Placement(TypedDict, total=False):
     approximates: bool  # it changes the numbers on purpose, so verification measures it and checks the rest without it
 
 
+@dataclass(frozen=True)
+class OptionalStep:
+    """A part of a transform that --disable turns off by its own name. The transform asks `context.skipped_steps`."""
+
+    name: str
+    summary: str
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Transform:
     name: str
@@ -51,6 +59,7 @@ class Transform:
     enabled: bool = True
     approximates: bool = False
     is_bundled: bool = False  # an extension that comes with mo
+    optional_steps: tuple[OptionalStep, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,8 +8,10 @@ from mo.graph import Op, dtypes
 from mo.transform.capabilities import QuantizedForm
 
 # Without VNNI, each two neighbouring products of a uint8 and an int8 are summed in 16 bits. 255 * 128 still fits.
-_INTEGER = QuantizedForm(dtypes.INT8, activations=dtypes.UINT8, pair_limit=128, has_integer_bias=True, time=0.45)
-_PRODUCT = replace(_INTEGER, may_find_range=True, conversion_cost=4)
+_INTEGER = QuantizedForm(
+    dtypes.INT8, activations=dtypes.UINT8, pair_limit=128, has_integer_bias=True, relative_time=0.45
+)
+_PRODUCT = replace(_INTEGER, may_be_dynamic=True, conversion_cost=4)
 # Around a Conv the runtime also changes the layout, and can no longer fuse the activation.
 _CONVOLUTION = replace(_INTEGER, quantizes_result=True, conversion_cost=20)
 _FEW_CHANNELS = 4  # the kernels take this many at once
@@ -28,8 +30,8 @@ def quantized_forms(op: Op, shape: tuple[int, int, int], kind: str) -> list[Quan
         return [QuantizedForm(dtypes.INT8) if op.type == "Gather" else _PRODUCT]
     channels = (op.inputs[1].shape or ())[1]
     if groups > 1 and channels == columns == 1:  # depthwise: its kernel sums in 32 bits, and is bound by memory
-        return [replace(_CONVOLUTION, pair_limit=0, time=1)]
-    return [replace(_CONVOLUTION, time=0.6) if channels in range(_FEW_CHANNELS) else _CONVOLUTION]
+        return [replace(_CONVOLUTION, pair_limit=0, relative_time=1)]
+    return [replace(_CONVOLUTION, relative_time=0.6) if channels in range(_FEW_CHANNELS) else _CONVOLUTION]
 
 
 def _weights_alone(depth: int, is_table: bool) -> list[QuantizedForm]:

@@ -15,6 +15,8 @@ from mo.transform import Context
 from mo.transform.capabilities import Capabilities, Feature, Obstacle, QuantizedForm
 
 _LACKING = {
+    Feature.ASYMMETRIC_QUANTIZATION,
+    Feature.DYNAMIC_QUANTIZATION,
     Feature.ATTENTION_CACHE,
     Feature.ATTENTION_ON_JOINED_HEADS,
     Feature.BLOCK_ZERO_POINTS,
