@@ -14,7 +14,7 @@ _FARTHEST = 64  # in tensors, which keeps the work for each rewrite constant
 _BLURS = Trait.WEIGHTED | Trait.NORMALIZATION | Trait.SOFTMAX  # after these a value is on a step only by chance
 
 
-def reaches_a_step(start: Data) -> bool:
+def reaches_discontinuous_op(start: Data) -> bool:
     """Whether another rounding of `start` could make the result of a later op jump."""
     reached, seen = [start], {start}
     for data in reached:

@@ -9,7 +9,7 @@ from mo.graph import Data, DType, Graph, Op, Tensor, dtypes
 from mo.graph.graph import constant
 from mo.graph.tensor import Array
 from mo.middle.keep_precision import kept_by_request
-from mo.ops.exactness import reaches_a_step
+from mo.ops.exactness import reaches_discontinuous_op
 from mo.ops.operands import MOST_ELEMENTS
 from mo.ops.record import Trait, has_trait, record_of
 from mo.transform import Context
@@ -51,7 +51,7 @@ def store_as_float16(graph: Graph, context: Context) -> None:
         if is_free and fits(data, dtypes.FLOAT16):
             half = rounded(data, dtypes.FLOAT16)
             assert half.tensor is not None and data.tensor is not None
-            if reaches_a_step(data) and not np.array_equal(half.tensor.array, data.tensor.array):
+            if reaches_discontinuous_op(data) and not np.array_equal(half.tensor.array, data.tensor.array):
                 continue
             half.tensor.is_compressed = True
             scopes = {user.graph for user in data.users}

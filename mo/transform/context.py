@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from mo.graph import Data, Dim, DType, Graph, Model, Op
-from mo.ops.exactness import reaches_a_step
+from mo.ops.exactness import reaches_discontinuous_op
 from mo.options import Options
 from mo.options.inputs import InputSpec
 from mo.transform.builder import Builder
@@ -26,7 +26,7 @@ class Tally:
     seconds: float = 0
 
 
-class Frame(NamedTuple):
+class ResizedInput(NamedTuple):
     """The input that --resize scales."""
 
     name: str
@@ -56,7 +56,7 @@ class InterfaceChanges:
     source_inputs: dict[str, list[str]] = field(default_factory=dict)  # before a cut, with the names of their dims
     named_dims: dict[str, Dim] = field(default_factory=dict)  # what each name in --dims stands for, sums aside
     is_batched_by_sample: bool = False  # the source takes one sample, and the result a batch
-    frame: Frame | None = None
+    frame: ResizedInput | None = None
     heads: Heads | None = None
     output_types: dict[str, DType] = field(default_factory=dict)  # those that flags ask for, by output
     retyped_ports: dict[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
@@ -135,7 +135,7 @@ class Context:
 
     def must_be_exact(self, data: Data) -> bool:
         """Whether its last bit matters, as it goes on to be rounded, compared or cast to integers."""
-        return reaches_a_step(data)
+        return reaches_discontinuous_op(data)
 
     def builder(self, at: Op, graph: Graph | None = None) -> Builder:
         """A builder whose ops stand for `at`, and go in its scope unless another is given."""

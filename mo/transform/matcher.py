@@ -16,7 +16,7 @@ from mo.ops.operands import Unknown
 from mo.ops.record import Trait, has_trait, types_with
 from mo.transform import chains, patterns
 from mo.transform.chains import Part
-from mo.transform.patterns import Attribute, Call, Chain, Constant, Number, Operand, Pattern, Product, Sum
+from mo.transform.patterns import Attribute, Chain, Constant, Number, Operand, OpPattern, Pattern, Product, Sum
 
 _SYMMETRIC = {*types_with(Trait.COMMUTATIVE), "Max", "Min", "Sum", "Mean"}
 
@@ -126,7 +126,7 @@ class Matcher:
                 yield state
             case Constant() if data.is_constant:
                 yield state
-            case Call() if data.producer and data.producer.type in pattern.types and data is data.producer.output:
+            case OpPattern() if data.producer and data.producer.type in pattern.types and data is data.producer.output:
                 yield from self._call(pattern, data.producer, state.covering(data.producer))
             case Chain():
                 yield from self._chain(pattern, data, state)
@@ -149,7 +149,7 @@ class Matcher:
 
     # Ops
 
-    def _call(self, pattern: Call, op: Op, state: _State) -> Iterator[_State]:
+    def _call(self, pattern: OpPattern, op: Op, state: _State) -> Iterator[_State]:
         for name, wanted in pattern.attributes.items():
             value = op.get(name)
             if isinstance(wanted, Attribute):

@@ -93,7 +93,7 @@ class Attribute(_Named):
 
 
 @dataclass(frozen=True, eq=False)
-class Call(Pattern):
+class OpPattern(Pattern):
     types: tuple[str, ...]
     operands: tuple[Operand, ...]
     attributes: dict[str, Any]
@@ -215,7 +215,7 @@ def optional(step: Pattern) -> Pattern:
         inner = inner.inner
     if isinstance(inner, AnyTensor | Constant):
         return Either(step, None)
-    without = inner.first if isinstance(inner, Chain) else inner.operands[0] if isinstance(inner, Call) else None
+    without = inner.first if isinstance(inner, Chain) else inner.operands[0] if isinstance(inner, OpPattern) else None
     if not isinstance(without, Pattern):
         raise MoError(f"{step} cannot be optional, as it has no first operand to stand in for it: use `a | b`")
     return Either(step, without)
@@ -244,13 +244,13 @@ def _call(types: tuple[str, ...], /, *operands: Operand, **attributes: Any) -> P
                 is_input = any(formal.name == name for formal in known.native.inputs)
                 hint = " It is an input in the newest opset." if is_input else did_you_mean(name, known.attribute_types)
                 raise MoError(f"{op_type} has no attribute '{name}'.{hint}")
-    return Call(types, operands, attributes)
+    return OpPattern(types, operands, attributes)
 
 
 def root_types(pattern: Pattern | None) -> list[str]:
     """The types of op whose first result the pattern can match."""
     match pattern:
-        case Call():
+        case OpPattern():
             return list(pattern.types)
         case Chain():
             return list(SUM_OPS if isinstance(pattern, Sum) else PRODUCT_OPS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from mo.graph import Op
-from mo.transform.patterns import PRODUCT_OPS, Call, Chain, Conditional, Either, OtherOutput, Pattern, root_types
+from mo.transform.patterns import PRODUCT_OPS, Chain, Conditional, Either, OpPattern, OtherOutput, Pattern, root_types
 
 _MOST_VISITS = 48
 
@@ -19,7 +19,7 @@ class Prefilter:
     def _find_needs(self, part: Pattern | None) -> set[frozenset[str]]:
         """Sets of op types, such that a match has an op of each."""
         match part:
-            case Call():
+            case OpPattern():
                 self.covered.update(part.types)
                 inner = (self._needs_of(each) for each in part.operands if isinstance(each, Pattern))
                 return {frozenset(part.types)}.union(*inner)

@@ -27,7 +27,7 @@ Replacement: TypeAlias = Data | Sequence[Data | None] | None
 MOST_OFFERS = 32  # of different matches at one op
 
 
-class Placement(TypedDict, total=False):
+class TransformSettings(TypedDict, total=False):
     """When a transform runs. One that the pipeline lists takes its phase and order from its place there instead."""
 
     name: str  # by default the function's
@@ -79,14 +79,19 @@ class GraphTransform(Transform):
 
 @overload
 def rule(
-    *roots: str, changes_shape: bool = False, **placement: Unpack[Placement]
+    *roots: str, changes_shape: bool = False, **settings: Unpack[TransformSettings]
 ) -> Callable[[Callable[[Op, Builder], Replacement]], Rule]: ...
 @overload
 def rule(
-    pattern: Pattern, /, *, allow_shared: bool = False, changes_shape: bool = False, **placement: Unpack[Placement]
+    pattern: Pattern,
+    /,
+    *,
+    allow_shared: bool = False,
+    changes_shape: bool = False,
+    **settings: Unpack[TransformSettings],
 ) -> Callable[[Callable[[Match, Builder], Replacement]], Rule]: ...
 def rule(
-    *roots: Any, allow_shared: bool = False, changes_shape: bool = False, **placement: Unpack[Placement]
+    *roots: Any, allow_shared: bool = False, changes_shape: bool = False, **settings: Unpack[TransformSettings]
 ) -> Callable[[Callable[[Any, Builder], Replacement]], Rule]:
     """Make a function a rule. It is given each op of the types `roots`, or each `Match` of a pattern, and a builder.
 
@@ -96,7 +101,7 @@ def rule(
     With `allow_shared`, a pattern also matches where other ops read its inner results, which then stay for them.
 
     By default a rule runs at the end of the middle phase, on a graph that is inferred, simplified and fused.
-    `placement` moves it: `phase` ("front" is the graph as it was read, with no shapes yet, and "back" is for
+    `settings` moves it: `phase` ("front" is the graph as it was read, with no shapes yet, and "back" is for
     lowering), `before` and `after` (names from --list_transforms), `backend`, `name` and `enabled`.
     With `approximates=True`, verification measures the rule's error, and checks all else strictly without it.
     """
@@ -108,7 +113,7 @@ def rule(
         raise MoError(f"the pattern {roots[0]} must end in the first result of an op")
 
     def make(function: Callable[[Any, Builder], Replacement]) -> Rule:
-        fields = _common(function, placement)
+        fields = _common(function, settings)
         if is_pattern:
             function = _on_ops(roots[0], function, fields["name"], allow_shared)
             fields |= {"pattern": roots[0], "allow_shared": allow_shared}
@@ -118,20 +123,20 @@ def rule(
 
 
 def graph_transform(
-    *misused: NoReturn, **placement: Unpack[Placement]
+    *misused: NoReturn, **settings: Unpack[TransformSettings]
 ) -> Callable[[Callable[[Graph, Context], None]], GraphTransform]:
     """Make a function a transform of the whole graph. It is called once; `graph.walk()` reaches into bodies."""
     if misused:
         raise MoError("graph_transform needs its brackets, as in @mo.graph_transform()")
-    return lambda function: GraphTransform(function=function, **_common(function, placement))
+    return lambda function: GraphTransform(function=function, **_common(function, settings))
 
 
-def _common(function: Callable[..., Any], placement: Placement) -> dict[str, Any]:
-    for key in sorted(placement.keys() - Placement.__annotations__.keys()):
+def _common(function: Callable[..., Any], settings: TransformSettings) -> dict[str, Any]:
+    for key in sorted(settings.keys() - TransformSettings.__annotations__.keys()):
         raise MoError(f"a transform has no setting '{key}'.{did_you_mean(key, Placement.__annotations__)}")
     summary = " ".join((function.__doc__ or "").strip().split("\n\n")[0].split())
-    fields: dict[str, Any] = {"name": function.__name__, "summary": summary, **placement}
-    fields["chose_phase"] = "phase" in placement
+    fields: dict[str, Any] = {"name": function.__name__, "summary": summary, **settings}
+    fields["chose_phase"] = "phase" in settings
     for key in ("before", "after"):
         listed = fields.get(key, ())
         fields[key] = (listed,) if isinstance(listed, str) else tuple(listed)

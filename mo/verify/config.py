@@ -7,7 +7,7 @@ from mo.graph import DType, Model
 from mo.measure.inputs import BoundaryValues
 from mo.options import Options
 from mo.options.sample_data import SampleData
-from mo.transform.context import Frame
+from mo.transform.context import ResizedInput
 from mo.verify.tolerances import Precision
 
 
@@ -18,7 +18,7 @@ class InterfaceChanges:
     flags: Options = field(default_factory=Options)  # read for cuts, shapes, layouts and preprocessing
     new_outputs: Collection[str] = ()  # made or changed on purpose
     is_batched_by_sample: bool = False
-    frame: Frame | None = None
+    frame: ResizedInput | None = None
 
 
 @dataclass(frozen=True)

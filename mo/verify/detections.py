@@ -12,7 +12,7 @@ import numpy as np
 from mo.graph.tensor import Array
 from mo.measure.runtime import Values
 from mo.options.detection import Suppression
-from mo.transform.context import Frame, Heads
+from mo.transform.context import Heads, ResizedInput
 from mo.verify.reference.frames import placement
 
 _SCORE_SLACK = 0.01  # for rounding
@@ -28,7 +28,7 @@ class Predictions:
     scores: Array  # [A,C]
 
 
-def predictions(values: Values, heads: Heads, frame: Frame | None, size: tuple[int, ...]) -> list[Predictions]:
+def predictions(values: Values, heads: Heads, frame: ResizedInput | None, size: tuple[int, ...]) -> list[Predictions]:
     """From the outputs of the model without --nms, in the pixels of a frame of this `size`."""
 
     def by_candidate(name: str, is_turned: bool) -> Array:

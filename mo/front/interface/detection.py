@@ -8,7 +8,7 @@ from mo.graph import Data, Graph, dtypes
 from mo.ops.families.detection import SELECT_DETECTIONS
 from mo.ops.inference import infer_graph
 from mo.transform import Builder, Context, graph_transform
-from mo.transform.context import Frame
+from mo.transform.context import ResizedInput
 
 _OUTPUTS = ("num_dets", "det_boxes", "det_scores", "det_classes")
 
@@ -53,7 +53,7 @@ def add_suppression(graph: Graph, context: Context) -> None:
     build.finish()
 
 
-def _to_frame(frame: Frame, build: Builder) -> tuple[Data, Data]:
+def _to_frame(frame: ResizedInput, build: Builder) -> tuple[Data, Data]:
     """What to take off a box's corners, and then to multiply them by."""
     image = next(data for data in build.graph.inputs if data.name == frame.name)
     own, bars = (

@@ -18,7 +18,7 @@ from mo.options.pixels import Pixels, are_for_bytes, are_for_unit_range
 from mo.options.shapes import Range
 from mo.transform import Builder, Context, graph_transform
 from mo.transform.capabilities import Feature
-from mo.transform.context import Frame
+from mo.transform.context import ResizedInput
 from mo.transform.interface import adapt_input, fed_inputs, named_layouts
 
 _GREY = 114  # what YOLO's trainers fill with
@@ -50,7 +50,7 @@ def add_resizing(graph: Graph, context: Context) -> None:
     sizes = list(data.port.shape or shape(data))
     for axis, given, name in zip(axes, options.resize_from or (Range(1),) * 2, ("height", "width"), strict=True):
         sizes[axis] = ports.dim_for(given, f"frame_{name}")
-    frame = context.interface.frame = Frame(data.name, axes, size, _fill(options.resize, data, context))
+    frame = context.interface.frame = ResizedInput(data.name, axes, size, _fill(options.resize, data, context))
     adapt_input(context, data, replace(data.port, shape=tuple(sizes), proto=None), partial(_resized, frame))
     infer_graph(graph)
 
@@ -101,7 +101,7 @@ def _normalized_grey(pixels: Pixels, name: str) -> float:
     return (grey - (pixels.mean or (0,))[0]) / (pixels.std or (1,))[0]
 
 
-def _resized(frame: Frame, build: Builder, data: Data) -> Data:
+def _resized(frame: ResizedInput, build: Builder, data: Data) -> Data:
     assert data.dtype is not None
     image = build.Cast(data, to=dtypes.FLOAT32)
     is_sampled = frame.fill is not None and not build.context.target.supports(Feature.SIZES_FROM_RATIOS)
@@ -109,7 +109,7 @@ def _resized(frame: Frame, build: Builder, data: Data) -> Data:
     return build.Cast(image if data.dtype.is_float else build.Round(image), to=data.dtype)
 
 
-def _scaled_and_padded(frame: Frame, build: Builder, image: Data, inner: Data, bars: Data) -> Data:
+def _scaled_and_padded(frame: ResizedInput, build: Builder, image: Data, inner: Data, bars: Data) -> Data:
     rank = len(shape(image))
 
     def on_axes(pair: Data, otherwise: Data | list[int]) -> Data:
@@ -126,7 +126,7 @@ def _scaled_and_padded(frame: Frame, build: Builder, image: Data, inner: Data, b
     return build.Reshape(image, [sizes.get(axis, 0) for axis in range(rank)])  # so that any runtime knows them
 
 
-def _sampled(frame: Frame, build: Builder, image: Data, inner: Data, bars: Data) -> Data:
+def _sampled(frame: ResizedInput, build: Builder, image: Data, inner: Data, bars: Data) -> Data:
     """The same, with no tensor of the inner size: each pixel reads those around its place in the frame."""
     rank, own, insides = len(shape(image)), frame_size(frame, build, image), []
     for side, (axis, size) in enumerate(zip(frame.axes, frame.size, strict=True)):
@@ -145,11 +145,11 @@ def _sampled(frame: Frame, build: Builder, image: Data, inner: Data, bars: Data)
     return build.Where(build.And(*insides), image, frame.fill)
 
 
-def frame_size(frame: Frame, build: Builder, data: Data) -> Data:
+def frame_size(frame: ResizedInput, build: Builder, data: Data) -> Data:
     return build.Gather(build.Shape(data), frame.axes)
 
 
-def placement(frame: Frame, build: Builder, data: Data) -> tuple[Data, Data]:
+def placement(frame: ResizedInput, build: Builder, data: Data) -> tuple[Data, Data]:
     """The height and the width that the frame is scaled to, and the bars above and left of it."""
     if frame.fill is None:
         return build.constant(frame.size), build.constant([0, 0])

@@ -11,25 +11,25 @@ from mo.errors import UsageError, did_you_mean
 from mo.graph import Data, schemas
 from mo.transform.builder import Builder
 from mo.transform.config.entries import Entry
-from mo.transform.config.regions import Region
+from mo.transform.config.regions import MatchedSubgraph
 
 _CUSTOM_DOMAIN = "custom"
 _SCALARS: dict[int, type] = {AttributeProto.INT: int, AttributeProto.FLOAT: float, AttributeProto.STRING: str}
 _LISTS: dict[int, type] = {AttributeProto.INTS: int, AttributeProto.FLOATS: float, AttributeProto.STRINGS: str}
 
 
-def collapse(entry: Entry, region: Region, build: Builder) -> tuple[Data, ...]:
+def collapse(entry: Entry, subgraph: MatchedSubgraph, build: Builder) -> tuple[Data, ...]:
     op_type = _full_type(entry, build)
     attributes = {name: _attribute(name, value) for name, value in entry.attributes.items() if value is not None}
     if (schema := schemas.schema(op_type)) is not None:
-        attributes = _fitted(op_type, schema, attributes, region)
-    elif lost := [x for x in region.incoming() if x not in region.inputs and _matters(x)]:
+        attributes = _fitted(op_type, schema, attributes, subgraph)
+    elif lost := [x for x in subgraph.incoming() if x not in subgraph.inputs and _matters(x)]:
         listed = ", ".join(repr(data.name) for data in lost[:4]) + ", ..." * (len(lost) > 4)
         build.context.warn(
             f"{entry.label}: the match reads {listed}, and the {entry.op} node will not. "
             "List under 'inputs' all that it needs."
         )
-    return build.op_with_outputs(op_type, len(region.outputs), *region.inputs, **attributes)
+    return build.op_with_outputs(op_type, len(subgraph.outputs), *subgraph.inputs, **attributes)
 
 
 def _matters(data: Data) -> bool:
@@ -67,9 +67,11 @@ def _attribute(name: str, value: Any) -> Any:
     return value
 
 
-def _fitted(op_type: str, schema: schemas.Schema, attributes: dict[str, Any], region: Region) -> dict[str, Any]:
+def _fitted(
+    op_type: str, schema: schemas.Schema, attributes: dict[str, Any], subgraph: MatchedSubgraph
+) -> dict[str, Any]:
     """The attributes in the types that ONNX gives them, if the op can take them and the match's tensors."""
-    native, counts = schema.native, (len(region.inputs), len(region.outputs))
+    native, counts = schema.native, (len(subgraph.inputs), len(subgraph.outputs))
     if not (native.min_input <= counts[0] <= native.max_input and native.min_output <= counts[1] <= native.max_output):
         raise UsageError(
             f"{op_type} cannot have the match's {counts[0]} input(s) and {counts[1]} output(s)\n"

@@ -13,7 +13,7 @@ from mo.transform.config.names import ConfigNames
 
 
 @dataclass
-class Region:
+class MatchedSubgraph:
     ops: list[Op]
     inputs: list[Data]
     outputs: list[Data]
@@ -24,23 +24,23 @@ class Region:
         return list(dict.fromkeys(data for op in self.ops for data in op.reads if data.producer not in inside))
 
 
-def find_region(entry: Entry, instance: Points | str | None, names: ConfigNames) -> Region:
+def find_subgraph(entry: Entry, instance: Points | str | None, names: ConfigNames) -> MatchedSubgraph:
     if instance is None:
-        return Region([], [], [])
-    region = _between(instance, names) if isinstance(instance, Points) else _in_scope(instance, names)
+        return MatchedSubgraph([], [], [])
+    subgraph = _between(instance, names) if isinstance(instance, Points) else _in_scope(instance, names)
     prefix = f"(?:{instance}){'' if instance.endswith('/') else '/'}" if isinstance(instance, str) else ""
     if entry.inputs is not None:
-        region.inputs = [_read_by_all(readers, prefix, region) for readers in entry.inputs]
+        subgraph.inputs = [_read_by_all(readers, prefix, subgraph) for readers in entry.inputs]
     if entry.outputs is not None:
-        region.outputs = [_at_port(each, prefix, region, "output") for each in entry.outputs]
-    for at, data in enumerate(region.outputs):
-        if data in region.outputs[:at]:
+        subgraph.outputs = [_at_port(each, prefix, subgraph, "output") for each in entry.outputs]
+    for at, data in enumerate(subgraph.outputs):
+        if data in subgraph.outputs[:at]:
             raise UsageError(f"the tensor '{data.name}' is among its outputs twice")
-    _check_convex(region, names.ops)
-    return region
+    _check_convex(subgraph, names.ops)
+    return subgraph
 
 
-def _between(points: Points, names: ConfigNames) -> Region:
+def _between(points: Points, names: ConfigNames) -> MatchedSubgraph:
     """What the ends need, back as far as the starts."""
     starts, ends = ([names.point(name) for name in listed] for listed in (points.starts, points.ends))
     inputs = [_entering(start, points.includes_starts) for start in starts]
@@ -48,7 +48,7 @@ def _between(points: Points, names: ConfigNames) -> Region:
     first = {x for x in starts if isinstance(x, Op) and points.includes_starts and x.reads}
     inside = _upstream(outputs, stop_at={*inputs, *first})
     ops = [op for op in names.ops if op in inside]
-    region, fed = Region(ops, inputs, outputs), set(inputs)
+    subgraph, fed = MatchedSubgraph(ops, inputs, outputs), set(inputs)
     for op in ops:
         if op in first or not fed.isdisjoint(op.reads):
             fed.update(op.outputs)
@@ -59,7 +59,7 @@ def _between(points: Points, names: ConfigNames) -> Region:
     for name, start, data in zip(points.starts, starts, inputs, strict=True):
         if start not in inside if start in first else data not in read:
             raise UsageError(f"no end point depends on the start point '{name}'")
-    further = [data for data in region.incoming() if not data.is_constant and data not in inputs]
+    further = [data for data in subgraph.incoming() if not data.is_constant and data not in inputs]
     for op in (op for op in ops if op not in first):
         for data in op.reads:
             if data.producer is None and not data.is_constant and data not in inputs:
@@ -67,8 +67,8 @@ def _between(points: Points, names: ConfigNames) -> Region:
                     f"the match reaches the model's input '{data.name}' at {op}, past no start point\n"
                     "  Add a start point on that path."
                 )
-    region.inputs += further
-    return region
+    subgraph.inputs += further
+    return subgraph
 
 
 def _entering(start: Op | Data, is_included: bool) -> Data:
@@ -85,39 +85,39 @@ def _leaving(end: Op | Data, is_included: bool) -> list[Data]:
     return [data for data in dict.fromkeys(end.reads) if not data.is_constant] or [(end.reads or end.outputs)[0]]
 
 
-def _in_scope(scope: str, names: ConfigNames) -> Region:
+def _in_scope(scope: str, names: ConfigNames) -> MatchedSubgraph:
     graph, needed = names.graph, _upstream(end.data for end in names.graph.outputs)
-    region = Region([op for op in names.in_scope(scope) if op in needed], [], [])
-    if not region.ops:
+    subgraph = MatchedSubgraph([op for op in names.in_scope(scope) if op in needed], [], [])
+    if not subgraph.ops:
         raise UsageError(f"no output of the model depends on the scope '{scope}'")
     pattern = re.compile(scope)
     foreign = set(names.constants.values()) - {x for name, x in names.constants.items() if pattern.match(name)}
-    region.inputs = [data for data in region.incoming() if not data.is_constant or data in foreign]
-    outside = needed.difference(region.ops).union(graph.outputs)
-    results = (data for op in region.ops for data in op.outputs)
-    region.outputs = [data for data in results if not outside.isdisjoint(graph.readers(data))]
-    return region
+    subgraph.inputs = [data for data in subgraph.incoming() if not data.is_constant or data in foreign]
+    outside = needed.difference(subgraph.ops).union(graph.outputs)
+    results = (data for op in subgraph.ops for data in op.outputs)
+    subgraph.outputs = [data for data in results if not outside.isdisjoint(graph.readers(data))]
+    return subgraph
 
 
-def _read_by_all(readers: list[NodePort], prefix: str, region: Region) -> Data:
-    first, *others = (_at_port(each, prefix, region, "input") for each in readers)
+def _read_by_all(readers: list[NodePort], prefix: str, subgraph: MatchedSubgraph) -> Data:
+    first, *others = (_at_port(each, prefix, subgraph, "input") for each in readers)
     for other in others:
         if other is not first:
             raise UsageError(f"one of its 'inputs' lists readers of both '{first.name}' and '{other.name}'")
-    if first.producer in region.ops:
+    if first.producer in subgraph.ops:
         raise UsageError(f"its input '{first.name}' does not enter the match: {first.producer} makes it inside")
     return first
 
 
-def _at_port(wanted: NodePort, prefix: str, region: Region, side: str) -> Data:
+def _at_port(wanted: NodePort, prefix: str, subgraph: MatchedSubgraph, side: str) -> Data:
     try:
         pattern = re.compile(f"{prefix}(?:{wanted.node})")
     except re.error as error:
         raise UsageError(f"the node '{wanted.node}' cannot be joined to its scope: {error}") from None
-    found = [op for op in region.ops if pattern.match(op.name)]
+    found = [op for op in subgraph.ops if pattern.match(op.name)]
     found = [op for op in found if pattern.fullmatch(op.name)] or found
     if not found:
-        inner = [re.sub(f"^{prefix}", "", op.name) for op in region.ops]
+        inner = [re.sub(f"^{prefix}", "", op.name) for op in subgraph.ops]
         raise UsageError(f"the match has no node '{wanted.node}'.{did_you_mean(wanted.node, inner)}")
     if len(found) > 1:
         raise UsageError(f"the node '{wanted.node}' could be {' or '.join(map(str, found[:4]))}\n  Narrow it to one.")
@@ -127,14 +127,14 @@ def _at_port(wanted: NodePort, prefix: str, region: Region, side: str) -> Data:
     return ends[wanted.port]
 
 
-def _check_convex(region: Region, in_order: list[Op]) -> None:
+def _check_convex(subgraph: MatchedSubgraph, in_order: list[Op]) -> None:
     """One node cannot stand for ops of which some wait, by way of the rest of the graph, for others."""
-    results = set(region.outputs).difference(region.inputs)
-    start = in_order.index(region.ops[0]) if region.ops else 0  # nothing before it can wait for the region
-    earlier = _upstream(region.inputs, stop_at=set(in_order[:start]))
-    for op in (op for op in region.ops if op in earlier):
+    results = set(subgraph.outputs).difference(subgraph.inputs)
+    start = in_order.index(subgraph.ops[0]) if subgraph.ops else 0  # nothing before it can wait for the region
+    earlier = _upstream(subgraph.inputs, stop_at=set(in_order[:start]))
+    for op in (op for op in subgraph.ops if op in earlier):
         for data in results.intersection(op.outputs):
-            entering = next(x for x in region.inputs if op in _upstream([x]))
+            entering = next(x for x in subgraph.inputs if op in _upstream([x]))
             raise UsageError(
                 f"the match is not convex: '{data.name}' leaves it, and its input '{entering.name}' depends on that\n"
                 "  Take in the nodes between them, or split the entry."

@@ -17,7 +17,7 @@ from mo.transform.config import remove_dead_nodes
 from mo.transform.config.collapsing import collapse
 from mo.transform.config.entries import Entry, read_config
 from mo.transform.config.names import ConfigNames
-from mo.transform.config.regions import Region, find_region
+from mo.transform.config.regions import MatchedSubgraph, find_subgraph
 from mo.transform.config.rules import ConfigMatch, ConfigRule
 from mo.transform.context import Context
 from mo.transform.interface import infer_leniently
@@ -56,27 +56,29 @@ def _apply(entry: Entry, rule: ConfigRule | None, graph: Graph, context: Context
         infer_leniently(graph)  # what does not fit may be dead, or about to be replaced
         for instance in entry.instances:
             names = ConfigNames(graph, absence)
-            _replace(entry, rule, find_region(entry, instance, names), names, context)
+            _replace(entry, rule, find_subgraph(entry, instance, names), names, context)
     except MoError as error:
         raise type(error)(f"{entry.label}: {error}") from error
     if graph.model.edits == edits:
         context.warn(f"{entry.label}: its rule changed nothing")
 
 
-def _replace(entry: Entry, rule: ConfigRule | None, region: Region, names: ConfigNames, context: Context) -> None:
-    build = context.builder(region.ops[-1]) if region.ops else Builder(context, names.graph, entry.id, (entry.id,))
+def _replace(
+    entry: Entry, rule: ConfigRule | None, subgraph: MatchedSubgraph, names: ConfigNames, context: Context
+) -> None:
+    build = context.builder(subgraph.ops[-1]) if subgraph.ops else Builder(context, names.graph, entry.id, (entry.id,))
     result: Replacement = None
     if rule is None:
-        result = collapse(entry, region, build)
+        result = collapse(entry, subgraph, build)
     else:
-        parts = tuple(region.inputs), tuple(region.outputs), tuple(region.ops)
+        parts = tuple(subgraph.inputs), tuple(subgraph.outputs), tuple(subgraph.ops)
         with contextlib.suppress(Unknown):
             result = rule.function(ConfigMatch(*parts, copy.deepcopy(entry.attributes), names.tensor), build)
     if result is not None:
         results = [result] if isinstance(result, Data) else result
-        if len(results) != len(region.outputs):
+        if len(results) != len(subgraph.outputs):
             raise MoError(f"its rule returned {len(results)} tensor(s) for {len(region.outputs)} output(s)")
-        for old, new in zip(region.outputs, results, strict=True):
+        for old, new in zip(subgraph.outputs, results, strict=True):
             if new is not None:
                 build.replace(old, new, rule is not None and rule.changes_shape)
     build.finish()

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from mo.graph.tensor import Array
-from mo.transform.context import Frame
+from mo.transform.context import ResizedInput
 
 
-def placement(frame: Frame, size: tuple[int, ...]) -> tuple[list[int], list[int]]:
+def placement(frame: ResizedInput, size: tuple[int, ...]) -> tuple[list[int], list[int]]:
     """For a frame of this height and width: the size that it is scaled to, and the bars above and left of it."""
     if frame.fill is None:
         return list(frame.size), [0, 0]
@@ -17,7 +17,7 @@ def placement(frame: Frame, size: tuple[int, ...]) -> tuple[list[int], list[int]
     return inner, [(outer - length) // 2 for outer, length in zip(frame.size, inner, strict=True)]
 
 
-def fitted(frame: Frame, image: Array) -> Array:
+def fitted(frame: ResizedInput, image: Array) -> Array:
     """`image` is in the source's layout and type."""
     inner, bars = placement(frame, tuple(image.shape[axis] for axis in frame.axes))
     values, pads = image.astype(np.float64), [(0, 0)] * image.ndim
