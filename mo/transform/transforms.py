@@ -133,7 +133,7 @@ def graph_transform(
 
 def _common(function: Callable[..., Any], settings: TransformSettings) -> dict[str, Any]:
     for key in sorted(settings.keys() - TransformSettings.__annotations__.keys()):
-        raise MoError(f"a transform has no setting '{key}'.{did_you_mean(key, Placement.__annotations__)}")
+        raise MoError(f"a transform has no setting '{key}'.{did_you_mean(key, TransformSettings.__annotations__)}")
     summary = " ".join((function.__doc__ or "").strip().split("\n\n")[0].split())
     fields: dict[str, Any] = {"name": function.__name__, "summary": summary, **settings}
     fields["chose_phase"] = "phase" in settings

@@ -77,7 +77,7 @@ def _replace(
     if result is not None:
         results = [result] if isinstance(result, Data) else result
         if len(results) != len(subgraph.outputs):
-            raise MoError(f"its rule returned {len(results)} tensor(s) for {len(region.outputs)} output(s)")
+            raise MoError(f"its rule returned {len(results)} tensor(s) for {len(subgraph.outputs)} output(s)")
         for old, new in zip(subgraph.outputs, results, strict=True):
             if new is not None:
                 build.replace(old, new, rule is not None and rule.changes_shape)
