@@ -1,6 +1,7 @@
-"""Sixteen-bit floats: for the weights alone, or for computing.
+"""Sixteen-bit floats: `--precision` computes in them, and `--compress_to_fp16` only stores the weights so.
 
-This module holds only the steps, so that a compile without their flags loads little of the rest.
+`mixed_precision` drives `--precision`. An op keeps float32 if the graph's structure calls for it (`float32_ops`), if a
+run shows that it overflows (`overflow`), or for the sake of Q/DQ ops (`quantized`). `retyping` adds the Casts.
 """
 
 from __future__ import annotations
@@ -8,6 +9,8 @@ from __future__ import annotations
 from mo.graph import Graph
 from mo.options.options import NARROW_TYPES
 from mo.precision.interface import narrow_interface
+from mo.precision.mixed_precision import convert_to_mixed_precision
+from mo.precision.weights import store_as_float16
 from mo.transform import Context, graph_transform
 
 
@@ -17,9 +20,7 @@ def lower_precision(graph: Graph, context: Context) -> None:
     options = context.options
     narrow_interface(graph, context)
     if options.precision in NARROW_TYPES:
-        from mo.precision.computing import compute_narrowly
-
-        compute_narrowly(graph, context)
+        convert_to_mixed_precision(graph, context)
     elif options.keep_precision and not (options.compress_to_fp16 or options.quantize):
         context.warn("--keep_precision does nothing here: it is for --precision, --compress_to_fp16 and --quantize")
 
@@ -28,6 +29,4 @@ def lower_precision(graph: Graph, context: Context) -> None:
 def compress_weights(graph: Graph, context: Context) -> None:
     """With --compress_to_fp16, store float32 weights as float16, each with a Cast back."""
     if context.options.compress_to_fp16:
-        from mo.precision.weights import store_as_float16
-
         store_as_float16(graph, context)

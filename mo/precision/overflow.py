@@ -10,51 +10,67 @@ from mo.options import Options
 from mo.precision.overflow_search import find_overflows
 from mo.transform import Context
 
-_LARGEST = 65504
+_FLOAT16_MAX = 65504
 
 
-def overflowing_ops(graph: Graph, context: Context, wide: Iterable[Data]) -> dict[Op, float]:
-    """In the graph's order, each with the greatest magnitude that it meets. `wide` values keep float32 anyway."""
-    found = find_overflows(context, {data for data in wide if not any(map(_narrows_or_carries, data.users))})
-    if found.obstacle is not None:
-        context.warn(f"--precision fp16 went by the graph's structure alone, and may overflow: {found.obstacle}")
-    _check_outputs(graph, found.peaks, context)
-    ops = graph.walk() if found.peaks else ()
-    peaks = {op: max(found.peaks.get(op, 0), *(found.peaks.get(x, 0) for x in op.inputs + op.outputs)) for op in ops}
-    return {op: peak for op, peak in peaks.items() if peak}
+def overflowing_ops(graph: Graph, context: Context, wide_range: Iterable[Data]) -> dict[Op, float]:
+    """The ops that overflow, in the graph's order, each with the largest magnitude that it reads or makes.
+
+    `wide_range` tensors keep float32 anyway, so they are measured only where a Cast or a subgraph reads them.
+    """
+    ignored = {data for data in wide_range if not any(map(_ends_range_analysis, data.users))}
+    found = find_overflows(context, ignored)
+    if found.failure is not None:
+        context.warn(f"--precision fp16 went by the graph's structure alone, and may overflow: {found.failure}")
+    if not found.peaks:
+        return {}
+    _check_float16_outputs(graph, found.peaks, context)
+    overflowing = {}
+    for op in graph.walk():
+        if peak := max(found.peaks.get(node, 0) for node in (op, *op.inputs, *op.outputs)):
+            overflowing[op] = peak
+    return overflowing
 
 
-def _narrows_or_carries(op: Op) -> bool:
-    """Whether a value goes on from here to where the graph's structure says nothing of it."""
+def _ends_range_analysis(op: Op) -> bool:
+    """Whether `find_float32_ops` loses track of a tensor here: at a Cast, or on the way into or out of a subgraph."""
     return op.type == "Cast" or bool(op.bodies) or (isinstance(op, Output) and op.graph.owner is not None)
 
 
 def report_overflow(kept: Mapping[Op, float], context: Context) -> None:
-    if ops := [str(op) for op in kept]:
-        context.warn(
-            f"fp16 is too narrow for values of up to {max(kept.values()):.3g} on {_data(context.options)}, "
-            f"so {'1 op keeps' if len(ops) == 1 else f'{len(ops)} ops keep'} fp32: {some_of(ops)}"
-            + "; --calibration_data measures on real ones"
-            * (not _flags_with_data(context.options))
-        )
+    if not kept:
+        return
+    count = "1 op keeps" if len(kept) == 1 else f"{len(kept)} ops keep"
+    message = (
+        f"fp16 is too narrow for values of up to {max(kept.values()):.3g} on {_measured_on(context.options)}, "
+        f"so {count} fp32: {some_of([str(op) for op in kept])}"
+    )
+    if not _flags_with_samples(context.options):
+        message += "; --calibration_data measures on real ones"
+    context.warn(message)
 
 
-def _check_outputs(graph: Graph, peaks: Mapping[Data | Op, float], context: Context) -> None:
-    """No choice of precision can save an output that a flag made too narrow."""
-    narrow = {name for name, dtype in context.interface.output_types.items() if dtype is dtypes.FLOAT16}
-    for op in (op for op in graph.ops if op.type == "Cast" and op.output.dtype is dtypes.FLOAT16):
-        if (names := sorted(narrow.intersection(op.sources))) and (peak := peaks.get(op.inputs[0], 0)) > _LARGEST:
-            raise UsageError(
-                f"output '{names[0]}' reaches {peak:.3g} on {_data(context.options)}, which fp16 cannot hold\n"
+def _check_float16_outputs(graph: Graph, peaks: Mapping[Data | Op, float], context: Context) -> None:
+    """Refuse an output that a flag made float16 and that overflows: keeping ops in float32 cannot help it."""
+    float16_outputs = {name for name, dtype in context.interface.output_types.items() if dtype is dtypes.FLOAT16}
+    for op in graph.ops:
+        if op.type != "Cast" or op.output.dtype is not dtypes.FLOAT16:
+            continue
+        names = float16_outputs.intersection(op.sources)
+        peak = peaks.get(op.inputs[0], 0)
+        if names and peak > _FLOAT16_MAX:
+            message = (
+                f"output '{min(names)}' reaches {peak:.3g} on {_measured_on(context.options)}, which fp16 cannot hold\n"
                 "  Leave its type as it is in --narrow_io and --output, or use bf16."
-                + " --calibration_data measures on real inputs."
-                * (not _flags_with_data(context.options))
             )
+            if not _flags_with_samples(context.options):
+                message += " --calibration_data measures on real inputs."
+            raise UsageError(message)
 
 
-def _flags_with_data(options: Options) -> Sequence[str]:
+def _flags_with_samples(options: Options) -> Sequence[str]:
     return [f"--{name}" for name in ("calibration_data", "verify_inputs") if getattr(options, name) is not None]
 
 
-def _data(options: Options) -> str:
-    return " and ".join(_flags_with_data(options)) or "made-up inputs"
+def _measured_on(options: Options) -> str:
+    return " and ".join(_flags_with_samples(options)) or "generated inputs"

@@ -7,6 +7,7 @@ import logging
 import math
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,16 +30,16 @@ Peaks = dict[Data | Op, float]
 
 log = logging.getLogger("mo")
 
-_LIMIT = 65504 / 2  # the largest float16, with room for inputs that are louder than those measured
-_COARSE = 2048  # from here on, float16 does not hold every whole number
+_OVERFLOW_LIMIT = 65504 / 2  # half the largest float16, to leave headroom for larger inputs than those measured
+_LARGEST_EXACT_INTEGER = 2048  # float16 holds every integer up to this
 
 
 @dataclass(frozen=True)
 class Overflows:
     """What a run of the graph showed to be too large for float16, each with its greatest magnitude."""
 
-    peaks: Mapping[Data | Op, float] = field(default_factory=dict)  # an op stands for the products within it
-    obstacle: str | None = None  # why the graph could not be run
+    peaks: Mapping[Data | Op, float] = field(default_factory=dict)  # an Attention op stands for its MatMuls
+    failure: str | None = None  # why the graph could not be run
 
 
 def find_overflows(context: Context, ignored: Set[Data]) -> Overflows:
@@ -46,51 +47,67 @@ def find_overflows(context: Context, ignored: Set[Data]) -> Overflows:
     if not context.may_overflow:
         return Overflows()
     try:
-        found = Overflows(_too_large(context, ignored))
-    except OutOfMemory as refusal:
-        raise MoError(f"cannot measure what overflows in fp16: {refusal}\n  {MORE_MEMORY}") from refusal
-    except CannotRun as refusal:
-        found = Overflows(obstacle=str(refusal))
+        found = Overflows(_overflowing_peaks(context, ignored))
+    except OutOfMemory as error:
+        raise MoError(f"cannot measure what overflows in fp16: {error}\n  {MORE_MEMORY}") from error
+    except CannotRun as error:
+        found = Overflows(failure=str(error))
     context.may_overflow = bool(found.peaks)
     return found
 
 
-def _too_large(context: Context, ignored: Set[Data]) -> Peaks:
+def _overflowing_peaks(context: Context, ignored: Set[Data]) -> Peaks:
     log.info("measuring what would overflow in fp16")
-    graph, large = context.model.graph, Peaks()
-    with _gauged(context, ignored) as (run, gauged):
-        for sample, results in (each for dataset in _datasets(context) for each in dataset.ordinary_runs(run)):
-            peaks = Peaks()
-            for name, node in gauged.items():
-                if (peak := results.get(peak_key(name))) is not None and math.isfinite(peak.item()):
-                    peaks[node] = max(peaks.get(node, 0), peak.item())
-            for data in (data for data in graph.inputs if data.dtype is dtypes.FLOAT32 and data.container is None):
-                values = np.abs(sample.feed.get(data.name, 0))
-                peaks[data] = float(np.max(values, initial=0, where=np.isfinite(values)))
-            if max(peaks.values(), default=0) > _COARSE:
-                _pass_on(graph, peaks)
-                large.update((node, max(peak, large.get(node, 0))) for node, peak in peaks.items() if peak > _COARSE)
-    found = {node: peak for node, peak in large.items() if peak > _LIMIT and node not in ignored}
-    for op in graph.walk() if found else ():  # scores that were only just scaled into range are no safer
-        if any(data in found for data in op.inputs):
-            found.update((data, large[data]) for data in op.outputs if data in large)
-    return found
+    graph = context.model.graph
+    large = Peaks()
+    with _probed_run(context, ignored) as (run, probed):
+        for dataset in _datasets(context):
+            for sample, results in dataset.ordinary_runs(run):
+                peaks = _measured_peaks(graph, probed, sample.feed, results)
+                if max(peaks.values(), default=0) > _LARGEST_EXACT_INTEGER:
+                    _propagate_peaks(graph, peaks)
+                    for node, peak in peaks.items():
+                        if peak > _LARGEST_EXACT_INTEGER:
+                            large[node] = max(peak, large.get(node, 0))
+    overflowing = {node: peak for node, peak in large.items() if peak > _OVERFLOW_LIMIT and node not in ignored}
+    if overflowing:
+        # What is computed from an overflowing tensor and is still large, such as scaled scores, keeps float32 too.
+        for op in graph.walk():
+            if any(data in overflowing for data in op.inputs):
+                overflowing.update((data, large[data]) for data in op.outputs if data in large)
+    return overflowing
 
 
-def _pass_on(graph: Graph, peaks: Peaks) -> None:
-    """A value with no peak of its own was only moved, or holds a mask's infinities. It is as large as its operands."""
+def _measured_peaks(
+    graph: Graph, probed: Mapping[str, Data | Op], feed: Mapping[str, Any], results: Mapping[str, Any]
+) -> Peaks:
+    """The largest finite magnitude of each probed tensor and of each float32 input, in one run."""
+    peaks = Peaks()
+    for name, node in probed.items():
+        peak = results.get(peak_key(name))
+        if peak is not None and math.isfinite(peak.item()):
+            peaks[node] = max(peaks.get(node, 0), peak.item())
+    for data in graph.inputs:
+        if data.dtype is dtypes.FLOAT32 and data.container is None:
+            values = np.abs(feed.get(data.name, 0))
+            peaks[data] = float(np.max(values, initial=0, where=np.isfinite(values)))
+    return peaks
+
+
+def _propagate_peaks(graph: Graph, peaks: Peaks) -> None:
+    """Give each tensor that has no peak that of its operands: it was only moved, or it holds a mask's infinities."""
     for op in graph.ops:
-        ends = [end.data for body in op.bodies for end in body.outputs]
-        largest = max((peaks.get(data, 0) for data in (*op.inputs, *ends)), default=0)
+        body_results = [output.data for body in op.bodies for output in body.outputs]
+        largest = max((peaks.get(data, 0) for data in (*op.inputs, *body_results)), default=0)
         for body in op.bodies:
             peaks.update((data, largest) for data in body.inputs if data.dtype is dtypes.FLOAT32)
-            _pass_on(body, peaks)
+            _propagate_peaks(body, peaks)
         if not has_trait(op, Trait.BOUNDED):
             peaks.update((data, largest) for data in op.outputs if data.dtype is dtypes.FLOAT32 and data not in peaks)
 
 
-class _OpenAttention(OpsetCapabilities):
-    """Attention is written out, so that its scores can be seen."""
+class _DecomposedAttention(OpsetCapabilities):
+    """Has Attention decomposed, so that its scores can be probed."""
 
     def is_legal(self, op: Op) -> bool:
         return not _is_attention(op) and super().is_legal(op)
@@ -101,52 +118,64 @@ def _is_attention(op: Op) -> bool:
 
 
 @contextlib.contextmanager
-def _gauged(context: Context, ignored: Set[Data]) -> Iterator[tuple[Run, dict[str, Data | Op]]]:
-    """How to run a copy of the graph, and what each of its gauged tensors stands for."""
+def _probed_run(context: Context, ignored: Set[Data]) -> Iterator[tuple[Run, dict[str, Data | Op]]]:
+    """A function that runs a probed copy of the graph, and by each probed name the original tensor or op."""
     try:
         require_runtime("measuring")
     except MoError as error:
         raise CannotRun.because_of(error) from error
-    executable, gauged = _runnable_copy(context, ignored)
-    instrumentation = Instrumentation(range_probes=tuple(gauged))
+    executable, probed = _runnable_copy(context, ignored)
+    instrumentation = Instrumentation(range_probes=tuple(probed))
     with contextlib.closing(executable):
         executable.load(instrumentation)
         if unrunnable := executable.foreign_ops.unrunnable:
             kinds = ", ".join(sorted(set(unrunnable.values())))
             context.warn(f"--precision fp16 could not look for overflow after {kinds}, which ONNX Runtime lacks")
-        yield lambda feed: executable.trace(feed, instrumentation), gauged
+        yield lambda feed: executable.trace(feed, instrumentation), probed
 
 
 def _runnable_copy(context: Context, ignored: Set[Data]) -> tuple[GraphExecutable, dict[str, Data | Op]]:
-    """Lowering keeps the names of results and the sources of ops, which is how both are found again."""
+    """Lower a copy to ONNX. Its tensors are traced back by their names and its ops by their sources, which last."""
     copy = GraphCopy(context)
-    results, attention = dict[str, Data](), dict[str, Op]()
+    results: dict[str, Data] = {}
+    attention: dict[str, Op] = {}
     for number, op in enumerate(context.model.graph.walk()):
-        copy.twin(op).sources = (key := f"measured{number}",)
+        key = f"measured{number}"
+        copy.twin(op).sources = (key,)
         if _is_attention(op):
             attention[key] = op
-        for at, data in enumerate(op.outputs):
+        for index, data in enumerate(op.outputs):
             if data.dtype is dtypes.FLOAT32 and data.container is None and data.user_count and data not in ignored:
-                copy.twin(data).name = f"{key}:{at}"
-                results[f"{key}:{at}"] = data
-    executable, gauged = copy.executable(_OpenAttention), dict[str, Data | Op]()
+                copy.twin(data).name = f"{key}:{index}"
+                results[f"{key}:{index}"] = data
+    executable = copy.executable(_DecomposedAttention)
+    probed: dict[str, Data | Op] = {}
     for number, op in enumerate(copy.graph.walk()):
         if op.sources[0] in attention and op.type == "MatMul" and op.output.name not in results:
             op.output.name = f"within{number}"
-            gauged[op.output.name] = attention[op.sources[0]]
+            probed[op.output.name] = attention[op.sources[0]]
         if not has_trait(op, Trait.MOVES_DATA) or all(data.is_constant for data in op.inputs[:1]):
-            gauged.update((data.name, results[data.name]) for data in op.outputs if data.name in results)
-    for scope in (scope for scope in copy.graph.scopes() if scope.owner is None or not scope.owner.domain):
-        # The writer names a result after the first output that reads it.
-        for data, end in {end.data: end for end in reversed(scope.outputs)}.items():
-            if data.name in gauged and data.graph is scope:
-                end.name, end.port = data.name, replace(end.port, name=data.name)
-    return executable, gauged
+            probed.update((data.name, results[data.name]) for data in op.outputs if data.name in results)
+    _keep_probed_names(copy.graph, probed.keys())
+    return executable, probed
+
+
+def _keep_probed_names(graph: Graph, probed: Set[str]) -> None:
+    """The writer names a tensor after the first graph output that reads it, so that output takes the probed name."""
+    for scope in graph.scopes():
+        if scope.owner is not None and scope.owner.domain:
+            continue
+        first_outputs = {output.data: output for output in reversed(scope.outputs)}
+        for data, output in first_outputs.items():
+            if data.name in probed and data.graph is scope:
+                output.name = data.name
+                output.port = replace(output.port, name=data.name)
 
 
 def _datasets(context: Context) -> list[Dataset]:
     """All of the user's samples, or else generated ones."""
-    options, graph = context.options, context.model.graph
+    options = context.options
+    graph = context.model.graph
     found: list[Dataset] = []
     if options.calibration_data is not None:
         found.append(FixedDataset(calibration_samples(options.calibration_data, graph), "--calibration_data"))

@@ -17,71 +17,90 @@ def follows_operand_types(op: Op) -> bool:
     return all(data.container is None and data.dtype is not None for data in (*op.inputs, *op.outputs) if data)
 
 
-def takes_only_float32(op: Op, at: int) -> bool:
-    return at in record_of(op).float32_operands
+def takes_only_float32(op: Op, index: int) -> bool:
+    return index in record_of(op).float32_operands
 
 
 class Retyper:
-    """Gives each op its operands in the type that it computes in, `wide` or `dtype`. A value is cast at most once."""
+    """Lowers ops from the type `wide` to the type `narrow`. A tensor is cast at most once.
 
-    def __init__(self, context: Context, wide: DType, dtype: DType) -> None:
-        self.context, self.wide, self.dtype = context, wide, dtype
-        self.lowered: set[Data] = set()  # the results that were `wide`, and are no longer
-        self.counterparts: dict[Data, Data] = {}
+    Visit the ops in the graph's order, and call either `lower` or `restore_inputs` on each.
+    """
 
-    def gains(self, op: Op) -> bool:
+    def __init__(self, context: Context, wide: DType, narrow: DType) -> None:
+        self.context = context
+        self.wide = wide
+        self.narrow = narrow
+        self.lowered: set[Data] = set()  # the tensors that were `wide` and are now `narrow`
+        self._converted: dict[Data, Data] = {}  # each tensor's copy in the other type
+
+    def is_worth_lowering(self, op: Op) -> bool:
         if op.type == "Cast":
             return op.output.dtype is self.wide or op.inputs[0] in self.lowered
-        floats = [x for at, x in enumerate(op.inputs) if x.dtype is self.wide and not takes_only_float32(op, at)]
         if self.lowered.intersection(op.inputs):
             return True
-        # These gain nothing from a cast of their own, and so take the type that reaches them.
-        follows = has_trait(op, Trait.MOVES_DATA | Trait.COMPARISON | Trait.READS_SHAPE)
-        return bool(floats) and (not follows or all(x.is_constant for x in floats))
+        floats = [x for index, x in enumerate(op.inputs) if x.dtype is self.wide and not takes_only_float32(op, index)]
+        if not floats:
+            return False
+        if has_trait(op, Trait.MOVES_DATA | Trait.COMPARISON | Trait.READS_SHAPE):
+            return all(data.is_constant for data in floats)  # such an op is not worth a Cast of its own
+        return True
 
-    def lower(self, op: Op, sparing: int | None = None) -> None:
+    def lower(self, op: Op, except_input: int | None = None) -> None:
+        """Have the op compute in the narrow type. The input at `except_input` stays wide."""
         results = [data for data in op.outputs if data.dtype is self.wide]
-        for name in ("output_dtype", "precision") if has_trait(op, Trait.QUANTIZATION) else ():
-            if op.get(name) == self.wide.code:  # without it, the scale's type holds
-                op.graph.set_attribute(op, name, None)
-        if op.type != "Cast":
-            wrong = [
-                x in self.lowered if takes_only_float32(op, at) or at == sparing else x.dtype is self.wide
-                for at, x in enumerate(op.inputs)
-            ]
-            self._swap(op, wrong)
-        else:  # also if it stays as it is, so that the clean-up sees whether it has become idle
-            op.graph.set_attribute(op, "to", self.dtype.code if results else op["to"])
+        if has_trait(op, Trait.QUANTIZATION):
+            for name in ("output_dtype", "precision"):
+                if op.get(name) == self.wide.code:  # without the attribute, the op takes the type of its scale
+                    op.graph.set_attribute(op, name, None)
+        if op.type == "Cast":
+            # Set even if it stays the same, so that the clean-up checks whether the Cast has become a no-op.
+            op.graph.set_attribute(op, "to", self.narrow.code if results else op["to"])
+        else:
+            indices = []
+            for index, data in enumerate(op.inputs):
+                if takes_only_float32(op, index) or index == except_input:
+                    has_wrong_type = data in self.lowered
+                else:
+                    has_wrong_type = data.dtype is self.wide
+                if has_wrong_type:
+                    indices.append(index)
+            self._convert_inputs(op, indices)
         for data, dtype in zip(op.outputs, types_of(op), strict=False):
             data.dtype = dtype or data.dtype
-        self.lowered.update(data for data in results if data.dtype is self.dtype)
+        self.lowered.update(data for data in results if data.dtype is self.narrow)
 
-    def lower_results(self, op: Op, may_lower: bool) -> None:
-        """A result of an If stays narrow if the branches have it so, which spares a cache two Casts at every step."""
+    def lower_if_outputs(self, op: Op, may_lower: bool) -> None:
+        """An output of an If is narrow if a branch computes it so, which saves a KV cache two Casts for each token."""
         schema = self.context.target.schema("If")
-        may_lower &= schema is not None and f"tensor({self.dtype})" in schema.allowed["V"]
-        for result, *ends in zip(op.outputs, *(body.outputs for body in op.bodies), strict=False):
-            wide = [end for end in ends if end.data not in self.lowered]
-            if may_lower and len(wide) < len(ends) and all(fits(end.data, self.dtype) for end in wide):
-                for end in wide:
-                    self._swap(end, [True])
-                result.dtype = self.dtype
+        may_lower &= schema is not None and f"tensor({self.narrow})" in schema.allowed["V"]
+        for result, *branch_outputs in zip(op.outputs, *(body.outputs for body in op.bodies), strict=False):
+            still_wide = [output for output in branch_outputs if output.data not in self.lowered]
+            any_is_narrow = len(still_wide) < len(branch_outputs)
+            if may_lower and any_is_narrow and all(fits(output.data, self.narrow) for output in still_wide):
+                for output in still_wide:
+                    self._convert_inputs(output, [0])
+                result.dtype = self.narrow
                 self.lowered.add(result)
             else:
-                for end in ends:
-                    self.restore(end)
+                for output in branch_outputs:
+                    self.restore_inputs(output)
 
-    def restore(self, op: Op) -> None:
-        self._swap(op, [data in self.lowered for data in op.inputs])
+    def restore_inputs(self, op: Op) -> None:
+        """Cast back up the lowered inputs of an op that keeps the wide type."""
+        self._convert_inputs(op, [index for index, data in enumerate(op.inputs) if data in self.lowered])
 
-    def _swap(self, op: Op, wrong: list[bool]) -> None:
-        if any(wrong):
-            pairs = zip(op.inputs, wrong, strict=True)
-            op.graph.set_inputs(op, [self._counterpart(data, op) if swap else data for data, swap in pairs])
+    def _convert_inputs(self, op: Op, indices: list[int]) -> None:
+        if not indices:
+            return
+        inputs = list(op.inputs)
+        for index in indices:
+            inputs[index] = self._in_other_type(inputs[index], op)
+        op.graph.set_inputs(op, inputs)
 
-    def _counterpart(self, data: Data, reader: Op) -> Data:
-        if data not in self.counterparts:
-            to = self.wide if data in self.lowered else self.dtype
+    def _in_other_type(self, data: Data, reader: Op) -> Data:
+        if data not in self._converted:
+            to = self.wide if data in self.lowered else self.narrow
             build = self.context.builder(data.producer or reader, data.graph)
-            self.counterparts[data] = rounded(data, to) if data.is_constant else build.Cast(data, to=to.code)
-        return self.counterparts[data]
+            self._converted[data] = rounded(data, to) if data.is_constant else build.Cast(data, to=to.code)
+        return self._converted[data]

@@ -40,7 +40,7 @@ def test_what_overflows_keeps_float32_and_is_named():
     assert in_float32(result) == ["up", "Relu", "down"]
     assert_right_in_true_halves(result, FEED)
     (warning,) = result.context.warnings
-    assert "on made-up inputs, so 3 ops keep fp32: MatMul 'up'" in warning
+    assert "on generated inputs, so 3 ops keep fp32: MatMul 'up'" in warning
     assert result.context.explanations["lower_precision"][0].startswith("MatMul 'up' keeps fp32: it meets values of")
 
 
@@ -158,8 +158,8 @@ def test_an_op_that_an_extension_evaluates_is_run():
 
 
 def test_a_sound_model_is_measured_once_however_often_it_is_compiled(monkeypatch):
-    measure, calls = overflows._too_large, []
-    monkeypatch.setattr(overflows, "_too_large", lambda *arguments: calls.append(1) or measure(*arguments))
+    measure, calls = overflows._overflowing_peaks, []
+    monkeypatch.setattr(overflows, "_overflowing_peaks", lambda *arguments: calls.append(1) or measure(*arguments))
     masked = """g (float[n,8] x, bool[n,8] on) => (y) <float huge = {-3.4e38}> {
         a = MatMul(x, w) s = Where(on, a, huge) y = Softmax(s) }"""
     wrong = mo.rule("Softmax", name="wrong", phase="back", after="lower_precision")(
