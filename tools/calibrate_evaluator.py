@@ -80,16 +80,16 @@ class ParsedModel:
 
 
 @dataclass(frozen=True)
-class Result:
+class Calibration:
     verdict: str
     detail: str = ""
     layer_kinds: frozenset[str] = frozenset()
 
 
-def calibrate(case: NodeCase) -> Result:
+def calibrate(case: NodeCase) -> Calibration:
     model = ParsedModel(case.model)
     if not model.parsed:
-        return Result("not parsed")
+        return Calibration("not parsed")
     # The parser silently takes double for float.
     case = replace(case, feeds=_narrowed(case.feeds), expected=_narrowed(case.expected))
     try:
@@ -97,11 +97,11 @@ def calibrate(case: NodeCase) -> Result:
     except CannotEvaluate as error:
         difference = str(error)
     if difference is None:
-        return Result("agrees", layer_kinds=frozenset(model.layer_kinds()))
+        return Calibration("agrees", layer_kinds=frozenset(model.layer_kinds()))
     for pattern, cause in KNOWN_DIFFERENCES.items():
         if re.fullmatch(pattern, case.name.removeprefix("test_")):
-            return Result("differs for a known cause", cause)
-    return Result("differs", difference)
+            return Calibration("differs for a known cause", cause)
+    return Calibration("differs", difference)
 
 
 def _narrowed(values: dict[str, Any]) -> dict[str, Any]:

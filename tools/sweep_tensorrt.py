@@ -64,7 +64,7 @@ class Verdict(Enum):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SweepResult:
     case: NodeCase
     verdict: Verdict
     detail: str = ""
@@ -151,12 +151,14 @@ def _work(cases: Sequence[NodeCase], build: bool, ask_parser: bool, pipe: Connec
         pipe.send((verdict, detail, ask_parser and not verdict.is_built and parser_builds(case)))
 
 
-def sweep(cases: Sequence[NodeCase], build: bool = True, ask_parser: bool = False, jobs: int = 1) -> Iterator[Outcome]:
+def sweep(
+    cases: Sequence[NodeCase], build: bool = True, ask_parser: bool = False, jobs: int = 1
+) -> Iterator[SweepResult]:
     shares = [_sweep_share(cases[start::jobs], build, ask_parser) for start in range(jobs)]
     return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*shares)))
 
 
-def _sweep_share(cases: Sequence[NodeCase], build: bool, ask_parser: bool) -> Iterator[Outcome]:
+def _sweep_share(cases: Sequence[NodeCase], build: bool, ask_parser: bool) -> Iterator[SweepResult]:
     """The work is done in a child process, and another takes over if TensorRT ends it."""
     done = 0
     while done < len(cases):
@@ -171,9 +173,9 @@ def _sweep_share(cases: Sequence[NodeCase], build: bool, ask_parser: bool) -> It
                 done += 1
                 if not receiver.poll(_PATIENCE):
                     raise EOFError
-                yield Outcome(case, *receiver.recv())
+                yield SweepResult(case, *receiver.recv())
         except EOFError:
-            yield Outcome(cases[done - 1], Verdict.CRASHED, "the process died or hung")
+            yield SweepResult(cases[done - 1], Verdict.CRASHED, "the process died or hung")
         finally:
             worker.kill()
             worker.join()

@@ -16,7 +16,7 @@ from mo.graph import schemas
 from tools.node_cases import NodeCase
 
 if TYPE_CHECKING:
-    from tools.sweep_tensorrt import Outcome
+    from tools.sweep_tensorrt import SweepResult
 
 _TEXT = """\
 # Ops and types for TensorRT
@@ -67,12 +67,14 @@ own tolerance. That checks the network as defined, not TensorRT's kernels: no en
 """
 
 
-def page(outcomes: Sequence[Outcome]) -> str:
+def page(outcomes: Sequence[SweepResult]) -> str:
     built = sum(outcome.verdict.is_built for outcome in outcomes)
     text = _TEXT.format(total=len(outcomes), onnx=onnx.__version__, edition=installed_edition(), built=built)
     counts = Counter(outcome.verdict for outcome in outcomes)
-    text += _table(["Outcome", "Cases"], [(x.value.capitalize(), f"{counts[x]:,}") for x in type(outcomes[0].verdict)])
-    listed: dict[str, Callable[[Outcome], bool]] = {
+    text += _table(
+        ["SweepResult", "Cases"], [(x.value.capitalize(), f"{counts[x]:,}") for x in type(outcomes[0].verdict)]
+    )
+    listed: dict[str, Callable[[SweepResult], bool]] = {
         "Built, and not shown to be right": lambda x: x.verdict.is_built and bool(x.detail),
         "Built by NVIDIA's parser, and not by mo": lambda x: x.parser_builds,
     }
@@ -89,7 +91,7 @@ def page(outcomes: Sequence[Outcome]) -> str:
     return text + _table(["Op", "How", "Cases built"], _op_rows(outcomes))
 
 
-def _op_rows(outcomes: Sequence[Outcome]) -> Iterable[tuple[str, str, str]]:
+def _op_rows(outcomes: Sequence[SweepResult]) -> Iterable[tuple[str, str, str]]:
     by_op = defaultdict(list)
     for outcome in outcomes:
         by_op[_sole_op(outcome.case)].append(outcome.verdict.is_built)

@@ -27,8 +27,8 @@ from mo.transform import Context, Transform
 from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
-from mo.transform.runner import Observer, collector_paused, run_plan
-from mo.transform.spelled_out import with_early_turns
+from mo.transform.pre_fusion import with_pre_fusion_matches
+from mo.transform.runner import Observer, garbage_collection_paused, run_plan
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def compile_model(
     _check_precision_steps(options, plan)
     if options.quantize:
         _check_quantization_steps(plan)
-    with collector_paused():
+    with garbage_collection_paused():
         model = load_source(source, options)
         target = TARGETS[options.backend]
         if raised := target.opset_to_quantize_at(model, options):
@@ -109,7 +109,7 @@ def compile_model(
         context.summaries = {each.name: each.summary for each in plan.transforms}
         users = {each.name for each in extensions.transforms if not each.is_bundled}
         context.is_extended = bool(users)
-        turns = with_early_turns(plan, users)
+        turns = with_pre_fusion_matches(plan, users)
         run_plan(alter(turns) if alter else turns, context, after_step)
         fired = {name for name, tally in context.tallies.items() if tally.changes}
         context.approximations = [each.name for each in plan.transforms if each.approximates and each.name in fired]

@@ -15,7 +15,7 @@ from mo.ops.record import OpRecord
 from mo.options import Options
 from mo.transform import Context
 from mo.transform.plan import Plan
-from mo.transform.runner import collector_paused, run_plan
+from mo.transform.runner import garbage_collection_paused, run_plan
 
 _RUNTIME_OPSET = 21  # has every quantized type, and is the last at which ONNX Runtime has all of its kernels
 
@@ -35,7 +35,7 @@ def lower_for_runtime(model: Model, capabilities: type[OpsetCapabilities] = Opse
 def lowered_snapshot(path: Path, definitions: Mapping[str, OpRecord], opset: int | None = None) -> Model:
     """Read a snapshot, and lower it to `opset` or else to the opset of its source. Nothing is optimized."""
     options = Options(opset=opset)
-    with collector_paused():
+    with garbage_collection_paused():
         model = load_source(path, options)
         model.definitions = dict(definitions)
         infer_graph(model.graph, learn=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mo.graph import Data, Op
 from mo.ops.operands import require
 from mo.transform import Builder, rule
-from mo.transform.sequences import SEQUENCE_OPS, dissolved
+from mo.transform.sequences import SEQUENCE_OPS, replace_sequence_op
 
 
 @rule(*SEQUENCE_OPS)
@@ -18,7 +18,7 @@ def dissolve_sequence(op: Op, build: Builder) -> Data | None:
         require(all(user.type == "SequenceAt" for user in op.output.users))  # each gives way to a Squeeze
     if op.type == "ConcatFromSequence" and op["new_axis"]:
         return None
-    result = dissolved(op, build)
+    result = replace_sequence_op(op, build)
     return result if all(build.context.target.is_legal(x) for x in build.made if x.type == "Split") else None
 
 

@@ -27,7 +27,8 @@ def overflowing_ops(graph: Graph, context: Context, wide_range: Iterable[Data]) 
     _check_float16_outputs(graph, found.peaks, context)
     overflowing = {}
     for op in graph.walk():
-        if peak := max(found.peaks.get(node, 0) for node in (op, *op.inputs, *op.outputs)):
+        nodes: list[Data | Op] = [op, *op.inputs, *op.outputs]
+        if peak := max(found.peaks.get(node, 0) for node in nodes):
             overflowing[op] = peak
     return overflowing
 

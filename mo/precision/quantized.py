@@ -41,7 +41,7 @@ def fused_with_float32_ops(ops: list[Op], can_lower: Callable[[Op], bool]) -> se
 
     A Cast between a layer and its Q/DQ ops would stop their fusion, so they all keep the same type.
     """
-    fusions = nx.Graph()
+    fusions: nx.Graph[Op] = nx.Graph()
     for op in ops:
         for data in op.inputs:
             if data.producer and _are_fused(data.producer, op):

@@ -21,7 +21,7 @@ from mo.errors import MoError, UsageError, did_you_mean
 from mo.ops.record import OpRecord
 from mo.transform.config.rules import ConfigRule
 from mo.transform.definitions import OpDefinition
-from mo.transform.faults import guarded, located, with_ops_checked
+from mo.transform.extension_errors import guarded, located, with_ops_checked
 from mo.transform.transforms import PHASES, GraphTransform, Phase, Rule
 
 ENTRY_POINTS = "mo.extensions"

@@ -34,7 +34,7 @@ def run_plan(plan: Plan, context: Context, after_step: Observer | None = None) -
 
 def steps_of(transforms: Sequence[Transform]) -> list[list[Transform]]:
     """Rules that are neighbours in the plan share a worklist, and so make one step."""
-    groups = itertools.groupby(transforms, lambda each: each.is_early if isinstance(each, Rule) else each)
+    groups = itertools.groupby(transforms, lambda each: each.is_pre_fusion if isinstance(each, Rule) else each)
     return [list(neighbours) for _, neighbours in groups]
 
 
@@ -64,7 +64,7 @@ def _clean_up(cleanup: Sequence[Transform], context: Context) -> None:
 
 
 @contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
+def garbage_collection_paused() -> Iterator[None]:
     """A graph is very many small objects that all stay alive, so collecting only costs time."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -19,7 +19,7 @@ SEQUENCE_OPS = (
 )
 
 
-def dissolved(op: Op, build: Builder) -> Data | None:
+def replace_sequence_op(op: Op, build: Builder) -> Data | None:
     items = _pieces(op, build) if op.type == "SplitToSequence" else _items(op.inputs[0])
     match op.type:
         case "SequenceAt":

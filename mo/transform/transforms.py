@@ -69,7 +69,7 @@ class Rule(Transform):
     changes_shape: bool = False
     pattern: Pattern | None = None
     allow_shared: bool = False
-    is_early: bool = False  # a further turn of a later rule, which shares no worklist with the fusions after it
+    is_pre_fusion: bool = False  # a further turn of a later rule, which shares no worklist with the fusions after it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

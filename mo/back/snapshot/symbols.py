@@ -10,7 +10,7 @@ from mo.back.snapshot.elements import add
 from mo.graph import Dim, Model, Shape, dims
 
 
-class Symbols:
+class SymbolWriter:
     def __init__(self, model: Model) -> None:
         used = {x for dim in {dim for shape in _shapes(model) for dim in shape or ()} for x in dims.symbols(dim)}
         self._facts: list[tuple[Dim, Dim]] = []

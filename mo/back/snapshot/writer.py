@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 from onnx import AttributeProto
 
 from mo.back.snapshot.elements import add, add_message, put
-from mo.back.snapshot.symbols import Symbols
+from mo.back.snapshot.symbols import SymbolWriter
 from mo.back.snapshot.tensors import TensorWriter
 from mo.graph import ABSENT, Data, Graph, Model, Op, Port, Tensor, schemas
 from mo.graph.attributes import kind_of
@@ -34,7 +34,7 @@ def write_snapshot(model: Model, path: Path) -> None:
 
 class _Writer:
     def __init__(self, model: Model, tensors: TensorWriter) -> None:
-        self.model, self.tensors, self.symbols = model, tensors, Symbols(model)
+        self.model, self.tensors, self.symbols = model, tensors, SymbolWriter(model)
         graph = model.graph
         self.unique = UniqueNames(x.name for ends in (graph.inputs, graph.outputs) for x in ends)
         self.names = {ABSENT: ""} | {data: data.name for data in graph.inputs}

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 
 from mo.back.tensorrt.cuda import has_gpu
 from mo.back.tensorrt.heap import return_freed_memory
-from mo.back.tensorrt.log import forgive_errors, raising_logged_errors, transcribing
+from mo.back.tensorrt.log import capturing_messages, discard_logged_errors, raising_logged_errors
 from mo.back.tensorrt.network import Network
-from mo.back.tensorrt.profile import Range
+from mo.back.tensorrt.profile import ShapeRange
 from mo.back.tensorrt.statistics import statistics_in
 from mo.back.tensorrt.timing_cache import timing_cache
 from mo.errors import MoError, UsageError
@@ -48,7 +48,7 @@ def build_engine(network: Network, options: Options, progress: Progress | None =
         config = _configure(network, options)
         config.progress_monitor = monitor
     try:
-        with timing_cache(network.edition, config, options.timing_cache), transcribing(network.trt) as messages:
+        with timing_cache(network.edition, config, options.timing_cache), capturing_messages(network.trt) as messages:
             engine = _built(network, config, explain)
     finally:
         if monitor.failure is not None:  # what TensorRT logs then is only that it was stopped
@@ -61,13 +61,13 @@ def _built(network: Network, config: Any, explain: Callable[[str], str]) -> Any:
     with raising_logged_errors(network.trt, explain):
         engine = network.builder.build_serialized_network(network.network, config)
         if engine is not None and network.edition.logs_skipped_tactics_as_errors:
-            forgive_errors(network.trt)
+            discard_logged_errors(network.trt)
     if engine is None:
         raise MoError(f"{network.edition} built no engine and gave no reason\n  --log_level DEBUG shows its log.")
     return engine
 
 
-def _profile(network: Network, shapes: Mapping[str, Range]) -> Any:
+def _profile(network: Network, shapes: Mapping[str, ShapeRange]) -> Any:
     profile = network.builder.create_optimization_profile()
     for index in range(network.network.num_inputs):
         tensor = network.network.get_input(index)
@@ -92,7 +92,7 @@ def _configure(network: Network, options: Options) -> Any:
         config.builder_optimization_level = options.optimization_level
     if options.compute_capability:
         _require_capable_gpus(network, options.compute_capability)
-        network.edition.aim_at(config, options.compute_capability)
+        network.edition.set_compute_capabilities(config, options.compute_capability)
     config.max_aux_streams = _AUX_STREAMS if options.max_aux_streams is None else options.max_aux_streams
     flags = network.trt.BuilderFlag
     for flag, is_set in (

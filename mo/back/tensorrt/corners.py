@@ -11,7 +11,7 @@ from mo.graph.dims import Atom
 from mo.options.named_dims import Terms, dim_name, terms_of
 from mo.transform.interface import dim_names
 
-Three: TypeAlias = tuple[int, int, int]  # the least, the usual and the greatest
+MinOptMax: TypeAlias = tuple[int, int, int]  # the least, the usual and the greatest
 
 _PLACEHOLDER = (0, 1, 1)
 
@@ -33,12 +33,12 @@ def input_axes(graph: Graph, unread: Container[Data]) -> Iterator[Axis]:
 class Corners:
     """TensorRT checks the model at each corner, so a dim that the graph ties to others follows them there."""
 
-    def __init__(self, given: Mapping[Dim, Three]) -> None:
+    def __init__(self, given: Mapping[Dim, MinOptMax]) -> None:
         self._values: list[dict[Atom, Dim]] = [{}, {}, {}]
-        self._compound: dict[Dim, Three] = {}
+        self._compound: dict[Dim, MinOptMax] = {}
         self.update(given)
 
-    def update(self, given: Mapping[Dim, Three]) -> None:
+    def update(self, given: Mapping[Dim, MinOptMax]) -> None:
         for size, three in given.items():
             if isinstance(size, Expr) and size.atom:
                 self._set(size.atom, three)
@@ -52,7 +52,7 @@ class Corners:
         other._values, other._compound = [dict(values) for values in self._values], dict(self._compound)
         return other
 
-    def of(self, size: Dim) -> Three | None:
+    def of(self, size: Dim) -> MinOptMax | None:
         found = dims.static(self._substituted(size))
         return self._compound.get(size) if found is None else (found[0], found[1], found[2])
 
@@ -65,7 +65,7 @@ class Corners:
             return tuple(dims.substitute(size, values) for values in self._values)
         return size, size, size
 
-    def _solve(self, size: Dim, three: Three) -> bool:
+    def _solve(self, size: Dim, three: MinOptMax) -> bool:
         """A sum with a range gives one to its only term that has none."""
         rests = self._substituted(size)
         if len(unknown := {symbol for rest in rests for symbol in dims.symbols(rest)}) != 1:

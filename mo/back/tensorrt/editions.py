@@ -123,7 +123,7 @@ class Edition:
         flag = getattr(self.trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
         return builder.create_network(0 if flag is None else 1 << int(flag))
 
-    def aim_at(self, config: Any, capabilities: tuple[str, ...]) -> None:
+    def set_compute_capabilities(self, config: Any, capabilities: tuple[str, ...]) -> None:
         """Build for these compute capabilities, such as "86" or "current"."""
         if not self.is_rtx:
             raise UsageError(f"--compute_capability needs TensorRT-RTX: {self} builds for the GPU that it runs on")

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
-from mo.back.tensorrt.corners import Axis, Corners, Three, add_placeholders, add_sums, parts_by_name, unread_axes
+from mo.back.tensorrt.corners import Axis, Corners, MinOptMax, add_placeholders, add_sums, parts_by_name, unread_axes
 from mo.errors import ShapeError
 from mo.graph import Data, Dim, Graph, dims
 from mo.graph.facts import Facts
@@ -51,8 +51,8 @@ class _Examples:
         self._caches = dict.fromkeys(filter(self._is_cache, axes))
         names, unread = {dim_name(axis.name) for axis in axes}, set(unread_axes(axes))
         groups: dict[Hashable, list[Axis]] = {}
-        self._typed: dict[str, Three] = {}  # the ranges that were given, by the dim's name
-        self._alike: dict[Role, Three] = {}  # and by its role
+        self._typed: dict[str, MinOptMax] = {}  # the ranges that were given, by the dim's name
+        self._alike: dict[Role, MinOptMax] = {}  # and by its role
         for axis in axes:
             if (three := given.of(axis.size)) is None:
                 if axis not in unread and not parts_by_name(axis.name, names):

@@ -56,7 +56,7 @@ def raising_logged_errors(trt: ModuleType, explain: Callable[[str], str]) -> Ite
 
 
 @contextmanager
-def transcribing(trt: ModuleType) -> Iterator[list[str]]:
+def capturing_messages(trt: ModuleType) -> Iterator[list[str]]:
     """Yield a list that takes every message."""
     logger(trt).transcript = messages = list[str]()
     try:
@@ -65,6 +65,6 @@ def transcribing(trt: ModuleType) -> Iterator[list[str]]:
         logger(trt).transcript = None
 
 
-def forgive_errors(trt: ModuleType) -> None:
+def discard_logged_errors(trt: ModuleType) -> None:
     """Those that were logged turned out to be no failure."""
     logger(trt).errors.clear()

@@ -15,7 +15,7 @@ from mo.back.tensorrt.layers import Layers
 from mo.back.tensorrt.log import logger, raising_logged_errors
 from mo.back.tensorrt.plugins import load_plugins
 from mo.back.tensorrt.preflight import obstacles
-from mo.back.tensorrt.profile import Range, profiles, value_ranges
+from mo.back.tensorrt.profile import ShapeRange, profiles, value_ranges
 from mo.back.tensorrt.statistics import EngineStatistics
 from mo.errors import MoError, UsageError
 from mo.graph import Data, Dim, Graph, dtypes
@@ -31,8 +31,8 @@ class Network:
     edition: Edition
     builder: Any
     network: Any
-    profiles: list[dict[str, Range]]  # in each, the shapes of every input by name
-    shape_values: dict[str, Range] = field(default_factory=dict)  # the values of the inputs that decide shapes
+    profiles: list[dict[str, ShapeRange]]  # in each, the shapes of every input by name
+    shape_values: dict[str, ShapeRange] = field(default_factory=dict)  # the values of the inputs that decide shapes
     opaque_weights: dict[str, Array] = field(default_factory=dict)  # those that TensorRT does not hand back, by layer
     origins: dict[str, str] = field(default_factory=dict)  # by layer name, the op that it was made for
     output_names: dict[str, str] = field(default_factory=dict)  # by the model's name for an output, the engine's
@@ -40,7 +40,7 @@ class Network:
     statistics: EngineStatistics | None = None  # of the engine that was last built
 
     @property
-    def profile(self) -> dict[str, Range]:
+    def profile(self) -> dict[str, ShapeRange]:
         """The first, and most often the only one."""
         return self.profiles[0]
 

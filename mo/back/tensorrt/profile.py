@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from mo.back.tensorrt.corners import Axis, Corners, Three, add_placeholders, add_sums, input_axes
+from mo.back.tensorrt.corners import Axis, Corners, MinOptMax, add_placeholders, add_sums, input_axes
 from mo.back.tensorrt.range_flags import range_flags
 from mo.errors import UsageError, did_you_mean, some_names
 from mo.graph import Data, Dim, Expr, dims, dtypes
@@ -19,7 +19,7 @@ from mo.transform.interface import unread_inputs
 _MOST_INPUTS = 6  # that an error lists
 
 
-class Range(NamedTuple):
+class ShapeRange(NamedTuple):
     min: tuple[int, ...]
     opt: tuple[int, ...]
     max: tuple[int, ...]
@@ -31,11 +31,13 @@ class _Span(NamedTuple):
     high: int
 
 
-def profiles(context: Context, shape_inputs: Collection[str] = ()) -> list[dict[str, Range]]:
+def profiles(context: Context, shape_inputs: Collection[str] = ()) -> list[dict[str, ShapeRange]]:
     return [shape_ranges(context, shape_inputs, each) for each in context.options.profile or [()]]
 
 
-def shape_ranges(context: Context, shape_inputs: Collection[str] = (), profile: NamedDims = ()) -> dict[str, Range]:
+def shape_ranges(
+    context: Context, shape_inputs: Collection[str] = (), profile: NamedDims = ()
+) -> dict[str, ShapeRange]:
     """For every input. Dims that the graph forces to be equal share a range, so only one of them needs it given."""
     graph = context.model.graph
     axes, given = list(input_axes(graph, unread_inputs(graph))), given_corners(context, profile, shape_inputs)
@@ -46,10 +48,12 @@ def shape_ranges(context: Context, shape_inputs: Collection[str] = (), profile: 
     if open_axes := [axis for axis in axes if corners.of(axis.size) is None]:
         flags = range_flags(context, axes, settled_corners(context, profile, shape_inputs))
         raise UsageError(_ask_for_ranges(open_axes, flags, context.options))
-    found: dict[str, list[Three]] = {data.name: [] for data in graph.inputs}
+    found: dict[str, list[MinOptMax]] = {data.name: [] for data in graph.inputs}
     for axis in axes:
         found[axis.data.name].append(_checked(axis, corners))
-    return {name: Range(*(tuple(x[corner] for x in sizes) for corner in range(3))) for name, sizes in found.items()}
+    return {
+        name: ShapeRange(*(tuple(x[corner] for x in sizes) for corner in range(3))) for name, sizes in found.items()
+    }
 
 
 def given_corners(context: Context, profile: NamedDims = (), shape_inputs: Collection[str] = ()) -> Corners:
@@ -107,7 +111,7 @@ def _named_spans(context: Context, profile: NamedDims) -> Iterator[tuple[Dim, _S
             yield size, _Span(int(low), spec.usual, int(high))
 
 
-def _checked(axis: Axis, corners: Corners) -> Three:
+def _checked(axis: Axis, corners: Corners) -> MinOptMax:
     three = corners.of(axis.size)
     assert three is not None
     if not 0 <= three[0] <= three[1] <= three[2]:
@@ -182,7 +186,7 @@ def _ask_for_ranges(open_axes: list[Axis], flags: Mapping[str, str | None], opti
     return "\n  ".join(["an engine needs a range for each dynamic dim, and these have none:", *lines])
 
 
-def value_ranges(context: Context, counts: Mapping[str, int]) -> dict[str, Range]:
+def value_ranges(context: Context, counts: Mapping[str, int]) -> dict[str, ShapeRange]:
     """For the inputs whose values decide shapes. `counts` has how many elements each has."""
     options = context.options
     for data in context.model.graph.inputs:
@@ -191,13 +195,13 @@ def value_ranges(context: Context, counts: Mapping[str, int]) -> dict[str, Range
                 f"the value of '{data.name}' decides shapes, which in an engine only integers can\n"
                 f"  Fix it, as in --freeze_placeholder_with_value {quoted(data.name + '->true')}"
             )
-    found = {name: Range(*ends) for name, ends in options.shape_values}
+    found = {name: ShapeRange(*ends) for name, ends in options.shape_values}
     if others := [name for name in found if name not in counts]:
         raise UsageError(f"--shape_values: '{others[0]}' is not an input that decides a shape")
     for name in counts.keys() - found.keys():
         # trtexec takes such values in place of shapes.
         if given := [each[name] for each in _flags(options).values() if name in each]:
-            found[name] = Range(given[0], given[1] if len(given) > 2 else given[-1], given[-1])
+            found[name] = ShapeRange(given[0], given[1] if len(given) > 2 else given[-1], given[-1])
     if missing := [name for name in counts if name not in found]:
         example = ",".join(f"{name}[{','.join(['1..8'] * counts[name])}]" for name in missing)
         raise UsageError(

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from mo.back.tensorrt.corners import Axis, Corners, Three, parts_by_name, unread_axes
+from mo.back.tensorrt.corners import Axis, Corners, MinOptMax, parts_by_name, unread_axes
 from mo.back.tensorrt.example_ranges import example_ranges
 from mo.graph import Data, Graph
 from mo.options import Options
@@ -53,7 +53,7 @@ def _merged(options: Options, specs: list[DimSpec]) -> list[DimSpec]:
     return list(merged.values())
 
 
-def _size(three: Three | None) -> Size:
+def _size(three: MinOptMax | None) -> Size:
     return Range() if three is None else three[0] if three[0] == three[2] else Range(three[0], three[2])
 
 

@@ -19,7 +19,7 @@ from mo.ops.symbolic import define_moving
 FAR = 2**31 - 1  # exporters write this, or more, for "to the end"
 
 
-class Span(NamedTuple):
+class SliceRange(NamedTuple):
     """The positions start, start + step, ... that a Slice takes along one axis."""
 
     start: Dim
@@ -32,7 +32,7 @@ def sliced_axes(op: Op) -> tuple[int, ...]:
     return axes_of(op, listed, len(shape(op.inputs[0])))
 
 
-def slice_spans(op: Op) -> dict[int, Span | None]:
+def slice_spans(op: Op) -> dict[int, SliceRange | None]:
     """What a Slice takes along each axis that it names, with None where that is known only at run time."""
     x, starts, ends = shape(op.inputs[0]), elements(op.inputs[1]), elements(op.inputs[2])
     axes = sliced_axes(op)
@@ -42,7 +42,7 @@ def slice_spans(op: Op) -> dict[int, Span | None]:
     return {axis: _span(x[axis], *rest) for axis, *rest in zip(axes, starts, ends, steps, strict=True)}
 
 
-def _span(size: Dim, start: Dim | None, end: Dim | None, step: Dim | None) -> Span | None:
+def _span(size: Dim, start: Dim | None, end: Dim | None, step: Dim | None) -> SliceRange | None:
     if not isinstance(step, int) or start is None or end is None:
         return None
     if step > 0:
@@ -53,7 +53,9 @@ def _span(size: Dim, start: Dim | None, end: Dim | None, step: Dim | None) -> Sp
         first, stop = _position(start, size, 0, size - 1), _position(end, size, -1, size - 1)
     if first is None or stop is None:
         return None
-    return Span(first, dims.maximum(dims.ceil_divide(stop - first if step > 0 else first - stop, abs(step)), 0), step)
+    return SliceRange(
+        first, dims.maximum(dims.ceil_divide(stop - first if step > 0 else first - stop, abs(step)), 0), step
+    )
 
 
 def _position(index: Dim, size: Dim, least: int, most: Dim) -> Dim | None:

@@ -11,7 +11,7 @@ from mo.errors import UsageError, did_you_mean
 from mo.graph import Data, schemas
 from mo.transform.builder import Builder
 from mo.transform.config.entries import Entry
-from mo.transform.config.regions import MatchedSubgraph
+from mo.transform.config.subgraphs import MatchedSubgraph
 
 _CUSTOM_DOMAIN = "custom"
 _SCALARS: dict[int, type] = {AttributeProto.INT: int, AttributeProto.FLOAT: float, AttributeProto.STRING: str}

@@ -17,8 +17,8 @@ from mo.transform.config import remove_dead_nodes
 from mo.transform.config.collapsing import collapse
 from mo.transform.config.entries import Entry, read_config
 from mo.transform.config.names import ConfigNames
-from mo.transform.config.regions import MatchedSubgraph, find_subgraph
 from mo.transform.config.rules import ConfigMatch, ConfigRule
+from mo.transform.config.subgraphs import MatchedSubgraph, find_subgraph
 from mo.transform.context import Context
 from mo.transform.interface import infer_leniently
 from mo.transform.transforms import GraphTransform, Replacement

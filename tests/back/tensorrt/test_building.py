@@ -40,7 +40,7 @@ def test_a_range_that_the_model_cannot_take_names_the_node():
 def test_targets_reach_the_builder():
     network = network_of(RELU)
     config = network.builder.create_builder_config()
-    network.edition.aim_at(config, ("86", "120"))
+    network.edition.set_compute_capabilities(config, ("86", "120"))
     assert [config.get_compute_capability(index).name for index in (0, 1)] == ["SM86", "SM120"]
     assert build_engine(network, Options.parse(compute_capability="8.6")).nbytes
 

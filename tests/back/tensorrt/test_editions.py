@@ -6,7 +6,7 @@ import pytest
 from mo.back.tensorrt.editions import Edition, assuming_release, installed_edition
 from mo.back.tensorrt.evaluator import CannotEvaluate, evaluate_network
 from mo.back.tensorrt.evaluator.layer import as_stored
-from mo.back.tensorrt.log import forgive_errors, logger, raising_logged_errors
+from mo.back.tensorrt.log import discard_logged_errors, logger, raising_logged_errors
 from mo.back.tensorrt.result_forms import beside_a_gpu
 from mo.verify.result_form import ResultForm
 from tests.back.tensorrt.engines import all_of, built_and_compared, context_of, evaluated, layer_kinds, network_of
@@ -78,7 +78,7 @@ def test_an_error_that_the_build_outlived_can_be_forgiven():
     trt = installed_edition().trt
     with raising_logged_errors(trt, str):
         logger(trt).log(trt.ILogger.Severity.ERROR, "Skipping tactic 0x1 due to insufficient memory")
-        forgive_errors(trt)
+        discard_logged_errors(trt)
     assert logger(trt).errors == []
 
 

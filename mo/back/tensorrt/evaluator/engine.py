@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import Array, widen
-from mo.back.tensorrt.evaluator.frame import Frame, Steps
-from mo.back.tensorrt.evaluator.layer import KERNELS, CannotEvaluate, Layer, Tensor
+from mo.back.tensorrt.evaluator.frame import Steps, ValueScope
+from mo.back.tensorrt.evaluator.layer import KERNELS, CannotEvaluate, NetworkLayer, NetworkTensor
 from mo.back.tensorrt.evaluator.limits import data_centre_objection
 from mo.back.tensorrt.evaluator.loops import iterate, run_loop
 from mo.back.tensorrt.evaluator.reader import NetworkReader
@@ -33,7 +33,7 @@ def evaluate_network(
     for layer in graph.layers if is_data_centre else ():
         if objection := data_centre_objection(layer):
             raise CannotEvaluate(f"{layer}: in the data-centre edition {objection}")
-    root = Frame()
+    root = ValueScope()
     for tensor in graph.inputs:
         root.store(tensor, _fed(tensor, feeds))
     # Overflow and 0/0 give what they give on a GPU: infinities and NaNs.
@@ -47,7 +47,7 @@ def evaluate_network(
     return {tensor.name: root.values[tensor].astype(tensor.dtype, order="C") for tensor in graph.outputs}
 
 
-def _fed(tensor: Tensor, feeds: Mapping[str, Array]) -> Array:
+def _fed(tensor: NetworkTensor, feeds: Mapping[str, Array]) -> Array:
     if tensor.name not in feeds:
         raise CannotEvaluate(f"input '{tensor.name}' has no value")
     value = np.asarray(feeds[tensor.name])
@@ -58,7 +58,7 @@ def _fed(tensor: Tensor, feeds: Mapping[str, Array]) -> Array:
     return widen(value)
 
 
-def _run(frame: Frame, goal: Layer) -> None:
+def _run(frame: ValueScope, goal: NetworkLayer) -> None:
     """Evaluate a layer, and first whatever it turns out to need."""
     stack = [(frame, goal, _evaluate(frame, goal))]
     waiting = {(frame, goal)}
@@ -78,7 +78,7 @@ def _run(frame: Frame, goal: Layer) -> None:
             waiting.add(needed)
 
 
-def _evaluate(frame: Frame, layer: Layer) -> Steps[None]:
+def _evaluate(frame: ValueScope, layer: NetworkLayer) -> Steps[None]:
     results: Array | tuple[Array, ...]
     if layer.kind == "LOOP_OUTPUT":
         assert layer.loop is not None

@@ -7,39 +7,39 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from mo.back.tensorrt.evaluator.dtypes import Array
-from mo.back.tensorrt.evaluator.layer import CannotEvaluate, Layer, Loop, Tensor, Use
+from mo.back.tensorrt.evaluator.layer import CannotEvaluate, NetworkLayer, NetworkLoop, NetworkTensor, Use
 
 T = TypeVar("T")
 
 # A computation that pauses at each layer whose result it lacks. The engine runs that layer in the frame given and then
 # resumes it, so the depth of the network never becomes the depth of Python's stack.
-Steps = Generator[tuple["Frame", Layer], None, T]
+Steps = Generator[tuple["ValueScope", NetworkLayer], None, T]
 
 
 @dataclass(eq=False, slots=True)
-class Frame:
-    parent: Frame | None = None
-    loop: Loop | None = None
+class ValueScope:
+    parent: ValueScope | None = None
+    loop: NetworkLoop | None = None
     iteration: int = 0
     trip_count: int | None = None
     borrowed: set[Use] = field(default_factory=set)  # uses of outer values, which last until the loop ends
     shapes_only: bool = False  # in a loop that ran no iteration, whose empty outputs still need a shape
-    values: dict[Tensor, Array] = field(default_factory=dict)
-    unserved: dict[Tensor, set[Use]] = field(default_factory=dict)
+    values: dict[NetworkTensor, Array] = field(default_factory=dict)
+    unserved: dict[NetworkTensor, set[Use]] = field(default_factory=dict)
 
-    def home(self, tensor: Tensor) -> Frame:
+    def home(self, tensor: NetworkTensor) -> ValueScope:
         """The frame of the innermost loop that changes `tensor`, so that nothing invariant is computed twice."""
         frame = self
         while frame.parent is not None and frame.loop not in tensor.loops:
             frame = frame.parent
         return frame
 
-    def store(self, tensor: Tensor, value: Array) -> None:
+    def store(self, tensor: NetworkTensor, value: Array) -> None:
         if tensor.uses or tensor.is_output:
             self.values[tensor] = value
             self.unserved[tensor] = set(tensor.uses)
 
-    def read(self, layer: Layer, index: int) -> Steps[Array]:
+    def read(self, layer: NetworkLayer, index: int) -> Steps[Array]:
         """The value of one of a layer's inputs."""
         tensor = layer.input(index)
         home = self.home(tensor)

@@ -16,14 +16,14 @@ class CannotEvaluate(Exception):
 
 
 @dataclass(eq=False, slots=True)
-class Tensor:
+class NetworkTensor:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int, ...]  # as TensorRT declares it, with -1 for a dim that only the run decides
-    producer: Layer | None = None
+    producer: NetworkLayer | None = None
     is_output: bool = False
     uses: list[Use] = field(default_factory=list)
-    loops: set[Loop] = field(default_factory=set)  # those in whose every iteration it has a new value
+    loops: set[NetworkLoop] = field(default_factory=set)  # those in whose every iteration it has a new value
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         if len(shape) != len(self.shape):
@@ -42,19 +42,19 @@ class Tensor:
 
 
 @dataclass(eq=False, slots=True)
-class Layer:
+class NetworkLayer:
     name: str
     kind: str  # the name of its `LayerType`
     api: Any  # TensorRT's own object, which has the attributes
-    inputs: list[Tensor | None] = field(default_factory=list)
-    outputs: list[Tensor] = field(default_factory=list)
-    loop: Loop | None = None  # for the boundary layers of a loop
+    inputs: list[NetworkTensor | None] = field(default_factory=list)
+    outputs: list[NetworkTensor] = field(default_factory=list)
+    loop: NetworkLoop | None = None  # for the boundary layers of a loop
     opaque_weights: Array | None = None
 
     def __str__(self) -> str:
         return f"{self.kind.lower().replace('_', ' ')} layer '{self.name}'"
 
-    def input(self, index: int) -> Tensor:
+    def input(self, index: int) -> NetworkTensor:
         tensor = self.inputs[index] if index < len(self.inputs) else None
         if tensor is None:
             raise CannotEvaluate(f"its input {index} is not set")
@@ -87,15 +87,15 @@ class Layer:
 
 
 @dataclass(eq=False, slots=True)
-class Loop:
-    boundary: list[Layer] = field(default_factory=list)
-    assertions: list[Layer] = field(default_factory=list)  # those to check in every iteration
+class NetworkLoop:
+    boundary: list[NetworkLayer] = field(default_factory=list)
+    assertions: list[NetworkLayer] = field(default_factory=list)  # those to check in every iteration
 
-    def layers(self, kind: str) -> list[Layer]:
+    def layers(self, kind: str) -> list[NetworkLayer]:
         return [layer for layer in self.boundary if layer.kind == kind]
 
 
-Use = tuple[Layer, int]  # a layer, and the index of one of its inputs
+Use = tuple[NetworkLayer, int]  # a layer, and the index of one of its inputs
 
 # A kernel takes the layer and then its inputs by position, None for one that is not set. It never changes them.
 Kernel = Callable[..., Array | tuple[Array, ...]]

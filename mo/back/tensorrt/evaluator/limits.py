@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.back.tensorrt.evaluator.layer import Layer, Tensor
+from mo.back.tensorrt.evaluator.layer import NetworkLayer, NetworkTensor
 
 
-def data_centre_objection(layer: Layer) -> str | None:
+def data_centre_objection(layer: NetworkLayer) -> str | None:
     first = layer.inputs[0] if layer.inputs else None
     if first is None:
         return None
@@ -24,7 +24,7 @@ def data_centre_objection(layer: Layer) -> str | None:
     return None
 
 
-def _is_weights(tensor: Tensor) -> bool:
+def _is_weights(tensor: NetworkTensor) -> bool:
     layer = tensor.producer
     return layer is not None and (
         layer.kind == "CONSTANT" or (layer.kind == "QUANTIZE" and _is_weights(layer.input(0)))

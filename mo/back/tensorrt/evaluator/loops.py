@@ -7,26 +7,26 @@ import itertools
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import Array, working_type
-from mo.back.tensorrt.evaluator.frame import Frame, Steps
-from mo.back.tensorrt.evaluator.layer import CannotEvaluate, Layer, Loop, Use
+from mo.back.tensorrt.evaluator.frame import Steps, ValueScope
+from mo.back.tensorrt.evaluator.layer import CannotEvaluate, NetworkLayer, NetworkLoop, Use
 
 # A wrong network may loop for ever, and verification has to end.
 MAX_WHILE_ITERATIONS = 100_000
 
 
-def run_loop(outer: Frame, loop: Loop) -> Steps[None]:
+def run_loop(outer: ValueScope, loop: NetworkLoop) -> Steps[None]:
     """Run a loop to its end and store all its outputs in `outer`."""
     limits = {layer.api.kind.name: layer for layer in loop.layers("TRIP_LIMIT")}
     if not limits:
         raise CannotEvaluate("its loop has no trip limit")
     count = (yield from outer.read(limits["COUNT"], 0)).item() if "COUNT" in limits else None
     outputs, recurrences = loop.layers("LOOP_OUTPUT"), loop.layers("RECURRENCE")
-    scans: dict[Layer, list[Array]] = {layer: [] for layer in outputs if layer.api.kind.name != "LAST_VALUE"}
+    scans: dict[NetworkLayer, list[Array]] = {layer: [] for layer in outputs if layer.api.kind.name != "LAST_VALUE"}
     state = yield from _read_all(outer, recurrences, 0)
     borrowed: set[Use] = set()
 
     for iteration in itertools.count():
-        frame = Frame(outer, loop, iteration, count, borrowed)
+        frame = ValueScope(outer, loop, iteration, count, borrowed)
         for recurrence, value in zip(recurrences, state, strict=True):
             frame.store(recurrence.outputs[0], recurrence.outputs[0].accept(value))
         if count is not None and iteration >= count:
@@ -55,7 +55,7 @@ def run_loop(outer: Frame, loop: Loop) -> Steps[None]:
         outer.release(use)
 
 
-def iterate(frame: Frame, layer: Layer) -> Steps[Array]:
+def iterate(frame: ValueScope, layer: NetworkLayer) -> Steps[Array]:
     """An iterator's slice for the iteration that `frame` stands for."""
     whole = np.moveaxis((yield from frame.read(layer, 0)), layer.api.axis, 0)
     if frame.shapes_only:
@@ -70,14 +70,14 @@ def iterate(frame: Frame, layer: Layer) -> Steps[Array]:
     return whole[index]
 
 
-def _read_all(frame: Frame, layers: list[Layer], index: int) -> Steps[list[Array]]:
+def _read_all(frame: ValueScope, layers: list[NetworkLayer], index: int) -> Steps[list[Array]]:
     values = []
     for layer in layers:
         values.append((yield from frame.read(layer, index)))
     return values
 
 
-def _concatenate(outer: Frame, last: Frame, layer: Layer, items: list[Array]) -> Steps[Array]:
+def _concatenate(outer: ValueScope, last: ValueScope, layer: NetworkLayer, items: list[Array]) -> Steps[Array]:
     length = (yield from outer.read(layer, 1)).item()
     reverse = layer.api.kind.name == "REVERSE"
     if length < len(items) or (reverse and length != len(items)):

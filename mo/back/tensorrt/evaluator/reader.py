@@ -10,7 +10,7 @@ from typing import Any
 
 from mo.back.tensorrt.evaluator import layers as _layers  # noqa: F401  (registers the kernels)
 from mo.back.tensorrt.evaluator.dtypes import DTYPES, Array
-from mo.back.tensorrt.evaluator.layer import API_CLASSES, CannotEvaluate, Layer, Loop, Tensor
+from mo.back.tensorrt.evaluator.layer import API_CLASSES, CannotEvaluate, NetworkLayer, NetworkLoop, NetworkTensor
 
 _LOOP_CLASSES = {
     "TRIP_LIMIT": "ITripLimitLayer",
@@ -22,11 +22,11 @@ _CONDITIONAL_CLASSES = {"CONDITION": "IConditionLayer", "CONDITIONAL_OUTPUT": "I
 
 
 @dataclass
-class Network:
-    inputs: list[Tensor]
-    outputs: list[Tensor]
-    assertions: list[Layer]
-    layers: list[Layer]
+class NetworkDefinition:
+    inputs: list[NetworkTensor]
+    outputs: list[NetworkTensor]
+    assertions: list[NetworkLayer]
+    layers: list[NetworkLayer]
 
 
 class NetworkReader:
@@ -35,15 +35,15 @@ class NetworkReader:
         self.network = network
         self.opaque_weights = opaque_weights
         self.classes = API_CLASSES | _LOOP_CLASSES | _CONDITIONAL_CLASSES
-        self.producers: dict[str, Layer] = {}
-        self.tensors: dict[str, Tensor] = {}
-        self.reached: set[Layer] = set()
-        self.unread: list[Layer] = []
+        self.producers: dict[str, NetworkLayer] = {}
+        self.tensors: dict[str, NetworkTensor] = {}
+        self.reached: set[NetworkLayer] = set()
+        self.unread: list[NetworkLayer] = []
         # Keyed by TensorRT's objects, since loops and conditionals may share a name.
-        self.loops: defaultdict[Any, Loop] = defaultdict(Loop)
-        self.controls: defaultdict[Any, list[Layer]] = defaultdict(list)
+        self.loops: defaultdict[Any, NetworkLoop] = defaultdict(NetworkLoop)
+        self.controls: defaultdict[Any, list[NetworkLayer]] = defaultdict(list)
 
-    def read(self) -> Network:
+    def read(self) -> NetworkDefinition:
         network = self.network
         layers = [self.index(network.get_layer(index)) for index in range(network.num_layers)]
         assertions = [layer for layer in layers if layer.kind == "ASSERTION"]
@@ -59,12 +59,12 @@ class NetworkReader:
             if tensor.loops:
                 raise CannotEvaluate(f"{tensor.producer}: its result leaves a loop other than by a loop output")
         inputs = [tensor for tensor in self.tensors.values() if tensor.producer is None]
-        return Network(inputs, outputs, _leave_to_loops(assertions), [x for x in layers if x in self.reached])
+        return NetworkDefinition(inputs, outputs, _leave_to_loops(assertions), [x for x in layers if x in self.reached])
 
-    def index(self, api: Any) -> Layer:
+    def index(self, api: Any) -> NetworkLayer:
         # On activation and pooling layers `api.type` is the op.
         kind = self.trt.ILayer.type.fget(api).name
-        layer = Layer(api.name, kind, api, opaque_weights=self.opaque_weights.get(api.name))
+        layer = NetworkLayer(api.name, kind, api, opaque_weights=self.opaque_weights.get(api.name))
         if kind in self.classes:
             api.__class__ = getattr(self.trt, self.classes[kind])
         if kind == "TRIP_LIMIT":
@@ -75,7 +75,7 @@ class NetworkReader:
             self.producers[api.get_output(index).name] = layer
         return layer
 
-    def tensor(self, api: Any) -> Tensor:
+    def tensor(self, api: Any) -> NetworkTensor:
         name = api.name
         if name not in self.tensors:
             producer = self.producers.get(name)
@@ -85,7 +85,7 @@ class NetworkReader:
                 self.reach(producer)
         return self.tensors[name]
 
-    def reach(self, layer: Layer) -> None:
+    def reach(self, layer: NetworkLayer) -> None:
         if layer in self.reached:
             return
         if layer.kind not in self.classes:
@@ -95,7 +95,7 @@ class NetworkReader:
         layer.outputs = [_declared(layer.api.get_output(index), layer) for index in range(layer.api.num_outputs)]
         self.tensors.update((tensor.name, tensor) for tensor in layer.outputs)
 
-    def connect(self, layer: Layer) -> None:
+    def connect(self, layer: NetworkLayer) -> None:
         inputs = [layer.api.get_input(index) for index in range(layer.api.num_inputs)]
         if layer.kind == "CONDITIONAL_OUTPUT":
             # The condition becomes a third input, after the two branches.
@@ -111,15 +111,15 @@ class NetworkReader:
                 tensor.uses.append((layer, index))
 
 
-def _declared(api: Any, producer: Layer | None) -> Tensor:
+def _declared(api: Any, producer: NetworkLayer | None) -> NetworkTensor:
     try:
-        return Tensor(api.name, DTYPES[api.dtype.name], tuple(api.shape), producer)
+        return NetworkTensor(api.name, DTYPES[api.dtype.name], tuple(api.shape), producer)
     except (RuntimeError, ValueError, KeyError) as error:
         owner = producer or f"input '{api.name}'"
         raise CannotEvaluate(f"{owner}: TensorRT gives its result no valid shape and type") from error
 
 
-def _mark_interior(loop: Loop) -> None:
+def _mark_interior(loop: NetworkLoop) -> None:
     """TensorRT does not say what is inside a loop: it is whatever follows from its iterators and recurrences."""
     pending = [tensor for layer in loop.boundary if layer.kind != "LOOP_OUTPUT" for tensor in layer.outputs]
     nested = {loop}
@@ -136,7 +136,7 @@ def _mark_interior(loop: Loop) -> None:
                 pending += [output for layer in user.loop.boundary for output in layer.outputs]
 
 
-def _leave_to_loops(assertions: list[Layer]) -> list[Layer]:
+def _leave_to_loops(assertions: list[NetworkLayer]) -> list[NetworkLayer]:
     """Hand each assertion to the innermost loop around it, and return those outside all loops."""
     outside = []
     for assertion in assertions:
@@ -147,5 +147,5 @@ def _leave_to_loops(assertions: list[Layer]) -> list[Layer]:
     return outside
 
 
-def _depth(loop: Loop) -> int:
+def _depth(loop: NetworkLoop) -> int:
     return max(len(tensor.loops) for layer in loop.boundary for tensor in layer.outputs)

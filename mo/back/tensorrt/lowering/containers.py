@@ -7,7 +7,7 @@ from mo.graph import Data, Op
 from mo.ops.operands import require
 from mo.transform import Builder, sequences
 
-lowering_of(*sequences.SEQUENCE_OPS)(sequences.dissolved)
+lowering_of(*sequences.SEQUENCE_OPS)(sequences.replace_sequence_op)
 
 
 def _content(optional: Data | None) -> Data | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import DTYPES, Array
-from mo.back.tensorrt.evaluator.layer import CannotEvaluate, Layer, along, kernel
+from mo.back.tensorrt.evaluator.layer import CannotEvaluate, NetworkLayer, along, kernel
 from mo.back.tensorrt.evaluator.layers.normalization import softmax_along
 from mo.back.tensorrt.evaluator.layers.quantization import saturate
 
@@ -20,7 +20,7 @@ def _require_padded(api: Any, *attributes: str) -> None:
 
 @kernel("ATTENTION_INPUT", "IAttentionInputLayer")
 def attention(
-    layer: Layer,
+    layer: NetworkLayer,
     query: Array,
     key: Array,
     value: Array,
@@ -57,7 +57,7 @@ def attention(
 
 
 @kernel("ROTARY_EMBEDDING", "IRotaryEmbeddingLayer")
-def rotary_embedding(layer: Layer, x: Array, cos: Array, sin: Array, positions: Array | None = None) -> Array:
+def rotary_embedding(layer: NetworkLayer, x: Array, cos: Array, sin: Array, positions: Array | None = None) -> Array:
     if positions is not None:
         cos, sin = cos[positions], sin[positions]
     width = layer.api.rotary_embedding_dim or x.shape[-1]
@@ -73,7 +73,9 @@ def rotary_embedding(layer: Layer, x: Array, cos: Array, sin: Array, positions: 
 
 
 @kernel("KV_CACHE_UPDATE", "IKVCacheUpdateLayer")
-def update_cache(layer: Layer, cache: Array, update: Array, starts: Array, lengths: Array | None = None) -> Array:
+def update_cache(
+    layer: NetworkLayer, cache: Array, update: Array, starts: Array, lengths: Array | None = None
+) -> Array:
     _require_padded(layer.api, "update_form")
     steps = update.shape[2]
     if ((starts < 0) | (starts + steps > cache.shape[2])).any():

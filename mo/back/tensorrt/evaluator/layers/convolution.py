@@ -8,15 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import Array
-from mo.back.tensorrt.evaluator.layer import Layer, along, kernel
-from mo.back.tensorrt.evaluator.layers.windows import Window, covered, reframe, taps, windows
+from mo.back.tensorrt.evaluator.layer import NetworkLayer, along, kernel
+from mo.back.tensorrt.evaluator.layers.windows import SlidingWindow, covered, reframe, taps, windows
 
 # The unfolded input is as many times larger as the window has elements, so it is made a band of rows at a time.
 BAND_ELEMENTS = 1 << 22
 
 
 @kernel("CONVOLUTION", "IConvolutionLayer")
-def convolution(layer: Layer, x: Array, weights: Array | None = None, bias: Array | None = None) -> Array:
+def convolution(layer: NetworkLayer, x: Array, weights: Array | None = None, bias: Array | None = None) -> Array:
     api = layer.api
     sizes, groups, maps = tuple(api.kernel_size_nd), api.num_groups, api.num_output_maps
     *batch, channels = x.shape[: -len(sizes)]
@@ -36,7 +36,7 @@ def convolution(layer: Layer, x: Array, weights: Array | None = None, bias: Arra
     return _add_bias(layer, result, bias).reshape(*batch, maps, *counts)
 
 
-def _unfold(padded: Array, axes: list[Window], groups: int) -> Array:
+def _unfold(padded: Array, axes: list[SlidingWindow], groups: int) -> Array:
     """For each image and group, a matrix with a column for each position of the window."""
     views = [padded[tap] for tap in taps(axes)]
     columns = views[0] if len(views) == 1 else np.stack(views, axis=2)
@@ -45,7 +45,7 @@ def _unfold(padded: Array, axes: list[Window], groups: int) -> Array:
 
 
 @kernel("DECONVOLUTION", "IDeconvolutionLayer")
-def deconvolution(layer: Layer, x: Array, weights: Array | None = None, bias: Array | None = None) -> Array:
+def deconvolution(layer: NetworkLayer, x: Array, weights: Array | None = None, bias: Array | None = None) -> Array:
     api = layer.api
     sizes, groups, maps = tuple(api.kernel_size_nd), api.num_groups, api.num_output_maps
     *batch, channels = x.shape[: -len(sizes)]
@@ -63,7 +63,7 @@ def deconvolution(layer: Layer, x: Array, weights: Array | None = None, bias: Ar
     return _add_bias(layer, result, bias).reshape(*batch, maps, *kept)
 
 
-def _add_bias(layer: Layer, result: Array, bias: Array | None) -> Array:
+def _add_bias(layer: NetworkLayer, result: Array, bias: Array | None) -> Array:
     bias = layer.weights("bias") if bias is None else bias
     if bias.size:
         result += along(bias, 1, result.ndim)

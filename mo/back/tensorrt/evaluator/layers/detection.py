@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import Array
-from mo.back.tensorrt.evaluator.layer import Layer, kernel
+from mo.back.tensorrt.evaluator.layer import NetworkLayer, kernel
 
 
 @kernel("NMS", "INMSLayer")
 def non_maximum_suppression(
-    layer: Layer,
+    layer: NetworkLayer,
     boxes: Array,
     scores: Array,
     per_class: Array,

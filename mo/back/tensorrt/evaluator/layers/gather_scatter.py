@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import Array
-from mo.back.tensorrt.evaluator.layer import CannotEvaluate, Layer, along, kernel
+from mo.back.tensorrt.evaluator.layer import CannotEvaluate, NetworkLayer, along, kernel
 
 
 def _grid(shape: tuple[int, ...], rank: int) -> list[Array]:
@@ -18,7 +18,7 @@ def _within(indices: Array, length: int) -> Array:
 
 
 @kernel("GATHER", "IGatherLayer")
-def gather(layer: Layer, data: Array, indices: Array) -> Array:
+def gather(layer: NetworkLayer, data: Array, indices: Array) -> Array:
     mode, batch = layer.api.mode.name, layer.api.num_elementwise_dims
     if mode == "ND":
         chosen = dict(enumerate(np.moveaxis(indices, -1, 0), batch))
@@ -31,7 +31,7 @@ def gather(layer: Layer, data: Array, indices: Array) -> Array:
     return _pick(layer, data, _grid(data.shape[:axis], spread.ndim), {axis: spread})
 
 
-def _pick(layer: Layer, data: Array, grid: list[Array], chosen: dict[int, Array]) -> Array:
+def _pick(layer: NetworkLayer, data: Array, grid: list[Array], chosen: dict[int, Array]) -> Array:
     """Index `data` by `chosen` on the axes that it has, and by `grid` on the others. Out of bounds lies zero."""
     index = dict(enumerate(grid))
     valid = np.array(True)
@@ -50,7 +50,7 @@ def _pick(layer: Layer, data: Array, grid: list[Array], chosen: dict[int, Array]
 
 
 @kernel("SCATTER", "IScatterLayer")
-def scatter(layer: Layer, data: Array, indices: Array, updates: Array) -> Array:
+def scatter(layer: NetworkLayer, data: Array, indices: Array, updates: Array) -> Array:
     if layer.api.mode.name == "ND":
         index = list(np.moveaxis(indices, -1, 0))
     else:
@@ -64,12 +64,12 @@ def scatter(layer: Layer, data: Array, indices: Array, updates: Array) -> Array:
 
 
 @kernel("ONE_HOT", "IOneHotLayer")
-def one_hot(layer: Layer, indices: Array, values: Array, depth: Array) -> Array:
+def one_hot(layer: NetworkLayer, indices: Array, values: Array, depth: Array) -> Array:
     classes = np.where(indices < 0, indices + depth.item(), indices)
     hot = classes[..., None] == np.arange(depth.item())
     return np.moveaxis(np.where(hot, values[1], values[0]), -1, layer.api.axis)
 
 
 @kernel("NON_ZERO", "INonZeroLayer")
-def non_zero(layer: Layer, x: Array) -> Array:
+def non_zero(layer: NetworkLayer, x: Array) -> Array:
     return np.argwhere(x).T.astype(layer.outputs[0].dtype)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import Array, widen, working_type
-from mo.back.tensorrt.evaluator.layer import CannotEvaluate, Layer, along, kernel
+from mo.back.tensorrt.evaluator.layer import CannotEvaluate, NetworkLayer, along, kernel
 
 
 @kernel("CONSTANT", "IConstantLayer")
-def constant(layer: Layer) -> Array:
+def constant(layer: NetworkLayer) -> Array:
     output, opaque = layer.outputs[0], layer.opaque_weights
     if 0 in output.shape:
         return np.empty(output.shape, working_type(output.dtype))
@@ -22,12 +22,14 @@ def constant(layer: Layer) -> Array:
 
 
 @kernel("SHAPE", "IShapeLayer")
-def shape(layer: Layer, x: Array) -> Array:
+def shape(layer: NetworkLayer, x: Array) -> Array:
     return np.array(x.shape, np.int64)
 
 
 @kernel("FILL", "IFillLayer")
-def fill(layer: Layer, dims: Array | None = None, start: Array | None = None, steps: Array | None = None) -> Array:
+def fill(
+    layer: NetworkLayer, dims: Array | None = None, start: Array | None = None, steps: Array | None = None
+) -> Array:
     api = layer.api
     if api.operation.name != "LINSPACE":
         raise CannotEvaluate("its values are random")

@@ -7,12 +7,12 @@ import math
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import DTYPES, Array, round_to
-from mo.back.tensorrt.evaluator.layer import Layer, kernel
+from mo.back.tensorrt.evaluator.layer import NetworkLayer, kernel
 from mo.back.tensorrt.evaluator.layers.quantization import fp16_scales_of
 
 
 @kernel("MATRIX_MULTIPLY", "IMatrixMultiplyLayer")
-def matrix_multiply(layer: Layer, a: Array, b: Array) -> Array:
+def matrix_multiply(layer: NetworkLayer, a: Array, b: Array) -> Array:
     scales_a, scales_b = fp16_scales_of(layer.input(0), a.shape), fp16_scales_of(layer.input(1), b.shape)
     if scales_a is None or scales_b is None or not a.size:
         return _product(layer, a, b)
@@ -23,7 +23,7 @@ def matrix_multiply(layer: Layer, a: Array, b: Array) -> Array:
     return round_to(sums, DTYPES["HALF"]) * round_to(scales, DTYPES["HALF"])
 
 
-def _product(layer: Layer, a: Array, b: Array) -> Array:
+def _product(layer: NetworkLayer, a: Array, b: Array) -> Array:
     left, right = layer.api.op0.name, layer.api.op1.name
     a = a[..., None, :] if left == "VECTOR" else a.swapaxes(-1, -2) if left == "TRANSPOSE" else a
     b = b[..., :, None] if right == "VECTOR" else b.swapaxes(-1, -2) if right == "TRANSPOSE" else b
@@ -37,5 +37,5 @@ def _product(layer: Layer, a: Array, b: Array) -> Array:
 
 
 @kernel("EINSUM", "IEinsumLayer")
-def einsum(layer: Layer, *operands: Array) -> Array:
+def einsum(layer: NetworkLayer, *operands: Array) -> Array:
     return np.einsum(layer.api.equation, *operands, optimize=True).astype(operands[0].dtype, copy=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import Array
-from mo.back.tensorrt.evaluator.layer import Layer, axes_in, kernel
+from mo.back.tensorrt.evaluator.layer import NetworkLayer, axes_in, kernel
 from mo.back.tensorrt.evaluator.layers.windows import reframe
 
 
@@ -15,19 +15,19 @@ def softmax_along(x: Array, axis: int) -> Array:
 
 
 @kernel("SOFTMAX", "ISoftMaxLayer")
-def softmax(layer: Layer, x: Array) -> Array:
+def softmax(layer: NetworkLayer, x: Array) -> Array:
     (axis,) = axes_in(layer.api.axes, x.ndim)
     return softmax_along(x, axis)
 
 
 @kernel("RAGGED_SOFTMAX", "IRaggedSoftMaxLayer")
-def ragged_softmax(layer: Layer, x: Array, bounds: Array) -> Array:
+def ragged_softmax(layer: NetworkLayer, x: Array, bounds: Array) -> Array:
     inside = np.arange(x.shape[-1]) < bounds
     return np.where(inside, softmax_along(np.where(inside, x, -np.inf), -1), 0)
 
 
 @kernel("LRN", "ILRNLayer")
-def local_response(layer: Layer, x: Array) -> Array:
+def local_response(layer: NetworkLayer, x: Array) -> Array:
     api = layer.api
     size, channels = api.window_size, x.shape[-3]
     squares = reframe(x * x, [-(size // 2), 0, 0], [channels + size - 1, *x.shape[-2:]])
@@ -36,7 +36,7 @@ def local_response(layer: Layer, x: Array) -> Array:
 
 
 @kernel("NORMALIZATION", "INormalizationLayer")
-def normalization(layer: Layer, x: Array, scale: Array, bias: Array) -> Array:
+def normalization(layer: NetworkLayer, x: Array, scale: Array, bias: Array) -> Array:
     api = layer.api
     groups, axes = api.num_groups, axes_in(api.axes, x.ndim)
     if groups == 1:

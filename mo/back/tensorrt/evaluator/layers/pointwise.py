@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import Array, round_to
-from mo.back.tensorrt.evaluator.layer import CannotEvaluate, Layer, along, kernel
+from mo.back.tensorrt.evaluator.layer import CannotEvaluate, NetworkLayer, along, kernel
 
 _ERF_STEPS = 1024  # table entries per unit
 _ERF_LIMIT = 4  # from here on, erf rounds to 1 in float32
@@ -115,38 +115,38 @@ _BINARY: dict[str, Callable[[Array, Array], Array]] = {
 
 @kernel("CAST", "ICastLayer")
 @kernel("IDENTITY", "IIdentityLayer")
-def cast(layer: Layer, x: Array) -> Array:
+def cast(layer: NetworkLayer, x: Array) -> Array:
     return round_to(x, layer.outputs[0].dtype)
 
 
 @kernel("ACTIVATION", "IActivationLayer")
-def activation(layer: Layer, x: Array) -> Array:
+def activation(layer: NetworkLayer, x: Array) -> Array:
     api = layer.api
     return _ACTIVATIONS[api.type.name](x, api.alpha, api.beta).astype(x.dtype, copy=False)
 
 
 @kernel("PARAMETRIC_RELU", "IParametricReLULayer")
-def parametric_relu(layer: Layer, x: Array, slopes: Array) -> Array:
+def parametric_relu(layer: NetworkLayer, x: Array, slopes: Array) -> Array:
     return np.where(x >= 0, x, x * slopes)
 
 
 @kernel("UNARY", "IUnaryLayer")
-def unary(layer: Layer, x: Array) -> Array:
+def unary(layer: NetworkLayer, x: Array) -> Array:
     return _UNARY[layer.api.op.name](x)
 
 
 @kernel("ELEMENTWISE", "IElementWiseLayer")
-def elementwise(layer: Layer, a: Array, b: Array) -> Array:
+def elementwise(layer: NetworkLayer, a: Array, b: Array) -> Array:
     return _BINARY[layer.api.op.name](a, b)
 
 
 @kernel("SELECT", "ISelectLayer")
-def select(layer: Layer, condition: Array, then: Array, otherwise: Array) -> Array:
+def select(layer: NetworkLayer, condition: Array, then: Array, otherwise: Array) -> Array:
     return np.where(condition, then, otherwise)
 
 
 @kernel("SCALE", "IScaleLayer")
-def scale(layer: Layer, x: Array) -> Array:
+def scale(layer: NetworkLayer, x: Array) -> Array:
     mode, axis = layer.api.mode.name, layer.api.channel_axis
     for attribute, apply in (("scale", np.multiply), ("shift", np.add), ("power", np.power)):
         weights = layer.weights(attribute)
@@ -156,7 +156,7 @@ def scale(layer: Layer, x: Array) -> Array:
 
 
 @kernel("ASSERTION", "IAssertionLayer")
-def assertion(layer: Layer, condition: Array) -> tuple[()]:
+def assertion(layer: NetworkLayer, condition: Array) -> tuple[()]:
     if not condition.all():
         raise CannotEvaluate(f"it fails on these inputs: {layer.api.message}")
     return ()

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import Array
-from mo.back.tensorrt.evaluator.layer import Layer, along, kernel
-from mo.back.tensorrt.evaluator.layers.windows import Window, covered, windows
+from mo.back.tensorrt.evaluator.layer import NetworkLayer, along, kernel
+from mo.back.tensorrt.evaluator.layers.windows import SlidingWindow, covered, windows
 
 
 @kernel("POOLING", "IPoolingLayer")
-def pooling(layer: Layer, x: Array) -> Array:
+def pooling(layer: NetworkLayer, x: Array) -> Array:
     api = layer.api
     sizes = tuple(api.window_size_nd)
     axes = windows(api, x.shape[-len(sizes) :], sizes, [1] * len(sizes))
@@ -22,12 +22,12 @@ def pooling(layer: Layer, x: Array) -> Array:
     return (1 - api.blend_factor) * _maximum(x, axes) + api.blend_factor * average
 
 
-def _maximum(x: Array, axes: list[Window]) -> Array:
+def _maximum(x: Array, axes: list[SlidingWindow]) -> Array:
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     return _combine(np.maximum, covered(x, axes, lowest), axes)
 
 
-def _average(x: Array, axes: list[Window], exclude_padding: bool) -> Array:
+def _average(x: Array, axes: list[SlidingWindow], exclude_padding: bool) -> Array:
     result = _combine(np.add, covered(x, axes).astype(np.float64), axes)
     for axis, window in enumerate(axes, x.ndim - len(axes)):
         # What a rounded-up window overhangs beyond the padding never counts.
@@ -38,7 +38,7 @@ def _average(x: Array, axes: list[Window], exclude_padding: bool) -> Array:
     return result
 
 
-def _combine(operation: np.ufunc, x: Array, axes: list[Window]) -> Array:
+def _combine(operation: np.ufunc, x: Array, axes: list[SlidingWindow]) -> Array:
     """One axis at a time, which costs the sum of the window's sides and not their product."""
     for axis, window in enumerate(axes, x.ndim - len(axes)):
         rows = np.moveaxis(x, axis, 0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import DTYPES, Array, round_to, working_type
-from mo.back.tensorrt.evaluator.layer import KERNELS, Layer, Tensor, along, kernel
+from mo.back.tensorrt.evaluator.layer import KERNELS, NetworkLayer, NetworkTensor, along, kernel
 
 _LIMITS = {
     DTYPES["INT4"]: (-8.0, 7.0),
@@ -25,7 +25,7 @@ def saturate(x: Array, dtype: np.dtype[Any]) -> Array:
     return round_to(clipped if working_type(dtype).kind == "f" else np.rint(clipped).astype(working_type(dtype)), dtype)
 
 
-def _spread(layer: Layer, factors: Array, shape: tuple[int, ...]) -> Array:
+def _spread(layer: NetworkLayer, factors: Array, shape: tuple[int, ...]) -> Array:
     """Scales or zero points, shaped to broadcast against the data."""
     if factors.size == 1:
         return factors.reshape(())
@@ -40,7 +40,7 @@ def _spread(layer: Layer, factors: Array, shape: tuple[int, ...]) -> Array:
 
 
 @kernel("QUANTIZE", "IQuantizeLayer")
-def quantize(layer: Layer, x: Array, scale: Array, zero_point: Array | None = None) -> Array:
+def quantize(layer: NetworkLayer, x: Array, scale: Array, zero_point: Array | None = None) -> Array:
     dtype = layer.outputs[0].dtype
     steps = x / _spread(layer, scale, x.shape)
     if zero_point is not None and zero_point.any():
@@ -49,14 +49,14 @@ def quantize(layer: Layer, x: Array, scale: Array, zero_point: Array | None = No
 
 
 @kernel("DEQUANTIZE", "IDequantizeLayer")
-def dequantize(layer: Layer, x: Array, scale: Array, zero_point: Array | None = None) -> Array:
+def dequantize(layer: NetworkLayer, x: Array, scale: Array, zero_point: Array | None = None) -> Array:
     steps = x.astype(np.float32)
     if zero_point is not None:
         steps = steps - _spread(layer, zero_point, x.shape)
     return steps * _spread(layer, scale, x.shape)
 
 
-def fp16_scales_of(tensor: Tensor, shape: tuple[int, ...]) -> Array | None:
+def fp16_scales_of(tensor: NetworkTensor, shape: tuple[int, ...]) -> Array | None:
     """The constant fp16 scales, per tensor or axis, that dequantized a tensor, broadcast to its `shape`."""
     layer, is_shuffled = tensor.producer, False
     while layer is not None and layer.kind == "SHUFFLE":
@@ -73,7 +73,7 @@ def fp16_scales_of(tensor: Tensor, shape: tuple[int, ...]) -> Array | None:
 
 
 @kernel("DYNAMIC_QUANTIZE", "IDynamicQuantizeLayer")
-def dynamic_quantize(layer: Layer, x: Array, scale_of_scales: Array | None = None) -> tuple[Array, Array]:
+def dynamic_quantize(layer: NetworkLayer, x: Array, scale_of_scales: Array | None = None) -> tuple[Array, Array]:
     """Each block's scale maps its largest magnitude to the largest quantized value, and is itself quantized."""
     data_type, scale_type = (output.dtype for output in layer.outputs)
     blocks = layer.optional_dims("block_shape")

@@ -5,18 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import Array
-from mo.back.tensorrt.evaluator.layer import CannotEvaluate, Layer, along, kernel
+from mo.back.tensorrt.evaluator.layer import CannotEvaluate, NetworkLayer, along, kernel
 from mo.back.tensorrt.evaluator.layers.windows import reframe
 
 
 @kernel("CONDITIONAL_INPUT", "IIfConditionalInputLayer")
 @kernel("ATTENTION_OUTPUT", "IAttentionOutputLayer")
-def boundary(layer: Layer, x: Array) -> Array:
+def boundary(layer: NetworkLayer, x: Array) -> Array:
     return x
 
 
 @kernel("SHUFFLE", "IShuffleLayer")
-def shuffle(layer: Layer, x: Array, shape: Array | None = None) -> Array:
+def shuffle(layer: NetworkLayer, x: Array, shape: Array | None = None) -> Array:
     api = layer.api
     # A Permutation has eight entries whatever the rank.
     x = x.transpose(list(api.first_transpose)[: x.ndim])
@@ -31,30 +31,30 @@ def shuffle(layer: Layer, x: Array, shape: Array | None = None) -> Array:
 
 
 @kernel("SQUEEZE", "ISqueezeLayer")
-def squeeze(layer: Layer, x: Array, axes: Array | None = None) -> Array:
+def squeeze(layer: NetworkLayer, x: Array, axes: Array | None = None) -> Array:
     if axes is None:
         axes = np.flatnonzero(np.equal(layer.input(0).shape, 1))
     return x.squeeze(tuple(axes.flat))
 
 
 @kernel("UNSQUEEZE", "IUnsqueezeLayer")
-def unsqueeze(layer: Layer, x: Array, axes: Array) -> Array:
+def unsqueeze(layer: NetworkLayer, x: Array, axes: Array) -> Array:
     return np.expand_dims(x, tuple(axes.flat))
 
 
 @kernel("CONCATENATION", "IConcatenationLayer")
-def concatenation(layer: Layer, *parts: Array) -> Array:
+def concatenation(layer: NetworkLayer, *parts: Array) -> Array:
     return np.concatenate(parts, layer.api.axis)
 
 
 @kernel("PADDING", "IPaddingLayer")
-def padding(layer: Layer, x: Array) -> Array:
+def padding(layer: NetworkLayer, x: Array) -> Array:
     before, after = np.array(layer.api.pre_padding_nd), np.array(layer.api.post_padding_nd)
     return reframe(x, (-before).tolist(), (before + x.shape[-len(before) :] + after).tolist())
 
 
 @kernel("REVERSE_SEQUENCE", "IReverseSequenceLayer")
-def reverse_sequence(layer: Layer, x: Array, lengths: Array) -> Array:
+def reverse_sequence(layer: NetworkLayer, x: Array, lengths: Array) -> Array:
     axis = layer.api.sequence_axis
     if ((lengths < 0) | (lengths > x.shape[axis])).any():
         raise CannotEvaluate(f"a sequence length lies outside 0 to {x.shape[axis]}")
@@ -64,7 +64,7 @@ def reverse_sequence(layer: Layer, x: Array, lengths: Array) -> Array:
 
 @kernel("SLICE", "ISliceLayer")
 def slice_(
-    layer: Layer,
+    layer: NetworkLayer,
     x: Array,
     starts: Array | None = None,
     sizes: Array | None = None,

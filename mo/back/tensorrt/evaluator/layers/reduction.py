@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import Array
-from mo.back.tensorrt.evaluator.layer import CannotEvaluate, Layer, axes_in, kernel
+from mo.back.tensorrt.evaluator.layer import CannotEvaluate, NetworkLayer, axes_in, kernel
 from mo.back.tensorrt.evaluator.layers.pointwise import divide
 
 
@@ -17,7 +17,7 @@ def _accumulator(x: Array) -> np.dtype[np.generic]:
 
 
 @kernel("REDUCE", "IReduceLayer")
-def reduce(layer: Layer, x: Array) -> Array:
+def reduce(layer: NetworkLayer, x: Array) -> Array:
     operation, axes, keep = layer.api.op.name, axes_in(layer.api.axes, x.ndim), layer.api.keep_dims
     if operation in ("MAX", "MIN"):
         lowest, highest = (-np.inf, np.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
@@ -35,7 +35,7 @@ def reduce(layer: Layer, x: Array) -> Array:
 
 
 @kernel("CUMULATIVE", "ICumulativeLayer")
-def cumulative(layer: Layer, x: Array, axis: Array) -> Array:
+def cumulative(layer: NetworkLayer, x: Array, axis: Array) -> Array:
     direction = -1 if layer.api.reverse else 1
     sums = np.moveaxis(x, axis.item(), 0)[::direction].cumsum(0, _accumulator(x))
     if layer.api.exclusive:
@@ -44,7 +44,7 @@ def cumulative(layer: Layer, x: Array, axis: Array) -> Array:
 
 
 @kernel("TOPK", "ITopKLayer")
-def top_k(layer: Layer, x: Array, k: Array | None = None) -> tuple[Array, Array]:
+def top_k(layer: NetworkLayer, x: Array, k: Array | None = None) -> tuple[Array, Array]:
     (axis,) = axes_in(layer.api.axes, x.ndim)
     count = layer.api.k if k is None else k.item()
     if not 0 <= count <= x.shape[axis]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mo.back.tensorrt.evaluator.dtypes import Array
-from mo.back.tensorrt.evaluator.layer import Layer, along, kernel
+from mo.back.tensorrt.evaluator.layer import NetworkLayer, along, kernel
 from mo.back.tensorrt.evaluator.layers.rearranging import reflect
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
@@ -33,7 +33,7 @@ def _neighbours(positions: Array, mode: str, a: float) -> list[tuple[Array, Arra
 
 
 @kernel("RESIZE", "IResizeLayer")
-def resize(layer: Layer, x: Array, shape: Array | None = None) -> Array:
+def resize(layer: NetworkLayer, x: Array, shape: Array | None = None) -> Array:
     api = layer.api
     if shape is None and len(api.scales):
         sizes = np.floor(np.array(x.shape, np.float32) * np.array(api.scales, np.float32)).astype(int).tolist()
@@ -75,7 +75,7 @@ def _resize_axis(api: Any, x: Array, axis: int, positions: Array) -> Array:
 
 
 @kernel("GRID_SAMPLE", "IGridSampleLayer")
-def grid_sample(layer: Layer, x: Array, grid: Array) -> Array:
+def grid_sample(layer: NetworkLayer, x: Array, grid: Array) -> Array:
     # The grid lists the innermost axis first.
     per_axis = [_grid_neighbours(layer.api, grid[..., -1 - axis], length) for axis, length in enumerate(x.shape[2:])]
     images, pixels = along(np.arange(len(x)), 0, grid.ndim - 1), np.moveaxis(x, 1, -1)

@@ -14,7 +14,7 @@ from mo.back.tensorrt.evaluator.layer import CannotEvaluate
 
 
 @dataclass(frozen=True)
-class Window:
+class SlidingWindow:
     """How a window moves along one axis."""
 
     size: int
@@ -32,7 +32,7 @@ class Window:
 
 def windows(
     api: Any, lengths: Sequence[int], sizes: Sequence[int], dilations: Sequence[int], transposed: bool = False
-) -> list[Window]:
+) -> list[SlidingWindow]:
     """Each axis's window, by the formulas of `PaddingMode`. A transposed one has a position for each input element."""
     mode, found = api.padding_mode.name, []
     for axis, (length, size, dilation) in enumerate(zip(lengths, sizes, dilations, strict=True)):
@@ -46,18 +46,18 @@ def windows(
         count = length if transposed else 1 + (-(-room // stride) if mode == "EXPLICIT_ROUND_UP" else room // stride)
         if count < 1:
             raise CannotEvaluate(f"its window of {span} does not fit a padded length of {length + before + after}")
-        found.append(Window(size, stride, dilation, before, after, count))
+        found.append(SlidingWindow(size, stride, dilation, before, after, count))
     return found
 
 
-def taps(axes: Sequence[Window]) -> Iterator[tuple[EllipsisType | slice, ...]]:
+def taps(axes: Sequence[SlidingWindow]) -> Iterator[tuple[EllipsisType | slice, ...]]:
     """For each element of the window in row-major order, the index of what it meets at all its positions."""
     for offsets in np.ndindex(*(axis.size for axis in axes)):
         starts = [offset * axis.dilation for offset, axis in zip(offsets, axes, strict=True)]
         yield (..., *(slice(at, at + w.count * w.stride, w.stride) for at, w in zip(starts, axes, strict=True)))
 
 
-def covered(x: Array, axes: Sequence[Window], fill: float = 0) -> Array:
+def covered(x: Array, axes: Sequence[SlidingWindow], fill: float = 0) -> Array:
     """`x` padded to just what the windows cover."""
     return reframe(x, [-axis.before for axis in axes], [axis.extent for axis in axes], fill)
 

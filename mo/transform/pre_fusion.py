@@ -23,7 +23,7 @@ from mo.transform.runner import steps_of
 from mo.transform.transforms import MOST_OFFERS, Replacement, Rule, Transform
 
 
-def with_early_turns(plan: Plan, users: Set[str]) -> Plan:
+def with_pre_fusion_matches(plan: Plan, users: Set[str]) -> Plan:
     """`users` names the transforms that did not come with mo."""
     middle: list[Transform] = []
     to_come = list(plan.steps["middle"])
@@ -33,7 +33,7 @@ def with_early_turns(plan: Plan, users: Set[str]) -> Plan:
             awaited = {op_type for each in rules for op_type in _types_in(each)}
             neighbours = [x for x in step if isinstance(x, Rule) and (x in rules or _is_fusion(x))]
             free = (each for each in rules if each.pattern and each in to_come and not _must_wait(each, to_come))
-            middle += [replace(x, function=PreFusionMatch(x, neighbours, awaited), is_early=True) for x in free]
+            middle += [replace(x, function=PreFusionMatch(x, neighbours, awaited), is_pre_fusion=True) for x in free]
         middle += step
         del to_come[: len(step)]
     return replace(plan, steps={**plan.steps, "middle": middle})
