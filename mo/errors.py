@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Iterable, Sequence
 
 MORE_MEMORY = "Free some memory, use smaller inputs or batches, or run mo on a machine with more memory."
@@ -31,13 +32,11 @@ class MismatchError(MoError):
 
 def broken(fault: str) -> MoError:
     """The error for a model that breaks ONNX's rules."""
-    return MoError(f"{fault}\n  The model is not valid ONNX: export it again, or mend the script that last edited it.")
+    return MoError(f"{fault}\n  The model is not valid ONNX: export it again, or fix the script that last edited it.")
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of the `known` names, or nothing when there are none."""
-    import difflib
-
     names = list(known)
     same_but_case = [other for other in names if other.lower() == name.lower()]
     nearest = same_but_case or difflib.get_close_matches(name, names, n=3, cutoff=0.5)
@@ -53,8 +52,11 @@ def missing_extra(purpose: str, package: str, extra: str) -> str:
 
 
 def some_of(items: Sequence[str]) -> str:
-    more = len(items) - 3
-    return ", ".join(items[:3]) + f" and {more} more" * (more > 0) or "none"
+    """The first three items, and how many more there are."""
+    shown = ", ".join(items[:3])
+    if len(items) > 3:
+        return f"{shown} and {len(items) - 3} more"
+    return shown or "none"
 
 
 def some_names(names: Iterable[str]) -> str:

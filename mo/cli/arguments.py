@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import difflib
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -132,8 +133,6 @@ def _split(word: str) -> tuple[str, bool, str]:
 
 
 def _suggestion(name: str, known: set[str]) -> str:
-    import difflib
-
     bare, flags = name.lstrip("-"), sorted(other[2:] for other in known if other.startswith("--"))
     if bare in _OF_OTHER_TOOLS:
         return f" {_OF_OTHER_TOOLS[bare]}"

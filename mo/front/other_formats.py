@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import stat
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -123,8 +124,6 @@ def _file(path: Path) -> tuple[str, str] | None:
 
 
 def _zip(path: Path) -> tuple[str, str]:
-    import zipfile
-
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.namelist()

@@ -22,23 +22,23 @@ def find_cut_point(names: SourceNames, name: str, flag: str, is_input: bool) -> 
     """A tensor's name comes first. Else `node`, `node:1` for an output port, or `0:node` for an input port."""
     if name in names.tensors:
         return CutPoint(names.tensors[name])
-    readings = [(op, is_input, 0) for op in names.nodes.get(name, ())]
+    candidates = [(op, is_input, 0) for op in names.nodes.get(name, ())]
     node, _, port = name.rpartition(":")
     if port.isdecimal():
-        readings += [(op, False, int(port)) for op in names.nodes.get(node, ())]
+        candidates += [(op, False, int(port)) for op in names.nodes.get(node, ())]
     port, _, node = name.partition(":")
     if port.isdecimal():
-        readings += [(op, True, int(port)) for op in names.nodes.get(node, ())]
-    found = list(dict.fromkeys(_port(*reading, flag) for reading in readings))
+        candidates += [(op, True, int(port)) for op in names.nodes.get(node, ())]
+    found = list(dict.fromkeys(_port_of_node(*candidate, flag) for candidate in candidates))
     if not found:
-        raise UsageError(f"{flag}: {_why_not(names, name, is_input)}")
+        raise UsageError(f"{flag}: {_not_found_message(names, name, is_input)}")
     if len(found) > 1:
         choices = " or ".join(repr(point.data.name) for point in found[:4])
         raise UsageError(f"{flag}: '{name}' could mean the tensor {choices}\n  Give the tensor's name.")
     return found[0]
 
 
-def _why_not(names: SourceNames, name: str, is_input: bool) -> str:
+def _not_found_message(names: SourceNames, name: str, is_input: bool) -> str:
     if owner := names.enclosing_op(name):
         return f"'{name}' is inside a body of {owner}, and only the main graph can be cut"
     interface = [x.name for x in names.graph.inputs] if is_input else [x.name for x in names.graph.outputs]
@@ -46,11 +46,12 @@ def _why_not(names: SourceNames, name: str, is_input: bool) -> str:
     return f"the model has no tensor or node '{name}'.{hint}"
 
 
-def _port(op: Op, is_input: bool, index: int, flag: str) -> CutPoint:
-    ends, side = (op.inputs, "input") if is_input else (op.outputs, "output")
-    if index >= len(ends) or not ends[index]:
-        present = ", ".join(str(at) for at, data in enumerate(ends) if data) or "none"
+def _port_of_node(op: Op, is_input: bool, index: int, flag: str) -> CutPoint:
+    tensors = op.inputs if is_input else op.outputs
+    side = "input" if is_input else "output"
+    if index >= len(tensors) or not tensors[index]:
+        present = ", ".join(str(at) for at, data in enumerate(tensors) if data) or "none"
         raise UsageError(f"{flag}: {op} has no {side} {index}; those that it has are: {present}")
-    data = ends[index]
+    data = tensors[index]
     is_only_use = data.sole_user is op and op.inputs.count(data) == 1
     return CutPoint(data, op, index) if is_input and not is_only_use else CutPoint(data)

@@ -15,6 +15,7 @@ from mo.graph import Data, Graph, Port, dims, dtypes
 from mo.graph.source_names import SourceNames
 from mo.options import Options
 from mo.options.inputs import InputSpec, expanded, output_and_type
+from mo.options.shapes import Sizes
 from mo.transform import Context, graph_transform
 from mo.transform.interface import dim_names, fed_inputs, infer_leniently
 
@@ -25,42 +26,56 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
     options = context.options
     if not options.cuts:
         return
+    interface = context.interface
     known = SourceNames(graph)
-    context.interface.source_inputs = {data.name: dim_names(data) for data in fed_inputs(graph)}
-    requests = _requests(options, known, list(context.interface.source_inputs), context.warn)
-    ends = [output_and_type(entry, known) for entry in options.output]
-    output_names = _set_outputs(graph, [name for name, _ in ends], known)
-    context.interface.output_types = {output_names[name]: dtypes.from_numpy(dtype) for name, dtype in ends if dtype}
-    had = list(graph.inputs)
-    listed: dict[Data, InputSpec] = {}
-    for point, spec in sorted(requests.items(), key=lambda request: request[0].reader is None):
-        if spec.value is not None:
-            _feed(graph, point, frozen_constant(spec, point.data))
-        elif point.data in had and point.reader is None:
-            listed[point.data] = spec
-        else:
-            listed[_cut(graph, point, spec, context)] = spec
-    order = list(requests.values())
-    listed = dict(sorted(listed.items(), key=lambda item: order.index(item[1])))
+    interface.source_inputs = {data.name: dim_names(data) for data in fed_inputs(graph)}
+    requests = _requests(options, known, list(interface.source_inputs), context.warn)
+    outputs = [output_and_type(entry, known) for entry in options.output]
+    output_names = _set_outputs(graph, [name for name, _ in outputs], known)
+    interface.output_types = {output_names[name]: dtypes.from_numpy(dtype) for name, dtype in outputs if dtype}
+
+    source_inputs = list(graph.inputs)
+    listed = _set_inputs(graph, requests, context)
     graph.model.remove_dead_ops()
     if not options.transformations_config:
         graph.model.named_constants.clear()
 
-    is_cut = bool(options.output) or any(point.reader or point.data not in had for point in requests)
+    is_cut = bool(options.output) or any(point.reader or point.data not in source_inputs for point in requests)
     for data in list(graph.inputs):
-        if not data.user_count and data not in had:
+        if data.user_count:
+            continue
+        if data not in source_inputs:
             raise UsageError(
                 f"--input: no output depends on '{listed[data].name}'\n  Leave it out, or change --output."
             )
-        is_named = data in listed and (listed[data].pattern is None or not is_cut)
-        if not data.user_count and not is_named and (is_cut or CutPoint(data) in requests):
+        # An unused input goes if it was frozen or the model was cut, unless --input asks for it.
+        is_asked_for = data in listed and (listed[data].pattern is None or not is_cut)
+        if not is_asked_for and (is_cut or CutPoint(data) in requests):
             graph.remove_input(data)
             listed.pop(data, None)
-    first = dict.fromkeys(data for data, spec in listed.items() if spec.pattern is None)
-    graph.inputs[:] = [*first, *(data for data in graph.inputs if data not in first)]
-    context.interface.listed_inputs = {data.name: spec for data, spec in listed.items()}
-    context.interface.port_names = output_names | {spec.name: data.name for data, spec in listed.items()}
+
+    named = dict.fromkeys(data for data, spec in listed.items() if spec.pattern is None)
+    graph.inputs[:] = [*named, *(data for data in graph.inputs if data not in named)]
+    interface.listed_inputs = {data.name: spec for data, spec in listed.items()}
+    interface.port_names = output_names | {spec.name: data.name for data, spec in listed.items()}
     infer_leniently(graph)  # the new shapes are yet to come
+
+
+def _set_inputs(graph: Graph, requests: dict[CutPoint, InputSpec], context: Context) -> dict[Data, InputSpec]:
+    """Cut or freeze at each point. Return the inputs that the requests name, in the order of the requests."""
+    source_inputs = list(graph.inputs)
+    listed: dict[Data, InputSpec] = {}
+    # Single uses come first, since a cut at the whole tensor would redirect them too.
+    for point in sorted(requests, key=lambda point: point.reader is None):
+        spec = requests[point]
+        if spec.value is not None:
+            _feed(graph, point, frozen_constant(spec, point.data))
+        elif point.data in source_inputs and point.reader is None:
+            listed[point.data] = spec
+        else:
+            listed[_cut(graph, point, spec, context)] = spec
+    order = list(requests.values())
+    return dict(sorted(listed.items(), key=lambda item: order.index(item[1])))
 
 
 def _requests(
@@ -73,14 +88,7 @@ def _requests(
             if getattr(options, flag):
                 raise UsageError(f"--{flag} and shapes in --input exclude each other: give the sizes in one of them")
     if specs and options.input_shape:
-        is_paired = [len(specs) == len(options.input_shape) or spec.value is None for spec in specs]
-        if sum(is_paired) != len(options.input_shape):
-            raise UsageError(
-                f"--input_shape expects a shape for each of the {sum(is_paired)} names in --input, "
-                f"not {len(options.input_shape)}"
-            )
-        shapes = iter(options.input_shape)
-        specs = [replace(x, shape=next(shapes)) if paired else x for x, paired in zip(specs, is_paired, strict=True)]
+        specs = _with_shapes(specs, options.input_shape)
     requests: dict[CutPoint, InputSpec] = {}
     for spec in expanded(specs, known, inputs, "--input", warn):
         point = find_cut_point(known, spec.name, "--input", is_input=True)
@@ -88,14 +96,28 @@ def _requests(
             raise UsageError(f"--input: '{requests[point].name}' and '{spec.name}' are the same tensor")
     for spec in expanded(options.freeze_placeholder_with_value, known, inputs, "--freeze_placeholder_with_value", warn):
         point = find_cut_point(known, spec.name, "--freeze_placeholder_with_value", is_input=True)
-        if (earlier := requests.get(point, spec)).value not in (None, spec.value):
+        earlier = requests.get(point, spec)
+        if earlier.value not in (None, spec.value):
             raise UsageError(f"'{spec.name}' is frozen twice, at different values")
         requests[point] = replace(earlier, value=spec.value)
     return requests
 
 
+def _with_shapes(specs: list[InputSpec], shapes: tuple[Sizes, ...]) -> list[InputSpec]:
+    """--input_shape has a shape for every entry of --input, or for every entry that is not frozen."""
+    positions = [at for at, spec in enumerate(specs) if len(specs) == len(shapes) or spec.value is None]
+    if len(positions) != len(shapes):
+        raise UsageError(
+            f"--input_shape expects a shape for each of the {len(positions)} names in --input, not {len(shapes)}"
+        )
+    specs = list(specs)
+    for position, shape in zip(positions, shapes, strict=True):
+        specs[position] = replace(specs[position], shape=shape)
+    return specs
+
+
 def _set_outputs(graph: Graph, names: list[str], known: SourceNames) -> dict[str, str]:
-    """Returns the output's name for each of `names`."""
+    """Make the tensors that `names` mean the outputs. Return the name of the output for each."""
     if not names:
         return {}
     old = list(graph.outputs)
@@ -114,7 +136,7 @@ def _set_outputs(graph: Graph, names: list[str], known: SourceNames) -> dict[str
 
 
 def _port_like(data: Data, name: str) -> Port:
-    """Only fixed sizes carry over: what ties the others together is cut away."""
+    """A declaration for an inner tensor. Dynamic dims become new symbols, since what related them is cut away."""
     shape = data.shape and tuple(x if isinstance(x, int) else dims.symbol(ports.label(x)) for x in data.shape)
     proto = None if data.container is None else onnx.ValueInfoProto(type=data.container)
     return Port(name, data.dtype, shape, proto=proto)

@@ -21,21 +21,22 @@ def frozen_constant(spec: InputSpec, replaced: Data) -> Data:
     dtype = replaced.dtype or given or dtypes.FLOAT32
     if replaced.container is not None or dtype.kind == "string":
         raise UsageError(f"'{spec.name}' does not hold numbers, so it cannot be frozen")
-    array = _exactly(spec.name, spec.value.elements, given or dtype)
-    array = _exactly(spec.name, tuple(array.tolist()), dtype)
+    array = _checked_array(spec.name, spec.value.elements, given or dtype)
+    array = _checked_array(spec.name, tuple(array.tolist()), dtype)
     shape = _shape(spec, spec.value, replaced)
     filled = np.broadcast_to(array[0], shape) if spec.value.shape == () else array.reshape(shape)
     return constant(Tensor.of(filled, dtype), replaced.name)
 
 
-def _exactly(name: str, elements: tuple[float, ...], dtype: DType) -> Array:
+def _checked_array(name: str, elements: tuple[float, ...], dtype: DType) -> Array:
+    """Floats may be rounded but must not overflow. Other types must hold the values exactly."""
     try:
         with np.errstate(all="ignore"):
             array = np.array(elements, dtype.numpy)
     except (OverflowError, ValueError, TypeError):
         raise UsageError(f"'{name}' holds {dtype}, and its value is out of that type's range") from None
-    for given, held in zip(elements, array.tolist(), strict=True):
-        if (math.isinf(held) and held != given) if dtype.is_float else held != given:
+    for given, stored in zip(elements, array.tolist(), strict=True):
+        if stored != given and (not dtype.is_float or math.isinf(stored)):
             raise UsageError(f"'{name}' holds {dtype}, which cannot be {given}")
     return array
 
@@ -62,8 +63,8 @@ def _shape(spec: InputSpec, value: Value, replaced: Data) -> tuple[int, ...]:
             return static
     else:
         known = math.prod(size for size in declared if isinstance(size, int))
-        is_settled = count == known or sum(not isinstance(size, int) for size in declared) == 1
-        if known and count % known == 0 and is_settled:
+        is_unambiguous = count == known or sum(not isinstance(size, int) for size in declared) == 1
+        if known and count % known == 0 and is_unambiguous:
             return tuple(size if isinstance(size, int) else count // known for size in declared)
     raise UsageError(
         f"'{spec.name}' is {dims.show(declared)}, which {count} value(s) do not fill\n"

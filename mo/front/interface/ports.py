@@ -14,6 +14,7 @@ from mo.options.shapes import Size
 
 
 def label(size: Dim) -> str:
+    """The name of a dim that is a single symbol, or else an empty string."""
     atom = None if isinstance(size, int) else size.atom
     return atom.name if isinstance(atom, dims.Symbol) else ""
 
@@ -35,7 +36,7 @@ def permuted(port: Port, order: Sequence[int]) -> Port:
 
 
 def forget_output_sizes(graph: Graph, names_too: bool = False) -> None:
-    """The sizes that the source declared held for its own inputs. The writer puts in those that inference finds."""
+    """Clear the outputs' declared sizes, which held for the old input shapes. The writer fills in the inferred ones."""
     for output in graph.outputs:
         if (proto := _copy(output.port.proto)) is not None:
             for declared in proto.type.tensor_type.shape.dim:
@@ -45,7 +46,7 @@ def forget_output_sizes(graph: Graph, names_too: bool = False) -> None:
 
 
 def infer_without_facts(graph: Graph) -> None:
-    """What trying a shape taught of the dims is dropped, since the front phase may yet change the graph."""
+    """Infer again without the facts that trial shapes gave, since the front phase may yet change the graph."""
     graph.model.facts = Facts()
     infer_graph(graph)
 

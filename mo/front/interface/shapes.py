@@ -6,6 +6,9 @@ from dataclasses import replace
 
 from mo.errors import MoError, ShapeError, UsageError
 from mo.front.interface import ports
+from mo.front.interface.batch.setting import needs_rebatching, rebatch
+from mo.front.interface.batch.tracking import CannotRebatch
+from mo.front.interface.built_in_sizes import find_built_in_size
 from mo.graph import Data, Dim, Graph, Shape, dims
 from mo.ops.inference import infer_graph
 from mo.options.command_line import quoted
@@ -17,31 +20,25 @@ from mo.transform.interface import batch_axis, fed_inputs
 @graph_transform()
 def set_shapes(graph: Graph, context: Context) -> None:
     """Give inputs the shapes and ranges of --input and --input_shape."""
-    if requested := _requested(graph, context):
-        _give_shapes(graph, context, requested)
-
-
-def _give_shapes(graph: Graph, context: Context, requested: dict[Data, Sizes]) -> None:
-    from mo.front.interface.batch.setting import swallows_batch, widen
-    from mo.front.interface.batch.tracking import Refusal
-    from mo.front.interface.built_in_sizes import built_in_size
-
+    requested = _requested(graph, context)
+    if not requested:
+        return
     flag = "--input_shape" if context.options.input_shape else "--input"
     before = {data: data.shape for data in requested}
-    built_in = built_in_size(graph, requested, context)
+    built_in = find_built_in_size(graph, requested, context)
     _declare(graph, requested, flag)
-    reason = _misfit(graph, requested, before, flag)
+    reason = _shape_conflict(graph, requested, before, flag)
     grown, size = _grown_batch(requested, before, context)
     try:
         if built_in and not reason:
             raise _built_in_error(built_in, flag)
-        if grown and (reason or swallows_batch(context, grown)):
-            widen(context, grown, ports.dim_for(size, "batch"))
+        if grown and (reason or needs_rebatching(context, grown)):
+            rebatch(context, grown, ports.dim_for(size, "batch"))
         elif reason:
             raise UsageError(reason)
     except ShapeError as error:
         raise UsageError(reason or str(error)) from None
-    except Refusal as refusal:  # its own advice is to use this very flag
+    except CannotRebatch as refusal:  # its own advice is to use this very flag
         no_batch = ",".join(f"{data.name}(...)" for data in grown)
         otherwise = "" if reason else f" If that axis is no batch, add --layout {quoted(no_batch)}"
         raise MoError(f"{refusal.cause}\n  Export the model with the batch that you need.{otherwise}") from None
@@ -61,21 +58,31 @@ def _built_in_error(reason: str, flag: str) -> UsageError:
 def _grown_batch(
     requested: dict[Data, Sizes], before: dict[Data, Shape | None], context: Context
 ) -> tuple[dict[Data, int], Size]:
-    """The inputs whose batch of 1 was given another size, with its axis, and that size. None if the sizes differ."""
-    axes = {data: batch_axis(data, context) for data in requested}
-    ones = {x: at for x, at in axes.items() if at is not None and (before[x] or ())[at : at + 1] == (1,)}
-    grown = {data: at for data, at in ones.items() if requested[data][at] != 1}
+    """The inputs whose batch of 1 was given another size, with their batch axes, and that size.
+
+    There are no such inputs if they were given different sizes.
+    """
+    grown = {}
+    for data, new_shape in requested.items():
+        axis = batch_axis(data, context)
+        old_shape = before[data] or ()
+        if axis is not None and axis < len(old_shape) and old_shape[axis] == 1 and new_shape[axis] != 1:
+            grown[data] = axis
     sizes = {requested[data][at] for data, at in grown.items()}
     return (grown, sizes.pop()) if len(sizes) == 1 else ({}, 1)
 
 
-def _misfit(graph: Graph, requested: dict[Data, Sizes], before: dict[Data, Shape | None], flag: str) -> str | None:
+def _shape_conflict(
+    graph: Graph, requested: dict[Data, Sizes], before: dict[Data, Shape | None], flag: str
+) -> str | None:
     """Why the model, as it is, cannot take the shapes."""
     try:
         infer_graph(graph, learn=True)
     except ShapeError as error:
-        hints = (_hint(data.name, before[data], sizes, flag) for data, sizes in requested.items())
-        return f"{error}\n  {next(filter(None, hints), f'The model does not fit the shapes given to {flag}.')}"
+        for data, sizes in requested.items():
+            if hint := _layout_hint(data.name, before[data], sizes, flag):
+                return f"{error}\n  {hint}"
+        return f"{error}\n  The model does not fit the shapes given to {flag}."
     for data, sizes in requested.items():
         for axis, (old, size, found) in enumerate(zip(before[data] or (), sizes, data.shape or (), strict=False)):
             if isinstance(old, int) and isinstance(found, int) and not isinstance(size, int):
@@ -118,7 +125,8 @@ def _declare(graph: Graph, requested: dict[Data, Sizes], flag: str) -> None:
         graph.declare_input(data, replace(data.port, shape=shape))
 
 
-def _hint(name: str, declared: Shape | None, sizes: Sizes, flag: str) -> str | None:
+def _layout_hint(name: str, declared: Shape | None, sizes: Sizes, flag: str) -> str | None:
+    """Advice for a shape that seems to have its channels at the wrong end."""
     if declared is None or len(declared) < 3:
         return None
     for looks, given, own in (("channels-last", -1, 1), ("channels-first", 1, -1)):
@@ -136,7 +144,9 @@ def _hint(name: str, declared: Shape | None, sizes: Sizes, flag: str) -> str | N
 @graph_transform()
 def require_static_shapes(graph: Graph, context: Context) -> None:
     """With --static_shape, refuse inputs whose sizes are open. Fixed sizes fold with or without it."""
-    for data in fed_inputs(graph) if context.options.static_shape else ():
+    if not context.options.static_shape:
+        return
+    for data in fed_inputs(graph):
         if dims.static(data.shape) is None:
             raise UsageError(
                 f"--static_shape needs fixed sizes, but input '{data.name}' is {dims.show(data.shape)}\n"

@@ -1,4 +1,4 @@
-"""The values that one channel of a detector's output can take, as far as the last ops before it tell."""
+"""Interval analysis of the last ops of a detector: the values that each channel of an output can take."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from mo.graph import Data, Op, dims
 from mo.ops.record import Trait, has_trait
 
 _DEPTH = 32  # how many ops back to look
-_SAME_VALUES = ("Identity", "Cast", "QuantizeLinear", "DequantizeLinear")
-_SOME_VALUES = ("Gather", "GatherElements", "GatherND", "Slice", "Split", "Expand", "Tile", "ReduceMax")
+_KEEP_VALUES = ("Identity", "Cast", "QuantizeLinear", "DequantizeLinear")
+_SELECT_VALUES = ("Gather", "GatherElements", "GatherND", "Slice", "Split", "Expand", "Tile", "ReduceMax")
 
 
 class Interval(NamedTuple):
@@ -29,11 +29,11 @@ UNBOUNDED = Interval(-math.inf, math.inf)
 def channel_ranges(data: Data, axis: int, count: int) -> list[Interval | None]:
     """For each of the `count` positions along `axis`, the values that it can reach, or None if that cannot be told.
 
-    A range is never a mere bound, so a model may be refused for it: what is not understood gives None.
+    A model may be refused for a range, so each is tight, not just a bound. An op that is not understood gives None.
     """
 
     @functools.cache
-    def reach(data: Data, axis: int | None, channel: int, depth: int) -> Interval | None:
+    def range_of(data: Data, axis: int | None, channel: int, depth: int) -> Interval | None:
         """With no `axis`, the range that all elements share."""
         if data.is_constant:
             return _constant_range(data, axis, channel)
@@ -41,36 +41,39 @@ def channel_ranges(data: Data, axis: int, count: int) -> list[Interval | None]:
         if op is None or depth == 0:
             return None
 
-        def of(operand: Data, at: int | None = None, position: int = channel) -> Interval | None:
-            return reach(operand, at, 0 if at is None else position, depth - 1)
+        def operand_range(operand: Data, at: int | None = None, position: int = channel) -> Interval | None:
+            return range_of(operand, at, 0 if at is None else position, depth - 1)
 
         if op.type in ("Sigmoid", "HardSigmoid", "Softmax", "mo::FlattenedSoftmax"):
             return Interval(0, 1)
         if has_trait(op, Trait.WEIGHTED):  # a weighted sum of probabilities may be one too
-            is_mixture = any((x := of(each)) and x.is_within_unit for each in op.inputs[:2] if not each.is_constant)
+            factors = [operand_range(operand) for operand in op.inputs[:2] if not operand.is_constant]
+            is_mixture = any(factor and factor.is_within_unit for factor in factors)
             return None if is_mixture else UNBOUNDED
         if op.type == "Cast" and op.inputs[0].dtype and op.inputs[0].dtype.is_integer:
             return Interval(0, math.inf) if _is_index(op.inputs[0]) else None
-        if op.type in _SAME_VALUES:
-            return of(op.inputs[0], axis)
+        if op.type in _KEEP_VALUES:
+            return operand_range(op.inputs[0], axis)
         if op.type == "Transpose":
-            return of(op.inputs[0], None if axis is None or not op.get("perm") else op["perm"][axis])
+            return operand_range(op.inputs[0], None if axis is None or not op.get("perm") else op["perm"][axis])
         if has_trait(op, Trait.RESHAPE):
-            return of(op.inputs[0], _axis_before_reshape(op, axis))
-        if op.type in _SOME_VALUES:
-            return of(op.inputs[0])
+            return operand_range(op.inputs[0], _axis_before_reshape(op, axis))
+        if op.type in _SELECT_VALUES:
+            return operand_range(op.inputs[0])
         if op.type == "Concat" and axis is not None and data.rank and op["axis"] % data.rank == axis:
             part = _part_of_concat(op, axis, channel)
-            return of(part[0], axis, part[1]) if part else None
+            return operand_range(part[0], axis, part[1]) if part else None
         if op.type == "Concat":
-            ranges = {of(operand, axis) for operand in op.inputs}
+            ranges = {operand_range(operand, axis) for operand in op.inputs}
             return ranges.pop() if len(ranges) == 1 else None
         if op.type in ("Add", "Sub", "Mul", "Div"):
-            first, second = (of(operand, _axis_before_broadcast(operand, data, axis)) for operand in op.inputs)
+            first, second = (
+                operand_range(operand, _axis_before_broadcast(operand, data, axis)) for operand in op.inputs
+            )
             return _arithmetic(op, first, second)
         return None
 
-    return [reach(data, axis, channel, _DEPTH) for channel in range(count)]
+    return [range_of(data, axis, channel, _DEPTH) for channel in range(count)]
 
 
 def _constant_range(data: Data, axis: int | None, channel: int) -> Interval | None:

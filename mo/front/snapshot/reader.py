@@ -92,7 +92,7 @@ def read_snapshot(path: Path) -> tuple[Model, int]:
         return elements.parse(path).read(lambda root: _Reader(path, root).read(root))
     except Malformed as fault:
         raise MoError(
-            f"the snapshot '{path}' is damaged: {fault}\n  Mend it, or write it again from its source model."
+            f"the snapshot '{path}' is damaged: {fault}\n  Repair it, or write it again from its source model."
         ) from None
 
 

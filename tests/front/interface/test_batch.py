@@ -25,7 +25,7 @@ def assert_sample_by_sample(source, result, count, sizes=(6, 4)):
     assert_same(run(result, {"x": x})[0], wanted)
 
 
-MENDED = {
+REBATCHED = {
     "reshape": "y = Reshape(x, {1,24})",
     "reshape with -1": "y = Reshape(x, {1,-1,2})",
     "merged rows": "a = Reshape(x, {6,4}) b = Gemm(a, m) y = Reshape(b, {1,6,4})",
@@ -59,7 +59,7 @@ MENDED = {
 }
 
 
-@pytest.mark.parametrize("body", MENDED.values(), ids=MENDED)
+@pytest.mark.parametrize("body", REBATCHED.values(), ids=REBATCHED)
 @pytest.mark.parametrize("batch", [3, -1])
 def test_each_sample_is_as_if_it_ran_alone(body, batch):
     source = model(body)
@@ -73,7 +73,7 @@ def test_other_sizes_may_be_open():
     assert_sample_by_sample(source, verified(source, batch=-1), 3, (5, 4))
 
 
-def test_a_declared_batch_that_the_ops_ignore_is_mended():
+def test_a_declared_batch_that_the_ops_ignore_is_rebatched():
     source = model("y = Reshape(x, {1,-1,2})", "n,6,4")
     assert_sample_by_sample(source, verified(source, batch=3), 3)
 
@@ -142,12 +142,12 @@ def test_taking_sample_zero_and_putting_the_axis_back_leaves_nothing():
 @pytest.mark.parametrize(("shape", "flags"), [("1,6,4", {"input": "x[3,6,4]"}), ("n,6,4", {"batch": 3})])
 @pytest.mark.parametrize("name", ["slice assignment", "slice filled"])
 def test_fixed_indices_hold_for_each_sample(name, shape, flags):
-    result = verified(source := model(MENDED[name], shape), **flags)
+    result = verified(source := model(REBATCHED[name], shape), **flags)
     assert op_types(result).count("ScatterND") == 1
     assert_sample_by_sample(source, result, 3)
 
 
-MENDED_FROM_FOUR = {
+REBATCHED_FROM_FOUR = {
     "merged rows": "a = Reshape(x, {24,4}) b = Gemm(a, m) y = Reshape(b, {4,6,4})",
     "reshape with -1": "y = Reshape(x, {4,-1})",
     "expanded token": "t = Expand(token, {4,1,4}) y = Concat<axis=1>(t, x)",
@@ -165,16 +165,16 @@ MENDED_FROM_FOUR = {
 }
 
 
-@pytest.mark.parametrize("body", MENDED_FROM_FOUR.values(), ids=MENDED_FROM_FOUR)
+@pytest.mark.parametrize("body", REBATCHED_FROM_FOUR.values(), ids=REBATCHED_FROM_FOUR)
 @pytest.mark.parametrize("batch", [1, 3, -1])
-def test_a_batch_of_four_is_mended(body, batch):
+def test_a_batch_of_four_is_rebatched(body, batch):
     result = verified(source := model(body, "4,6,4"), batch=batch)
     x = np.random.default_rng(0).normal(size=(4, 6, 4)).astype(np.float32)
     for count in (1, 2, 4) if batch == -1 else (batch,):
         assert_same(run(result, {"x": x[:count]})[0], run(source, {"x": x})[0][:count])
 
 
-def test_a_mended_batch_of_four_adds_no_ops():
+def test_a_rebatched_batch_of_four_adds_no_ops():
     result = verified(model("a = Softmax(x) y = Reshape(a, {4,24})", "4,6,4"), batch=-1)
     assert (declared(result.graph.output), op_types(result)) == ({"y": ["batch", 24]}, ["Softmax", "Reshape"])
 
@@ -204,7 +204,7 @@ def test_four_samples_that_are_not_apart_and_alike_are_refused(body, layout):
         "i = Constant<value_int=0>() [guilty] a = Gather(x, i) y = Add(x, a)",
     ],
 )
-def test_samples_may_mix_only_in_a_batch_that_is_named_and_needs_no_mending(body):
+def test_samples_may_mix_only_in_a_batch_that_is_named_and_needs_no_rebatching(body):
     with pytest.raises(MoError, match=r"the batch cannot change: .* 'guilty'"):
         compiled(model(body, "4,6,4"), batch=8)
     result = convert_model(model(body, "4,6,4"), batch=8, layout="n??")
@@ -214,7 +214,7 @@ def test_samples_may_mix_only_in_a_batch_that_is_named_and_needs_no_mending(body
 
 
 def test_the_verifier_sees_that_four_samples_were_not_alike(monkeypatch):
-    monkeypatch.setattr("mo.front.interface.batch.tracking.is_copied", lambda *_: True)
+    monkeypatch.setattr("mo.front.interface.batch.tracking.has_equal_blocks", lambda *_: True)
     with pytest.raises(MismatchError):
         verified(model("a = Reshape(m, {4,1,4}) y = Add(x, a)", "4,6,4"), batch=2)
 
@@ -261,7 +261,7 @@ def test_a_constant_for_one_sample_is_repeated_though_no_shape_objects(body, sha
     assert_sample_by_sample(source, verified(source, **flags), 3)
 
 
-def test_a_batch_above_one_that_needs_no_mending_is_read_anew():
+def test_a_batch_above_one_that_needs_no_rebatching_is_read_anew():
     result = verified(model("y = Shape(x)", "4,6,4"), batch=2, layout="n??")
     assert run(result, {"x": np.zeros((2, 6, 4), np.float32)})[0].tolist() == [2, 6, 4]
 
@@ -281,7 +281,7 @@ def test_the_first_step_of_a_longer_sequence_is_still_the_first():
 
 def test_a_model_that_computes_with_its_batch_of_four_must_name_it():
     with pytest.raises(UsageError, match="may not be the batch"):
-        compiled(source := model(MENDED["size"], "4,6,4"), batch=2)
+        compiled(source := model(REBATCHED["size"], "4,6,4"), batch=2)
     [y] = run(verified(source, batch=2, layout="n??"), {"x": np.ones((2, 6, 4), np.float32)})
     assert_same(y, np.full((2, 6, 4), 1 / 48, np.float32))
 

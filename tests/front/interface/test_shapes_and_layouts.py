@@ -33,7 +33,7 @@ def test_a_fixed_size_can_be_changed_or_opened():
     assert declared(verified(model, weights=W, input_shape="[2,3,5,?]").graph.output) == {"y": [2, 2, 3, 0]}
 
 
-def test_a_hard_coded_batch_is_mended_when_the_shape_needs_it():
+def test_a_hard_coded_batch_is_rebatched_when_the_shape_needs_it():
     assert declared(verified(photo(), input="image[1..8,8,10,3]").graph.output)["scores"] == ["batch", 5]
     assert declared(verified(photo(), input_shape="[3,8,10,3]").graph.output)["scores"] == [3, 5]
 

@@ -8,7 +8,7 @@ from mo import convert_model
 from mo.driver import compilation as compiler
 from mo.driver.compilation import compile_model
 from mo.errors import MismatchError
-from mo.front.interface.batch import mending
+from mo.front.interface.batch import rebatching
 from mo.graph import Tensor
 from mo.graph.graph import constant
 from mo.middle import weight_order
@@ -52,7 +52,7 @@ def test_a_batch_whose_samples_leak_into_each_other(monkeypatch):
     def scrambled(step, build, batch):
         return build.Reshape(build.Transpose(step.op.inputs[0]), [batch.new, 192])
 
-    monkeypatch.setitem(mending._mend.built_in, "Reshape", scrambled)
+    monkeypatch.setitem(rebatching._rebatchers.built_in, "Reshape", scrambled)
     with pytest.raises(MismatchError, match="scores"):
         convert_model(photo(), batch=3)
 
