@@ -9,7 +9,7 @@ from mo.ops.operands import symbolic
 from mo.transform import Builder, rule
 from mo.transform.capabilities import Feature
 
-_COUNTERS = (dtypes.INT32, dtypes.INT64)
+_COUNTER_TYPES = (dtypes.INT32, dtypes.INT64)
 
 
 @rule("If")
@@ -23,7 +23,7 @@ def inline_known_branch(op: Op, build: Builder) -> list[Data] | None:
 
 
 def _only_branch_that_runs(op: Op) -> Graph | None:
-    """The other cannot stay: once simpler ops let a runtime see its shapes, it refuses to load the whole model."""
+    """A branch with invalid shapes must go: if a runtime can infer them, it refuses to load the whole model."""
     runnable = [body for body in op.bodies if not any(map(cannot_run, body.ops))]
     return runnable[0] if len(runnable) == 1 else None
 
@@ -31,15 +31,18 @@ def _only_branch_that_runs(op: Op) -> Graph | None:
 @rule("If")
 def drop_unused_branch_results(op: Op, build: Builder) -> None:
     """Remove the results of an If that nobody reads, that both branches just pass on, or that repeat another."""
-    pairs = [(yes.data, no.data) for yes, no in zip(*(body.outputs for body in op.bodies), strict=True)]
-    firsts = dict(reversed(list(zip(pairs, op.outputs, strict=True))))
+    sources = [(a.data, b.data) for a, b in zip(*(body.outputs for body in op.bodies), strict=True)]
+    first_with_sources: dict[tuple[Data, Data], Data] = {}
+    for pair, result in zip(sources, op.outputs, strict=True):
+        first_with_sources.setdefault(pair, result)
     for index in reversed(range(len(op.outputs))):
-        ends, (yes, no) = [body.outputs[index] for body in op.bodies], pairs[index]
+        branch_outputs = [body.outputs[index] for body in op.bodies]
+        one, other = sources[index]
         if op.outputs[index].user_count:
-            build.replace(op.outputs[index], yes if yes is no else firsts[yes, no])
+            build.replace(op.outputs[index], one if one is other else first_with_sources[one, other])
         if not op.outputs[index].user_count and len(op.outputs) > 1:
-            for end in ends:
-                end.graph.remove_output(end)
+            for output in branch_outputs:
+                output.graph.remove_output(output)
             op.graph.remove_result(op.outputs[index])
             build.edited_in_place = True
 
@@ -49,7 +52,8 @@ def drop_unused_loop_state(op: Op, build: Builder) -> None:
     """Remove the states of a Loop that never change or that nothing depends on, and stacked results nobody reads."""
     body = op["body"]
     for index in reversed(range(len(op.outputs))):
-        result, end = op.outputs[index], body.outputs[1 + index]
+        result = op.outputs[index]
+        end = body.outputs[1 + index]
         state = body.inputs[2 + index] if 2 + index < len(op.inputs) else None
         if state is not None and end.data is state and len(op.outputs) > 1:
             body.replace_uses(state, op.inputs[2 + index])
@@ -68,57 +72,76 @@ def drop_unused_loop_state(op: Op, build: Builder) -> None:
         build.edited_in_place = True
 
 
-def _feeds_only(data: Data, end: Op) -> bool:
-    reached: set[Op] = set()
-    pending = data.users
-    while pending:
-        user = pending.pop()
-        if user is not end and user not in reached:
-            if user.graph is not end.graph or not user.outputs:
-                return False
-            reached.add(user)
-            pending += [later for result in user.outputs for later in result.users]
-    return True
+def _feeds_only(state: Data, output: Op) -> bool:
+    """Whether a loop-carried value reaches no output of its body but `output`, and no nested body."""
+    import networkx as nx  # takes 0.1 s, and few models have a Loop with an unused result
+
+    body = output.graph
+    reached = [node for node in nx.descendants(body.networkx, state) if isinstance(node, Data)]
+    users = {user for data in (state, *reached) for user in data.users}
+    return all(user.graph is body and user.outputs for user in users - {output})
 
 
 @rule("Loop")
 def count_trips(op: Op, build: Builder) -> None:
     """A Loop that runs while a counter is below a size has that size as its trip count, as TensorFlow's layers do."""
-    body, given = op["body"], op.input(1)
+    body = op["body"]
+    initial_condition = op.input(1)
     test = body.outputs[0].data.made_by("Less")
-    if op.input(0) or given is None or test is None or body.inputs[0].shape != () or test.output.shape != ():
+    if op.input(0) or initial_condition is None or test is None:
         return
-    following, limit = map(_before_casts, test.inputs)
-    step = following.made_by("Add")
-    index = next((at for at, state in enumerate(body.inputs) if at > 1 and step and state is step.inputs[0]), None)
-    if step is None or index is None or body.outputs[index - 1].data is not following or limit.graph is body:
+    if body.inputs[0].shape != () or test.output.shape != ():
         return
-    counter, size = body.inputs[index], symbolic(limit)
-    if counter.dtype not in _COUNTERS or (op.inputs[index].uniform_value, step.inputs[1].uniform_value) != (0, 1):
+    incremented, limit = map(_before_casts, test.inputs)
+    increment = incremented.made_by("Add")
+    if increment is None or limit.graph is body or not _counts_from_zero(op, increment):
         return
-    if size is None or size.item() is None:
+    trips = _trip_count(build, initial_condition, limit)
+    if trips is None:
         return
-    first = given.made_by("Less")
-    bound = symbolic(first.inputs[1]) if first and first.inputs[0].uniform_value == 0 else None
-    is_tested_first = bound is not None and bound.tolist() == size.tolist()
-    if is_tested_first or (given.uniform_value == 1 and dims.at_least(size.item(), 1)):
-        trips = build.Cast(limit, to=dtypes.INT64)
-    elif given.uniform_value == 1 and build.context.target.supports(Feature.INTEGER_MIN_MAX):
-        trips = build.Max(build.Cast(limit, to=dtypes.INT64), 1)
-    else:
-        return
-    inside = build.context.builder(step)
+    counter = increment.inputs[0]
+    inside = build.context.builder(increment)
     inside.replace(counter, inside.Cast(body.inputs[0], to=counter.dtype))
     body.set_input(body.outputs[0], 0, body.inputs[1])
     body.outputs[0].name += "/counted"  # it no longer tells when to stop
     inside.finish()
     op.graph.set_inputs(op, [trips, build.constant(True), *op.inputs[2:]])
-    op.graph.remove_unused([test, given.producer])
+    op.graph.remove_unused([test, initial_condition.producer])
     build.edited_in_place = True
+
+
+def _counts_from_zero(loop: Op, increment: Op) -> bool:
+    """Whether the Add `increment` raises a loop-carried integer by 1 on each trip, starting at 0."""
+    body = loop["body"]
+    counter, step = increment.inputs
+    if counter not in body.inputs[2:] or counter.dtype not in _COUNTER_TYPES:
+        return False
+    index = body.inputs.index(counter)
+    is_carried = body.outputs[index - 1].data is increment.output
+    return is_carried and loop.inputs[index].uniform_value == 0 and step.uniform_value == 1
+
+
+def _trip_count(build: Builder, initial_condition: Data, limit: Data) -> Data | None:
+    """`limit` for a while loop, and at least 1 for a do-while loop."""
+    size = symbolic(limit)
+    if size is None or size.item() is None:
+        return None
+    first_test = initial_condition.made_by("Less")
+    if first_test and first_test.inputs[0].uniform_value == 0:
+        first_limit = symbolic(first_test.inputs[1])
+        if first_limit is not None and first_limit.tolist() == size.tolist():
+            return build.Cast(limit, to=dtypes.INT64)
+    if initial_condition.uniform_value != 1:
+        return None
+    if dims.at_least(size.item(), 1):
+        return build.Cast(limit, to=dtypes.INT64)
+    if build.context.target.supports(Feature.INTEGER_MIN_MAX):
+        return build.Max(build.Cast(limit, to=dtypes.INT64), 1)
+    return None
 
 
 def _before_casts(data: Data) -> Data:
     """Sizes, and so counts up to them, are taken to be exact in these types."""
-    while (cast := data.made_by("Cast")) and {data.dtype, cast.inputs[0].dtype} <= {*_COUNTERS, dtypes.FLOAT32}:
+    while (cast := data.made_by("Cast")) and {data.dtype, cast.inputs[0].dtype} <= {*_COUNTER_TYPES, dtypes.FLOAT32}:
         data = cast.inputs[0]
     return data

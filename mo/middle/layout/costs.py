@@ -8,7 +8,7 @@ from collections.abc import Container, Hashable, Iterator
 from typing import NamedTuple
 
 from mo.graph import Op
-from mo.middle.layout.cut import Term, cheapest
+from mo.middle.layout.cut import CostTerm, cheapest_subset
 from mo.middle.layout.moves import Move
 from mo.middle.layout.regions import Region
 from mo.middle.layout.views import Views, nominal_bytes
@@ -44,9 +44,9 @@ def best_moves(region: Region) -> dict[Op, Move]:
     number = {op: index for index, op in enumerate(ops)}
     terms = [term for tensor in tensors for term in _tensor_terms(tensor, number)]
     own = {op: cost for op, move in region.moves.items() if (cost := _own_cost(op, move))}
-    terms += [Term({number[op]}, cost > 0, abs(cost)) for op, cost in own.items()]
+    terms += [CostTerm({number[op]}, cost > 0, abs(cost)) for op, cost in own.items()]
     terms += _quantization_terms(number)
-    chosen = {ops[index] for index in cheapest(terms)}
+    chosen = {ops[index] for index in cheapest_subset(terms)}
     kept = _improving(chosen, tensors, own) if chosen else chosen
     return {op: move for op, move in region.moves.items() if op in kept}
 
@@ -65,7 +65,7 @@ def _tensor(views: Views, region: Region) -> _Tensor:
     return _Tensor(nominal_bytes(views.root) * (_NARROW if is_narrow else 1), uses)
 
 
-def _tensor_terms(tensor: _Tensor, number: dict[Op, int]) -> Iterator[Term]:
+def _tensor_terms(tensor: _Tensor, number: dict[Op, int]) -> Iterator[CostTerm]:
     """Every form of the tensor that some op uses is paid for once."""
     weights: dict[tuple[bool, frozenset[int]], int] = defaultdict(int)
     for level, weight in enumerate((tensor.size * _BYTE + _TRANSPOSE, _OP)):
@@ -79,7 +79,7 @@ def _tensor_terms(tensor: _Tensor, number: dict[Op, int]) -> Iterator[Term]:
         for (form, when_moved), items in users.items():
             if form not in settled:
                 weights[when_moved, frozenset(items)] += weight
-    return (Term(set(items), when_moved, weight) for (when_moved, items), weight in weights.items())
+    return (CostTerm(set(items), when_moved, weight) for (when_moved, items), weight in weights.items())
 
 
 def _own_cost(op: Op, move: Move) -> int:
@@ -90,7 +90,7 @@ def _own_cost(op: Op, move: Move) -> int:
     return cost - _FAST_FORM * (move.slowdown < 0)
 
 
-def _quantization_terms(number: dict[Op, int]) -> Iterator[Term]:
+def _quantization_terms(number: dict[Op, int]) -> Iterator[CostTerm]:
     """Nothing may come between a QuantizeLinear and its DequantizeLinear."""
     for op, index in number.items():
         if op.type == "QuantizeLinear":
@@ -101,9 +101,9 @@ def _quantization_terms(number: dict[Op, int]) -> Iterator[Term]:
             continue
         for partner in partners:
             if partner in number:
-                yield from (Term({index, number[partner]}, side, _FORBIDDEN) for side in (False, True))
+                yield from (CostTerm({index, number[partner]}, side, _FORBIDDEN) for side in (False, True))
             else:
-                yield Term({index}, True, _FORBIDDEN)
+                yield CostTerm({index}, True, _FORBIDDEN)
 
 
 def _improving(chosen: set[Op], tensors: list[_Tensor], own: dict[Op, int]) -> set[Op]:

@@ -1,113 +1,101 @@
-"""Choosing a subset at the least cost, by a minimum cut.
+"""Choose the subset of items with the lowest cost, by a minimum s-t cut.
 
-The cost is a sum of terms. Each is paid if any of its items is chosen, or else if any of them is left.
+The cost is a sum of terms. A term is paid once if any of its items is chosen, or once if any of them is not. Such a
+cost is submodular, so a minimum cut finds its exact minimum.
 """
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
 
-_MOST_FOR_TIES = 1000  # past this many open items, settling ties for the fewest chosen is not worth a large cut
+_MAX_ITEMS_FOR_TIES = 1000  # with more undecided items, preferring the smallest subset is not worth a large cut
+_SOURCE, _SINK = -1, -2  # items are numbered from 0
 
 
 @dataclass(eq=False, slots=True)
-class Term:
+class CostTerm:
     items: set[int]
-    when_chosen: bool
+    when_chosen: bool  # True: paid if any item is chosen. False: paid if any item is not.
     weight: int
 
 
-_Node: TypeAlias = int | Term
-_Room: TypeAlias = dict[_Node, dict[_Node, int]]  # how much more weight can go from one node to another
-
-
-def cheapest(terms: Iterable[Term]) -> set[int]:
-    """The items to choose. The terms are used up."""
-    by_item: dict[int, list[Term]] = defaultdict(list)
+def cheapest_subset(terms: Iterable[CostTerm]) -> set[int]:
+    """The items to choose. This consumes the terms."""
+    undecided: dict[int, list[CostTerm]] = defaultdict(list)
     for term in terms:
         for item in term.items:
-            by_item[item].append(term)
-    chosen = _settle(by_item, margin=1)
-    if len(by_item) > _MOST_FOR_TIES:
-        chosen |= _settle(by_item, margin=0)
-    return chosen | _minimum_cut(by_item) if by_item else chosen
-
-
-def _settle(by_item: dict[int, list[Term]], margin: int) -> set[int]:
-    """Decide and remove the items whose best choice does not depend on the others. Return the chosen among them."""
-    chosen, pending = set(), list(by_item)
-    while pending:
-        if (item := pending.pop()) not in by_item:
-            continue
-        certain, possible = [0, 0], [0, 0]  # what it costs to leave the item, and to choose it
-        for term in by_item[item]:
-            if term.items:
-                possible[term.when_chosen] += term.weight
-                certain[term.when_chosen] += term.weight * (len(term.items) == 1)
-        if possible[False] <= certain[True]:
-            is_chosen = False
-        elif possible[True] + margin <= certain[False]:
-            is_chosen = True
-            chosen.add(item)
-        else:
-            continue
-        for term in by_item.pop(item):
-            term.items.discard(item)
-            if term.when_chosen is is_chosen or len(term.items) == 1:
-                pending += term.items
-            if term.when_chosen is is_chosen:
-                term.items.clear()  # it is paid, whatever the others do
+            undecided[item].append(term)
+    chosen = _presolve(undecided, min_saving=1)
+    if len(undecided) > _MAX_ITEMS_FOR_TIES:
+        chosen |= _presolve(undecided, min_saving=0)
+    if undecided:
+        chosen |= _minimum_cut(undecided)
     return chosen
 
 
-def _minimum_cut(by_item: dict[int, list[Term]]) -> set[int]:
-    """The fewest items that a cheapest choice can have.
+def _presolve(undecided: dict[int, list[CostTerm]], min_saving: int) -> set[int]:
+    """Decide and remove the items whose best choice does not depend on the others. Return the chosen among them."""
+    chosen = set()
+    pending = list(undecided)
+    while pending:
+        item = pending.pop()
+        if item not in undecided:
+            continue
+        is_chosen = _dominant_choice(undecided[item], min_saving)
+        if is_chosen is None:
+            continue
+        if is_chosen:
+            chosen.add(item)
+        for term in undecided.pop(item):
+            term.items.discard(item)
+            if term.when_chosen is is_chosen:
+                pending += term.items
+                term.items.clear()  # it is paid, whatever the others do
+            elif len(term.items) == 1:
+                pending += term.items
+    return chosen
 
-    Each term that is paid for leaving sends its weight, through its items, to terms that are paid for choosing. The
-    items to choose are those that the weight left over can reach. networkx could find that flow, but importing it takes
-    longer than most compiles do.
+
+def _dominant_choice(terms: list[CostTerm], min_saving: int) -> bool | None:
+    """Whether to choose the item that has these terms, or None if that depends on other items."""
+    min_if_chosen = max_if_chosen = min_if_left = max_if_left = 0
+    for term in terms:
+        if not term.items:
+            continue
+        is_only_item = len(term.items) == 1
+        if term.when_chosen:
+            max_if_chosen += term.weight
+            if is_only_item:
+                min_if_chosen += term.weight
+        else:
+            max_if_left += term.weight
+            if is_only_item:
+                min_if_left += term.weight
+    if max_if_left <= min_if_chosen:
+        return False
+    if max_if_chosen + min_saving <= min_if_left:
+        return True
+    return None
+
+
+def _minimum_cut(undecided: dict[int, list[CostTerm]]) -> set[int]:
+    """The chosen items are those on the sink's side, which networkx makes as small as a minimum cut allows.
+
+    Each term has a node between its items and one terminal. Cutting it off from that terminal costs its weight.
     """
-    spare = {term: term.weight for terms in by_item.values() for term in terms if term.items}
-    unlimited = sum(spare.values()) + 1
-    room: _Room = defaultdict(dict)
-    for term in spare:
-        for item in term.items:
-            room[item][term], room[term][item] = (unlimited, 0) if term.when_chosen else (0, unlimited)
-    stuck: set[_Node] = set()
-    for start in (term for term in spare if not term.when_chosen):
-        while spare[start] and start not in stuck:
-            came_from, end = _nearest_taker(start, room, spare, stuck)
-            if end is None:
-                stuck.update(came_from)
-                break
-            path: list[_Node] = [end]
-            while path[-1] is not start:
-                path.append(came_from[path[-1]])
-            steps = list(itertools.pairwise(reversed(path)))
-            sent = min(spare[start], spare[end], *(room[here][there] for here, there in steps))
-            spare[start] -= sent
-            spare[end] -= sent
-            for here, there in steps:
-                room[here][there] -= sent
-                room[there][here] += sent
-    return {node for node in stuck if isinstance(node, int)}
+    import networkx as nx  # takes 0.1 s, and the presolve often leaves nothing to cut
 
-
-def _nearest_taker(
-    start: Term, room: _Room, spare: dict[Term, int], stuck: set[_Node]
-) -> tuple[dict[_Node, _Node], Term | None]:
-    """All that the search reached, each with the node before it, and the term that can take more weight, if any."""
-    came_from: dict[_Node, _Node] = {start: start}
-    pending: list[_Node] = [start]
-    for here in pending:
-        for there, free in room[here].items():
-            if free and there not in came_from and there not in stuck:
-                came_from[there] = here
-                if isinstance(there, Term) and there.when_chosen and spare[there]:
-                    return came_from, there
-                pending.append(there)
-    return came_from, None
+    network: nx.DiGraph[int] = nx.DiGraph()
+    network.add_nodes_from((_SOURCE, _SINK))
+    open_terms = dict.fromkeys(term for terms in undecided.values() for term in terms if term.items)
+    for index, term in enumerate(open_terms):
+        node = _SINK - 1 - index
+        if term.when_chosen:
+            edges = [(_SOURCE, node), *((node, item) for item in sorted(term.items))]
+        else:
+            edges = [(node, _SINK), *((item, node) for item in sorted(term.items))]
+        network.add_edges_from(edges, capacity=term.weight)
+    _, (_, sink_side) = nx.minimum_cut(network, _SOURCE, _SINK, flow_func=nx.flow.boykov_kolmogorov)
+    return {node for node in sink_side if node >= 0}

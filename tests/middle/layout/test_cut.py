@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mo.middle.layout.cut import Term, cheapest
+from mo.middle.layout.cut import CostTerm, cheapest_subset
 
 TERMS = st.lists(st.tuples(st.sets(st.integers(0, 5), min_size=1, max_size=3), st.booleans(), st.integers(1, 4)))
 
@@ -19,14 +19,14 @@ def test_the_cut_is_the_cheapest_subset_and_the_smallest_among_those(terms):
         return sum(paid), len(chosen)
 
     subsets = (set(items) for count in range(7) for items in itertools.combinations(range(6), count))
-    assert cost(cheapest([Term(set(items), *rest) for items, *rest in terms])) == min(map(cost, subsets))
+    assert cost(cheapest_subset([CostTerm(set(items), *rest) for items, *rest in terms])) == min(map(cost, subsets))
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_large_cut_is_the_one_that_networkx_finds(seed):
+def test_presolving_does_not_change_a_large_cut(seed):
     draw = random.Random(seed)
     terms = [
-        Term({at + draw.randrange(8) for _ in range(draw.randint(1, 4))}, draw.random() < 0.5, draw.randint(1, 9))
+        CostTerm({at + draw.randrange(8) for _ in range(draw.randint(1, 4))}, draw.random() < 0.5, draw.randint(1, 9))
         for at in range(100)
         for _ in range(4)
     ]
@@ -35,10 +35,10 @@ def test_a_large_cut_is_the_one_that_networkx_finds(seed):
         network.add_edge(*(("left", term) if term.when_chosen else (term, "chosen")), capacity=term.weight)
         network.add_edges_from((term, item) if term.when_chosen else (item, term) for item in term.items)
     _, (_, chosen) = networkx.minimum_cut(network, "left", "chosen")
-    assert cheapest(terms) == {node for node in chosen if isinstance(node, int)}
+    assert cheapest_subset(terms) == {node for node in chosen if isinstance(node, int)}
 
 
 def test_a_long_chain_is_settled_without_a_cut(monkeypatch):
-    monkeypatch.delattr("mo.middle.layout.cut._minimum_cut")
-    links = [Term({at, at + 1}, side, 1) for at in range(5000) for side in (False, True)]
-    assert cheapest([Term({0}, False, 1), *links, Term({5000}, False, 1)]) == set(range(5001))
+    monkeypatch.delattr("networkx.minimum_cut")
+    links = [CostTerm({at, at + 1}, side, 1) for at in range(5000) for side in (False, True)]
+    assert cheapest_subset([CostTerm({0}, False, 1), *links, CostTerm({5000}, False, 1)]) == set(range(5001))
