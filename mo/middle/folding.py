@@ -15,8 +15,8 @@ from mo.ops.interpreter import Interpreter, can_run
 from mo.ops.operands import Unknown
 from mo.transform import Builder, rule
 
-MOST_GROWTH = 4096  # bytes that a fold, or a chain of them, may add to the file
-_MOST_OPS = 32  # in one group, which keeps the work for each op constant
+MAX_GROWTH = 4096  # bytes that a fold, or a chain of them, may add to the file
+_MAX_OPS = 32  # in one group, which keeps the work for each op constant
 
 Group: TypeAlias = dict[Op, None]  # each op comes after those that it reads
 
@@ -61,7 +61,7 @@ def _is_far_from_constants(op: Op) -> bool:
 
     This spares `_gather` in models of fixed sizes, where every activation looks held back.
     """
-    for _ in range(_MOST_OPS + 1):
+    for _ in range(_MAX_OPS + 1):
         for data in op.inputs:
             if data.graph is not None:
                 break
@@ -74,7 +74,7 @@ def _is_far_from_constants(op: Op) -> bool:
 
 
 def _is_held_back(data: Data) -> bool:
-    return data.container is not None or (stored_bytes(data) or 0) > MOST_GROWTH
+    return data.container is not None or (stored_bytes(data) or 0) > MAX_GROWTH
 
 
 def _gather(op: Op, group: Group, depth: int = 0) -> None:
@@ -82,7 +82,7 @@ def _gather(op: Op, group: Group, depth: int = 0) -> None:
     for data in op.reads:
         if data.tensor is not None or data.producer in group:
             continue
-        if data.producer is None or not _is_held_back(data) or depth + len(group) >= _MOST_OPS or not can_run(op):
+        if data.producer is None or not _is_held_back(data) or depth + len(group) >= _MAX_OPS or not can_run(op):
             raise Unknown
         _gather(data.producer, group, depth + 1)
     if not can_run(op):
@@ -94,7 +94,7 @@ def _with_fellow_readers(op: Op, group: Group) -> list[Op]:
     """`op` and the other readers of the large values in its group, which grows to hold them."""
     roots = [op]
     for data in dict.fromkeys(data for member in group for data in member.inputs):
-        if (stored_bytes(data) or 0) > MOST_GROWTH and data.user_count <= _MOST_OPS:
+        if (stored_bytes(data) or 0) > MAX_GROWTH and data.user_count <= _MAX_OPS:
             for reader in data.users:
                 if reader not in group:
                     _gather(reader, group)
@@ -116,7 +116,7 @@ def _twins(roots: Sequence[Op]) -> dict[Op, Op]:
     """For each op, the first one that computes the same."""
 
     def identity(data: Data) -> Hashable:
-        return data.tensor.digest() if data.tensor is not None and data.tensor.nbytes <= MOST_GROWTH else data
+        return data.tensor.digest() if data.tensor is not None and data.tensor.nbytes <= MAX_GROWTH else data
 
     def computation(op: Op) -> Hashable:
         if op.bodies or any(isinstance(value, Tensor) for value in op.attrs.values()):
@@ -156,5 +156,5 @@ def _growth(size: int, roots: Sequence[Op], group: Group) -> int | None:
     freed = [data.tensor for data in {data for op in gone for data in op.inputs} if data.tensor and is_freed(data)]
     added = size - sum(tensor.nbytes for tensor in freed)
     growth = max(added + sum(tensor.growth for tensor in freed), 0)
-    may_grow = growth <= MOST_GROWTH and not any(tensor.is_compressed for tensor in freed)
+    may_grow = growth <= MAX_GROWTH and not any(tensor.is_compressed for tensor in freed)
     return growth if added <= 0 or may_grow else None

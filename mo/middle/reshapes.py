@@ -10,7 +10,7 @@ from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, rule
 from mo.transform.sizes import reshape_by_constants
 
-_LONGEST_CHAIN = 16
+_MAX_CHAIN = 16
 
 
 def redo_reshape(op: Op, x: Data, build: Builder) -> Data:
@@ -52,7 +52,7 @@ def merge_reshapes_across_elementwise(op: Op, build: Builder) -> Data | None:
     """Two reshapes are one even with elementwise ops between them."""
     x = op.inputs[0]
     chain: list[tuple[Op, int]] = []
-    while x.producer and x.sole_user and len(chain) < _LONGEST_CHAIN:
+    while x.producer and x.sole_user and len(chain) < _MAX_CHAIN:
         if (index := _varying_operand(x.producer)) is None:
             break
         chain.append((x.producer, index))
@@ -131,9 +131,14 @@ def edit_reshape_target(op: Op, build: Builder) -> Data | None:
 
 
 def sole_producer(data: Data, *op_types: str) -> Op:
+    """The op that makes `data`. Raises `Unknown` unless it has one of these types and `data` has one reader."""
     if not data.sole_user or (op := data.made_by(*op_types)) is None:
         raise Unknown
     return op
+
+
+def non_unit_axes(sizes: Shape) -> list[int]:
+    return [axis for axis, size in enumerate(sizes) if size != 1]
 
 
 def reshaped(build: Builder, data: Data, sizes: Shape) -> Data:

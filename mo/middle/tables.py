@@ -10,8 +10,8 @@ from mo.ops.record import record_of
 from mo.transform import Context, graph_transform
 
 _SHARE = 0.01  # of the weights, which the tables may add to the file
-_MOST_BYTES = 1 << 20
-_LEAST_OPS = 3  # for each table, since a lone Expand or Cast is the better way to store one
+_MAX_BYTES = 1 << 20
+_MIN_OPS = 3  # for each table, since a lone Expand or Cast is the better way to store one
 
 
 @graph_transform()
@@ -20,10 +20,10 @@ def fold_tables(graph: Graph, context: Context) -> None:
     if fold_constants.name not in context.summaries:  # disabling it turns off all folding
         return
     weights = {data.tensor for op in graph.ops for data in op.inputs if data.tensor is not None}
-    allowance = min(_SHARE * sum(tensor.nbytes for tensor in weights), _MOST_BYTES)
+    allowance = min(_SHARE * sum(tensor.nbytes for tensor in weights), _MAX_BYTES)
     group = _constant_ops(graph, allowance)
     tables = [data for op in group for data in op.outputs if any(user not in group for user in data.users)]
-    if not tables or len(group) < _LEAST_OPS * len(tables) or sum(stored_bytes(x) or 0 for x in tables) > allowance:
+    if not tables or len(group) < _MIN_OPS * len(tables) or sum(stored_bytes(x) or 0 for x in tables) > allowance:
         return
     if any(_magnifies_rounding(user, data) for op in group for data in op.outputs for user in data.users):
         return

@@ -15,12 +15,12 @@ from mo.ops.operands import Unknown, axis_of, require, shape
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, rule
 
-_MOST_OPS = 32  # between the reordering and the weights
+_MAX_OPS = 32  # between the reordering and the weights
 _QUANTIZATION = ("QuantizeLinear", "DequantizeLinear")
 _WIDENING = ("Cast", *_QUANTIZATION)  # between a stored weight and its layer
 
 
-class Weight(NamedTuple):
+class WeightAxis(NamedTuple):
     """A constant input of an op, and its axis that runs along the channels."""
 
     op: Op
@@ -28,19 +28,19 @@ class Weight(NamedTuple):
     axis: int
 
 
-class Reach(NamedTuple):
+class ChannelDependents(NamedTuple):
     """What takes another order of channels along with a tensor."""
 
-    weights: list[Weight]
+    weights: list[WeightAxis]
     tensors: list[Data]
 
 
-def reach_of(start: Data, start_axis: int) -> Reach:
+def channel_dependents(start: Data, start_axis: int) -> ChannelDependents:
     """The axis must be longer than 1, so that nothing stretches it. Raises `Unknown` if anything else would notice."""
-    weights: list[Weight] = []
+    weights: list[WeightAxis] = []
     reached = [(start, start_axis - len(shape(start)))]  # from the end, so that broadcasting does not shift it
     for data, axis in reached:
-        require(len(reached) + data.user_count <= _MOST_OPS)
+        require(len(reached) + data.user_count <= _MAX_OPS)
         rank = len(shape(data))
         for op in data.users:
             others = [at for at, operand in enumerate(op.inputs) if operand and operand is not data]
@@ -68,18 +68,18 @@ def reach_of(start: Data, start_axis: int) -> Reach:
                 reached += [(result, axis) for result in op.outputs]
             else:
                 require(has_trait(op, Trait.READS_SHAPE))
-    return Reach(list(dict.fromkeys(weights)), [data for data, _ in reached])
+    return ChannelDependents(list(dict.fromkeys(weights)), [data for data, _ in reached])
 
 
 def _varies(data: Data, axis: int) -> bool:
     return len(shape(data)) >= -axis and shape(data)[axis] != 1
 
 
-def _weight(op: Op, at: int, axis: int) -> Weight:
+def _weight(op: Op, at: int, axis: int) -> WeightAxis:
     """The constant that an operand is, or is cast or dequantized from."""
     data = op.inputs[at]
     if data.is_constant:
-        return Weight(op, at, axis)
+        return WeightAxis(op, at, axis)
     source = data.made_by(*_WIDENING)
     if source is None or data.sole_user is not op or source.get("block_size") or not data.rank:
         raise Unknown
@@ -87,10 +87,10 @@ def _weight(op: Op, at: int, axis: int) -> Weight:
     return _weight(source, 0, axis)
 
 
-def reorder(build: Builder, reach: Reach, positions: Array) -> None:
+def reorder_weights(build: Builder, dependents: ChannelDependents, positions: Array) -> None:
     """Have each weight hold, along its axis, its elements at `positions`. What then holds other values is renamed."""
-    changed = [*reach.tensors]
-    for op, at, axis in reach.weights:
+    changed = [*dependents.tensors]
+    for op, at, axis in dependents.weights:
         old = op.inputs[at]
         assert old.tensor is not None
         new = build.constant(old.tensor.array.take(positions, axis), old.dtype)
@@ -115,5 +115,5 @@ def fold_channel_order(op: Op, build: Builder) -> Data | None:
     if sorted(order.tolist()) != list(range(count)):
         return None
     if count > 1:
-        reorder(build, reach_of(op.output, axis), np.argsort(order))
+        reorder_weights(build, channel_dependents(op.output, axis), np.argsort(order))
     return x

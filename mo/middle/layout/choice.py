@@ -1,4 +1,7 @@
-"""The step that chooses layouts: grow regions from the Transposes, cut each at the least cost, and move its ops."""
+"""The layout pass: grow regions from the Transposes, find each one's minimum cut, and rebuild the chosen ops.
+
+To "move" an op is to rebuild it for another order of axes. An `Order` is a permutation, as in a Transpose's `perm`.
+"""
 
 from __future__ import annotations
 
@@ -6,34 +9,37 @@ from mo.graph import Graph, Op
 from mo.middle import folding, transposes
 from mo.middle.layout.costs import best_moves
 from mo.middle.layout.moving import apply_moves
-from mo.middle.layout.regions import Region, Search
+from mo.middle.layout.regions import LayoutRegion, RegionSearch
 from mo.transform import Context, graph_transform
 from mo.transform.worklist import Worklist
 
-_MOST_ROUNDS = 6
-_MOST_ATTEMPTS = 3
+_MAX_ROUNDS = 6
+_MAX_ATTEMPTS = 3
 _BETWEEN_ROUNDS = (transposes.merge_transposes, transposes.measure_before_transpose, folding.fold_constants)
 
 
 @graph_transform()
 def choose_layout(graph: Graph, context: Context) -> None:
     """Order the axes of every tensor so that Transposes move the fewest bytes."""
-    search = Search(context.target)
+    search = RegionSearch(context.target)
     edited: list[Op] = []
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         improved = [_improve(region, search, context) for region in search.regions(graph)]
         if not any(improved):
             break
-        edited += [each for op in graph.model.touched for data in op.outputs for each in (op, *data.users)]
+        for op in graph.model.touched:
+            for data in op.outputs:
+                edited += [op, *data.users]
         Worklist(context, (), _BETWEEN_ROUNDS).run()
-    # Only a few rules have seen these since, and the others clean up after this step.
+    # Only the rules of `_BETWEEN_ROUNDS` have seen these ops. Mark them for the full clean-up that follows this step.
     for op in edited:
         if op.is_alive:
             graph.model.touched.setdefault(op, False)
 
 
-def _improve(region: Region, search: Search, context: Context) -> bool:
-    for _ in range(_MOST_ATTEMPTS):
+def _improve(region: LayoutRegion, search: RegionSearch, context: Context) -> bool:
+    """Apply the region's best moves, if it has any. An op that cannot be rebuilt is pinned, and the cut is redone."""
+    for _ in range(_MAX_ATTEMPTS):
         if not (moves := best_moves(region)):
             break
         refused, reordered = apply_moves(moves, region.views, context)

@@ -1,4 +1,8 @@
-"""An op in another layout: the orders that its tensors then have, and how it is built. This follows from its axes."""
+"""A move: one op rebuilt for another order of axes.
+
+Most moves are derived from the op's record, which labels the axes of each input and output as an Einsum does. The
+labels of the tensor with the most axes are the op's own, `op_labels`, and `op_order` is the new order of those.
+"""
 
 from __future__ import annotations
 
@@ -18,95 +22,117 @@ from mo.transform import Builder
 
 
 class Endpoint(NamedTuple):
-    """One end of an edge: an input or a result of an op."""
+    """One end of an edge: an input or an output of an op."""
 
     op: Op
-    at: int
-    is_result: bool
+    position: int
+    is_output: bool
 
     @property
     def data(self) -> Data:
-        return (self.op.outputs if self.is_result else self.op.inputs)[self.at]
+        tensors = self.op.outputs if self.is_output else self.op.inputs
+        return tensors[self.position]
 
 
 @dataclass(slots=True)
 class Move:
+    """The order that each tensor of an op has after the move, and how to build the new op."""
+
     inputs: Mapping[int, Order]  # by position; an input that is not listed stays as it is
-    results: Mapping[int, Order]
+    outputs: Mapping[int, Order]
     rebuild: Callable[[Builder, list[Data]], Sequence[Data]]  # given all inputs, the listed ones in their new order
-    becomes: str | None = None  # the op's new type, if it changes
-    slowdown: float = 0  # as the target puts it
+    new_type: str | None = None  # the op's type, if it changes
+    slowdown: float = 0  # on the target, in Transposes of the op's tensor; negative for a speed-up
     extra_ops: int = 0
-    afterwards: Callable[[Builder], None] | None = None  # edits the ops of `edited`, once the move is certain
+    on_commit: Callable[[Builder], None] | None = None  # edits the ops of `edited`, once the move is certain
     edited: Sequence[Op] = ()
 
     def order_at(self, end: Endpoint) -> Order | None:
-        return (self.results if end.is_result else self.inputs).get(end.at)
+        orders = self.outputs if end.is_output else self.inputs
+        return orders.get(end.position)
 
 
 def derived_move(end: Endpoint, order: Order) -> Move | None:
-    """How the op works with the tensor at `end` in `order`, by its description. It may raise `Unknown`."""
-    op, axes = end.op, record_of(end.op).axes
+    """The move that gives the tensor at `end` this `order`, by the op's record. It may raise `Unknown`."""
+    op = end.op
+    axes = record_of(op).axes
     if axes is None or axes.reordered is None:
         return None
     inputs, outputs = axes.labels(op)
-    frame, side = max((*outputs, *inputs), key=len), outputs if end.is_result else inputs
-    if end.at >= len(side) or (full := _frame_order(side[end.at], order, frame)) is None:
+    op_labels = max((*outputs, *inputs), key=len)
+    side = outputs if end.is_output else inputs
+    if end.position >= len(side) or (op_order := _op_order(side[end.position], order, op_labels)) is None:
         return None
-    if (changes := axes.reordered(op, full)) is None:
+    if (changes := axes.reordered(op, op_order)) is None:
         return None
-    orders: dict[int, Order] = {}
-    gaps: dict[int, tuple[int, ...]] = {}
+    input_orders: dict[int, Order] = {}
+    new_axes: dict[int, tuple[int, ...]] = {}
     for at, labels in enumerate(inputs):
-        is_short = axes.broadcasts and len(labels) < len(frame)
-        if any(label is not None for label in labels) and not (is_short and set(shape(op.inputs[at])) == {1}):
-            orders[at] = _tensor_order(labels, full, frame)
-            gaps[at] = _gaps(labels, full, frame) if is_short else ()
-
-    def rebuild(build: Builder, operands: list[Data]) -> Sequence[Data]:
-        given: dict[int, Any] = dict(enumerate(operands))
-        for at, value in changes.items():
-            if isinstance(at, int):
-                given[at] = _picked(build, operands[at], value) if isinstance(value, Picked) else value
-        given |= {at: _spread(build, operands[at], missing) for at, missing in gaps.items() if missing}
-        attributes = {name: value for name, value in changes.items() if isinstance(name, str)}
-        return build.copy(op, [given.get(at) for at in range(max(given) + 1)], **attributes)
-
-    results = {at: _tensor_order(labels, full, frame) for at, labels in enumerate(outputs)}
-    extra = sum(bool(missing) and not _is_weight(op.inputs[at]) for at, missing in gaps.items())
-    return Move(orders, results, rebuild, extra_ops=extra)
+        is_broadcast = axes.broadcasts and len(labels) < len(op_labels)
+        if all(label is None for label in labels) or (is_broadcast and set(shape(op.inputs[at])) == {1}):
+            continue
+        input_orders[at] = _tensor_order(labels, op_order, op_labels)
+        if is_broadcast and (missing := _missing_axes(labels, op_order, op_labels)):
+            new_axes[at] = missing
+    return Move(
+        input_orders,
+        {at: _tensor_order(labels, op_order, op_labels) for at, labels in enumerate(outputs)},
+        functools.partial(_rebuild, op, changes, new_axes),
+        extra_ops=sum(not _is_weight(op.inputs[at]) for at in new_axes),
+    )
 
 
-def _shared(labels: Labels, frame: Labels) -> tuple[list[int], list[int]]:
-    """The axes that a tensor has in common with the op's own: where they are in it, and where among those."""
-    own = [axis for axis, label in enumerate(labels) if label is not None and label in frame]
-    return own, [frame.index(labels[axis]) for axis in own]
+def _rebuild(
+    op: Op, changes: Mapping[Any, Any], new_axes: Mapping[int, Sequence[int]], build: Builder, operands: list[Data]
+) -> Sequence[Data]:
+    """Copy `op`. `changes` holds new inputs by position and new attributes by name; `new_axes` unsqueezes inputs."""
+    inputs: dict[int, Any] = dict(enumerate(operands))
+    attributes = {}
+    for key, value in changes.items():
+        if isinstance(key, str):
+            attributes[key] = value
+        elif isinstance(value, Picked):
+            inputs[key] = _gathered(build, operands[key], value)
+        else:
+            inputs[key] = value
+    for at, axes in new_axes.items():
+        inputs[at] = _unsqueezed(build, operands[at], axes)
+    return build.copy(op, [inputs.get(at) for at in range(max(inputs) + 1)], **attributes)
+
+
+def _shared_axes(labels: Labels, op_labels: Labels) -> tuple[list[int], list[int]]:
+    """The axes that a tensor has in common with its op: their positions in the tensor, and in the op."""
+    in_tensor = [axis for axis, label in enumerate(labels) if label is not None and label in op_labels]
+    return in_tensor, [op_labels.index(labels[axis]) for axis in in_tensor]
 
 
 @functools.cache
-def _frame_order(labels: Labels, order: Order, frame: Labels) -> Order | None:
-    """The order of the op's own axes that puts a tensor in `order`, and leaves the others where they are."""
-    own, framed = _shared(labels, frame)
-    if len(order) != len(labels) or any(axis != at for at, axis in enumerate(order) if at not in own):
+def _op_order(labels: Labels, order: Order, op_labels: Labels) -> Order | None:
+    """The order of the op's axes that puts a tensor in `order`, and leaves the other axes where they are."""
+    in_tensor, in_op = _shared_axes(labels, op_labels)
+    if len(order) != len(labels) or any(axis != at for at, axis in enumerate(order) if at not in in_tensor):
         return None
-    return widened(narrowed(order, own), framed, len(frame))
+    return widened(narrowed(order, in_tensor), in_op, len(op_labels))
 
 
 @functools.cache
-def _tensor_order(labels: Labels, full: Order, frame: Labels) -> Order:
-    own, framed = _shared(labels, frame)
-    return widened(narrowed(full, framed), own, len(labels))
+def _tensor_order(labels: Labels, op_order: Order, op_labels: Labels) -> Order:
+    in_tensor, in_op = _shared_axes(labels, op_labels)
+    return widened(narrowed(op_order, in_op), in_tensor, len(labels))
 
 
 @functools.cache
-def _gaps(labels: Labels, full: Order, frame: Labels) -> tuple[int, ...]:
-    """The axes of size 1 that an operand must be given, if its own are no longer the last."""
-    lacked = identity(len(frame) - len(labels))
-    gaps = tuple(sorted(renumbered(lacked, full)))
-    return () if gaps == lacked or all(full[axis] == axis for axis in _shared(labels, frame)[1]) else gaps
+def _missing_axes(labels: Labels, op_order: Order, op_labels: Labels) -> tuple[int, ...]:
+    """Where a broadcast operand needs axes of size 1, because its own are no longer the last."""
+    leading = identity(len(op_labels) - len(labels))
+    missing = tuple(sorted(renumbered(leading, op_order)))
+    _, in_op = _shared_axes(labels, op_labels)
+    if missing == leading or all(op_order[axis] == axis for axis in in_op):
+        return ()
+    return missing
 
 
-def _picked(build: Builder, vector: Data, picked: Picked) -> Data:
+def _gathered(build: Builder, vector: Data, picked: Picked) -> Data:
     if (value := vector.value) is not None:
         return build.constant(value[list(picked.positions)], vector.dtype)
     return build.Gather(vector, list(picked.positions), axis=0)
@@ -120,16 +146,16 @@ def _is_weight(data: Data) -> bool:
     return data.is_constant
 
 
-def _spread(build: Builder, data: Data, gaps: Sequence[int]) -> Data:
-    """`data` with axes of size 1 at `gaps`."""
+def _unsqueezed(build: Builder, data: Data, new_axes: Sequence[int]) -> Data:
+    """`data` with axes of size 1 at `new_axes`."""
     if (op := data.producer) is not None and _is_weight(data):
         # The reader must still find the DequantizeLinear right before it, or it cannot run in integers.
-        places = [axis for axis in range(len(shape(data)) + len(gaps)) if axis not in gaps]
+        places = [axis for axis in range(len(shape(data)) + len(new_axes)) if axis not in new_axes]
         changes = {} if is_per_tensor(op) else {"axis": places[op["axis"]]}
-        return build.copy(op, [_spread(build, op.inputs[0], gaps), *op.inputs[1:]], **changes)[0]
+        return build.copy(op, [_unsqueezed(build, op.inputs[0], new_axes), *op.inputs[1:]], **changes)[0]
     if data.tensor is None or data.tensor.nbytes > LARGE:  # folding knows when a large constant may be copied
-        return build.Unsqueeze(data, gaps)
+        return build.Unsqueeze(data, new_axes)
     sizes = list(data.tensor.shape)
-    for axis in gaps:
+    for axis in new_axes:
         sizes.insert(axis, 1)
     return build.reshape(data, sizes)

@@ -3,54 +3,66 @@
 from __future__ import annotations
 
 import graphlib
-import operator
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from mo.graph import Data, Op
 from mo.middle.layout.moves import Move
-from mo.middle.layout.views import Views, as_transpose, is_free, origin, transposed_name
+from mo.middle.layout.views import (
+    TransposeViews,
+    as_transpose,
+    before_transposes,
+    is_permutable_constant,
+    transposed_name,
+)
 from mo.ops.operands import Unknown
 from mo.ops.orders import Order, identity, inverse, is_identity, permuted
 from mo.transform import Builder, Context
 
 
-class Outcome(NamedTuple):
+class MoveResult(NamedTuple):
     refused: list[Op]  # the ops that turned out unable to move
     reordered: dict[Data, Order]  # the new ops' results, each with the order that it was put in
 
 
-def apply_moves(moves: Mapping[Op, Move], known: Mapping[Data, Views], context: Context) -> Outcome:
+def apply_moves(moves: Mapping[Op, Move], known: Mapping[Data, TransposeViews], context: Context) -> MoveResult:
     """Make all the moves, or none if any op refuses."""
-    if busy := [op for move in moves.values() for op in move.edited if op in moves]:
-        return Outcome(list(dict.fromkeys(busy)), {})
-    mover = _Mover(moves, known, context)
-    needs = {op: [x for data in op.inputs if (x := origin(data).producer) in moves] for op in moves}
+    if conflicting := [op for move in moves.values() for op in move.edited if op in moves]:
+        return MoveResult(list(dict.fromkeys(conflicting)), {})
+    rewriter = _Rewriter(moves, known, context)
+    producers = {op: [before_transposes(data).producer for data in op.inputs] for op in moves}
+    needs = {op: [producer for producer in producers[op] if producer in moves] for op in moves}
     order = [op for op in graphlib.TopologicalSorter(needs).static_order() if op is not None]
-    refused = [op for op in order if not mover.rebuild(op)]
+    refused = [op for op in order if not rewriter.rebuild(op)]
     if not refused:
         for op in order:
-            if (afterwards := moves[op].afterwards) is not None:
-                afterwards(context.builder(op))
-        mover.name_results()
+            if (on_commit := moves[op].on_commit) is not None:
+                on_commit(context.builder(op))
+        rewriter.name_results()
         for op in order:
-            mover.redirect_readers(op)
-    for op in (*reversed(order), *mover.stale, *mover.made):
+            rewriter.redirect_readers(op)
+    for op in (*reversed(order), *rewriter.stale, *rewriter.made):
         op.graph.remove_unused([op])
-    return Outcome(refused, dict(mover.rebuilt.values()))
+    return MoveResult(refused, dict(rewriter.rebuilt.values()))
 
 
-class _Mover:
-    def __init__(self, moves: Mapping[Op, Move], known: Mapping[Data, Views], context: Context) -> None:
-        self.moves, self.known, self.context = moves, dict(known), context
-        self.rebuilt: dict[Data, tuple[Data, Order]] = {}  # each old result's successor, and the order that it has
-        self.versions: dict[Data, list[tuple[Data, Order]]] = {}  # by root, the tensors at hand
+class _Rewriter:
+    """Builds the new ops beside the old ones. The graph is unchanged until `redirect_readers`."""
+
+    def __init__(self, moves: Mapping[Op, Move], known: Mapping[Data, TransposeViews], context: Context) -> None:
+        self.moves = moves
+        self.known = dict(known)
+        self.context = context
+        self.rebuilt: dict[Data, tuple[Data, Order]] = {}  # each old output's replacement, and its order
+        self.versions: dict[Data, list[tuple[Data, Order]]] = {}  # by root, its existing transposes
         self.constants: dict[tuple[Data, Order], Data] = {}
         self.made: dict[Op, None] = {}
-        self.stale: list[Op] = []
+        self.stale: list[Op] = []  # Transposes of the old outputs
 
     def rebuild(self, op: Op) -> bool:
-        move, build = self.moves[op], self.context.builder(op)
+        """Build the moved op, and return whether that succeeded."""
+        move = self.moves[op]
+        build = self.context.builder(op)
         operands = [
             self._in_order(x, move.inputs[at], op) if at in move.inputs else x for at, x in enumerate(op.inputs)
         ]
@@ -61,11 +73,12 @@ class _Mover:
         finally:
             self.made |= build.made
         for at, (old, new) in enumerate(zip(op.outputs, results, strict=True)):
-            order = move.results.get(at, identity(old.rank or 0))
+            order = move.outputs.get(at, identity(old.rank or 0))
             self.rebuilt[old] = new, order
             if new.producer in build.made:
-                # The old dims may be known better than inference can know them again.
-                new.producer.name, new.dtype = op.name, old.dtype
+                # Copy the shape: inference may not find again all that was known of it.
+                new.producer.name = op.name
+                new.dtype = old.dtype
                 new.shape = old.shape and permuted(old.shape, order)
         return self._can_be_written(op, build)
 
@@ -80,6 +93,7 @@ class _Mover:
                 new.name = old.name if is_identity(order) else transposed_name(old)
 
     def redirect_readers(self, op: Op) -> None:
+        """Give the readers that do not move the new outputs, transposed back to the order that they expect."""
         for root in op.outputs:
             for data in self._views(root).members:
                 readers = [x for x in data.users if x not in self.moves and not _is_view_of(x, data)]
@@ -92,38 +106,44 @@ class _Mover:
                 if data is not root and data.producer is not None:
                     self.stale.append(data.producer)
 
-    def _views(self, root: Data) -> Views:
+    def _views(self, root: Data) -> TransposeViews:
         if root not in self.known:
-            self.known[root] = Views.of(root)
+            self.known[root] = TransposeViews.of(root)
         return self.known[root]
 
     def _in_order(self, data: Data, order: Order, reader: Op) -> Data:
         """`data` with its axes in `order`, from a tensor that exists if there is one."""
-        root = origin(data)
+        root = before_transposes(data)
         if root not in self.rebuilt and is_identity(order):
             return data
-        if is_free(data):
+        if is_permutable_constant(data):
             return self._constant(data, order, reader)
-        views, scope = self._views(root), root.graph or self.context.model.graph
+        views = self._views(root)
+        scope = root.graph or self.context.model.graph
         if root not in self.versions:
             visible = ((each, own) for each, own in views.members.items() if scope.sees(each))
             self.versions[root] = [self.rebuilt[root]] if root in self.rebuilt else list(visible)
-        wanted, versions = permuted(views.members[data], order), self.versions[root]
-        # The best is in the very form, and the next best differs only in axes of size 1.
-        layout, form = views.forms(wanted)
-        base, held = max(versions, key=lambda each: sum(map(operator.eq, views.forms(each[1]), (layout, form))))
-        if views.forms(held)[1] == form:
-            return base
+        wanted = permuted(views.members[data], order)
+        wanted_form = views.form(wanted)
+        versions = self.versions[root]
+        for version, own_order in versions:
+            if views.form(own_order) == wanted_form:
+                return version
+        # Prefer a tensor that differs only in axes of size 1, as that Transpose becomes a Reshape.
+        same_memory = (each for each in versions if views.form(each[1]).memory == wanted_form.memory)
+        base, base_order = next(same_memory, versions[0])
         build = self.context.builder(reader, scope)
-        versions.append((build.Transpose(base, perm=permuted(inverse(held), wanted)), wanted))
+        transposed = build.Transpose(base, perm=permuted(inverse(base_order), wanted))
+        versions.append((transposed, wanted))
         self.made |= build.made
-        return versions[-1][0]
+        return transposed
 
     def _constant(self, data: Data, order: Order, reader: Op) -> Data:
         if (data, order) not in self.constants:
             assert data.tensor is not None
             new = self.context.builder(reader).constant(data.tensor.array.transpose(order), data.dtype)
-            new.name, self.constants[data, order] = transposed_name(data), new
+            new.name = transposed_name(data)
+            self.constants[data, order] = new
         return self.constants[data, order]
 
 

@@ -1,4 +1,4 @@
-"""Transposes between Reshapes, which no choice of layout removes: fewer of them, or the op that they spell."""
+"""Transposes between Reshapes, which no choice of layout removes: merge them, or replace them by one op."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from mo.graph import Data, Dim, Op, Shape, dims, dtypes
-from mo.middle.layout.special_moves import axis_groups, measured_for
-from mo.middle.reshapes import reshaped, sole_producer
+from mo.middle.layout.special_moves import axis_groups, shape_sources
+from mo.middle.reshapes import non_unit_axes, reshaped, sole_producer
 from mo.ops import families
 from mo.ops.families.rearranging import permutation
 from mo.ops.operands import Unknown, shape
@@ -16,12 +16,12 @@ from mo.ops.orders import Order, in_memory, inverse, narrowed, permuted
 from mo.transform import Builder, rule
 from mo.transform.capabilities import Feature
 
-_HIGHEST_RANK = 8  # TensorRT's limit
+_MAX_RANK = 8  # TensorRT's limit
 
 
-def _simplest(sizes: Shape, order: Order) -> tuple[Shape, Order]:
+def _coalesced(sizes: Shape, order: Order) -> tuple[Shape, Order]:
     """The same Transpose with no axis of size 1, and with axes that stay together merged."""
-    kept = [axis for axis, size in enumerate(sizes) if size != 1]
+    kept = non_unit_axes(sizes)
     runs: list[list[int]] = []
     for axis in narrowed(in_memory(sizes, order), kept):
         if runs and runs[-1][-1] == axis - 1:
@@ -29,29 +29,36 @@ def _simplest(sizes: Shape, order: Order) -> tuple[Shape, Order]:
         else:
             runs.append([axis])
     ascending = sorted(runs)
-    return tuple(dims.product(sizes[kept[at]] for at in run) for run in ascending), tuple(map(ascending.index, runs))
+    merged_sizes = tuple(dims.product(sizes[kept[at]] for at in run) for run in ascending)
+    return merged_sizes, tuple(map(ascending.index, runs))
 
 
 def _common_factors(before: Shape, after: Shape) -> tuple[list[Dim], list[list[int]], list[list[int]]]:
-    """The finest axes of which both shapes are merged, and for each axis of each shape, those that it is merged of."""
+    """Split two shapes into common factors. Also give, for each axis of each shape, the indices of its factors.
+
+    For [6,4] and [2,12], the factors are [2,3,4], and the indices [[0,1], [2]] and [[0], [1,2]].
+    """
     factors: list[Dim] = []
-    parts: tuple[list[list[int]], ...] = [[] for _ in before], [[] for _ in after]
-    for group in axis_groups(before, after):
-        left, right = (
-            [(axis, sizes[axis]) for axis in axes] for sizes, axes in zip((before, after), group, strict=True)
-        )
+    before_factors: list[list[int]] = [[] for _ in before]
+    after_factors: list[list[int]] = [[] for _ in after]
+    for before_axes, after_axes in axis_groups(before, after):
+        left = [(axis, before[axis]) for axis in before_axes]
+        right = [(axis, after[axis]) for axis in after_axes]
         while left and right:
-            factor = left[0][1] if dims.exact_divide(right[0][1], left[0][1]) is not None else right[0][1]
-            for side, queue in zip(parts, (left, right), strict=True):
+            left_size = left[0][1]
+            right_size = right[0][1]
+            factor = right_size if dims.exact_divide(right_size, left_size) is None else left_size
+            for indices, queue in ((before_factors, left), (after_factors, right)):
                 axis, size = queue.pop(0)
                 if (rest := dims.exact_divide(size, factor)) is None:
                     raise Unknown
-                side[axis].append(len(factors))
-                queue[:0] = [] if rest == 1 else [(axis, rest)]
+                indices[axis].append(len(factors))
+                if rest != 1:
+                    queue.insert(0, (axis, rest))
             factors.append(factor)
         if left or right:
             raise Unknown
-    return factors, parts[0], parts[1]
+    return factors, before_factors, after_factors
 
 
 @rule("Transpose")
@@ -62,8 +69,8 @@ def merge_transposes_across_reshape(outer: Op, build: Builder) -> Data | None:
     factors, before, after = _common_factors(shape(inner.output), shape(reshape.output))
     first = tuple(itertools.chain(*permuted(before, inverse(permutation(inner)))))
     last = itertools.chain(*permuted(after, permutation(outer)))
-    sizes, order = _simplest(permuted(factors, first), tuple(map(first.index, last)))
-    if len(sizes) > _HIGHEST_RANK:
+    sizes, order = _coalesced(permuted(factors, first), tuple(map(first.index, last)))
+    if len(sizes) > _MAX_RANK:
         return None
     x = inner.inputs[0]
     if len(sizes) > 1:
@@ -76,16 +83,20 @@ def transpose_without_unit_axes(op: Op, build: Builder) -> Data | None:
     """A Transpose needs no reshapes that only add, move or drop axes of size 1 around it."""
     transpose = sole_producer(op.inputs[0], "Transpose")
     inner = transpose.inputs[0]
-    x = inner.producer.inputs[0] if inner.producer and inner.made_by(*families.RESHAPES) else inner
-    sizes, result = shape(x), shape(op.output)
-    axes, inner_axes = ([axis for axis, size in enumerate(shape(data)) if size != 1] for data in (x, inner))
+    reshape = inner.made_by(*families.RESHAPES)
+    x = reshape.inputs[0] if reshape else inner
+    sizes = shape(x)
+    result = shape(op.output)
+    axes = non_unit_axes(sizes)
+    inner_axes = non_unit_axes(shape(inner))
     if len(sizes) != len(result) or [sizes[axis] for axis in axes] != [shape(inner)[axis] for axis in inner_axes]:
         return None
     moved = permuted(axes, narrowed(permutation(transpose), inner_axes))
     if permuted(sizes, moved) != tuple(size for size in result if size != 1):
         return None
-    others, ones = iter(moved), (axis for axis, size in enumerate(sizes) if size == 1)
-    return build.Transpose(x, perm=[next(ones if size == 1 else others) for size in result])
+    unit_axes = (axis for axis, size in enumerate(sizes) if size == 1)
+    other_axes = iter(moved)
+    return build.Transpose(x, perm=[next(unit_axes if size == 1 else other_axes) for size in result])
 
 
 @rule(*families.RESHAPES)
@@ -95,8 +106,9 @@ def transpose_at_lower_rank(op: Op, build: Builder) -> Data | None:
     if transpose is None or not transpose.output.sole_user or len(sizes := shape(transpose.inputs[0])) < 5:
         return None
     x = sole_producer(transpose.inputs[0], *families.RESHAPES).inputs[0]
-    kept = tuple(axis for axis, size in enumerate(sizes) if size != 1 or not axis)
-    before, order = permuted(sizes, kept), narrowed(permutation(transpose), kept)
+    kept = tuple(axis for axis, size in enumerate(sizes) if size != 1 or axis == 0)
+    before = permuted(sizes, kept)
+    order = narrowed(permutation(transpose), kept)
     if len(kept) == len(sizes) or (x.shape != before and op.output.shape != permuted(before, order)):
         return None
     return reshaped(build, build.Transpose(reshaped(build, x, before), perm=order), shape(op.output))
@@ -109,29 +121,33 @@ def recognize_pixel_shuffle(op: Op, build: Builder) -> Data | None:
     x = sole_producer(transpose.inputs[0], "Reshape").inputs[0]
     if x.rank != 4 or op.output.rank != 4 or x.dtype is not dtypes.FLOAT32:
         return None
-    found = _simplest(shape(transpose.inputs[0]), permutation(transpose))
-    (n, c, h, w), (_, channels, height, width) = shape(x), shape(op.output)
-    if isinstance(block := dims.exact_divide(height, h), int) and shape(op.output) == (n, channels, height, w * block):
-        if block > 1 and found == _simplest((n, block, block, channels, h, w), (0, 3, 4, 1, 5, 2)):
+    found = _coalesced(shape(transpose.inputs[0]), permutation(transpose))
+    n, c, h, w = shape(x)
+    out_n, out_c, out_h, out_w = shape(op.output)
+    block = dims.exact_divide(out_h, h)
+    if isinstance(block, int) and block > 1 and (out_n, out_w) == (n, w * block):
+        if found == _coalesced((n, block, block, out_c, h, w), (0, 3, 4, 1, 5, 2)):
             return build.DepthToSpace(x, blocksize=block)
-        has_modes = build.context.target.supports(Feature.CRD_DEPTH_TO_SPACE)
-        if block > 1 and has_modes and found == _simplest((n, channels, block, block, h, w), (0, 1, 4, 2, 5, 3)):
+        has_crd = build.context.target.supports(Feature.CRD_DEPTH_TO_SPACE)
+        if has_crd and found == _coalesced((n, out_c, block, block, h, w), (0, 1, 4, 2, 5, 3)):
             return build.DepthToSpace(x, blocksize=block, mode="CRD")
-    elif isinstance(block := dims.exact_divide(h, height), int) and block > 1:
-        fits = shape(op.output)[:2] == (n, c * block**2) and w == width * block
-        if fits and found == _simplest((n, c, height, block, width, block), (0, 3, 5, 1, 2, 4)):
-            return build.SpaceToDepth(x, blocksize=block)
+        return None
+    block = dims.exact_divide(h, out_h)
+    if not isinstance(block, int) or block <= 1 or (out_n, out_c, out_w * block) != (n, c * block**2, w):
+        return None
+    if found == _coalesced((n, c, out_h, block, out_w, block), (0, 3, 5, 1, 2, 4)):
+        return build.SpaceToDepth(x, blocksize=block)
     return None
 
 
-class _Head(NamedTuple):
-    """A channels-first map that is transposed to channels-last, then reshaped to one list for each sample."""
+class _DetectorHead(NamedTuple):
+    """A channels-first feature map that is transposed to channels-last, then reshaped to one list for each sample."""
 
     features: Data
     reshape: Op
 
 
-def _head(data: Data) -> _Head | None:
+def _head(data: Data) -> _DetectorHead | None:
     try:
         reshape = sole_producer(data, "Reshape", "Flatten")
         transpose = sole_producer(reshape.inputs[0], "Transpose")
@@ -140,7 +156,7 @@ def _head(data: Data) -> _Head | None:
         return None
     if len(x) < 3 or permutation(transpose) != (0, *range(2, len(x)), 1) or not data.shape or data.shape[0] != x[0]:
         return None
-    return _Head(transpose.inputs[0], reshape)
+    return _DetectorHead(transpose.inputs[0], reshape)
 
 
 @rule("Concat")
@@ -161,12 +177,13 @@ def join_heads_before_transposing(concat: Op, build: Builder) -> Data | None:
     return parts[0] if len(parts) == 1 else build.Concat(*parts, axis=1)
 
 
-def _joined(build: Builder, heads: list[_Head]) -> Data:
-    near = [data for head in heads for data in measured_for(head.reshape)]
-    rows = []
-    for features, _ in heads:
-        batch, channels, *pixels = shape(features)
-        rows.append(build.reshape(features, (batch, channels, dims.product(pixels)), near))
-    lists = [shape(head.reshape.output) for head in heads]
-    joined = build.Transpose(build.Concat(*rows, axis=2), perm=(0, 2, 1))
-    return build.reshape(joined, (lists[0][0], sum(sizes[1] for sizes in lists), *lists[0][2:]), near)
+def _joined(build: Builder, heads: list[_DetectorHead]) -> Data:
+    size_sources = [data for head in heads for data in shape_sources(head.reshape)]
+    flattened = []
+    for head in heads:
+        batch, channels, *pixels = shape(head.features)
+        flattened.append(build.reshape(head.features, (batch, channels, dims.product(pixels)), size_sources))
+    joined = build.Transpose(build.Concat(*flattened, axis=2), perm=(0, 2, 1))
+    batch, _, *per_anchor = shape(heads[0].reshape.output)
+    anchors = sum(shape(head.reshape.output)[1] for head in heads)
+    return build.reshape(joined, (batch, anchors, *per_anchor), size_sources)

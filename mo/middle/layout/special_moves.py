@@ -1,64 +1,84 @@
-"""The moves that no description of axes gives: through a Reshape or a Gather, and from a MatMul to a Conv."""
+"""The moves that cannot be derived from an op's record: through a Reshape or a Gather, and from a MatMul to a Conv."""
 
 from __future__ import annotations
 
 import itertools
 import operator
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from mo.graph import Data, Op, Shape, dims, dtypes
 from mo.middle.layout.moves import Endpoint, Move
-from mo.middle.layout.views import is_free
-from mo.middle.weight_order import reach_of, reorder
+from mo.middle.layout.views import is_permutable_constant
+from mo.middle.reshapes import non_unit_axes
+from mo.middle.weight_order import channel_dependents, reorder_weights
 from mo.ops.operands import axis_of, shape
 from mo.ops.orders import Order, identity, in_memory, moves_elements, narrowed, permuted, widened
 from mo.transform import Builder
 
-_MOST_SIZE_OPS = 64  # how far back a target is searched for the tensors whose sizes it holds
+_MAX_SIZE_OPS = 64  # how far back a target is searched for the tensors whose sizes it holds
 
 
 def axis_groups(given: Shape, other: Shape) -> list[tuple[list[int], list[int]]]:
-    """The shortest runs of axes of two shapes that hold the same elements. Axes of size 1 are in none."""
-    axes = [[axis for axis, size in enumerate(sizes) if size != 1] for sizes in (given, other)]
-    totals = [
-        list(itertools.accumulate(permuted(sizes, tuple(kept)), operator.mul))
-        for sizes, kept in zip((given, other), axes, strict=True)
+    """Pair the shortest runs of axes of two shapes that hold the same elements. Axes of size 1 are left out.
+
+    For [2,3,4] and [6,2,2], the groups are ([0,1], [0]) and ([2], [1,2]).
+    """
+    given_axes = non_unit_axes(given)
+    other_axes = non_unit_axes(other)
+    given_totals = list(itertools.accumulate((given[axis] for axis in given_axes), operator.mul))
+    other_totals = list(itertools.accumulate((other[axis] for axis in other_axes), operator.mul))
+    boundaries = [(0, 0)]
+    for at, total in enumerate(given_totals[:-1]):
+        if total in other_totals[:-1]:
+            boundaries.append((at + 1, other_totals.index(total) + 1))
+    boundaries.append((len(given_axes), len(other_axes)))
+    return [
+        (given_axes[given_start:given_stop], other_axes[other_start:other_stop])
+        for (given_start, other_start), (given_stop, other_stop) in itertools.pairwise(boundaries)
     ]
-    cuts = [(at + 1, totals[1].index(total) + 1) for at, total in enumerate(totals[0][:-1]) if total in totals[1][:-1]]
-    edges = [(0, 0), *cuts, (len(axes[0]), len(axes[1]))]
-    return [(axes[0][a:c], axes[1][b:d]) for (a, b), (c, d) in itertools.pairwise(edges)]
 
 
 def reshaped_order(given: Shape, order: Order, other: Shape) -> Order | None:
-    """The order of a reshaped tensor that matches `order`, if the axes of each group stay together."""
+    """The order of shape `other` that matches `given` in `order`, if the axes of each group stay together."""
     if not moves_elements(given, order):
         return identity(len(other))
-    groups, sequence = axis_groups(given, other), in_memory(given, order)
-    place: dict[int, float] = {}
-    for mine, theirs in groups:
-        if not mine or list(sequence[sequence.index(mine[0]) :][: len(mine)]) != mine:
+    groups = axis_groups(given, other)
+    memory_order = in_memory(given, order)
+    position: dict[int, float] = {}
+    for given_axes, other_axes in groups:
+        if not given_axes:
             return None
-        place |= dict.fromkeys(theirs, order.index(mine[0]))
+        start = memory_order.index(given_axes[0])
+        if list(memory_order[start : start + len(given_axes)]) != given_axes:
+            return None
+        position |= dict.fromkeys(other_axes, order.index(given_axes[0]))
     # An axis of size 1 goes with its counterpart, if the same group precedes both, and else with the axis before it.
-    spare = [(sum(mine[0] < axis for mine, _ in groups), axis) for axis, size in enumerate(given) if size == 1]
+    unit_axes: dict[int, list[int]] = defaultdict(list)  # of `given`, by the number of groups before them
+    for axis, size in enumerate(given):
+        if size == 1:
+            unit_axes[sum(axes[0] < axis for axes, _ in groups)].append(axis)
     for axis in range(len(other)):
-        if axis not in place:
-            passed = sum(bool(theirs) and theirs[0] < axis for _, theirs in groups)
-            if twin := next((each for each in spare if each[0] == passed), None):
-                spare.remove(twin)
-            place[axis] = order.index(twin[1]) if twin else place.get(axis - 1, -1)
-    return tuple(sorted(place, key=lambda axis: (place[axis], axis)))
+        if axis in position:
+            continue
+        groups_before = sum(axes[0] < axis for _, axes in groups if axes)
+        if counterparts := unit_axes[groups_before]:
+            position[axis] = order.index(counterparts.pop(0))
+        else:
+            position[axis] = position.get(axis - 1, -1)
+    return tuple(sorted(position, key=lambda axis: (position[axis], axis)))
 
 
 def through_reshape(end: Endpoint, order: Order) -> Move | None:
     op = end.op
-    x, y = shape(op.inputs[0]), shape(op.output)
+    x = shape(op.inputs[0])
+    y = shape(op.output)
     if 0 in x or 0 in y or end.data not in (op.inputs[0], op.output):
         return None
-    other = reshaped_order(y, order, x) if end.is_result else reshaped_order(x, order, y)
-    before, after = (other, order) if end.is_result else (order, other)
+    before = reshaped_order(y, order, x) if end.is_output else order
+    after = order if end.is_output else reshaped_order(x, order, y)
     if before is None:
         return None
     if after is None:
@@ -67,34 +87,44 @@ def through_reshape(end: Endpoint, order: Order) -> Move | None:
 
 
 def _into_dense_layers(op: Op, order: Order) -> Move | None:
-    """The axes that merge into the last one may come in any order, if weights can be put in the same."""
-    x, y = shape(op.inputs[0]), shape(op.output)
+    """The axes that a Reshape flattens into the last one may come in any order, if the weights after it can too."""
+    x = shape(op.inputs[0])
+    y = shape(op.output)
     merged, features = axis_groups(x, y)[-1]
-    sequence = in_memory(x, order)
-    leading = sequence[: -len(merged)]
-    if features != [len(y) - 1] or leading != tuple(sorted(set(sequence) - set(merged))):
+    memory_order = in_memory(x, order)
+    leading = memory_order[: -len(merged)]
+    if features != [len(y) - 1] or leading != tuple(sorted(set(memory_order) - set(merged))):
         return None
-    sizes = [size for axis in merged if isinstance(size := x[axis], int)]
-    reach = reach_of(op.output, len(y) - 1) if len(sizes) == len(merged) else None
-    if reach is None or not all(is_free(each.op.inputs[each.at]) for each in reach.weights):
+    sizes = dims.static(tuple(x[axis] for axis in merged))
+    if sizes is None:
         return None
-    shuffle = tuple(merged.index(axis) for axis in sequence[len(leading) :])
-    move = Move({0: order}, {}, lambda build, operands: _reshaped(build, op, operands[0], y))
-    move.afterwards = lambda build: reorder(
-        build, reach, np.arange(np.prod(sizes)).reshape(sizes).transpose(shuffle).ravel()
+    dependents = channel_dependents(op.output, len(y) - 1)
+    if not all(is_permutable_constant(weight.op.inputs[weight.at]) for weight in dependents.weights):
+        return None
+    merged_order = tuple(merged.index(axis) for axis in memory_order[len(leading) :])
+
+    def reorder_rows(build: Builder) -> None:
+        positions = np.arange(np.prod(sizes)).reshape(sizes).transpose(merged_order).ravel()
+        reorder_weights(build, dependents, positions)
+
+    return Move(
+        {0: order},
+        {},
+        lambda build, operands: _reshaped(build, op, operands[0], y),
+        on_commit=reorder_rows,
+        edited=[weight.op for weight in dependents.weights],
     )
-    move.edited = [weight.op for weight in reach.weights]
-    return move
 
 
 def _reshaped(build: Builder, op: Op, data: Data, sizes: Shape) -> Sequence[Data]:
-    return [build.reshape(data, sizes, measured_for(op))]
+    return [build.reshape(data, sizes, shape_sources(op))]
 
 
-def measured_for(op: Op) -> list[Data]:
+def shape_sources(op: Op) -> list[Data]:
     """The tensors from whose shapes a Reshape's target is computed."""
-    found, pending = [], list(op.inputs[1:])
-    for data in itertools.islice(pending, _MOST_SIZE_OPS):
+    found = []
+    pending = list(op.inputs[1:])
+    for data in itertools.islice(pending, _MAX_SIZE_OPS):
         if data.made_by("Shape") and data.producer:
             found.append(data.producer.inputs[0])
         elif data.producer is not None and data.symbolic is not None:
@@ -103,29 +133,34 @@ def measured_for(op: Op) -> list[Data]:
 
 
 def through_gather(end: Endpoint, order: Order) -> Move | None:
-    """The axes that the indices bring must stay together, in their order."""
+    """The output axes that come from the indices must stay together, in their order."""
     op = end.op
-    table, rank, count = op.inputs[0], len(shape(op.inputs[0])), len(shape(op.inputs[1]))
+    table = op.inputs[0]
+    rank = len(shape(table))
+    indices_rank = len(shape(op.inputs[1]))
+    output_rank = rank + indices_rank - 1
     widening = table.made_by("DequantizeLinear", "Cast")
-    if (widening.inputs[0] if widening else table).is_constant:
+    stored = widening.inputs[0] if widening else table
+    if stored.is_constant:
         return None  # looking up columns instead of rows would only hide the Transpose
     axis = axis_of(op, op["axis"], rank)
-    if len(order) != (rank + count - 1 if end.is_result else rank):
+    if len(order) != (output_rank if end.is_output else rank):
         return None
-    if count == 0:
+    if indices_rank == 0:
         kept = [other for other in range(rank) if other != axis]
-        before = widened(order, kept, rank) if end.is_result else order
+        before = widened(order, kept, rank) if end.is_output else order
         after = narrowed(before, kept)
     else:
-        firsts = [at for at in range(rank + count - 1) if not axis < at < axis + count]
-        before = narrowed(order, firsts) if end.is_result else order
-        after = tuple(firsts[at] + step for at in before for step in range(count if at == axis else 1))
+        starts = [at for at in range(output_rank) if not axis < at < axis + indices_rank]  # of each axis of the table
+        before = narrowed(order, starts) if end.is_output else order
+        after = tuple(starts[at] + step for at in before for step in range(indices_rank if at == axis else 1))
     return Move({0: before}, {0: after}, lambda build, operands: build.copy(op, operands, axis=before.index(axis)))
 
 
 def as_convolution(end: Endpoint, order: Order) -> Move | None:
-    """A MatMul by weights does the sums of a 1×1 Conv, once its last axis comes second."""
-    op, rank = end.op, len(order)
+    """A MatMul by a constant matrix is a 1×1 Conv, once its last axis comes second."""
+    op = end.op
+    rank = len(order)
     x, weight = op.inputs
     if rank != op.output.rank or not 3 <= rank <= 5 or order[1] != rank - 1 or (x.rank, weight.rank) != (rank, 2):
         return None
@@ -140,4 +175,4 @@ def as_convolution(end: Endpoint, order: Order) -> Move | None:
         kernel = matrix.T.reshape(*matrix.shape[::-1], *[1] * (rank - 2))
         return [build.Conv(operands[0], build.constant(kernel))]
 
-    return Move({0: order}, {0: order}, rebuild, becomes="Conv")
+    return Move({0: order}, {0: order}, rebuild, new_type="Conv")

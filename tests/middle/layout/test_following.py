@@ -8,7 +8,7 @@ import pytest
 from mo.driver.compilation import compile_model
 from mo.export.writer import to_model_proto
 from mo.graph import Port, dims
-from mo.middle.layout.following import follow
+from mo.middle.layout.following import propagate_order
 from mo.middle.layout.moves import Endpoint
 from mo.middle.layout.special_moves import reshaped_order
 from mo.ops.orders import inverse
@@ -93,16 +93,18 @@ def test_op_gives_the_same_numbers_in_every_order_that_it_accepts(text):
     graph = context.model.graph
     (op,) = graph.ops
     end = Endpoint(op, op.inputs.index(graph.inputs[0]), False)
-    moves = [move for order in itertools.permutations(range(4)) if (move := follow(end, order, context.target))]
+    moves = [
+        move for order in itertools.permutations(range(4)) if (move := propagate_order(end, order, context.target))
+    ]
     assert len(moves) == expected
-    assert all(follow(Endpoint(op, 0, True), move.results[0], context.target) for move in moves)
+    assert all(propagate_order(Endpoint(op, 0, True), move.outputs[0], context.target) for move in moves)
     build = context.builder(op)
     for number, move in enumerate(moves):
         operands = [
             build.Transpose(x, perm=move.inputs[at]) if at in move.inputs else x for at, x in enumerate(op.inputs)
         ]
         for at, result in enumerate(move.rebuild(build, operands)):
-            graph.add_output(build.Transpose(result, perm=inverse(move.results[at])), Port(f"moved{number}_{at}"))
+            graph.add_output(build.Transpose(result, perm=inverse(move.outputs[at])), Port(f"moved{number}_{at}"))
     results = run(to_model_proto(context.model, None), feed)
     assert_same(results, run(model, feed) * (len(moves) + 1))
 

@@ -58,7 +58,7 @@ def test_a_batch_whose_samples_leak_into_each_other(monkeypatch):
 
 
 def test_a_channel_flip_that_never_reaches_the_weights(monkeypatch):
-    monkeypatch.setattr(weight_order, "reach_of", lambda *_: weight_order.Reach([], []))
+    monkeypatch.setattr(weight_order, "channel_dependents", lambda *_: weight_order.ChannelDependents([], []))
     with pytest.raises(MismatchError, match="fold_channel_order"):
         convert_model(photo(), reverse_input_channels=True)
 
