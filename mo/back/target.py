@@ -1,20 +1,27 @@
-"""What a target is. Each has a folder beside this file, and a line in `targets.py`."""
+"""What a target is. Each has a folder beside this file.
+
+To add one, subclass `Target` with a `name`, `has` and `write`, and enter it in `targets.TARGETS` and its file ending in
+`mo.options.options.BACKEND_BY_ENDING`. A pass that returns `legalize(op, build)` decomposes the ops that it lacks.
+`tests/back/test_new_target.py` has a whole example.
+"""
 
 from __future__ import annotations
 
 import abc
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
 import onnx
 
+from mo.errors import MoError
 from mo.export.writer import to_model_proto
 from mo.graph import Model
 from mo.options import Options
 from mo.transform import Context, Transform
 from mo.transform.capabilities import Capabilities
-from mo.verify.result_form import ResultForm
+from mo.verify.result_form import ResultForm, optimized_graph
 
 
 class Target(Capabilities):
@@ -28,8 +35,8 @@ class Target(Capabilities):
     passes: ClassVar[Sequence[Transform]] = ()
     writes_onnx: ClassVar[bool] = False
 
-    @abc.abstractmethod
-    def __init__(self, model: Model, options: Options) -> None: ...
+    def __init__(self, model: Model, options: Options) -> None:
+        """The model is as it was read. A target keeps what it needs of the two."""
 
     @classmethod
     def require_packages(cls) -> None:
@@ -40,19 +47,33 @@ class Target(Capabilities):
         """The opset that --quantize needs, if that is newer than the one which would be written."""
         return None
 
+    def require_legal_ops(self, model: Model) -> None:
+        """Refuse an op that the passes have left and that the target cannot take."""
+        for op in model.graph.walk():
+            if obstacle := self.obstacle(op):
+                raise MoError(f"{op} cannot be written for {self.name}, because {obstacle.cause}\n  {obstacle.remedy}")
+
     def prepare(self, context: Context) -> None:
         """Refuse now what `write` would, for a result that is not written at once."""
+        self.require_legal_ops(context.model)
 
     @abc.abstractmethod
     def write(self, context: Context, path: Path, may_fork: bool = False) -> None:
-        """Companion files go beside `path`. With `may_fork` the process is mo's own, and native code may run apart."""
+        """Write the result, and any companion files beside it. Start with `require_legal_ops`, unless a pass checks.
+
+        With `may_fork` the process is mo's own, so native code may run in a child process.
+        """
 
     def to_proto(self, context: Context) -> onnx.ModelProto:
         return to_model_proto(context.model, context.options.opset)
 
-    @abc.abstractmethod
     def result_forms(self, context: Context, file: Path | None) -> list[ResultForm]:
-        """The ways to run the result for verification, the most faithful first. `file` is what `write` wrote."""
+        """The ways to run the result for verification, the most faithful first. `file` is what `write` wrote.
+
+        A target that cannot run its own files has the graph checked in their place, and is only partly verified.
+        """
+        caveat = f"what is written for {self.name} was not run"
+        return [replace(optimized_graph(context), is_stand_in=True, caveat=caveat)]
 
 
 def target_of(context: Context) -> Target:

@@ -55,6 +55,9 @@ class OnnxTarget(OpsetCapabilities, Target):
     def runs_on_integers(self, op: Op) -> bool:
         return quantized_forms.runs_on_integers(op)
 
+    def prepare(self, context: Context) -> None:
+        """The pass `require_opset` has already refused what cannot be written."""
+
     def write(self, context: Context, path: Path, may_fork: bool = False) -> None:
         write_onnx(context.model, context.options.opset, path)
 
