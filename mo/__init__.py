@@ -25,13 +25,16 @@ if TYPE_CHECKING:
         reduced_axes,
         rule,
     )
+    from mo.transform.builder import known_dtype
 else:
 
     def __getattr__(name: str) -> object:
         """The compiler is imported on first use, so that the command can answer --help and Ctrl-C at once."""
-        for home in ("graph", "ops.operands", "transform", "driver.api", "driver.compare") if name in __all__ else ():
-            if hasattr(module := importlib.import_module(f"mo.{home}"), name):
-                return getattr(module, name)
+        if name in __all__:
+            for home in ("graph", "ops.operands", "transform", "transform.builder", "driver.api", "driver.compare"):
+                module = importlib.import_module(f"mo.{home}")
+                if hasattr(module, name):
+                    return getattr(module, name)
         raise AttributeError(f"module 'mo' has no attribute '{name}'")
 
     def __dir__() -> list[str]:
@@ -63,6 +66,7 @@ __all__ = [
     "convert_model",
     "fixed_size",
     "graph_transform",
+    "known_dtype",
     "known_shape",
     "reduced_axes",
     "rule",

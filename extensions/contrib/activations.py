@@ -9,15 +9,15 @@ import numpy as np
 import mo
 
 from ..common import Array, fixed, shape
-from .pieces import HALVES, contrib_op, operand, plus, same_shape, split
+from .pieces import HALVES, contrib_op, operand, same_shape
 
 
 def _gelu(op: mo.Op, build: mo.Builder) -> mo.Data:
-    return build.Gelu(plus(build, op.inputs[0], op.input(1)))
+    return build.Gelu(build.add_bias(op.inputs[0], op.input(1)))
 
 
 def _fast_gelu(op: mo.Op, build: mo.Builder) -> mo.Data:
-    return build.Gelu(plus(build, op.inputs[0], op.input(1)), approximate="tanh")
+    return build.Gelu(build.add_bias(op.inputs[0], op.input(1)), approximate="tanh")
 
 
 def _quick_gelu(op: mo.Op, build: mo.Builder) -> mo.Data:
@@ -35,7 +35,7 @@ quick_gelu = contrib_op("QuickGelu", shape=same_shape, decompose=_quick_gelu, ax
 
 def _gated_gelu(op: mo.Op, build: mo.Builder) -> mo.Data:
     half = fixed(shape(op.output)[2])
-    values, gates = split(build, build.Add(*op.inputs), [half, half], 2)
+    values, gates = build.split(build.Add(*op.inputs), [half, half], 2)
     return build.Mul(values, build.Gelu(gates))
 
 
@@ -60,7 +60,9 @@ gemm_fast_gelu = contrib_op(
     "GemmFastGelu",
     shape=lambda op: (*operand(op, 0)[:-1], operand(op, 1, 2)[1]),
     evaluate=_evaluate_product_gelu,
-    decompose=lambda op, build: build.Gelu(plus(build, build.MatMul(*op.inputs[:2]), op.input(2)), approximate="tanh"),
+    decompose=lambda op, build: build.Gelu(
+        build.add_bias(build.MatMul(*op.inputs[:2]), op.input(2)), approximate="tanh"
+    ),
     traits=["weighted"],
     precisions=HALVES,
 )

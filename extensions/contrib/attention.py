@@ -10,7 +10,7 @@ import mo
 from ..common import fixed, shape
 from .heads import by_head, by_token
 from .masks import score_bias
-from .pieces import HALVES, contrib_op, count, is_read, operand, plus, refuse, size_of, split
+from .pieces import HALVES, contrib_op, count, is_read, operand, refuse, size_of
 
 _SCORES_WITH_BIAS = 2  # as a `qk_matmul_output_mode`
 
@@ -84,8 +84,8 @@ def _projecting_shapes(op: mo.Op, mask: int, past: int, bias: int | None) -> lis
 def _projecting_attention(op: mo.Op, build: mo.Builder) -> list[mo.Data | None]:
     refuse(op.get("past_present_share_buffer"), "its past and present share a buffer (past_present_share_buffer)")
     refuse(op.get("do_rotary"), "it rotates its queries and keys itself (do_rotary)")
-    joined = plus(build, build.MatMul(*op.inputs[:2]), op.input(2))
-    projected = split(build, joined, list(map(fixed, _widths(op))), 2)
+    joined = build.add_bias(build.MatMul(*op.inputs[:2]), op.input(2))
+    projected = build.split(joined, list(map(fixed, _widths(op))), 2)
     past = [build.Gather(op.inputs[4], index, axis=0) for index in (0, 1)] if op.input(4) else []
     result, keys, values, _ = _attend(op, build, projected, past, op.input(3), op.input(5))
     if not is_read(op, 1):
@@ -148,7 +148,7 @@ def _multi_head_attention(op: mo.Op, build: mo.Builder) -> list[mo.Data | None]:
     projected = [each for x in op.inputs[:3] if x for each in (_unpacked(build, x) if x.rank == 5 else [x])]
     if bias := op.input(3):
         sizes = _key_and_value_sizes(op)[2:]
-        parts = split(build, bias, [op["num_heads"] * fixed(sizes[at]) for at in (0, 0, 1)], 0)
+        parts = build.split(bias, [op["num_heads"] * fixed(sizes[at]) for at in (0, 0, 1)], 0)
         # Keys and values that come by head are from an earlier step, which added their bias.
         projected = [x if x.rank == 4 else build.Add(x, part) for x, part in zip(projected, parts, strict=True)]
     past = op.inputs[6:8] if op.input(6) else ()

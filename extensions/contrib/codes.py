@@ -7,7 +7,7 @@ import numpy as np
 import mo
 
 from ..common import Array, fixed, shape
-from .pieces import cast, refuse
+from .pieces import refuse
 
 
 def known(data: mo.Data) -> Array:
@@ -43,7 +43,7 @@ def packed(codes: Array, bits: int) -> Array:
 def decoded(build: mo.Builder, data: mo.Data, meanings: Array, length: int) -> mo.Data:
     """At run time, the first `length` numbers along the last axis of these bytes. `meanings` has each code's."""
     table = meanings[unpacked(np.arange(256, dtype=np.uint8)[:, None], len(meanings).bit_length() - 1)]
-    numbers = _merge_last_axes(build, build.Gather(table, cast(build, data, np.int32), axis=0))
+    numbers = _merge_last_axes(build, build.Gather(table, build.cast(data, np.int32), axis=0))
     return numbers if shape(numbers)[-1] == length else build.Slice(numbers, [0], [length], [-1])
 
 

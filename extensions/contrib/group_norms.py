@@ -10,7 +10,7 @@ import numpy as np
 import mo
 
 from ..common import Array
-from .pieces import cast, contrib_op, count, dtype, operand, plus, refuse
+from .pieces import contrib_op, count, operand, refuse
 
 _SILU = 1
 
@@ -30,8 +30,8 @@ def _decompose(op: mo.Op, build: mo.Builder) -> list[mo.Data]:
     x, is_last = op.inputs[0], _has_channels_last(op)
     if skip := op.input(3):
         refuse(not is_last, "it adds a skip to channels that come first (channels_last)")
-        x = plus(build, build.Add(x, build.Unsqueeze(skip, [1, 2]) if skip.rank == 2 else skip), op.input(4))
-    scale, bias = (cast(build, each, dtype(x).numpy) for each in op.inputs[1:3])
+        x = build.add_bias(build.Add(x, build.Unsqueeze(skip, [1, 2]) if skip.rank == 2 else skip), op.input(4))
+    scale, bias = (build.cast(each, mo.known_dtype(x).numpy) for each in op.inputs[1:3])
     planes = build.Transpose(x, perm=(0, 3, 1, 2)) if is_last else x
     y = build.GroupNormalization(planes, scale, bias, num_groups=count(op, "groups"), epsilon=op.get("epsilon", 1e-5))
     y = build.Mul(y, build.Sigmoid(y)) if op.get("activation") else y

@@ -15,22 +15,7 @@ import mo
 from ..common import fixed, is_half, shape
 from .heads import by_head, by_token
 from .masks import without_lowest
-from .pieces import (
-    HALVES,
-    axis_size,
-    cast,
-    contrib_op,
-    count,
-    dtype,
-    iota,
-    is_read,
-    operand,
-    refuse,
-    rows_of,
-    size_of,
-    sizes,
-    split,
-)
+from .pieces import HALVES, axis_size, contrib_op, count, iota, is_read, operand, refuse, rows_of, size_of, sizes
 from .rotary import rotated
 
 (QUERY, KEY, VALUE, PAST_KEY, PAST_VALUE, LAST_POSITIONS, TOTAL, COSINES, SINES, POSITIONS, BIAS, SINKS) = range(12)
@@ -68,7 +53,7 @@ def _types(op: mo.Op) -> list[Any]:
 def _decompose(op: mo.Op, build: mo.Builder) -> list[mo.Data]:
     _refuse_variants(op)
     query, key, value = _by_head(op, build)
-    lengths, total = (cast(build, op.inputs[at], np.int64) for at in (LAST_POSITIONS, TOTAL))
+    lengths, total = (build.cast(op.inputs[at], np.int64) for at in (LAST_POSITIONS, TOTAL))
     lengths, total = build.Add(build.Reshape(lengths, [-1, 1]), 1), build.reshape(total, ())
     tokens = axis_size(build, query, 2)
     is_first = build.Equal(tokens, total)  # the first prompt has no past, however much of it is padding
@@ -100,7 +85,7 @@ def _by_head(op: mo.Op, build: mo.Builder) -> list[mo.Data]:
     """The queries, keys and values, after their norms."""
     heads = op["num_heads"], op["kv_num_heads"], op["kv_num_heads"]
     widths = [each * fixed(_head_size(op)) for each in heads]
-    parts = op.inputs[:3] if op.input(KEY) else split(build, op.inputs[QUERY], widths, 2)
+    parts = op.inputs[:3] if op.input(KEY) else build.split(op.inputs[QUERY], widths, 2)
     results = [by_head(build, x, each) for x, each in zip(parts, heads, strict=True)]
     for at, (scale, name) in enumerate([(QUERY_NORM, "q_norm_epsilon"), (KEY_NORM, "k_norm_epsilon")]):
         if op.input(scale):
@@ -135,7 +120,7 @@ def _cache_rows(build: mo.Builder, past: mo.Data, slots: mo.Data, starts: mo.Dat
 def _cached(build: mo.Builder, past: mo.Data, new: mo.Data, rows: mo.Data) -> mo.Data:
     """Each head offers its past rows, its new ones, and one of zeros for the slots that are left."""
     batch, heads, _, size = shape(past)
-    zeros = build.Expand(build.constant(0, dtype(new)), sizes(build, [batch, heads, 1, size], past))
+    zeros = build.Expand(build.constant(0, mo.known_dtype(new)), sizes(build, [batch, heads, 1, size], past))
     offered = build.Reshape(build.Concat(past, new, zeros, axis=2), [-1, fixed(shape(new)[3])])
     return build.Gather(offered, rows, axis=0)
 
@@ -161,7 +146,7 @@ def _is_usual(op: mo.Op) -> bool:
 
 
 def _attended(op: mo.Op, build: mo.Builder, query: mo.Data, key: mo.Data, value: mo.Data, mask: mo.Data) -> mo.Data:
-    has_sink, kind = _has_sink(op), dtype(query)
+    has_sink, kind = _has_sink(op), mo.known_dtype(query)
     if op.input(BIAS) or has_sink:
         bias = op.input(BIAS) and _fitted(build, without_lowest(build, op.inputs[BIAS], _is_usual(op)), mask)
         mask = build.Where(mask, bias or build.constant(0, kind), build.constant(-np.inf, kind))

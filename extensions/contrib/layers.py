@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import mo
 
 from ..common import shape
-from .pieces import contrib_op, operand, plus, refuse
+from .pieces import contrib_op, operand, refuse
 
 _ACTIVATIONS = {
     **dict.fromkeys(("HardSwish", "Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"), ()),
@@ -59,7 +59,7 @@ def _convolution_shape(op: mo.Op) -> mo.Shape:
 
 
 def _convolution(op: mo.Op, build: mo.Builder) -> mo.Data:
-    return _activated(op, build, plus(build, build.Conv(*op.inputs[:3], **_without_activation(op)), op.input(3)))
+    return _activated(op, build, build.add_bias(build.Conv(*op.inputs[:3], **_without_activation(op)), op.input(3)))
 
 
 fused_conv = contrib_op(

@@ -10,7 +10,7 @@ import numpy as np
 import mo
 
 from ..common import is_half, shape
-from .pieces import axis_size, cast, dtype, iota, plus, refuse, sizes
+from .pieces import axis_size, iota, refuse, sizes
 
 _LOWEST_HALF = -(2.0**15)  # hides a score, and leaves room to add one without overflow
 
@@ -24,7 +24,7 @@ def _lowest(kind: mo.DType) -> tuple[float, float]:
 
 def without_lowest(build: mo.Builder, added: mo.Data, gives_zeros: bool = False) -> mo.Data:
     """Given a row of the lowest number, some runtimes attend evenly and some give zeros. Without it, they agree."""
-    lowest, next_up = _lowest(dtype(added))
+    lowest, next_up = _lowest(mo.known_dtype(added))
     return build.Where(build.Equal(added, lowest), -np.inf if gives_zeros else next_up, added)
 
 
@@ -38,7 +38,7 @@ def score_bias(
     causal_keys: mo.Data | None,
 ) -> mo.Data | None:
     """`query` and `keys` are by head. To have the future hidden too, give those keys that are not of the past."""
-    kind, added = dtype(query), None
+    kind, added = mo.known_dtype(query), None
     lowest = _LOWEST_HALF if is_half(query) else _lowest(kind)[bias is None]
     if mask is not None:
         hidden = build.constant(max(op.get("mask_filter_value", -10000.0), lowest), kind)
@@ -47,7 +47,7 @@ def score_bias(
         future = _is_future(build, query, keys, causal_keys)
         added = build.Where(future, build.constant(lowest, kind), added or build.constant(0, kind))
     if bias is not None:
-        return without_lowest(build, plus(build, bias, added))
+        return without_lowest(build, build.add_bias(bias, added))
     if added is None:
         return None
     # A mask never broadcasts over the keys, and in ONNX Runtime not over the queries either.
@@ -69,7 +69,7 @@ def _is_seen(build: mo.Builder, mask: mo.Data, keys: mo.Data) -> mo.Data:
     rank = len(shape(mask))
     refuse(rank > 3, "its mask has four axes")
     if rank == 1:
-        return build.Unsqueeze(_is_within_bounds(build, cast(build, mask, np.int64), keys), [1, 2])
+        return build.Unsqueeze(_is_within_bounds(build, build.cast(mask, np.int64), keys), [1, 2])
     seen = build.Greater(mask, 0)
     if rank == 2 and shape(mask)[1] != shape(keys)[2]:  # a mask of one column is ignored
         seen = build.Or(seen, build.Equal(axis_size(build, mask, 1), 1))
@@ -84,6 +84,6 @@ def _is_within_bounds(build: mo.Builder, bounds: mo.Data, keys: mo.Data) -> mo.D
     refuse(length == 3 * batch + 2, "its mask holds the offsets of packed sequences")
     samples = axis_size(build, keys, 0)
     rows = build.Unsqueeze(iota(build, samples), [1])
-    has_starts = cast(build, build.Equal(axis_size(build, bounds, 0), build.Mul(samples, 2)), np.int64)
+    has_starts = build.cast(build.Equal(axis_size(build, bounds, 0), build.Mul(samples, 2)), np.int64)
     starts = build.Mul(build.Gather(bounds, build.Add(rows, build.Mul(samples, has_starts))), has_starts)
     return build.And(build.Less(positions, build.Gather(bounds, rows)), build.GreaterOrEqual(positions, starts))

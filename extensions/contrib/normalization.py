@@ -9,16 +9,16 @@ import numpy as np
 import mo
 
 from ..common import shape
-from .pieces import HALVES, axis_size, cast, contrib_op, dtype, iota, is_read, operand, plus, refuse, rows_of
+from .pieces import HALVES, axis_size, contrib_op, iota, is_read, operand, refuse, rows_of
 
 _EPSILON = 1e-12  # the default of all but SimplifiedLayerNormalization
 _NORM = ("normalization", "bounded")
 
 
 def _inverse_root_mean_square(build: mo.Builder, x: mo.Data, axis: int, epsilon: float) -> mo.Data:
-    wide = x if dtype(x).bits > 32 else cast(build, x, np.float32)
+    wide = x if mo.known_dtype(x).bits > 32 else build.cast(x, np.float32)
     mean = build.ReduceMean(build.Mul(wide, wide), list(range(axis % len(shape(x)), len(shape(x)))))
-    return cast(build, build.Reciprocal(build.Sqrt(build.Add(mean, epsilon))), np.float32)
+    return build.cast(build.Reciprocal(build.Sqrt(build.Add(mean, epsilon))), np.float32)
 
 
 def _reduced(sizes: mo.Shape, axis: int) -> mo.Shape:
@@ -28,9 +28,11 @@ def _reduced(sizes: mo.Shape, axis: int) -> mo.Shape:
 def _rms_norm(op: mo.Op, build: mo.Builder) -> list[mo.Data | None]:
     x, scale = op.inputs
     axis, epsilon = op.get("axis", -1), op.get("epsilon", 1e-5)
-    wider = max(dtype(x), dtype(scale), key=lambda kind: kind.bits).numpy  # runtimes want one type in the standard op
-    result = build.RMSNormalization(cast(build, x, wider), cast(build, scale, wider), axis=axis, epsilon=epsilon)
-    result = cast(build, result, dtype(scale).numpy)
+    wider = max(
+        mo.known_dtype(x), mo.known_dtype(scale), key=lambda kind: kind.bits
+    ).numpy  # runtimes want one type in the standard op
+    result = build.RMSNormalization(build.cast(x, wider), build.cast(scale, wider), axis=axis, epsilon=epsilon)
+    result = build.cast(result, mo.known_dtype(scale).numpy)
     return [result, _inverse_root_mean_square(build, x, axis, epsilon) if is_read(op, 1) else None]
 
 
@@ -61,7 +63,7 @@ def _skip_sum(op: mo.Op, build: mo.Builder, bias: mo.Data | None) -> mo.Data:
     batch, skipped = (sizes[0] if len(sizes := operand(op, at, 2, 3)) == 3 else 1 for at in (0, 1))
     is_fixed = isinstance(batch, int) and isinstance(skipped, int)
     refuse(is_fixed and skipped not in (1, batch), "the batch of its skip is neither 1 nor that of its input")
-    return build.Add(plus(build, op.inputs[0], bias), op.inputs[1])
+    return build.Add(build.add_bias(op.inputs[0], bias), op.inputs[1])
 
 
 def _skip_layer_norm(op: mo.Op, build: mo.Builder) -> list[mo.Data | None]:
@@ -102,12 +104,12 @@ def _embedding_norm(op: mo.Op, build: mo.Builder) -> list[mo.Data | None]:
     ids, segments, mask = op.inputs[0], op.input(1), op.input(7)
     positions = op.input(8) or iota(build, axis_size(build, ids, 1))
     total = build.Add(build.Gather(op.inputs[2], ids), build.Gather(op.inputs[3], positions))
-    total = plus(build, total, segments and build.Gather(op.inputs[4], segments))
+    total = build.add_bias(total, segments and build.Gather(op.inputs[4], segments))
     normal = build.LayerNormalization(total, op.inputs[5], op.input(6), epsilon=op.get("epsilon", _EPSILON))
     if mask is None:
         lengths = build.Expand(build.constant(0, np.int32), build.sizes(shape(ids)[:1], [ids]))
     else:
-        lengths = build.ReduceSum(cast(build, build.Equal(mask, 1), np.int32), [1], keepdims=0)
+        lengths = build.ReduceSum(build.cast(build.Equal(mask, 1), np.int32), [1], keepdims=0)
     return [normal, lengths, total]
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 import mo
 
 from ..common import shape
@@ -70,25 +68,6 @@ def is_read(op: mo.Op, index: int) -> bool:
     return index < len(op.outputs) and op.outputs[index].user_count > 0
 
 
-def dtype(data: mo.Data) -> mo.DType:
-    if data.dtype is None:
-        raise mo.Unknown
-    return data.dtype
-
-
-def cast(build: mo.Builder, data: mo.Data, to: Any) -> mo.Data:
-    """`to` is a NumPy type."""
-    return data if dtype(data).numpy == to else build.Cast(data, to=np.dtype(to))
-
-
-def plus(build: mo.Builder, data: mo.Data, optional: mo.Data | None) -> mo.Data:
-    return data if optional is None else build.Add(data, optional)
-
-
-def split(build: mo.Builder, data: mo.Data, widths: Sequence[int], axis: int) -> tuple[mo.Data, ...]:
-    return build.op_with_outputs("Split", len(widths), data, list(widths), axis=axis)
-
-
 def sizes(build: mo.Builder, values: Sequence[mo.Dim], *near: mo.Data) -> mo.Data:
     """An int64 vector. Read from the model's inputs, it serves every layer, and keeps no inner tensor alive."""
     try:
@@ -98,9 +77,12 @@ def sizes(build: mo.Builder, values: Sequence[mo.Dim], *near: mo.Data) -> mo.Dat
 
 
 def axis_size(build: mo.Builder, data: mo.Data, axis: int) -> mo.Data:
-    """An int64 of no axes."""
+    """An int64 of rank 0, read from the model's inputs if it can be."""
     size = shape(data)[axis]
-    return build.constant(size) if isinstance(size, int) else build.Squeeze(sizes(build, [size], data), [0])
+    try:
+        return build.scalar(size)
+    except mo.Unknown:
+        return build.scalar(size, [data])
 
 
 def iota(build: mo.Builder, size: mo.Data) -> mo.Data:

@@ -15,7 +15,7 @@ import mo
 
 from ..common import fixed, shape
 from .layers import window_counts
-from .pieces import contrib_op, dtype, operand, plus, refuse, same_shape, size_of
+from .pieces import contrib_op, operand, refuse, same_shape, size_of
 
 _TRAITS = ["exact_constants", "type_bound"]
 
@@ -32,13 +32,13 @@ def _parameters(op: mo.Op, build: mo.Builder, at: int, kind: mo.DType) -> list[m
 
 def _real(op: mo.Op, build: mo.Builder, at: int, axis: int | None = None) -> mo.Data:
     """The floats that an input stands for. Its scale may vary along `axis`."""
-    scale, zero = _parameters(op, build, at + 1, dtype(op.inputs[at]))
+    scale, zero = _parameters(op, build, at + 1, mo.known_dtype(op.inputs[at]))
     refuse(scale.rank and axis is None, f"its input {at} has more than one scale")
     return build.DequantizeLinear(op.inputs[at], scale, zero, axis=axis if scale.rank else None)
 
 
 def _quantized(op: mo.Op, build: mo.Builder, result: mo.Data, at: int) -> mo.Data:
-    return build.QuantizeLinear(result, *_parameters(op, build, at, dtype(op.output)))
+    return build.QuantizeLinear(result, *_parameters(op, build, at, mo.known_dtype(op.output)))
 
 
 def _bias(op: mo.Op, build: mo.Builder, at: int, gain: float = 1) -> mo.Data | None:
@@ -139,7 +139,7 @@ def _on_images(
         if quantizes_at is None:
             y = layer(op, build, x, **attributes)
         else:
-            x = build.DequantizeLinear(x, *_parameters(op, build, 1, dtype(x)))
+            x = build.DequantizeLinear(x, *_parameters(op, build, 1, mo.known_dtype(x)))
             y = _quantized(op, build, layer(op, build, x, **attributes), quantizes_at)
         return build.Transpose(y, perm=(0, *range(2, rank), 1)) if is_last(op) else y
 
@@ -201,17 +201,19 @@ def _product_shape(op: mo.Op) -> tuple[mo.Dim | None, ...]:
 
 def _scaled_product(build: mo.Builder, factors: Sequence[mo.Data | None], scales: Sequence[mo.Data]) -> mo.Data:
     """The form that ONNX Runtime fused, and will fuse again."""
-    return build.Mul(build.Cast(build.MatMulInteger(*factors), to=dtype(scales[0]).numpy), build.Mul(*scales))
+    return build.Mul(build.Cast(build.MatMulInteger(*factors), to=mo.known_dtype(scales[0]).numpy), build.Mul(*scales))
 
 
 def _integer_product(op: mo.Op, build: mo.Builder) -> mo.Data:
     product = _scaled_product(build, [*op.inputs[:2], op.input(4), op.input(5)], op.inputs[2:4])
-    return plus(build, product, op.input(6))
+    return build.add_bias(product, op.input(6))
 
 
 def _dynamic_product(op: mo.Op, build: mo.Builder) -> mo.Data:
     a, scale, zero = build.op_with_outputs("DynamicQuantizeLinear", 3, op.inputs[0])
-    return plus(build, _scaled_product(build, [a, op.inputs[1], zero, op.input(3)], [scale, op.inputs[2]]), op.input(4))
+    return build.add_bias(
+        _scaled_product(build, [a, op.inputs[1], zero, op.input(3)], [scale, op.inputs[2]]), op.input(4)
+    )
 
 
 integer_product = contrib_op(

@@ -10,7 +10,7 @@ import mo
 
 from ..common import Array, shape
 from .codes import bits_of, decoded, known, packed, padded, unpacked
-from .pieces import HALVES, contrib_op, count, operand, plus, refuse
+from .pieces import HALVES, contrib_op, count, operand, refuse
 
 _INT8_ACCURACY = 4  # the accuracy_level at which the op may round its input to int8
 
@@ -48,7 +48,7 @@ def _decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
         product = build.MatMul(x, _dequantized(build, weights, op.get("accuracy_level") == _INT8_ACCURACY))
     else:
         product = build.MatMul(x, _looked_up(build, weights))
-    return plus(build, product, op.input(5))
+    return build.add_bias(product, op.input(5))
 
 
 def _weights(op: mo.Op) -> _Weights:

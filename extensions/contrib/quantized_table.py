@@ -8,12 +8,12 @@ import mo
 
 from ..common import Array, fixed, shape
 from .codes import bits_of, decoded, gathered_bytes, known, packed
-from .pieces import HALVES, cast, contrib_op, dtype, operand, refuse
+from .pieces import HALVES, contrib_op, operand, refuse
 
 
 def _is_packed(op: mo.Op) -> bool:
     """Whether the table is declared as the bytes that hold its numbers."""
-    return dtype(op.inputs[0]).numpy == np.uint8
+    return mo.known_dtype(op.inputs[0]).numpy == np.uint8
 
 
 def _table_shape(op: mo.Op) -> mo.Shape:
@@ -37,7 +37,7 @@ def _decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
     refuse(len(table) < 2, "its table has one axis")
     refuse(_is_packed(op) and (axis, blocked) != (0, len(table) - 1), "its bytes are not rows with blocks along them")
     count, block = fixed(table[axis]), op.get("block_size", 128) or fixed(table[blocked])
-    indices, scales = cast(build, op.inputs[1], np.int64), np.moveaxis(known(op.inputs[2]), axis, 0)
+    indices, scales = build.cast(op.inputs[1], np.int64), np.moveaxis(known(op.inputs[2]), axis, 0)
     valid = build.Min(build.Max(indices, -count), count - 1)
     rows = build.Mod(valid, count)
     block_rows = build.Div(rows, block) if blocked == axis else rows
@@ -62,12 +62,12 @@ def _decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
 
 def _numbers(op: mo.Op, build: mo.Builder, stored: Array, rows: mo.Data, length: int) -> mo.Data:
     """Some rows of the table or of its zero points, as floats. The axis that is gathered comes first."""
-    kind = dtype(op.inputs[2]).numpy
+    kind = mo.known_dtype(op.inputs[2]).numpy
     if _is_packed(op):
         bits = bits_of(op)
         meanings = np.arange(2**bits) - (0 if op.input(3) else 2 ** (bits - 1))
     else:
-        bits = dtype(op.inputs[0]).bits
+        bits = mo.known_dtype(op.inputs[0]).bits
         meanings = np.arange(2**bits, dtype=np.uint8).view(stored.dtype).astype(np.float32)
         stored = packed(
             np.moveaxis(stored, _axis(op, "gather_axis", 0), 0).view(np.uint8) & np.uint8(2**bits - 1), bits

@@ -127,7 +127,7 @@ def _reshaped(build: mo.Builder, data: mo.Data, *sizes: mo.Data | int) -> mo.Dat
 
 
 def _halves(build: mo.Builder, boxes: mo.Data) -> tuple[mo.Data, ...]:
-    return build.op_with_outputs("Split", 2, boxes, [2, 2], axis=2)
+    return build.split(boxes, [2, 2], axis=2)
 
 
 def _counting(build: mo.Builder, size: mo.Data) -> mo.Data:

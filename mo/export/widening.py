@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from mo.export.lowering.pieces import cast
 from mo.graph import Data, DType, Op, dtypes
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder
@@ -30,5 +29,5 @@ def in_wider_type(op: Op, build: Builder) -> list[Data] | None:
     allowed, wide = schema.allowed[schema.input_variable(first)], _wider(op, narrow)
     if wide is None or f"tensor({narrow})" in allowed or f"tensor({wide})" not in allowed:
         return None
-    results = build.copy(op, [cast(build, data, wide) if data.dtype is narrow else data or None for data in op.inputs])
-    return [cast(build, new, old.dtype) if old.dtype else new for old, new in zip(op.outputs, results, strict=True)]
+    results = build.copy(op, [build.cast(data, wide) if data.dtype is narrow else data or None for data in op.inputs])
+    return [build.cast(new, old.dtype) if old.dtype else new for old, new in zip(op.outputs, results, strict=True)]

@@ -14,6 +14,7 @@ from mo.graph import Data, Dim, DType, Graph, Op, Port, Shape, Tensor, dims, dty
 from mo.graph.graph import constant
 from mo.graph.nodes import merged_sources
 from mo.ops.inference import infer_graph, infer_op
+from mo.ops.operands import Unknown
 from mo.transform import sizes
 from mo.transform.patterns import Pattern
 
@@ -30,7 +31,10 @@ class Builder:
     __slots__ = ("context", "edited_in_place", "graph", "made", "name", "replaced", "sources")
 
     def __init__(self, context: Context, graph: Graph, name: str, sources: tuple[str, ...]) -> None:
-        self.context, self.graph, self.name, self.sources = context, graph, name, sources
+        self.context = context
+        self.graph = graph
+        self.name = name  # the new ops' names start with it
+        self.sources = sources  # the source model's nodes that they stand for
         self.made: dict[Op, None] = {}
         self.replaced: list[Data] = []
         self.edited_in_place = False  # set by a rule that changed its op through `graph`, as one with bodies must be
@@ -85,6 +89,29 @@ class Builder:
         """An int64 vector of dims, computed at run time from the shapes of `near` or of the model's inputs."""
         return sizes.DimMaterializer([*near, *self.graph.model.graph.inputs]).vector(self, tuple(values))
 
+    def scalar(self, size: Dim, near: Sequence[Data] = ()) -> Data:
+        """One dim as an int64 of rank 0."""
+        if isinstance(size, int):
+            return self.constant(size)
+        return self.Squeeze(self.sizes([size], near), [0])
+
+    def cast(self, data: Data, to: dtypes.DTypeLike) -> Data:
+        """A Cast, unless `data` has that type already."""
+        wanted = dtypes.of(to)
+        if data.dtype is wanted:
+            return data
+        return self.Cast(data, to=wanted)
+
+    def split(self, data: Data, sizes: Sequence[int], axis: int) -> tuple[Data, ...]:
+        """The parts of these sizes along an axis."""
+        return self.op_with_outputs("Split", len(sizes), data, list(sizes), axis=axis)
+
+    def add_bias(self, data: Data, bias: Data | None) -> Data:
+        """An Add, unless the optional `bias` is left out."""
+        if bias is None:
+            return data
+        return self.Add(data, bias)
+
     def _operand(self, schema: schemas.Schema | None, operands: Sequence[Any], index: int) -> Data | None:
         value = operands[index]
         if value is None or isinstance(value, Data):
@@ -110,10 +137,10 @@ class Builder:
                 new.name = old.name or new.name
             if new.producer is not None and not changes_shape:
                 new.producer.name = old.producer.name if old.producer else new.producer.name
-                _inherit(old, new)
+                _inherit_type(old, new)
                 if _is_opaque(new.producer):
                     new.port = Port(new.name, new.dtype, new.shape)  # which outlasts the next inference
-        if changes_shape and _differ(old.dtype, old.shape, new):
+        if changes_shape and _types_differ(old.dtype, old.shape, new):
             self.graph.model.new_outputs.update(end.name for end in self.graph.model.graph.outputs if end.data is old)
         self.graph.replace_uses(old, new, sparing=self.made)
         self.replaced.append(old)
@@ -132,14 +159,21 @@ class Builder:
         model = self.graph.model
         before = [(end, end.data.dtype, end.data.shape) for end in model.graph.outputs]
         infer_graph(model.graph)
-        model.new_outputs.update(end.name for end, dtype, shape in before if _differ(dtype, shape, end.data))
+        model.new_outputs.update(end.name for end, dtype, shape in before if _types_differ(dtype, shape, end.data))
+
+
+def known_dtype(data: Data) -> DType:
+    """The element type of a tensor. If that is not known it raises `Unknown`, and so the rule declines."""
+    if data.dtype is None:
+        raise Unknown
+    return data.dtype
 
 
 def _is_opaque(op: Op) -> bool:
     return op.schema is None and op.domain != schemas.INTERNAL and op.type not in op.graph.model.definitions
 
 
-def _differ(dtype: DType | None, shape: Shape | None, new: Data) -> bool:
+def _types_differ(dtype: DType | None, shape: Shape | None, new: Data) -> bool:
     if dtype is not None and new.dtype is not None and dtype is not new.dtype:
         return True
     if shape == new.shape or shape is None or new.shape is None:
@@ -148,14 +182,14 @@ def _differ(dtype: DType | None, shape: Shape | None, new: Data) -> bool:
 
 
 def _check_same_type(old: Data, new: Data) -> None:
-    if _differ(old.dtype, old.shape, new):
+    if _types_differ(old.dtype, old.shape, new):
         raise MoError(
             f"the replacement for {old} is a {new.dtype}{dims.show(new.shape)}\n"
             "  If that is meant, give the rule changes_shape=True."
         )
 
 
-def _inherit(old: Data, new: Data) -> None:
+def _inherit_type(old: Data, new: Data) -> None:
     """They are the same tensor, so what was known of the old one holds. Keeping its dims spares its readers a visit."""
     new.dtype, new.container = new.dtype or old.dtype, new.container or old.container
     if new.shape is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from mo.export.lowering.decomposition import decomposition_of
-from mo.export.lowering.pieces import cast, dtype
+from mo.export.lowering.pieces import dtype
 from mo.graph import Data, Op, dtypes
 from mo.ops.operands import shape
 from mo.transform import Builder
@@ -49,10 +49,10 @@ def _power_of_mixed_types(op: Op, build: Builder) -> Data | None:
     if dtype(base).is_float and base.dtype is dtype(exponent):
         return None
     if dtype(base).bits >= 32 and dtype(base).is_float:
-        return build.Pow(base, cast(build, exponent, dtype(base)))
+        return build.Pow(base, build.cast(exponent, dtype(base)))
     if dtype(base).bits > 32:
         return None  # a double does not hold every int64
-    return cast(build, build.Pow(*(cast(build, data, dtypes.FLOAT64) for data in op.inputs)), dtype(base))
+    return build.cast(build.Pow(*(build.cast(data, dtypes.FLOAT64) for data in op.inputs)), dtype(base))
 
 
 @decomposition_of("Gemm")

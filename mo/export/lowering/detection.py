@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mo.export.lowering.decomposition import decomposition_of
-from mo.export.lowering.pieces import cast, part
+from mo.export.lowering.pieces import part
 from mo.graph import Data, Graph, Op, Port, dims, dtypes
 from mo.ops.families.detection import SELECT_DETECTIONS
 from mo.ops.operands import shape
@@ -24,7 +24,7 @@ def _select_detections(op: Op, build: Builder) -> list[Data]:
     if op.input(2):
         boxes = build.Mul(build.Sub(boxes, op.inputs[2]), op.inputs[3])
     return [
-        cast(build, build.ReduceSum(cast(build, is_found, dtypes.FLOAT32), [1]), dtypes.INT32),
+        build.cast(build.ReduceSum(build.cast(is_found, dtypes.FLOAT32), [1]), dtypes.INT32),
         build.Where(build.Unsqueeze(is_found, [2]), boxes, 0),
         *(build.Where(is_found, build.GatherElements(x, places, axis=1), 0) for x in (scores, classes)),
     ]
@@ -36,7 +36,7 @@ def _candidates(op: Op, build: Builder) -> tuple[Data, Data, Data]:
     fewest, most = dims.bounds(shape(boxes)[1])
     count = int(max(min(op["candidates"], most), op["top"]))
     best, classes = build.ReduceMax(scores, [2], keepdims=0), build.ArgMax(scores, axis=2, keepdims=0)
-    classes = cast(build, classes, dtypes.INT32)
+    classes = build.cast(classes, dtypes.INT32)
     if (missing := count - int(fewest)) > 0:
         boxes = build.Pad(boxes, [0, 0, 0, 0, missing, 0])
         best, classes = build.Pad(best, [0, 0, 0, missing], -np.inf), build.Pad(classes, [0, 0, 0, missing])
@@ -68,7 +68,7 @@ def _suppressions(op: Op, build: Builder, boxes: Data, classes: Data) -> Data:
     is_near = build.Greater(build.Mul(across, down), build.Add(*both(build.Mul(areas, op["iou"] / (1 + op["iou"])))))
     ranks = build.constant(np.arange(dims.bounds(shape(boxes)[1])[1], dtype=np.int32)[None])
     is_rival = build.And(build.Equal(*both(classes)), build.Less(*both(ranks)))
-    return cast(build, build.And(is_near, is_rival), dtypes.FLOAT32)
+    return build.cast(build.And(is_near, is_rival), dtypes.FLOAT32)
 
 
 def _survivors(build: Builder, suppressions: Data, is_candidate: Data) -> Data:
@@ -77,7 +77,7 @@ def _survivors(build: Builder, suppressions: Data, is_candidate: Data) -> Data:
     Each round settles at least the next box, so this ends at the greedy answer. It takes as many rounds as the longest
     chain of boxes that each suppress the next, which is seldom ten.
     """
-    candidates = build.Unsqueeze(cast(build, is_candidate, dtypes.FLOAT32), [1])
+    candidates = build.Unsqueeze(build.cast(is_candidate, dtypes.FLOAT32), [1])
     body = Graph(build.graph.model, build.graph)
     inside = Builder(build.context, body, build.name, build.sources)
     body.add_input(Port("round", dtypes.INT64, ()))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mo.export.lowering.decomposition import decomposition_of
-from mo.export.lowering.pieces import cast, dtype
+from mo.export.lowering.pieces import dtype
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.history.changes import PER_ELEMENT_NORMALIZATION, PER_GROUP_NORMALIZATION
 from mo.ops.operands import axis_of, shape
@@ -17,7 +17,7 @@ from mo.transform import Builder
 def _stashed(op: Op, build: Builder) -> Data:
     """The input, widened if `stash_type` asks for statistics in more bits than it has."""
     x, stash = op.inputs[0], dtypes.from_code(op.get("stash_type", dtypes.FLOAT32.code))
-    return cast(build, x, stash) if stash.bits > dtype(x).bits else x
+    return build.cast(x, stash) if stash.bits > dtype(x).bits else x
 
 
 def _trailing_axes(op: Op) -> range:
@@ -40,8 +40,7 @@ def _standardized(build: Builder, x: Data, axes: Sequence[int], epsilon: float) 
 
 
 def _affine(build: Builder, x: Data, scale: Data, bias: Data | None) -> Data:
-    scaled = build.Mul(x, scale)
-    return scaled if bias is None else build.Add(scaled, bias)
+    return build.add_bias(build.Mul(x, scale), bias)
 
 
 @decomposition_of("mo::Standardize")
@@ -53,18 +52,18 @@ def _standardize(op: Op, build: Builder) -> Data:
 @decomposition_of("LayerNormalization")
 def _layer_normalization(op: Op, build: Builder) -> list[Data]:
     normal, mean, deviation = _standardized(build, _stashed(op, build), _trailing_axes(op), op["epsilon"])
-    result = _affine(build, cast(build, normal, dtype(op.output)), op.inputs[1], op.input(2))
+    result = _affine(build, build.cast(normal, dtype(op.output)), op.inputs[1], op.input(2))
     if len(op.outputs) == 1:
         return [result]
     stash = dtypes.from_code(op["stash_type"])
-    return [result, cast(build, mean, stash), cast(build, build.Reciprocal(deviation), stash)]
+    return [result, build.cast(mean, stash), build.cast(build.Reciprocal(deviation), stash)]
 
 
 @decomposition_of("RMSNormalization")
 def _rms_normalization(op: Op, build: Builder) -> Data:
     x, scale = _stashed(op, build), op.inputs[1]
     normal = build.Div(x, _root_mean_square(build, x, _trailing_axes(op), op["epsilon"]))
-    return build.Mul(cast(build, normal, dtype(scale)), scale)
+    return build.Mul(build.cast(normal, dtype(scale)), scale)
 
 
 @decomposition_of("GroupNormalization", PER_GROUP_NORMALIZATION)
@@ -82,13 +81,13 @@ def _group_normalization(op: Op, build: Builder) -> Data:
     grouped, kind = _in_groups(build, wide, groups), dtype(wide)
     per_group = [scale, bias] if op.type == PER_GROUP_NORMALIZATION else _per_group(build, [scale, bias], groups)
     neutral = [build.constant(np.full(groups, value), kind) for value in (1, 0)]
-    inner = [cast(build, data, kind) for data in per_group] if per_group else neutral
+    inner = [build.cast(data, kind) for data in per_group] if per_group else neutral
     if kind is dtypes.FLOAT64:  # ONNX Runtime has no InstanceNormalization of doubles
         normal = _standardized(build, grouped, range(2, len(shape(grouped))), epsilon)[0]
         normal = _channel_affine(build, normal, inner) if per_group else normal
     else:
         normal = build.InstanceNormalization(grouped, *inner, epsilon=epsilon)
-    restored = cast(build, _out_of_groups(build, normal, x), dtype(x))
+    restored = build.cast(_out_of_groups(build, normal, x), dtype(x))
     return restored if per_group else _channel_affine(build, restored, [scale, bias])
 
 

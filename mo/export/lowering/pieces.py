@@ -12,19 +12,14 @@ from mo.graph import Data, Dim, DType, dims, dtypes
 from mo.ops.operands import MOST_ELEMENTS, Unknown, shape
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder
+from mo.transform.builder import known_dtype
 
 NEEDS_FIXED_SIZES = "it can be written in other ops only where its sizes are fixed"
 _DEEPEST = 8  # ops behind a mask that are searched for its values
 
 
-def dtype(data: Data) -> DType:
-    if data.dtype is None:
-        raise Unknown
-    return data.dtype
-
-
-def cast(build: Builder, data: Data, to: DType) -> Data:
-    return data if data.dtype is to else build.Cast(data, to=to)
+dtype = known_dtype
+cast = Builder.cast
 
 
 def fixed_dim(size: Dim) -> int:
@@ -41,7 +36,7 @@ def fixed(sizes: Sequence[Dim]) -> tuple[int, ...]:
 
 def in_float32(build: Builder, data: Data) -> Data:
     """A 16-bit float as float32, so that a computation of several steps rounds once, as one op would."""
-    return cast(build, data, dtypes.FLOAT32) if dtype(data).is_float and dtype(data).bits < 32 else data
+    return build.cast(data, dtypes.FLOAT32) if dtype(data).is_float and dtype(data).bits < 32 else data
 
 
 def extremes(of: DType) -> tuple[Any, Any]:
@@ -75,7 +70,7 @@ def least_value(data: Data, depth: int = _DEEPEST) -> float:
 
 def scalar(build: Builder, size: Dim, *near: Data) -> Data:
     """A dim as an int64 of no axes."""
-    return build.constant(size) if isinstance(size, int) else build.Squeeze(build.sizes([size], near), [0])
+    return build.scalar(size, near)
 
 
 def iota(build: Builder, size: Dim, *near: Data) -> Data:

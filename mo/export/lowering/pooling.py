@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mo.export.lowering.decomposition import decomposition_of
-from mo.export.lowering.pieces import cast, clamp, dtype, fixed, in_float32, iota, padded_rank, scalar, within
+from mo.export.lowering.pieces import clamp, dtype, fixed, in_float32, iota, padded_rank, within
 from mo.graph import Data, Op
 from mo.ops.families.windows import Window, explicit_pads
 from mo.ops.operands import shape
@@ -36,8 +36,8 @@ def window_taps(op: Op, build: Builder) -> list[Taps]:
         size, windows = shape(x)[2 + at], shape(op.output)[2 + at]
         starts = build.Mul(padded_rank(build, iota(build, windows, x), 1), window.strides[at])
         places = build.Add(starts, np.arange(kernel) * window.dilations[at] - pads[at])
-        last, spread = scalar(build, size - 1, x), padded_rank(build, places, count - 1 - at)
-        in_padded_input = build.Less(spread, scalar(build, size + pads[count + at], x))
+        last, spread = build.scalar(size - 1, [x]), padded_rank(build, places, count - 1 - at)
+        in_padded_input = build.Less(spread, build.scalar(size + pads[count + at], [x]))
         found.append(Taps(2 + at, clamp(build, places, 0, last), within(build, spread, 0, last), in_padded_input))
     return found
 
@@ -48,7 +48,7 @@ def _average_pool(op: Op, build: Builder) -> Data | None:
         return None  # ONNX's tests count the taps that overhang the padding here, and ONNX Runtime does not
     x = in_float32(build, op.inputs[0])
     for taps in window_taps(op, build):
-        counted = cast(build, taps.in_padded_input if op["count_include_pad"] else taps.in_input, dtype(x))
+        counted = build.cast(taps.in_padded_input if op["count_include_pad"] else taps.in_input, dtype(x))
         count = build.Max(build.ReduceSum(counted, [1], keepdims=0), 1)
         x = build.Div(taps.reduced(build, "ReduceSum", taps.of(build, x), 0), count)
-    return cast(build, x, dtype(op.output))
+    return build.cast(x, dtype(op.output))

@@ -6,7 +6,7 @@ import functools
 import itertools
 
 from mo.export.lowering.decomposition import decomposition_of
-from mo.export.lowering.pieces import cast, clamp, dtype, scalar, within
+from mo.export.lowering.pieces import clamp, dtype, within
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.operands import require, shape
 from mo.transform import Builder
@@ -24,22 +24,22 @@ def sampled(op: Op, build: Builder, x: Data) -> Data:
     require(dtype(x).is_float)
     grid, wide = op.inputs[1], dtype(x) if dtype(x).bits > 16 else dtypes.FLOAT32
     (batch, channels, *sizes), places = shape(x), shape(grid)[1:-1]
-    points = cast(build, build.reshape(grid, (batch, 1, dims.product(places), len(sizes)), [x]), wide)
+    points = build.cast(build.reshape(grid, (batch, 1, dims.product(places), len(sizes)), [x]), wide)
     pixels = build.reshape(x, (batch, channels, dims.product(sizes)))
     spread = build.sizes([1, channels, 1], [x])
     by_axis = []
     for axis, size in enumerate(sizes):  # a point lists the last axis first
         coordinates = build.Gather(points, len(sizes) - 1 - axis, axis=3)
-        taps = _taps(op, build, coordinates, cast(build, scalar(build, size, x), wide))
-        stride = scalar(build, dims.product(sizes[axis + 1 :]), x)
-        by_axis.append([(build.Mul(cast(build, index, dtypes.INT64), stride), weight) for index, weight in taps])
+        taps = _taps(op, build, coordinates, build.cast(build.scalar(size, [x]), wide))
+        stride = build.scalar(dims.product(sizes[axis + 1 :]), [x])
+        by_axis.append([(build.Mul(build.cast(index, dtypes.INT64), stride), weight) for index, weight in taps])
     terms = []
     for corner in itertools.product(*by_axis):
         indices, weights = zip(*corner, strict=True)
         values = build.GatherElements(pixels, build.Expand(functools.reduce(build.Add, indices), spread), axis=2)
-        terms.append(build.Mul(cast(build, values, wide), functools.reduce(build.Mul, weights)))
+        terms.append(build.Mul(build.cast(values, wide), functools.reduce(build.Mul, weights)))
     total = build.reshape(functools.reduce(build.Add, terms), (batch, channels, *places), [x, grid])
-    return cast(build, total, dtype(op.output))
+    return build.cast(total, dtype(op.output))
 
 
 def _taps(op: Op, build: Builder, coordinates: Data, size: Data) -> list[tuple[Data, Data]]:
@@ -59,7 +59,7 @@ def _taps(op: Op, build: Builder, coordinates: Data, size: Data) -> list[tuple[D
     for step, weight in weights.items():
         index = build.Add(before, step)
         if op["padding_mode"] == "zeros":
-            weight = build.Mul(weight, cast(build, within(build, index, 0, last), dtype(size)))
+            weight = build.Mul(weight, build.cast(within(build, index, 0, last), dtype(size)))
         elif op["padding_mode"] == "reflection":
             period, shifted = build.Max(build.Mul(extent, 2), 1), build.Add(index, margin)
             folded = build.Sub(shifted, build.Mul(build.Floor(build.Div(shifted, period)), period))
