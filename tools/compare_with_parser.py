@@ -168,7 +168,9 @@ def main() -> None:
     for tool in BUILDERS:
         print(f"{tool} builds {sum(isinstance(row[tool], dict) for row in rows)} of {len(rows)}")
     both: list[Any] = [row for row in rows if all(isinstance(each, dict) for each in row.values())]
-    for name in MEASURES if both else ():
+    if not both:
+        return None
+    for name in MEASURES:
         if not all(each[name] for row in both for each in row.values()):
             continue
         ratios = [row["mo"][name] / row["parser"][name] for row in both]

@@ -207,7 +207,7 @@ def _run(arguments: argparse.Namespace, parser: argparse.ArgumentParser) -> int:
     ):
         outcomes.append(outcome)
         if outcome.detail and (arguments.verbose or outcome.parser_builds or outcome.verdict is not Verdict.REFUSED):
-            note = ", though the parser builds it" * outcome.parser_builds
+            note = ", though the parser builds it" if outcome.parser_builds else ""
             print(f"{outcome.case.name} {outcome.verdict.value}{note}: {outcome.detail}", flush=True)
     counts = Counter(outcome.verdict for outcome in outcomes)
     for verdict in Verdict:

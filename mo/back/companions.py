@@ -15,7 +15,10 @@ from google.protobuf.message import DecodeError
 from mo.back.staging import is_among, refuse_overwriting
 from mo.errors import MoError, UsageError
 from mo.export.writer import data_path
+from mo.front.snapshot.elements import Malformed, parse
+from mo.front.snapshot.tensors import Weights
 from mo.graph.snapshot_format import is_snapshot, weights_path
+from mo.measure.weightless import WeightlessProto
 
 
 def companion_of(path: Path) -> Path:
@@ -56,17 +59,12 @@ def _uses_companion(path: Path) -> bool:
 
 
 def _onnx_uses_companion(path: Path) -> bool:
-    from mo.measure.weightless import WeightlessProto
-
     entries = (entry for tensor in WeightlessProto.of(path).tensors() for entry in tensor.external_data)
     locations = {entry.value for entry in entries if entry.key == "location"}
     return any(isinstance(each, str) and path.parent / each == data_path(path) for each in locations)
 
 
 def _snapshot_uses_companion(path: Path) -> bool:
-    from mo.front.snapshot.elements import Malformed, parse
-    from mo.front.snapshot.tensors import Weights
-
     try:
         parse(path).one("weights", lambda element: Weights(weights_path(path), element))  # checks size and SHA-256
     except Malformed:

@@ -43,4 +43,4 @@ def _leaves_last_axes(sizes: Shape, axes: Sequence[int], order: Order) -> int:
         is_listed = [axis in axes for axis, size in zip(order, permuted(sizes, order), strict=True) if size != 1]
         return is_listed == sorted(is_listed)
 
-    return are_last(identity(len(order))) - are_last(order)
+    return int(are_last(identity(len(order)))) - int(are_last(order))

@@ -23,7 +23,7 @@ def refuse_overwriting(target: Path, sources: Sequence[Path]) -> None:
 
 @contextlib.contextmanager
 def writing(target: Path, flag: str) -> Iterator[None]:
-    """Put an OSError down to `target`, which `flag` names."""
+    """Turn an OSError into an error that names `target` and the `flag` that chose it."""
     try:
         yield
     except OSError as error:
@@ -65,17 +65,17 @@ def staged(target: Path, sources: Sequence[Path] = (), flag: str = "-o") -> Iter
 def _staging_folder(target: Path) -> Iterator[Path]:
     """A temporary folder beside `target`. Parent folders that were made for it stay only if something is in them."""
     new_folders = [folder for folder in target.parents if not os.path.lexists(folder)]
-    with contextlib.ExitStack() as tidying:
-        tidying.callback(_remove_if_empty, new_folders)
-        tidying.callback(atexit.unregister, atexit.register(tidying.close))  # for an exit that does not unwind
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(_remove_if_empty, new_folders)
+        cleanup.callback(atexit.unregister, atexit.register(cleanup.close))  # for an exit that does not unwind
         target.parent.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix=".mo-", dir=target.parent))
-        tidying.callback(shutil.rmtree, folder, ignore_errors=True)
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
 
 
 def _inherit_permissions(file: Path, target: Path) -> None:
-    """From the file that it replaces. New weights are as private as the model that `target` was."""
+    """Copy owner and mode from the file that this one replaces. A new weights file takes those of `target`."""
     older = target.with_name(file.name)
     if not older.is_file():
         older = target

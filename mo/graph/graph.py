@@ -87,7 +87,7 @@ class Graph:
     @functools.cached_property
     def networkx(self) -> nx.DiGraph[Op | Data]:
         """The `nodes`, with edges the way values flow. It is read-only, and follows every edit."""
-        from mo.graph.view import view_of
+        from mo.graph.view import view_of  # which imports this module
 
         return view_of(self)
 

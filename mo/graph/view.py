@@ -1,7 +1,4 @@
-"""A scope as a networkx graph. It stores nothing: every question goes to the nodes' own slots.
-
-networkx takes a tenth of a second to import, so only `Graph.networkx` imports this module.
-"""
+"""A scope as a networkx graph. It stores nothing: every question goes to the nodes' own slots."""
 
 from __future__ import annotations
 

@@ -18,6 +18,8 @@ _TOLERANCES: dict[DType | None, float] = {
 
 
 class Part(NamedTuple):
+    """A term of a sum, or a factor of a product."""
+
     data: Data
     weight: float  # its sign in a sum, or its exponent in a product
     reader: Op | None
@@ -35,7 +37,8 @@ def flattenings(data: Data, is_sum: bool, most_variables: int) -> Iterator[Flatt
             yield done, ops
             return
         part, rest = pending[0], pending[1:]
-        if (op := part.data.producer) is not None and len(ops) < _MOST_OPS and (inner := operands(op, part.weight)):
+        op = part.data.producer
+        if op is not None and len(ops) < _MOST_OPS and (inner := operands(op, part.weight)):
             yield from extend(done, (*inner, *rest), (*ops, op))
         if len({each.data for each in (*done, part) if not each.data.is_constant}) <= most_variables:
             yield from extend((*done, part), rest, ops)
@@ -53,8 +56,9 @@ def _addends(op: Op, sign: float) -> list[Part]:
 
 def _factors(op: Op, power: float) -> list[Part]:
     """A Neg gives its operand alone. `negations` counts them."""
-    kind, is_whole = op.type, power == int(power)
-    if kind == "Mul" and is_whole:
+    kind = op.type
+    is_integer = power == int(power)
+    if kind == "Mul" and is_integer:
         return [Part(data, power, op) for data in op.inputs]
     if kind == "Neg" and power % 2 == 1:
         return [Part(op.inputs[0], power, op)]
@@ -62,14 +66,14 @@ def _factors(op: Op, power: float) -> list[Part]:
         return []
     if kind == "Div" and any(data.dtype and not data.dtype.is_float for data in op.inputs):
         return []
-    if kind == "Div" and (is_whole or number_in(op.inputs[0], op) == 1):
+    if kind == "Div" and (is_integer or number_in(op.inputs[0], op) == 1):
         return [Part(op.inputs[0], power, op), Part(op.inputs[1], -power, op)]
-    own = {"Reciprocal": -1, "Sqrt": 0.5}.get(kind) or (number_in(op.inputs[1], op) if kind == "Pow" else None)
-    if not own or not math.isfinite(own):
+    exponent = number_in(op.inputs[1], op) if kind == "Pow" else {"Reciprocal": -1, "Sqrt": 0.5}.get(kind)
+    if not exponent or not math.isfinite(exponent):
         return []
     # The root of a square, and the square of a root, are not the number itself below 0.
-    is_faithful = own == -1 or (is_whole and (own == int(own) or abs(power) == 1))
-    return [Part(op.inputs[0], power * own, op)] if is_faithful else []
+    is_exact = exponent == -1 or (is_integer and (exponent == int(exponent) or abs(power) == 1))
+    return [Part(op.inputs[0], power * exponent, op)] if is_exact else []
 
 
 def negations(ops: tuple[Op, ...]) -> int:
@@ -77,7 +81,7 @@ def negations(ops: tuple[Op, ...]) -> int:
 
 
 def number_in(data: Data, reader: Op | None) -> float | None:
-    """The number that fills a constant, unless the constant also stretches the result of `reader`."""
+    """The number that fills a constant, unless the constant also broadcasts `reader` to a larger shape."""
     if data.tensor is None:
         return None
     if data.shape and reader is not None:
@@ -85,7 +89,9 @@ def number_in(data: Data, reader: Op | None) -> float | None:
         if shape is None or not any(other.shape == shape for other in reader.inputs if other is not data):
             return None
     value = data.uniform_value
-    return None if value is None else value if isinstance(value, int) else float(value)
+    if value is None or isinstance(value, int):
+        return value
+    return float(value)
 
 
 def is_close(found: float, wanted: float, dtype: DType | None) -> bool:

@@ -32,7 +32,7 @@ class ResizedInput(NamedTuple):
     name: str
     axes: tuple[int, int]  # of its height and its width, in the source's layout
     size: tuple[int, ...]  # the height and the width that the source takes
-    fill: float | None  # of the bars, if it is letterboxed
+    fill: float | None  # the value of the padding, if it is letterboxed
 
 
 class Heads(NamedTuple):
@@ -71,7 +71,7 @@ class QuantizedMoves:
 
 
 class Origin(NamedTuple):
-    """The op that another was written out of, and the lowest opset at which it would not have come to that."""
+    """The op that another was decomposed from, and the lowest opset that would have needed no decomposition."""
 
     label: str
     lowest: int
@@ -111,9 +111,7 @@ class Context:
     is_extended: bool = False  # by transforms that did not come with mo
     approximations: list[str] = field(default_factory=list)  # the transforms that changed the numbers on purpose
     source_path: Path | None = None  # as it was typed
-    may_overflow: bool = (
-        True  # in fp16; False once a run has shown that nothing does, which spares later compiles theirs
-    )
+    may_overflow: bool = True  # False once a run has found no overflow in fp16, so that later compiles skip the run
     known_ranges: dict[Data, tuple[float, float]] = field(default_factory=dict)  # of what the source had quantized
     quantization: Any = None  # with --quantize, the Plan that its steps share
     results: PassResults = field(default_factory=PassResults)
@@ -134,7 +132,7 @@ class Context:
         return self.target.supports(feature)
 
     def must_be_exact(self, data: Data) -> bool:
-        """Whether its last bit matters, as it goes on to be rounded, compared or cast to integers."""
+        """Whether its last bit matters, as it reaches a discontinuous op: rounding, a comparison or a Cast to int."""
         return reaches_discontinuous_op(data)
 
     def builder(self, at: Op, graph: Graph | None = None) -> Builder:

@@ -25,12 +25,12 @@ if TYPE_CHECKING:
     from mo.transform.transforms import Replacement
 
 # The rules that ask for the other traits take their ops to be ONNX's. "elementwise" is said with `axes`.
-_OFFERED = """
+_PUBLIC_TRAITS = """
     bounded comparison divides exact_constants grows moves_data normalization quantization random selects
     sized_by_values steps type_bound weighted
 """
 _Labels: TypeAlias = Sequence[Sequence[Hashable]]
-_TRAITS = {name: Trait[name.upper()] for name in _OFFERED.split()}
+_TRAITS = {name: Trait[name.upper()] for name in _PUBLIC_TRAITS.split()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,8 @@ class OpDefinition:
 
     def _labels(self, op: Op) -> Labelling:
         assert callable(self.axes)
-        given, ranks = self.axes(op), [[len(shape(x)) if x else 0 for x in side] for side in (op.inputs, op.outputs)]
+        given = self.axes(op)
+        ranks = [[len(shape(x)) if x else 0 for x in side] for side in (op.inputs, op.outputs)]
         with contextlib.suppress(TypeError):
             if [list(map(len, side)) for side in given] == ranks:
                 return Labelling(*(list(map(tuple, side)) for side in given))

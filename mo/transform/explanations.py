@@ -33,7 +33,7 @@ def _explanation(transform: Transform, context: Context) -> list[str]:
     count = _changes(transform, context)
     if not isinstance(transform, Rule):
         return [f"{transform.name} {'changed' if count else 'did not change'} the graph"]
-    lines = [f"{transform.name} fired {count} time{'s' * (count != 1)}"]
+    lines = [f"{transform.name} fired {count} {'time' if count == 1 else 'times'}"]
     misses = context.misses.get(transform.name)
     if refusals := context.refusals.get(transform.name):
         return [*lines, *_reasons(refusals)]
@@ -43,7 +43,7 @@ def _explanation(transform: Transform, context: Context) -> list[str]:
         return lines if count else [*lines, *_hint_of_order(transform, context)]
     left = [op for op in context.model.graph.walk() if op.type in transform.roots]
     if left and misses is None:
-        more = f" and {len(left) - _MOST_MISSES} more" * (len(left) > _MOST_MISSES)
+        more = f" and {len(left) - _MOST_MISSES} more" if len(left) > _MOST_MISSES else ""
         lines.append(f"These are left, of the types that it takes: {', '.join(map(str, left[:_MOST_MISSES]))}{more}")
     elif not count and transform.roots:
         lines.append(f"The graph had no {' or '.join(transform.roots)} when the rule's turn came.")
@@ -57,12 +57,13 @@ def _explanation(transform: Transform, context: Context) -> list[str]:
 
 
 def _reasons(refusals: Mapping[Op, str]) -> Iterator[str]:
-    """The layers of a model mostly share one reason."""
+    """A line for each reason, since the repeated layers of a model mostly share one."""
     places = defaultdict(list)
     for op, reason in refusals.items():
         places[reason].append(op)
     for reason, (first, *others) in list(places.items())[:_MOST_MISSES]:
-        yield f"It declined at {first}{f' and {len(others)} more' * bool(others)}: {reason}"
+        more = f" and {len(others)} more" if others else ""
+        yield f"It declined at {first}{more}: {reason}"
     if len(places) > _MOST_MISSES:
         yield f"It gave {len(places) - _MOST_MISSES} more reason(s)."
 

@@ -34,7 +34,7 @@ _serials = itertools.count()
 
 @dataclass
 class Extensions:
-    """Those of one compile."""
+    """The extensions of one compile."""
 
     transforms: list[Rule | GraphTransform] = field(default_factory=list)
     definitions: dict[str, OpRecord] = field(default_factory=dict)
@@ -45,13 +45,13 @@ class Extensions:
 def load_extensions(given: Iterable[Any] = ()) -> Extensions:
     """The installed extensions and the `given` ones. Of two for one op or one config id, the later holds."""
     installed = _all_installed(tuple(sys.path))
-    users = dict(pair for each in given for pair in _given(each).items())
+    users = dict(pair for each in given for pair in _load_given(each).items())
     found = Extensions()
     for each, phase in (installed | users).items():
         if isinstance(each, OpDefinition):
-            aspects = {name: value for name, value in vars(each).items() if callable(value)}
+            callbacks = {name: value for name, value in vars(each).items() if callable(value)}
             safe: dict[str, Any] = {
-                name: guarded(value, f"the {name} of {each.type}") for name, value in aspects.items()
+                name: guarded(value, f"the {name} of {each.type}") for name, value in callbacks.items()
             }
             found.definitions[each.type] = dataclasses.replace(each, **safe).record()
             continue
@@ -59,8 +59,11 @@ def load_extensions(given: Iterable[Any] = ()) -> Extensions:
             function = guarded(with_ops_checked(each.function), "its rule", is_rule=True)
             found.config_rules[each.id] = dataclasses.replace(each, function=function)
             continue
-        own = with_ops_checked(each.function) if isinstance(each, Rule) and each not in installed else each.function
-        changes: dict[str, Any] = {"function": guarded(own, f"the extension '{each.name}'", isinstance(each, Rule))}
+        is_rule = isinstance(each, Rule)
+        checked: Any = each.function
+        if is_rule and each not in installed:
+            checked = with_ops_checked(checked)
+        changes: dict[str, Any] = {"function": guarded(checked, f"the extension '{each.name}'", is_rule)}
         changes["is_bundled"] = each in installed and str(each.function.__module__).startswith(_BUNDLED)
         if phase and not each.chose_phase:
             changes["phase"] = phase
@@ -76,13 +79,13 @@ def _all_installed(search_path: tuple[str, ...]) -> _Found:
     found: _Found = {}
     for entry in metadata.entry_points(group=ENTRY_POINTS):
         with _loading(f"the installed extension '{entry.value}'"):
-            found |= _held_by(entry.load())
+            found |= _extensions_in(entry.load())
     return found
 
 
-def _given(each: Any) -> _Found:
+def _load_given(each: Any) -> _Found:
     if not isinstance(each, Path):
-        return _held_by(each)
+        return _extensions_in(each)
     if not each.exists():
         beside = [path.name for path in each.parent.glob("*") if path.is_dir() or path.suffix == ".py"]
         raise UsageError(f"--extensions: there is no file or folder '{each}'.{did_you_mean(each.name, beside)}")
@@ -98,7 +101,7 @@ def _given(each: Any) -> _Found:
     return found
 
 
-def _held_by(holder: Any) -> _Found:
+def _extensions_in(holder: Any) -> _Found:
     """An extension itself, or those in a module or in every module of a package."""
     if isinstance(holder, Extension):
         return {holder: None}
@@ -123,7 +126,8 @@ def _from_path(path: Path) -> _Found:
     package = ModuleType(f"_mo_extension_{next(_serials)}")
     package.__path__ = [str(folder)]
     sys.modules[package.__name__] = package
-    wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # a cache can miss a quick edit
+    previous_setting = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True  # cached bytecode can miss a quick edit
     importlib.invalidate_caches()
     try:
         if dotted := [file for file in files if "." in file.stem]:
@@ -131,7 +135,7 @@ def _from_path(path: Path) -> _Found:
         names = [".".join((package.__name__, *file.with_suffix("").parts)) for file in files]
         return _in_modules([importlib.import_module(_package_if_init(name)) for name in names], folder)
     finally:
-        sys.dont_write_bytecode = wrote_bytecode
+        sys.dont_write_bytecode = previous_setting
 
 
 def _package_if_init(name: str) -> str:

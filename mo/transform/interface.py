@@ -30,10 +30,13 @@ def switch_of(op: Op) -> Data:
 
 
 def unread_inputs(graph: Graph, untaken: Iterable[Graph] = ()) -> set[Data]:
-    """Those that nothing reads but the `untaken` branches, and those that a frozen switch rules out."""
+    """The inputs that only dead branches read: the `untaken` ones, and those that a constant condition rules out."""
     dead = list(untaken)
-    for op in graph.ops if "If" in graph.model.op_types else ():
-        if op.type == "If" and (switch := switch_of(op)).dtype is dtypes.BOOL and switch.value is not None:
+    for op in graph.ops:
+        if op.type != "If":
+            continue
+        switch = switch_of(op)
+        if switch.dtype is dtypes.BOOL and switch.value is not None:
             dead.append(op["else_branch" if switch.value.all() else "then_branch"])
     ops = {op for body in dead for scope in body.scopes() for op in (*scope.ops, *scope.outputs)}
     return {data for data in graph.inputs if ops.issuperset(data.users)}
@@ -47,9 +50,11 @@ def dim_names(data: Data) -> list[str]:
     names = []
     for axis, size in enumerate(data.port.shape):
         atom = None if isinstance(size, int) else size.atom
-        own = written[axis] if len(written) == len(data.port.shape) else ""
-        names.append(own if own not in ("", "?") else atom.name if isinstance(atom, dims.Symbol) else "")
-    return ["" if name == "?" else name for name in names]
+        name = written[axis] if len(written) == len(data.port.shape) else ""
+        if name in ("", "?") and isinstance(atom, dims.Symbol):
+            name = atom.name
+        names.append("" if name == "?" else name)
+    return names
 
 
 def port_name(typed: str, context: Context) -> str:
@@ -64,7 +69,7 @@ def named_layouts(graph: Graph, context: Context) -> dict[str, LayoutSpec]:
         ]
         for flag in ("layout", "source_layout", "target_layout")
     }
-    return layouts_by_name(flags, [data.name for data in fed_inputs(graph)], [end.name for end in graph.outputs])
+    return layouts_by_name(flags, [data.name for data in fed_inputs(graph)], [output.name for output in graph.outputs])
 
 
 def known_rank(data: Data, name: str, flag: str) -> int:
@@ -91,66 +96,67 @@ def adapt_input(
         raise UsageError(f"input '{data.name}' has a default value or is no tensor, so it must stay as it is")
     build = Builder(context, graph, data.name, (data.name,))
     graph.declare_input(data, port)
-    echoes = [end for end in graph.outputs if end.name == data.name]
+    passed_through = [output for output in graph.outputs if output.name == data.name]
     restored = restore(build, data)
-    if echoes and restored is not data and not keeps_values:
+    if passed_through and restored is not data and not keeps_values:
         raise UsageError(
             f"'{data.name}' is both an input and an output, so it can be neither preprocessed nor given another type\n"
             "  List the other outputs in --output."
         )
-    graph.replace_uses(data, restored, sparing={*build.made, *echoes})
+    graph.replace_uses(data, restored, sparing={*build.made, *passed_through})
     graph.remove_unused(build.made)
 
 
 def retype_ports(context: Context, inputs: Mapping[str, DType], outputs: Mapping[str, DType]) -> None:
-    """Give those that are named these types, with Casts to and from the model's own."""
+    """Give the named inputs and outputs these types, with Casts to and from the model's own."""
     graph = context.model.graph
     for data in graph.inputs:
         if (dtype := inputs.get(data.name)) and data.port and data.dtype is not dtype:
             keeps_values = outputs.get(data.name) is dtype  # of an output that is this very input
             adapt_input(context, data, replace(data.port, dtype=dtype), partial(_cast, data.dtype), keeps_values)
-    for end in graph.outputs:
-        if (dtype := outputs.get(end.name)) and end.data.dtype is not dtype:
-            _cast_output(end, dtype, context)
+    for output in graph.outputs:
+        if (dtype := outputs.get(output.name)) and output.data.dtype is not dtype:
+            _cast_output(output, dtype, context)
 
 
-def _cast_output(end: Output, dtype: DType, context: Context) -> None:
-    data = end.data
-    if data.container is not None or (data.dtype or end.port.dtype) is dtypes.STRING:
-        raise UsageError(f"--output: '{end.name}' is no tensor of numbers, so it must keep its type")
-    if any(each.name == end.name for each in end.graph.inputs):
+def _cast_output(output: Output, dtype: DType, context: Context) -> None:
+    data = output.data
+    if data.container is not None or (data.dtype or output.port.dtype) is dtypes.STRING:
+        raise UsageError(f"--output: '{output.name}' is no tensor of numbers, so it must keep its type")
+    if any(each.name == output.name for each in output.graph.inputs):
         raise UsageError(
-            f"--output: '{end.name}' is also an input, so both must have one type\n  Give it the same in --input."
+            f"--output: '{output.name}' is also an input, so both must have one type\n  Give it the same in --input."
         )
-    if data.name == end.name:  # which now belongs to the Cast's result
-        data.name = f"{end.name}/uncast"
-    build = context.builder(end)
+    if data.name == output.name:  # which now belongs to the Cast's result
+        data.name = f"{output.name}/uncast"
+    build = context.builder(output)
     if dtype.is_integer:
-        data = _saturated(build, data, data.dtype or end.port.dtype, dtype, f"{end.name}/saturated")
+        data = _saturated(build, data, data.dtype or output.port.dtype, dtype, f"{output.name}/saturated")
         if dtype.bits < 8 and data.dtype is not None and data.dtype.is_float:
             data = build.Cast(data, to=dtypes.INT32)  # this truncates, where ONNX Runtime's Cast to 4 bits rounds
-    end.port = replace(end.port, dtype=dtype)
-    end.graph.set_inputs(end, [cast := _cast(dtype, build, data)])
-    cast.name = end.name
+    output.port = replace(output.port, dtype=dtype)
+    cast = _cast(dtype, build, data)
+    output.graph.set_inputs(output, [cast])
+    cast.name = output.name
 
 
 def _integer_range(dtype: DType) -> tuple[int, int]:
     return (0, 2**dtype.bits - 1) if dtype.kind == "uint" else (-(2 ** (dtype.bits - 1)), 2 ** (dtype.bits - 1) - 1)
 
 
-def _saturated(build: Builder, data: Data, own: DType | None, target: DType, name: str) -> Data:
+def _saturated(build: Builder, data: Data, source_type: DType | None, target: DType, name: str) -> Data:
     """`data` clipped to what the integer type `target` holds. A bare Cast wraps around, or is undefined."""
-    if own is dtypes.BOOL:
+    if source_type is dtypes.BOOL:
         return data
     low, high = _integer_range(target)
-    if own is not None and own.is_integer:
-        least, most = _integer_range(own)
+    if source_type is not None and source_type.is_integer:
+        least, most = _integer_range(source_type)
         if low <= least and most <= high:
             return data
         low, high = max(low, least), min(high, most)
-        working = own if own.bits >= 32 else dtypes.INT32
+        working = source_type if source_type.bits >= 32 else dtypes.INT32
     else:
-        working = dtypes.FLOAT64 if own in (None, dtypes.FLOAT64) else dtypes.FLOAT32
+        working = dtypes.FLOAT64 if source_type in (None, dtypes.FLOAT64) else dtypes.FLOAT32
         spare_bits = max(high.bit_length() - np.finfo(working.numpy).nmant - 1, 0)
         high = high >> spare_bits << spare_bits  # as a float, it must not round up and out of range
     if working is not data.dtype:
@@ -167,4 +173,6 @@ def _cast(dtype: DType | None, build: Builder, data: Data) -> Data:
 def batch_axis(data: Data, context: Context) -> int | None:
     layout = named_layouts(context.model.graph, context).get(data.name)
     rank = known_rank(data, data.name, "--batch")
-    return layout.axis("n", rank) if layout and layout.source else 0 if rank else None
+    if layout and layout.source:
+        return layout.axis("n", rank)
+    return 0 if rank else None

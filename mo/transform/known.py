@@ -1,4 +1,4 @@
-"""What a rule needs to know of a tensor or an op. Each function raises `Unknown`, and so declines, if it cannot."""
+"""What a rule needs to know of a tensor or an op. If it is not known, `Unknown` is raised and the rule declines."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ from mo.transform import chains, patterns
 from mo.transform.chains import Part
 from mo.transform.patterns import Attribute, Chain, Constant, Number, Operand, OpPattern, Pattern, Product, Sum
 
-_SYMMETRIC = {*types_with(Trait.COMMUTATIVE), "Max", "Min", "Sum", "Mean"}
+_COMMUTATIVE = {*types_with(Trait.COMMUTATIVE), "Max", "Min", "Sum", "Mean"}
 
 
 class Match:
@@ -166,7 +166,7 @@ class Matcher:
             return
         inputs = [op.input(index) for index in range(max(len(operands), len(op.inputs)))]
         yield from self._operands(operands, inputs, op, state)
-        if op.type in _SYMMETRIC and len(inputs) == 2 and inputs[0] is not inputs[1]:
+        if op.type in _COMMUTATIVE and len(inputs) == 2 and inputs[0] is not inputs[1]:
             yield from self._operands(operands, inputs[::-1], op, state)
 
     def _operands(
@@ -213,9 +213,12 @@ class Matcher:
     # Sums and products
 
     def _chain(self, pattern: Chain, data: Data, state: _State) -> Iterator[_State]:
-        is_sum, was_compared = isinstance(pattern, Sum), False
-        may_hold = pattern.free or data.made_by(*(patterns.SUM_OPS if is_sum else patterns.PRODUCT_OPS))
-        for found, ops in chains.flattenings(data, is_sum, len(pattern.terms)) if may_hold else ():
+        is_sum = isinstance(pattern, Sum)
+        if not pattern.free and not data.made_by(*(patterns.SUM_OPS if is_sum else patterns.PRODUCT_OPS)):
+            self._miss(state, pattern, data)
+            return
+        was_compared = False
+        for found, ops in chains.flattenings(data, is_sum, len(pattern.terms)):
             parts = list(found) if is_sum else _with_powers(found)
             if len(parts) < len(pattern.terms) or not (ops or pattern.free):
                 continue
@@ -233,7 +236,8 @@ class Matcher:
         if at is None:
             yield state, parts
             return
-        (term, weight), others = terms[at], [*terms[:at], *terms[at + 1 :]]
+        term, weight = terms[at]
+        others = [*terms[:at], *terms[at + 1 :]]
         for index, part in enumerate(parts):
             if part.weight != weight and isinstance(pattern, Product):
                 if self.explaining:
@@ -243,8 +247,9 @@ class Matcher:
                 yield from self._terms(pattern, others, [*parts[:index], *parts[index + 1 :]], after)
 
     def _remainder(self, pattern: Chain, rest: list[Part], sign: int, data: Data, state: _State) -> Iterator[_State]:
-        """What no term took must be constants, which come to the pattern's own."""
-        is_sum, wanted = isinstance(pattern, Sum), _open_constant(pattern)
+        """The parts that no term matched must be constants, which combine to the pattern's constant or number."""
+        is_sum = isinstance(pattern, Sum)
+        wanted = _open_constant(pattern)
         if is_sum and len(rest) > 1:  # adding and taking away a large number is a way to round
             return
         numbers = [chains.number_in(part.data, part.reader) for part in rest]
@@ -253,12 +258,15 @@ class Matcher:
             if not rest:
                 return
             at = numbers.index(None) if None in numbers else 0
-            taken, rest, numbers = rest[at], [*rest[:at], *rest[at + 1 :]], [*numbers[:at], *numbers[at + 1 :]]
+            rest = list(rest)
+            taken = rest.pop(at)
+            del numbers[at]
         if None in numbers:
             self._miss(state, pattern, rest[numbers.index(None)].data)
             return
         with np.errstate(all="ignore"):
-            values, weights = np.array(numbers, float), np.array([part.weight for part in rest], float)
+            values = np.array(numbers, float)
+            weights = np.array([part.weight for part in rest], float)
             total = float((values * weights).sum() if is_sum else sign * (values**weights).prod())
             excess = total - pattern.literal if is_sum else float(np.divide(total, pattern.literal))
         if not math.isfinite(total):
@@ -281,7 +289,8 @@ class Matcher:
 
 def _negated(term: Pattern) -> Pattern:
     """A minus sign joins the numbers of an alternative that is a product, as it would if that stood alone."""
-    negated, pending = -term, [term]
+    negated = -term
+    pending = [term]
     while pending:
         each = pending.pop()
         if isinstance(each, patterns.Either):
@@ -292,6 +301,7 @@ def _negated(term: Pattern) -> Pattern:
 
 
 def _open_constant(pattern: Chain) -> Pattern | None:
+    """The `constant` term that absorbs whatever constants the other terms leave, unless a `number` does."""
     if pattern.free:
         return None
     return next((term for term, weight in pattern.terms if isinstance(term, Constant) and abs(weight) == 1), None)

@@ -142,14 +142,17 @@ class Chain(Pattern):
 class Sum(Chain):
     def __str__(self) -> str:
         parts = [f"{'-' if sign < 0 else '+'} {term}" for term, sign in (*self.terms, *self.free)]
-        parts += [f"{'-' if self.literal < 0 else '+'} {abs(self.literal):g}"] * (self.literal != 0)
+        if self.literal != 0:
+            parts.append(f"{'-' if self.literal < 0 else '+'} {abs(self.literal):g}")
         return f"({' '.join(parts).removeprefix('+ ')})"
 
 
 class Product(Chain):
     def __str__(self) -> str:
         parts = [f"{term}" if power == 1 else f"{term}**{power:g}" for term, power in (*self.free, *self.terms)]
-        return " * ".join([f"{self.literal:g}"] * (self.literal != 1) + parts)
+        if self.literal != 1:
+            parts.insert(0, f"{self.literal:g}")
+        return " * ".join(parts)
 
 
 def _combined(kind: type[Chain], left: Any, right: Any, weight: float) -> Pattern:
@@ -215,7 +218,11 @@ def optional(step: Pattern) -> Pattern:
         inner = inner.inner
     if isinstance(inner, AnyTensor | Constant):
         return Either(step, None)
-    without = inner.first if isinstance(inner, Chain) else inner.operands[0] if isinstance(inner, OpPattern) else None
+    without: Operand = None
+    if isinstance(inner, Chain):
+        without = inner.first
+    elif isinstance(inner, OpPattern):
+        without = inner.operands[0]
     if not isinstance(without, Pattern):
         raise MoError(f"{step} cannot be optional, as it has no first operand to stand in for it: use `a | b`")
     return Either(step, without)

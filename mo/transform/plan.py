@@ -12,7 +12,7 @@ from mo.options.flag import names
 from mo.options.options import BACKEND_BY_ENDING
 from mo.transform.transforms import PHASES, OptionalStep, Phase, Transform
 
-_OURS = "mo:"
+_BUILT_IN_PREFIX = "mo:"
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Plan:
     def name_of(self, step: OptionalStep) -> str:
         """As users spell it. Like a built-in transform, it leaves its name to an extension that has the same one."""
         if any(each.name == step.name for each in self.transforms):
-            return _OURS + step.name
+            return _BUILT_IN_PREFIX + step.name
         return step.name
 
     def with_passes(self, passes: Sequence[Transform]) -> Plan:
@@ -42,11 +42,12 @@ class Plan:
     def extended(self, extensions: Sequence[Transform]) -> Plan:
         """Each extension goes as late in its phase as `before` allows. Ties go by name, never by import order.
 
-        A name is the user's first, since a later release may bring a transform of any name. That becomes `mo:NAME`.
+        If a user's transform has the name of one of mo's, which a later release may bring, mo's becomes `mo:NAME`.
         """
         taken = {each.name for each in extensions if not each.is_bundled}
-        ours = {x: _giving_way(x, taken) for x in (*self.transforms, *(x for x in extensions if x.is_bundled))}
-        steps, cleanup = ({p: [ours[x] for x in lists[p]] for p in PHASES} for lists in (self.steps, self.cleanup))
+        ours = {x: _prefixed_if_taken(x, taken) for x in (*self.transforms, *(x for x in extensions if x.is_bundled))}
+        steps = {phase: [ours[each] for each in self.steps[phase]] for phase in PHASES}
+        cleanup = {phase: [ours[each] for each in self.cleanup[phase]] for phase in PHASES}
         return Plan(steps, cleanup)._joined([ours.get(each, each) for each in extensions])
 
     def _joined(self, extensions: Sequence[Transform]) -> Plan:
@@ -54,7 +55,7 @@ class Plan:
         for each in (*self.transforms, *extensions):
             if known.setdefault(each.name, each) is not each:
                 raise MoError(f"two transforms are named '{each.name}'\n  Give one another, with name=.")
-        by_name = sorted(dict.fromkeys(extensions), key=lambda each: each.name.removeprefix(_OURS))
+        by_name = sorted(dict.fromkeys(extensions), key=lambda each: each.name.removeprefix(_BUILT_IN_PREFIX))
         default = {phase: [*self.steps[phase], *(x for x in by_name if x.phase == phase)] for phase in PHASES}
         phase_of = {each.name: phase for phase in PHASES for each in default[phase]}
         for each in by_name:
@@ -74,16 +75,17 @@ class Plan:
             is_on = each.name not in disabled and (each.enabled or each.name in enabled)
             return is_on and each.backend in (None, options.backend)
 
-        steps, cleanup = ({p: list(filter(runs, lists[p])) for p in PHASES} for lists in (self.steps, self.cleanup))
+        steps = {phase: list(filter(runs, self.steps[phase])) for phase in PHASES}
+        cleanup = {phase: list(filter(runs, self.cleanup[phase])) for phase in PHASES}
         return Plan(steps, cleanup, frozenset(step.name for name, step in optional.items() if name in disabled))
 
 
-def _giving_way(each: Transform, taken: Set[str]) -> Transform:
+def _prefixed_if_taken(each: Transform, taken: Set[str]) -> Transform:
     if taken.isdisjoint((each.name, *each.before, *each.after)):
         return each
 
     def renamed(name: str) -> str:
-        return _OURS * (name in taken) + name
+        return _BUILT_IN_PREFIX + name if name in taken else name
 
     before, after = (tuple(map(renamed, others)) for others in (each.before, each.after))
     return replace(each, name=renamed(each.name), before=before, after=after)
@@ -92,26 +94,28 @@ def _giving_way(each: Transform, taken: Set[str]) -> Transform:
 def _check_placement(each: Transform, phase_of: Mapping[str, Phase]) -> None:
     if each.phase not in PHASES:
         raise MoError(f"transform '{each.name}' has the phase '{each.phase}'.{did_you_mean(each.phase, PHASES)}")
-    if each.backend not in (None, *(backends := dict.fromkeys(BACKEND_BY_ENDING.values()))):
+    backends = dict.fromkeys(BACKEND_BY_ENDING.values())
+    if each.backend not in (None, *backends):
         raise MoError(
             f"transform '{each.name}' has the backend '{each.backend}'. The choices are {', '.join(backends)}."
         )
     for word, others, sign in (("before", each.before, 1), ("after", each.after, -1)):
         for other in others:
-            wish = f"transform '{each.name}' is to run {word} '{other}'"
+            constraint = f"transform '{each.name}' is to run {word} '{other}'"
             if other not in phase_of:
-                raise MoError(f"{wish}, which is not a step of the pipeline.{did_you_mean(other, phase_of)}")
+                raise MoError(f"{constraint}, which is not a step of the pipeline.{did_you_mean(other, phase_of)}")
             if sign * (PHASES.index(phase_of[other]) - PHASES.index(each.phase)) < 0:
-                raise MoError(f"{wish}, but its phase is {each.phase} and the other's is {phase_of[other]}")
+                raise MoError(f"{constraint}, but its phase is {each.phase} and the other's is {phase_of[other]}")
 
 
 def _ordered(default: Sequence[Transform], built_in: Sequence[Transform]) -> list[Transform]:
+    """A stable topological sort by `before` and `after`, in which the `built_in` transforms keep their order."""
     placed: dict[Transform, None] = {}
 
     def place(each: Transform, waiting: tuple[Transform, ...]) -> None:
         if each in waiting:
-            circle = ", ".join(other.name for other in waiting[waiting.index(each) :])
-            raise MoError(f"no order satisfies the `before` and `after` of these transforms: {circle}")
+            cycle = ", ".join(other.name for other in waiting[waiting.index(each) :])
+            raise MoError(f"no order satisfies the `before` and `after` of these transforms: {cycle}")
         if each not in placed:
             earlier = built_in[: built_in.index(each)] if each in built_in else ()
             for other in default:

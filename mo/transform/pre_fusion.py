@@ -1,7 +1,7 @@
-"""An early turn for a user's pattern that spells out what a bundled rule is about to fuse.
+"""Letting a user's pattern match the unfused ops that a bundled rule is about to fuse.
 
-The rule keeps its place in the plan. It is offered early only the matches that would be gone by then, so wherever it
-could fire in its place, it still fires there, and on the same graph.
+The user's rule keeps its place in the plan. Before the fusions, it is offered only the matches that they would destroy.
+So wherever it could fire in its own place, it still fires there, and on the same graph.
 """
 
 from __future__ import annotations
@@ -32,8 +32,10 @@ def with_pre_fusion_matches(plan: Plan, users: Set[str]) -> Plan:
         if any(map(_is_fusion, step)):
             awaited = {op_type for each in rules for op_type in _types_in(each)}
             neighbours = [x for x in step if isinstance(x, Rule) and (x in rules or _is_fusion(x))]
-            free = (each for each in rules if each.pattern and each in to_come and not _must_wait(each, to_come))
-            middle += [replace(x, function=PreFusionMatch(x, neighbours, awaited), is_pre_fusion=True) for x in free]
+            for rule in rules:
+                if rule.pattern and rule in to_come and not _must_wait(rule, to_come):
+                    function = PreFusionMatch(rule, neighbours, awaited)
+                    middle.append(replace(rule, function=function, is_pre_fusion=True))
         middle += step
         del to_come[: len(step)]
     return replace(plan, steps={**plan.steps, "middle": middle})
@@ -52,9 +54,12 @@ def _must_wait(rule: Rule, to_come: Sequence[Transform]) -> bool:
 
 
 class PreFusionMatch:
+    """A user's rule, applied only where one of the fusions in `step` would otherwise take its ops."""
+
     def __init__(self, rule: Rule, step: Sequence[Rule], awaited: Set[str]) -> None:
         assert rule.pattern is not None
-        self._rule, self._prefilter = rule, Prefilter(rule.pattern)
+        self._rule = rule
+        self._prefilter = Prefilter(rule.pattern)
         self._step = [each for each in step if each is not rule]  # the fusions, and other users' rules among them
         self._awaited = awaited  # the types of op that users' rules have yet to look for
         self._made: set[Op] = set()
@@ -84,22 +89,28 @@ class PreFusionMatch:
 
 def _matches(rule: Rule, op: Op) -> Iterator[tuple[Op, ...]]:
     assert rule.pattern is not None
-    with contextlib.suppress(Exception):  # a condition need only suit the graph of its own turn, and is reported there
+    with contextlib.suppress(
+        Exception
+    ):  # a condition may fail on this earlier graph; its errors count in its own place
         for match in itertools.islice(Matcher().matches(rule.pattern, op, rule.allow_shared), MOST_OFFERS):
             yield match.ops
 
 
 class TrialBuilder(Builder):
+    """Records what a rule would replace, and leaves it in place."""
+
     def replace(self, old: Data, new: Data, changes_shape: bool = False) -> None:
         self.replaced.append(old)
 
 
 def _fused_types(fusion: Rule, op: Op, within: Sequence[Op], context: Context) -> set[str] | None:
-    """What the fusion would compute with, if it would fire and keep `within` those ops. The graph stays as it is."""
+    """The op types that the fusion would build, if it would fire on ops `within` these. The graph stays as it is."""
     if fusion.pattern and not any(len(ops) > 1 and set(ops) <= set(within) for ops in _matches(fusion, op)):
         return None
-    build, model = TrialBuilder(context, op.graph, op.name, op.sources), context.model
-    pending, model.touched = model.touched, {}
+    model = context.model
+    build = TrialBuilder(context, op.graph, op.name, op.sources)
+    pending = model.touched
+    model.touched = {}
     try:
         if fusion.function(op, build) is not None:
             build.replaced.append(op.output)
@@ -115,9 +126,12 @@ def _fused_types(fusion: Rule, op: Op, within: Sequence[Op], context: Context) -
 
 def _stands_for_part_of(ops: Sequence[Op], build: Builder) -> bool:
     """Whether all that computes between the inputs of the new ops and the old results is among `ops`."""
-    seen, pending = {data for op in build.made for data in op.inputs}, list(build.replaced)
+    seen = {data for op in build.made for data in op.inputs}
+    pending = list(build.replaced)
     while pending:
-        if (data := pending.pop()) not in seen and (op := data.producer) is not None:
+        data = pending.pop()
+        op = data.producer
+        if data not in seen and op is not None:
             if op not in ops and not has_trait(op, Trait.MOVES_DATA):
                 return False
             seen.add(data)

@@ -23,7 +23,7 @@ def run_plan(plan: Plan, context: Context, after_step: Observer | None = None) -
         for step in steps_of(plan.steps[phase]):
             edits = context.model.edits
             if isinstance(step[0], GraphTransform):
-                _run_whole(step[0], context)
+                _run_graph_transform(step[0], context)
             else:
                 Worklist(context, _rules(step), _rules(cleanup)).run()
             if context.model.edits != edits or context.model.touched:
@@ -42,11 +42,13 @@ def _rules(transforms: Sequence[Transform]) -> list[Rule]:
     return [each for each in transforms if isinstance(each, Rule)]
 
 
-def _run_whole(transform: GraphTransform, context: Context) -> None:
-    edits, start = context.model.edits, time.perf_counter()
+def _run_graph_transform(transform: GraphTransform, context: Context) -> None:
+    edits = context.model.edits
+    start = time.perf_counter()
     transform.function(context.model.graph, context)
     tally = context.tallies[transform.name]
-    tally.changes += context.model.edits != edits
+    if context.model.edits != edits:
+        tally.changes += 1
     tally.seconds += time.perf_counter() - start
 
 
@@ -58,7 +60,7 @@ def _clean_up(cleanup: Sequence[Transform], context: Context) -> None:
             Worklist(context, (), _rules(cleanup)).run()
         for each in cleanup:
             if isinstance(each, GraphTransform):
-                _run_whole(each, context)
+                _run_graph_transform(each, context)
         if not context.model.touched:
             return
 

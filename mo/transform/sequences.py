@@ -1,6 +1,6 @@
-"""Sequences whose length is known dissolve into their tensors.
+"""Replacing sequences of known length by their tensors.
 
-Whatever makes a sequence becomes a SequenceConstruct, and whatever reads one then takes its operands.
+Each op that makes a sequence becomes a SequenceConstruct, and each op that reads one then takes its inputs directly.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ SEQUENCE_OPS = (
 
 
 def replace_sequence_op(op: Op, build: Builder) -> Data | None:
-    items = _pieces(op, build) if op.type == "SplitToSequence" else _items(op.inputs[0])
+    items = _split_items(op, build) if op.type == "SplitToSequence" else _items(op.inputs[0])
     match op.type:
         case "SequenceAt":
             return items[_position(op, items)]
@@ -50,8 +50,10 @@ def _position(op: Op, items: list[Data]) -> int:
     return position
 
 
-def _pieces(op: Op, build: Builder) -> list[Data]:
-    x, split = op.inputs[0], op.input(1)
+def _split_items(op: Op, build: Builder) -> list[Data]:
+    """The items of a SplitToSequence, as the outputs of a Split."""
+    x = op.inputs[0]
+    split = op.input(1)
     axis = axis_of(op, op["axis"], len(shape(x)))
     is_listed = split is not None and len(shape(split)) == 1
     length = shape(split)[0] if split and is_listed else shape(x)[axis]
@@ -62,6 +64,6 @@ def _pieces(op: Op, build: Builder) -> list[Data]:
     else:
         step = max(ints(split)[0], 1) if split else 1
         sizes = build.constant([min(step, length - start) for start in range(0, length, step)])
-        length = -(-length // step)
+        length = len(range(0, length, step))
     items = build.op_with_outputs("Split", length, x, sizes, axis=axis)
     return [item if split or op["keepdims"] else build.Squeeze(item, [axis]) for item in items]

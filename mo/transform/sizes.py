@@ -49,6 +49,7 @@ def reshape_by_constants(build: Builder, data: Data, shape: Shape) -> Data | Non
 
 
 def _extra_ones(longer: Shape, shorter: Shape) -> list[int] | None:
+    """The axes of size 1 that `longer` has beyond `shorter`, if the two differ in nothing else."""
     extra: list[int] = []
     for axis, size in enumerate(longer):
         if axis - len(extra) >= len(shorter) or shorter[axis - len(extra)] != size:
@@ -104,13 +105,17 @@ class DimMaterializer:
             return self._computed(build, values[0])
         runs: list[list[Dim]] = []
         for size in values:
-            if runs and (
-                isinstance(runs[-1][0], int) if isinstance(size, int) else size in self._source_shape(runs[-1][0])
-            ):
+            if runs and self._share_a_source(runs[-1][0], size):
                 runs[-1].append(size)
             else:
                 runs.append([size])
         return build.Concat(*(self.vector(build, tuple(run)) for run in runs), axis=0)
+
+    def _share_a_source(self, first: Dim, size: Dim) -> bool:
+        """Whether both are constants, or `size` can be read from the same shape as `first`."""
+        if isinstance(size, int):
+            return isinstance(first, int)
+        return size in self._source_shape(first)
 
     def _source_shape(self, size: Dim) -> Shape:
         """The shape from which a symbolic `size` is read."""

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Phase: TypeAlias = Literal["front", "middle", "back"]
 PHASES: tuple[Phase, ...] = ("front", "middle", "back")
 Replacement: TypeAlias = Data | Sequence[Data | None] | None
-MOST_OFFERS = 32  # of different matches at one op
+MOST_OFFERS = 32  # how many different matches at one op a rule is offered
 
 
 class TransformSettings(TypedDict, total=False):
@@ -52,7 +52,7 @@ class Transform:
     name: str
     summary: str
     phase: Phase = "middle"
-    chose_phase: bool = False  # if not, the folder that it is in may
+    chose_phase: bool = False  # if not, the name of the folder that it is in may set the phase
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     backend: str | None = None
@@ -69,7 +69,7 @@ class Rule(Transform):
     changes_shape: bool = False
     pattern: Pattern | None = None
     allow_shared: bool = False
-    is_pre_fusion: bool = False  # a further turn of a later rule, which shares no worklist with the fusions after it
+    is_pre_fusion: bool = False  # an early copy of a later rule, with a worklist apart from the fusions after it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -113,7 +113,7 @@ def rule(
         raise MoError(f"the pattern {roots[0]} must end in the first result of an op")
 
     def make(function: Callable[[Any, Builder], Replacement]) -> Rule:
-        fields = _common(function, settings)
+        fields = _shared_fields(function, settings)
         if is_pattern:
             function = _on_ops(roots[0], function, fields["name"], allow_shared)
             fields |= {"pattern": roots[0], "allow_shared": allow_shared}
@@ -128,10 +128,10 @@ def graph_transform(
     """Make a function a transform of the whole graph. It is called once; `graph.walk()` reaches into bodies."""
     if misused:
         raise MoError("graph_transform needs its brackets, as in @mo.graph_transform()")
-    return lambda function: GraphTransform(function=function, **_common(function, settings))
+    return lambda function: GraphTransform(function=function, **_shared_fields(function, settings))
 
 
-def _common(function: Callable[..., Any], settings: TransformSettings) -> dict[str, Any]:
+def _shared_fields(function: Callable[..., Any], settings: TransformSettings) -> dict[str, Any]:
     for key in sorted(settings.keys() - TransformSettings.__annotations__.keys()):
         raise MoError(f"a transform has no setting '{key}'.{did_you_mean(key, TransformSettings.__annotations__)}")
     summary = " ".join((function.__doc__ or "").strip().split("\n\n")[0].split())
@@ -162,7 +162,9 @@ def _on_ops(
             try:
                 result = function(match, build)
             except Unknown as reason:
-                result, refusal = None, refusal or (reason if reason.args else None)
+                result = None
+                if refusal is None and reason.args:
+                    refusal = reason
             if result is not None or build.replaced or build.edited_in_place:
                 for each in match.ops:
                     misses.pop(each, None)

@@ -16,7 +16,7 @@ from mo.transform.builder import Builder
 from mo.transform.context import Context
 from mo.transform.transforms import Rule
 
-_FIRINGS_PER_USE = 100  # far more than any rules that settle need
+_FIRINGS_PER_USE = 100  # far more than rules that reach a fixed point need
 
 
 class _RulesByRoot(dict[str, list[Rule]]):
@@ -36,7 +36,8 @@ class Worklist:
     """Ops are visited in the order of the graph, so that a change of shape travels down it once."""
 
     def __init__(self, context: Context, rules: Sequence[Rule], cleanup: Sequence[Rule]) -> None:
-        self.context, self.model = context, context.model
+        self.context = context
+        self.model = context.model
         self.for_every_op = _RulesByRoot(rules)
         self.for_touched_ops = _RulesByRoot([*cleanup, *rules])
         self.recent: deque[str] = deque(maxlen=24)
@@ -65,8 +66,12 @@ class Worklist:
         return fired_behind
 
     def _visits(self) -> Iterator[tuple[Op, bool | None, bool]]:
-        """Each op in turn, with how it was touched, if at all. One touched behind the front comes before the next."""
-        model, ties = self.model, itertools.count()
+        """Yield the ops in the graph's order, but go back first to any earlier op that an edit has touched.
+
+        With each op come whether it needs inference again (None if it was not touched), and whether it is a revisit.
+        """
+        model = self.model
+        ties = itertools.count()
         ops = list(model.graph.walk())
         position = {op: index for index, op in enumerate(ops)}
         queued: dict[Op, bool] = {}
@@ -123,7 +128,8 @@ class Worklist:
         if not build.replaced and not build.edited_in_place:
             if build.made:
                 # Dropping what the rule made changes nothing, and must not bring this op back for another try.
-                pending, self.model.touched = self.model.touched, {}
+                pending = self.model.touched
+                self.model.touched = {}
                 build.finish()
                 build.made.clear()
                 self.model.touched = pending

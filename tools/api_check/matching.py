@@ -44,7 +44,7 @@ def _overloads(docstring: str) -> Iterator[list[str]]:
         if not found.startswith("*args"):
             parameters = re.split(r", (?=\w+: )", found) if found else []
             is_bound = found.startswith("self") or docstring.startswith("(")  # a setter has no name
-            yield parameters[is_bound:]
+            yield parameters[1:] if is_bound else parameters
 
 
 def _fits(arguments: tuple[str, ...], parameters: list[str]) -> bool:

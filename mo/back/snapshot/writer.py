@@ -91,8 +91,9 @@ class _Writer:
 
     def _add_op(self, parent: Element, op: Op) -> None:
         element = add(parent, "op", type=op.type, name=op.name)
-        for source in op.sources if op.sources != (op.name,) else ():
-            add(element, "source", name=source)
+        if op.sources != (op.name,):
+            for source in op.sources:
+                add(element, "source", name=source)
         for data in op.inputs:
             add(element, "in", name=self._name(data))
         for name, value in op.attrs.items():

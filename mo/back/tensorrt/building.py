@@ -20,7 +20,7 @@ from mo.errors import MoError, UsageError
 from mo.options import Options
 
 _AUX_STREAMS = 2  # each takes scratch memory of its own, 8 MB on RTX
-_ABOUT_LOOPS = (
+_LOOP_HINT = (
     "\n  TensorRT fails so when a shape inside a loop may change from trip to trip. If the number of trips follows from"
     "\n  an input, fix that with --input, and the loop is unrolled."
 )
@@ -42,7 +42,8 @@ def build_with_progress(network: Network, options: Options) -> memoryview:
 
 def build_engine(network: Network, options: Options, progress: Progress | None = None) -> memoryview:
     """What the builder said of the engine is left in the network's `statistics`."""
-    monitor, explain = _monitor(network.trt, progress), functools.partial(_explain, network)
+    monitor = _monitor(network.trt, progress)
+    explain = functools.partial(_explain, network)
     return_freed_memory()
     with raising_logged_errors(network.trt, explain):
         config = _configure(network, options)
@@ -99,7 +100,7 @@ def _configure(network: Network, options: Options) -> Any:
         (flags.REFIT, options.refit),
         (flags.STRIP_PLAN, options.strip_weights),
         (flags.VERSION_COMPATIBLE, options.version_compatible),
-        (flags.EXCLUDE_LEAN_RUNTIME, options.version_compatible and network.edition.is_rtx),  # which has none
+        (flags.EXCLUDE_LEAN_RUNTIME, options.version_compatible and network.edition.is_rtx),  # RTX has no lean runtime
     ):
         if is_set:
             config.set_flag(flag)
@@ -150,5 +151,5 @@ def _explain(network: Network, message: str) -> str:
     origins = list(dict.fromkeys(network.origins[name] for name in whole))
     where = f" at {' to '.join(origins[:2])}" if origins else ""
     has_loop = any(origin.startswith(("Loop ", "Scan ")) for origin in network.origins.values())
-    hint = _ABOUT_LOOPS if has_loop and not origins and message.startswith("Assertion") else ""
+    hint = _LOOP_HINT if has_loop and not origins and message.startswith("Assertion") else ""
     return f"{network.edition} cannot build the engine{where}:\n  {message}{hint}"

@@ -9,17 +9,17 @@ from mo.back.tensorrt.log import raising_logged_errors
 from mo.back.tensorrt.support import converter_for
 from mo.graph import Graph, Op
 
-_LONGEST_WAIT = 24  # ops in a chain that may wait for a reader, which bounds the recursion when one comes
+_MAX_DEFERRED = 24  # the longest chain of deferred ops, which bounds the recursion that converts them
 _MOST_SOURCES = 4  # in a layer's name
 
 
 def convert_scope(graph: Graph, net: Layers) -> None:
-    """Arithmetic on sizes waits until a layer reads it: most readers need only the dims that inference found."""
-    waiting: dict[Op | None, int] = {}
+    """Shape arithmetic is converted only when a layer reads it: most readers need only the inferred dims."""
+    deferred: dict[Op | None, int] = {}
     for op in graph.ops:
-        depth = 1 + max((waiting.get(data.producer, 0) for data in op.inputs), default=0)
-        if depth <= _LONGEST_WAIT and all(data.symbolic is not None for data in op.outputs):
-            waiting[op] = depth
+        depth = 1 + max((deferred.get(data.producer, 0) for data in op.inputs), default=0)
+        if depth <= _MAX_DEFERRED and all(data.symbolic is not None for data in op.outputs):
+            deferred[op] = depth
             for data in op.outputs:
                 net.define(data, functools.partial(_convert, op, net))
         else:

@@ -1,4 +1,7 @@
-"""The three sizes that a profile has for each dim, from the ranges of some of them."""
+"""The min, opt and max size of each dim in an optimization profile, derived from the ranges given for some dims.
+
+A corner is one of the three: all dims at their min, all at their opt, or all at their max.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +14,14 @@ from mo.graph.dims import Atom
 from mo.options.named_dims import Terms, dim_name, terms_of
 from mo.transform.interface import dim_names
 
-MinOptMax: TypeAlias = tuple[int, int, int]  # the least, the usual and the greatest
+MinOptMax: TypeAlias = tuple[int, int, int]
 
 _PLACEHOLDER = (0, 1, 1)
 
 
 class Axis(NamedTuple):
+    """An axis of a graph input."""
+
     data: Data
     at: int
     size: Dim
@@ -27,7 +32,8 @@ class Axis(NamedTuple):
 def input_axes(graph: Graph, unread: Container[Data]) -> Iterator[Axis]:
     for data in graph.inputs:
         names = dim_names(data) or [""] * len(data.shape or ())
-        yield from (Axis(data, at, size, names[at], data not in unread) for at, size in enumerate(data.shape or ()))
+        for index, size in enumerate(data.shape or ()):
+            yield Axis(data, index, size, names[index], data not in unread)
 
 
 class Corners:
@@ -39,25 +45,26 @@ class Corners:
         self.update(given)
 
     def update(self, given: Mapping[Dim, MinOptMax]) -> None:
-        for size, three in given.items():
+        for size, min_opt_max in given.items():
             if isinstance(size, Expr) and size.atom:
-                self._set(size.atom, three)
+                self._set(size.atom, min_opt_max)
             elif isinstance(size, Expr):
-                self._compound[size] = three
-        while any(self._solve(size, three) for size, three in self._compound.items()):
+                self._compound[size] = min_opt_max
+        while any(self._solve(size, min_opt_max) for size, min_opt_max in self._compound.items()):
             pass  # each answer may settle another sum
 
     def copy(self) -> Corners:
         other = Corners({})
-        other._values, other._compound = [dict(values) for values in self._values], dict(self._compound)
+        other._values = [dict(values) for values in self._values]
+        other._compound = dict(self._compound)
         return other
 
     def of(self, size: Dim) -> MinOptMax | None:
         found = dims.static(self._substituted(size))
         return self._compound.get(size) if found is None else (found[0], found[1], found[2])
 
-    def _set(self, atom: Atom, three: tuple[int, ...]) -> None:
-        for values, value in zip(self._values, three, strict=True):
+    def _set(self, atom: Atom, min_opt_max: tuple[int, ...]) -> None:
+        for values, value in zip(self._values, min_opt_max, strict=True):
             values[atom] = value
 
     def _substituted(self, size: Dim) -> tuple[Dim, ...]:
@@ -65,14 +72,17 @@ class Corners:
             return tuple(dims.substitute(size, values) for values in self._values)
         return size, size, size
 
-    def _solve(self, size: Dim, three: MinOptMax) -> bool:
-        """A sum with a range gives one to its only term that has none."""
+    def _solve(self, size: Dim, min_opt_max: MinOptMax) -> bool:
+        """If just one term of a sum lacks a range, derive it from the sum's. Returns whether that succeeded."""
         rests = self._substituted(size)
         if len(unknown := {symbol for rest in rests for symbol in dims.symbols(rest)}) != 1:
             return False
-        symbol = dims.from_atom(atom := unknown.pop())
+        atom = unknown.pop()
+        symbol = dims.from_atom(atom)
         for sign in (1, -1):
-            found = dims.static(tuple(symbol + (end - rest) * sign for rest, end in zip(rests, three, strict=True)))
+            found = dims.static(
+                tuple(symbol + (end - rest) * sign for rest, end in zip(rests, min_opt_max, strict=True))
+            )
             if found is not None and 0 <= found[0] <= found[1] <= found[2]:
                 self._set(atom, found)
                 return True
@@ -80,7 +90,7 @@ class Corners:
 
 
 def parts_by_name(name: str, known: set[str]) -> Terms:
-    """What a dim's name says that it is the sum of, among the `known` names. Only its range may rest on that."""
+    """The `known` dims that this one is the sum of, going by its name. That is good for a range, not as a fact."""
     name = dim_name(name)
     tokens = name.removeprefix("total_") if name.startswith("total_") else name.removeprefix("past_").removesuffix("+1")
     if name in (f"total_{tokens}", f"past_{tokens}+1") and known >= {tokens, f"past_{tokens}"}:
@@ -95,7 +105,9 @@ def add_sums(corners: Corners, axes: list[Axis]) -> None:
     named = {dim_name(x.name): (0, 0, 0) for x in axes if x.name}  # a cache that nothing reads adds nothing
     for axis in (x for x in axes if x.is_read):
         named.pop(dim_name(axis.name), None)
-    named |= {dim_name(x.name): three for x in axes if x.name and x.is_read and (three := corners.of(x.size))}
+    named |= {
+        dim_name(x.name): min_opt_max for x in axes if x.name and x.is_read and (min_opt_max := corners.of(x.size))
+    }
     for axis in axes:
         if corners.of(axis.size) is None and (terms := parts_by_name(axis.name, set(named))):
             low, usual, high = (sum(k * (named[x][at] if x else 1) for k, x in terms) for at in range(3))
@@ -103,14 +115,14 @@ def add_sums(corners: Corners, axes: list[Axis]) -> None:
 
 
 def unread_axes(axes: list[Axis]) -> list[Axis]:
-    """Those whose size nothing depends on, as after a switch was frozen."""
+    """The axes whose size nothing depends on, as after the condition of an If was frozen."""
     read = {symbol for axis in axes if axis.is_read for symbol in dims.symbols(axis.size)}
     return [axis for axis in axes if isinstance(axis.size, Expr) and read.isdisjoint(dims.symbols(axis.size))]
 
 
 def add_placeholders(corners: Corners, axes: list[Axis]) -> list[Axis]:
     """Unread dims take the range of their name. Returns those that have none, and so get room for a placeholder."""
-    named = {x.name: three for x in reversed(axes) if x.name and (three := corners.of(x.size))}
+    named = {x.name: min_opt_max for x in reversed(axes) if x.name and (min_opt_max := corners.of(x.size))}
     unread = [axis for axis in unread_axes(axes) if corners.of(axis.size) is None]
     for axis in unread:
         if corners.of(axis.size) is None:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
+
+import networkx as nx
 
 from mo.graph import Data, Graph, Op
 from mo.graph.names import TRANSPOSED
@@ -27,7 +30,7 @@ def advised_cuts(graph: Graph, blocked: list[Op]) -> Iterator[str]:
         return can_cut(data) and data.rank == 3 and _is_float(data) and data not in chosen
 
     for op in (op for op in blocked if op.type == "NonMaxSuppression" and op.graph is graph):
-        if flags := _in_place_of(op, is_head):
+        if flags := _nms_flags(op, is_head):
             yield (
                 "mo's own suppression builds on every edition; it gives each box its best class, and works class by "
                 f"class\n  In place of the model's, give {flags}"
@@ -41,11 +44,9 @@ def advised_cuts(graph: Graph, blocked: list[Op]) -> Iterator[str]:
 
 
 def _downstream(graph: Graph, starts: set[Op]) -> set[Data]:
-    found: set[Data] = set()
-    for op in graph.ops:
-        if op in starts or not found.isdisjoint(op.reads):
-            found.update(op.outputs)
-    return found
+    """The tensors that depend on any of these ops."""
+    reached = itertools.chain.from_iterable(nx.bfs_layers(graph.networkx, [op for op in starts if op.graph is graph]))
+    return {node for node in reached if isinstance(node, Data)}
 
 
 def _outermost(op: Op) -> Op:
@@ -62,7 +63,9 @@ def _is_float(data: Data) -> bool:
 
 def _frontier(starts: Iterable[Data], can_cut: Callable[[Data], bool]) -> tuple[list[Data], list[Op]]:
     """The nearest tensors before `starts` that can be cut at, without sizes and inputs, and the ops on the way."""
-    pending, ends, ops = list(starts), dict[Data, None](), dict[Op, None]()
+    pending = list(starts)
+    ends: dict[Data, None] = {}
+    ops: dict[Op, None] = {}
     for data in pending:
         if data.producer is None or data.symbolic is not None:
             continue
@@ -74,15 +77,19 @@ def _frontier(starts: Iterable[Data], can_cut: Callable[[Data], bool]) -> tuple[
     return list(ends), list(ops)
 
 
-def _in_place_of(nms: Op, can_cut: Callable[[Data], bool]) -> str | None:
-    """Exports often filter by score first, in which case the threshold is that of their Greater."""
+def _nms_flags(nms: Op, can_cut: Callable[[Data], bool]) -> str | None:
+    """The --output and --nms flags that replace a NonMaxSuppression, if its boxes and scores can be found."""
     heads, ops = _frontier(nms.inputs[:2], can_cut)
     heads.sort(key=lambda data: 4 not in (data.shape or ())[1:])
     if len(heads) not in (1, 2) or (len(heads) == 2 and 4 not in (heads[0].shape or ())[1:]):
         return None
-    usual, limits = Suppression(), [op.inputs[1] for op in ops if op.type in ("Greater", "GreaterOrEqual")]
+    defaults = Suppression()
     top, iou, score = (data.uniform_value if data else None for data in (nms.input(2), nms.input(3), nms.input(4)))
-    score = next((x for x in (score, *(each.uniform_value for each in limits)) if x is not None), usual.score)
-    settings = f"top={int(top) if top and top <= usual.candidates else usual.top},score={score:.6g},iou={iou or 0:.6g}"
-    settings += ",boxes=centers" * (len(heads) == 2 and bool(nms["center_point_box"]))
+    # Exports often filter by score first, in which case the threshold is that of their Greater.
+    thresholds = [score, *(op.inputs[1].uniform_value for op in ops if op.type in ("Greater", "GreaterOrEqual"))]
+    score = next((each for each in thresholds if each is not None), defaults.score)
+    top = int(top) if top and top <= defaults.candidates else defaults.top
+    settings = f"top={top},score={score:.6g},iou={iou or 0:.6g}"
+    if len(heads) == 2 and nms["center_point_box"]:
+        settings += ",boxes=centers"
     return " ".join(flag_words({"output": ",".join(map(_name, heads)), "nms": settings}))

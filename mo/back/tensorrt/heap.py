@@ -24,4 +24,5 @@ def keep_large_blocks_off_the_heap() -> None:
 
 
 def _glibc() -> ctypes.CDLL | None:
-    return libc if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim") else None
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+    return libc if hasattr(libc, "malloc_trim") else None

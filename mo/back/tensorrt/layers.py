@@ -27,13 +27,16 @@ class Layers:
     """Constants stay arrays until a layer reads them, so reshaping, transposing and casting them adds no layer."""
 
     def __init__(self, edition: Edition, network: Any, reserved_names: Iterable[str] = ()) -> None:
-        self.edition, self.trt, self.network = edition, edition.trt, network
+        self.edition = edition
+        self.trt = edition.trt
+        self.network = network
         self.kept: list[Any] = []  # TensorRT does not copy weights
         self.opaque_weights: dict[str, Array] = {}
         self.origins: dict[str, str] = {}  # by layer name, the op that it was made for
-        self._memory: ChainMap[Any, Any] = ChainMap()
-        self._shape_tensors = ShapeTensors(self, self._memory)
-        self._taken, self._counts = set(reserved_names), Counter[str]()
+        self._cache: ChainMap[Any, Any] = ChainMap()
+        self._shape_tensors = ShapeTensors(self, self._cache)
+        self._taken = set(reserved_names)
+        self._counts: Counter[str] = Counter()
         self._label = self._origin = ""
 
     # Layers
@@ -61,11 +64,11 @@ class Layers:
             layer.get_output(index).name = self._fresh(f"{name}:{index}")
         return layer
 
-    def _fresh(self, wish: str) -> str:
-        name = wish
+    def _fresh(self, wanted: str) -> str:
+        name = wanted
         while name in self._taken:
-            self._counts[wish] += 1
-            name = f"{wish}#{self._counts[wish]}"
+            self._counts[wanted] += 1
+            name = f"{wanted}#{self._counts[wanted]}"
         self._taken.add(name)
         return name
 
@@ -102,9 +105,9 @@ class Layers:
             return x
         if x.tensor is not None:
             return x.tensor
-        if callable(self._memory[x]):
-            self._memory[x]()
-        return self._memory[x]
+        if callable(self._cache[x]):
+            self._cache[x]()
+        return self._cache[x]
 
     def dtype(self, x: Operand) -> DType:
         if isinstance(x, Data) and x.dtype is not None:
@@ -120,13 +123,13 @@ class Layers:
         found = self._resolved(x)
         if isinstance(found, Tensor):
             return found.shape
-        if ("dims", found.name) not in self._memory:
+        if ("dims", found.name) not in self._cache:
             self.known_as(found, tuple(size if size >= 0 else dims.symbol() for size in found.shape))
-        return self._memory["dims", found.name]
+        return self._cache["dims", found.name]
 
     def known_as(self, tensor: ITensor, shape: Shape) -> ITensor:
         """Give a tensor its symbolic shape, where TensorRT would only say that dims are dynamic."""
-        self._memory["dims", tensor.name] = shape
+        self._cache["dims", tensor.name] = shape
         self._shape_tensors.note_shape(tensor, shape)
         return tensor
 
@@ -267,10 +270,11 @@ class Layers:
         vectors = [tuple(starts), tuple(sizes), tuple(strides or [1] * len(sizes))]
         fixed = [dims.static(vector) for vector in vectors]
         inputs = {index + 1: self.sizes(vector) for index, vector in enumerate(vectors) if fixed[index] is None}
-        inputs |= {} if fill is None else {4: fill}
-        stand_ins = [vector or (0,) * len(sizes) for vector in fixed]
+        if fill is not None:
+            inputs[4] = fill
+        placeholders = [vector or (0,) * len(sizes) for vector in fixed]
         result = self.add(
-            "slice", self.tensor(x), *stand_ins, inputs=inputs, mode=getattr(self.trt.SampleMode, outside)
+            "slice", self.tensor(x), *placeholders, inputs=inputs, mode=getattr(self.trt.SampleMode, outside)
         )
         return self.known_as(result, vectors[1])
 
@@ -295,13 +299,13 @@ class Layers:
     # Bookkeeping, for `conversion` and the converters of control flow
 
     def once(self, key: Hashable, make: Callable[[], ITensor]) -> ITensor:
-        if key not in self._memory:
-            self._memory[key] = make()
-        return self._memory[key]
+        if key not in self._cache:
+            self._cache[key] = make()
+        return self._cache[key]
 
     def define(self, data: Data, x: Operand) -> None:
-        """Say what stands for a data node. A function stands for one that is converted when first read."""
-        found = self._memory[data] = self._resolved(x)
+        """Record the ITensor or constant for a data node, or a function that converts it when it is first read."""
+        found = self._cache[data] = self._resolved(x)
         if data.shape is None or isinstance(found, Tensor) or callable(found):
             return
         if len(found.shape) == len(data.shape):
@@ -310,11 +314,11 @@ class Layers:
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """What is made inside, for a branch or a loop's body, is not reused outside."""
-        self._memory.maps.insert(0, {})
+        self._cache.maps.insert(0, {})
         try:
             yield
         finally:
-            del self._memory.maps[0]
+            del self._cache.maps[0]
 
     @contextlib.contextmanager
     def naming(self, label: str, origin: str) -> Iterator[None]:

@@ -25,15 +25,15 @@ def logger(trt: ModuleType) -> Any:
         def __init__(self) -> None:
             trt.ILogger.__init__(self)
             self.errors: list[str] = []
-            self.transcript: list[str] | None = None
+            self.captured: list[str] | None = None
 
         def log(self, severity: Any, message: str) -> None:
             # After a fault TensorRT asks the driver for more, and with no GPU that fails too.
             is_aftermath = self.errors and "catchCudaError" in message
             if int(severity) <= int(trt.ILogger.Severity.ERROR) and not is_aftermath:
                 self.errors.append(_LOCATION.sub("", _PREAMBLE.sub(r"\1", message)).strip())
-            if self.transcript is not None:
-                self.transcript.append(message)
+            if self.captured is not None:
+                self.captured.append(message)
             _log.debug("%s", message)
 
     return Logger()
@@ -57,14 +57,15 @@ def raising_logged_errors(trt: ModuleType, explain: Callable[[str], str]) -> Ite
 
 @contextmanager
 def capturing_messages(trt: ModuleType) -> Iterator[list[str]]:
-    """Yield a list that takes every message."""
-    logger(trt).transcript = messages = list[str]()
+    """Yield a list that collects every message."""
+    messages: list[str] = []
+    logger(trt).captured = messages
     try:
         yield messages
     finally:
-        logger(trt).transcript = None
+        logger(trt).captured = None
 
 
 def discard_logged_errors(trt: ModuleType) -> None:
-    """Those that were logged turned out to be no failure."""
+    """For errors that turned out not to be a failure."""
     logger(trt).errors.clear()

@@ -65,7 +65,8 @@ class Network:
 
 
 def make_network(context: Context) -> Network:
-    edition, graph = installed_edition(), context.model.graph
+    edition = installed_edition()
+    graph = context.model.graph
     load_plugins(context.options.plugins)
     _preflight(context)
     if context.options.timing_cache and not edition.has_timing_cache:
@@ -83,7 +84,8 @@ def make_network(context: Context) -> Network:
         counts = {x.name: math.prod(x.shape) for x in inputs if x.is_shape_tensor}
     # The network points into its weights, and may outlive all else that is made here.
     weakref.finalize(net.network, net.kept.clear)
-    shapes, values = profiles(context, counts), value_ranges(context, counts)
+    shapes = profiles(context, counts)
+    values = value_ranges(context, counts)
     allows_tf32 = not (context.options.no_tf32 or caveats_of(context).needs_full_float32)
     return Network(
         edition, builder, net.network, shapes, values, net.opaque_weights, net.origins, output_names, allows_tf32
@@ -134,7 +136,11 @@ def _add_inputs(graph: Graph, net: Layers) -> list[Any]:
 def _mark_output(data: Data, name: str, net: Layers) -> None:
     with net.naming(name, f"output '{name}'"):
         is_bytes = data.is_constant and data.dtype in (dtypes.UINT8, dtypes.INT8)  # no constant layer gives these
-        tensor = net.cast(net.tensor(net.cast(data, dtypes.FLOAT32)), net.dtype(data)) if is_bytes else net.tensor(data)
+        if is_bytes:
+            as_floats = net.tensor(net.cast(data, dtypes.FLOAT32))
+            tensor = net.cast(as_floats, net.dtype(data))
+        else:
+            tensor = net.tensor(data)
         if tensor.is_network_input or tensor.is_network_output or (data.is_constant and not is_bytes):
             tensor = net.add("identity", tensor)
     tensor.name = name

@@ -56,7 +56,8 @@ def plugin_registry() -> Any:
 
 def find_creator(op: Op) -> Any:
     """The registered creator of the op's name, version and namespace, or None. Its domain may give the namespace."""
-    name, version = op.type.rpartition("::")[2], str(op.get("plugin_version", "1"))
+    name = op.type.rpartition("::")[2]
+    version = str(op.get("plugin_version", "1"))
     # Asking the registry for one that it lacks would log an error.
     found = {
         x.plugin_namespace: x for x in plugin_registry().all_creators if (x.name, x.plugin_version) == (name, version)
@@ -67,7 +68,8 @@ def find_creator(op: Op) -> Any:
 
 def make_plugin(op: Op, creator: Any, kept: list[Any]) -> Any:
     """Each field that the creator lists is filled from the attribute of that name. `kept` holds their memory."""
-    trt, fields = installed_edition().trt, []
+    trt = installed_edition().trt
+    fields = []
     is_quick = isinstance(creator, getattr(trt, "IPluginCreatorV3Quick", ()))  # one of `tensorrt.plugin`
     for declared in creator.field_names:
         if declared.name in op.attrs:
@@ -78,13 +80,16 @@ def make_plugin(op: Op, creator: Any, kept: list[Any]) -> Any:
             field_type = getattr(trt.PluginFieldType, kind, trt.PluginFieldType.UNKNOWN)
             fields.append(trt.PluginField(declared.name, values, field_type))
             kept.append(values)
-    collection, phase = trt.PluginFieldCollection(fields), trt.TensorRTPhase.BUILD
+    collection = trt.PluginFieldCollection(fields)
+    phase = trt.TensorRTPhase.BUILD
     if is_quick:
         requests = getattr(trt, "QuickPluginCreationRequest", None)  # the first releases had no choice of compiling
         request = [requests.PREFER_JIT] if requests else []
         plugin = creator.create_plugin(creator.name, creator.plugin_namespace, collection, phase, *request)
+    elif isinstance(creator, trt.IPluginCreatorV3One):
+        plugin = creator.create_plugin(op.name, collection, phase)
     else:
-        plugin = creator.create_plugin(op.name, collection, *[phase] * isinstance(creator, trt.IPluginCreatorV3One))
+        plugin = creator.create_plugin(op.name, collection)
     if plugin is None:
         raise MoError(f"the plugin for {op} refuses its attributes: {', '.join(op.attrs) or 'it has none'}")
     kept += [fields, plugin]

@@ -1,4 +1,4 @@
-"""Before anything is built, find all that stands in the way."""
+"""Before anything is built, list every op, input and output that TensorRT cannot take."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ _MOST_NAMES = 5
 
 def obstacles(context: Context) -> list[str]:
     """A paragraph for each cause, with the nodes that it concerns and a remedy. Then the flags that avoid them all."""
-    graph, groups = context.model.graph, defaultdict[tuple[str, Obstacle], list[Op]](list)
+    graph = context.model.graph
+    groups: dict[tuple[str, Obstacle], list[Op]] = defaultdict(list)
     for op in graph.walk():
         if found := context.target.obstacle(op):
             groups[op.type, _with_real_cause(found, op, context)].append(op)
@@ -39,7 +40,7 @@ def _cut(role: str) -> str:
 
 
 def _with_real_cause(found: Obstacle, op: Op, context: Context) -> Obstacle:
-    """An op that has no layer is usually written in others, so why that failed is what its user needs to know."""
+    """An op that has no layer is usually decomposed, so why that failed is what its user needs to know."""
     reason = context.refusals["lower_to_tensorrt"].get(op)
     if reason is None:
         return found

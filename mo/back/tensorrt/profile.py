@@ -1,4 +1,4 @@
-"""Optimization profiles: the least, the usual and the greatest shape of each input."""
+"""Optimization profiles: the min, opt and max shape of each input."""
 
 from __future__ import annotations
 
@@ -40,8 +40,8 @@ def shape_ranges(
 ) -> dict[str, ShapeRange]:
     """For every input. Dims that the graph forces to be equal share a range, so only one of them needs it given."""
     graph = context.model.graph
-    axes, given = list(input_axes(graph, unread_inputs(graph))), given_corners(context, profile, shape_inputs)
-    corners = given.copy()
+    axes = list(input_axes(graph, unread_inputs(graph)))
+    corners = given_corners(context, profile, shape_inputs).copy()
     add_sums(corners, axes)
     if idle := list(dict.fromkeys(axis.data.name for axis in add_placeholders(corners, axes))):
         context.warn(f"nothing reads {some_names(idle)}, so dims without a range there take the sizes 0 and 1")
@@ -57,15 +57,20 @@ def shape_ranges(
 
 
 def given_corners(context: Context, profile: NamedDims = (), shape_inputs: Collection[str] = ()) -> Corners:
-    """What the flags say."""
+    """The ranges that the flags give, before any are derived from the names of dims."""
     spans: dict[Dim, _Span] = {}
     places: dict[Dim, str] = {}
     for size, span, where in _given_spans(context, profile, shape_inputs):
-        spans[size], places[size] = _narrowed(spans.get(size, span), span, size, where, context), where
+        spans[size] = _intersection(spans.get(size, span), span, size, where, context)
+        places[size] = where
     corners = Corners({size: _corners(span) for size, span in spans.items()})
     for size, span in spans.items():
-        if (three := corners.of(size)) and (span.low < three[0] <= three[2] or 0 <= three[2] < span.high):
-            context.warn(f"the engine takes {three[0]}..{three[2]} on {places[size]}, which follows from other dims")
+        if (min_opt_max := corners.of(size)) and (
+            span.low < min_opt_max[0] <= min_opt_max[2] or 0 <= min_opt_max[2] < span.high
+        ):
+            context.warn(
+                f"the engine takes {min_opt_max[0]}..{min_opt_max[2]} on {places[size]}, which follows from other dims"
+            )
     return corners
 
 
@@ -78,10 +83,13 @@ def settled_corners(context: Context, profile: NamedDims, shape_inputs: Collecti
 def _given_spans(
     context: Context, profile: NamedDims, shape_inputs: Collection[str]
 ) -> Iterator[tuple[Dim, _Span, str]]:
-    """Each with its dim, as the graph knows that, and the words for where it was given."""
-    inputs, flags, resolve = context.model.graph.inputs, _flags(context.options), context.model.facts.resolve
+    """Each given range, with its dim in the graph and, for messages, the axis that it was given for."""
+    inputs = context.model.graph.inputs
+    names = [data.name for data in inputs]
+    flags = _shape_flags(context.options)
+    resolve = context.model.facts.resolve
     for flag, given in flags.items():
-        for name in given.keys() - (names := [data.name for data in inputs]):
+        for name in given.keys() - names:
             raise UsageError(f"--{flag}: the model has no input '{name}'.{did_you_mean(name, names)}")
     named = dict(_named_spans(context, profile))
     for data in inputs:
@@ -89,7 +97,8 @@ def _given_spans(
         is_flagged = any(data.name in given for given in own.values())
         for axis, size in enumerate(data.shape or ()):
             assert data.port is not None
-            declared, where = (data.port.shape or data.shape or ())[axis], f"axis {axis} of '{data.name}'"
+            declared = (data.port.shape or data.shape or ())[axis]
+            where = f"axis {axis} of '{data.name}'"
             if isinstance(declared, Expr) and not is_flagged:  # the parts of a sum have the ranges
                 for part in map(dims.from_atom, dims.symbols(declared)):
                     low, high = dims.bounds(part)
@@ -112,18 +121,19 @@ def _named_spans(context: Context, profile: NamedDims) -> Iterator[tuple[Dim, _S
 
 
 def _checked(axis: Axis, corners: Corners) -> MinOptMax:
-    three = corners.of(axis.size)
-    assert three is not None
-    if not 0 <= three[0] <= three[1] <= three[2]:
+    min_opt_max = corners.of(axis.size)
+    assert min_opt_max is not None
+    low, usual, high = min_opt_max
+    if not 0 <= low <= usual <= high:
         raise UsageError(
-            f"the model needs axis {axis.at} of '{axis.data.name}' to be {axis.size}, which is {three[0]} at the least "
-            f"sizes given, {three[1]} at the usual ones and {three[2]} at the greatest\n"
+            f"the model needs axis {axis.at} of '{axis.data.name}' to be {axis.size}, which is {low} at the least "
+            f"sizes given, {usual} at the usual ones and {high} at the greatest\n"
             "  Each of the three must be a set of sizes that the model takes, and none may be below the one before."
         )
-    return three
+    return min_opt_max
 
 
-def _flags(options: Options) -> dict[str, Mapping[str, tuple[int, ...]]]:
+def _shape_flags(options: Options) -> dict[str, Mapping[str, tuple[int, ...]]]:
     named = {"minShapes": options.minShapes, "opt_shape": options.opt_shape, "optShapes": options.optShapes}
     return {flag: dict(given) for flag, given in (named | {"maxShapes": options.maxShapes}).items()}
 
@@ -155,7 +165,7 @@ def _given_span(data: Data, axis: int, flags: Mapping[str, Mapping[str, tuple[in
     return _Span(sizes.get("minShapes", min(sizes.values())), usual, sizes.get("maxShapes", max(sizes.values())))
 
 
-def _narrowed(old: _Span, new: _Span, size: Dim, where: str, context: Context) -> _Span:
+def _intersection(old: _Span, new: _Span, size: Dim, where: str, context: Context) -> _Span:
     least, most = dims.bounds(size)
     low, high = int(max(old.low, new.low, least)), int(min(old.high, new.high, most))
     usual = old.usual if new.usual is None else new.usual
@@ -175,12 +185,12 @@ def _ask_for_ranges(open_axes: list[Axis], flags: Mapping[str, str | None], opti
     by_input: dict[str, list[str]] = {}
     for axis in open_axes:
         by_input.setdefault(axis.data.name, []).append(f"{axis.at} ({axis.name or '?'})")
-    lines = [f"'{name}', {'axes' if axes[1:] else 'axis'} {', '.join(axes)}" for name, axes in by_input.items()]
-    if lines[_MOST_INPUTS + 1 :]:
+    lines = [f"'{name}', {'axes' if len(axes) > 1 else 'axis'} {', '.join(axes)}" for name, axes in by_input.items()]
+    if len(lines) > _MOST_INPUTS + 1:
         lines[_MOST_INPUTS:] = [f"and {len(lines) - _MOST_INPUTS} more inputs"]
     replaced = " and ".join(f"--{name}" for name in flags if getattr(options, name))
-    advice = f"Give the sizes that you will use{f', in place of your {replaced}' * bool(replaced)}, as in "
-    lines.append(advice + " ".join(flag_words(flags)))
+    in_place = f", in place of your {replaced}" if replaced else ""
+    lines.append(f"Give the sizes that you will use{in_place}, as in {' '.join(flag_words(flags))}")
     if "dims" in flags:
         lines.append("That also declares dims of one name to be equal. If they differ, give shapes in --input.")
     return "\n  ".join(["an engine needs a range for each dynamic dim, and these have none:", *lines])
@@ -200,7 +210,7 @@ def value_ranges(context: Context, counts: Mapping[str, int]) -> dict[str, Shape
         raise UsageError(f"--shape_values: '{others[0]}' is not an input that decides a shape")
     for name in counts.keys() - found.keys():
         # trtexec takes such values in place of shapes.
-        if given := [each[name] for each in _flags(options).values() if name in each]:
+        if given := [each[name] for each in _shape_flags(options).values() if name in each]:
             found[name] = ShapeRange(given[0], given[1] if len(given) > 2 else given[-1], given[-1])
     if missing := [name for name in counts if name not in found]:
         example = ",".join(f"{name}[{','.join(['1..8'] * counts[name])}]" for name in missing)

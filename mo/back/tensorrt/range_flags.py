@@ -1,4 +1,4 @@
-"""The shortest flag that gives an engine the ranges that it lacks, with all that was typed kept."""
+"""Suggesting the shortest --dims or --input that gives an engine its missing ranges and keeps what was typed."""
 
 from __future__ import annotations
 
@@ -23,11 +23,12 @@ from mo.transform.interface import named_layouts
 def range_flags(
     context: Context, axes: list[Axis], given: Corners, branches: Sequence[Graph] = ()
 ) -> dict[str, str | None]:
-    """The flags to give anew, and with None those to leave out."""
+    """The new value of each flag. None means that the flag must be left out."""
     corners, asked = example_ranges(context.model.graph, axes, given, branches)
     if not asked:
         return {}
-    options, by_input = context.options, _by_input(context, axes, corners, asked)
+    options = context.options
+    by_input = _by_input(context, axes, corners, asked)
     if (specs := _by_name(axes, corners, asked)) is None:
         return by_input
     by_name = ",".join(map(str, _merged(options, specs)))
@@ -53,38 +54,41 @@ def _merged(options: Options, specs: list[DimSpec]) -> list[DimSpec]:
     return list(merged.values())
 
 
-def _size(three: MinOptMax | None) -> Size:
-    return Range() if three is None else three[0] if three[0] == three[2] else Range(three[0], three[2])
+def _size(min_opt_max: MinOptMax | None) -> Size:
+    if min_opt_max is None:
+        return Range()
+    low, _, high = min_opt_max
+    return low if low == high else Range(low, high)
 
 
 def _by_name(axes: list[Axis], corners: Corners, asked: list[Axis]) -> list[DimSpec] | None:
-    """None unless each has a name that can be typed, and that no dim of another range has."""
-    specs, unread = [], set(unread_axes(axes))
-    names, lacking = ({dim_name(axis.name) for axis in each} for each in (axes, asked))
-    if any(
-        part in lacking
-        for x in axes
-        if isinstance(x.size, int)
-        for _, part in terms_of(x.name)
-        if part and parts_by_name(x.name, names)
-    ):
-        return None  # --dims would make a fixed size the sum of ranges
+    """The entries of --dims, or None unless each axis has a name that can be typed and that has just one range."""
+    unread = set(unread_axes(axes))
+    names = {dim_name(axis.name) for axis in axes}
+    lacking = {dim_name(axis.name) for axis in asked}
+    for axis in axes:
+        is_fixed_sum = isinstance(axis.size, int) and parts_by_name(axis.name, names)
+        if is_fixed_sum and any(part and part in lacking for _, part in terms_of(axis.name)):
+            return None  # --dims would make a fixed size the sum of ranges
+    specs = []
     for name in dict.fromkeys(axis.name for axis in asked):
         ends = {corners.of(x.size) for x in axes if x.name == name and x not in unread}
-        if len(ends) > 1 or (three := ends.pop()) is None:
+        if len(ends) > 1 or (min_opt_max := ends.pop()) is None:
             return None
-        specs.append(DimSpec(name, Range(three[0], three[2])))
+        specs.append(DimSpec(name, Range(min_opt_max[0], min_opt_max[2])))
     with contextlib.suppress(ValueError):
         return specs if list(named_dims(",".join(map(str, specs)))) == specs else None
     return None
 
 
 def _by_input(context: Context, axes: list[Axis], corners: Corners, asked: list[Axis]) -> dict[str, str | None]:
-    options, graph = context.options, context.model.graph
+    options = context.options
+    graph = context.model.graph
     excluded = [flag for flag in ("input_shape", "batch") if getattr(options, flag)]
     declared = {dim_name(spec.name) for spec in options.declared_dims}
     settled = {dim_name(spec.name) for spec in options.declared_dims if spec.terms or math.isfinite(spec.span.high)}
-    layouts, shapes = named_layouts(graph, context), {}
+    layouts = named_layouts(graph, context)
+    shapes = {}
     for data in graph.inputs if excluded else dict.fromkeys(axis.data for axis in asked):
         sizes = [
             Range() if dim_name(x.name) in settled or parts_by_name(x.name, declared) else _size(corners.of(x.size))
@@ -98,8 +102,9 @@ def _by_input(context: Context, axes: list[Axis], corners: Corners, asked: list[
 
 
 def _entries(context: Context, shapes: dict[Data, Sizes]) -> Iterator[InputSpec]:
-    """Those that were typed, in their order, and then the other inputs. An input's own entry overrules a pattern."""
-    listed, by_name = context.interface.listed_inputs, {data.name: shape for data, shape in shapes.items()}
+    """The entries of --input: the typed ones in order, then the rest. An input's own entry overrules a pattern."""
+    listed = context.interface.listed_inputs
+    by_name = {data.name: shape for data, shape in shapes.items()}
     own = {spec.name: name for name, spec in listed.items() if spec.pattern is None}
     for spec in context.options.input:
         spec = spec.among(own)
@@ -117,8 +122,9 @@ def _entries(context: Context, shapes: dict[Data, Sizes]) -> Iterator[InputSpec]
 
 
 def _shortest(group: list[str], names: list[str]) -> list[str]:
-    """One pattern that fits just these of the `names`, or else themselves."""
-    start, end = _common_start(group), _common_start([name[::-1] for name in group])[::-1]
+    """The shortest wildcard pattern that matches exactly `group` among `names`, or else the group itself."""
+    start = _common_start(group)
+    end = _common_start([name[::-1] for name in group])[::-1]
     words = [*re.findall(r"[^\W\d_]+", group[0]), *re.findall(r"[\W_][^\W\d_]+", group[0])]
     patterns = ["*", *(f"{start[: x.end()]}*" for x in re.finditer(r"[^\W_]+", start)), f"{start}*"]
     patterns += [*(f"*{word}" for word in words), *(f"*{word}*" for word in words), f"*{end}", f"{start}*{end}"]

@@ -27,7 +27,8 @@ class Engine:
     def __init__(self, serialized: bytes | memoryview, profile: int | None = None) -> None:
         """Without a `profile`, each run uses the first that takes its shapes."""
         self._profile = profile
-        self._trt, self._device = installed_edition().trt, Device()
+        self._trt = installed_edition().trt
+        self._device = Device()
         try:
             with self._checked("load"):
                 plugin_registry()
@@ -94,7 +95,8 @@ class Engine:
         """Yield each output's address and array, with None where only a run tells the shape, and their allocator."""
         if missing := [name for name in self.inputs if name not in feeds]:
             raise MoError(f"input '{missing[0]}' has no value")
-        context, allocator = self._context, _allocator(self._trt, self._device)
+        context = self._context
+        allocator = _allocator(self._trt, self._device)
         arrays = {name: np.asarray(feeds[name], self._dtype(name), order="C") for name in self.inputs}
         results: dict[str, tuple[int, Any]] = {}
         try:
@@ -145,7 +147,8 @@ def _allocator(trt: ModuleType, device: Device) -> Any:
 
         def reallocate_output(self, name: str, memory: int, size: int, alignment: int, stream: Any = None) -> int:
             if size > self.capacities.get(name, -1):
-                self.addresses[name], self.capacities[name] = device.allocate(size), size
+                self.addresses[name] = device.allocate(size)
+                self.capacities[name] = size
             return self.addresses[name]
 
         reallocate_output_async = reallocate_output

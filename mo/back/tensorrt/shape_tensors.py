@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 
 class ShapeTensors:
-    def __init__(self, net: Layers, memory: MutableMapping[Any, Any]) -> None:
-        self._net, self._memory = net, memory
+    def __init__(self, net: Layers, cache: MutableMapping[Any, Any]) -> None:
+        self._net = net
+        self._cache = cache
 
     def note_shape(self, tensor: ITensor, shape: Sequence[Dim]) -> None:
         def measure() -> ITensor:
@@ -32,11 +33,11 @@ class ShapeTensors:
         """
         for size in values:
             if isinstance(size, Expr) and not (only_new and self.reaches([size])):
-                self._memory.setdefault(("source", size), (vector, tuple(values)))
+                self._cache.setdefault(("source", size), (vector, tuple(values)))
 
     def reaches(self, values: Sequence[Dim]) -> bool:
         """Whether `vector` can give these. It cannot give a size that only a later layer will find."""
-        return all(isinstance(size, int) or ("source", size) in self._memory or self._derives(size) for size in values)
+        return all(isinstance(size, int) or ("source", size) in self._cache or self._derives(size) for size in values)
 
     def _derives(self, size: Expr) -> bool:
         if size.atom is None:
@@ -51,7 +52,7 @@ class ShapeTensors:
 
     def _make(self, wanted: tuple[Dim, ...]) -> ITensor:
         first = next(size for size in wanted if isinstance(size, Expr))
-        if source := self._memory.get(("source", first)):
+        if source := self._cache.get(("source", first)):
             vector, held = source
             if held == wanted:
                 return vector()
@@ -80,7 +81,10 @@ class ShapeTensors:
             if others:
                 term = dims.from_terms({monomial: factor})
                 return combine("SUM", term, size - term)
-            return combine("PROD", *map(dims.from_atom, monomial), *[factor] * (factor != 1))
+            factors: list[Dim] = [dims.from_atom(each) for each in monomial]
+            if factor != 1:
+                factors.append(factor)
+            return combine("PROD", *factors)
         if atom.kind != "broadcast":
             return combine({"div": "FLOOR_DIV", "min": "MIN", "max": "MAX"}[atom.kind], *atom.args)
         largest = combine("MAX", *atom.args)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 _STEP = re.compile(r"^Name: .*?, LayerType: (\w+)(.*)$", re.MULTILINE)
 _MEMORY = re.compile(r"Total Activation Memory: (\d+)")
-_LAUNCH_NOTHING = {"shape_call", "signal", "wait", "reshape", "ShapeHostToDevice", "NoOp"}
+_NOT_KERNELS = {"shape_call", "signal", "wait", "reshape", "ShapeHostToDevice", "NoOp"}
 
 
 class EngineStatistics(NamedTuple):
@@ -22,7 +22,7 @@ class EngineStatistics(NamedTuple):
 def statistics_in(messages: Iterable[str], profiles: int = 1) -> EngineStatistics:
     """The log lists the kernels of each profile. The counts are their mean, and the memory is the greatest."""
     log = "\n".join(messages)
-    kernels = [rest for kind, rest in _STEP.findall(log) if kind not in _LAUNCH_NOTHING]
+    kernels = [rest for kind, rest in _STEP.findall(log) if kind not in _NOT_KERNELS]
     memory = max(map(int, _MEMORY.findall(log)), default=None)
     if not kernels:
         return EngineStatistics(None, None, memory)

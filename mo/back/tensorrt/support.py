@@ -18,7 +18,7 @@ from mo.ops.registry import Registry
 from mo.transform.capabilities import Obstacle
 
 Convert: TypeAlias = Callable[[Op, Layers], Any]
-Objection: TypeAlias = Obstacle | str | None  # a cause alone has no remedy but `CUT`
+Objection: TypeAlias = Obstacle | str | None  # why an op cannot be converted; a bare string gets the remedy `CUT`
 Check: TypeAlias = Callable[[Op], Objection]
 Requirement: TypeAlias = Callable[[Edition], Obstacle | None]
 
@@ -29,7 +29,7 @@ MOVABLE = (*NUMBERS, dtypes.BOOL)  # what layers that only move elements take
 MOST_AXES = 8
 LARGEST_K = 3840  # of a TopK
 
-_FARTHEST = 32  # how many values are searched for the origin of a size
+_MAX_SEARCHED = 32  # how many values are searched for the origin of a size
 
 NO_LAYER = "TensorRT has no layer for it"
 _OR_CUT = "or cut the model before it."
@@ -119,7 +119,8 @@ def obstacle(op: Op) -> Obstacle | None:
 
 
 def _no_layer(op: Op) -> Obstacle:
-    edition, convert = installed_edition(), "Give it a converter in an extension"
+    edition = installed_edition()
+    convert = "Give it a converter in an extension"
     if op.schema is not None:
         return Obstacle(NO_LAYER, f"{convert}, {_OR_CUT}")
     if edition.has_plugins:
@@ -146,7 +147,7 @@ def has_too_many_axes(op: Op) -> bool:
 
 
 def objection_to_form(op: Op, converter: Converter) -> Objection:
-    """What would be in the way whatever the types."""
+    """Why the op cannot be converted, its element types aside."""
     if has_too_many_axes(op):
         return f"TensorRT's tensors have at most {MOST_AXES} axes"
     if (source := _float_behind_sizes(op)) is not None:
@@ -163,11 +164,12 @@ def objection_to_form(op: Op, converter: Converter) -> Objection:
 def _float_behind_sizes(op: Op) -> Data | None:
     """Only integer inputs can decide shapes. TensorRT answers any other with a failed assertion of its own."""
     pending = [data for index in record_of(op).size_operands if (data := op.input(index))]
-    for data in itertools.islice(pending, _FARTHEST):
+    for data in itertools.islice(pending, _MAX_SEARCHED):
         if data.is_constant or (data.symbolic is not None and None not in data.symbolic):
             continue
         if data.producer is not None:
-            pending += () if has_trait(data.producer, Trait.READS_SHAPE) else filter(None, data.producer.inputs)
+            if not has_trait(data.producer, Trait.READS_SHAPE):
+                pending += filter(None, data.producer.inputs)
         elif data.graph is op.graph.model.graph and data.dtype is not None and data.dtype.is_float:
             return data
     return None

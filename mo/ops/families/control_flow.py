@@ -92,7 +92,8 @@ def taken_branch(op: Op) -> Graph | None:
 
 
 def _body_types(op: Op) -> list[DType | None]:
-    results = zip(*(body.outputs[op.type == "Loop" :] for body in op.bodies), strict=False)
+    first = 1 if op.type == "Loop" else 0  # a Loop's body gives its condition first
+    results = zip(*(body.outputs[first:] for body in op.bodies), strict=False)
     return [next(filter(None, (end.data.dtype or end.port.dtype for end in ends)), None) for ends in results]
 
 

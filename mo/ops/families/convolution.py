@@ -18,7 +18,9 @@ from mo.ops.reference import by_reference
 
 def _check_channels(op: Op, x: Shape, weight: Data, expected: Dim) -> None:
     if agree(op, x[1], expected) is None:
-        hint = "\n  The input looks channels-last, but ONNX's convolutions take channels first." * (x[-1] == expected)
+        hint = ""
+        if x[-1] == expected:
+            hint = "\n  The input looks channels-last, but ONNX's convolutions take channels first."
         raise ShapeError(
             f"{op} cannot take input {dims.show(x)}: its weights {dims.show(weight.shape)} "
             f"expect {expected} channels on axis 1, not {x[1]}{hint}"

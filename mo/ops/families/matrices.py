@@ -41,7 +41,8 @@ def _matmul_shape(op: Op) -> Shape:
 
 def _matmul_labels(op: Op) -> Labelling:
     left, right = (len(shape(data)) for data in op.inputs[:2])
-    rows, columns = ("row",) * (left > 1), ("column",) * (right > 1)
+    rows = ("row",) if left > 1 else ()
+    columns = ("column",) if right > 1 else ()
     inputs = [(*range(2 - left, 0), *rows, None), (*range(2 - right, 0), None, *columns)]
     return Labelling(inputs, [(*range(2 - max(left, right), 0), *rows, *columns)])
 
@@ -94,7 +95,8 @@ def _gemm_shape(op: Op) -> PartialShape:
 
 def _gemm_labels(op: Op) -> Labelling:
     require(op.inputs[0].rank == 2)
-    left, right = ("row", None)[:: -1 if op["transA"] else 1], (None, "column")[:: -1 if op["transB"] else 1]
+    left = (None, "row") if op["transA"] else ("row", None)
+    right = ("column", None) if op["transB"] else (None, "column")
     bias = ("row", "column")[2 - len(shape(op.inputs[2])) :] if op.input(2) else ()
     return Labelling([left, right, bias], [("row", "column")])
 

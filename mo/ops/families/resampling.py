@@ -56,7 +56,8 @@ def resized_axes(op: Op) -> set[int]:
     listed = listed_axes(op, op.get("axes"))
     if op["coordinate_transformation_mode"] == "tf_crop_and_resize":
         return set(listed)
-    if (scales := op.input(2)) and (factors := scales.value) is not None and factors.size == len(listed):
+    scales = op.input(2)
+    if scales and (factors := scales.value) is not None and factors.size == len(listed):
         return {axis for axis, factor in zip(listed, factors.flat, strict=True) if factor != 1}
     return {axis for axis in listed if shape(op.inputs[0])[axis] != shape(op.output)[axis]}
 

@@ -1,7 +1,4 @@
-"""`--transformations_config`: replacements that a JSON file locates by the names of the source's nodes.
-
-This module holds only the step that follows them, so that a compile without the flag loads none of the rest.
-"""
+"""`--transformations_config`: replacements that a JSON file locates by the names of the source's nodes."""
 
 from __future__ import annotations
 

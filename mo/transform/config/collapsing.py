@@ -22,9 +22,11 @@ def collapse(entry: Entry, subgraph: MatchedSubgraph, build: Builder) -> tuple[D
     op_type = _full_type(entry, build)
     attributes = {name: _attribute(name, value) for name, value in entry.attributes.items() if value is not None}
     if (schema := schemas.schema(op_type)) is not None:
-        attributes = _fitted(op_type, schema, attributes, subgraph)
-    elif lost := [x for x in subgraph.incoming() if x not in subgraph.inputs and _matters(x)]:
-        listed = ", ".join(repr(data.name) for data in lost[:4]) + ", ..." * (len(lost) > 4)
+        attributes = _checked_attributes(op_type, schema, attributes, subgraph)
+    elif lost := [x for x in subgraph.incoming() if x not in subgraph.inputs and _is_more_than_a_parameter(x)]:
+        listed = ", ".join(repr(data.name) for data in lost[:4])
+        if len(lost) > 4:
+            listed += ", ..."
         build.context.warn(
             f"{entry.label}: the match reads {listed}, and the {entry.op} node will not. "
             "List under 'inputs' all that it needs."
@@ -32,7 +34,7 @@ def collapse(entry: Entry, subgraph: MatchedSubgraph, build: Builder) -> tuple[D
     return build.op_with_outputs(op_type, len(subgraph.outputs), *subgraph.inputs, **attributes)
 
 
-def _matters(data: Data) -> bool:
+def _is_more_than_a_parameter(data: Data) -> bool:
     """Single numbers and lists of axes are part of what an op means. Weights are not."""
     return data.tensor is None or (data.tensor.size > 1 and data.tensor.dtype.name != "int64")
 
@@ -67,11 +69,12 @@ def _attribute(name: str, value: Any) -> Any:
     return value
 
 
-def _fitted(
+def _checked_attributes(
     op_type: str, schema: schemas.Schema, attributes: dict[str, Any], subgraph: MatchedSubgraph
 ) -> dict[str, Any]:
     """The attributes in the types that ONNX gives them, if the op can take them and the match's tensors."""
-    native, counts = schema.native, (len(subgraph.inputs), len(subgraph.outputs))
+    native = schema.native
+    counts = (len(subgraph.inputs), len(subgraph.outputs))
     if not (native.min_input <= counts[0] <= native.max_input and native.min_output <= counts[1] <= native.max_output):
         raise UsageError(
             f"{op_type} cannot have the match's {counts[0]} input(s) and {counts[1]} output(s)\n"

@@ -14,8 +14,8 @@ from mo.errors import UsageError, did_you_mean
 
 Value = TypeVar("Value")
 
-_SWITCHES = ("include_inputs_to_sub_graph", "include_outputs_to_sub_graph")
-_KEYS = ("id", "match_kind", "custom_attributes", "op", "instances", "inputs", "outputs", *_SWITCHES)
+_INCLUDE_KEYS = ("include_inputs_to_sub_graph", "include_outputs_to_sub_graph")
+_KEYS = ("id", "match_kind", "custom_attributes", "op", "instances", "inputs", "outputs", *_INCLUDE_KEYS)
 _KINDS = ("general", "points", "scope")
 _JSON_TYPES = {dict: "an object", list: "a list", str: "a string", bool: "true or false", int: "a whole number"}
 
@@ -54,7 +54,7 @@ def read_config(path: Path) -> list[Entry]:
 
 def _load(path: Path) -> list[Any]:
     try:
-        document = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        document = json.loads(path.read_bytes(), object_pairs_hook=_without_duplicate_keys)
         json.dumps(document, ensure_ascii=False).encode()  # an escape can spell half a character
     except OSError as error:
         beside = [each.name for each in path.parent.glob("*.json") if each != path]
@@ -73,7 +73,7 @@ def _load(path: Path) -> list[Any]:
     return _typed(document, list, "the file")
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
             raise UsageError(f"one object has the key '{key}' {count} times\n  Keep one.")
@@ -88,9 +88,9 @@ def _entry(raw: Any, path: Path, number: int) -> Entry:
         inputs, outputs = (raw.get(key) and _typed(raw[key], list, f"'{key}'") for key in ("inputs", "outputs"))
         return Entry(
             label=f"--transformations_config {path}: {label}",
-            id=_filled(raw["id"], str, "'id'"),
+            id=_non_empty(raw["id"], str, "'id'"),
             attributes=_typed(raw.get("custom_attributes", {}), dict, "'custom_attributes'"),
-            op=_filled(raw["op"], str, "'op'") if "op" in raw else None,
+            op=_non_empty(raw["op"], str, "'op'") if "op" in raw else None,
             instances=_instances(raw),
             inputs=[_readers(each) for each in inputs] if inputs else None,
             outputs=[_node_port(each, "each of 'outputs'") for each in outputs] if outputs else None,
@@ -103,7 +103,7 @@ def _instances(raw: dict[str, Any]) -> Sequence[Points | str | None]:
     kind = _typed(raw["match_kind"], str, "'match_kind'")
     if kind not in _KINDS:
         raise UsageError(f"there is no match_kind '{kind}'.{did_you_mean(kind, _KINDS)}")
-    includes = [_typed(raw.get(key, True), bool, f"'{key}'") for key in _SWITCHES]
+    includes = [_typed(raw.get(key, True), bool, f"'{key}'") for key in _INCLUDE_KEYS]
     if kind == "general":
         for key in filter(raw.get, ("op", "instances", "inputs", "outputs")):
             raise UsageError(f"a 'general' entry matches nothing, so it takes no '{key}'\n  Use 'points' or 'scope'.")
@@ -111,16 +111,16 @@ def _instances(raw: dict[str, Any]) -> Sequence[Points | str | None]:
     if "instances" not in raw:
         raise UsageError("it lacks the key 'instances'")
     if kind == "scope":
-        return [_expression(each, "a scope") for each in _filled(raw["instances"], list, "'instances' of a scope")]
+        return [_expression(each, "a scope") for each in _non_empty(raw["instances"], list, "'instances' of a scope")]
     keys = ("start_points", "end_points")
     _check_keys(raw["instances"], "'instances'", keys, required=keys)
-    listed = ((key, _filled(raw["instances"][key], list, f"'{key}'")) for key in keys)
-    starts, ends = ([_filled(x, str, f"each of '{key}'") for x in points] for key, points in listed)
+    listed = ((key, _non_empty(raw["instances"][key], list, f"'{key}'")) for key in keys)
+    starts, ends = ([_non_empty(x, str, f"each of '{key}'") for x in points] for key, points in listed)
     return [Points(starts, ends, *includes)]
 
 
 def _readers(raw: Any) -> list[NodePort]:
-    return [_node_port(each, "each reader in 'inputs'") for each in _filled(raw, list, "each of 'inputs'")]
+    return [_node_port(each, "each reader in 'inputs'") for each in _non_empty(raw, list, "each of 'inputs'")]
 
 
 def _node_port(raw: Any, what: str) -> NodePort:
@@ -144,7 +144,7 @@ def _typed(value: Any, kind: type[Value], what: str) -> Value:
     return value
 
 
-def _filled(value: Any, kind: type[Value], what: str) -> Value:
+def _non_empty(value: Any, kind: type[Value], what: str) -> Value:
     if not _typed(value, kind, what):
         raise UsageError(f"{what} must not be empty")
     return value
@@ -152,7 +152,7 @@ def _filled(value: Any, kind: type[Value], what: str) -> Value:
 
 def _expression(value: Any, what: str) -> str:
     try:
-        re.compile(f"(?:{re.compile(_filled(value, str, what)).pattern})")  # it will be joined to another
+        re.compile(f"(?:{re.compile(_non_empty(value, str, what)).pattern})")  # it will be joined to another
     except (re.error, OverflowError, RecursionError) as error:
         raise UsageError(f"{what} is a regular expression, and '{value}' is not one: {error}") from None
     return value

@@ -10,10 +10,10 @@ from mo.graph.source_names import SourceNames
 
 
 class ConfigNames(SourceNames):
-    def __init__(self, graph: Graph, absence: str) -> None:
-        """`absence` is a hint on what may have removed a node."""
+    def __init__(self, graph: Graph, missing_hint: str) -> None:
+        """`missing_hint` is a hint on what may have removed a node."""
         super().__init__(graph)
-        self._absence = absence
+        self._missing_hint = missing_hint
 
     def point(self, name: str) -> Op | Data:
         """A node comes before a tensor of the same name."""
@@ -40,7 +40,7 @@ class ConfigNames(SourceNames):
         prefixes = {name[: slash.end()]: None for name in self.nodes for slash in re.finditer("/|$", name)}
         inside = next((name for name in self.nodes if pattern.search(name)), None)
         hint = f" It is not at the start of '{inside}'." if inside else did_you_mean(scope, prefixes) or self._sample()
-        raise UsageError(f"no node's name starts with the scope '{scope}'.{hint}{self._absence}")
+        raise UsageError(f"no node's name starts with the scope '{scope}'.{hint}{self._missing_hint}")
 
     def _sample(self) -> str:
         """For when no name is near."""
@@ -57,7 +57,7 @@ class ConfigNames(SourceNames):
                     f"  Name a tensor, or a node inside such as '{op.name}', or match the scope '{name}/'."
                 )
         hint = did_you_mean(name, self.nodes) or did_you_mean(name, self.tensors) or self._sample()
-        return f"the model has no node or tensor '{name}'.{hint}{self._absence}"
+        return f"the model has no node or tensor '{name}'.{hint}{self._missing_hint}"
 
 
 def _in_body(name: str, owner: Op) -> str:

@@ -35,8 +35,9 @@ def config_steps(path: Path, rules: Mapping[str, ConfigRule]) -> list[GraphTrans
                 f'  Give --extensions a file with @mo.config_rule("{entry.id}"), or give the entry an "op".'
             )
         seen[entry.id] += 1
+        suffix = f"#{seen[entry.id]}" if seen[entry.id] > 1 else ""
         step = GraphTransform(
-            name=f"config:{entry.id}" + f"#{seen[entry.id]}" * (seen[entry.id] > 1),
+            name=f"config:{entry.id}{suffix}",
             summary="An entry of --transformations_config.",
             phase="front",
             after=tuple(each.name for each in steps[-1:]),
@@ -48,14 +49,17 @@ def config_steps(path: Path, rules: Mapping[str, ConfigRule]) -> list[GraphTrans
 
 
 def _apply(entry: Entry, rule: ConfigRule | None, graph: Graph, context: Context) -> None:
-    causes = ["--input or --output cut it away"] * context.options.cuts
-    causes += ["an earlier entry replaced it"] * any(name.startswith("config:") for name in context.tallies)
-    absence = f"\n  Perhaps {', or '.join(causes)}." if causes else ""
+    causes = []
+    if context.options.cuts:
+        causes.append("--input or --output cut it away")
+    if any(name.startswith("config:") for name in context.tallies):
+        causes.append("an earlier entry replaced it")
+    missing_hint = f"\n  Perhaps {', or '.join(causes)}." if causes else ""
     edits = graph.model.edits
     try:
         infer_leniently(graph)  # what does not fit may be dead, or about to be replaced
         for instance in entry.instances:
-            names = ConfigNames(graph, absence)
+            names = ConfigNames(graph, missing_hint)
             _replace(entry, rule, find_subgraph(entry, instance, names), names, context)
     except MoError as error:
         raise type(error)(f"{entry.label}: {error}") from error

@@ -41,14 +41,16 @@ def find_subgraph(entry: Entry, instance: Points | str | None, names: ConfigName
 
 
 def _between(points: Points, names: ConfigNames) -> MatchedSubgraph:
-    """What the ends need, back as far as the starts."""
-    starts, ends = ([names.point(name) for name in listed] for listed in (points.starts, points.ends))
+    """The ops that the end points depend on, back as far as the start points."""
+    starts = [names.point(name) for name in points.starts]
+    ends = [names.point(name) for name in points.ends]
     inputs = [_entering(start, points.includes_starts) for start in starts]
     outputs = [data for end in ends for data in _leaving(end, points.includes_ends)]
     first = {x for x in starts if isinstance(x, Op) and points.includes_starts and x.reads}
     inside = _upstream(outputs, stop_at={*inputs, *first})
     ops = [op for op in names.ops if op in inside]
-    subgraph, fed = MatchedSubgraph(ops, inputs, outputs), set(inputs)
+    subgraph = MatchedSubgraph(ops, inputs, outputs)
+    fed = set(inputs)
     for op in ops:
         if op in first or not fed.isdisjoint(op.reads):
             fed.update(op.outputs)
@@ -57,7 +59,8 @@ def _between(points: Points, names: ConfigNames) -> MatchedSubgraph:
             raise UsageError(f"its end at '{data.name}' does not depend on any of the start points")
     read = {*outputs, *(data for op in ops for data in op.reads)}
     for name, start, data in zip(points.starts, starts, inputs, strict=True):
-        if start not in inside if start in first else data not in read:
+        is_used = start in inside if start in first else data in read
+        if not is_used:
             raise UsageError(f"no end point depends on the start point '{name}'")
     further = [data for data in subgraph.incoming() if not data.is_constant and data not in inputs]
     for op in (op for op in ops if op not in first):
@@ -86,7 +89,8 @@ def _leaving(end: Op | Data, is_included: bool) -> list[Data]:
 
 
 def _in_scope(scope: str, names: ConfigNames) -> MatchedSubgraph:
-    graph, needed = names.graph, _upstream(end.data for end in names.graph.outputs)
+    graph = names.graph
+    needed = _upstream(end.data for end in names.graph.outputs)
     subgraph = MatchedSubgraph([op for op in names.in_scope(scope) if op in needed], [], [])
     if not subgraph.ops:
         raise UsageError(f"no output of the model depends on the scope '{scope}'")
@@ -128,7 +132,7 @@ def _at_port(wanted: NodePort, prefix: str, subgraph: MatchedSubgraph, side: str
 
 
 def _check_convex(subgraph: MatchedSubgraph, in_order: list[Op]) -> None:
-    """One node cannot stand for ops of which some wait, by way of the rest of the graph, for others."""
+    """Refuse a match with a path that leaves it and comes back: one node in its place would make a cycle."""
     results = set(subgraph.outputs).difference(subgraph.inputs)
     start = in_order.index(subgraph.ops[0]) if subgraph.ops else 0  # nothing before it can wait for the region
     earlier = _upstream(subgraph.inputs, stop_at=set(in_order[:start]))
@@ -144,7 +148,7 @@ def _check_convex(subgraph: MatchedSubgraph, in_order: list[Op]) -> None:
 def _upstream(results: Iterable[Data], stop_at: Container[Op | Data] = ()) -> set[Op]:
     """The ops that these need. An op in `stop_at` is the last on its path, and a tensor there ends it.
 
-    `networkx.ancestors` takes seven times as long, besides its import, and this runs for each instance of an entry.
+    `networkx.ancestors` takes seven times as long, and this runs for each instance of an entry.
     """
     found: set[Op] = set()
     pending = list(results)
@@ -152,5 +156,6 @@ def _upstream(results: Iterable[Data], stop_at: Container[Op | Data] = ()) -> se
         data = pending.pop()
         if (op := data.producer) is not None and op not in found and data not in stop_at:
             found.add(op)
-            pending += () if op in stop_at else op.reads
+            if op not in stop_at:
+                pending += op.reads
     return found

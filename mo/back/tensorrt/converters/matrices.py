@@ -36,7 +36,12 @@ def matrix_product(op: Op, net: Layers) -> Operand:
     matrices = a if left[1:] else net.reshape(a, (1, *left)), b if right[1:] else net.reshape(b, (*right, 1))
     y = product(net, *matrices, *transposed)
     *batch, rows, columns = net.shape(y)
-    return net.reshape(y, [*batch, *[rows] * (len(left) > 1), *[columns] * (len(right) > 1)])
+    result_shape = list(batch)
+    if len(left) > 1:
+        result_shape.append(rows)
+    if len(right) > 1:
+        result_shape.append(columns)
+    return net.reshape(y, result_shape)
 
 
 @converts("Gemm", types=FLOATS)

@@ -149,7 +149,8 @@ def _run(cell: _Cell, x: Operand) -> list[Callable[[], Operand]]:
     op, net = cell.op, cell.net
     steps, batch, _ = net.shape(x)
     sizes, loop, states = (len(cell.directions), batch, cell.width), Loop(net, steps), []
-    for given in (op.input(5), op.input(6))[: 1 + (op.type == "LSTM")]:
+    initial_states = [op.input(5), op.input(6)] if op.type == "LSTM" else [op.input(5)]
+    for given in initial_states:
         if given is None:
             first = net.expand(np.zeros((), net.dtype(x).numpy), sizes)
         else:

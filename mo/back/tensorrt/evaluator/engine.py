@@ -30,9 +30,10 @@ def evaluate_network(
     to the limits of that edition.
     """
     graph = NetworkReader(trt, network, opaque_weights).read()
-    for layer in graph.layers if is_data_centre else ():
-        if objection := data_centre_objection(layer):
-            raise CannotEvaluate(f"{layer}: in the data-centre edition {objection}")
+    if is_data_centre:
+        for layer in graph.layers:
+            if objection := data_centre_objection(layer):
+                raise CannotEvaluate(f"{layer}: in the data-centre edition {objection}")
     root = ValueScope()
     for tensor in graph.inputs:
         root.store(tensor, _fed(tensor, feeds))
