@@ -24,6 +24,7 @@ from mo.graph.snapshot_format import is_snapshot
 from mo.options import Options
 from mo.report.census import census_of_model
 from mo.transform import Context, Transform
+from mo.transform.config.steps import config_steps
 from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
@@ -68,8 +69,6 @@ def plan_for(options: Options, extensions: Extensions | None = None) -> Plan:
     extensions = extensions or load_extensions(options.extensions)
     added: list[Transform] = [*extensions.transforms]
     if options.transformations_config:
-        from mo.transform.config.steps import config_steps
-
         added += config_steps(options.transformations_config, extensions.config_rules)
     return pipeline.built_in().extended(added).selected(options)
 
