@@ -12,12 +12,15 @@ if TYPE_CHECKING:
     from mo.graph import Data, Dim, DType, Graph, Op, Shape
     from mo.ops.operands import Unknown, common_size
     from mo.transform import (
+        AttentionBlock,
         Builder,
         ConfigMatch,
         Context,
         Feature,
         Match,
         OpDefinition,
+        Requirements,
+        ScoreOp,
         config_rule,
         fixed_size,
         graph_transform,
@@ -42,6 +45,7 @@ else:
 
 
 __all__ = [
+    "AttentionBlock",
     "Builder",
     "ConfigMatch",
     "Context",
@@ -55,7 +59,9 @@ __all__ = [
     "MoError",
     "Op",
     "OpDefinition",
+    "Requirements",
     "Result",
+    "ScoreOp",
     "Shape",
     "Unknown",
     "UsageError",

@@ -27,9 +27,11 @@ def fuse_grouped_heads(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     return None
 
 
-@mo.rule("Attention", backend="onnx", before="choose_layout")
+@mo.rule("Attention", before="choose_layout")
 def fuse_cache(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """Attention itself appends the new keys and values to the past ones, and returns both."""
+    if not build.context.target_supports(mo.Feature.ATTENTION_CACHE):
+        return None
     query, joined = op.inputs[0], op.inputs[1:3]
     concats = [each for data in joined if (each := data.made_by("Concat")) and each["axis"] in (2, -2)]
     if not _is_plain(op) or len(set(concats)) != 2 or any(len(each.inputs) != 2 for each in concats):
@@ -59,9 +61,11 @@ joined_heads = ops.Transpose(attention, perm=SWAP_HEADS_AND_TOKENS) | ops[RESHAP
 
 
 # Some exporters' splitting shows only once their Transposes are merged.
-@mo.rule(joined_heads, allow_shared=True, backend="onnx", after="choose_layout", before="absorb_cropping")
+@mo.rule(joined_heads, allow_shared=True, after="choose_layout", before="absorb_cropping")
 def fuse_splitting_of_heads(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """Attention itself splits its inputs into heads and joins them again."""
+    if not build.context.target_supports(mo.Feature.ATTENTION_ON_JOINED_HEADS):
+        return None
     op, result = match.op(attention), match.root.output
     if len(op.outputs) > 3 or not op.output.sole_user or len(sizes := shape(op.output)) != 4:
         return None

@@ -17,7 +17,7 @@ def lowest(data: mo.Data) -> float:
     return float(np.finfo(data.dtype.numpy).min)
 
 
-def faithful_mask(build: mo.Builder, mask: mo.Data, is_guarded: bool) -> mo.Data:
+def equivalent_mask(build: mo.Builder, mask: mo.Data, is_guarded: bool) -> mo.Data:
     """One under which Attention gives what Softmax did with `mask` added, also for a query that may see no key.
 
     Softmax gives such a query a share of the keys if they are hidden by the lowest finite number. If by -inf it gives
@@ -54,13 +54,13 @@ def is_causal(mask: mo.Data, matrix: mo.Shape) -> bool:
     if choice := mask.made_by("Where"):
         a, b = (side.uniform_value for side in choice.inputs[1:])
         hides = {a, b} in ({0, -np.inf}, {0, lowest(mask)})
-        return hides and rows_before_causal(choice.inputs[0], a == 0, matrix) == 0
+        return hides and causal_past_length(choice.inputs[0], a == 0, matrix) == 0
     if (values := mask.value) is None or values.shape[-2:] != matrix:
         return False
     return _is_lower_triangle(values == 0) and bool((values[values != 0] <= lowest(mask)).all())
 
 
-def rows_before_causal(condition: mo.Data, allows: bool, matrix: mo.Shape) -> mo.Dim | None:
+def causal_past_length(condition: mo.Data, true_is_visible: bool, matrix: mo.Shape) -> mo.Dim | None:
     """The length of the past, if query i may see just the keys up to past + i.
 
     Exporters cut such a condition from a constant triangle, or compare positions.
@@ -72,7 +72,7 @@ def rows_before_causal(condition: mo.Data, allows: bool, matrix: mo.Shape) -> mo
         source = op.inputs[0] if op.inputs else condition
         if op.type in ("LessOrEqual", "Greater"):
             keys, queries = (_first_position(data, at, matrix) for data, at in zip(op.inputs, (1, 0), strict=True))
-            is_plain = (op.type == "LessOrEqual") == allows and first == [0, 0]
+            is_plain = (op.type == "LessOrEqual") == true_is_visible and first == [0, 0]
             return queries if is_plain and keys == 0 else None
         if op.type == "Slice":
             axes, starts = op.inputs[3].ints if op.input(3) else None, _numbers(op.inputs[1])
@@ -83,14 +83,18 @@ def rows_before_causal(condition: mo.Data, allows: bool, matrix: mo.Shape) -> mo
                     return None
                 first[at] += start
         elif op.type == "Not" or (op.type == "Equal" and op.inputs[1].uniform_value == 0):
-            allows = not allows
+            true_is_visible = not true_is_visible
         elif op.type not in ("Expand", *RESHAPES) and not (op.type == "Cast" and is_boolean(condition)):
             return None
         if op.type != "Slice" and shape(source)[-2:] != shape(condition)[-2:]:
             return None
         condition = source
     values = condition.value
-    return first[0] if values is not None and first[1] == 0 and _is_lower_triangle((values != 0) == allows) else None
+    return (
+        first[0]
+        if values is not None and first[1] == 0 and _is_lower_triangle((values != 0) == true_is_visible)
+        else None
+    )
 
 
 def _is_lower_triangle(allowed: Array) -> bool:

@@ -10,7 +10,7 @@ from mo.patterns import Pattern, ops, tensor
 
 from ..common import RESHAPES, fixed, is_single_or_half, padded_shape, reshaped, shape
 from .repeats import without_repeats
-from .shapes import SWAP_HEADS_AND_TOKENS, expanded, require_op, unequal
+from .shapes import SWAP_HEADS_AND_TOKENS, expanded
 
 cos, sin = tensor("cos"), tensor("sin")
 x, first, second = (tensor(name).where(is_single_or_half) for name in ("x", "first", "second"))
@@ -41,7 +41,7 @@ def fuse_rotary_embedding(match: mo.Match, build: mo.Builder) -> mo.Data | None:
         return None
     if (sizes := shape(match[turned_neighbours if interleaved else turned_halves])) != match[x].shape:
         return None
-    require_op(build, "RotaryEmbedding")
+    _require_op(build)
     tables = []
     for table in (match[cos], match[sin]):
         if shape(table)[-1:] != sizes[-1:] or not (half := without_repeats(build, table, -1, 2, not interleaved)):
@@ -56,13 +56,25 @@ def fuse_rotation_of_pairs(match: mo.Match, build: mo.Builder) -> mo.Data | None
     interleaved = neighbours in match
     if (head := _paired(match, interleaved)) is None or match[first].shape != match[second].shape:
         return None
-    require_op(build, "RotaryEmbedding")
+    _require_op(build)
     tables = [match[cos], match[sin]]
     if match[first].rank == 5:  # each coordinate kept the axis that it was cut from
         if any(shape(table)[-1:] != (1,) for table in tables):
             return None
         tables = [build.reshape(table, shape(table)[:-1]) for table in tables]
     return _rotated(build, match.root.output, head, tables, interleaved)
+
+
+def _require_op(build: mo.Builder) -> None:
+    needs = build.context.requirements()
+    needs.require_op("RotaryEmbedding")
+    needs.check()
+
+
+def _require_equal(build: mo.Builder, what: str, first: mo.Shape, second: mo.Shape) -> None:
+    needs = build.context.requirements()
+    needs.require_equal(what, first, second)
+    needs.check()
 
 
 class _Cut(NamedTuple):
@@ -123,12 +135,15 @@ def _rotated(
 ) -> mo.Data | None:
     whole, columns = head
     turned = len(columns)
-    if shape(result) != (sizes := (*shape(whole)[:3], turned)):
-        raise unequal("the sizes of a head before and after its rotation", sizes, shape(result))
+    sizes = (*shape(whole)[:3], turned)
+    _require_equal(build, "the sizes of a head before and after its rotation", sizes, shape(result))
     rows = {padded_shape(table, 4)[1:] for table in tables}
     is_tokens_first = rows != {(1, sizes[2], turned // 2)}
     if is_tokens_first and rows != {(sizes[1], 1, turned // 2)}:
-        raise unequal("the sizes of its heads and of its tables", sizes, shape(tables[0]))
+        raise mo.Unknown(
+            f"its tables, {list(shape(tables[0]))}, are not known to have a row for each token of its heads, "
+            f"{list(sizes)}; --dims declares dims of one name equal"
+        )
     batch, tokens = sizes[0], sizes[1 if is_tokens_first else 2]
     tables = [build.reshape(table, (padded_shape(table, 4)[0], tokens, turned // 2)) for table in tables]
     tables = [expanded(build, table, (batch, 1, 1), [whole]) for table in tables]

@@ -21,7 +21,7 @@ from mo.back.targets import TARGETS
 from mo.back.tensorrt.target import TensorRTTarget
 from mo.driver.compilation import Compilation, diagnosing_source
 from mo.driver.dumps import Dumps
-from mo.driver.hints import hint
+from mo.driver.hints import attention_hint
 from mo.driver.stages import verify_result
 from mo.errors import MORE_MEMORY, MoError, UsageError
 from mo.graph import Graph
@@ -130,7 +130,7 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
     record = CompileRecord(
         source, context, Verification("not verified", f"{skipped} was given"), output, source_flops=as_read.flops
     )
-    record.hint = functools.cache(functools.partial(hint, compilation.with_options(quantize=None), context))
+    record.hint = attention_hint(context)
     with contextlib.ExitStack() as staging:
         # Both are staged before either moves, so that a failure of one leaves neither.
         files = context.model.files

@@ -107,7 +107,6 @@ def compile_model(
         context.skipped_steps = plan.skipped_steps
         context.summaries = {each.name: each.summary for each in plan.transforms}
         users = {each.name for each in extensions.transforms if not each.is_bundled}
-        context.is_extended = bool(users)
         turns = with_pre_fusion_matches(plan, users)
         run_plan(alter(turns) if alter else turns, context, after_step)
         fired = {name for name, tally in context.tallies.items() if tally.changes}

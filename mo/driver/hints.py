@@ -1,122 +1,200 @@
-"""The flags with which more attention would fuse. They are tried by compiling again, so that the hint holds."""
+"""The hint: the flags with which more attention would fuse.
+
+It needs no second compile. `fuse_attention` records the `Requirements` of each block that only an opset or unknown dims
+kept from fusing. This module chooses flags, and counts the blocks whose requirements those flags provably meet.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from mo.driver.compilation import Compilation
-from mo.errors import MoError
 from mo.front.interface.ports import declared
-from mo.graph import Data, dims
-from mo.middle.layout.choice import choose_layout
-from mo.options import Options
+from mo.graph import Data, Dim, dims
 from mo.options.command_line import flag_words
 from mo.options.inputs import InputSpec
 from mo.options.named_dims import DimSpec, dim_name, named_dims, terms_of
 from mo.options.shapes import Range
-from mo.transform import Context
+from mo.transform import Context, Feature, Requirements
 from mo.transform.interface import dim_names, fed_inputs
-from mo.transform.plan import Plan
 
 _RULE = "fuse_attention"
-_FIRST_OPSET = 23  # that has Attention
+_ATTENTION_OPSET = 23
 
 
-def hint(compilation: Compilation, context: Context) -> list[str]:
-    """Its lines, if there is one."""
-    if not _may_fuse_more(context) or not (flags := _flags_for_attention(context)):
+@dataclass(frozen=True)
+class AttentionFlags:
+    """The values to suggest. One that is empty is left out."""
+
+    opset: int | None = None
+    named_ranges: tuple[DimSpec, ...] = ()  # for --dims
+    input_ranges: tuple[InputSpec, ...] = ()  # for --input
+
+    def as_typed(self) -> dict[str, object]:
+        flags = {
+            "opset": self.opset,
+            "dims": ",".join(map(str, self.named_ranges)),
+            "input": ",".join(map(str, self.input_ranges)),
+        }
+        return {name: value for name, value in flags.items() if value}
+
+
+def attention_hint(context: Context) -> list[str]:
+    """The lines of the hint, or none."""
+    blocks = list(context.unmet_requirements.get(_RULE, {}).values())
+    if not blocks:
         return []
-    try:
-        changes = Options.parse(**flags)
-        changed = compilation.with_options(explain=(), **{name: getattr(changes, name) for name in flags})
-        trial = _trial(changed, context)
-    except MoError:  # as where dims of one name cannot be equal
+    flags = flags_for_attention(context)
+    if not flags.as_typed():
         return []
-    fused, had = _fused(trial), _fused(context)
-    if fused <= had:
+    assumed = _assumed_dims(context, flags)
+    inputs = fed_inputs(context.model.graph)
+    input_symbols = {symbol for data in inputs for size in declared(data) for symbol in dims.symbols(size)}
+    verdicts = [_would_fuse(needs, flags, assumed, input_symbols) for needs in blocks]
+    sure, undecided = verdicts.count(True), verdicts.count(None)
+    if not sure and not undecided:
         return []
-    blocks = f"{fused - had}{' more' * bool(had)} attention block{'s' * (fused - had > 1)}"
-    lines = [f"{blocks} would fuse with {' '.join(flag_words(flags))}"]
-    if replaced := [f"--{name}" for name in flags if name in context.options.typed]:
+    lines = hint_lines(context, flags, sure or undecided, verb="would" if sure else "might")
+    if sure and undecided:
+        lines.append(f"{undecided} more might.")
+    if undecided:
+        lines.append("--inspect compiles with those flags, and gives the count.")
+    return lines
+
+
+def hint_lines(context: Context, flags: AttentionFlags, count: int, verb: str = "would") -> list[str]:
+    typed = flags.as_typed()
+    blocks = "attention block" if count == 1 else "attention blocks"
+    if _fused_count(context):
+        blocks = f"more {blocks}"
+    lines = [f"{count} {blocks} {verb} fuse with {' '.join(flag_words(typed))}"]
+    if replaced := [f"--{name}" for name in typed if name in context.options.typed]:
         lines.append(f"Give that in place of your {' and '.join(replaced)}.")
-    if "dims" in flags:
+    if flags.named_ranges:
         lines.append("That declares dims of one name to be equal, and within those ranges.")
-    return lines + [f"It would also warn: {warning}" for warning in trial.warnings if warning not in context.warnings]
+    return lines
 
 
-def _may_fuse_more(context: Context) -> bool:
-    if context.options.standard_ops and any(op.type == "Softmax" for op in context.model.graph.walk()):
-        return True
-    # Below the first opset, a block that was refused before its opset came up can never fuse.
-    has_op = context.target.has("Attention")
-    return any(has_op or "--opset" in reason for reason in context.refusals.get(_RULE, {}).values())
-
-
-def _trial(changed: Compilation, context: Context) -> Context:
-    """A short compile serves, unless an extension could act on its result or a new warning could come of its gaps."""
-    if not context.is_extended:
-        short = changed.run(_without_later_optimizations)
-        if set(short.warnings) <= set(context.warnings):
-            return short
-    return changed.run()
-
-
-def _without_later_optimizations(plan: Plan) -> Plan:
-    """Blocks are fused before the layout is chosen, and the rest of the middle phase leaves their count."""
-    middle = itertools.takewhile(lambda each: each is not choose_layout, plan.steps["middle"])
-    return replace(plan, steps={**plan.steps, "middle": list(middle)})
-
-
-def _fused(context: Context) -> int:
+def _fused_count(context: Context) -> int:
     """An engine's blocks may be written out again after they were fused, in the form that TensorRT fuses."""
-    if context.options.backend == "onnx":
-        return sum(op.type == "Attention" for op in context.model.graph.walk())
-    return context.tallies[_RULE].changes if _RULE in context.tallies else 0
+    tally = context.tallies.get(_RULE)
+    return max(tally.changes if tally else 0, attention_count(context))
 
 
-def _flags_for_attention(context: Context) -> dict[str, object]:
-    options, opset, flags = context.options, context.target.opset, dict[str, object]()
-    if options.backend == "onnx" and opset is not None and opset < _FIRST_OPSET:
-        flags["opset"] = _FIRST_OPSET
+def attention_count(context: Context) -> int:
+    return sum(op.type == "Attention" for op in context.model.graph.walk())
+
+
+def flags_for_attention(context: Context) -> AttentionFlags:
+    """All that could help. An opset that the user chose is not argued with."""
+    options = context.options
+    opset = None
+    if not context.target_has("Attention") and options.opset is None:
+        opset = _ATTENTION_OPSET
+    blocks = context.unmet_requirements.get(_RULE, {}).values()
+    if blocks and not any(needs.equal_dims or needs.nonempty_dims for needs in blocks):
+        return AttentionFlags(opset)
     inputs = [data for data in fed_inputs(context.model.graph) if data.port and data.port.shape]
-    specs = _named_ranges(context, inputs)
-    if specs != options.dims:
-        flags["dims"] = ",".join(map(str, specs))
-    keeps_shapes = not (options.input or options.input_shape or options.batch or options.layout)
-    if opset is not None and keeps_shapes and (shapes := _unnamed_ranges(inputs)):
-        flags["input"] = ",".join(map(str, shapes))
-    return flags
+    named_ranges = _named_ranges(context, inputs)
+    has_shape_flags = options.input or options.input_shape or options.batch or options.layout
+    input_ranges = []
+    if not has_shape_flags and not context.target_supports(Feature.EMPTY_ATTENTION):
+        input_ranges = _unnamed_ranges(inputs)
+    return AttentionFlags(opset, () if named_ranges == options.dims else named_ranges, tuple(input_ranges))
+
+
+def _assumed_dims(context: Context, flags: AttentionFlags) -> dict[dims.Atom, Dim]:
+    """What the symbols of the inputs' dims would be under the flags: one for each name, with its new range."""
+    by_name = {
+        dim_name(spec.name): dims.symbol(spec.name, spec.span.low, spec.span.high)
+        for spec in flags.named_ranges
+        if not spec.terms
+    }
+    ranged_inputs = {spec.name for spec in flags.input_ranges}
+    assumed: dict[dims.Atom, Dim] = {}
+    for data in fed_inputs(context.model.graph):
+        for name, size in zip(dim_names(data), declared(data), strict=True):
+            if isinstance(size, int) or size.atom is None:
+                continue
+            if not name and data.name in ranged_inputs:
+                assumed[size.atom] = dims.symbol(low=1)
+            elif (total := _sum_of(name, by_name)) is not None:
+                assumed[size.atom] = total
+    return assumed
+
+
+def _sum_of(name: str, by_name: dict[str, dims.Expr]) -> Dim | None:
+    """The size of a dim whose name is that of a known one, or a sum of such names."""
+    try:
+        terms = terms_of(name)
+    except ValueError:  # the name is no sum
+        return None
+    if not terms or any(term and term not in by_name for _, term in terms):
+        return None
+    return sum(factor * by_name[term] if term else factor for factor, term in terms)
+
+
+def _would_fuse(
+    needs: Requirements, flags: AttentionFlags, assumed: dict[dims.Atom, Dim], input_symbols: set[dims.Symbol]
+) -> bool | None:
+    """None if that depends on dims that inference could not relate to the inputs', as it may under the flags."""
+    if needs.opset is not None and flags.opset is None:
+        return False
+    unproved: list[tuple[Dim, ...]] = [
+        (size,) for size in needs.nonempty_dims if not dims.at_least(dims.substitute(size, assumed), 1)
+    ]
+    for a, b in needs.equal_dims:
+        if not dims.equal(dims.substitute(a, assumed), dims.substitute(b, assumed)):
+            unproved.append((a, b))
+    if not unproved:
+        return True
+    for sizes in unproved:
+        if all(input_symbols.issuperset(dims.symbols(size)) for size in sizes):
+            return False
+    return None
 
 
 def _named_ranges(context: Context, inputs: list[Data]) -> tuple[DimSpec, ...]:
-    """--dims as it was given, and with the names that it leaves out. For ONNX, only a cache may be empty."""
-    options, spans = context.options, defaultdict[str, set[Range]](set)
+    """--dims as it was given, and with the names that it leaves out."""
+    options = context.options
     caches = _cache_names(inputs)
 
-    def filled(name: str, span: Range) -> Range:
-        may_be_empty = context.target.opset is None or name in caches or not span.high
+    def from_one(name: str, span: Range) -> Range:
+        may_be_empty = context.target_supports(Feature.EMPTY_ATTENTION) or name in caches or not span.high
         return span if may_be_empty else Range(max(span.low, 1), span.high)
 
+    specs = [spec if spec.terms else replace(spec, span=from_one(spec.name, spec.span)) for spec in options.dims]
     given = {dim_name(spec.name) for spec in options.declared_dims}
+    for name, sizes in _sizes_by_name(inputs).items():
+        if dim_name(name) not in given and (span := _common_range(sizes)):
+            specs.append(DimSpec(name, from_one(name, span)))
+    return tuple(specs)
+
+
+def _sizes_by_name(inputs: list[Data]) -> dict[str, list[tuple[Dim, Dim]]]:
+    """For each name that --dims takes, the dims that bear it: as declared, and as inference left them."""
+    found = defaultdict(list)
     for data in inputs:
-        for name, size in zip(dim_names(data), declared(data), strict=True):
-            if _is_plain(name) and dim_name(name) not in given and not isinstance(size, int):
-                low, high = dims.bounds(size)
-                spans[name].add(filled(name, Range(int(low), high)))
-    typed = (spec if spec.terms else replace(spec, span=filled(spec.name, spec.span)) for spec in options.dims)
-    return (*typed, *(DimSpec(name, _shared(each)) for name, each in spans.items() if _agree(each)))
+        inferred = data.shape if data.rank == len(declared(data)) else None
+        for name, size, current in zip(dim_names(data), declared(data), inferred or declared(data), strict=True):
+            if _is_plain(name):
+                found[name].append((size, current))
+    return found
 
 
-def _agree(spans: set[Range]) -> bool:
-    """Dims that were given different ranges are not meant to be equal, whatever their names."""
-    return len({span.high for span in spans} - {Range().high}) <= 1
-
-
-def _shared(spans: set[Range]) -> Range:
-    return Range(max(span.low for span in spans), min(span.high for span in spans))
+def _common_range(sizes: list[tuple[Dim, Dim]]) -> Range | None:
+    """The range of dims that share a name, if any of them is dynamic and they can be equal."""
+    bounds = [dims.bounds(size) for size, _ in sizes if not isinstance(size, int)]
+    inferred = {current for _, current in sizes}
+    if not bounds or any(dims.equal(a, b) is False for a, b in itertools.combinations(inferred, 2)):
+        return None
+    highs = {high for _, high in bounds}
+    if len(highs - {math.inf}) > 1:  # dims that were given different ranges are not meant to be equal
+        return None
+    return Range(int(max(low for low, _ in bounds)), min(highs))
 
 
 def _unnamed_ranges(inputs: list[Data]) -> list[InputSpec]:
@@ -125,7 +203,7 @@ def _unnamed_ranges(inputs: list[Data]) -> list[InputSpec]:
     for data in inputs:
         axes = list(zip(dim_names(data), declared(data), strict=True))
         if any(not name and not dims.at_least(size, 1) for name, size in axes):
-            sizes = (size if isinstance(size, int) else Range(int(not name)) for name, size in axes)
+            sizes = (size if isinstance(size, int) else Range(low=0 if name else 1) for name, size in axes)
             specs.append(InputSpec(data.name, tuple(sizes)))
     return specs
 

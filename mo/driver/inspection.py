@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from typing import Any
 from mo.back.target import target_of
 from mo.back.tensorrt.target import TensorRTTarget
 from mo.driver.compilation import Compilation, diagnosing_source
-from mo.driver.hints import hint
+from mo.driver.hints import attention_count, flags_for_attention, hint_lines
 from mo.errors import MoError
 from mo.front.sources import load_source
 from mo.graph import Graph, Tensor, dims
@@ -24,32 +23,36 @@ from mo.report.costs import flops, peak_activations, readable_flops
 from mo.transform import Context
 from mo.transform.interface import fed_inputs
 
-_IN_MEMORY: dict[str, Any] = {"output_dir": None, "no_verify": True}
-_TARGETS = ("onnx", "tensorrt")
-_MOST_DENSE_BYTES = 64 << 20  # that sparse weights are expanded to
+_MAX_DENSE_BYTES = 64 << 20  # that sparse weights are expanded to
 
 
 def inspection(source: Path, flags: dict[str, Any]) -> list[str]:
     """The other flags apply too, so that one can see what they would change."""
-    onnx, engine = (Compilation(source, Options.parse(**flags | _IN_MEMORY | {"backend": x})) for x in _TARGETS)
+    for_onnx = _in_memory(source, flags, "onnx")
+    for_tensorrt = _in_memory(source, flags, "tensorrt")
+    advice: list[str] = []
     with diagnosing_source(source):
-        lines, advice = list(_as_read(load_source(source, onnx.options).graph)), list[str]()
+        lines = list(_describe_source(load_source(source, for_onnx.options).graph))
         try:
-            context = onnx.run()
+            context = for_onnx.run()
         except MoError as error:
-            lines += ["", *_verdict("ONNX", error)]
+            lines += ["", *_refusal("ONNX", error)]
         else:
-            lines += [
-                *_costs(context.model.graph),
-                "",
-                f"ONNX: nothing is in the way; {_count(context):,} ops are left",
-            ]
-            advice = [*_channels_first(onnx, context), *_batch(onnx, context), *hint(onnx, context)]
-        lines += _for_engines(engine)
-    return [*lines, *["", "worth trying:"] * bool(advice), *(f"  {line}" for line in advice)]
+            lines += _costs(context.model.graph)
+            lines += ["", f"ONNX: nothing is in the way; {_count(context):,} ops are left"]
+            for advise in (_advise_channels_first, _advise_batch, _advise_attention):
+                advice += advise(for_onnx, context)
+        lines += _for_tensorrt(for_tensorrt)
+    if advice:
+        lines += ["", "worth trying:", *(f"  {line}" for line in advice)]
+    return lines
 
 
-def _as_read(graph: Graph) -> Iterator[str]:
+def _in_memory(source: Path, flags: dict[str, Any], backend: str) -> Compilation:
+    return Compilation(source, Options.parse(**flags | {"output_dir": None, "no_verify": True, "backend": backend}))
+
+
+def _describe_source(graph: Graph) -> Iterator[str]:
     census = census_of_model(graph.model, None)
     declared = {end.name: end.port for end in graph.outputs if end.port.shape and end.port.dtype}
     outputs = census["outputs"] | {name: f"{x.dtype}{dims.show(x.shape)}" for name, x in declared.items()}
@@ -72,22 +75,23 @@ def _constants(graph: Graph) -> set[Tensor]:
 def _costs(graph: Graph) -> Iterator[str]:
     peak = peak_activations(graph)
     yield f"FLOPs       {readable_flops(flops(graph))}"
-    yield f"activations {f'{peak} bytes' if peak.fixed is None else readable_size(peak.fixed)} at the peak"
+    size = f"{peak} bytes" if peak.fixed is None else readable_size(peak.fixed)
+    yield f"activations {size} at the peak"
 
 
-def _for_engines(compilation: Compilation) -> Iterator[str]:
+def _for_tensorrt(compilation: Compilation) -> Iterator[str]:
     try:
         TensorRTTarget.require_packages()
         yield f"TensorRT: {_try_network(compilation.run())}"
     except MoError as error:
-        yield from _verdict("TensorRT", error)
+        yield from _refusal("TensorRT", error)
 
 
 def _try_network(context: Context) -> str:
     """MoError if it cannot be made. A network needs dense weights, which a tiny file can make of any size."""
     constants = _constants(context.model.graph)
     dense_bytes = sum(tensor.dtype.bytes_for(tensor.size) for tensor in constants if tensor.sparse is not None)
-    if dense_bytes <= _MOST_DENSE_BYTES:
+    if dense_bytes <= _MAX_DENSE_BYTES:
         target_of(context).prepare(context)
         return "nothing is in the way of its network; no engine was built"
     from mo.back.tensorrt.preflight import obstacles
@@ -97,7 +101,7 @@ def _try_network(context: Context) -> str:
     return f"it has every op; no network was made, since the sparse weights would take {readable_size(dense_bytes)}"
 
 
-def _verdict(target: str, error: MoError) -> Iterator[str]:
+def _refusal(target: str, error: MoError) -> Iterator[str]:
     first, *rest = str(error).splitlines()
     yield from (f"{target}: {first}", *(f"  {line}" for line in rest))
 
@@ -107,23 +111,44 @@ def _count(context: Context, kind: str | None = None) -> int:
     return kinds[kind] if kind else kinds.total()
 
 
-def _tried(compilation: Compilation, name: str, value: str) -> Iterator[tuple[str, Context]]:
-    """The flag as it is typed and what it gives, unless the user chose that flag, or the model refuses it."""
-    if name not in compilation.options.typed:
-        with contextlib.suppress(MoError):
-            trial = compilation.with_options(**{name: getattr(Options.parse(**{name: value}), name)}).run()
-            yield " ".join(flag_words({name: value})), trial
+def _trial(compilation: Compilation, flags: dict[str, object]) -> Context | None:
+    """Compile again with these flags too. None if the model refuses them."""
+    try:
+        parsed = Options.parse(**flags)
+        return compilation.with_options(explain=(), **{name: getattr(parsed, name) for name in flags}).run()
+    except MoError:
+        return None
 
 
-def _channels_first(compilation: Compilation, context: Context) -> Iterator[str]:
+def _advise_channels_first(compilation: Compilation, context: Context) -> list[str]:
     images = [data.name for data in fed_inputs(context.model.graph) if data.rank == 4]
-    if images and (had := _count(context, "Transpose")):
-        for flag, trial in _tried(compilation, "layout", ",".join(f"{name}(nhwc->nchw)" for name in images)):
-            if (left := _count(trial, "Transpose")) < had:
-                yield f"{flag} takes channels first, and leaves {left} of {had} Transposes"
+    before = _count(context, "Transpose")
+    if not images or not before or "layout" in compilation.options.typed:
+        return []
+    flags: dict[str, object] = {"layout": ",".join(f"{name}(nhwc->nchw)" for name in images)}
+    trial = _trial(compilation, flags)
+    if trial is None or (after := _count(trial, "Transpose")) >= before:
+        return []
+    return [f"{' '.join(flag_words(flags))} takes channels first, and leaves {after} of {before} Transposes"]
 
 
-def _batch(compilation: Compilation, context: Context) -> Iterator[str]:
-    firsts = [data.shape[0] for data in fed_inputs(context.model.graph) if data.shape]
-    if firsts and all(dims.equal(size, 1) for size in firsts):
-        yield from (f"{flag} takes several samples at once" for flag, _ in _tried(compilation, "batch", "1..8"))
+def _advise_batch(compilation: Compilation, context: Context) -> list[str]:
+    batches = [data.shape[0] for data in fed_inputs(context.model.graph) if data.shape]
+    if not batches or not all(dims.equal(size, 1) for size in batches) or "batch" in compilation.options.typed:
+        return []
+    flags: dict[str, object] = {"batch": "1..8"}
+    if _trial(compilation, flags) is None:
+        return []
+    return [f"{' '.join(flag_words(flags))} takes several samples at once"]
+
+
+def _advise_attention(compilation: Compilation, context: Context) -> list[str]:
+    """The hint of a plain compile, but with the count and the warnings of a trial."""
+    flags = flags_for_attention(context)
+    if not _count(context, "Softmax") or not flags.as_typed():
+        return []
+    trial = _trial(compilation, flags.as_typed())
+    if trial is None or (gained := attention_count(trial) - attention_count(context)) <= 0:
+        return []
+    warnings = [f"It would also warn: {warning}" for warning in trial.warnings if warning not in context.warnings]
+    return hint_lines(context, flags, gained) + warnings

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ class CompileRecord:
     read: dict[str, Any] | None = None  # the census of the source, where the context is not the source's
     written: dict[str, Any] | None = None
     source_flops: int | str | None = None
-    hint: Callable[[], list[str]] = list  # it costs another compile, so it waits until the record is read
+    hint: list[str] = dataclasses.field(default_factory=list)  # the lines on flags that would fuse more attention
 
     def take_census(self, staged_file: Path) -> None:
         """It is alone in its folder, but for its companions."""
@@ -64,7 +64,7 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
         ],
         "explanations": {topic: list(lines) for topic, lines in context.explanations.items()},
         "warnings": list(context.warnings),
-        "hint": run.hint(),
+        "hint": list(run.hint),
         "engine": context.engine,
         "nms": reading_of(context.interface.heads),
         "quantization": _quantization(context),

@@ -13,6 +13,7 @@ from mo.options import Options
 from mo.options.inputs import InputSpec
 from mo.transform.builder import Builder
 from mo.transform.capabilities import Capabilities, Feature
+from mo.transform.requirements import Requirements
 
 if TYPE_CHECKING:
     from mo.transform.matcher import Miss
@@ -105,10 +106,11 @@ class Context:
     explanations: dict[str, list[str]] = field(default_factory=dict)  # the answers to --explain, by topic
     misses: dict[str, dict[Op, Miss]] = field(default_factory=dict)  # where each explained pattern nearly matched
     refusals: dict[str, dict[Op, str]] = field(default_factory=lambda: defaultdict(dict))  # by rule, why it declined
+    # By rule, the refusals that flags might lift.
+    unmet_requirements: dict[str, dict[Op, Requirements]] = field(default_factory=lambda: defaultdict(dict))
     origins: dict[Op, Origin] = field(default_factory=dict)  # of the ops that lowering made
     exact_casts: set[Op | None] = field(default_factory=set)  # those whose values are known to fit
     summaries: dict[str, str] = field(default_factory=dict)  # of the transforms that ran
-    is_extended: bool = False  # by transforms that did not come with mo
     approximations: list[str] = field(default_factory=list)  # the transforms that changed the numbers on purpose
     source_path: Path | None = None  # as it was typed
     may_overflow: bool = True  # False once a run has found no overflow in fp16, so that later compiles skip the run
@@ -130,6 +132,10 @@ class Context:
 
     def target_supports(self, feature: Feature) -> bool:
         return self.target.supports(feature)
+
+    def requirements(self) -> Requirements:
+        """An empty collection, for a rule to note what flags could provide."""
+        return Requirements(self.target)
 
     def must_be_exact(self, data: Data) -> bool:
         """Whether its last bit matters, as it reaches a discontinuous op: rounding, a comparison or a Cast to int."""

@@ -14,6 +14,7 @@ from mo.ops.inference import cannot_run, infer_op
 from mo.ops.operands import Unknown
 from mo.transform.builder import Builder
 from mo.transform.context import Context
+from mo.transform.requirements import UnmetRequirements
 from mo.transform.transforms import Rule
 
 _FIRINGS_PER_USE = 100  # far more than rules that reach a fixed point need
@@ -46,6 +47,14 @@ class Worklist:
     def run(self) -> None:
         while self._sweep() and self.for_every_op.rules:
             pass
+        self._forget_replaced_matches()
+
+    def _forget_replaced_matches(self) -> None:
+        """A rule is tried again on what replaces an op, and each match must count once."""
+        for rule in self.for_every_op.rules:
+            unmet = self.context.unmet_requirements.get(rule.name, {})
+            for op in [op for op in unmet if not op.is_alive]:
+                del unmet[op]
 
     def _sweep(self) -> bool:
         """Say whether a rule fired behind the sweep, where it may have completed a pattern whose root was passed."""
@@ -111,6 +120,8 @@ class Worklist:
 
     def _apply(self, rule: Rule, op: Op, build: Builder) -> bool:
         start = time.perf_counter()
+        if unmet := self.context.unmet_requirements.get(rule.name):
+            unmet.pop(op, None)
         try:
             if (result := rule.function(op, build)) is not None:
                 for old, new in zip(op.outputs, [result] if isinstance(result, Data) else result, strict=False):
@@ -119,6 +130,8 @@ class Worklist:
         except Unknown as reason:
             if reason.args:
                 self.context.refusals[rule.name][op] = str(reason)
+            if isinstance(reason, UnmetRequirements):
+                self.context.unmet_requirements[rule.name][op] = reason.requirements
         except (IndexError, ValueError):
             if not _never_runs(op.graph):
                 raise

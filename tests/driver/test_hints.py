@@ -5,9 +5,11 @@ import pytest
 
 import mo
 from mo.cli.main import main
+from mo.driver.inspection import inspection
 from tests.extensions.spelling import spelled
 
 ATTENTION = "Softmax(q @ Transpose(k, perm=[0,1,3,2])) @ k"
+MASKED = "y = Softmax(q @ Transpose(k, perm=[0,1,3,2]) + m) @ k"
 NAMED = "float[b,2,s,8] q, float[b,2,s,8] k"
 
 
@@ -44,6 +46,7 @@ def test_a_cache_may_stay_empty():
     ("formula", "flags"),
     [
         (f"y = {ATTENTION}", {"opset": 23, "dims": "b=1..4,s=1..9"}),
+        ("y = Softmax(Tanh(Tanh(q @ Transpose(k, perm=[0,1,3,2])))) @ k", {}),
         (f"y = {ATTENTION}", {"disable": "fuse_attention"}),
         (f"y = {ATTENTION}", {"opset": 23, "input": "q[1..4,2,1..9,8],k[1..2,2,1..9,8]"}),
         ("y = Softmax(q @ Transpose(k, perm=[0,1,3,2]), axis=1) @ k", {}),
@@ -53,16 +56,52 @@ def test_there_is_no_hint_where_no_flag_would_help(formula, flags):
     assert hint_of(NAMED, formula, **flags) == []
 
 
-def test_a_block_that_no_flag_can_fuse_is_told_so_and_costs_no_second_compile():
-    compiles = []
-    count = mo.graph_transform(name="count", phase="front")(lambda graph, context: compiles.append(graph))
+def test_an_opset_that_was_chosen_is_not_argued_with():
+    assert mo.convert_model(spelled(NAMED, f"y = {ATTENTION}", 17), no_verify=True, opset=17).report["hint"] == []
+
+
+def test_a_block_that_no_flag_can_fuse_is_told_so():
     model = spelled(NAMED, "p = Softmax(q @ Transpose(k, perm=[0,1,3,2])); y = p @ k + ReduceMax(p)")
-    report = mo.convert_model(model, no_verify=True, extensions=[count], explain="fuse_attention").report
-    assert (report["hint"], len(compiles)) == ([], 1)
+    report = mo.convert_model(model, no_verify=True, explain="fuse_attention").report
+    assert report["hint"] == []
     assert "needs its scores or weights too" in report["explanations"]["fuse_attention"][1]
 
 
-def test_there_is_no_hint_where_an_extension_would_undo_the_fusion():
+def test_the_hint_costs_no_second_compile():
+    compiles = []
+    count = mo.graph_transform(name="count", phase="front")(lambda graph, context: compiles.append(graph))
+    assert hint_of(NAMED, extensions=[count])[0].startswith("1 attention block would fuse")
+    assert len(compiles) == 1
+
+
+def test_every_obstacle_of_a_block_is_explained():
+    model = spelled(f"{NAMED}, float[b,1,s,s] m", MASKED, 17)
+    reason = mo.convert_model(model, no_verify=True, explain="fuse_attention").report["explanations"]["fuse_attention"][
+        1
+    ]
+    assert all(remedy in reason for remedy in ("--opset 23", "dims of one name equal", "ranges from 1"))
+
+
+@pytest.mark.parametrize(("mask", "blocks"), [("float[b,1,s,s] m", 1), ("float[other,1,s,s] m", 0)])
+def test_a_block_counts_only_if_the_names_make_its_dims_equal(mask, blocks):
+    model = spelled(f"{NAMED}, {mask}", MASKED, 17)
+    hint = mo.convert_model(model, no_verify=True).report["hint"]
+    ranges = "b=1..,s=1.." if blocks else "b=1..,s=1..,other=1.."
+    followed = mo.convert_model(model, no_verify=True, opset=23, dims=ranges)
+    assert followed.report["after"]["ops"].get("Attention", 0) == blocks
+    assert hint[:1] == ([f'1 attention block would fuse with --opset 23 --dims "{ranges}"'] if blocks else [])
+
+
+def test_no_block_is_promised_whose_size_depends_on_the_data():
+    formula = "r = Compress(q, keep, axis=2); y = Softmax(r @ Transpose(k, perm=[0,1,3,2])) @ k"
+    hint = hint_of("float[1,2,5,8] q, float[1,2,5,8] k, bool[5] keep", formula)
+    assert hint == [
+        "1 attention block might fuse with --opset 23",
+        "--inspect compiles with those flags, and gives the count.",
+    ]
+
+
+def test_inspect_tries_the_flags(tmp_path):
     @mo.rule("Attention")
     def write_out(op, build):
         q, k, v = op.inputs
@@ -70,7 +109,9 @@ def test_there_is_no_hint_where_an_extension_would_undo_the_fusion():
             build.Softmax(build.Einsum(q, k, equation="bhqd,bhkd->bhqk")), v, equation="bhqk,bhkd->bhqd"
         )
 
-    assert hint_of("float[1,2,5,8] q, float[1,2,5,8] k", extensions=[write_out]) == []
+    onnx.save(spelled("float[2,2,5,8] q, float[2,2,5,8] k", f"y = {ATTENTION}", 17), tmp_path / "in.onnx")
+    assert "  1 attention block would fuse with --opset 23" in inspection(tmp_path / "in.onnx", {})
+    assert "worth trying:" not in inspection(tmp_path / "in.onnx", {"extensions": [write_out]})
 
 
 def test_the_summary_gives_flags_that_work(tmp_path, capsys):

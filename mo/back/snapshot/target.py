@@ -17,7 +17,7 @@ from mo.graph.snapshot_format import is_snapshot
 from mo.measure.lowering import lowered_snapshot
 from mo.measure.onnx_executables import OnnxExecutable, temporary_onnx
 from mo.measure.runtime.scratch import scratch_file
-from mo.transform import Context
+from mo.transform import Context, Feature
 from mo.verify.result_form import ResultForm
 
 
@@ -25,6 +25,12 @@ class SnapshotTarget(OnnxTarget):
     name = "ir"
     passes = ()
     writes_onnx = False
+
+    def supports(self, feature: Feature) -> bool:
+        """A snapshot may still become an engine, so its Attention stays in the form that every target takes."""
+        if feature in (Feature.ATTENTION_CACHE, Feature.ATTENTION_ON_JOINED_HEADS):
+            return False
+        return super().supports(feature)
 
     def write(self, context: Context, path: Path, may_fork: bool = False) -> None:
         if not is_snapshot(path):

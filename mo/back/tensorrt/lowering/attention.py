@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mo.back.tensorrt.converters.attention import fusible_head_size, needs_no_mask, objection_to_layer
-from mo.back.tensorrt.lowering.fusible_attention import filled_to, without_nan
+from mo.back.tensorrt.lowering.fusible_attention import without_nan, zero_padded
 from mo.back.tensorrt.support import lowering_of, obstacle
 from mo.export.lowering import attention as steps
 from mo.export.lowering.pieces import cast, dtype, fixed_dim, least_value, lowest, part
@@ -60,7 +60,7 @@ def _for_layer(op: Op, build: Builder, query: Data, key: Data, value: Data) -> t
     else:
         is_causal = op["is_causal"] if needs_no_mask(op) and not op.input(4) else 0
         query, mask = _in_one_type(build, query, None if is_causal else steps.whole_mask(op, build, query, key))
-        operands = [filled_to(build, x, -1, size) for x in (query, key, value)]
+        operands = [zero_padded(build, x, -1, size) for x in (query, key, value)]
         result = build.Attention(*operands, mask, scale=scale, is_causal=is_causal)
     if result.producer is None or obstacle(result.producer):
         return None
