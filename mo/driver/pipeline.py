@@ -19,6 +19,7 @@ from mo.middle import (
     constant_arguments,
     control_flow,
     crossing_pairs,
+    folding,
     inference,
     integer_layers,
     loops,
@@ -31,7 +32,6 @@ from mo.middle import (
     sequences,
     shape_arithmetic,
     slices,
-    tables,
     transposes,
     unit_axes,
     weight_order,
@@ -129,7 +129,7 @@ MIDDLE: list[Transform] = [
     crossing_pairs.absorb_padding_across_pair,
     slices.slices_to_split,
     shape_arithmetic.rebuild_shape_arithmetic,
-    tables.fold_tables,
+    folding.fold_tables,
 ]
 
 BACK: list[Transform] = [

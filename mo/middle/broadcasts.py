@@ -9,8 +9,11 @@ from mo.ops.shapes import broadcast_shapes
 from mo.transform import Builder, rule
 from mo.transform.capabilities import Feature
 
+_INITIAL_STATES = (5, 6)  # the positions of initial_h and initial_c
+
 
 def _unexpanded(data: Data, build: Builder) -> Data | None:
+    """The input of the Expand that makes `data`, or the scalar that a ConstantOfShape fills it with."""
     if expand := data.made_by("Expand"):
         return expand.inputs[0]
     while reshape := data.made_by(*families.RESHAPES):
@@ -20,13 +23,14 @@ def _unexpanded(data: Data, build: Builder) -> Data | None:
     return None
 
 
-def _may_divide_nothing_by_zero(op: Op) -> bool:
-    """Dividing integers by 0 fails, unless an Expand to no elements has taken the 0 away."""
+def _expand_may_hide_zero_divisor(op: Op) -> bool:
+    """Integer division by 0 fails at run time, but not if the divisor was first expanded to an empty tensor."""
     divides_integers = op.type in ("Div", "Mod") and op.output.dtype is not None and op.output.dtype.is_integer
     if not divides_integers or not op.output.may_be_empty:
         return False
     expand = op.inputs[1].made_by("Expand")
-    return not (expand.inputs[0] if expand else op.inputs[1]).uniform_value
+    divisor = expand.inputs[0] if expand else op.inputs[1]
+    return not divisor.uniform_value
 
 
 @rule(*(op_type for op_type in families.BROADCASTING if op_type != "PRelu"))
@@ -34,7 +38,7 @@ def leave_broadcasting_to_reader(op: Op, build: Builder) -> Data | None:
     """Drop an Expand or ConstantOfShape where the other operands already give the result its shape."""
     if op.type in ("Sum", "Mean", "Min", "Max") and not build.context.target.supports(Feature.VARIADIC_BROADCASTING):
         return None
-    if _may_divide_nothing_by_zero(op):
+    if _expand_may_hide_zero_divisor(op):
         return None
     for index, data in enumerate(op.inputs):
         if (small := _unexpanded(data, build)) is not None:
@@ -53,14 +57,15 @@ def expand_last(op: Op, build: Builder) -> Data | None:
         return None
     if op.type == "PRelu" or op.output.dtype not in (expand.output.dtype, dtypes.FLOAT32, dtypes.INT64, dtypes.BOOL):
         return None
-    if _may_divide_nothing_by_zero(op):
+    if _expand_may_hide_zero_divisor(op):
         return None
     (small,) = build.copy(op, [_unexpanded(data, build) if data is expand.output else data for data in op.inputs])
     return build.Expand(small, expand.inputs[-1])
 
 
 def _is_all_zero(data: Data, build: Builder) -> bool:
-    pending, seen = [data], set()
+    pending = [data]
+    seen = set()
     while pending:
         if (data := pending.pop()) in seen:
             continue
@@ -75,7 +80,7 @@ def _is_all_zero(data: Data, build: Builder) -> bool:
 @rule("RNN", "GRU", "LSTM")
 def drop_zero_initial_state(op: Op, build: Builder) -> tuple[Data, ...] | None:
     """A recurrent layer starts from zeros unless told otherwise."""
-    zeros = [index for index in (5, 6) if (state := op.input(index)) and _is_all_zero(state, build)]
+    zeros = [index for index in _INITIAL_STATES if (state := op.input(index)) and _is_all_zero(state, build)]
     if not zeros:
         return None
     return build.copy(op, [None if index in zeros else data for index, data in enumerate(op.inputs)])

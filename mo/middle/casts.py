@@ -13,7 +13,7 @@ def _is_ordinary(dtype: DType) -> bool:
 
 
 def holds(wide: DType, narrow: DType) -> bool:
-    """Whether every value of `narrow` is one of `wide`."""
+    """Whether `wide` represents every value of `narrow` exactly."""
     if wide is narrow or narrow is dtypes.BOOL:
         return True
     if wide.is_float:
@@ -27,8 +27,12 @@ def merge_casts(outer: Op, build: Builder) -> Data | None:
     inner = outer.inputs[0].made_by("Cast")
     if inner is None:
         return None
-    first, middle, last = inner.inputs[0].dtype, inner.output.dtype, outer.output.dtype
-    if not (first and middle and last and all(map(_is_ordinary, (first, middle, last))) and holds(middle, first)):
+    first = inner.inputs[0].dtype
+    middle = inner.output.dtype
+    last = outer.output.dtype
+    if first is None or middle is None or last is None:
+        return None
+    if not all(map(_is_ordinary, (first, middle, last))) or not holds(middle, first):
         return None
     # An integer that does not fit wraps around, but a float that does not fit need not.
     if middle.is_float and first.is_integer and last.is_integer and not holds(last, first):

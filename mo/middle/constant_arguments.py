@@ -1,4 +1,4 @@
-"""Sizes that are computed at run time, where a constant says the same."""
+"""Replace shapes, bounds and sizes that are computed at run time by equivalent constants."""
 
 from __future__ import annotations
 
@@ -16,9 +16,12 @@ def constant_reshape_target(op: Op, build: Builder) -> Data | None:
     """Write a computed Reshape target as a constant with 0 and -1, where that is provably the same."""
     x, target = op.inputs
     if target.is_constant:
-        # With no 0 in the target `allowzero` means nothing, and older opsets lack it.
+        # With no 0 in the target `allowzero` has no effect, and older opsets lack it.
         return build.Reshape(x, target) if op["allowzero"] and 0 not in (target.ints or ()) else None
-    entries = [0 if (entry,) == (x.shape or ())[at : at + 1] else entry for at, entry in enumerate(elements(target))]
+    entries = list(elements(target))
+    for axis, size in enumerate((x.shape or ())[: len(entries)]):
+        if entries[axis] == size:
+            entries[axis] = 0  # copies the input's size
     needs_allowzero = op["allowzero"] and (0 in elements(target) or (-1 in entries and x.may_be_empty))
     if all(isinstance(entry, int) for entry in entries) and not needs_allowzero:
         return build.Reshape(x, entries)
@@ -28,7 +31,8 @@ def constant_reshape_target(op: Op, build: Builder) -> Data | None:
 @rule("Expand")
 def constant_expand_target(op: Op, build: Builder) -> Data | None:
     """An Expand need only be told the sizes that it changes, and one that only adds axes is an Unsqueeze."""
-    x, result = op.inputs[0], shape(op.output)
+    x = op.inputs[0]
+    result = shape(op.output)
     padded = (1,) * (len(result) - len(shape(x))) + shape(x)
     if padded == result:
         return build.Unsqueeze(x, list(range(len(result) - len(shape(x))))) if x.rank != len(result) else x
@@ -46,11 +50,13 @@ def constant_slice_bounds(op: Op, build: Builder) -> Data | None:
     sizes = [shape(x)[axis] for axis in axes if isinstance(axis, int)]
     if len(sizes) != len(axes):
         return None
-    bounds = [[_fixed(*pair) for pair in zip(known_elements(each), sizes, strict=True)] for each in (starts, ends)]
+    bounds = [
+        [_constant_bound(*pair) for pair in zip(known_elements(each), sizes, strict=True)] for each in (starts, ends)
+    ]
     return build.Slice(x, *bounds, list(axes))
 
 
-def _fixed(position: Dim, size: Dim) -> int:
+def _constant_bound(position: Dim, size: Dim) -> int:
     if isinstance(position, int):
         return position
     if dims.at_least(position, size):
@@ -63,7 +69,8 @@ def _fixed(position: Dim, size: Dim) -> int:
 @rule("Resize")
 def constant_resize_scales(op: Op, build: Builder) -> Data | None:
     """Computed sizes that are whole multiples of the input's become scales. Other ratios would sample elsewhere."""
-    x, sizes = op.inputs[0], op.input(3)
+    x = op.inputs[0]
+    sizes = op.input(3)
     if sizes is None or sizes.is_constant or op["coordinate_transformation_mode"] == "tf_crop_and_resize":
         return None
     pairs = [(shape(x)[axis], shape(op.output)[axis]) for axis in listed_axes(op, op.get("axes"))]

@@ -1,4 +1,4 @@
-"""Inference as steps of the pipeline."""
+"""Shape and type inference as steps of the pipeline."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ def infer_shapes(graph: Graph, context: Context) -> None:
 @graph_transform()
 def canonicalize(graph: Graph, context: Context) -> None:
     """Infer again with the constants that folding found. From here on, the graph is in its canonical form."""
-    before = {op: _known(op) for op in graph.walk()}
+    before = {op: _inferred_facts(op) for op in graph.walk()}
     infer_graph(graph, learn=True)
-    # The clean-up has seen all the rest already.
-    graph.model.touched = {op: False for op, known in before.items() if _known(op) != known}
+    # Only ops whose facts changed need the clean-up again.
+    graph.model.touched = {op: False for op, known in before.items() if _inferred_facts(op) != known}
 
 
-def _known(op: Op) -> list[object]:
+def _inferred_facts(op: Op) -> list[object]:
     return [(x.dtype, x.shape, x.symbolic is None) for x in op.inputs + op.outputs]

@@ -11,22 +11,23 @@ from mo.transform import Context
 
 
 def kept_by_request(graph: Graph, context: Context) -> set[Op]:
-    """An op goes by its own name and type, and by those of each source node that it stands for."""
+    """The ops that the flag names, by their own name or type or by those of a source node that they replaced."""
     if not context.options.keep_precision:
         return set()
-    by_word, kept = _ops_by_word(graph), set[Op]()
+    ops_by_key = _ops_by_name_and_type(graph)
+    kept: set[Op] = set()
     for entry in context.options.keep_precision:
-        if not (words := matching(entry, list(by_word))):
-            hint = did_you_mean(entry, by_word) or " Give a node's name, a pattern with *, or a type such as Conv."
+        if not (keys := matching(entry, list(ops_by_key))):
+            hint = did_you_mean(entry, ops_by_key) or " Give a node's name, a pattern with *, or a type such as Conv."
             raise UsageError(f"--keep_precision: no node's name or type fits '{entry}'.{hint}")
-        if not (ops := {op for word in words for op in by_word[word]}):
+        if not (ops := {op for key in keys for op in ops_by_key[key]}):
             context.warn(f"--keep_precision {entry} does nothing: what it names was folded or removed")
         kept |= ops
     return kept
 
 
-def _ops_by_word(graph: Graph) -> dict[str, list[Op]]:
-    """Every name and type, also those of source nodes that no op stands for any more."""
+def _ops_by_name_and_type(graph: Graph) -> dict[str, list[Op]]:
+    """Names and types of source nodes that were removed are included, with no ops."""
     source_types = defaultdict[str, list[str]](list)  # nodes may share a name
     for name, op_type in graph.model.source_nodes:
         source_types[name] += _spellings(op_type)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from mo.graph import Data, Op, dims
+from mo.middle.operands import operand_orders
 from mo.ops import families
 from mo.ops.families.generators import is_random
 from mo.ops.families.reduction import reduced_axes
 from mo.ops.families.slicing import slice_spans
-from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, rule
 
 
@@ -57,7 +57,8 @@ def remove_lone_operand(op: Op, build: Builder) -> Data | None:
 @rule("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
 def remove_idle_reduction(op: Op, build: Builder) -> Data | None:
     """A reduction over axes of size 1 only changes the shape."""
-    x, axes = op.inputs[0], reduced_axes(op)
+    x = op.inputs[0]
+    axes = reduced_axes(op)
     if x.shape is None or not all(dims.equal(x.shape[axis], 1) for axis in axes):
         return None
     return x if op["keepdims"] or not axes else build.Squeeze(x, axes)
@@ -69,7 +70,7 @@ _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": True, "Or":
 @rule(*_NEUTRAL)
 def remove_neutral_operand(op: Op, build: Builder) -> Data | None:
     """Remove adding 0, multiplying by 1 and the like, unless it broadcasts."""
-    for x, other in (op.inputs, op.inputs[::-1])[: 1 + (has_trait(op, Trait.COMMUTATIVE))]:
+    for x, other in operand_orders(op):
         if other.uniform_value == _NEUTRAL[op.type] and (other.shape == () or keeps_shape(op, x)):
             return x
     return None

@@ -1,8 +1,9 @@
-"""Pads that their readers can do themselves."""
+"""Merge Pads, and fold Pads and crops into the `pads` of a convolution or pool."""
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from mo.graph import Data, Dim, Op, dims
 from mo.ops.families.padding import pad_amounts
@@ -12,13 +13,20 @@ from mo.ops.operands import Unknown, shape
 from mo.transform import Builder, rule
 
 
-def _constant_padding(pad: Op) -> tuple[list[int], list[int], float]:
+class _ConstantPadding(NamedTuple):
     """What a Pad adds before and after each axis, and with which value."""
+
+    before: list[int]
+    after: list[int]
+    value: float
+
+
+def _constant_padding(pad: Op) -> _ConstantPadding:
     value = pad.inputs[2].uniform_value if pad.input(2) else 0
     pairs = [(a, b) for a, b in pad_amounts(pad) if isinstance(a, int) and isinstance(b, int) and min(a, b) >= 0]
     if pad["mode"] != "constant" or value is None or len(pairs) != pad.output.rank:
         raise Unknown
-    return [before for before, _ in pairs], [after for _, after in pairs], value
+    return _ConstantPadding([before for before, _ in pairs], [after for _, after in pairs], value)
 
 
 @rule("Pad")
@@ -27,10 +35,11 @@ def merge_pads(outer: Op, build: Builder) -> Data | None:
     inner = outer.inputs[0].made_by("Pad")
     if inner is None:
         return None
-    first, second = _constant_padding(inner), _constant_padding(outer)
-    if first[2] != second[2]:
+    first = _constant_padding(inner)
+    second = _constant_padding(outer)
+    if first.value != second.value:
         return None
-    amounts = [a + b for a, b in zip(first[0] + first[1], second[0] + second[1], strict=True)]
+    amounts = [a + b for a, b in zip(first.before + first.after, second.before + second.after, strict=True)]
     return build.Pad(inner.inputs[0], amounts, inner.input(2))
 
 
@@ -52,7 +61,8 @@ def absorb_padding(op: Op, build: Builder) -> tuple[Data, ...] | None:
     before, after, value = _constant_padding(pad)
     if any(before[:2] + after[:2]):
         return None
-    window, own = Window.of(op), explicit_pads(op)
+    window = Window.of(op)
+    own = explicit_pads(op)
     pads = [a + b for a, b in zip(own, before[2:] + after[2:], strict=True)]
     inputs = [pad.inputs[0], *op.inputs[1:]]
     if op.type == "Conv":
@@ -81,23 +91,29 @@ def absorb_cropping(crop: Op, build: Builder) -> Data | None:
     op = crop.inputs[0].made_by("Conv", "ConvTranspose")
     if op is None or not op.output.sole_user or op.get("output_shape"):
         return None
-    x, whole, window = op.inputs[0], shape(op.output), Window.of(op)
-    removed: list[Dim] = [0, 0] * len(whole)
+    x = op.inputs[0]
+    whole = shape(op.output)
+    window = Window.of(op)
+    before: list[Dim] = [0] * len(whole)
+    after: list[Dim] = [0] * len(whole)
     for axis, span in slice_spans(crop).items():
         if span is None or span.step != 1:
             return None
-        removed[2 * axis : 2 * axis + 2] = span.start, whole[axis] - span.start - span.count
-    if any(amount != 0 for amount in removed[:4]):
+        before[axis] = span.start
+        after[axis] = whole[axis] - span.start - span.count
+    if any(amount != 0 for amount in before[:2] + after[:2]):
         return None
     if crop.output.may_be_empty_from(2):
         return None
-    removed = removed[4::2] + removed[5::2]
+    removed = before[2:] + after[2:]
     if op.type == "ConvTranspose":
         pads = [own + amount for own, amount in zip(explicit_pads(op), removed, strict=True)]
     else:
         pads = [own - n * stride for own, n, stride in zip(explicit_pads(op), removed, window.strides * 2, strict=True)]
-        if (pad := x.made_by("Pad")) and (added := _spatial_zeros(pad)):
-            x, pads = pad.inputs[0], [own + amount for own, amount in zip(pads, added, strict=True)]
+        pad = x.made_by("Pad")
+        if pad and (added := _spatial_zeros(pad)):
+            x = pad.inputs[0]
+            pads = [own + amount for own, amount in zip(pads, added, strict=True)]
     fixed = dims.static(tuple(pads))
     return build.copy(op, [x, *op.inputs[1:]], pads=fixed, auto_pad=None)[0] if fixed and min(fixed) >= 0 else None
 

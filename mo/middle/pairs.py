@@ -1,4 +1,4 @@
-"""Q/DQ pairs with one constant scale. Such a pair rounds floats to a grid, and moving them keeps them on it."""
+"""Per-tensor Q/DQ pairs with constant parameters. Ops that only move data commute with such a pair."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _REARRANGING |= {"DepthToSpace", "SpaceToDepth"}
 
 @dataclass(frozen=True)
 class QdqParams:
-    """The floats that a quantized tensor can stand for."""
+    """The scale, zero point and integer type of a per-tensor QuantizeLinear or DequantizeLinear."""
 
     scale: float
     zero: int
@@ -28,19 +28,21 @@ class QdqParams:
 
     @staticmethod
     def of(op: Op | None) -> QdqParams | None:
-        """That of a QuantizeLinear or DequantizeLinear between float32 and integers."""
+        """The parameters of a QuantizeLinear or DequantizeLinear, if it converts between float32 and integers."""
         if op is None or op.type not in ("QuantizeLinear", "DequantizeLinear") or op["block_size"]:
             return None
-        real, codes = (op.inputs[0], op.output) if op.type == "QuantizeLinear" else (op.output, op.inputs[0])
-        if codes.dtype is None or codes.dtype not in _INTEGERS or op.get("precision"):
+        real = op.inputs[0] if op.type == "QuantizeLinear" else op.output
+        quantized = op.output if op.type == "QuantizeLinear" else op.inputs[0]
+        if quantized.dtype is None or quantized.dtype not in _INTEGERS or op.get("precision"):
             return None
         operands = op.inputs[1:]
         if not all(x.is_constant and x.shape in ((), (1,)) for x in operands):
             return None
-        scale, zero = (*(x.uniform_value or 0 for x in operands), 0)[:2]
+        scale = operands[0].uniform_value or 0
+        zero = (operands[1].uniform_value or 0) if len(operands) > 1 else 0
         if not (real.dtype is operands[0].dtype is dtypes.FLOAT32 and _SAFE_SCALES[0] < scale < _SAFE_SCALES[1]):
             return None
-        return QdqParams(scale, int(zero), codes.dtype, operands)
+        return QdqParams(scale, int(zero), quantized.dtype, operands)
 
     @property
     def range(self) -> tuple[float, float]:
@@ -61,21 +63,21 @@ class QdqParams:
 
 
 def pair_before(data: Data) -> tuple[Data, QdqParams] | None:
-    """If `data` comes out of a pair, what goes into it, and its grid."""
+    """If a Q/DQ pair makes `data`, the pair's input and parameters."""
     last = data.made_by("DequantizeLinear")
     first = last and last.inputs[0].made_by("QuantizeLinear")
-    grid = QdqParams.of(first)
-    return (first.inputs[0], grid) if first and grid and grid == QdqParams.of(last) else None
+    params = QdqParams.of(first)
+    return (first.inputs[0], params) if first and params and params == QdqParams.of(last) else None
 
 
 def moved_operands(op: Op, zero: int = 0) -> range:
-    """The positions of the inputs of an op that only picks among their elements, or pads them with `zero`."""
+    """The positions of the inputs whose elements `op` only rearranges, selects or pads with `zero`. Empty if none."""
     if op.type == "Concat":
         return range(len(op.inputs))
     if op.type == "Pad":
-        picks = op["mode"] != "constant" or (op.inputs[2].uniform_value if op.input(2) else 0) == zero
+        only_moves = op["mode"] != "constant" or (op.inputs[2].uniform_value if op.input(2) else 0) == zero
     elif op.type == "Resize":
-        picks = op["mode"] == "nearest" and op["coordinate_transformation_mode"] != "tf_crop_and_resize"
+        only_moves = op["mode"] == "nearest" and op["coordinate_transformation_mode"] != "tf_crop_and_resize"
     else:
-        picks = op.type in _REARRANGING or (op.type == "MaxPool" and len(op.outputs) == 1)
-    return range(picks)
+        only_moves = op.type in _REARRANGING or (op.type == "MaxPool" and len(op.outputs) == 1)
+    return range(1 if only_moves else 0)

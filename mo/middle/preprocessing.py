@@ -22,7 +22,8 @@ from mo.transform.interface import adapt_input, fed_inputs, known_rank, named_la
 @graph_transform()
 def add_preprocessing(graph: Graph, context: Context) -> None:
     """Reverse the channels of inputs, subtract their mean and divide by their scale, in that order."""
-    options, inputs = context.options, fed_inputs(graph)
+    options = context.options
+    inputs = fed_inputs(graph)
     if not (options.mean_values or options.scale_values or options.scale or options.reverse_input_channels):
         return
     layouts = named_layouts(graph, context)
@@ -38,8 +39,9 @@ def add_preprocessing(graph: Graph, context: Context) -> None:
             raise unit_statistics_error(*statistics, f"'{data.name}' takes uint8,", name)
     flips = _reversed_axes(inputs, layouts, context) if options.reverse_input_channels else {}
     for data in inputs:
-        operand = partial(_operand, data, layouts.get(data.name))
-        mean, scale = operand(means.get(data), "--mean_values"), operand(scales.get(data), "--scale_values")
+        layout = layouts.get(data.name)
+        mean = _operand(data, layout, means.get(data), "--mean_values")
+        scale = _operand(data, layout, scales.get(data), "--scale_values")
         assert data.port is not None
         adapt_input(context, data, data.port, partial(_preprocessed, flips.get(data), mean, scale))
     infer_graph(graph)
@@ -88,11 +90,16 @@ def _channel_axes(data: Data, layout: LayoutSpec | None, flag: str) -> list[int]
     rank = known_rank(data, data.name, flag)
     if layout and layout.source:
         return [axis] if (axis := layout.axis("c", rank)) is not None else []
-    return sorted({0, 1, 2} if rank == 3 else {min(1, rank - 1), rank - 1} if rank else ())
+    if rank == 0:
+        return []
+    if rank == 3:  # it may lack a batch axis
+        return [0, 1, 2]
+    return sorted({min(1, rank - 1), rank - 1})
 
 
 def _axes_of_size(data: Data, layout: LayoutSpec | None, count: int, flag: str) -> list[int]:
-    sizes, axes = data.shape or (), _channel_axes(data, layout, flag)
+    sizes = data.shape or ()
+    axes = _channel_axes(data, layout, flag)
     if layout and layout.source:
         return [axis for axis in axes if dims.equal(sizes[axis], count) is not False]
     return [axis for axis in axes if sizes[axis] == count]
@@ -110,7 +117,8 @@ def _operand(data: Data, layout: LayoutSpec | None, values: Sequence[float] | No
         raise UsageError(f"{flag}: '{data.name}' is {data.dtype}, which cannot hold {list(values)}")
     if len(values) == 1:
         return array.reshape(())
-    axes, sizes = _axes_of_size(data, layout, len(values), flag), data.shape or ()
+    axes = _axes_of_size(data, layout, len(values), flag)
+    sizes = data.shape or ()
     if len(axes) == 1:
         return array.reshape(-1, *[1] * (len(sizes) - axes[0] - 1))
     described = f"'{data.name}' is {dims.show(sizes)}"
@@ -122,13 +130,16 @@ def _operand(data: Data, layout: LayoutSpec | None, values: Sequence[float] | No
 
 
 def _reversed_axes(inputs: Sequence[Data], layouts: dict[str, LayoutSpec], context: Context) -> dict[Data, int]:
-    flag, found = "--reverse_input_channels", {}
+    """The channel axis of each input that has three channels."""
+    flag = "--reverse_input_channels"
+    found = {}
     for data in inputs:
         if data.name in layouts or data.rank in (3, 4, 5):
             axes = _axes_of_size(data, layouts.get(data.name), 3, flag)
             if len(axes) > 1:
                 raise UsageError(f"{flag}: {data} has several axes of size 3\n  Name the channels c in --layout.")
-            found.update(dict.fromkeys([data], axes[0]) if axes else {})
+            if axes:
+                found[data] = axes[0]
     if not found:
         raise UsageError(
             f"{flag} needs an input with three channels, but the inputs are {', '.join(map(str, inputs))}\n"

@@ -14,22 +14,28 @@ _MAX_CHAIN = 16
 
 
 def redo_reshape(op: Op, x: Data, build: Builder) -> Data:
-    """The result of the reshaping `op`, in at most one op, from `x`, which has the same elements in another shape."""
+    """The output of the reshaping `op`, in at most one op, from `x`, which has the same elements in another shape."""
     if op.output.shape is not None:
         if x.shape == op.output.shape:
             return x
         if (direct := reshape_by_constants(build, x, op.output.shape)) is not None:
             return direct
-    if op.type != "Reshape":
+    if op.type != "Reshape" or not (op["allowzero"] or _zeros_copy_same_sizes(op, x)):
         raise Unknown
-    # An entry of 0 copies a size from the input, so it must find the same one in `x`.
-    for axis, entry in enumerate(() if op["allowzero"] else known_elements(op.inputs[1])):
-        if dims.equal(entry, 0) is not False and shape(x)[axis : axis + 1] != shape(op.inputs[0])[axis : axis + 1]:
-            if shape(op.output)[axis] != entry or axis >= len(shape(x)):
-                raise Unknown
-            if dims.exact_divide(shape(x)[axis], entry) is None:
-                raise Unknown
     return build.copy(op, [x, op.inputs[1]])[0]
+
+
+def _zeros_copy_same_sizes(reshape: Op, x: Data) -> bool:
+    """An entry of 0 in the target copies a size from the input. Whether it would find the same size in `x`."""
+    for axis, entry in enumerate(known_elements(reshape.inputs[1])):
+        if dims.equal(entry, 0) is False or shape(x)[axis : axis + 1] == shape(reshape.inputs[0])[axis : axis + 1]:
+            continue
+        # A computed entry is safe if the size in `x` is a multiple of it: when the entry is 0, so is that size.
+        if shape(reshape.output)[axis] != entry or axis >= len(shape(x)):
+            return False
+        if dims.exact_divide(shape(x)[axis], entry) is None:
+            return False
+    return True
 
 
 @rule(*families.RESHAPES)
@@ -60,9 +66,9 @@ def merge_reshapes_across_elementwise(op: Op, build: Builder) -> Data | None:
     if not chain or not x.sole_user or not (inner := x.made_by(*families.RESHAPES)):
         return None
     x = inner.inputs[0]
-    for step, index in reversed(chain):
-        operands = [x if at == index else each and build.reshape(each, ()) for at, each in enumerate(step.inputs)]
-        (x,) = build.copy(step, operands)
+    for link, index in reversed(chain):
+        operands = [x if at == index else each and build.reshape(each, ()) for at, each in enumerate(link.inputs)]
+        (x,) = build.copy(link, operands)
     return redo_reshape(op, x, build)
 
 
@@ -70,7 +76,8 @@ def merge_reshapes_across_elementwise(op: Op, build: Builder) -> Data | None:
 def reshape_into_reduction(op: Op, build: Builder) -> Data | None:
     """A reshape that only adds or drops the axes of a reduction is its `keepdims`."""
     reduction = sole_producer(op.inputs[0], *families.REDUCTIONS, "ArgMax", "ArgMin")
-    axes, keep = reduced_axes(reduction), not reduction["keepdims"]
+    axes = reduced_axes(reduction)
+    keep = not reduction["keepdims"]
     sizes = enumerate(shape(reduction.inputs[0]))
     other = tuple(1 if axis in axes else size for axis, size in sizes if keep or axis not in axes)
     return build.copy(reduction, keepdims=keep)[0] if other == op.output.shape else None
@@ -82,7 +89,8 @@ def reshape_into_gather(op: Op, build: Builder) -> Data | None:
     gather = op.inputs[0].made_by("Gather")
     if gather is None or not gather.output.sole_user or (indices := gather.inputs[1].tensor) is None:
         return None
-    x, result = shape(gather.inputs[0]), shape(op.output)
+    x = shape(gather.inputs[0])
+    result = shape(op.output)
     axis = gather["axis"] % len(x)
     middle = dims.static(result[axis : len(result) - len(x) + axis + 1])
     if middle is None or result != (*x[:axis], *middle, *x[axis + 1 :]) or dims.product(middle) != indices.size:
@@ -93,22 +101,25 @@ def reshape_into_gather(op: Op, build: Builder) -> Data | None:
 @rule(*families.RESHAPES)
 def multiply_without_flattening(op: Op, build: Builder) -> Data | None:
     """MatMul takes any number of leading axes, so it needs no reshape to a matrix and back."""
-    product = op.inputs[0].made_by("MatMul", "Gemm")
-    if product is None or not product.output.sole_user or not (inner := product.inputs[0].made_by(*families.RESHAPES)):
+    matmul = op.inputs[0].made_by("MatMul", "Gemm")
+    if matmul is None or not matmul.output.sole_user or not (inner := matmul.inputs[0].made_by(*families.RESHAPES)):
         return None
-    x, weight, bias = inner.inputs[0], product.inputs[1], product.input(2)
-    if weight.rank != 2 or shape(op.output)[-1:] != shape(product.output)[-1:]:
+    x = inner.inputs[0]
+    weight = matmul.inputs[1]
+    bias = matmul.input(2)
+    if weight.rank != 2 or shape(op.output)[-1:] != shape(matmul.output)[-1:]:
         return None
-    if x.shape != (unflattened := shape(op.output)[:-1] + shape(inner.output)[-1:]):
+    unflattened = shape(op.output)[:-1] + shape(inner.output)[-1:]
+    if x.shape != unflattened:
         # The first reshape then stays, so this pays only if it spares an op or a computed target.
-        pays = inner.output.sole_user and (bias is None or not all(each.is_constant for each in op.inputs[1:]))
-        if not pays or (reshaped := reshape_by_constants(build, x, unflattened)) is None:
+        is_worthwhile = inner.output.sole_user and (bias is None or not all(each.is_constant for each in op.inputs[1:]))
+        if not is_worthwhile or (direct := reshape_by_constants(build, x, unflattened)) is None:
             return None
-        x = reshaped
-    if product.type == "Gemm":
-        if product["transA"] or product["alpha"] != 1 or (bias and (product["beta"] != 1 or bias.rank != 1)):
+        x = direct
+    if matmul.type == "Gemm":
+        if matmul["transA"] or matmul["alpha"] != 1 or (bias and (matmul["beta"] != 1 or bias.rank != 1)):
             return None
-        if product["transB"]:
+        if matmul["transB"]:
             if not weight.is_constant or not weight.sole_user:
                 return None
             weight = build.Transpose(weight, perm=[1, 0])
@@ -121,7 +132,10 @@ def edit_reshape_target(op: Op, build: Builder) -> Data | None:
     """Axes of size 1 are added to or dropped from a computed Reshape target, at no cost if a Concat makes it."""
     inner = op.inputs[0].made_by("Reshape") if op.inputs[0].sole_user else None
     target = inner.inputs[1].made_by("Concat") if inner else None
-    if inner is None or target is None or not (tail := target.inputs[-1].ints) or min(tail) < 1:
+    if inner is None or target is None:
+        return None
+    tail = target.inputs[-1].ints
+    if not tail or min(tail) < 1:
         return None
     lead = len(shape(inner.output)) - len(tail)
     rest = dims.static(shape(op.output)[lead:])
@@ -142,7 +156,9 @@ def non_unit_axes(sizes: Shape) -> list[int]:
 
 
 def reshaped(build: Builder, data: Data, sizes: Shape) -> Data:
-    """In one op at most: computing a target would cost more ops than the Transpose saved."""
-    if (result := data if data.shape == sizes else reshape_by_constants(build, data, sizes)) is None:
+    """`data` reshaped in at most one op. Raises `Unknown` if the target would have to be computed."""
+    if data.shape == sizes:
+        return data
+    if (result := reshape_by_constants(build, data, sizes)) is None:
         raise Unknown
     return result

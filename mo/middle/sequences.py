@@ -1,4 +1,4 @@
-"""Sequences that the model does as well without."""
+"""Replace sequences of known length by their tensors."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Shape arithmetic: gone where its result is known, and otherwise done once, in few ops."""
+"""Shape arithmetic: fold it where its result is known, and otherwise compute it once, in few ops."""
 
 from __future__ import annotations
 
@@ -18,12 +18,14 @@ def fold_known_dims(op: Op, build: Builder) -> list[Data | None] | None:
     """Replace shape arithmetic that always gives the same numbers by those numbers."""
     if op.output.symbolic is None:
         return None
-    return [
-        build.constant(np.array(data.symbolic.tolist()).reshape(data.symbolic.shape), data.dtype)
-        if data.symbolic is not None and data.user_count and all(isinstance(item, int) for item in data.symbolic.flat)
-        else None
-        for data in op.outputs
-    ]
+    return [_as_constant(data, build) for data in op.outputs]
+
+
+def _as_constant(data: Data, build: Builder) -> Data | None:
+    value = data.symbolic
+    if value is None or not data.user_count or not all(isinstance(item, int) for item in value.flat):
+        return None
+    return build.constant(np.array(value.tolist()).reshape(value.shape), data.dtype)
 
 
 @rule("Shape")
@@ -67,7 +69,8 @@ def _rebuild(scope: Graph, context: Context) -> None:
             sizes.offer(op.inputs[0])
         for data in op.outputs:
             if not all(user.graph is scope and _is_arithmetic(user) for user in data.users):
-                builders.append(build := context.builder(op))
+                build = context.builder(op)
+                builders.append(build)
                 results[data] = _rebuilt(data, sizes, build)
     if _count_ops(results.values()) < _count_ops(results):
         for build, (old, new) in zip(builders, results.items(), strict=True):

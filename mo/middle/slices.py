@@ -14,6 +14,8 @@ from mo.ops.families.slicing import slice_spans, sliced_axes
 from mo.ops.operands import Unknown, ints, shape
 from mo.transform import Builder, rule
 
+_BEFORE_THE_START = -(2**63)  # the end of a backward Slice that includes element 0
+
 
 class Piece(NamedTuple):
     """The elements `start` up to `stop` along one axis of `whole`."""
@@ -25,27 +27,34 @@ class Piece(NamedTuple):
 
 
 def piece_of(data: Data) -> Piece | None:
-    """What `data` is, if a Slice or a Split cut it from another tensor at fixed places."""
+    """What `data` is, if a Slice or a Split cut it from another tensor at fixed positions."""
     op = data.made_by("Slice", "Split")
     if op is None or (x := op.inputs[0].shape) is None or any(part.shape is None for part in op.outputs):
         return None
     if op.type == "Split":
-        axis, before = op["axis"] % len(x), op.outputs[: op.outputs.index(data)]
-        start, count = sum(shape(part)[axis] for part in before), shape(data)[axis]
+        axis = op["axis"] % len(x)
+        earlier_parts = op.outputs[: op.outputs.index(data)]
+        start = sum(shape(part)[axis] for part in earlier_parts)
+        count = shape(data)[axis]
     else:
         try:
-            cut = [(at, span) for at, span in slice_spans(op).items() if span != (0, x[at], 1)]
+            partial = [(axis, span) for axis, span in slice_spans(op).items() if span != (0, x[axis], 1)]
         except Unknown:
             return None
-        if len(cut) != 1 or cut[0][1] is None or cut[0][1].step != 1:
+        if len(partial) != 1:
             return None
-        axis, (start, count, _) = cut[0][0], cut[0][1]
+        axis, span = partial[0]
+        if span is None or span.step != 1:
+            return None
+        start = span.start
+        count = span.count
     bounds = dims.static((start, start + count))
     return Piece(op.inputs[0], axis, *bounds) if bounds else None
 
 
 def _bounds(op: Op) -> dict[int, tuple[int, int, int]]:
-    starts, ends = ints(op.inputs[1]), ints(op.inputs[2])
+    starts = ints(op.inputs[1])
+    ends = ints(op.inputs[2])
     steps = ints(op.inputs[4]) if op.input(4) else [1] * len(starts)
     return dict(zip(sliced_axes(op), zip(starts, ends, steps, strict=True), strict=True))
 
@@ -56,18 +65,22 @@ def merge_slices(outer: Op, build: Builder) -> Data | None:
     inner = outer.inputs[0].made_by("Slice")
     if inner is None:
         return None
-    first, second = _bounds(inner), _bounds(outer)
+    first = _bounds(inner)
+    second = _bounds(outer)
     merged = first | second
     for axis in first.keys() & second.keys():
-        a, b = slice_spans(inner)[axis], slice_spans(outer)[axis]
+        a = slice_spans(inner)[axis]
+        b = slice_spans(outer)[axis]
         if a is None or b is None:
             return None
-        start, count, step = a.start + b.start * a.step, b.count, a.step * b.step
+        start = a.start + b.start * a.step
+        count = b.count
+        step = a.step * b.step
         if not isinstance(start, int) or not isinstance(count, int) or not count:
             return None
         step = step if count > 1 else 1  # the product of two long steps need not fit int64
         end = start + (count - 1) * step + (1 if step > 0 else -1)
-        merged[axis] = start, end if end >= 0 else -(2**63), step
+        merged[axis] = start, end if end >= 0 else _BEFORE_THE_START, step
     if not merged:
         return None
     starts, ends, steps = map(list, zip(*merged.values(), strict=True))
@@ -103,16 +116,18 @@ def slices_to_split(op: Op, build: Builder) -> None:
     first = piece_of(op.output)
     if first is None or first.start != 0:
         return
-    by_start = {
-        piece.start: (piece, user.output)
-        for user in first.whole.users
-        if user.type == "Slice" and user.graph is op.graph and (piece := piece_of(user.output))
-        if piece[:2] == first[:2] and piece.stop > piece.start
-    }
+    by_start: dict[int, tuple[Piece, Data]] = {}
+    for user in first.whole.users:
+        piece = piece_of(user.output) if user.type == "Slice" and user.graph is op.graph else None
+        if piece and piece.whole is first.whole and piece.axis == first.axis and piece.stop > piece.start:
+            by_start[piece.start] = (piece, user.output)
     parts = [(first, op.output)]
-    while following := by_start.pop(parts[-1][0].stop, None):
-        parts.append(following)
-    if len(parts) > 1 and parts[-1][0].stop == shape(first.whole)[first.axis]:
+    stop = first.stop
+    while stop in by_start:
+        piece, data = by_start.pop(stop)
+        parts.append((piece, data))
+        stop = piece.stop
+    if len(parts) > 1 and stop == shape(first.whole)[first.axis]:
         sizes = [piece.stop - piece.start for piece, _ in parts]
         results = build.op_with_outputs("Split", len(parts), first.whole, sizes, axis=first.axis)
         for (_, old), new in zip(parts, results, strict=True):
@@ -128,7 +143,8 @@ def simplify_concat(op: Op, build: Builder) -> Data | None:
     parts: list[Data] = []
     pending = list(reversed(op.inputs))
     while pending:
-        if _is_nested(x := pending.pop(), op) and x.producer:
+        x = pending.pop()
+        if _is_nested(x, op) and x.producer:
             pending += reversed(x.producer.inputs)
         elif x.rank != op.output.rank or shape(x)[axis] != 0:
             parts.append(x)
@@ -138,22 +154,31 @@ def simplify_concat(op: Op, build: Builder) -> Data | None:
 
 def _is_nested(x: Data, outer: Op) -> bool:
     """Whether `x` is a Concat along the same axis, which nothing else reads."""
-    inner, rank = x.made_by("Concat"), outer.output.rank
+    inner = x.made_by("Concat")
+    rank = outer.output.rank
     return bool(inner and rank and x.sole_user and x.rank == rank and (inner["axis"] - outer["axis"]) % rank == 0)
 
 
 def _rejoined(parts: list[Data], axis: int) -> list[Data]:
+    """Replace each run of adjoining pieces that covers a whole tensor by that tensor."""
     result: list[Data] = []
-    run_start, run = 0, None  # the piece that the operands from `run_start` on make up
-    for x in parts:
-        piece = piece_of(x)
-        if piece and piece.axis == axis and piece.start == 0:
-            run_start, run = len(result), piece
+    run_start = 0  # where in `result` the current run begins
+    last: Piece | None = None  # the run's latest piece
+    for data in parts:
+        piece = piece_of(data)
+        if piece is None or piece.axis != axis:
+            last = None
+        elif piece.start == 0:
+            run_start = len(result)
+            last = piece
+        elif last and piece.whole is last.whole and piece.start == last.stop:
+            last = piece
         else:
-            run = piece if piece and run and piece[:3] == (run.whole, axis, run.stop) else None
-        result.append(x)
-        if run and dims.equal(run.stop, shape(run.whole)[axis]):
-            result[run_start:], run = [run.whole], None
+            last = None
+        result.append(data)
+        if last and dims.equal(last.stop, shape(last.whole)[axis]):
+            result[run_start:] = [last.whole]
+            last = None
     return result
 
 

@@ -1,4 +1,4 @@
-"""Transposes that can be simplified on the spot."""
+"""Local rules on Transposes. The choice of layout across the graph is in `layout/`."""
 
 from __future__ import annotations
 
@@ -17,9 +17,11 @@ from mo.transform.sizes import reshape_by_constants
 @rule("Transpose")
 def merge_transposes(outer: Op, build: Builder) -> Data | None:
     """Two Transposes in a row are one, and one that keeps the order is none."""
-    x, perm = outer.inputs[0], permutation(outer)
+    x = outer.inputs[0]
+    perm = permutation(outer)
     if inner := x.made_by("Transpose"):
-        x, perm = inner.inputs[0], permuted(permutation(inner), perm)
+        x = inner.inputs[0]
+        perm = permuted(permutation(inner), perm)
     if is_identity(perm):
         return x
     return build.Transpose(x, perm=perm) if inner else None
@@ -28,7 +30,8 @@ def merge_transposes(outer: Op, build: Builder) -> Data | None:
 @rule("Transpose")
 def measure_before_transpose(op: Op, build: Builder) -> None:
     """A Transpose of which only the shape is read need not run."""
-    x, readers = op.inputs[0], op.output.users
+    x = op.inputs[0]
+    readers = op.output.users
     if not all(has_trait(reader, Trait.READS_SHAPE) for reader in readers):
         return
     perm = permutation(op)
@@ -42,14 +45,16 @@ def measure_before_transpose(op: Op, build: Builder) -> None:
 @rule("Transpose")
 def unit_transpose_to_reshape(op: Op, build: Builder) -> Data | None:
     """A Transpose that moves only axes of size 1 is a Reshape, or nothing."""
-    x, result = op.inputs[0], shape(op.output)
+    x = op.inputs[0]
+    result = shape(op.output)
     if moves_elements(shape(x), permutation(op)):
         return None
     if x.shape == result:
         return x
     if (reshaped := reshape_by_constants(build, x, result)) is not None:
         return reshaped
-    before, after = ([axis for axis, size in enumerate(sizes) if size == 1] for sizes in (shape(x), result))
+    before = [axis for axis, size in enumerate(shape(x)) if size == 1]
+    after = [axis for axis, size in enumerate(result) if size == 1]
     return build.Unsqueeze(build.Squeeze(x, before), after)
 
 
@@ -65,12 +70,14 @@ def reshape_past_unit_transpose(op: Op, build: Builder) -> Data | None:
 @rule("Gemm", "MatMul")
 def transpose_into_gemm(op: Op, build: Builder) -> Data | None:
     """Gemm reads a matrix by rows or by columns, so it needs no Transpose before it."""
-    operands, flags = list(op.inputs), {}
+    operands = list(op.inputs)
+    flags = {}
     if op.type == "MatMul":
         can_omit_bias = build.context.target.supports(Feature.GEMM_WITHOUT_BIAS)
         if not can_omit_bias or op.output.dtype is not dtypes.FLOAT32 or any(x.rank != 2 for x in operands):
             return None
     for at, flag in enumerate(("transA", "transB")):
         if (transpose := operands[at].made_by("Transpose")) and permutation(transpose) == (1, 0):
-            operands[at], flags[flag] = transpose.inputs[0], not op.get(flag)
+            operands[at] = transpose.inputs[0]
+            flags[flag] = not op.get(flag)
     return build.Gemm(*operands, **(op.attrs | flags)) if flags else None

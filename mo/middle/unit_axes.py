@@ -1,4 +1,4 @@
-"""Axes of size 1: those given to an op whose framework lacks its 1-D form, and those that a Squeeze has to find."""
+"""Axes of size 1: those added to run a 1-D Conv or pool as 2-D, and those of a Squeeze without `axes`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from mo.ops.record import Trait, has_trait
 from mo.transform import Builder, rule
 
 _WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
-_THERE_AND_BACK = (0, 3, 1, 2), (0, 2, 3, 1)
+_TO_NCHW_AND_BACK = (0, 3, 1, 2), (0, 2, 3, 1)
 
 
 @rule(*families.RESHAPES)
@@ -19,17 +19,23 @@ def drop_unit_spatial_axis(squeeze: Op, build: Builder) -> Data | None:
     op = squeeze.inputs[0].made_by(*_WINDOWED)
     if op is None or len(op.outputs) > 1 or not op.output.sole_user or op.get("output_shape"):
         return None
-    window, x, result = Window.of(op), shape(op.inputs[0]), shape(op.output)
+    window = Window.of(op)
+    x = shape(op.inputs[0])
+    result = shape(op.output)
     count = len(window.kernel)
-    for axis in range(count if count > 1 else 0):
+    if count < 2:
+        return None
+    for axis in range(count):
         is_unit = x[2 + axis] == result[2 + axis] == window.kernel[axis] == 1 and not window.padding(axis)
         if is_unit and squeeze.output.shape == result[: 2 + axis] + result[3 + axis :]:
             break
     else:
         return None
     source = op.inputs[0]
-    goes_on = source.made_by(*families.RESHAPES, "Transpose") or (source.made_by("Conv") and source.sole_user)
-    if not goes_on or not all(each.is_constant for each in op.inputs[1:]):
+    squeeze_will_merge = source.made_by(*families.RESHAPES, "Transpose") or (
+        source.made_by("Conv") and source.sole_user
+    )
+    if not squeeze_will_merge or not all(each.is_constant for each in op.inputs[1:]):
         return None
     operands = [build.Squeeze(data, [2 + axis]) if index < 2 else data for index, data in enumerate(op.inputs)]
     per_axis = {
@@ -47,7 +53,7 @@ def squeeze_before_transposing(squeeze: Op, build: Builder) -> Data | None:
     op = last.inputs[0].made_by(*_WINDOWED) if last and last.output.sole_user else None
     first = op.inputs[0].made_by("Transpose") if op and op.output.sole_user and len(op.outputs) == 1 else None
     unsqueeze = first.inputs[0].made_by(*families.RESHAPES) if first else None
-    if not (last and op and first and unsqueeze) or (first.get("perm"), last.get("perm")) != _THERE_AND_BACK:
+    if not (last and op and first and unsqueeze) or (first.get("perm"), last.get("perm")) != _TO_NCHW_AND_BACK:
         return None
     for axis in (1, 2):
         pairs = ((unsqueeze.inputs[0], unsqueeze.output), (squeeze.output, squeeze.inputs[0]))
@@ -63,22 +69,24 @@ def name_squeezed_axes(op: Op, build: Builder) -> Data | None:
     """A Squeeze without axes keeps a dim that may be 1, where its readers give the same either way."""
     sizes = shape(op.inputs[0])
     kept = [size for size in sizes if size != 1]
-    doubtful = [at for at, size in enumerate(kept) if dims.equal(size, 1) is None]
-    if op.input(1) or not doubtful:
+    maybe_unit = [at for at, size in enumerate(kept) if dims.equal(size, 1) is None]
+    if op.input(1) or not maybe_unit:
         return None
-    if not _is_indifferent(op.output, len(kept) if doubtful == [0] else None, len(kept) - 1 - doubtful[-1]):
+    if not _readers_ignore_unit_axes(
+        op.output, len(kept) if maybe_unit == [0] else None, len(kept) - 1 - maybe_unit[-1]
+    ):
         return None
     units = [axis for axis, size in enumerate(sizes) if size == 1]
     return build.Squeeze(op.inputs[0], units) if units else op.inputs[0]
 
 
-def _is_indifferent(data: Data, rank: int | None, trailing: int, reach: int = 8) -> bool:
-    """Whether no reader can tell if it has axes of size 1.
+def _readers_ignore_unit_axes(data: Data, rank: int | None, trailing: int, depth: int = 8) -> bool:
+    """Whether every reader gives the same result, with or without the axes of `data` that may have size 1.
 
-    Give its `rank` if only the first axis is in doubt. `trailing` axes follow the last one in doubt.
+    Give its `rank` if only the first axis may. `trailing` is the number of axes after the last one that may.
     """
 
-    def cannot_tell(user: Op) -> bool:
+    def ignores_unit_axes(user: Op) -> bool:
         if user.type == "Reshape" and user.inputs[1] is not data:
             return bool(user["allowzero"]) or _copies_no_size(user.inputs[1])
         if not user.outputs:
@@ -92,9 +100,9 @@ def _is_indifferent(data: Data, rank: int | None, trailing: int, reach: int = 8)
             keeps_axes = trailing > 0 and user.inputs[1] is not data and user.inputs[1].rank == 2
         else:
             keeps_axes = user.type in ("Softmax", "LogSoftmax") and -trailing <= user["axis"] < 0
-        return keeps_axes and reach > 0 and _is_indifferent(user.output, rank, trailing, reach - 1)
+        return keeps_axes and depth > 0 and _readers_ignore_unit_axes(user.output, rank, trailing, depth - 1)
 
-    return all(map(cannot_tell, data.users))
+    return all(map(ignores_unit_axes, data.users))
 
 
 def _copies_no_size(target: Data) -> bool:

@@ -1,4 +1,4 @@
-"""Layers take their channels or features in any order, if their weights have the same."""
+"""Fold a permutation of channels or features into the weights of the layers that read them."""
 
 from __future__ import annotations
 
@@ -29,14 +29,17 @@ class WeightAxis(NamedTuple):
 
 
 class ChannelDependents(NamedTuple):
-    """What takes another order of channels along with a tensor."""
+    """The weights and tensors that must be permuted along with a tensor's channels."""
 
     weights: list[WeightAxis]
     tensors: list[Data]
 
 
 def channel_dependents(start: Data, start_axis: int) -> ChannelDependents:
-    """The axis must be longer than 1, so that nothing stretches it. Raises `Unknown` if anything else would notice."""
+    """Follow an axis downstream to the layers that sum over it. Raises `Unknown` if another op depends on its order.
+
+    The axis must be longer than 1, so that nothing broadcasts it.
+    """
     weights: list[WeightAxis] = []
     reached = [(start, start_axis - len(shape(start)))]  # from the end, so that broadcasting does not shift it
     for data, axis in reached:
@@ -88,7 +91,7 @@ def _weight(op: Op, at: int, axis: int) -> WeightAxis:
 
 
 def reorder_weights(build: Builder, dependents: ChannelDependents, positions: Array) -> None:
-    """Have each weight hold, along its axis, its elements at `positions`. What then holds other values is renamed."""
+    """Permute each weight along its axis. Tensors whose values change are renamed, as the verifier pairs by name."""
     changed = [*dependents.tensors]
     for op, at, axis in dependents.weights:
         old = op.inputs[at]

@@ -11,7 +11,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 _MAX_ITEMS_FOR_TIES = 1000  # with more undecided items, preferring the smallest subset is not worth a large cut
-_SOURCE, _SINK = -1, -2  # items are numbered from 0
+_SOURCE = -1
+_SINK = -2  # items are numbered from 0
 
 
 @dataclass(eq=False, slots=True)
