@@ -6,6 +6,7 @@ cost is submodular, so a minimum cut finds its exact minimum.
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -81,7 +82,13 @@ def _dominant_choice(terms: list[CostTerm], min_saving: int) -> bool | None:
     return None
 
 
-def _minimum_cut(undecided: dict[int, list[CostTerm]]) -> set[int]:
+def _minimum_cut(undecided: dict[int, list[CostTerm]]) -> frozenset[int]:
+    open_terms = dict.fromkeys(term for terms in undecided.values() for term in terms if term.items)
+    return _sink_side(tuple((tuple(sorted(term.items)), term.when_chosen, term.weight) for term in open_terms))
+
+
+@functools.lru_cache(maxsize=256)  # a large model repeats a few blocks, and so asks for the same cuts many times
+def _sink_side(terms: tuple[tuple[tuple[int, ...], bool, int], ...]) -> frozenset[int]:
     """The chosen items are those on the sink's side, which networkx makes as small as a minimum cut allows.
 
     Each term has a node between its items and one terminal. Cutting it off from that terminal costs its weight.
@@ -90,13 +97,12 @@ def _minimum_cut(undecided: dict[int, list[CostTerm]]) -> set[int]:
 
     network: nx.DiGraph[int] = nx.DiGraph()
     network.add_nodes_from((_SOURCE, _SINK))
-    open_terms = dict.fromkeys(term for terms in undecided.values() for term in terms if term.items)
-    for index, term in enumerate(open_terms):
+    for index, (items, when_chosen, weight) in enumerate(terms):
         node = _SINK - 1 - index
-        if term.when_chosen:
-            edges = [(_SOURCE, node), *((node, item) for item in sorted(term.items))]
+        if when_chosen:
+            edges = [(_SOURCE, node), *((node, item) for item in items)]
         else:
-            edges = [(node, _SINK), *((item, node) for item in sorted(term.items))]
-        network.add_edges_from(edges, capacity=term.weight)
+            edges = [(node, _SINK), *((item, node) for item in items)]
+        network.add_edges_from(edges, capacity=weight)
     _, (_, sink_side) = nx.minimum_cut(network, _SOURCE, _SINK, flow_func=nx.flow.boykov_kolmogorov)
-    return {node for node in sink_side if node >= 0}
+    return frozenset(node for node in sink_side if node >= 0)

@@ -42,3 +42,14 @@ def test_a_long_chain_is_settled_without_a_cut(monkeypatch):
     monkeypatch.delattr("networkx.minimum_cut")
     links = [CostTerm({at, at + 1}, side, 1) for at in range(5000) for side in (False, True)]
     assert cheapest_subset([CostTerm({0}, False, 1), *links, CostTerm({5000}, False, 1)]) == set(range(5001))
+
+
+def test_a_cut_that_repeats_is_solved_once(monkeypatch):
+    def terms(reward):
+        together = [CostTerm({0, 1}, when_chosen, 1000) for when_chosen in (False, True)]
+        return [*together, CostTerm({0}, False, reward), CostTerm({1}, True, 500)]
+
+    assert cheapest_subset(terms(499)) == set()
+    assert cheapest_subset(terms(501)) == {0, 1}
+    monkeypatch.delattr("networkx.minimum_cut")
+    assert cheapest_subset(terms(501)) == {0, 1}
