@@ -27,7 +27,7 @@ exit status: 0 done, 1 the model cannot be read or compiled, 2 wrong flags,
              3 the result differs from the source"""
 
 _NEEDLESS = "It is not needed: leave it out."
-_OF_OTHER_TOOLS = {
+_FLAGS_OF_OTHER_TOOLS = {
     "data_type": "Use --compress_to_fp16 for the weights, or --precision for the arithmetic.",
     "fp16": "Use --precision fp16.",
     "bf16": "Use --precision bf16.",
@@ -51,9 +51,9 @@ class _Parser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,  # or each new flag would break someone's script
         )
-        self.valued: set[str] = set()
+        self.flags_with_values: set[str] = set()
         self.switches: set[str] = set()
-        self.plain = {"-h", "--help", "--version", "--list_transforms", "--inspect"}
+        self.commands = {"-h", "--help", "--version", "--list_transforms", "--inspect"}
         self._add_commands()
         self._add_options()
 
@@ -62,7 +62,7 @@ class _Parser(argparse.ArgumentParser):
         named = self.add_argument(
             "--input_model", "-m", "-w", action="append", default=[], metavar="MODEL", help="the same, as a flag"
         )
-        self.valued.update(named.option_strings)
+        self.flags_with_values.update(named.option_strings)
         self.add_argument("--version", action="version", version=f"mo {__version__}")
         self.add_argument("--list_transforms", action="store_true", help="print the transforms in order, and stop")
         self.add_argument("--inspect", action="store_true", help="describe MODEL and what to try, and write nothing")
@@ -72,7 +72,7 @@ class _Parser(argparse.ArgumentParser):
         self.add_argument(
             "--compare", metavar="OTHER", help="compile nothing, and check that OTHER computes what MODEL does"
         )
-        self.valued.update(["--new_extension", "--compare"])
+        self.flags_with_values.update(["--new_extension", "--compare"])
 
     def _add_options(self) -> None:
         flags = Options.flags()
@@ -84,7 +84,7 @@ class _Parser(argparse.ArgumentParser):
                 groups[flag.group].add_argument(*spellings, action="store_const", const=True, help=text)
                 self.add_argument(*map(_with_value, spellings), dest=name, help=argparse.SUPPRESS)
             else:
-                self.valued.update(spellings)
+                self.flags_with_values.update(spellings)
                 action = "append" if flag.repeats else "store"
                 groups[flag.group].add_argument(*spellings, action=action, metavar=flag.metavar, help=text)
 
@@ -95,11 +95,11 @@ class _Parser(argparse.ArgumentParser):
         """For --help and --version. The parser's own hides a failure to write."""
         print_lines(message.splitlines())
 
-    def respelled(self, words: Sequence[str]) -> list[str]:
+    def normalized(self, words: Sequence[str]) -> list[str]:
         """Each flag in its one spelling and joined to its value, since argparse misreads values such as -1,3."""
         pending = list(reversed(words))
         result: list[str] = []
-        known = self.valued | self.switches | self.plain
+        known = self.flags_with_values | self.switches | self.commands
         while pending:
             word = pending.pop()
             if word == "--":
@@ -111,7 +111,7 @@ class _Parser(argparse.ArgumentParser):
             following = pending[-1] if pending else None
             if name not in known:
                 raise UsageError(f"there is no flag '{word.partition('=')[0]}'.{_suggestion(name, known)}")
-            if name in self.valued and not has_value:
+            if name in self.flags_with_values and not has_value:
                 if following is None or following.startswith("--") or following in known:
                     self.error(f"{name} needs a value")
                 has_value, value = True, pending.pop()
@@ -123,7 +123,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _with_value(switch_name: str) -> str:
-    """A hidden twin takes a switch's value, so that the switch itself can never swallow the model's path."""
+    """The name of a hidden flag that takes a switch's value, so that the switch never swallows the model's path."""
     return f"--{switch_name.lstrip('-')}:value"
 
 
@@ -134,8 +134,8 @@ def _split(word: str) -> tuple[str, bool, str]:
 
 def _suggestion(name: str, known: set[str]) -> str:
     bare, flags = name.lstrip("-"), sorted(other[2:] for other in known if other.startswith("--"))
-    if bare in _OF_OTHER_TOOLS:
-        return f" {_OF_OTHER_TOOLS[bare]}"
+    if bare in _FLAGS_OF_OTHER_TOOLS:
+        return f" {_FLAGS_OF_OTHER_TOOLS[bare]}"
     nearest = [other for other in flags if other.startswith(bare)] or difflib.get_close_matches(bare, flags, n=2)
     if not bare or not nearest:
         return " See mo --help."
@@ -143,15 +143,20 @@ def _suggestion(name: str, known: set[str]) -> str:
 
 
 def parse_arguments(words: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
-    """What is the command's own, with the model's path as `model`, and the flags to hand to `convert_model`."""
+    """The parsed arguments, with the model's path as `model`, and the flags to pass to `convert_model`."""
     parser = _Parser()
-    command = parser.parse_intermixed_args(parser.respelled(words))
+    command = parser.parse_intermixed_args(parser.normalized(words))
     models = [*command.models, *command.input_model]
     if len(models) > 1:
         raise UsageError(
             f"mo compiles one model, but got {' and '.join(map(repr, models))}\n  Name the output with -o."
         )
     command.model = models[0] if models else None
-    flags = {name: value for name in Options.flags() if (value := getattr(command, name)) is not None}
-    lists = {name for name, value in flags.items() if isinstance(value, list)} - {"profile"}  # each is one of its own
-    return command, {name: ",".join(value) if name in lists else value for name, value in flags.items()}
+    flags = {}
+    for name in Options.flags():
+        value = getattr(command, name)
+        if isinstance(value, list) and name != "profile":  # a repeated flag is one list, but each profile stands alone
+            value = ",".join(value)
+        if value is not None:
+            flags[name] = value
+    return command, flags

@@ -51,14 +51,16 @@ def main(arguments: Sequence[str] | None = None, owns_process: bool = False) -> 
         write("interrupted\n", sys.stderr)
         return interruption.exit_status if isinstance(interruption, Interrupted) else 128 + signal.SIGINT
     except Exception as error:
-        for paragraph in [*(traceback.format_exception(error) if debugging else ()), _message(error)]:
-            write(_shown(paragraph), sys.stderr)
+        if debugging:
+            for paragraph in traceback.format_exception(error):
+                write(_escaped(paragraph), sys.stderr)
+        write(_escaped(_message(error)), sys.stderr)
         return error.exit_status if isinstance(error, MoError) else 1
     return 0
 
 
-def _shown(paragraph: str) -> str:
-    """A break stays only before an indented line or an item of a list, so that no name can start a message."""
+def _escaped(paragraph: str) -> str:
+    """Keep a line break only before an indented line or a list item, so that a model's names cannot fake a message."""
     return "".join(f"{printable(line)}\n" for line in re.split(r"\n(?=  |- )", paragraph.strip("\n")))
 
 

@@ -18,7 +18,7 @@ from typing import NoReturn
 from mo.cli.terminal import write
 
 _SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
-_GRACE = 1.4  # seconds
+_GRACE_PERIOD = 1.4  # seconds
 
 
 class Interrupted(KeyboardInterrupt):
@@ -34,12 +34,12 @@ def unwinding_on_signals(may_exit: bool) -> Iterator[None]:
         for each in previous:  # a second Ctrl-C must not cut the tidying short
             signal.signal(each, lambda *_: None)
         if may_exit and _is_importing(frame):  # a native module, such as onnx's, aborts on an exception while it loads
-            _tidy_and_exit(number)
+            _clean_up_and_exit(number)
         raise Interrupted(number)
 
-    heeded = [each for each in _SIGNALS if signal.getsignal(each) not in (signal.SIG_IGN, None)]
+    handled = [each for each in _SIGNALS if signal.getsignal(each) not in (signal.SIG_IGN, None)]
     is_main = threading.current_thread() is threading.main_thread()
-    previous = {each: signal.getsignal(each) for each in heeded if is_main}
+    previous = {each: signal.getsignal(each) for each in handled if is_main}
     try:
         for each in previous:
             signal.signal(each, interrupt)
@@ -58,8 +58,8 @@ def end_soon_after_a_signal() -> None:
     def wait() -> None:
         while (number := reader.recv(1)[0]) not in _SIGNALS:
             pass
-        time.sleep(_GRACE)
-        _tidy_and_exit(number)
+        time.sleep(_GRACE_PERIOD)
+        _clean_up_and_exit(number)
 
     threading.Thread(target=wait, daemon=True).start()
 
@@ -68,7 +68,7 @@ def _is_importing(frame: FrameType | None) -> bool:
     return any(each.f_code.co_filename.startswith("<frozen importlib") for each, _ in traceback.walk_stack(frame))
 
 
-def _tidy_and_exit(number: int) -> NoReturn:
+def _clean_up_and_exit(number: int) -> NoReturn:
     """For a signal that cannot unwind the command: remove its files and children, and end the process."""
     try:
         atexit._run_exitfuncs()  # every temporary folder and child has one

@@ -13,25 +13,14 @@ from mo.report.costs import readable_flops
 from mo.report.detector import reading_lines
 from mo.report.engine import engine_lines
 
-_MOST_KINDS, _MOST_PORTS, _COLUMN = 10, 6, 9
+_MOST_KINDS = 10
+_MOST_PORTS = 6
+_COLUMN = 9  # characters
 
 
 def summary(report: Mapping[str, Any]) -> Iterator[str]:
     before, after = report["before"], report["after"]
-    kinds = changed_kinds(before["ops"], after["ops"])
-    rows = [("", "before", "after"), ("ops", f"{sum(before['ops'].values()):,}", f"{sum(after['ops'].values()):,}")]
-    rest = kinds[_MOST_KINDS:]
-    if rest:
-        kinds[_MOST_KINDS:] = [(f"{len(rest)} other kinds", sum(x[1] for x in rest), sum(x[2] for x in rest))]
-    rows += [(f"  {kind}", f"{old:,}", f"{new:,}") for kind, old, new in kinds]
-    rows.append(("size", readable_size(before["bytes"]), readable_size(after["bytes"])))
-    work = readable_flops(before["flops"]), readable_flops(after["flops"])
-    is_formula = max(map(len, work)) > _COLUMN
-    rows += [("FLOPs", *work)] * (not is_formula and bool(before["flops"] or after["flops"]))
-    width = max(len(row[0]) for row in rows)
-    yield from (f"{name:<{width}}  {old:>{_COLUMN}}  {new:>{_COLUMN}}" for name, old, new in rows)
-    if is_formula:
-        yield f"FLOPs  {work[1]}" + ("" if work[0] == work[1] else f"  (was {work[0]})")
+    yield from _comparison_table(before, after)
     yield ""
     yield from _ports("input ", before["inputs"], after["inputs"])
     yield from _ports("output", before["outputs"], after["outputs"])
@@ -71,11 +60,38 @@ def _quantization(found: Mapping[str, Any]) -> Iterator[str]:
         yield f"  with the choices that {some_of(found['choosers'])} made in floats"
 
 
+def _comparison_table(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
+    """Op counts, size and FLOPs, before and after."""
+    kinds = changed_kinds(before["ops"], after["ops"])
+    rows = [("", "before", "after"), ("ops", f"{sum(before['ops'].values()):,}", f"{sum(after['ops'].values()):,}")]
+    rest = kinds[_MOST_KINDS:]
+    if rest:
+        kinds[_MOST_KINDS:] = [(f"{len(rest)} other kinds", sum(x[1] for x in rest), sum(x[2] for x in rest))]
+    rows += [(f"  {kind}", f"{old:,}", f"{new:,}") for kind, old, new in kinds]
+    rows.append(("size", readable_size(before["bytes"]), readable_size(after["bytes"])))
+
+    old_flops = readable_flops(before["flops"])
+    new_flops = readable_flops(after["flops"])
+    fits_columns = max(len(old_flops), len(new_flops)) <= _COLUMN  # a formula in dynamic dims may not
+    if fits_columns and (before["flops"] or after["flops"]):
+        rows.append(("FLOPs", old_flops, new_flops))
+    width = max(len(row[0]) for row in rows)
+    for name, old, new in rows:
+        yield f"{name:<{width}}  {old:>{_COLUMN}}  {new:>{_COLUMN}}"
+    if not fits_columns:
+        yield f"FLOPs  {_with_old_value(new_flops, old_flops)}"
+
+
+def _with_old_value(new: str, old: str | None) -> str:
+    if old == new:
+        return new
+    return f"{new}  (was {old})" if old else f"{new}  (new)"
+
+
 def _ports(word: str, before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:
     names = list(dict.fromkeys([*after, *before]))
     for name in names[:_MOST_PORTS]:
-        old, new = before.get(name), after.get(name, "removed")
-        yield f"{word}  {name}  {new}" + ("" if old == new else f"  (was {old})" if old else "  (new)")
+        yield f"{word}  {name}  {_with_old_value(after.get(name, 'removed'), before.get(name))}"
     if len(names) > _MOST_PORTS:
         yield f"{word}  and {len(names) - _MOST_PORTS} more"
 

@@ -17,16 +17,16 @@ from mo.errors import MoError
 if TYPE_CHECKING:
     from mo.options import Options
 
-_PATIENCE = 0.5  # seconds between updates, so that a quick compile shows no progress at all
+_PROGRESS_INTERVAL = 0.5  # seconds; a compile that is quicker shows no progress at all
 
 
 def printable(text: str) -> str:
-    """As one line, which sends no commands to a terminal, whatever names from a model it holds."""
+    """Escape line breaks and control characters, so that a name from a model cannot send commands to the terminal."""
     return "".join(x if x.isprintable() else x.encode("unicode_escape").decode() for x in text)
 
 
 def write(text: str, stream: TextIO | None) -> OSError | None:
-    """Return what went wrong, if anything did. The stream then takes no more, or Python would complain at exit."""
+    """Return the error, if any. The stream then goes to the null device, or Python's flush at exit would fail too."""
     if stream is None:  # it was closed before mo started
         return None
     encoding = stream.encoding or "utf-8"
@@ -46,39 +46,46 @@ def print_lines(lines: Iterable[str], remark: str = "") -> None:
         raise MoError(f"cannot write to standard output: {error.strerror or error}{remark}")
 
 
-class _Messages(logging.Handler):
+class _MessageHandler(logging.Handler):
     """Prints log records. Those at INFO name the stages, and the latest one is the line of progress."""
 
-    def __init__(self, least: int) -> None:
+    def __init__(self, min_level: int) -> None:
         super().__init__()
-        self.least, self.stage, self.shown = least, "", 0
+        self.min_level = min_level
+        self.stage = ""
+        self.progress_width = 0  # of the line on the screen, which the next must erase
         self.writing = threading.Lock()
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno == logging.INFO or hasattr(record, "is_stage"):
             self.stage = printable(record.getMessage())
-        if record.levelno >= self.least:
+        if record.levelno >= self.min_level:
             prefix = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
             self.show("", then=f"{prefix}{printable(record.getMessage())}\n")
 
     def show(self, line: str, then: str = "") -> None:
         with self.writing:
-            erase = f"\r{' ' * self.shown}\r" if self.shown else ""
-            self.shown = len(line)
+            erase = f"\r{' ' * self.progress_width}\r" if self.progress_width else ""
+            self.progress_width = len(line)
             write(erase + line + then, sys.stderr)
 
     def tick(self, done: threading.Event) -> None:
         start = time.monotonic()
-        while not done.wait(_PATIENCE):
+        while not done.wait(_PROGRESS_INTERVAL):
             self.show(f"[{time.monotonic() - start:.0f} s] {self.stage}"[: shutil.get_terminal_size().columns - 1])
 
 
 @contextlib.contextmanager
 def showing_messages(options: Options) -> Iterator[None]:
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
-    progress = on_terminal and not options.silent if options.progress is None else options.progress
-    least = getattr(logging, options.log_level)
-    messages, done = _Messages(min(least, logging.INFO) if progress and not on_terminal else least), threading.Event()
+    progress = options.progress
+    if progress is None:
+        progress = on_terminal and not options.silent
+    min_level = getattr(logging, options.log_level)
+    if progress and not on_terminal:  # a line cannot be rewritten there, so each stage gets its own
+        min_level = min(min_level, logging.INFO)
+    messages = _MessageHandler(min_level)
+    done = threading.Event()
     ticker = threading.Thread(target=messages.tick, args=(done,), daemon=True)
     log = logging.getLogger("mo")
     level, propagate = log.level, log.propagate

@@ -47,7 +47,13 @@ def scale(value: Any) -> float:
 
 
 def numbers(value: Any) -> tuple[float, ...]:
-    listed = items(value.strip()) if isinstance(value, str) else value if is_sequence(value) else [value]
+    listed: Any
+    if isinstance(value, str):
+        listed = items(value.strip())
+    elif is_sequence(value):
+        listed = value
+    else:
+        listed = [value]
     if not len(listed):
         raise ValueError("expected one number, or one for each channel")
     return tuple(map(_number, listed))

@@ -17,7 +17,7 @@ def quoted(text: str) -> str:
 
 
 def is_typable(value: Any) -> bool:
-    """Not all that Python can pass has a spelling."""
+    """Whether the value can be written on a command line, unlike an array or a rule object."""
     if isinstance(value, list | tuple):
         return all(isinstance(each, str | os.PathLike) for each in value)
     return isinstance(value, str | os.PathLike | int | float)

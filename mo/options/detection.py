@@ -68,7 +68,7 @@ def _finite(value: Any) -> float:
     return number
 
 
-def _share(value: Any) -> float:
+def _fraction(value: Any) -> float:
     if not 0 <= (number := float(value)) <= 1:
         raise ValueError("expected a number from 0 to 1")
     return number
@@ -77,9 +77,16 @@ def _share(value: Any) -> float:
 def suppression(value: Any) -> Suppression | None:
     if isinstance(value, bool):
         return Suppression() if value else None
-    grammars: dict[str, Callable[[Any], Any]] = {"top": _candidates, "score": _finite, "iou": _share}
-    grammars |= {"candidates": _candidates, "classes": _count, "boxes": choice("centers", "corners")}
-    grammars |= {"activation": choice("sigmoid", "none"), "units": choice("pixels", "fractions")}
+    grammars: dict[str, Callable[[Any], Any]] = {
+        "top": _candidates,
+        "score": _finite,
+        "iou": _fraction,
+        "candidates": _candidates,
+        "classes": _count,
+        "boxes": choice("centers", "corners"),
+        "activation": choice("sigmoid", "none"),
+        "units": choice("pixels", "fractions"),
+    }
     found = Suppression(**_settings(value, grammars))
     return replace(found, candidates=max(found.candidates, found.top))
 

@@ -42,7 +42,7 @@ class InputSpec:
     pattern: str | None = None  # what was typed, if that stood for this input with a `*`
 
     def among(self, known: Any) -> InputSpec:
-        """This entry as it reads in a model that has the `known` names."""
+        """Resolve `x[0]`: it is a name if the model has it among its `known` names, and else a name and a shape."""
         return replace(self, name=self.whole, shape=None) if self.whole and self.whole in known else self
 
     def __str__(self) -> str:
@@ -56,7 +56,7 @@ class InputSpec:
 
 
 def matching(pattern: str, names: Sequence[str]) -> list[str]:
-    """Those that fit a pattern in which `*` is any text. Nothing else is special, as names hold brackets."""
+    """The names that match a pattern in which `*` is any text. Nothing else is special: names hold brackets."""
     escaped = re.sub(r"[\[?]", r"[\g<0>]", pattern)
     return [name for name in names if fnmatch.fnmatchcase(name, escaped)]
 
@@ -64,9 +64,13 @@ def matching(pattern: str, names: Sequence[str]) -> list[str]:
 def expanded(
     specs: Sequence[InputSpec], known: Any, inputs: Sequence[str], flag: str, warn: Callable[[str], None] | None = None
 ) -> list[InputSpec]:
-    """With an entry for each of the `inputs` that a `*` stands for. An input goes by its own entry, or the first."""
+    """Replace each `*` pattern by an entry for each input that it matches.
+
+    An entry with the input's own name wins, and otherwise the first pattern that matches.
+    """
     specs = [spec.among(known) for spec in specs]
-    taken, found = {spec.name for spec in specs}, []
+    taken = {spec.name for spec in specs}
+    found = []
     for spec in specs:
         if "*" not in spec.name or spec.name in known:
             found.append(spec)
@@ -146,7 +150,9 @@ def ports(value: Any) -> tuple[str, ...]:
 def _from_tuple(entry: Any) -> InputSpec:
     if not (is_sequence(entry) and 0 < len(entry) < 4 and isinstance(entry[0], str)):
         raise ValueError("expected each entry to be text, or a tuple (name, shape, type)")
-    name, (shape, dtype) = entry[0], (*entry[1:], None, None)[:2]
+    name = entry[0]
+    shape = entry[1] if len(entry) > 1 else None
+    dtype = entry[2] if len(entry) > 2 else None
     if isinstance(shape, type | np.dtype):
         shape, dtype = dtype, shape
     return InputSpec(name, None if shape is None else shapes.shape(shape), None if dtype is None else _type(dtype))
@@ -154,7 +160,10 @@ def _from_tuple(entry: Any) -> InputSpec:
 
 def _entry(text: str) -> InputSpec:
     head, arrow, tail = text.rpartition("->")
-    value, text = (_value(tail.strip()), head.rstrip()) if arrow else (None, text)
+    value = None
+    if arrow:
+        value = _value(tail.strip())
+        text = head.rstrip()
     text, braces = split_suffix(text, "{}")
     dtype = _type(braces[1:-1].strip()) if braces else None
     name, brackets = split_suffix(text, "[]")

@@ -22,7 +22,7 @@ class LayoutSpec:
     target: Labels | None = None
 
     def axis(self, label: str, rank: int) -> int | None:
-        """Where the source has this axis."""
+        """The position of this axis in the source layout."""
         labels = self._expanded(self.source, rank) if self.source else ()
         return labels.index(label) if label in labels else None
 
@@ -38,10 +38,14 @@ class LayoutSpec:
         return tuple(next(others) if label == "?" else source.index(label) for label in target)
 
     def _expanded(self, labels: Labels, rank: int) -> Labels:
-        count = len(labels) - ("..." in labels)
+        """The labels with "..." replaced by as many "?" as the rank needs."""
+        count = sum(label != "..." for label in labels)
         if count > rank or (count < rank and "..." not in labels):
             raise UsageError(f"the layout {_show(labels)} has {count} axes, but '{self.name}' has {rank}")
-        return tuple(x for label in labels for x in (["?"] * (rank - count) if label == "..." else [label]))
+        if "..." not in labels:
+            return labels
+        at = labels.index("...")
+        return (*labels[:at], *["?"] * (rank - count), *labels[at + 1 :])
 
 
 def _show(labels: Labels) -> str:

@@ -11,9 +11,14 @@ _OPENING, _CLOSING = "([{", ")]}"
 
 def entries(text: str) -> list[str]:
     """The parts of `text` between commas that no bracket encloses."""
-    parts, depth, start = [], 0, 0
+    parts = []
+    depth = 0
+    start = 0
     for at, letter in enumerate(text):
-        depth += (letter in _OPENING) - (letter in _CLOSING)
+        if letter in _OPENING:
+            depth += 1
+        elif letter in _CLOSING:
+            depth -= 1
         if depth < 0:
             break
         if letter == "," and not depth:
@@ -46,7 +51,7 @@ def split_suffix(text: str, *brackets: str) -> tuple[str, str | None]:
 
 
 def is_sequence(value: Any) -> bool:
-    """A dict is none, since iterating over it would drop its values."""
+    """A dict does not count, since iterating over it would drop its values."""
     return (
         isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) and getattr(value, "ndim", 1) > 0
     )

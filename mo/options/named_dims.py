@@ -21,7 +21,7 @@ class DimSpec:
     name: str
     span: Range = Range()  # a fixed size has equal ends
     usual: int | None = None  # the size to tune an engine for
-    terms: Terms = ()  # those that it is the sum of
+    terms: Terms = ()  # if it is a sum of other dims
 
     def __str__(self) -> str:
         if self.terms:
@@ -60,7 +60,7 @@ def profiles(value: Any) -> tuple[NamedDims, ...]:
 
 
 def dim_name(text: str) -> str:
-    """What names are compared by, so that a sum may be typed with or without its spaces."""
+    """The canonical form of a name, so that a sum may be typed with or without spaces."""
     return re.sub(r"\s*([+*])\s*", r"\1", text.strip())
 
 
@@ -74,7 +74,7 @@ def terms_of(text: str) -> Terms:
 
 
 def overall(common: NamedDims, each: Sequence[NamedDims]) -> NamedDims:
-    """What holds in whichever profile. A profile takes from `common` the names and ends that it leaves out."""
+    """The ranges that cover all profiles. A profile takes from `common` the names and ends that it leaves out."""
     found = {dim_name(spec.name): spec for spec in common}
     by_name = [{dim_name(spec.name): spec for spec in profile} for profile in each]
     for name, first in {name: spec for profile in by_name for name, spec in profile.items()}.items():
@@ -95,7 +95,12 @@ def overall(common: NamedDims, each: Sequence[NamedDims]) -> NamedDims:
 
 
 def _closed(span: Range, limit: Range) -> Range:
-    return limit if span == Range() else Range(span.low, limit.high) if math.isinf(span.high) else span
+    """`span`, with the ends that it leaves open taken from `limit`."""
+    if span == Range():
+        return limit
+    if math.isinf(span.high):
+        return Range(span.low, limit.high)
+    return span
 
 
 def _entry(text: str) -> DimSpec:

@@ -60,13 +60,13 @@ class Options:
         "PATH",
         "-o",
     )
-    model_name: str | None = _output.flag(None, str, "the output's name, without its ending", "NAME", "-n")
+    model_name: str | None = _output.flag(None, str, "the output's name, without its extension", "NAME", "-n")
     backend: str = _output.flag(
-        "onnx", _backend, "what to write; by default it follows -o's ending", "onnx|tensorrt|ir"
+        "onnx", _backend, "what to write; by default it follows the extension of -o", "onnx|tensorrt|ir"
     )
     dry_run: bool = _output.flag(False, switch, "say whether the model can be converted, and write nothing")
     opset: int | None = _output.flag(None, whole_number, "the opset to write; by default the source's", "N")
-    standard_ops: bool = _output.flag(False, switch, "write ONNX Runtime's own ops in standard ones, for any runtime")
+    standard_ops: bool = _output.flag(False, switch, "expand ONNX Runtime's contrib ops into standard ops")
 
     input: tuple[inputs.InputSpec, ...] = _interface.flag(
         (),
@@ -86,17 +86,17 @@ class Options:
     dims: named_dims.NamedDims = _interface.flag(
         (),
         named_dims.named_dims,
-        "sizes, ranges or sums by the names of the inputs' dims; dims of such a name are taken to be equal",
+        "sizes, ranges or sums for the inputs' named dims; also declares dims of the same name equal",
         "NAME=1..8,...",
     )
     batch: shapes.Size | None = _interface.flag(
         None,
         shapes.batch,
-        "the batch size, a range such as 1..8, or -1 for any; mends a batch that the exporter hard-coded",
+        "the batch size, a range such as 1..8, or -1 for any; also rewrites ops in which the exporter hard-coded one",
         "N",
         "-b",
     )
-    static_shape: bool = _interface.flag(False, switch, "insist that every input has fixed sizes")
+    static_shape: bool = _interface.flag(False, switch, "fail unless every input has a static shape")
     freeze_placeholder_with_value: tuple[inputs.InputSpec, ...] = _interface.flag(
         (), inputs.frozen_inputs, "inputs to turn into constants", "NAME->VALUE,..."
     )
@@ -107,10 +107,10 @@ class Options:
         "NAME(nhwc->nchw),...",
     )
     source_layout: tuple[layouts.LayoutSpec, ...] = _interface.flag(
-        (), layouts.source_layouts, "the left half of --layout", "NAME(nhwc),..."
+        (), layouts.source_layouts, "the model's own layout: the left half of --layout", "NAME(nhwc),..."
     )
     target_layout: tuple[layouts.LayoutSpec, ...] = _interface.flag(
-        (), layouts.target_layouts, "the right half of --layout", "NAME(nchw),..."
+        (), layouts.target_layouts, "the layout that callers will use: the right half of --layout", "NAME(nchw),..."
     )
     trust_dim_names: bool = _interface.flag(False, switch, "take input dims of the same name to be equal")
 
@@ -121,10 +121,10 @@ class Options:
         (), channel_values.means, "subtract these from the inputs, in the model's own channel order", "NAME[R,G,B],..."
     )
     scale_values: tuple[channel_values.ChannelValues, ...] = _preprocessing.flag(
-        (), channel_values.scales, "then divide by these", "NAME[R,G,B],..."
+        (), channel_values.scales, "divide the inputs by these, after subtracting the means", "NAME[R,G,B],..."
     )
     scale: float | None = _preprocessing.flag(
-        None, channel_values.scale, "or divide every float input by this", "X", "-s"
+        None, channel_values.scale, "divide every float input by this one number", "X", "-s"
     )
 
     resize: detection.Resizing | None = _preprocessing.flag(
@@ -133,7 +133,7 @@ class Options:
     resize_from: shapes.Sizes | None = _preprocessing.flag(
         None,
         detection.frame_sizes,
-        "the heights and widths that it may have, which an engine needs",
+        "the range of heights and widths that --resize accepts; an engine needs it",
         "120..480,160..640",
     )
     nms: detection.Suppression | None = _interface.flag(
@@ -154,19 +154,22 @@ class Options:
     )
     compress_to_fp16: bool = _precision.flag(False, switch, "store weights as fp16, and compute as before")
     keep_precision: tuple[str, ...] = _precision.flag(
-        (), names, "nodes to leave as they are, by name, by a pattern with *, or by op type", "NAME"
+        (), names, "nodes to keep at their source precision, by name, by a pattern with *, or by op type", "NAME"
     )
     quantize: str | None = _precision.flag(
         None,
         choice("int8", "fp8", "int4"),
-        "quantize the layers that can bear it; int4 is for weights",
+        "quantize, keeping the most sensitive layers in float; int4 is weight-only",
         "int8|fp8|int4",
     )
     calibration_data: SampleData | None = _precision.flag(
-        None, sample_data, "real inputs to measure on, given as for --verify_inputs", "PATH"
+        None,
+        sample_data,
+        "real inputs for calibration and the fp16 overflow search, given as for --verify_inputs",
+        "PATH",
     )
     min_snr: float | None = _precision.flag(
-        None, not_negative, "the signal over error, in dB, that every quantized output must keep", "DB"
+        None, not_negative, "the minimum SQNR (signal-to-quantization-noise ratio) of every output, in dB", "DB"
     )
 
     extensions: tuple[Any, ...] = _transforms.flag(
@@ -185,30 +188,28 @@ class Options:
         (), tensorrt.named_shapes, "the shapes to tune the engine for; by default the largest in range", "NAME[SHAPE]"
     )
     minShapes: tensorrt.NamedShapes = _tensorrt.flag(
-        (), tensorrt.named_shapes, "the least shapes, as for trtexec", "NAME:1x3x8x8"
+        (), tensorrt.named_shapes, "the minimum shapes, as for trtexec", "NAME:1x3x8x8"
     )
     optShapes: tensorrt.NamedShapes = _tensorrt.flag(
-        (), tensorrt.named_shapes, "the usual shapes, as for trtexec", "NAME:4x3x8x8"
+        (), tensorrt.named_shapes, "the shapes to optimize for, as for trtexec", "NAME:4x3x8x8"
     )
     maxShapes: tensorrt.NamedShapes = _tensorrt.flag(
-        (), tensorrt.named_shapes, "the greatest shapes, as for trtexec", "NAME:8x3x8x8"
+        (), tensorrt.named_shapes, "the maximum shapes, as for trtexec", "NAME:8x3x8x8"
     )
     shape_values: tensorrt.NamedValues = _tensorrt.flag(
-        (), tensorrt.named_values, "the values of inputs that decide shapes", "NAME[3,64..512]"
+        (), tensorrt.named_values, "the values of shape tensors: inputs that decide shapes", "NAME[3,64..512]"
     )
-    workspace: int | None = _tensorrt.flag(
-        None, tensorrt.byte_count, "the most scratch memory that layers may use, as in 2G", "SIZE"
-    )
+    workspace: int | None = _tensorrt.flag(None, tensorrt.byte_count, "the builder's workspace limit, as in 2G", "SIZE")
     optimization_level: int | None = _tensorrt.flag(
-        None, tensorrt.optimization_level, "how hard the builder searches", "0..5"
+        None, tensorrt.optimization_level, "the builder's optimization level: higher searches longer", "0..5"
     )
     compute_capability: tuple[str, ...] = _tensorrt.flag(
         (), tensorrt.compute_capabilities, "the GPUs to build for with TensorRT-RTX", "8.6,8.9"
     )
     max_aux_streams: int | None = _tensorrt.flag(
-        None, tensorrt.stream_count, "how many further streams may run layers side by side; by default 2", "N"
+        None, tensorrt.stream_count, "the most auxiliary CUDA streams, which run layers in parallel; by default 2", "N"
     )
-    no_tf32: bool = _tensorrt.flag(False, switch, "multiply float32 in full, and not with ten bits of mantissa")
+    no_tf32: bool = _tensorrt.flag(False, switch, "disable TF32, which multiplies float32 with a 10-bit mantissa")
     timing_cache: Path | None = _tensorrt.flag(None, Path, "keep the builder's timings here for later builds", "FILE")
     refit: bool = _tensorrt.flag(False, switch, "let the engine's weights be replaced later")
     strip_weights: bool = _tensorrt.flag(
@@ -222,13 +223,13 @@ class Options:
     verify_inputs: SampleData | None = _verification.flag(
         None,
         sample_data,
-        "check on your own data: an .npz or .npy, or a folder of those, of pictures or of ONNX test data",
+        "check on your own data: an .npz or .npy, or a folder of those, of images or of ONNX test data",
         "PATH",
     )
     pixels: Pixels | None = _verification.flag(
         None,
         pixels,
-        "what the model takes for the pictures of --verify_inputs and --calibration_data: imagenet, a range such as "
+        "how to normalize the images of --verify_inputs and --calibration_data: imagenet, a range such as "
         "0..1, or mean=[R,G,B],std=[R,G,B], and bgr if so; the model is not changed",
         "imagenet|0..1|...",
     )
@@ -254,7 +255,8 @@ class Options:
     silent: bool = _messages.flag(False, switch, "leave out the closing summary")
     progress: bool | None = _messages.flag(None, switch, "show progress; by default only on a terminal")
 
-    # That of --narrow_io. It outlasts a change of `precision`, so that a compile in fp32 has the result's interface.
+    # The type that --narrow_io gives. It is kept apart from `precision`, so that compiling again in fp32 for
+    # verification gives the same inputs and outputs.
     narrow_type: str | None = None
     # The flags as they were given, for advice that repeats the command.
     typed: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
@@ -270,43 +272,18 @@ class Options:
         for name, value in given.items():
             if name not in flags:
                 raise UsageError(f"there is no option '{name}'.{did_you_mean(name, flags)}")
-            if name in SAMPLE_FLAGS and (twins := [x for x in SAMPLE_FLAGS if x in values and given[x] is value]):
-                values[name] = values[twins[0]]  # an iterator that both flags were given can be read only once
+            same_data = [other for other in SAMPLE_FLAGS if other in values and given[other] is value]
+            if name in SAMPLE_FLAGS and same_data:
+                values[name] = values[same_data[0]]  # an iterator that both flags were given can be read only once
             elif value is not None:
                 try:
                     values[name] = flags[name].parse(value)
                 except (ValueError, TypeError) as error:
                     shown = value if isinstance(value, str) else textwrap.shorten(str(value), 80, placeholder=" ...")
                     raise UsageError(f"--{name} {shown}: {error}") from None
-        for one, other in _EXCLUSIVE:
-            if values.get(one) and values.get(other):
-                raise UsageError(f"--{one} and --{other} exclude each other: give one of them")
-        backend = BACKEND_BY_ENDING.get(Path(values.get("output_dir", "")).suffix.lower())
-        if backend and values.setdefault("backend", backend) != backend:
-            raise UsageError(f"--backend {values['backend']} does not write '{values['output_dir']}'")
-        if backend and "model_name" in values:
-            raise UsageError(f"-o names the file '{values['output_dir']}', so leave out --model_name, or give a folder")
-        if "resize_from" in values and "resize" not in values:
-            raise UsageError(
-                "--resize_from bounds the frames of --resize\n  Add --resize linear or --resize letterbox."
-            )
-        if "min_snr" in values and "quantize" not in values:
-            raise UsageError("--min_snr is for quantizing\n  Add --quantize int8, or leave it out.")
-        if "calibration_data" in values and "quantize" not in values and values.get("precision") != "fp16":
-            raise UsageError(
-                "--calibration_data is for quantizing, and for finding what overflows in fp16\n"
-                "  Add --quantize int8 or --precision fp16, or leave it out."
-            )
-        narrow_type = NARROW_TYPES.get(values.get("precision", "")) if values.get("narrow_io") else None
-        if values.get("narrow_io") and narrow_type is None:
-            raise UsageError(
-                "--narrow_io gives inputs and outputs the type of --precision\n"
-                '  Add --precision fp16, or give types alone with --input "name{f16}" and --output "name{f16}".'
-            )
-        if values.get("backend") == "ir" and "opset" in values:
-            raise UsageError("a snapshot has no opset to choose\n  Give --opset when you compile the snapshot to ONNX.")
-        if values.get("backend") == "tensorrt":
-            named_dims.overall(values.get("dims", ()), values.get("profile", ()))  # refuses profiles that do not agree
+        _infer_backend(values)
+        _check_combinations(values)
+        narrow_type = NARROW_TYPES[values["precision"]] if values.get("narrow_io") else None
         values |= with_picture_options(values)
         typed = {name: value for name, value in given.items() if value is not None}
         return Options(**values, narrow_type=narrow_type, typed=typed)
@@ -355,3 +332,39 @@ class Options:
         ending = next(suffix for suffix, backend in BACKEND_BY_ENDING.items() if backend == self.backend)
         default = f"{source_name}.opt" if self.backend == "onnx" else source_name
         return folder / f"{self.model_name or default}{ending}"
+
+
+def _infer_backend(values: dict[str, Any]) -> None:
+    """If -o names a file, its extension decides the back end."""
+    backend = BACKEND_BY_ENDING.get(Path(values.get("output_dir", "")).suffix.lower())
+    if backend is None:
+        return
+    if values.setdefault("backend", backend) != backend:
+        raise UsageError(f"--backend {values['backend']} does not write '{values['output_dir']}'")
+    if "model_name" in values:
+        raise UsageError(f"-o names the file '{values['output_dir']}', so leave out --model_name, or give a folder")
+
+
+def _check_combinations(values: Mapping[str, Any]) -> None:
+    """Refuse flags that exclude each other, and flags that need another that is missing."""
+    for one, other in _EXCLUSIVE:
+        if values.get(one) and values.get(other):
+            raise UsageError(f"--{one} and --{other} exclude each other: give one of them")
+    if "resize_from" in values and "resize" not in values:
+        raise UsageError("--resize_from bounds the frames of --resize\n  Add --resize linear or --resize letterbox.")
+    if "min_snr" in values and "quantize" not in values:
+        raise UsageError("--min_snr is for quantizing\n  Add --quantize int8, or leave it out.")
+    if "calibration_data" in values and "quantize" not in values and values.get("precision") != "fp16":
+        raise UsageError(
+            "--calibration_data is for quantizing, and for finding what overflows in fp16\n"
+            "  Add --quantize int8 or --precision fp16, or leave it out."
+        )
+    if values.get("narrow_io") and values.get("precision") not in NARROW_TYPES:
+        raise UsageError(
+            "--narrow_io gives inputs and outputs the type of --precision\n"
+            '  Add --precision fp16, or give types alone with --input "name{f16}" and --output "name{f16}".'
+        )
+    if values.get("backend") == "ir" and "opset" in values:
+        raise UsageError("a snapshot has no opset to choose\n  Give --opset when you compile the snapshot to ONNX.")
+    if values.get("backend") == "tensorrt":
+        named_dims.overall(values.get("dims", ()), values.get("profile", ()))  # refuses profiles that do not agree

@@ -41,7 +41,9 @@ def size(value: Any) -> Size:
     if not found or not text:
         raise ValueError(f"'{text}' is not a size: expected a whole number, ?, -1 or a range such as 1..8")
     low = int(found[1] or 0)
-    high = low if not found[2] else int(found[3]) if found[3] else math.inf
+    high: float = low
+    if found[2]:
+        high = int(found[3]) if found[3] else math.inf
     if low > high:
         raise ValueError(f"the range {text} is empty")
     if low > _LARGEST or _LARGEST < high < math.inf:

@@ -64,7 +64,7 @@ def named_values(value: Any) -> NamedValues:
             if not ends or ends != sorted(ends):
                 raise ValueError(f"'{item}' is neither a whole number nor a rising range such as 1..8")
             least.append(ends[0])
-            usual.append(ends[:2][-1])
+            usual.append(ends[1] if len(ends) > 1 else ends[0])
             most.append(ends[-1])
         found.append((name, (tuple(least), tuple(usual), tuple(most))))
     return tuple(found)

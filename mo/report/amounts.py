@@ -1,4 +1,4 @@
-"""Counts that may grow with open dims, kept short enough to read."""
+"""Counts that may grow with dynamic dims, kept short enough to read."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from mo.graph import Dim, dims
 
-_TYPICAL = 512  # the size at which terms are weighed against each other
-_SLIGHT = 0.01
+_TYPICAL_DIM = 512  # the size at which terms are weighed against each other
+_NEGLIGIBLE = 0.01  # terms below this share of the total are not printed
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,11 @@ class Amount:
         return sum(self._weights().values())
 
     def _weights(self) -> dict[tuple[str, ...], float]:
-        return {names: factor * _TYPICAL ** len(names) for names, factor in self.terms.items()}
+        return {names: factor * _TYPICAL_DIM ** len(names) for names, factor in self.terms.items()}
 
     def __str__(self) -> str:
-        weights, least = self._weights(), self.typical * _SLIGHT
+        weights = self._weights()
+        least = self.typical * _NEGLIGIBLE
         kept = sorted((names for names in weights if abs(weights[names]) > least), key=lambda names: -weights[names])
         terms = ("*".join([readable_count(self.terms[names]), *names]) for names in kept)
         return " + ".join(terms).replace("+ -", "- ") or "0"

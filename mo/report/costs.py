@@ -1,4 +1,4 @@
-"""What a run of a graph takes: arithmetic, and memory for what it computes."""
+"""Static estimates of a graph's FLOPs and peak activation memory."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from mo.ops.operands import Unknown
 from mo.ops.record import record_of
 from mo.report.amounts import Amount, readable_count
 
-_NOTHING = Amount()
+_ZERO = Amount()
 
 
 def flops(graph: Graph) -> int | str:
-    """Twice the products that its layers sum. It is text where dims are open, or where some could not be counted."""
-    counts = [_products(op) if op.graph is graph else _in_a_body(op) for op in graph.walk()]
+    """Twice the multiply-adds. It is text if dims are dynamic, or if some ops could not be counted."""
+    counts = [_multiply_adds(op) if op.graph is graph else _multiply_adds_in_body(op) for op in graph.walk()]
     total = Amount.sum(filter(None, counts)) * Amount.product([2])
     if None in counts:
         return f"over {total}" if total.typical else "unknown"
@@ -24,18 +24,18 @@ def readable_flops(count: int | str | None) -> str:
     return readable_count(count) if isinstance(count, int) else count or "-"
 
 
-def _products(op: Op) -> Amount | None:
+def _multiply_adds(op: Op) -> Amount | None:
     if (count := record_of(op).products) is None:
-        return None if op.domain not in ("", schemas.INTERNAL) else _NOTHING
+        return None if op.domain not in ("", schemas.INTERNAL) else _ZERO
     try:
         return Amount.product(count(op))
     except (Unknown, ShapeError):
         return None
 
 
-def _in_a_body(op: Op) -> Amount | None:
-    """How often a body runs is not known."""
-    return _NOTHING if _products(op) is _NOTHING else None
+def _multiply_adds_in_body(op: Op) -> Amount | None:
+    """None for an op that has any, since how often a subgraph runs is not known."""
+    return _ZERO if _multiply_adds(op) is _ZERO else None
 
 
 def peak_activations(graph: Graph) -> Amount:
@@ -55,4 +55,4 @@ def peak_activations(graph: Graph) -> Amount:
 
 
 def _bytes(data: Data) -> Amount:
-    return _NOTHING if data.shape is None or data.dtype is None else Amount.product(data.shape, data.dtype.bits / 8)
+    return _ZERO if data.shape is None or data.dtype is None else Amount.product(data.shape, data.dtype.bits / 8)

@@ -9,12 +9,15 @@ from xml.etree.ElementTree import Element
 from mo.graph import Data, Graph, Op, Output
 from mo.ops.record import Trait, types_with
 from mo.report.census import type_and_shape
+from mo.report.layered_layout import Box, place
 from mo.report.markup import tag
-from mo.report.placement import Box, place
 from mo.report.sections import operands, sections
 
 _MOST_SECTIONS = 150  # a browser slows down with more
-_HEIGHT, _ROW, _LETTER, _LONGEST = 50, 68, 6.4, 40
+_BOX_HEIGHT = 50  # pixels, as are the next two
+_ROW_HEIGHT = 68
+_LETTER_WIDTH = 6.4
+_LONGEST_LABEL = 40  # characters
 KINDS = {
     "layer": {*types_with(Trait.WEIGHTED), "Attention"},
     "transpose": {"Transpose"},
@@ -33,9 +36,12 @@ def drawing(graph: Graph) -> Iterator[Element]:
         if scope.owner is not None and scope is not parts[number - 2][0]:
             attribute = next(name for name, value in scope.owner.attrs.items() if value is scope)
             yield tag("h3", f"{attribute} of {scope.owner}")
-        twin = first_alike.setdefault(tuple(op.type for op in ops), number)
+        first_with_same_ops = first_alike.setdefault(tuple(op.type for op in ops), number)
         counts = Counter(op.type for op in ops if not isinstance(op, Output)).most_common(4)
-        about = ", ".join(f"{count} {kind}" for kind, count in counts) if twin == number else f"the same ops as {twin}"
+        if first_with_same_ops == number:
+            about = ", ".join(f"{count} {kind}" for kind, count in counts)
+        else:
+            about = f"the same ops as {first_with_same_ops}"
         strip = tag("span", *(tag("i", class_=_kind(op)) for op in ops), class_="strip")
         heading = tag("summary", tag("b", str(number)), strip, about)
         shown = {"open": ""} if number == 1 else {}
@@ -55,12 +61,10 @@ def _svg(ops: Sequence[Op], number_of: dict[Op, int]) -> Element:
         for node in (*sources, op):
             if node not in boxes:
                 above = [boxes[source] for source in sources] if node is op else []
-                boxes[node] = Box(24 + _LETTER * max(map(len, _label(node, number_of))), above)
+                boxes[node] = Box(24 + _LETTER_WIDTH * max(map(len, _label(node, number_of))), above)
     placed = place(list(boxes.values()))
-    width, height = (
-        max(box.x + box.width / 2 for box in placed) + 4,
-        max(box.row for box in placed) * _ROW + _HEIGHT + 4,
-    )
+    width = max(box.x + box.width / 2 for box in placed) + 4
+    height = max(box.row for box in placed) * _ROW_HEIGHT + _BOX_HEIGHT + 4
     edges = "".join(_edge(upper, lower) for lower in placed for upper in lower.above)
     shapes = [_node(node, box, number_of) for node, box in boxes.items()]
     size = {"width": f"{width:.0f}", "height": height, "viewBox": f"-2 -2 {width:.0f} {height}"}
@@ -68,8 +72,9 @@ def _svg(ops: Sequence[Op], number_of: dict[Op, int]) -> Element:
 
 
 def _edge(upper: Box, lower: Box) -> str:
-    top, bottom = upper.row * _ROW + _HEIGHT, lower.row * _ROW
-    middle, through = (top + bottom) // 2, "" if lower.width else f"v{_HEIGHT}"
+    top, bottom = upper.row * _ROW_HEIGHT + _BOX_HEIGHT, lower.row * _ROW_HEIGHT
+    middle = (top + bottom) // 2
+    through = "" if lower.width else f"v{_BOX_HEIGHT}"  # the edge goes on through a dummy node
     return f"M{upper.x:.0f} {top}C{upper.x:.0f} {middle} {lower.x:.0f} {middle} {lower.x:.0f} {bottom}{through}"
 
 
@@ -79,17 +84,17 @@ def _label(node: Op | Data, number_of: dict[Op, int]) -> tuple[str, ...]:
         return _described(f"from section {number_of[node.producer]}" if node.producer else "input", node.name, node)
     if isinstance(node, Output):
         return _described("output", node.name, node.data)
-    title = f"{node.type} {_ending(node.name, _LONGEST - len(node.type) - 1)}"
+    title = f"{node.type} {_shortened(node.name, _LONGEST_LABEL - len(node.type) - 1)}"
     return _described(title, node.output.name, node.output) if node.outputs else (title, "", "")
 
 
 def _described(title: str, name: str, data: Data) -> tuple[str, ...]:
-    return tuple(_ending(line, _LONGEST) for line in (title, name, type_and_shape(data)))
+    return tuple(_shortened(line, _LONGEST_LABEL) for line in (title, name, type_and_shape(data)))
 
 
-def _ending(text: str, room: int) -> str:
-    """Names differ at their ends. The tooltip has them whole."""
-    return text if len(text) <= room else f"…{text[-max(room - 1, 1) :]}"
+def _shortened(text: str, length: int) -> str:
+    """Keep the end, which is where names differ. The tooltip has them whole."""
+    return text if len(text) <= length else f"…{text[-max(length - 1, 1) :]}"
 
 
 def _node(node: Op | Data, box: Box, number_of: dict[Op, int]) -> Element:
@@ -97,11 +102,11 @@ def _node(node: Op | Data, box: Box, number_of: dict[Op, int]) -> Element:
     group = tag(
         "g",
         tag("title", _tooltip(node)),
-        tag("rect", x=f"{-box.width / 2:.0f}", width=f"{box.width:.0f}", height=_HEIGHT, rx=6),
+        tag("rect", x=f"{-box.width / 2:.0f}", width=f"{box.width:.0f}", height=_BOX_HEIGHT, rx=6),
         tag("text", title, y=15),
         tag("text", name, y=29),
         tag("text", shape, y=43, class_="shape"),
-        transform=f"translate({box.x:.0f} {box.row * _ROW})",
+        transform=f"translate({box.x:.0f} {box.row * _ROW_HEIGHT})",
         class_="port" if isinstance(node, Data) else _kind(node),
     )
     if isinstance(node, Data) and node.producer:

@@ -1,4 +1,4 @@
-"""Cut a long graph into stretches that each fit on a screen or two."""
+"""Cut a long graph into sections that each fit on a screen or two."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from mo.graph import Data, Graph, Op
 
-_FEWEST, _MOST = 12, 40  # ops in a section
+_MIN_OPS = 12  # in a section
+_MAX_OPS = 40
 
 
 def operands(op: Op) -> list[Data]:
@@ -17,7 +18,7 @@ def operands(op: Op) -> list[Data]:
 
 def sections(graph: Graph) -> Iterator[list[Op]]:
     """Each cut goes where the fewest tensors cross it, which tends to be between a model's blocks."""
-    ops = _each_just_in_time(graph)
+    ops = _depth_first_order(graph)
     position = {op: index for index, op in enumerate(ops)}
     last_read = {data: index for index, op in enumerate(ops) for data in operands(op) if data.producer in position}
     change = [0] * (len(ops) + 1)
@@ -25,16 +26,17 @@ def sections(graph: Graph) -> Iterator[list[Op]]:
         assert data.producer is not None
         change[position[data.producer] + 1] += 1
         change[index + 1] -= 1
-    crossing, start = list(itertools.accumulate(change)), 0
-    while len(ops) - start > _MOST:
-        places = range(start + _FEWEST, min(start + _MOST, len(ops) - _FEWEST) + 1)
+    crossing = list(itertools.accumulate(change))  # how many tensors are live before each op
+    start = 0
+    while len(ops) - start > _MAX_OPS:
+        places = range(start + _MIN_OPS, min(start + _MAX_OPS, len(ops) - _MIN_OPS) + 1)
         end = min(reversed(places), key=crossing.__getitem__)
         yield ops[start:end]
         start = end
     yield ops[start:]
 
 
-def _each_just_in_time(graph: Graph) -> list[Op]:
+def _depth_first_order(graph: Graph) -> list[Op]:
     """An order in which a side branch comes right before the op that needs it, and so lands in the same section."""
     depth: dict[Op, int] = {}
     needs: dict[Op, list[Op]] = {}

@@ -209,7 +209,7 @@ def test_progress_on_a_terminal_is_one_line_that_is_wiped(monkeypatch):
     screen = io.StringIO()
     screen.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(terminal, "_PATIENCE", 0.01)
+    monkeypatch.setattr(terminal, "_PROGRESS_INTERVAL", 0.01)
     with terminal.showing_messages(Options()):
         logging.getLogger("mo").info("working")
         deadline = time.monotonic() + 10

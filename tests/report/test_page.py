@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mo
-from mo.report.placement import Box, place
+from mo.report.layered_layout import Box, place
 from mo.report.sections import sections
 from tests.support import compiled, parse
 

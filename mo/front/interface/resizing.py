@@ -63,8 +63,13 @@ def _image_axes(data: Data, layout: LayoutSpec | None) -> tuple[int, int] | None
         return None if height is None or width is None else (height, width)
     if data.rank not in (3, 4) or (data.rank == 3 and data.dtype.bits > 8 and not data.dtype.is_float):
         return None
-    first, last = (shape(data)[axis] in _CHANNELS for axis in (-3, -1))
-    return None if first == last else (data.rank - 2 - last, data.rank - 1 - last)
+    channels_first = shape(data)[-3] in _CHANNELS
+    channels_last = shape(data)[-1] in _CHANNELS
+    if channels_first == channels_last:
+        return None
+    if channels_last:
+        return data.rank - 3, data.rank - 2
+    return data.rank - 2, data.rank - 1
 
 
 def _fill(resizing: Resizing, data: Data, context: Context) -> float | None:
@@ -104,12 +109,15 @@ def _normalized_grey(pixels: Pixels, name: str) -> float:
 def _resized(frame: ResizedInput, build: Builder, data: Data) -> Data:
     assert data.dtype is not None
     image = build.Cast(data, to=dtypes.FLOAT32)
-    is_sampled = frame.fill is not None and not build.context.target.supports(Feature.SIZES_FROM_RATIOS)
-    image = (_sampled if is_sampled else _scaled_and_padded)(frame, build, image, *placement(frame, build, data))
+    scaled_size, padding = placement(frame, build, data)
+    if frame.fill is not None and not build.context.target.supports(Feature.SIZES_FROM_RATIOS):
+        image = _gathered_bilinear(frame, build, image, scaled_size, padding)
+    else:
+        image = _scaled_and_padded(frame, build, image, scaled_size, padding)
     return build.Cast(image if data.dtype.is_float else build.Round(image), to=data.dtype)
 
 
-def _scaled_and_padded(frame: ResizedInput, build: Builder, image: Data, inner: Data, bars: Data) -> Data:
+def _scaled_and_padded(frame: ResizedInput, build: Builder, image: Data, scaled_size: Data, padding: Data) -> Data:
     rank = len(shape(image))
 
     def on_axes(pair: Data, otherwise: Data | list[int]) -> Data:
@@ -117,32 +125,41 @@ def _scaled_and_padded(frame: ResizedInput, build: Builder, image: Data, inner: 
         places = [rank + frame.axes.index(axis) if axis in frame.axes else axis for axis in range(rank)]
         return build.Gather(build.Concat(otherwise, pair, axis=0), places)
 
-    image = build.Resize(image, None, None, on_axes(inner, build.Shape(image)), mode="linear")
+    image = build.Resize(image, None, None, on_axes(scaled_size, build.Shape(image)), mode="linear")
     if frame.fill is None:
         return image
-    sides = (on_axes(each, [0] * rank) for each in (bars, build.Sub(build.Sub(frame.size, inner), bars)))
-    image = build.Pad(image, build.Concat(*sides, axis=0), frame.fill)
+    padding_after = build.Sub(build.Sub(frame.size, scaled_size), padding)
+    pads = build.Concat(on_axes(padding, [0] * rank), on_axes(padding_after, [0] * rank), axis=0)
+    image = build.Pad(image, pads, frame.fill)
     sizes = dict(zip(frame.axes, frame.size, strict=True))
     return build.Reshape(image, [sizes.get(axis, 0) for axis in range(rank)])  # so that any runtime knows them
 
 
-def _sampled(frame: ResizedInput, build: Builder, image: Data, inner: Data, bars: Data) -> Data:
-    """The same, with no tensor of the inner size: each pixel reads those around its place in the frame."""
-    rank, own, insides = len(shape(image)), frame_size(frame, build, image), []
+def _gathered_bilinear(frame: ResizedInput, build: Builder, image: Data, scaled_size: Data, padding: Data) -> Data:
+    """A letterbox with no tensor of the scaled size: each output pixel gathers its neighbours in the frame."""
+    rank = len(shape(image))
+    frame_sizes = frame_size(frame, build, image)
+    inside_masks = []
     for side, (axis, size) in enumerate(zip(frame.axes, frame.size, strict=True)):
-        length, scaled, bar = (build.Gather(pair, side) for pair in (own, inner, bars))
-        within = build.Sub(np.arange(size), bar)
-        # Places count in halves of a scaled pixel, which keeps them whole, and so exact.
-        steps, last = build.Mul(scaled, 2), build.Sub(length, 1)
-        places = build.Max(build.Sub(build.Mul(build.Add(build.Mul(within, 2), 1), length), scaled), 0)
-        before = build.Div(places, steps)
-        rest = build.Sub(places, build.Mul(before, steps))
-        share = build.Div(*(build.Cast(each, to=dtypes.FLOAT32) for each in (rest, steps)))
-        first, second = (build.Gather(image, build.Min(x, last), axis=axis) for x in (before, build.Add(before, 1)))
-        along = [size, *[1] * (rank - 1 - axis)]
-        image = build.Add(first, build.Mul(build.Sub(second, first), build.Reshape(share, along)))
-        insides.append(build.Reshape(build.And(build.Greater(within, -1), build.Less(within, scaled)), along))
-    return build.Where(build.And(*insides), image, frame.fill)
+        length = build.Gather(frame_sizes, side)
+        scaled = build.Gather(scaled_size, side)
+        offset = build.Gather(padding, side)
+        index = build.Sub(np.arange(size), offset)  # of each output pixel within the scaled image
+        # Its coordinate in the frame is (index + 0.5) * length / scaled - 0.5, kept as an exact fraction of integers.
+        denominator = build.Mul(scaled, 2)
+        last = build.Sub(length, 1)
+        numerator = build.Max(build.Sub(build.Mul(build.Add(build.Mul(index, 2), 1), length), scaled), 0)
+        lower = build.Div(numerator, denominator)
+        remainder = build.Sub(numerator, build.Mul(lower, denominator))
+        weight = build.Div(build.Cast(remainder, to=dtypes.FLOAT32), build.Cast(denominator, to=dtypes.FLOAT32))
+        upper = build.Add(lower, 1)
+        first = build.Gather(image, build.Min(lower, last), axis=axis)
+        second = build.Gather(image, build.Min(upper, last), axis=axis)
+        along_axis = [size, *[1] * (rank - 1 - axis)]
+        image = build.Add(first, build.Mul(build.Sub(second, first), build.Reshape(weight, along_axis)))
+        is_inside = build.And(build.Greater(index, -1), build.Less(index, scaled))
+        inside_masks.append(build.Reshape(is_inside, along_axis))
+    return build.Where(build.And(*inside_masks), image, frame.fill)
 
 
 def frame_size(frame: ResizedInput, build: Builder, data: Data) -> Data:
@@ -150,13 +167,14 @@ def frame_size(frame: ResizedInput, build: Builder, data: Data) -> Data:
 
 
 def placement(frame: ResizedInput, build: Builder, data: Data) -> tuple[Data, Data]:
-    """The height and the width that the frame is scaled to, and the bars above and left of it."""
+    """The height and the width that the frame is scaled to, and the padding above and left of it."""
     if frame.fill is None:
         return build.constant(frame.size), build.constant([0, 0])
-    own, other = frame_size(frame, build, data), build.Gather(build.Shape(data), frame.axes[::-1])
-    # Each side, if the other were to fit exactly. A half goes to the even number, as in Python, in whole numbers alone.
+    own = frame_size(frame, build, data)
+    other = build.Gather(build.Shape(data), frame.axes[::-1])
+    # Each side, if the other were to fit exactly. Round half to even, as Python does, in integer arithmetic.
     scaled = build.Mul(own, frame.size[::-1])
     half = build.Add(build.Sub(other, 1), build.Mod(build.Div(scaled, other), 2))
     rounded = build.Div(build.Add(build.Mul(scaled, 2), half), build.Mul(other, 2))
-    inner = build.Max(build.Min(rounded, frame.size), 1)
-    return inner, build.Div(build.Sub(frame.size, inner), 2)
+    scaled_size = build.Max(build.Min(rounded, frame.size), 1)
+    return scaled_size, build.Div(build.Sub(frame.size, scaled_size), 2)

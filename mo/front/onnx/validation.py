@@ -126,7 +126,9 @@ def check_size(proto: onnx.ModelProto) -> None:
         if depth > limits.DEEPEST_CALLS + limits.DEEPEST_BODIES:
             return 0  # the reader refuses this as soon as it gets there
         total = len(nodes)
-        for node in nodes if functions else ():
+        if not functions:
+            return total
+        for node in nodes:
             total += sum(count(x.g.node, depth + 1) for x in node.attribute if x.type == AttributeProto.GRAPH)
             if (key := (node.op_type, node.overload, node.domain)) in functions:
                 if key not in counted:
