@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,12 +63,17 @@ class QdqParams:
         return self.dequantize(build, self.quantize(build, data))
 
 
-def pair_before(data: Data) -> tuple[Data, QdqParams] | None:
-    """If a Q/DQ pair makes `data`, the pair's input and parameters."""
+class QdqPair(NamedTuple):
+    source: Data  # the input of the QuantizeLinear
+    params: QdqParams
+
+
+def pair_before(data: Data) -> QdqPair | None:
+    """The Q/DQ pair that makes `data`, if one does."""
     last = data.made_by("DequantizeLinear")
     first = last and last.inputs[0].made_by("QuantizeLinear")
     params = QdqParams.of(first)
-    return (first.inputs[0], params) if first and params and params == QdqParams.of(last) else None
+    return QdqPair(first.inputs[0], params) if first and params and params == QdqParams.of(last) else None
 
 
 def moved_operands(op: Op, zero: int = 0) -> range:

@@ -35,7 +35,7 @@ def command(tmp_path):
 def test_a_plain_compile_loads_none_of_the_optional_packages(command):
     done = command(python_flags=("-X", "importtime"))
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "mo.middle.layout.cut" in loaded
+    assert "mo.middle.layout.min_cut" in loaded
     assert not loaded & {"onnxruntime", "tensorrt", "tensorrt_rtx", "PIL"}
 
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 from mo.graph import Graph, Op
 from mo.middle import folding, transposes
 from mo.middle.layout.costs import best_moves
-from mo.middle.layout.moving import apply_moves
 from mo.middle.layout.regions import LayoutRegion, RegionSearch
+from mo.middle.layout.rewriting import apply_moves
 from mo.transform import Context, graph_transform
 from mo.transform.worklist import Worklist
 

@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from mo.graph import Op
-from mo.middle.layout.cut import CostTerm, cheapest_subset
+from mo.middle.layout.min_cut import CostTerm, cheapest_subset
 from mo.middle.layout.moves import Move
 from mo.middle.layout.regions import LayoutRegion
 from mo.middle.layout.views import TensorForm, TransposeViews, nominal_bytes

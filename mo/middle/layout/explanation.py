@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from string import ascii_lowercase
 
 from mo.graph import Data, Graph, Op, Output, dims
-from mo.middle.layout.following import propagate_order
 from mo.middle.layout.moves import Endpoint
+from mo.middle.layout.propagation import propagate_order
 from mo.middle.layout.views import as_transpose
 from mo.ops.families.rearranging import permutation
 from mo.ops.orders import Order, inverse, moves_elements, permuted

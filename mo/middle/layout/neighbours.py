@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from mo.graph import Data, Op
-from mo.middle.layout.following import propagate_order
 from mo.middle.layout.moves import Endpoint
+from mo.middle.layout.propagation import propagate_order
 from mo.middle.layout.views import is_permutable_constant, nominal_bytes, transposed_name
 from mo.ops import families
 from mo.ops.families.rearranging import permutation

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mo.graph import Data, Graph, Op
-from mo.middle.layout.following import propagate_order
 from mo.middle.layout.moves import Endpoint, Move
+from mo.middle.layout.propagation import propagate_order
 from mo.middle.layout.views import TransposeViews, as_transpose, before_transposes, is_permutable_constant
 from mo.ops.orders import Order, in_memory, inverse, is_identity, permuted
 from mo.transform.capabilities import Capabilities

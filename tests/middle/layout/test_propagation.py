@@ -8,8 +8,8 @@ import pytest
 from mo.driver.compilation import compile_model
 from mo.export.writer import to_model_proto
 from mo.graph import Port, dims
-from mo.middle.layout.following import propagate_order
 from mo.middle.layout.moves import Endpoint
+from mo.middle.layout.propagation import propagate_order
 from mo.middle.layout.special_moves import reshaped_order
 from mo.ops.orders import inverse
 from mo.options import Options

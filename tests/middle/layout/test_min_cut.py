@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mo.middle.layout.cut import CostTerm, cheapest_subset
+from mo.middle.layout.min_cut import CostTerm, cheapest_subset
 
 TERMS = st.lists(st.tuples(st.sets(st.integers(0, 5), min_size=1, max_size=3), st.booleans(), st.integers(1, 4)))
 
