@@ -12,6 +12,7 @@ from mo.measure.sample import Sample
 from mo.measure.samples.fitting import declared_shape
 from mo.measure.samples.reading import read_samples
 from mo.options.sample_data import SampleData
+from mo.transform.input_roles import declares_batch
 
 
 def calibration_samples(
@@ -43,7 +44,7 @@ def _one_by_one(batch: Sample, graph: Graph, is_batch: Callable[[Sample], bool])
     """Every input must leave its first axis open, and have another. Even then it may count time steps or nodes."""
     shapes = [declared_shape(data) for data in graph.inputs if data.name in batch.feed]
     is_open = all(shape and len(shape) > 1 and dims.equal(shape[0], 1) is not False for shape in shapes)
-    is_named = all(shape and "batch" in str(shape[0]).lower() for shape in shapes)
+    is_named = all(declares_batch(data) for data in graph.inputs if data.name in batch.feed)
     counts = {len(value) for value in batch.feed.values()} if is_open else set()
     if len(counts) != 1 or ((count := counts.pop()) > 1 and not is_named and not is_batch(batch)):
         yield batch

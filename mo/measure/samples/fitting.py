@@ -17,6 +17,7 @@ from mo.graph import Data, Graph, Shape, dims
 from mo.graph.tensor import Array
 from mo.measure.runtime.onnx_runtime import Values
 from mo.measure.samples.array_files import UNNAMED, ArraySource
+from mo.transform.input_roles import declares_batch
 
 _BATCH = 8  # the samples in a feed, where the input leaves that open
 _MANY_VALUES = 1 << 20  # from here on, an open first axis is taken for a batch whatever it is called
@@ -106,7 +107,7 @@ class _Column:
         if not (self.shape and self.has_open_batch):
             return False
         is_large = len(self.shape) > 1 and math.prod(self.stored.shape) > _MANY_VALUES
-        return self.length > self.batch and (is_large or "batch" in str(self.shape[0]).lower())
+        return self.length > self.batch and (is_large or declares_batch(self.data))
 
     @property
     def batch(self) -> int:
