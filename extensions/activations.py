@@ -10,25 +10,27 @@ from mo.patterns import Pattern, constant, number, ops, tensor
 from .common import is_single_or_half, shape
 
 x = tensor("x").where(is_single_or_half)
-alpha, beta = number("alpha"), number("beta")
+alpha = number("alpha")
+beta = number("beta")
 
 
-def _gate(odd: Pattern) -> Pattern:
+def _gelu_of(odd: Pattern) -> Pattern:
     """x, times a function that is taken from between -1 and 1 to between 0 and 1."""
     return x * (odd + 1) * 0.5 | x * (0.5 * odd + 0.5)
 
 
-@mo.rule(_gate(ops.Erf(x / math.sqrt(2))) | x * (1 - ops.Erf(-x / math.sqrt(2))) * 0.5, before="choose_layout")
+@mo.rule(_gelu_of(ops.Erf(x / math.sqrt(2))) | x * (1 - ops.Erf(-x / math.sqrt(2))) * 0.5, before="choose_layout")
 def fuse_gelu(match: mo.Match, build: mo.Builder) -> mo.Data:
     """x * (1 + erf(x / sqrt(2))) / 2 is Gelu."""
     return build.Gelu(match[x])
 
 
-_SLOPE, _CUBIC = math.sqrt(2 / math.pi), 0.044715
+_SLOPE = math.sqrt(2 / math.pi)
+_CUBIC = 0.044715
 _cubic = _SLOPE * (x + _CUBIC * x**3) | _SLOPE * x * (1 + _CUBIC * x**2) | _SLOPE * x + _SLOPE * _CUBIC * x**3
 
 
-@mo.rule(_gate(ops.Tanh(_cubic)), before="choose_layout")
+@mo.rule(_gelu_of(ops.Tanh(_cubic)), before="choose_layout")
 def fuse_tanh_gelu(match: mo.Match, build: mo.Builder) -> mo.Data:
     """The approximation of Gelu by tanh is Gelu with approximate="tanh"."""
     return build.Gelu(match[x], approximate="tanh")
@@ -67,12 +69,13 @@ def fuse_hard_swish(match: mo.Match, build: mo.Builder) -> mo.Data | None:
 slope = constant("slope")
 _positive = ops.Relu(x) | ops.Max(x, 0)
 _negative = slope * ops.Min(x, 0) | -slope * ops.Relu(-x) | slope * (x - ops.Abs(x)) / 2
-_is_positive, _is_negative = ops["Greater", "GreaterOrEqual"](x, 0), ops["Less", "LessOrEqual"](x, 0)
-_gentle = ops.Max(x, slope * x)
+_is_positive = ops["Greater", "GreaterOrEqual"](x, 0)
+_is_negative = ops["Less", "LessOrEqual"](x, 0)
+_as_max = ops.Max(x, slope * x)
 
 
 @mo.rule(
-    _positive + _negative | ops.Where(_is_positive, x, slope * x) | ops.Where(_is_negative, slope * x, x) | _gentle,
+    _positive + _negative | ops.Where(_is_positive, x, slope * x) | ops.Where(_is_negative, slope * x, x) | _as_max,
     before="choose_layout",
 )
 def fuse_leaky_relu(match: mo.Match, build: mo.Builder) -> mo.Data | None:
@@ -80,7 +83,7 @@ def fuse_leaky_relu(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     slopes = match[slope].value
     if slopes is None or (slopes.ndim and shape(match[x]) != match.root.output.shape):
         return None
-    if _gentle in match and not (slopes <= 1).all():
+    if _as_max in match and not (slopes <= 1).all():
         return None
     scalings = [op.type for op in match.ops if op.type in ("Mul", "Div")]
     if scalings != ["Mul"] and build.context.must_be_exact(match.root.output):

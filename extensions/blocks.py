@@ -1,4 +1,4 @@
-"""Blocks of pixels that are moved into the channels."""
+"""SpaceToDepth and DepthToSpace, which exporters write as Reshape, Transpose and Reshape."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from mo.patterns import ops, tensor
 
 from .common import comes_transposed, fixed, is_single_or_half, reshaped, shape
 
-_CHANNELS_FIRST, _CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
+_CHANNELS_FIRST = (0, 3, 1, 2)
+_CHANNELS_LAST = (0, 2, 3, 1)
 
 x = tensor("x").where(is_single_or_half)
 split = ops.Reshape(x, ...)
@@ -17,7 +18,8 @@ moved = ops.Transpose(split)
 @mo.rule(reshaped(ops.Transpose(split, perm=(0, 1, 3, 5, 2, 4))), before="choose_layout")
 def fuse_pixel_unshuffle(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """PyTorch's pixel_unshuffle is SpaceToDepth in its CRD mode."""
-    data, (batch, channels, _, block, *_) = match[x], shape(match[split])
+    data = match[x]
+    batch, channels, _, block, *_ = shape(match[split])
     if data.rank != 4 or shape(data)[:2] != (batch, channels) or not _has_blocks(data, match[split], 2):
         return None
     result = build.SpaceToDepth(data, blocksize=fixed(block), mode="CRD")
@@ -30,14 +32,17 @@ def fuse_pixel_unshuffle(match: mo.Match, build: mo.Builder) -> mo.Data | None:
 
 def _has_blocks(data: mo.Data, parts: mo.Data, first: int) -> bool:
     """Whether `parts` divides two axes of `data`, from `first` on, each into a count of blocks and one block size."""
-    sizes, (rows, block, columns, other) = shape(data), shape(parts)[first : first + 4]
+    sizes = shape(data)
+    rows, block, columns, other = shape(parts)[first : first + 4]
     return block == other and fixed(block) > 1 and (rows, columns) == (sizes[first] // block, sizes[first + 1] // block)
 
 
 @mo.rule(ops.Reshape(moved, ...), before="choose_layout")
 def fuse_channels_last_shuffle(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """Trading channels for pixels in a channels-last map is DepthToSpace or SpaceToDepth."""
-    data, parts, order, target = match[x], shape(match[split]), match.op(moved).get("perm"), match.root.output.shape
+    data = match[x]
+    parts = shape(match[split])
+    order = match.op(moved).get("perm")
     if data.rank != 4 or len(parts) != 6 or parts[0] != shape(data)[0] or not comes_transposed(data, _CHANNELS_LAST):
         return None
     planes = build.Transpose(data, perm=_CHANNELS_FIRST)
@@ -51,4 +56,4 @@ def fuse_channels_last_shuffle(match: mo.Match, build: mo.Builder) -> mo.Data | 
     else:
         return None
     result = build.Transpose(result, perm=_CHANNELS_LAST)
-    return result if result.shape == target else None
+    return result if result.shape == match.root.output.shape else None

@@ -50,18 +50,25 @@ def padded_shape(data: mo.Data, rank: int) -> mo.Shape:
 
 
 def comes_transposed(data: mo.Data, perm: tuple[int, ...]) -> bool:
-    """If so, the Transposes around an op in the earlier layout will cancel. Otherwise they only add to the work."""
+    """Whether `data` comes from a Transpose by `perm`, perhaps through ops that keep its layout.
+
+    If so, Transposes that are put around a fused op will cancel with it. Otherwise they only add to the work.
+    """
     for _ in range(_MOST_STEPS_BACK):
-        if (op := data.producer) is None or op.type == "Transpose":
-            return op is not None and op.get("perm") == perm
+        op = data.producer
+        if op is None:
+            return False
+        if op.type == "Transpose":
+            return bool(op.get("perm") == perm)
         keeps_axes = op.type in ("Concat", "Pad", "Resize", "Slice")
-        if (earlier := next((each for each in op.inputs if keeps_axes or each.shape == data.shape), None)) is None:
-            break
+        earlier = next((each for each in op.inputs if keeps_axes or each.shape == data.shape), None)
+        if earlier is None:
+            return False
         data = earlier
     return False
 
 
-def filling(data: mo.Data) -> float | None:
+def fill_value(data: mo.Data) -> float | None:
     """The number in every element, if that is known, whatever the shape."""
     while op := data.made_by("Expand", *RESHAPES):
         data = op.inputs[0]

@@ -9,19 +9,21 @@ import numpy as np
 import mo
 from mo.patterns import ops, tensor
 
-from .common import fixed, is_single_or_half, padded_shape, reshaped, shape
+from .common import Array, fixed, is_single_or_half, padded_shape, reshaped, shape
 
 x = tensor("x").where(is_single_or_half)
 spread = reshaped(x)
 repeated = ops["Tile", "Expand"](spread, ...)
 _LONGEST_SIDE = 2**16
+_MOST_INDICES = 512
 _NEAREST = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
 
 @mo.rule(reshaped(repeated), before="choose_layout")
 def fuse_upsampling(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """Tiling a new axis and merging it with the one before is a nearest Resize."""
-    data, result = match[x], shape(match.root.output)
+    data = match[x]
+    result = shape(match.root.output)
     scales = _scales(shape(data), padded_shape(match[spread], len(shape(match[repeated]))), shape(match[repeated]))
     axes = [axis for axis, scale in enumerate(scales) if scale > 1]
     if not axes or 0 in shape(data):
@@ -29,10 +31,15 @@ def fuse_upsampling(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     if len(axes) == 1 and match.op(repeated).type == "Expand":
         # Heads that share keys, rather than pixels. Gather copies whole blocks, where Resize goes by the element.
         indices = np.arange(fixed(shape(data)[axes[0]])).repeat(scales[axes[0]])
-        larger = build.Gather(data, indices, axis=axes[0]) if indices.size <= 512 else None
-    else:
-        larger = _resized(build, data, scales) if len(scales) >= 3 and scales[0] == 1 else None
-    return larger and build.reshape(larger, result, near=[data])
+        if indices.size > _MOST_INDICES:
+            return None
+        return build.reshape(build.Gather(data, indices, axis=axes[0]), result, near=[data])
+    if len(scales) < 3 or scales[0] != 1:
+        return None
+    larger = _resized(build, data, scales)
+    if larger is None:
+        return None
+    return build.reshape(larger, result, near=[data])
 
 
 def _scales(sizes: mo.Shape, before: mo.Shape, after: mo.Shape) -> list[int]:
@@ -44,7 +51,8 @@ def _scales(sizes: mo.Shape, before: mo.Shape, after: mo.Shape) -> list[int]:
             if old != 1 or not owners or not fixed(new):
                 raise mo.Unknown
             # Only axes of size 1 make a choice. The batch comes last, and otherwise the one that has the same place.
-            scales[min(owners, key=lambda own: (own == 0, scales[own] > 1, abs(axis - 1 - own)))] *= fixed(new)
+            owner = min(owners, key=lambda own: (own == 0, scales[own] > 1, abs(axis - 1 - own)))
+            scales[owner] *= fixed(new)
     return scales
 
 
@@ -52,13 +60,24 @@ def _resized(build: mo.Builder, data: mo.Data, scales: list[int]) -> mo.Data | N
     if not build.context.target_has("Resize"):
         return None
     earlier = data.made_by("Resize") if data.sole_user else None
-    if earlier and all(earlier[name] == value for name, value in _NEAREST.items()) and not earlier.get("axes"):
-        own = earlier.inputs[2].value if earlier.input(2) else None
-        if own is not None and own.size and (own == own.round()).all():
-            merged = [int(scale) for scale in own * scales]
-            if _is_exact(earlier.inputs[0], merged):
-                data, scales = earlier.inputs[0], merged
-    return build.Resize(data, None, np.array(scales, np.float32), **_NEAREST) if _is_exact(data, scales) else None
+    if earlier and (earlier_scales := _integer_scales(earlier)) is not None:
+        merged = [int(scale) for scale in earlier_scales * scales]
+        if _is_exact(earlier.inputs[0], merged):
+            data = earlier.inputs[0]
+            scales = merged
+    if not _is_exact(data, scales):
+        return None
+    return build.Resize(data, None, np.array(scales, np.float32), **_NEAREST)
+
+
+def _integer_scales(resize: mo.Op) -> Array | None:
+    """The scales of a Resize that only repeats elements."""
+    if any(resize[name] != value for name, value in _NEAREST.items()) or resize.get("axes") or not resize.input(2):
+        return None
+    scales = resize.inputs[2].value
+    if scales is None or not scales.size or (scales != scales.round()).any():
+        return None
+    return scales
 
 
 def _is_exact(data: mo.Data, scales: list[int]) -> bool:

@@ -15,7 +15,8 @@ from ..common import Array, element_count
 AFFINE_OPS = ("Mul", "Add", "Sub", "Div", "Neg", "BatchNormalization")
 
 _LARGEST_SHIFT = {"bfloat16": 2, "float16": 16, "float": 2**11, "double": 2**20}
-_SMALLEST = {"bfloat16": 2.0**-124, "float16": 2.0**-12, "float": 2.0**-124, "double": 2.0**-1020}  # with all digits
+# The smallest magnitudes that keep all their digits.
+_SMALLEST = {"bfloat16": 2.0**-124, "float16": 2.0**-12, "float": 2.0**-124, "double": 2.0**-1020}
 _MOST_ELEMENTS = 2**16
 
 
@@ -36,12 +37,13 @@ class Affine:
         return bool(self.shift.any())
 
     @property
-    def is_tame(self) -> bool:
-        """Whether it may be regrouped. Steps that each are may not be so together."""
+    def is_mergeable(self) -> bool:
+        """Whether its constants may be merged with others. Two steps that may can add up to one that may not."""
         is_finite = self.scale.size and self.shift.size and np.isfinite(self.scale).all()
         return bool(is_finite) and is_small_shift(self.shift, self.x)
 
     def then(self, later: Affine) -> Affine:
+        """This step followed by `later`, as one."""
         return Affine(self.x, self.scale * later.scale, self.shift * later.scale + later.shift)
 
     def is_along(self, axis: int, size: int) -> bool:
@@ -75,12 +77,13 @@ def affine_step(op: mo.Op | None) -> Affine | None:
         found = _coefficients(op, x, constants)
     if found is None:
         return None
-    step = Affine(x, np.asarray(found[0], np.float64), np.asarray(found[1], np.float64))
-    return step if step.is_tame else None
+    scale, shift = found
+    step = Affine(x, np.asarray(scale, np.float64), np.asarray(shift, np.float64))
+    return step if step.is_mergeable else None
 
 
 def is_small_shift(shift: Array, x: mo.Data) -> bool:
-    """A larger one may round, mask or take away a large mean, and regrouping it would cancel real digits."""
+    """A large shift may be there to round, to mask or to remove a mean. Moving it would lose precision."""
     return x.dtype is not None and bool((np.abs(shift) <= _LARGEST_SHIFT[x.dtype.name]).all())
 
 
@@ -106,19 +109,24 @@ def _coefficients(op: mo.Op, x: mo.Data, constants: list[Array]) -> tuple[Any, A
 
 def affine_chain(data: mo.Data) -> tuple[Affine, int] | None:
     """What the affine ops that lead up to `data` do together, and how many they are. Only the last may be shared."""
-    whole, count = affine_step(data.producer), 1
-    while whole and whole.x.sole_user and (earlier := affine_step(whole.x.producer)):
-        pairs = ((earlier.scale, whole.scale), (earlier.shift, whole.scale), (earlier.shift, whole.shift))
+    chain = affine_step(data.producer)
+    if chain is None:
+        return None
+    length = 1
+    while chain.x.sole_user and (earlier := affine_step(chain.x.producer)):
+        pairs = ((earlier.scale, chain.scale), (earlier.shift, chain.scale), (earlier.shift, chain.shift))
         if any(np.broadcast(a, b).size > max(a.size, b.size) for a, b in pairs):
+            break  # the merged constant would be larger than either
+        merged = earlier.then(chain)
+        if not merged.is_mergeable:
             break
-        if not (merged := earlier.then(whole)).is_tame:
-            break
-        whole, count = merged, count + 1
-    return (whole, count) if whole else None
+        chain = merged
+        length += 1
+    return chain, length
 
 
-def stored(values: Array, like: mo.Data, axis: tuple[int, ...] | None = None) -> Array:
-    """`values` in the type of `like`. A fold is given up if they overflow it, or all along `axis` vanish in it."""
+def cast_constant(values: Array, like: mo.Data, axis: tuple[int, ...] | None = None) -> Array:
+    """`values` in the type of `like`. Raises `Unknown` if one overflows, or if all along `axis` underflow."""
     assert like.dtype is not None
     with np.errstate(all="ignore"):
         rounded = values.astype(like.dtype.numpy, copy=False)

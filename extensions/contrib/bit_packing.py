@@ -7,17 +7,17 @@ import numpy as np
 import mo
 
 from ..common import Array, fixed, shape
-from .pieces import refuse
+from .helpers import refuse_if
 
 
-def known(data: mo.Data) -> Array:
+def constant_value(data: mo.Data) -> Array:
     if (value := data.value) is None:
         raise mo.Unknown("its weights, scales or zero points are not constants")
     return value
 
 
 def bits_of(op: mo.Op) -> int:
-    refuse((bits := op.get("bits", 4)) not in (2, 4, 8), f"its weights have {bits} bits")
+    refuse_if((bits := op.get("bits", 4)) not in (2, 4, 8), f"its weights have {bits} bits")
     return int(bits)
 
 
@@ -40,9 +40,9 @@ def packed(codes: Array, bits: int) -> Array:
     return np.asarray(np.bitwise_or.reduce(grouped << _shifts(bits), axis=-1))
 
 
-def decoded(build: mo.Builder, data: mo.Data, meanings: Array, length: int) -> mo.Data:
-    """At run time, the first `length` numbers along the last axis of these bytes. `meanings` has each code's."""
-    table = meanings[unpacked(np.arange(256, dtype=np.uint8)[:, None], len(meanings).bit_length() - 1)]
+def decoded(build: mo.Builder, data: mo.Data, codebook: Array, length: int) -> mo.Data:
+    """At run time, the first `length` numbers along the last axis of these bytes. `codebook` has each code's value."""
+    table = codebook[unpacked(np.arange(256, dtype=np.uint8)[:, None], len(codebook).bit_length() - 1)]
     numbers = _merge_last_axes(build, build.Gather(table, build.cast(data, np.int32), axis=0))
     return numbers if shape(numbers)[-1] == length else build.Slice(numbers, [0], [length], [-1])
 
@@ -53,7 +53,8 @@ def gathered_bytes(build: mo.Builder, rows: Array, indices: mo.Data) -> mo.Data:
         return build.Gather(rows, indices, axis=0)
     # TensorRT cannot gather bytes, and would store each in four.
     words = build.Gather(np.ascontiguousarray(padded(rows, 4)).view("<i4"), indices, axis=0)
-    words, units = build.Unsqueeze(words, [-1]), [1, 2**8, 2**16, 2**24]
+    words = build.Unsqueeze(words, [-1])
+    units = [1, 2**8, 2**16, 2**24]
     shifted = build.Div(build.Sub(words, build.Mod(words, units)), units)  # Div alone would round negative ones up
     return _merge_last_axes(build, build.Mod(shifted, 256))
 

@@ -1,6 +1,6 @@
 """GroupNorm(x, scale, bias) and SkipGroupNorm(x, scale, bias, skip, skip's bias), with an optional SiLU after them.
 
-They have kernels only for GPUs. `evaluate` gives verification something to hold their forms against.
+They have kernels only for GPUs. `evaluate` is the reference that their decompositions are verified against.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import numpy as np
 import mo
 
 from ..common import Array
-from .pieces import contrib_op, count, operand, refuse
+from .helpers import contrib_op, input_shape, positive_attribute, refuse_if
 
 _SILU = 1
 
@@ -20,22 +20,30 @@ def _has_channels_last(op: mo.Op) -> bool:
 
 
 def _shapes(op: mo.Op) -> list[mo.Shape | None]:
-    x = operand(op, 0, 4)
-    mo.common_size(op, x[3 if _has_channels_last(op) else 1], *operand(op, 1, 1), *operand(op, 2, 1))
+    x = input_shape(op, 0, 4)
+    mo.common_size(op, x[3 if _has_channels_last(op) else 1], *input_shape(op, 1, 1), *input_shape(op, 2, 1))
     return [x, x]
 
 
 def _decompose(op: mo.Op, build: mo.Builder) -> list[mo.Data]:
-    refuse(op.get("activation", 0) not in (0, _SILU), f"its activation is number {op.get('activation')}")
-    x, is_last = op.inputs[0], _has_channels_last(op)
+    refuse_if(op.get("activation", 0) not in (0, _SILU), f"its activation is number {op.get('activation')}")
+    x = op.inputs[0]
+    is_last = _has_channels_last(op)
     if skip := op.input(3):
-        refuse(not is_last, "it adds a skip to channels that come first (channels_last)")
-        x = build.add_bias(build.Add(x, build.Unsqueeze(skip, [1, 2]) if skip.rank == 2 else skip), op.input(4))
+        refuse_if(not is_last, "it adds a skip to channels that come first (channels_last)")
+        if skip.rank == 2:
+            skip = build.Unsqueeze(skip, [1, 2])
+        x = build.add_bias(build.Add(x, skip), op.input(4))
     scale, bias = (build.cast(each, mo.known_dtype(x).numpy) for each in op.inputs[1:3])
     planes = build.Transpose(x, perm=(0, 3, 1, 2)) if is_last else x
-    y = build.GroupNormalization(planes, scale, bias, num_groups=count(op, "groups"), epsilon=op.get("epsilon", 1e-5))
-    y = build.Mul(y, build.Sigmoid(y)) if op.get("activation") else y
-    return [build.Transpose(y, perm=(0, 2, 3, 1)) if is_last else y, x]
+    y = build.GroupNormalization(
+        planes, scale, bias, num_groups=positive_attribute(op, "groups"), epsilon=op.get("epsilon", 1e-5)
+    )
+    if op.get("activation"):
+        y = build.Mul(y, build.Sigmoid(y))
+    if is_last:
+        y = build.Transpose(y, perm=(0, 2, 3, 1))
+    return [y, x]
 
 
 def _evaluate(
@@ -43,12 +51,14 @@ def _evaluate(
 ) -> list[Array]:
     if op.get("activation", 0) not in (0, _SILU) or (skip is not None and not _has_channels_last(op)):
         raise mo.Unknown
-    total, axis = x.astype(np.float64), 3 if _has_channels_last(op) else 1
+    total = x.astype(np.float64)
+    axis = 3 if _has_channels_last(op) else 1
     if skip is not None:
         total = total + (skip[:, None, None] if skip.ndim == 2 else skip) + (0 if skip_bias is None else skip_bias)
     pixels = np.moveaxis(total, axis, 3)
     groups = pixels.reshape(*pixels.shape[:3], op["groups"], pixels.shape[3] // op["groups"])
-    mean, variance = groups.mean((1, 2, 4), keepdims=True), groups.var((1, 2, 4), keepdims=True)
+    mean = groups.mean((1, 2, 4), keepdims=True)
+    variance = groups.var((1, 2, 4), keepdims=True)
     y = ((groups - mean) / np.sqrt(variance + op.get("epsilon", 1e-5))).reshape(pixels.shape) * scale + bias
     y = y / (1 + np.exp(-y)) if op.get("activation") else y
     return [np.moveaxis(y, 3, axis), total][: len(op.outputs)]

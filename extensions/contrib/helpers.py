@@ -1,4 +1,4 @@
-"""What the definitions share."""
+"""Helpers for defining ONNX Runtime's contrib ops."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import mo
 
 from ..common import shape
 
-HALVES = ("fp16", "bf16")
+HALF_PRECISIONS = ("fp16", "bf16")
 
 
 def contrib_op(name: str, decompose: Callable[..., Any] | None = None, **parts: Any) -> mo.OpDefinition:
@@ -20,14 +20,15 @@ def contrib_op(name: str, decompose: Callable[..., Any] | None = None, **parts: 
         try:
             parts["shape"](op)
         except mo.Unknown as reason:
-            refuse(reason.args, str(reason))  # many forms need no shapes, so merely unknown ones are no reason
+            refuse_if(reason.args, str(reason))  # many forms need no shapes, so merely unknown ones are no reason
         return decompose(op, build)
 
-    return mo.OpDefinition(f"com.microsoft::{name}", decompose=decompose and checked, in_onnx_runtime=True, **parts)
+    op_type = f"com.microsoft::{name}"
+    return mo.OpDefinition(op_type, decompose=checked if decompose else None, in_onnx_runtime=True, **parts)
 
 
-def refuse(condition: Any, variant: str) -> None:
-    """Decline a form of the op. Users read `variant` as the reason."""
+def refuse_if(condition: Any, variant: str) -> None:
+    """Decline a variant of the op. Users read `variant` as the reason."""
     if condition:
         raise mo.Unknown(variant)
 
@@ -36,34 +37,43 @@ def same_shape(op: mo.Op) -> mo.Shape:
     return shape(op.inputs[0])
 
 
-def operand(op: mo.Op, index: int, *ranks: int) -> mo.Shape:
+def input_shape(op: mo.Op, index: int, *ranks: int) -> mo.Shape:
     """The shape of an input that the op cannot do without, and that has one of these ranks."""
-    refuse(op.input(index) is None, f"it lacks its input {index}")
+    refuse_if(op.input(index) is None, f"it lacks its input {index}")
     found = shape(op.inputs[index])
     if ranks and len(found) not in ranks:
         raise mo.Unknown(f"its input {index} has {len(found)} axes, and not {' or '.join(map(str, ranks))}")
     return found
 
 
-def count(op: mo.Op, attribute: str) -> int:
+def gemm_shape(op: mo.Op, second: int) -> mo.Shape:
+    """The result of a Gemm of the first input and the one at position `second`."""
+    a = input_shape(op, 0, 2)
+    b = input_shape(op, second, 2)
+    rows = a[1] if op.get("transA") else a[0]
+    columns = b[0] if op.get("transB") else b[1]
+    return rows, columns
+
+
+def positive_attribute(op: mo.Op, attribute: str) -> int:
     """An attribute that must be given, and be 1 or more."""
     value = op.get(attribute)
-    refuse(not isinstance(value, int) or value < 1, f"its {attribute} is {value}, and not a positive integer")
+    refuse_if(not isinstance(value, int) or value < 1, f"its {attribute} is {value}, and not a positive integer")
     return int(value)
 
 
-def size_of(op: mo.Op, index: int, axis: int) -> mo.Dim:
+def input_dim(op: mo.Op, index: int, axis: int) -> mo.Dim:
     if (data := op.input(index)) is None or not -len(shape(data)) <= axis < len(shape(data)):
         raise mo.Unknown
     return shape(data)[axis]
 
 
-def rows_of(table: int) -> Callable[[mo.Op], tuple[mo.Dim, mo.Dim]]:
-    """The range of indices into the input at this position."""
-    return lambda op: (0, size_of(op, table, 0) - 1)
+def row_range(table: int) -> Callable[[mo.Op], tuple[mo.Dim, mo.Dim]]:
+    """For `index_operands`: the valid indices into the first axis of the input at this position."""
+    return lambda op: (0, input_dim(op, table, 0) - 1)
 
 
-def is_read(op: mo.Op, index: int) -> bool:
+def is_output_used(op: mo.Op, index: int) -> bool:
     """Whether anything reads an optional result."""
     return index < len(op.outputs) and op.outputs[index].user_count > 0
 
@@ -85,6 +95,6 @@ def axis_size(build: mo.Builder, data: mo.Data, axis: int) -> mo.Data:
         return build.scalar(size, [data])
 
 
-def iota(build: mo.Builder, size: mo.Data) -> mo.Data:
+def arange(build: mo.Builder, size: mo.Data) -> mo.Data:
     """0, 1, ... up to `size`."""
     return build.Range(0, size, 1)

@@ -1,4 +1,4 @@
-"""Convolutions and matrix products with their neighbours fused in."""
+"""Convolutions and MatMuls with their neighbours fused in."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import mo
 
 from ..common import shape
-from .pieces import contrib_op, operand, refuse
+from .helpers import contrib_op, gemm_shape, input_shape, refuse_if
 
 _ACTIVATIONS = {
     **dict.fromkeys(("HardSwish", "Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"), ()),
@@ -25,14 +25,19 @@ _ACTIVATIONS = {
 def _activated(op: mo.Op, build: mo.Builder, x: mo.Data) -> mo.Data:
     if not (kind := op.get("activation")):
         return x
-    refuse(kind not in _ACTIVATIONS, f"its activation is {kind}")
-    names, listed = _ACTIVATIONS[kind], op.get("activation_params")
+    refuse_if(kind not in _ACTIVATIONS, f"its activation is {kind}")
+    names = _ACTIVATIONS[kind]
+    listed = op.get("activation_params")
     values = listed if isinstance(listed, list | tuple) else [op.get(f"activation_{name}") for name in names]
-    refuse(len(values) != len(names) or None in values, f"its {kind} lacks its {' and '.join(names) or 'usual form'}")
+    refuse_if(
+        len(values) != len(names) or None in values, f"its {kind} lacks its {' and '.join(names) or 'usual form'}"
+    )
     if kind == "Clip":
         return build.Clip(x, *values)
     if kind in ("ParametricSoftplus", "ScaledTanh"):
-        return build.Mul(build.op("Tanh" if kind == "ScaledTanh" else "Softplus", build.Mul(x, values[1])), values[0])
+        alpha, beta = values
+        function = "Tanh" if kind == "ScaledTanh" else "Softplus"
+        return build.Mul(build.op(function, build.Mul(x, beta)), alpha)
     return build.op(kind, x, **dict(zip(names, values, strict=True)))
 
 
@@ -46,15 +51,15 @@ def window_counts(op: mo.Op, image: Sequence[mo.Dim], kernel: Sequence[mo.Dim]) 
     strides, dilations = (op.get(name) or [1] * len(sizes) for name in ("strides", "dilations"))
     mode = op.get("auto_pad", "NOTSET")
     pads = op.get("pads") if mode == "NOTSET" and op.get("pads") else [0] * 2 * len(sizes)
-    for axis, (size, taps) in enumerate(zip(sizes, kernel, strict=True)):
-        overhang = 0 if mode.startswith("SAME") else (taps - 1) * dilations[axis] - sum(pads[axis :: len(sizes)])
+    for axis, (size, kernel_size) in enumerate(zip(sizes, kernel, strict=True)):
+        overhang = 0 if mode.startswith("SAME") else (kernel_size - 1) * dilations[axis] - sum(pads[axis :: len(sizes)])
         sizes[axis] = (size - 1 - overhang) // strides[axis] + 1
     return sizes
 
 
 def _convolution_shape(op: mo.Op) -> mo.Shape:
-    batch, _, *sizes = operand(op, 0)
-    filters, _, *kernel = operand(op, 1, len(sizes) + 2)
+    batch, _, *sizes = input_shape(op, 0)
+    filters, _, *kernel = input_shape(op, 1, len(sizes) + 2)
     return (batch, filters, *window_counts(op, sizes, kernel))
 
 
@@ -67,37 +72,47 @@ fused_conv = contrib_op(
 )
 fused_gemm = contrib_op(
     "FusedGemm",
-    shape=lambda op: (operand(op, 0, 2)[bool(op.get("transA"))], operand(op, 1, 2)[not op.get("transB")]),
+    shape=lambda op: gemm_shape(op, second=1),
     decompose=lambda op, build: _activated(op, build, build.Gemm(*op.inputs, **_without_activation(op))),
     traits=["weighted"],
     precisions=["fp16"],
 )
 
 
-def _factor_axes(op: mo.Op, index: int) -> list[int]:
-    """The order in which a factor's axes are multiplied."""
-    axes, letter = list(range(len(operand(op, index)))), "AB"[index]
+def _operand_perm(op: mo.Op, index: int) -> list[int]:
+    """The Transpose that `transA` and `transBatchA`, or those for B, stand for."""
+    axes = list(range(len(input_shape(op, index))))
+    letter = "AB"[index]
     if len(axes) > 2 and op.get(f"transBatch{letter}"):
         axes = [*axes[1:-1], 0, axes[-1]]
     return [*axes[:-2], *axes[-2:][::-1]] if op.get(f"trans{letter}") else axes
 
 
-def _product_shape(op: mo.Op) -> tuple[mo.Dim | None, ...]:
-    a, b = ([shape(op.inputs[index])[axis] for axis in _factor_axes(op, index)] for index in (0, 1))
-    mo.common_size(op, a[-1], b[-2:][0])
-    pairs = list(itertools.zip_longest(a[-3::-1], b[-3::-1], fillvalue=1))[::-1]
-    batch = [x if y in (1, x) else y if x == 1 else None for x, y in pairs]
-    return (*batch, *a[-2:-1], *b[1:][-1:])
+def _matmul_shape(op: mo.Op) -> tuple[mo.Dim | None, ...]:
+    a, b = ([shape(op.inputs[index])[axis] for axis in _operand_perm(op, index)] for index in (0, 1))
+    mo.common_size(op, a[-1], b[-2] if len(b) > 1 else b[0])
+    batch: list[mo.Dim | None] = []
+    for of_a, of_b in itertools.zip_longest(reversed(a[:-2]), reversed(b[:-2]), fillvalue=1):
+        if of_b in (1, of_a):
+            batch.insert(0, of_a)
+        else:
+            batch.insert(0, of_b if of_a == 1 else None)
+    rows = a[-2:-1]  # a vector has none
+    columns = b[-1:] if len(b) > 1 else []
+    return (*batch, *rows, *columns)
 
 
-def _product(op: mo.Op, build: mo.Builder) -> mo.Data:
-    orders = (_factor_axes(op, index) for index in (0, 1))
-    factors = (x if by == sorted(by) else build.Transpose(x, perm=by) for x, by in zip(op.inputs, orders, strict=True))
-    product, alpha = build.MatMul(*factors), op.get("alpha", 1.0)
-    return product if alpha == 1 else build.Mul(product, alpha)
+def _matmul(op: mo.Op, build: mo.Builder) -> mo.Data:
+    operands = []
+    for index, x in enumerate(op.inputs):
+        perm = _operand_perm(op, index)
+        operands.append(x if perm == sorted(perm) else build.Transpose(x, perm=perm))
+    result = build.MatMul(*operands)
+    alpha = op.get("alpha", 1.0)
+    return result if alpha == 1 else build.Mul(result, alpha)
 
 
 fused_matmul, transpose_matmul = (
-    contrib_op(name, shape=_product_shape, decompose=_product, traits=["weighted"], precisions=["fp16", "bf16"])
+    contrib_op(name, shape=_matmul_shape, decompose=_matmul, traits=["weighted"], precisions=["fp16", "bf16"])
     for name in ("FusedMatMul", "TransposeMatMul")
 )

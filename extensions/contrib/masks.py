@@ -10,7 +10,7 @@ import numpy as np
 import mo
 
 from ..common import is_half, shape
-from .pieces import axis_size, iota, refuse, sizes
+from .helpers import arange, axis_size, refuse_if, sizes
 
 _LOWEST_HALF = -(2.0**15)  # hides a score, and leaves room to add one without overflow
 
@@ -37,9 +37,15 @@ def score_bias(
     bias: mo.Data | None,
     causal_keys: mo.Data | None,
 ) -> mo.Data | None:
-    """`query` and `keys` are by head. To have the future hidden too, give those keys that are not of the past."""
-    kind, added = mo.known_dtype(query), None
-    lowest = _LOWEST_HALF if is_half(query) else _lowest(kind)[bias is None]
+    """The additive mask. `query` and `keys` have split heads. For a causal mask, `causal_keys` are the new keys."""
+    kind = mo.known_dtype(query)
+    if is_half(query):
+        lowest = _LOWEST_HALF
+    else:
+        lowest, next_up = _lowest(kind)
+        if bias is None:  # with one, `without_lowest` sees to this
+            lowest = next_up
+    added = None
     if mask is not None:
         hidden = build.constant(max(op.get("mask_filter_value", -10000.0), lowest), kind)
         added = build.Where(_is_seen(build, mask, keys), build.constant(0, kind), hidden)
@@ -56,9 +62,10 @@ def score_bias(
 
 
 def _is_future(build: mo.Builder, query: mo.Data, keys: mo.Data, new_keys: mo.Data) -> mo.Data:
-    queries, total = axis_size(build, query, 2), axis_size(build, keys, 2)
-    rows = build.Unsqueeze(iota(build, queries), [1])
-    future = build.Greater(iota(build, total), build.Add(rows, build.Sub(total, axis_size(build, new_keys, 2))))
+    queries = axis_size(build, query, 2)
+    total = axis_size(build, keys, 2)
+    rows = build.Unsqueeze(arange(build, queries), [1])
+    future = build.Greater(arange(build, total), build.Add(rows, build.Sub(total, axis_size(build, new_keys, 2))))
     if shape(query)[2] == shape(new_keys)[2]:
         return future
     return build.And(future, build.Less(rows, build.Sub(queries, 1)))  # the last query sees every key
@@ -67,7 +74,7 @@ def _is_future(build: mo.Builder, query: mo.Data, keys: mo.Data, new_keys: mo.Da
 def _is_seen(build: mo.Builder, mask: mo.Data, keys: mo.Data) -> mo.Data:
     """It broadcasts against the scores."""
     rank = len(shape(mask))
-    refuse(rank > 3, "its mask has four axes")
+    refuse_if(rank > 3, "its mask has four axes")
     if rank == 1:
         return build.Unsqueeze(_is_within_bounds(build, build.cast(mask, np.int64), keys), [1, 2])
     seen = build.Greater(mask, 0)
@@ -78,12 +85,14 @@ def _is_seen(build: mo.Builder, mask: mo.Data, keys: mo.Data) -> mo.Data:
 
 def _is_within_bounds(build: mo.Builder, bounds: mo.Data, keys: mo.Data) -> mo.Data:
     """`bounds` has where each sample ends and then, if it is twice as long as the batch, where each starts."""
-    positions, (length,), batch = iota(build, axis_size(build, keys, 2)), shape(bounds), shape(keys)[0]
+    positions = arange(build, axis_size(build, keys, 2))
+    (length,) = shape(bounds)
+    batch = shape(keys)[0]
     if length == batch:
         return build.Less(positions, build.Unsqueeze(bounds, [1]))
-    refuse(length == 3 * batch + 2, "its mask holds the offsets of packed sequences")
+    refuse_if(length == 3 * batch + 2, "its mask holds the offsets of packed sequences")
     samples = axis_size(build, keys, 0)
-    rows = build.Unsqueeze(iota(build, samples), [1])
+    rows = build.Unsqueeze(arange(build, samples), [1])
     has_starts = build.cast(build.Equal(axis_size(build, bounds, 0), build.Mul(samples, 2)), np.int64)
     starts = build.Mul(build.Gather(bounds, build.Add(rows, build.Mul(samples, has_starts))), has_starts)
     return build.And(build.Less(positions, build.Gather(bounds, rows)), build.GreaterOrEqual(positions, starts))

@@ -14,15 +14,15 @@ import numpy as np
 import mo
 
 from ..common import fixed, shape
+from .helpers import contrib_op, gemm_shape, input_dim, input_shape, refuse_if, same_shape
 from .layers import window_counts
-from .pieces import contrib_op, operand, refuse, same_shape, size_of
 
 _TRAITS = ["exact_constants", "type_bound"]
 
 
-def _parameters(op: mo.Op, build: mo.Builder, at: int, kind: mo.DType) -> list[mo.Data]:
+def _scale_and_zero_point(op: mo.Op, build: mo.Builder, at: int, kind: mo.DType) -> list[mo.Data]:
     """The scale at this position and the zero point after it, both scalars or both vectors."""
-    sizes = operand(op, at, 0, 1)
+    sizes = input_shape(op, at, 0, 1)
     sizes = () if sizes == (1,) else sizes
     zero = op.input(at + 1) or build.constant(0, kind)
     if shape(zero) in ((), (1,)) and sizes:
@@ -30,19 +30,19 @@ def _parameters(op: mo.Op, build: mo.Builder, at: int, kind: mo.DType) -> list[m
     return [build.reshape(op.inputs[at], sizes), build.reshape(zero, sizes)]
 
 
-def _real(op: mo.Op, build: mo.Builder, at: int, axis: int | None = None) -> mo.Data:
-    """The floats that an input stands for. Its scale may vary along `axis`."""
-    scale, zero = _parameters(op, build, at + 1, mo.known_dtype(op.inputs[at]))
-    refuse(scale.rank and axis is None, f"its input {at} has more than one scale")
+def _dequantized_input(op: mo.Op, build: mo.Builder, at: int, axis: int | None = None) -> mo.Data:
+    """The input at this position, as floats. Its scale may vary along `axis`."""
+    scale, zero = _scale_and_zero_point(op, build, at + 1, mo.known_dtype(op.inputs[at]))
+    refuse_if(scale.rank and axis is None, f"its input {at} has more than one scale")
     return build.DequantizeLinear(op.inputs[at], scale, zero, axis=axis if scale.rank else None)
 
 
 def _quantized(op: mo.Op, build: mo.Builder, result: mo.Data, at: int) -> mo.Data:
-    return build.QuantizeLinear(result, *_parameters(op, build, at, mo.known_dtype(op.output)))
+    return build.QuantizeLinear(result, *_scale_and_zero_point(op, build, at, mo.known_dtype(op.output)))
 
 
 def _bias(op: mo.Op, build: mo.Builder, at: int, gain: float = 1) -> mo.Data | None:
-    """It counts in steps of the products of inputs 0 and 3."""
+    """The int32 bias as floats. Its scale is the input's scale times the weight's."""
     if (bias := op.input(at)) is None:
         return None
     scale = build.Mul(build.Mul(build.reshape(op.inputs[1], ()), op.inputs[4]), gain)
@@ -53,7 +53,7 @@ def _bias(op: mo.Op, build: mo.Builder, at: int, gain: float = 1) -> mo.Data | N
     return build.Mul(build.Cast(bias, to=np.float32), scale)
 
 
-def _broadcast(*shapes: Sequence[mo.Dim]) -> tuple[mo.Dim | None, ...]:
+def _broadcast_shape(*shapes: Sequence[mo.Dim]) -> tuple[mo.Dim | None, ...]:
     def common(sizes: tuple[mo.Dim, ...]) -> mo.Dim | None:
         larger = {*sizes} - {1} or {1}
         return next((size for size in sizes if size in larger and (isinstance(size, int) or len(larger) == 1)), None)
@@ -63,33 +63,36 @@ def _broadcast(*shapes: Sequence[mo.Dim]) -> tuple[mo.Dim | None, ...]:
 
 def _elementwise(op_type: str, *operands: int) -> mo.OpDefinition:
     def decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
-        result = build.op(op_type, *(_real(op, build, at) for at in operands), **op.attrs)
+        result = build.op(op_type, *(_dequantized_input(op, build, at) for at in operands), **op.attrs)
         return _quantized(op, build, result, operands[-1] + 3)
 
     return contrib_op(
         f"QLinear{op_type}",
-        shape=lambda op: _broadcast(*(operand(op, at) for at in operands)),
+        shape=lambda op: _broadcast_shape(*(input_shape(op, at) for at in operands)),
         decompose=decompose,
         traits=_TRAITS,
     )
 
 
-sigmoid, leaky_relu = _elementwise("Sigmoid", 0), _elementwise("LeakyRelu", 0)
-add, mul = _elementwise("Add", 0, 3), _elementwise("Mul", 0, 3)
+sigmoid = _elementwise("Sigmoid", 0)
+leaky_relu = _elementwise("LeakyRelu", 0)
+add = _elementwise("Add", 0, 3)
+mul = _elementwise("Mul", 0, 3)
 
 where = contrib_op(
     "QLinearWhere",
-    shape=lambda op: _broadcast(*(operand(op, at) for at in (0, 1, 4))),
+    shape=lambda op: _broadcast_shape(*(input_shape(op, at) for at in (0, 1, 4))),
     dtype=lambda op: op.inputs[1].dtype,
     decompose=lambda op, build: _quantized(
-        op, build, build.Where(op.inputs[0], _real(op, build, 1), _real(op, build, 4)), 7
+        op, build, build.Where(op.inputs[0], _dequantized_input(op, build, 1), _dequantized_input(op, build, 4)), 7
     ),
     traits=_TRAITS,
 )
 
 
 def _softmax(op: mo.Op, build: mo.Builder) -> mo.Data:
-    x, axis = _real(op, build, 0), op.get("axis", -1)
+    x = _dequantized_input(op, build, 0)
+    axis = op.get("axis", -1)
     if op.get("opset", 13) >= 13 or axis in (-1, len(shape(x)) - 1):
         return _quantized(op, build, build.Softmax(x, axis=axis), 3)
     rows = build.Softmax(build.Flatten(x, axis=axis), axis=1)
@@ -100,15 +103,15 @@ softmax = contrib_op("QLinearSoftmax", shape=same_shape, decompose=_softmax, tra
 
 
 def _concat_shape(op: mo.Op) -> mo.Shape:
-    parts = [operand(op, at) for at in range(2, len(op.inputs), 3)]
-    refuse(len(set(map(len, parts))) != 1, "its inputs differ in rank")
-    refuse(op.get("axis") not in range(-len(parts[0]), len(parts[0])), f"its axis is {op.get('axis')}")
+    parts = [input_shape(op, at) for at in range(2, len(op.inputs), 3)]
+    refuse_if(len(set(map(len, parts))) != 1, "its inputs differ in rank")
+    refuse_if(op.get("axis") not in range(-len(parts[0]), len(parts[0])), f"its axis is {op.get('axis')}")
     axis = op["axis"] % len(parts[0])
     return *parts[0][:axis], sum(part[axis] for part in parts), *parts[0][axis + 1 :]
 
 
 def _concat(op: mo.Op, build: mo.Builder) -> mo.Data:
-    parts = (_real(op, build, at) for at in range(2, len(op.inputs), 3))
+    parts = (_dequantized_input(op, build, at) for at in range(2, len(op.inputs), 3))
     return _quantized(op, build, build.Concat(*parts, axis=op["axis"]), 0)
 
 
@@ -117,29 +120,30 @@ concat = contrib_op(
 )
 
 
-def _on_images(
+def _spatial_op(
     name: str,
     sizes: Callable[[mo.Op, mo.Shape], Sequence[mo.Dim | None]],
     layer: Callable[..., mo.Data],
     quantizes_at: int | None,
 ) -> mo.OpDefinition:
-    """An op that may have its channels last. `sizes` and `layer` see them second."""
+    """Define an op that may have its channels last. `sizes` and `layer` always see them first."""
 
     def is_last(op: mo.Op) -> bool:
         return bool(op.get("channels_last", name.startswith("Nhwc")))
 
     def result_shape(op: mo.Op) -> tuple[mo.Dim | None, ...]:
-        batch, *rest = operand(op, 0, 3, 4, 5)
+        batch, *rest = input_shape(op, 0, 3, 4, 5)
         channels, *pixels = sizes(op, (rest[-1], *rest[:-1]) if is_last(op) else tuple(rest))
         return (batch, *pixels, channels) if is_last(op) else (batch, channels, *pixels)
 
     def decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
-        rank, attributes = len(operand(op, 0)), {key: x for key, x in op.attrs.items() if key != "channels_last"}
+        rank = len(input_shape(op, 0))
+        attributes = {key: x for key, x in op.attrs.items() if key != "channels_last"}
         x = build.Transpose(op.inputs[0], perm=(0, rank - 1, *range(1, rank - 1))) if is_last(op) else op.inputs[0]
         if quantizes_at is None:
             y = layer(op, build, x, **attributes)
         else:
-            x = build.DequantizeLinear(x, *_parameters(op, build, 1, mo.known_dtype(x)))
+            x = build.DequantizeLinear(x, *_scale_and_zero_point(op, build, 1, mo.known_dtype(x)))
             y = _quantized(op, build, layer(op, build, x, **attributes), quantizes_at)
         return build.Transpose(y, perm=(0, *range(2, rank), 1)) if is_last(op) else y
 
@@ -147,93 +151,98 @@ def _on_images(
 
 
 def _pooled(op: mo.Op, image: mo.Shape) -> list[mo.Dim | None]:
-    refuse(len(op.get("kernel_shape", ())) != len(image) - 1, "its kernel_shape does not fit its input")
+    refuse_if(len(op.get("kernel_shape", ())) != len(image) - 1, "its kernel_shape does not fit its input")
     if op.get("ceil_mode"):  # whether the last window counts has changed between releases
         return [image[0], *[None] * len(image[1:])]
     return [image[0], *window_counts(op, image[1:], op["kernel_shape"])]
 
 
 def _convolved(op: mo.Op, image: mo.Shape) -> list[mo.Dim]:
-    filters, _, *kernel = operand(op, 3, len(image) + 1)
+    filters, _, *kernel = input_shape(op, 3, len(image) + 1)
     return [filters, *window_counts(op, image[1:], kernel)]
 
 
 def _average(op: mo.Op, build: mo.Builder, x: mo.Data, **attributes: Any) -> mo.Data:
-    refuse(op.get("ceil_mode") and op.get("count_include_pad"), "it has both ceil_mode and count_include_pad")
+    refuse_if(op.get("ceil_mode") and op.get("count_include_pad"), "it has both ceil_mode and count_include_pad")
     return build.AveragePool(x, **attributes)
 
 
-average_pool = _on_images("QLinearAveragePool", _pooled, _average, 3)
-max_pool = _on_images("NhwcMaxPool", _pooled, lambda op, build, x, **given: build.MaxPool(x, **given), None)
-global_average_pool = _on_images(
+average_pool = _spatial_op("QLinearAveragePool", _pooled, _average, 3)
+max_pool = _spatial_op("NhwcMaxPool", _pooled, lambda op, build, x, **given: build.MaxPool(x, **given), None)
+global_average_pool = _spatial_op(
     "QLinearGlobalAveragePool",
     lambda op, image: [image[0], *[1] * len(image[1:])],
     lambda op, build, x: build.GlobalAveragePool(x),
     3,
 )
-convolution = _on_images(
+convolution = _spatial_op(
     "QLinearConv",
     _convolved,
-    lambda op, build, x, **given: build.Conv(x, _real(op, build, 3, axis=0), _bias(op, build, 8), **given),
+    lambda op, build, x, **given: build.Conv(x, _dequantized_input(op, build, 3, axis=0), _bias(op, build, 8), **given),
     6,
 )
 
 
 def _gemm(op: mo.Op, build: mo.Builder) -> mo.Data:
-    a, b = _real(op, build, 0), _real(op, build, 3, axis=0 if op.get("transB") else 1)
+    a = _dequantized_input(op, build, 0)
+    b = _dequantized_input(op, build, 3, axis=0 if op.get("transB") else 1)
     result = build.Gemm(a, b, _bias(op, build, 6, op.get("alpha", 1.0)), **op.attrs)
     return _quantized(op, build, result, 7) if op.input(7) else result
 
 
 gemm = contrib_op(
     "QGemm",
-    shape=lambda op: (operand(op, 0, 2)[bool(op.get("transA"))], operand(op, 3, 2)[not op.get("transB")]),
+    shape=lambda op: gemm_shape(op, second=3),
     dtype=lambda op: op.inputs[8].dtype if op.input(8) else np.float32,
     decompose=_gemm,
     traits=_TRAITS,
 )
 
 
-def _product_shape(op: mo.Op) -> tuple[mo.Dim | None, ...]:
-    a, b = operand(op, 0), operand(op, 1)
-    return (*_broadcast(a[:-2], b[:-2]), *a[-2:-1], *b[1:][-1:])
+def _matmul_shape(op: mo.Op) -> tuple[mo.Dim | None, ...]:
+    a = input_shape(op, 0)
+    b = input_shape(op, 1)
+    return (*_broadcast_shape(a[:-2], b[:-2]), *a[-2:-1], *b[1:][-1:])
 
 
-def _scaled_product(build: mo.Builder, factors: Sequence[mo.Data | None], scales: Sequence[mo.Data]) -> mo.Data:
+def _scaled_matmul(build: mo.Builder, factors: Sequence[mo.Data | None], scales: Sequence[mo.Data]) -> mo.Data:
     """The form that ONNX Runtime fused, and will fuse again."""
     return build.Mul(build.Cast(build.MatMulInteger(*factors), to=mo.known_dtype(scales[0]).numpy), build.Mul(*scales))
 
 
-def _integer_product(op: mo.Op, build: mo.Builder) -> mo.Data:
-    product = _scaled_product(build, [*op.inputs[:2], op.input(4), op.input(5)], op.inputs[2:4])
+def _matmul_integer_to_float(op: mo.Op, build: mo.Builder) -> mo.Data:
+    product = _scaled_matmul(build, [*op.inputs[:2], op.input(4), op.input(5)], op.inputs[2:4])
     return build.add_bias(product, op.input(6))
 
 
-def _dynamic_product(op: mo.Op, build: mo.Builder) -> mo.Data:
+def _dynamic_quantize_matmul(op: mo.Op, build: mo.Builder) -> mo.Data:
     a, scale, zero = build.op_with_outputs("DynamicQuantizeLinear", 3, op.inputs[0])
     return build.add_bias(
-        _scaled_product(build, [a, op.inputs[1], zero, op.input(3)], [scale, op.inputs[2]]), op.input(4)
+        _scaled_matmul(build, [a, op.inputs[1], zero, op.input(3)], [scale, op.inputs[2]]), op.input(4)
     )
 
 
-integer_product = contrib_op(
+matmul_integer_to_float = contrib_op(
     "MatMulIntegerToFloat",
-    shape=_product_shape,
+    shape=_matmul_shape,
     dtype=lambda op: op.inputs[2].dtype,
-    decompose=_integer_product,
+    decompose=_matmul_integer_to_float,
     traits=_TRAITS,
 )
-dynamic_product = contrib_op("DynamicQuantizeMatMul", shape=_product_shape, decompose=_dynamic_product, traits=_TRAITS)
+dynamic_quantize_matmul = contrib_op(
+    "DynamicQuantizeMatMul", shape=_matmul_shape, decompose=_dynamic_quantize_matmul, traits=_TRAITS
+)
 
 
 def _lstm_shapes(op: mo.Op) -> list[tuple[mo.Dim | None, ...] | None]:
-    (steps, batch, _), directions = operand(op, 0, 3), operand(op, 1, 3)[0]
-    state = (directions, batch, fixed(operand(op, 1)[2]) // 4)
+    steps, batch, _ = input_shape(op, 0, 3)
+    directions = input_shape(op, 1, 3)[0]
+    state = (directions, batch, fixed(input_shape(op, 1)[2]) // 4)
     return [(steps, *state), state, state][: len(op.outputs)]  # type: ignore[return-value]
 
 
 dynamic_lstm = contrib_op(
-    "DynamicQuantizeLSTM", shape=_lstm_shapes, index_operands={4: lambda op: (1, size_of(op, 0, 0))}, traits=_TRAITS
+    "DynamicQuantizeLSTM", shape=_lstm_shapes, index_operands={4: lambda op: (1, input_dim(op, 0, 0))}, traits=_TRAITS
 )
 
 # These two brought 16-bit and 4-bit integers to opsets that lacked them.

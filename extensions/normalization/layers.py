@@ -12,29 +12,29 @@ from mo.patterns import ops, tensor
 from ..common import MOST_GROWTH, fixed, is_half, padded_shape, shape
 from .scales import is_unit_scale, stays_fused, unit_scale
 
+_FLOAT32 = 1  # as TensorProto numbers it
 _AFTER_LAYOUT: dict[str, Any] = {"after": "choose_layout", "before": "absorb_padding"}
 
 
 @mo.rule("mo::Standardize", **_AFTER_LAYOUT)
 def choose_normalization(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """Standardizing the last axes is LayerNormalization, and the axes after the channels InstanceNormalization."""
-    x, axes, epsilon = op.inputs[0], op["axes"], op["epsilon"]
+    x = op.inputs[0]
+    axes = op["axes"]
+    epsilon = op["epsilon"]
     sizes = shape(x)
     if x.may_be_empty_from(min(axes)):  # ONNX Runtime's kernels refuse to normalize nothing, or crash
         return None
     others = [axis for axis in range(len(sizes)) if axis not in axes]
-    varying, has_layer = _axes_of_scale(op), build.context.target_has("LayerNormalization")
+    varying = _axes_of_scale(op)
     is_static = all(isinstance(sizes[axis], int) for axis in axes)
     # Over one axis with no scale to go by, it is likelier a transformer's, and a runtime has a faster kernel for that.
-    if (
-        others == [0, 1]
-        and isinstance(sizes[1], int)
-        and (varying == {1} or not is_static or (len(axes) > 1 and not varying))
-    ):
+    looks_like_instance_norm = varying == {1} or not is_static or (len(axes) > 1 and not varying)
+    if others == [0, 1] and isinstance(sizes[1], int) and looks_like_instance_norm:
         return build.InstanceNormalization(x, np.ones(sizes[1]), np.zeros(sizes[1]), epsilon=epsilon)
     if others != list(range(len(others))):  # only Transposes could make them last, and the layout is settled
         return None
-    if not has_layer and is_half(x):  # it would be written out with Casts
+    if is_half(x) and not build.context.target_has("LayerNormalization"):  # it would be written out with Casts
         return None
     ones = unit_scale(build, "LayerNormalization", x, len(axes))
     return build.LayerNormalization(x, ones, axis=-len(axes), epsilon=epsilon)
@@ -46,9 +46,11 @@ def _constant_operand(op: mo.Op) -> mo.Data | None:
 
 def _axes_of_scale(op: mo.Op) -> set[int]:
     """The axes along which the constant that is next applied to the op's result varies."""
-    values = _constant_operand(user) if (user := op.output.sole_user) else None
-    sizes = padded_shape(values, len(shape(op.output))) if values else ()
-    return {axis for axis, size in enumerate(sizes) if size != 1}
+    user = op.output.sole_user
+    values = _constant_operand(user) if user else None
+    if values is None:
+        return set()
+    return {axis for axis, size in enumerate(padded_shape(values, len(shape(op.output)))) if size != 1}
 
 
 x, scale, bias, other = map(tensor, ("x", "scale", "bias", "other"))
@@ -58,7 +60,8 @@ unbiased = ops.LayerNormalization(x, scale)
 
 def _as_parameter(match: mo.Match, build: mo.Builder, norm: mo.Op) -> mo.Data:
     """`other` in the shape of the normalized axes, if it varies along no others."""
-    sizes, data = shape(match[x]), match[other]
+    sizes = shape(match[x])
+    data = match[other]
     wanted = sizes[norm["axis"] :]
     if len(norm.outputs) > 1 or data.dtype is not match[x].dtype or match.root.output.shape != sizes:
         raise mo.Unknown
@@ -89,8 +92,8 @@ def fuse_normalization_bias(match: mo.Match, build: mo.Builder) -> mo.Data:
     return build.copy(norm, [match[x], match[scale], _as_parameter(match, build, norm)])[0]
 
 
-widened = ops.Cast(x.where(is_half), to=1)
-wide = ops["LayerNormalization", "RMSNormalization", "GroupNormalization"](widened, ..., stash_type=1)
+widened = ops.Cast(x.where(is_half), to=_FLOAT32)
+wide = ops["LayerNormalization", "RMSNormalization", "GroupNormalization"](widened, ..., stash_type=_FLOAT32)
 
 
 @mo.rule(ops.Cast(wide).where(is_half), **_AFTER_LAYOUT)

@@ -12,7 +12,7 @@ from ..common import MOST_GROWTH, fixed, shape
 
 
 def stays_fused(build: mo.Builder, op_type: str) -> bool:
-    """Whether a normalization runs as one. An engine's does even if it is written out, as TensorRT fuses the pieces."""
+    """Whether a normalization runs as one kernel: the target has the op, or fuses its decomposition."""
     return build.context.target_supports(mo.Feature.FUSED_NORMALIZATION) or build.context.target_has(op_type)
 
 

@@ -11,11 +11,13 @@ import math
 import mo
 from mo.patterns import Pattern, number, ops, optional, tensor
 
-from ..common import filling, is_half, is_single_or_half, padded_shape, reshaped, shape
+from ..common import fill_value, is_half, is_single_or_half, padded_shape, reshaped, shape
 from .scales import stays_fused, unit_scale
 
 x = tensor("x").where(is_single_or_half)
-scale, bias, epsilon = tensor("scale"), tensor("bias"), number("epsilon")
+scale = tensor("scale")
+bias = tensor("bias")
+epsilon = number("epsilon")
 _averages: dict[Pattern, Pattern] = {}  # each reduction, and its result in the shape that is used
 
 
@@ -26,7 +28,8 @@ def _average(inner: Pattern) -> Pattern:
 
 def _common_axes(match: mo.Match) -> tuple[int, ...]:
     """The axes of x that all the averages in the match are over."""
-    sizes, found = shape(match[x]), set()
+    sizes = shape(match[x])
+    found = set()
     for reduction, result in _averages.items():
         if reduction in match:
             axes = mo.reduced_axes(match.op(reduction))
@@ -44,19 +47,20 @@ def _scaled_and_shifted(match: mo.Match, build: mo.Builder, result: mo.Data) -> 
     return build.Add(result, match[bias]) if bias in match else result
 
 
-_mean, _mean_square = _average(x), _average(x**2)
+_mean = _average(x)
+_mean_square = _average(x**2)
 _centred = x - _mean
-_spread = _average(_centred**2 | (_mean - x) ** 2)
-_plain_variance = _spread | _mean_square - _mean**2 | _spread - _average(_centred) ** 2
+_mean_squared_deviation = _average(_centred**2 | (_mean - x) ** 2)
+_plain_variance = _mean_squared_deviation | _mean_square - _mean**2 | _mean_squared_deviation - _average(_centred) ** 2
 _variance = _plain_variance | ops.Max(_plain_variance, 0) | ops.Relu(_plain_variance) | ops.Clip(_plain_variance, 0)
-_inverse = (_variance + epsilon) ** -0.5
+_inverse_std = (_variance + epsilon) ** -0.5
 
 
 def _standardized(factor: Pattern) -> Pattern:
     return _centred * factor | optional(x * factor - _mean * factor + bias)
 
 
-@mo.rule(_standardized(_inverse) | _standardized(_inverse * scale), before="choose_layout")
+@mo.rule(_standardized(_inverse_std) | _standardized(_inverse_std * scale), before="choose_layout")
 def fuse_standardization(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """Subtracting the mean and dividing by the standard deviation is one op."""
     if match[epsilon] < 0:
@@ -65,14 +69,15 @@ def fuse_standardization(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     return _scaled_and_shifted(match, build, result)
 
 
-_ones = tensor("ones").where(lambda data: filling(data) == 1)
-_zeros = tensor("zeros").where(lambda data: filling(data) == 0)
+_ones = tensor("ones").where(lambda data: fill_value(data) == 1)
+_zeros = tensor("zeros").where(lambda data: fill_value(data) == 0)
+count = number("count")
 _batch_mean = ops.ReduceMean(x, ..., keepdims=1)
 _squares = ops.ReduceSumSquare(x - _batch_mean, ..., keepdims=0)
 
 
 @mo.rule(
-    ops.BatchNormalization(x, _ones, _zeros, reshaped(_batch_mean), ops.Div(_squares, count := number("count"))),
+    ops.BatchNormalization(x, _ones, _zeros, reshaped(_batch_mean), ops.Div(_squares, count)),
     before="choose_layout",
 )
 def fuse_batch_statistics(match: mo.Match, build: mo.Builder) -> mo.Data | None:
@@ -93,21 +98,28 @@ _standardized_rows = ops["mo::Standardize"](_rows)
 @mo.rule(reshaped(_standardized_rows), before="choose_layout")
 def standardize_without_flattening(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """The last axis can be standardized where it is, with no reshape to rows and back."""
-    op, sizes, rows = match.op(_standardized_rows), shape(match[x]), shape(match[_rows])
-    long = [axis for axis, size in enumerate(rows) if size != 1]
-    if not long or [axis for axis in long if axis in op["axes"]] != long[-1:] or (rows[long[-1]],) != sizes[-1:]:
+    op = match.op(_standardized_rows)
+    sizes = shape(match[x])
+    rows = shape(match[_rows])
+    long_axes = [axis for axis, size in enumerate(rows) if size != 1]
+    if (
+        not long_axes
+        or [axis for axis in long_axes if axis in op["axes"]] != long_axes[-1:]
+        or (rows[long_axes[-1]],) != sizes[-1:]
+    ):
         return None
     (result,) = build.copy(op, [match[x]], axes=(len(sizes) - 1,))
     return build.reshape(result, shape(match.root.output))
 
 
-_inverse_root = (_mean_square + epsilon) ** -0.5
+_inverse_rms = (_mean_square + epsilon) ** -0.5
 
 
-@mo.rule(x * _inverse_root | x * _inverse_root * scale, after="fuse_standardization", before="choose_layout")
+@mo.rule(x * _inverse_rms | x * _inverse_rms * scale, after="fuse_standardization", before="choose_layout")
 def fuse_rms_normalization(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """Dividing by the root mean square over the last axes is RMSNormalization."""
-    data, axes = match[x], _common_axes(match)
+    data = match[x]
+    axes = _common_axes(match)
     sizes = shape(data)[axes[0] :]
     if len(axes) != len(sizes) or 0 in sizes or match[epsilon] < 0:
         return None

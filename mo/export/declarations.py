@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import onnx
 
-from mo.graph import Data, Dim, Model, Output, Tensor, dims
+from mo.graph import Data, Dim, Model, Op, Output, Tensor, dims
 from mo.ops.record import Trait, has_trait
 
 Dimension = onnx.TensorShapeProto.Dimension
@@ -24,7 +24,7 @@ def declare_input(info: onnx.ValueInfoProto, name: str, data: Data) -> None:
         for declared, size in zip(_with_rank(info, len(port.shape)), port.shape, strict=True):
             if isinstance(size, int):
                 declared.dim_value = size
-            elif label := _label(size):
+            elif label := _dim_param(size):
                 declared.dim_param = label
             elif declared.HasField("dim_value") and declared.dim_value >= 0:  # some exporters write -1, which stays
                 declared.ClearField("value")
@@ -57,9 +57,9 @@ def declare_output(info: onnx.ValueInfoProto, name: str, output: Output) -> None
         if isinstance(size, int):
             if not is_body or declared.HasField("dim_value"):
                 declared.dim_value = size
-        elif not declared.dim_param and (declared.dim_value >= 0 or _label(size)):
+        elif not declared.dim_param and (declared.dim_value >= 0 or _dim_param(size)):
             declared.ClearField("value")
-            if not is_body and (label := _label(size)):
+            if not is_body and (label := _dim_param(size)):
                 declared.dim_param = label
 
 
@@ -68,8 +68,14 @@ def describe(info: onnx.ValueInfoProto, data: Data) -> None:
     if data.container is not None:
         info.type.CopyFrom(data.container)
     elif data.dtype is not None:
-        sizes = [x if isinstance(x, int) else None if "?" in str(x) else str(x) for x in data.shape or ()]
+        sizes = [_shown_dim(size) for size in data.shape or ()]
         info.type.CopyFrom(onnx.helper.make_tensor_type_proto(data.dtype.code, None if data.shape is None else sizes))
+
+
+def _shown_dim(size: Dim) -> int | str | None:
+    if isinstance(size, int):
+        return size
+    return None if "?" in str(size) else str(size)
 
 
 def _with_rank(info: onnx.ValueInfoProto, rank: int) -> Sequence[Dimension]:
@@ -81,18 +87,20 @@ def _with_rank(info: onnx.ValueInfoProto, rank: int) -> Sequence[Dimension]:
     return shape.dim
 
 
-def _label(size: Dim) -> str:
+def _dim_param(size: Dim) -> str:
     atom = None if isinstance(size, int) else size.atom
     return atom.name if isinstance(atom, dims.Symbol) else ""
 
 
-def withdraw_disputed_dims(proto: onnx.ModelProto, model: Model, weights: Sequence[tuple[str, Tensor]]) -> None:
-    """Leave an output's dim open where onnx's inference finds another size than runtimes do, or its checker objects."""
-    if not any(
-        (op.type == "ConvTranspose" or has_trait(op, Trait.POOL))
-        and (op.get("ceil_mode") or op["auto_pad"].startswith("SAME") or op.get("output_shape"))
-        for op in model.graph.walk()
-    ):
+def _may_be_misinferred(op: Op) -> bool:
+    if op.type != "ConvTranspose" and not has_trait(op, Trait.POOL):
+        return False
+    return bool(op.get("ceil_mode") or op["auto_pad"].startswith("SAME") or op.get("output_shape"))
+
+
+def clear_misinferred_dims(proto: onnx.ModelProto, model: Model, weights: Sequence[tuple[str, Tensor]]) -> None:
+    """Leave an output's dim open where onnx infers another size than runtimes compute, as its checker would object."""
+    if not any(map(_may_be_misinferred, model.graph.walk())):
         return
     probe = onnx.ModelProto()
     probe.CopyFrom(proto)

@@ -18,15 +18,19 @@ Ranges: TypeAlias = dict[tuple[str, str], tuple[float, float]]
 
 def record_ranges(proto: onnx.ModelProto, graph: Graph) -> None:
     """A source that mo wrote relies on the ranges that it records, so those still hold."""
-    earlier, found = _take_recorded(proto), dict[str, dict[str, list[int | None]]]()
+    earlier = _take_recorded(proto)
+    found: dict[str, dict[str, list[int | None]]] = {}
     for data, info in zip(graph.inputs, proto.graph.input, strict=True):
-        sizes = (data.port and data.port.shape) or ()
-        for axis, (size, declared) in enumerate(zip(sizes, info.type.tensor_type.shape.dim, strict=False)):
+        if data.port is None or data.port.shape is None:
+            continue
+        for axis, (size, declared) in enumerate(zip(data.port.shape, info.type.tensor_type.shape.dim, strict=False)):
             if isinstance(size, int):
                 continue
-            name, (low, high) = declared.dim_param or str(axis), dims.given_bounds(size)
-            least, most = earlier.get((info.name, name), (0, math.inf))
-            low, high = max(low, least), min(high, most)
+            name = declared.dim_param or str(axis)
+            low, high = dims.given_bounds(size)
+            earlier_low, earlier_high = earlier.get((info.name, name), (0, math.inf))
+            low = max(low, earlier_low)
+            high = min(high, earlier_high)
             if low > 0 or high < math.inf:
                 found.setdefault(info.name, {})[name] = [int(low), None if high == math.inf else int(high)]
     if found:

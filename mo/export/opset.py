@@ -51,7 +51,8 @@ class OpsetCapabilities(Capabilities):
     runs_on_onnx_runtime = True
 
     def __init__(self, opset: int, standard_ops: bool = False) -> None:
-        self.opset, self._standard_ops = opset, standard_ops
+        self.opset = opset
+        self._standard_ops = standard_ops
 
     def has(self, op_type: str) -> bool:
         return schemas.exists(op_type, self.opset)

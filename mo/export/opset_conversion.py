@@ -1,4 +1,8 @@
-"""The steps that leave only ops which the target opset can spell."""
+"""Opset conversion: the passes that leave only ops which the target opset has.
+
+The reader gives every op its newest meaning (`mo.ops.history.lifting`), and the writer puts it in the opset's form
+(`mo.ops.history.spelling`). These passes decompose the ops that have no such form (`mo.export.lowering`).
+"""
 
 from __future__ import annotations
 
@@ -73,9 +77,11 @@ def _opset(context: Context) -> int:
 @graph_transform(phase="back", before="explain_layout")
 def require_opset(graph: Graph, context: Context) -> None:
     """Stop at an op that has no faithful form in the target opset, and say which opset would do."""
-    opset, failures = _opset(context), []
+    opset = _opset(context)
+    failures = []
     for op in graph.walk():
-        if graph.model.read_at.get(op.type, NEVER) < (since := _UNRUNNABLE_FROM.get(op.type, 0)) <= opset:
+        since = _UNRUNNABLE_FROM.get(op.type, 0)
+        if graph.model.read_at.get(op.type, NEVER) < since <= opset:
             context.warn(
                 f"ONNX Runtime 1.32 cannot load {op.type} at opset {opset}, though the model is valid. "
                 f"To run it there, use --opset {since - 1} or lower."

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import onnx
 
 from mo.errors import MoError
-from mo.export.declarations import declare_input, declare_output, describe, withdraw_disputed_dims
+from mo.export.declarations import clear_misinferred_dims, declare_input, declare_output, describe
 from mo.export.input_ranges import record_ranges
 from mo.graph import Data, Graph, Model, Op, Output, Tensor, dtypes, schemas
 from mo.graph.attributes import fill_proto
@@ -42,18 +42,16 @@ def model_skeleton(model: Model, opset: int | None, for_viewing: bool = False) -
     proto.opset_import.extend(onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items())
     proto.ir_version = _ir_version(proto, model, opset)
     record_ranges(proto, model.graph)
-    withdraw_disputed_dims(proto, model, writer.weights)
+    clear_misinferred_dims(proto, model, writer.weights)
     return proto, writer.weights
 
 
 def _ir_version(proto: onnx.ModelProto, model: Model, opset: int | None) -> int:
     """The source's, or for a chosen opset the lowest that will do: a runtime that needs the one needs the other too."""
     types = {node.dtype for scope in model.graph.scopes() for node in scope.nodes() if isinstance(node, Data)}
-    # From version 4 on, an initializer need not be an input.
-    needed = [
-        4,
-        *(version for version, first in _FIRST_TYPES.items() if any(t and t.code >= first.code for t in types)),
-    ]
+    newest_type = max((dtype.code for dtype in types if dtype), default=0)
+    needed = [4]  # from version 4 on, an initializer need not be an input
+    needed += [version for version, first in _FIRST_TYPES.items() if newest_type >= first.code]
     if opset is not None:
         needed.append(onnx.helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True))
     if opset is None or proto.configuration or proto.functions:
@@ -78,10 +76,14 @@ def _is_as_declared(tensor: Tensor, output: Output) -> bool:
 
 
 class _Writer:
-    """For viewing, any graph is written with every inferred shape, and what the opset cannot spell in mo's domain."""
+    """Fills a GraphProto from a graph.
+
+    With `for_viewing`, every inferred shape is written, and an op that the opset lacks goes into mo's own domain.
+    """
 
     def __init__(self, model: Model, opset: int, for_viewing: bool) -> None:
-        self.opset, self.for_viewing = opset, for_viewing
+        self.opset = opset
+        self.for_viewing = for_viewing
         self.weights: Weights = []
         self.domains: dict[str, None] = {}
         self.names: dict[Data, str] = {}
@@ -117,11 +119,11 @@ class _Writer:
     def _write_copy(self, data: Data, name: str, graph: Graph) -> None:
         tensor = data.tensor
         is_small = tensor is not None and tensor.nbytes <= LARGE and tensor.sparse is None
-        if tensor and is_small and graph is not self.root and lowest_opset_to_copy(data) <= self.opset >= 9:
+        lowest = lowest_opset_to_copy(data)
+        if tensor and is_small and graph is not self.root and self.opset >= max(lowest, 9):
             self.domains[""] = None
             self.protos[graph].node.append(onnx.helper.make_node("Constant", [], [name], value=tensor.to_proto("")))
             return
-        lowest = lowest_opset_to_copy(data)
         if lowest > self.opset and not self.for_viewing:
             raise MoError(
                 f"output '{name}' cannot be written at opset {self.opset}, because Identity does not take its type\n"
@@ -137,7 +139,8 @@ class _Writer:
         """Give each result its output's name. Return the outputs whose value already has another."""
         copies = {}
         for output in graph.outputs:
-            data, name = output.data, output.name if _has_fixed_names(graph) else self.tensor_names.claim(output.name)
+            data = output.data
+            name = output.name if _has_fixed_names(graph) else self.tensor_names.claim(output.name)
             declare_output(proto.output.add(), name, output)
             if data not in self.names and data.graph is graph:
                 self.names[data] = name
@@ -171,10 +174,12 @@ class _Writer:
 
     def _write_body(self, body: Graph, outer: Graph, proto: onnx.GraphProto) -> None:
         """A name that the body must keep may hide an outer value, which it then reads from a copy."""
-        own = _port_names(body) if _has_fixed_names(body) else []
-        hidden = {data: self.names[data] for data in (body.captures() if own else ()) if self.names[data] in own}
+        hidden = {}
+        if _has_fixed_names(body) and (own := _port_names(body)):
+            hidden = {data: self.names[data] for data in body.captures() if self.names[data] in own}
         for data, name in hidden.items():
-            self._write_copy(data, copy := self.tensor_names.claim(name), outer)
+            copy = self.tensor_names.claim(name)
+            self._write_copy(data, copy, outer)
             self.names[data] = copy
         self.write_graph(body, proto)
         self.names |= hidden
@@ -193,7 +198,8 @@ class _Writer:
         """No reader can infer what an unknown op yields."""
         for data in results:
             if data.port and data in self.names and not any(user.type == "mo::Output" for user in data.users):
-                declare_input(info := proto.value_info.add(), self.names[data], data)
+                info = proto.value_info.add()
+                declare_input(info, self.names[data], data)
                 if data.dtype and data.container is None:  # --precision may have changed it
                     info.type.tensor_type.elem_type = data.dtype.code
                 if data.port.proto and not self._has_source_inputs() and info.type.HasField("tensor_type"):

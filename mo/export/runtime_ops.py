@@ -28,18 +28,26 @@ def write_out_runtime_ops(op: Op, build: Builder) -> Replacement:
     result = record.decompose(op, build)
     if result is None or build.context.target.supports(Feature.EMPTY_ATTENTION):
         return result
-    results = [result] if isinstance(result, Data) else list(result)
+    results = _as_list(result)
     may_be_empty = any(data.may_be_empty for data in op.inputs[:3] if data)  # the queries, keys and values
     for made in [x for x in build.made if x.type == "Attention" and (may_be_empty or x.inputs[0].may_be_empty)]:
-        results = _written_out(made, build, results)  # ONNX Runtime's standard Attention refuses what its own takes
+        results = _decompose_new_op(
+            made, build, results
+        )  # ONNX Runtime's standard Attention refuses what its own takes
     return results
 
 
-def _written_out(op: Op, build: Builder, results: Sequence[Data | None]) -> list[Data | None]:
+def _as_list(replacement: Replacement) -> list[Data | None]:
+    if replacement is None:
+        return []
+    return [replacement] if isinstance(replacement, Data) else list(replacement)
+
+
+def _decompose_new_op(op: Op, build: Builder, results: Sequence[Data | None]) -> list[Data | None]:
     """Replace an op that `build` has just made, among `results` too."""
-    lower = decomposition_of.find(op)
-    parts = lower and lower(op, build)
-    new = dict(zip(op.outputs, [parts] if isinstance(parts, Data) else parts or (), strict=False))
+    decompose = decomposition_of.find(op)
+    parts = decompose(op, build) if decompose else None
+    new = dict(zip(op.outputs, _as_list(parts), strict=False))
     for old, part in new.items():
         if part is not None:
             op.graph.replace_uses(old, part)
@@ -52,25 +60,25 @@ def require_standard_ops(graph: Graph, context: Context) -> None:
     keeps_custom_ops = context.target.supports(Feature.CUSTOM_OPS)
     if keeps_custom_ops and not context.options.standard_ops:
         return
-    left: defaultdict[tuple[str, str], list[Op]] = defaultdict(list)
+    failures: defaultdict[tuple[str, str], list[Op]] = defaultdict(list)
     for op in list(graph.walk()):
         record = record_of(op)
         if record.in_onnx_runtime and record.decompose and not context.target.is_legal(op):
-            if cause := _write_out(op, context):
-                left[op.type, cause].append(op)
+            if cause := _retry_decomposition(op, context):
+                failures[op.type, cause].append(op)
         elif keeps_custom_ops and op.schema is None and not record.decompose and not _is_internal(op):
-            left[op.type, "mo has none for this op"].append(op)
-    if left:
+            failures[op.type, "mo has none for this op"].append(op)
+    if failures:
         remedy = "Cut the model there with --input or --output"
         if keeps_custom_ops:
             remedy = "Leave out --standard_ops to keep it"
-        lines = (f"{_named(ops)} cannot be written in standard ops: {cause}" for (_, cause), ops in left.items())
+        lines = (f"{_named(ops)} cannot be written in standard ops: {cause}" for (_, cause), ops in failures.items())
         raise MoError("\n".join(lines) + f"\n  {remedy}, or give it a `decompose` in an extension.")
     used = {"", *(op.domain for op in graph.walk())}
     graph.model.opsets = {domain: version for domain, version in graph.model.opsets.items() if domain in used}
 
 
-def _write_out(op: Op, context: Context) -> str | None:
+def _retry_decomposition(op: Op, context: Context) -> str | None:
     """A last try, since an op may have been made, or its shapes found, after the first. Returns why it failed."""
     build = context.builder(op)
     try:
@@ -79,7 +87,7 @@ def _write_out(op: Op, context: Context) -> str | None:
         return str(reason) or "the ranks, types or channels of its inputs are known only at run time"
     if result is None:
         return "its definition does not cover this form"
-    for old, new in zip(op.outputs, [result] if isinstance(result, Data) else result, strict=False):
+    for old, new in zip(op.outputs, _as_list(result), strict=False):
         if new is not None:
             build.replace(old, new)
     build.finish()
@@ -91,4 +99,4 @@ def _is_internal(op: Op) -> bool:
 
 
 def _named(ops: list[Op]) -> str:
-    return f"{ops[0]} and {len(ops) - 1} more" if ops[1:] else str(ops[0])
+    return f"{ops[0]} and {len(ops) - 1} more" if len(ops) > 1 else str(ops[0])

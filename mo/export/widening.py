@@ -26,7 +26,8 @@ def in_wider_type(op: Op, build: Builder) -> list[Data] | None:
     first = 1 if op.type == "Where" else 0
     if schema is None or op.bodies or not op.inputs or (narrow := op.inputs[first].dtype) is None:
         return None
-    allowed, wide = schema.allowed[schema.input_variable(first)], _wider(op, narrow)
+    allowed = schema.allowed[schema.input_variable(first)]
+    wide = _wider(op, narrow)
     if wide is None or f"tensor({narrow})" in allowed or f"tensor({wide})" not in allowed:
         return None
     results = build.copy(op, [build.cast(data, wide) if data.dtype is narrow else data or None for data in op.inputs])

@@ -49,7 +49,9 @@ def _softmax_on_an_inner_axis(op: Op, build: Builder) -> Data | None:
 
 @decomposition_of("mo::FlattenedSoftmax")
 def _flattened_softmax(op: Op, build: Builder) -> Data:
-    x, function, axis = op.inputs[0], op["function"], op["axis"]
+    x = op.inputs[0]
+    function = op["function"]
+    axis = op["axis"]
     if x.shape is None:
         return build.Reshape(build.op(function, build.Flatten(x, axis=axis), axis=1), build.Shape(x), allowzero=1)
     axis = axis_of(op, axis, len(x.shape))

@@ -20,25 +20,28 @@ def _or_equal(op: Op, build: Builder) -> Data:
 
 
 @decomposition_of("Min", "Max")
-def _extreme_of_integers(op: Op, build: Builder) -> Data | None:
+def _min_max_of_integers(op: Op, build: Builder) -> Data | None:
     if not dtype(op.inputs[0]).is_integer or op.output.dtype is dtypes.UINT64:  # ONNX Runtime has no Where of it
         return None
-    beats = "Less" if op.type == "Min" else "Greater"
-    return functools.reduce(lambda a, b: build.Where(build.op(beats, a, b), a, b), op.inputs)
+    comparison = "Less" if op.type == "Min" else "Greater"
+    return functools.reduce(lambda a, b: build.Where(build.op(comparison, a, b), a, b), op.inputs)
 
 
 @decomposition_of("ArgMax", "ArgMin")
-def _last_extreme(op: Op, build: Builder) -> Data | None:
+def _arg_min_max_of_last_index(op: Op, build: Builder) -> Data | None:
     if not op["select_last_index"]:
         return None
-    x, axis = op.inputs[0], op["axis"]
+    x = op.inputs[0]
+    axis = op["axis"]
     backwards = build.copy(op, [build.Slice(x, [-1], [-(2**63)], [axis], [-1])], select_last_index=None)[0]
     return build.Sub(build.Squeeze(build.sizes([shape(x)[axis] - 1], [x]), [0]), backwards)
 
 
 @decomposition_of("Clip")
 def _clip(op: Op, build: Builder) -> Data:
-    x, low, high = op.inputs[0], op.input(1), op.input(2)
+    x = op.inputs[0]
+    low = op.input(1)
+    high = op.input(2)
     x = build.Max(x, low) if low else x
     return build.Min(x, high) if high else x
 
@@ -57,14 +60,16 @@ def _power_of_mixed_types(op: Op, build: Builder) -> Data | None:
 
 @decomposition_of("Gemm")
 def _gemm(op: Op, build: Builder) -> Data | None:
-    a, b, c = op.inputs[0], op.inputs[1], op.input(2)
+    a = op.inputs[0]
+    b = op.inputs[1]
+    c = op.input(2)
     if not dtype(a).is_float and not (op["alpha"].is_integer() and op["beta"].is_integer()):
         return None
     if op["transA"] and (rank := len(shape(a))) > 1:
         a = build.Transpose(a, perm=[*range(rank - 2), rank - 1, rank - 2])
-    product = build.MatMul(a, build.Transpose(b, perm=[1, 0]) if op["transB"] else b)
+    result = build.MatMul(a, build.Transpose(b, perm=[1, 0]) if op["transB"] else b)
     if op["alpha"] != 1:
-        product = build.Mul(product, op["alpha"])
+        result = build.Mul(result, op["alpha"])
     if c is None or op["beta"] == 0:
-        return product
-    return build.Add(product, c if op["beta"] == 1 else build.Mul(c, op["beta"]))
+        return result
+    return build.Add(result, c if op["beta"] == 1 else build.Mul(c, op["beta"]))

@@ -28,7 +28,8 @@ def legalize(op: Op, build: Builder, *targets_own: Lowering | None) -> Replaceme
     reasons: list[str] = []
     for lower in filter(None, (*targets_own, decomposition_of.find(op), expand_function)):
         try:
-            if (replacement := lower(op, build)) is not None or build.replaced:
+            replacement = lower(op, build)
+            if replacement is not None or build.replaced:
                 return replacement
         except Unknown as reason:
             reasons += reason.args

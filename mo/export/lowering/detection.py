@@ -15,18 +15,20 @@ from mo.transform import Builder
 @decomposition_of(SELECT_DETECTIONS)
 def _select_detections(op: Op, build: Builder) -> list[Data]:
     boxes, scores, classes = _candidates(op, build)
-    is_kept = _survivors(build, _suppressions(op, build, boxes, classes), build.Greater(scores, op["score"]))
+    is_kept = _greedy_keep_mask(
+        build, _suppression_matrix(op, build, boxes, classes), build.Greater(scores, op["score"])
+    )
     count = dims.bounds(shape(scores)[1])[1]
     # No two keys are equal, since runtimes order ties differently.
-    keys, places = build.op_with_outputs("TopK", 2, build.Mul(is_kept, np.arange(count, 0, -1)), [op["top"]])
+    keys, indices = build.op_with_outputs("TopK", 2, build.Mul(is_kept, np.arange(count, 0, -1)), [op["top"]])
     is_found = build.Greater(keys, 0)
-    boxes = _rows(build, boxes, places)
+    boxes = _rows(build, boxes, indices)
     if op.input(2):
         boxes = build.Mul(build.Sub(boxes, op.inputs[2]), op.inputs[3])
     return [
         build.cast(build.ReduceSum(build.cast(is_found, dtypes.FLOAT32), [1]), dtypes.INT32),
         build.Where(build.Unsqueeze(is_found, [2]), boxes, 0),
-        *(build.Where(is_found, build.GatherElements(x, places, axis=1), 0) for x in (scores, classes)),
+        *(build.Where(is_found, build.GatherElements(x, indices, axis=1), 0) for x in (scores, classes)),
     ]
 
 
@@ -35,27 +37,30 @@ def _candidates(op: Op, build: Builder) -> tuple[Data, Data, Data]:
     boxes, scores = op.inputs[:2]
     fewest, most = dims.bounds(shape(boxes)[1])
     count = int(max(min(op["candidates"], most), op["top"]))
-    best, classes = build.ReduceMax(scores, [2], keepdims=0), build.ArgMax(scores, axis=2, keepdims=0)
+    best = build.ReduceMax(scores, [2], keepdims=0)
+    classes = build.ArgMax(scores, axis=2, keepdims=0)
     classes = build.cast(classes, dtypes.INT32)
     if (missing := count - int(fewest)) > 0:
         boxes = build.Pad(boxes, [0, 0, 0, 0, missing, 0])
-        best, classes = build.Pad(best, [0, 0, 0, missing], -np.inf), build.Pad(classes, [0, 0, 0, missing])
-    best, places = build.op_with_outputs("TopK", 2, best, [count])
-    boxes = _rows(build, boxes, places)
+        best = build.Pad(best, [0, 0, 0, missing], -np.inf)
+        classes = build.Pad(classes, [0, 0, 0, missing])
+    best, indices = build.op_with_outputs("TopK", 2, best, [count])
+    boxes = _rows(build, boxes, indices)
     if op["centers"]:
-        centres, reaches = part(build, boxes, 2, 0, 2), build.Mul(part(build, boxes, 2, 2, 4), 0.5)
-        boxes = build.Concat(build.Sub(centres, reaches), build.Add(centres, reaches), axis=2)
-    return boxes, best, build.GatherElements(classes, places, axis=1)
+        centres = part(build, boxes, 2, 0, 2)
+        half_sizes = build.Mul(part(build, boxes, 2, 2, 4), 0.5)
+        boxes = build.Concat(build.Sub(centres, half_sizes), build.Add(centres, half_sizes), axis=2)
+    return boxes, best, build.GatherElements(classes, indices, axis=1)
 
 
-def _rows(build: Builder, boxes: Data, places: Data) -> Data:
-    return build.GatherElements(boxes, build.Expand(build.Unsqueeze(places, [2]), [1, 1, 4]), axis=1)
+def _rows(build: Builder, boxes: Data, indices: Data) -> Data:
+    return build.GatherElements(boxes, build.Expand(build.Unsqueeze(indices, [2]), [1, 1, 4]), axis=1)
 
 
-def _suppressions(op: Op, build: Builder, boxes: Data, classes: Data) -> Data:
+def _suppression_matrix(op: Op, build: Builder, boxes: Data, classes: Data) -> Data:
     """[N,K,K]: 1 where the row's box, if it is kept, suppresses the column's."""
 
-    def both(data: Data) -> tuple[Data, Data]:
+    def pairwise(data: Data) -> tuple[Data, Data]:
         return build.Unsqueeze(data, [2]), build.Unsqueeze(data, [1])
 
     def extent(low: Data, high: Data) -> Data:
@@ -63,15 +68,19 @@ def _suppressions(op: Op, build: Builder, boxes: Data, classes: Data) -> Data:
 
     left, top, right, bottom = (build.Gather(boxes, side, axis=2) for side in range(4))
     areas = build.Mul(extent(left, right), extent(top, bottom))
-    across, down = (extent(build.Max(*both(a)), build.Min(*both(b))) for a, b in ((left, right), (top, bottom)))
+    width, height = (
+        extent(build.Max(*pairwise(a)), build.Min(*pairwise(b))) for a, b in ((left, right), (top, bottom))
+    )
     # shared / (areas - shared) > iou, with no division and little arithmetic on pairs
-    is_near = build.Greater(build.Mul(across, down), build.Add(*both(build.Mul(areas, op["iou"] / (1 + op["iou"])))))
+    overlaps = build.Greater(
+        build.Mul(width, height), build.Add(*pairwise(build.Mul(areas, op["iou"] / (1 + op["iou"]))))
+    )
     ranks = build.constant(np.arange(dims.bounds(shape(boxes)[1])[1], dtype=np.int32)[None])
-    is_rival = build.And(build.Equal(*both(classes)), build.Less(*both(ranks)))
-    return build.cast(build.And(is_near, is_rival), dtypes.FLOAT32)
+    outranks = build.And(build.Equal(*pairwise(classes)), build.Less(*pairwise(ranks)))
+    return build.cast(build.And(overlaps, outranks), dtypes.FLOAT32)
 
 
-def _survivors(build: Builder, suppressions: Data, is_candidate: Data) -> Data:
+def _greedy_keep_mask(build: Builder, suppressions: Data, is_candidate: Data) -> Data:
     """[N,K], as 0 or 1. Keep those that no kept one suppresses, until nothing changes.
 
     Each round settles at least the next box, so this ends at the greedy answer. It takes as many rounds as the longest

@@ -14,9 +14,10 @@ from mo.ops.operands import axis_of, shape
 from mo.transform import Builder
 
 
-def _stashed(op: Op, build: Builder) -> Data:
+def _in_stash_type(op: Op, build: Builder) -> Data:
     """The input, widened if `stash_type` asks for statistics in more bits than it has."""
-    x, stash = op.inputs[0], dtypes.from_code(op.get("stash_type", dtypes.FLOAT32.code))
+    x = op.inputs[0]
+    stash = dtypes.from_code(op.get("stash_type", dtypes.FLOAT32.code))
     return build.cast(x, stash) if stash.bits > dtype(x).bits else x
 
 
@@ -51,8 +52,8 @@ def _standardize(op: Op, build: Builder) -> Data:
 
 @decomposition_of("LayerNormalization")
 def _layer_normalization(op: Op, build: Builder) -> list[Data]:
-    normal, mean, deviation = _standardized(build, _stashed(op, build), _trailing_axes(op), op["epsilon"])
-    result = _affine(build, build.cast(normal, dtype(op.output)), op.inputs[1], op.input(2))
+    normalized, mean, deviation = _standardized(build, _in_stash_type(op, build), _trailing_axes(op), op["epsilon"])
+    result = _affine(build, build.cast(normalized, dtype(op.output)), op.inputs[1], op.input(2))
     if len(op.outputs) == 1:
         return [result]
     stash = dtypes.from_code(op["stash_type"])
@@ -61,16 +62,19 @@ def _layer_normalization(op: Op, build: Builder) -> list[Data]:
 
 @decomposition_of("RMSNormalization")
 def _rms_normalization(op: Op, build: Builder) -> Data:
-    x, scale = _stashed(op, build), op.inputs[1]
-    normal = build.Div(x, _root_mean_square(build, x, _trailing_axes(op), op["epsilon"]))
-    return build.Mul(build.cast(normal, dtype(scale)), scale)
+    x = _in_stash_type(op, build)
+    scale = op.inputs[1]
+    normalized = build.Div(x, _root_mean_square(build, x, _trailing_axes(op), op["epsilon"]))
+    return build.Mul(build.cast(normalized, dtype(scale)), scale)
 
 
 @decomposition_of("GroupNormalization", PER_GROUP_NORMALIZATION)
 def _group_normalization(op: Op, build: Builder) -> Data:
     x, scale, bias = op.inputs
-    groups, epsilon = op["num_groups"], op.get("epsilon", 1e-5)
-    wide, channels = _stashed(op, build), shape(x)[1]
+    groups = op["num_groups"]
+    epsilon = op.get("epsilon", 1e-5)
+    wide = _in_stash_type(op, build)
+    channels = shape(x)[1]
     if (
         op.type == PER_GROUP_NORMALIZATION
         and isinstance(channels, int)
@@ -78,16 +82,17 @@ def _group_normalization(op: Op, build: Builder) -> Data:
     ):
         scale, bias = (build.Gather(data, np.arange(groups).repeat(channels // groups)) for data in (scale, bias))
         return build.GroupNormalization(x, scale, bias, **op.attrs)
-    grouped, kind = _in_groups(build, wide, groups), dtype(wide)
+    grouped = _in_groups(build, wide, groups)
+    kind = dtype(wide)
     per_group = [scale, bias] if op.type == PER_GROUP_NORMALIZATION else _per_group(build, [scale, bias], groups)
     neutral = [build.constant(np.full(groups, value), kind) for value in (1, 0)]
     inner = [build.cast(data, kind) for data in per_group] if per_group else neutral
     if kind is dtypes.FLOAT64:  # ONNX Runtime has no InstanceNormalization of doubles
-        normal = _standardized(build, grouped, range(2, len(shape(grouped))), epsilon)[0]
-        normal = _channel_affine(build, normal, inner) if per_group else normal
+        normalized = _standardized(build, grouped, range(2, len(shape(grouped))), epsilon)[0]
+        normalized = _channel_affine(build, normalized, inner) if per_group else normalized
     else:
-        normal = build.InstanceNormalization(grouped, *inner, epsilon=epsilon)
-    restored = build.cast(_out_of_groups(build, normal, x), dtype(x))
+        normalized = build.InstanceNormalization(grouped, *inner, epsilon=epsilon)
+    restored = build.cast(_out_of_groups(build, normalized, x), dtype(x))
     return restored if per_group else _channel_affine(build, restored, [scale, bias])
 
 

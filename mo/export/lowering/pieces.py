@@ -54,18 +54,22 @@ def lowest(of: DType) -> float:
 
 
 def least_value(data: Data, depth: int = _DEEPEST) -> float:
-    """A bound on the floats of a mask, as far as the ops that choose, move and add its constants show one."""
+    """A lower bound on a mask's values, found through the ops that select, move and add constants, or -inf."""
     if (values := data.value) is not None:
         return float(values.min()) if values.size else np.inf
-    if (op := data.producer) is None or not depth or not dtype(data).is_float:
+    op = data.producer
+    if op is None or not depth or not dtype(data).is_float:
         return -np.inf
     if op.type == "ConstantOfShape":
         return float(op["value"].array.min()) if "value" in op.attrs else 0
     if op.type not in ("Add", "Cast", "Where") and not has_trait(op, Trait.MOVES_DATA):
         return -np.inf
-    bounds = [least_value(x, depth - 1) for x in op.inputs if x and dtype(x).is_float] or [-np.inf]
-    with np.errstate(over="ignore"):  # an op that moves data may fill in zeros
-        return float(np.array(sum(bounds) if op.type == "Add" else min(*bounds, 0)).astype(dtype(data).numpy))
+    bounds = [least_value(x, depth - 1) for x in op.inputs if x and dtype(x).is_float]
+    if not bounds:
+        return -np.inf
+    bound = sum(bounds) if op.type == "Add" else min(*bounds, 0)  # an op that moves data may fill in zeros
+    with np.errstate(over="ignore"):
+        return float(np.array(bound).astype(dtype(data).numpy))
 
 
 def scalar(build: Builder, size: Dim, *near: Data) -> Data:

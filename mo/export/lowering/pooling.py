@@ -30,13 +30,18 @@ class Taps(NamedTuple):
 
 
 def window_taps(op: Op, build: Builder) -> list[Taps]:
-    x, window, pads, found = op.inputs[0], Window.of(op), explicit_pads(op), []
+    x = op.inputs[0]
+    window = Window.of(op)
+    pads = explicit_pads(op)
+    found = []
     count = len(window.kernel)
     for at, kernel in enumerate(fixed(window.kernel)):
-        size, windows = shape(x)[2 + at], shape(op.output)[2 + at]
+        size = shape(x)[2 + at]
+        windows = shape(op.output)[2 + at]
         starts = build.Mul(padded_rank(build, iota(build, windows, x), 1), window.strides[at])
         places = build.Add(starts, np.arange(kernel) * window.dilations[at] - pads[at])
-        last, spread = build.scalar(size - 1, [x]), padded_rank(build, places, count - 1 - at)
+        last = build.scalar(size - 1, [x])
+        spread = padded_rank(build, places, count - 1 - at)
         in_padded_input = build.Less(spread, build.scalar(size + pads[count + at], [x]))
         found.append(Taps(2 + at, clamp(build, places, 0, last), within(build, spread, 0, last), in_padded_input))
     return found

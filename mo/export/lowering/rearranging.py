@@ -27,7 +27,8 @@ def _part_of_shape(op: Op, build: Builder) -> Data | None:
 
 @decomposition_of("Dropout")
 def _dropout_at_inference(op: Op, build: Builder) -> list[Data] | None:
-    x, ratio = op.inputs[0], op.input(1)
+    x = op.inputs[0]
+    ratio = op.input(1)
     if is_random(op) and (ratio is None or ratio.uniform_value != 0):
         return None
     return [x, build.ConstantOfShape(build.Shape(x), value=np.array([True]))]
@@ -41,9 +42,11 @@ def _cast_like(op: Op, build: Builder) -> Data:
 def block_shuffle(op: Op, sizes: Shape) -> tuple[Shape, tuple[int, ...], Shape]:
     """DepthToSpace or SpaceToDepth of a tensor of these sizes: a shape to take, an order of axes, and a last shape."""
     batch, channels, height, width = sizes
-    block, channels_first = op["blocksize"], op["mode"] == "CRD"
+    block = op["blocksize"]
+    channels_first = op["mode"] == "CRD"
     if op.type == "SpaceToDepth":
-        rows, columns = height // block, width // block
+        rows = height // block
+        columns = width // block
         order = (0, 1, 3, 5, 2, 4) if channels_first else (0, 3, 5, 1, 2, 4)
         return (batch, channels, rows, block, columns, block), order, (batch, channels * block**2, rows, columns)
     depth = channels // block**2
@@ -53,12 +56,13 @@ def block_shuffle(op: Op, sizes: Shape) -> tuple[Shape, tuple[int, ...], Shape]:
 
 
 @decomposition_of("DepthToSpace", "SpaceToDepth")
-def _move_blocks(op: Op, build: Builder) -> Data:
-    x, block = op.inputs[0], op["blocksize"]
+def _depth_space_as_transpose(op: Op, build: Builder) -> Data:
+    x = op.inputs[0]
+    block = op["blocksize"]
     if op.type == "SpaceToDepth" and op["mode"] == "CRD" and isinstance(channels := shape(x)[1], int):
         # The two modes differ only in the order of the result's channels.
-        places = np.arange(block**2 * channels).reshape(-1, channels).T.reshape(-1)
-        return build.Gather(build.SpaceToDepth(x, blocksize=block), places, axis=1)
+        indices = np.arange(block**2 * channels).reshape(-1, channels).T.reshape(-1)
+        return build.Gather(build.SpaceToDepth(x, blocksize=block), indices, axis=1)
     split, order, result = block_shuffle(op, shape(x))
     return build.reshape(build.Transpose(build.reshape(x, split), perm=order), result, near=[x])
 
@@ -66,12 +70,12 @@ def _move_blocks(op: Op, build: Builder) -> Data:
 def _for_every_axis(build: Builder, given: Data, axes: Sequence[int], others: Data, rank: int, runs: int = 1) -> Data:
     """`given` has `runs` runs of a value for each of `axes`. The values of the other axes come from `others`."""
     count = runs * len(axes)
-    places = [
+    indices = [
         run * len(axes) + axes.index(axis) if axis in axes else count + run * rank + axis
         for run in range(runs)
         for axis in range(rank)
     ]
-    return build.Gather(build.Concat(given, others, axis=0), places, axis=0)
+    return build.Gather(build.Concat(given, others, axis=0), indices, axis=0)
 
 
 @decomposition_of("Pad")
@@ -96,7 +100,10 @@ def _pad(op: Op, build: Builder) -> Data | None:
 def _resize_of_some_axes(op: Op, build: Builder) -> Data | None:
     if not op.get("axes") or (op.input(3) and op["keep_aspect_ratio_policy"] != "stretch"):
         return None
-    x, roi, scales, sizes = op.inputs[0], op.input(1), op.input(2), op.input(3)
+    x = op.inputs[0]
+    roi = op.input(1)
+    scales = op.input(2)
+    sizes = op.input(3)
     rank = len(shape(x))
     axes = axes_of(op, op["axes"], rank)
     if roi:
@@ -119,7 +126,8 @@ def _resize_both_ways(op: Op, build: Builder) -> Data:
 
 @decomposition_of("Flatten")
 def _flatten(op: Op, build: Builder) -> Data:
-    x, axis = op.inputs[0], op["axis"]
+    x = op.inputs[0]
+    axis = op["axis"]
     return build.Reshape(x, build.sizes([dims.product(shape(x)[:axis]), dims.product(shape(x)[axis:])], [x]))
 
 
@@ -127,10 +135,14 @@ def _flatten(op: Op, build: Builder) -> Data:
 def _strided_slice(op: Op, build: Builder) -> Data | None:
     if op.input(4) is None:
         return None
-    x, starts, ends, steps = op.inputs[0], ints(op.inputs[1]), ints(op.inputs[2]), ints(op.inputs[4])
+    x = op.inputs[0]
+    starts = ints(op.inputs[1])
+    ends = ints(op.inputs[2])
+    steps = ints(op.inputs[4])
     axes = ints(op.inputs[3]) if op.input(3) else range(len(starts))
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        size, count = shape(x)[axis], shape(op.output)[axis]
+        size = shape(x)[axis]
+        count = shape(op.output)[axis]
         if step == 1:
             x = build.Slice(x, [start], [end], [axis])
         elif isinstance(size, int) and isinstance(count, int):
@@ -142,8 +154,9 @@ def _strided_slice(op: Op, build: Builder) -> Data | None:
 
 
 @decomposition_of("Trilu")
-def _triangle(op: Op, build: Builder) -> Data:
-    x, offset = op.inputs[0], op.input(1)
+def _trilu(op: Op, build: Builder) -> Data:
+    x = op.inputs[0]
+    offset = op.input(1)
     rows, columns = (span(build, 0, size, [x]) for size in shape(x)[-2:])
     diagonal = build.Unsqueeze(rows if offset is None else build.Add(rows, offset), [1])
     is_cut = build.op("Less" if op["upper"] else "Greater", columns, diagonal)
@@ -161,7 +174,8 @@ def _split(op: Op, build: Builder) -> Sequence[Data] | None:
         counts = build.op_with_outputs("Split", len(op.outputs), sizes, [1] * len(op.outputs), axis=0)
         edges = [build.constant([0]), *itertools.accumulate(counts, build.Add)]
         return [build.Slice(op.inputs[0], start, end, [op["axis"]]) for start, end in itertools.pairwise(edges)]
-    x, count = op.inputs[0], len(op.outputs)
+    x = op.inputs[0]
+    count = len(op.outputs)
     whole = shape(x)[op["axis"]]
     part = dims.ceil_divide(whole, count)
     return build.copy(op, [x, build.sizes([part] * (count - 1) + [whole - part * (count - 1)], [x])], num_outputs=None)

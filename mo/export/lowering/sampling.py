@@ -11,7 +11,7 @@ from mo.graph import Data, Op, dims, dtypes
 from mo.ops.operands import require, shape
 from mo.transform import Builder
 
-_CUBIC = -0.75
+_CUBIC_COEFFICIENT = -0.75
 
 
 @decomposition_of("GridSample")
@@ -22,9 +22,11 @@ def _grid_sample(op: Op, build: Builder) -> Data:
 def sampled(op: Op, build: Builder, x: Data) -> Data:
     """What the GridSample gives for `x`. Only the pixels that are read are widened."""
     require(dtype(x).is_float)
-    grid, wide = op.inputs[1], dtype(x) if dtype(x).bits > 16 else dtypes.FLOAT32
-    (batch, channels, *sizes), places = shape(x), shape(grid)[1:-1]
-    points = build.cast(build.reshape(grid, (batch, 1, dims.product(places), len(sizes)), [x]), wide)
+    grid = op.inputs[1]
+    wide = dtype(x) if dtype(x).bits > 16 else dtypes.FLOAT32
+    batch, channels, *sizes = shape(x)
+    positions = shape(grid)[1:-1]
+    points = build.cast(build.reshape(grid, (batch, 1, dims.product(positions), len(sizes)), [x]), wide)
     pixels = build.reshape(x, (batch, channels, dims.product(sizes)))
     spread = build.sizes([1, channels, 1], [x])
     by_axis = []
@@ -38,38 +40,46 @@ def sampled(op: Op, build: Builder, x: Data) -> Data:
         indices, weights = zip(*corner, strict=True)
         values = build.GatherElements(pixels, build.Expand(functools.reduce(build.Add, indices), spread), axis=2)
         terms.append(build.Mul(build.cast(values, wide), functools.reduce(build.Mul, weights)))
-    total = build.reshape(functools.reduce(build.Add, terms), (batch, channels, *places), [x, grid])
+    total = build.reshape(functools.reduce(build.Add, terms), (batch, channels, *positions), [x, grid])
     return build.cast(total, dtype(op.output))
 
 
 def _taps(op: Op, build: Builder, coordinates: Data, size: Data) -> list[tuple[Data, Data]]:
     """Along one axis, the pixels that each point reads, with their weights."""
-    last, margin = build.Sub(size, 1), 0 if op["align_corners"] else 0.5
+    last = build.Sub(size, 1)
+    margin = 0 if op["align_corners"] else 0.5
     extent = last if op["align_corners"] else size
-    places = build.Sub(build.Mul(build.Add(coordinates, 1), build.Mul(extent, 0.5)), margin)
-    before = build.Round(places) if op["mode"] == "nearest" else build.Floor(places)
-    share = build.Sub(places, before)
+    positions = build.Sub(build.Mul(build.Add(coordinates, 1), build.Mul(extent, 0.5)), margin)
+    before = build.Round(positions) if op["mode"] == "nearest" else build.Floor(positions)
+    fraction = build.Sub(positions, before)
     if op["mode"] == "nearest":
         weights = {0: build.constant(1, dtype(size))}
     elif op["mode"] == "linear":
-        weights = {0: build.Sub(1, share), 1: share}
+        weights = {0: build.Sub(1, fraction), 1: fraction}
     else:
-        weights = {step: _cubic(build, build.Abs(build.Sub(share, step)), step in (0, 1)) for step in range(-1, 3)}
+        weights = {
+            step: _cubic_weight(build, build.Abs(build.Sub(fraction, step)), step in (0, 1)) for step in range(-1, 3)
+        }
     taps = []
     for step, weight in weights.items():
         index = build.Add(before, step)
         if op["padding_mode"] == "zeros":
             weight = build.Mul(weight, build.cast(within(build, index, 0, last), dtype(size)))
         elif op["padding_mode"] == "reflection":
-            period, shifted = build.Max(build.Mul(extent, 2), 1), build.Add(index, margin)
+            period = build.Max(build.Mul(extent, 2), 1)
+            shifted = build.Add(index, margin)
             folded = build.Sub(shifted, build.Mul(build.Floor(build.Div(shifted, period)), period))
             index = build.Sub(build.Min(folded, build.Sub(period, folded)), margin)
         taps.append((clamp(build, index, 0, last), weight))
     return taps
 
 
-def _cubic(build: Builder, distance: Data, is_near: bool) -> Data:
-    factors = (_CUBIC + 2, -_CUBIC - 3, 0, 1) if is_near else (_CUBIC, -5 * _CUBIC, 8 * _CUBIC, -4 * _CUBIC)
+def _cubic_weight(build: Builder, distance: Data, is_near: bool) -> Data:
+    factors = (
+        (_CUBIC_COEFFICIENT + 2, -_CUBIC_COEFFICIENT - 3, 0, 1)
+        if is_near
+        else (_CUBIC_COEFFICIENT, -5 * _CUBIC_COEFFICIENT, 8 * _CUBIC_COEFFICIENT, -4 * _CUBIC_COEFFICIENT)
+    )
     total = build.constant(factors[0], dtype(distance))
     for factor in factors[1:]:
         total = build.Add(build.Mul(total, distance), factor)
