@@ -147,8 +147,6 @@ def test_a_question_about_the_name_is_recognized(code):
 def test_passes_ask_about_capabilities_and_not_about_names(folder):
     found = []
     for path in (ROOT / folder).rglob("*.py"):
-        if path.parent == ROOT / "extensions" / "attention":
-            continue
         tree = ast.parse(path.read_text())
         asserted = {node.test for node in ast.walk(tree) if isinstance(node, ast.Assert)}
         found += [f"{path.name}:{x.lineno}" for x in ast.walk(tree) if asks_for_a_name(x) and x not in asserted]
