@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import graphlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
+import networkx as nx
 import onnx
 
 from mo.graph.nesting import bodies
@@ -24,19 +24,11 @@ class Node(NamedTuple):
 
 
 class Dataflow:
-    """It is a snapshot: later edits of the graph do not show."""
+    """A snapshot of one scope, in topological order. Later edits of the graph do not show in it."""
 
     def __init__(self, graph: onnx.GraphProto) -> None:
-        nodes = [
-            Node(
-                full_type(x),
-                names_read(x) if x.op_type != "Constant" and bodies(x) else list(filter(None, x.input[:])),
-                list(filter(None, x.output[:])),
-                x,
-            )
-            for x in graph.node
-        ]
-        self.nodes = _sorted([node for node in nodes if node.results])
+        nodes = map(_as_node, graph.node)
+        self.nodes = _topologically_sorted([node for node in nodes if node.results])
         self.producer = {name: node for node in self.nodes for name in node.results}
         self.outputs = [info.name for info in graph.output]
         self._sized_by_values: set[str] = set()
@@ -45,59 +37,82 @@ class Dataflow:
                 self._sized_by_values.update(node.results)
 
     def _values_read(self, node: Node) -> list[str]:
-        """A shape tells nothing of values, unless it follows from them, as a number of detections does."""
-        return [] if node.type in _READ_SHAPES and self._sized_by_values.isdisjoint(node.reads) else node.reads
+        """Shape and Size read no values, unless the shape follows from values, as a number of detections does."""
+        if node.type in _READ_SHAPES and self._sized_by_values.isdisjoint(node.reads):
+            return []
+        return node.reads
 
-    def arriving(self, marks: Mapping[str, int], stops: bool = False) -> dict[str, int]:
-        """For each result, the union of the marks of the tensors whose values it is computed from.
+    def propagate(self, marks: Mapping[str, int], stop_at_marks: bool = False) -> dict[str, int]:
+        """For each computed tensor, the bitwise OR of the marks of the tensors that its values depend on.
 
-        With `stops`, a marked tensor hides those before it, as it does where the model is cut.
+        With `stop_at_marks`, a marked tensor hides those before it, as it does where the model is cut. One pass thus
+        answers reachability from hundreds of tensors, where networkx would take a search for each.
         """
-        arrived, passed = {}, dict(marks)
+        received = {}
+        passed_on = dict(marks)
         for node in self.nodes:
-            found = 0
+            mask = 0
             for name in self._values_read(node):
-                found |= passed.get(name, 0)
+                mask |= passed_on.get(name, 0)
             for name in node.results:
-                arrived[name] = found
-                passed[name] = marks[name] | (0 if stops else found) if name in marks else found
-        return arrived
+                received[name] = mask
+                if not (stop_at_marks and name in marks):
+                    passed_on[name] = mask | marks.get(name, 0)
+        return received
 
-    def behind(self, names: Iterable[str], stops_at: Callable[[str], bool]) -> set[str]:
-        """`names` and the tensors whose values they are computed from, back to and including those to stop at."""
+    def ancestors(self, names: Iterable[str], stop_at: Container[str]) -> set[str]:
+        """`names` and the tensors that their values depend on, back to and including those in `stop_at`."""
         found = set(names)
         for node in reversed(self.nodes):
-            if any(name in found and not stops_at(name) for name in node.results):
+            if any(name in found and name not in stop_at for name in node.results):
                 found.update(self._values_read(node))
         return found
 
 
-def steered_by(graph: onnx.GraphProto, inputs: Iterable[str]) -> set[str]:
-    """The first results of the Ifs and Loops, at any depth, whose course the values of `inputs` may decide."""
-    reached, found = set(inputs), set()
+def input_dependent_control_flow(graph: onnx.GraphProto, inputs: Iterable[str]) -> set[str]:
+    """The Ifs and Loops, at any depth, whose branch or trip count may depend on the values of `inputs`.
 
-    def follow(scope: onnx.GraphProto) -> None:
+    Each is named by its first output.
+    """
+    dependent = set(inputs)
+    owners = set()
+
+    def visit(scope: onnx.GraphProto) -> None:
         for node in Dataflow(scope).nodes:
-            if node.type in _READ_SHAPES or reached.isdisjoint(node.reads):
+            if node.type in _READ_SHAPES or dependent.isdisjoint(node.reads):
                 continue
-            if not reached.isdisjoint(node.proto.input[: {"If": 1, "Loop": None}.get(node.type, 0)]):
-                found.add(node.results[0])
-            reached.update(node.results)
+            if node.type in ("If", "Loop") and not dependent.isdisjoint(node.proto.input):
+                owners.add(node.results[0])
+            dependent.update(node.results)
             for body in bodies(node.proto):
-                reached.update(info.name for info in body.input)
-                follow(body)
+                dependent.update(info.name for info in body.input)
+                visit(body)
 
-    follow(graph)
-    return found
+    visit(graph)
+    return owners
 
 
-def _sorted(nodes: list[Node]) -> list[Node]:
-    """Runtimes take nodes in any order, so some files have them in any."""
-    place = {name: at for at, node in enumerate(nodes) for name in node.results}
-    needs = {at: [place[name] for name in node.reads if place.get(name, at) != at] for at, node in enumerate(nodes)}
-    if all(earlier < at for at in needs for earlier in needs[at]):
+def _as_node(proto: onnx.NodeProto) -> Node:
+    has_bodies = proto.op_type != "Constant" and bodies(proto)
+    reads = names_read(proto) if has_bodies else [name for name in proto.input[:] if name]
+    return Node(full_type(proto), reads, [name for name in proto.output[:] if name], proto)
+
+
+def _topologically_sorted(nodes: list[Node]) -> list[Node]:
+    """Runtimes take nodes in any order, so some files are unsorted."""
+    producer = {name: index for index, node in enumerate(nodes) for name in node.results}
+    edges = [
+        (producer[name], index)
+        for index, node in enumerate(nodes)
+        for name in node.reads
+        if name in producer and producer[name] != index
+    ]
+    if all(start < end for start, end in edges):
         return nodes
+    dependencies: nx.DiGraph[int] = nx.DiGraph()
+    dependencies.add_nodes_from(range(len(nodes)))
+    dependencies.add_edges_from(edges)
     try:
-        return [nodes[at] for at in graphlib.TopologicalSorter(needs).static_order()]
-    except graphlib.CycleError:  # a body that reuses an outer name only seems to read it
+        return [nodes[index] for index in nx.lexicographical_topological_sort(dependencies)]
+    except nx.NetworkXUnfeasible:  # a body that reuses an outer name only seems to read it
         return nodes

@@ -29,7 +29,7 @@ def run_defined_op(
 ) -> list[Array]:
     definition = definitions[full_type(node)]
     try:
-        op = _alone(node, operands, definitions)
+        op = _as_single_op_model(node, operands, definitions)
         results = _evaluated(op, operands, definition) if definition.evaluate else _decomposed(op, definition)
         types = [data.dtype.numpy if data.dtype else None for data in op.outputs]
         return [np.asarray(x, dtype) for x, dtype in zip(results, types, strict=True)]
@@ -41,7 +41,9 @@ def run_defined_op(
         raise CannotRun(f"{definition.type} '{node.name}' raised {type(error).__name__}: {error}") from error
 
 
-def _alone(node: onnx.NodeProto, operands: Sequence[Array | None], definitions: Mapping[str, OpRecord]) -> Op:
+def _as_single_op_model(
+    node: onnx.NodeProto, operands: Sequence[Array | None], definitions: Mapping[str, OpRecord]
+) -> Op:
     """The op in a model of its own, with constant inputs, which is how folding would offer it."""
     model = Model()
     model.opsets, model.definitions = {"": _OPSET}, dict(definitions)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,26 +12,31 @@ import numpy as np
 from mo.graph import dims, dtypes
 from mo.graph.tensor import Array
 
-FLOOR = 1e-6  # a smaller difference always passes, since a saturated Sigmoid yields only noise
-_USUAL_TOLERANCE = 2e-4  # a tighter one lowers the floor with it
-_HUGE, _MASKED = 1e7, -9000
-_MOST_SLICES, _LEAST_IN_SLICE, _APART = 512, 8, 32
+ABSOLUTE_TOLERANCE = 1e-6  # a smaller difference always passes, since a saturated Sigmoid yields only noise
+_FP32_TOLERANCE = 2e-4  # a tighter relative tolerance lowers the absolute one with it
+# Values beyond these are taken for a mask's, and do not count toward a tensor's typical magnitude.
+_HUGE = 1e7
+_MASKED = -9000
+# A slice is all elements with one index on one axis, such as a detector's row of scores. It has a scale of its own
+# if its magnitude is this many times above or below the tensor's.
+_SCALE_RATIO = 32
+_MAX_SLICES = 512
+_MIN_SLICE_SIZE = 8
 
 
 @dataclass(frozen=True)
 class TensorDiff:
-    """Where a value of another type or shape counts as wrong throughout, by an infinite amount."""
+    """How a value differs from the expected one. Another type or shape is wrong throughout, by an infinite amount."""
 
     wrong: int = 0  # elements outside the tolerance
     total: int = 0
     largest: float = 0  # the largest absolute difference
     is_discrete: bool = False  # as indices are, where the size of a difference means nothing
-    text: str = ""
-    relative: float = 0  # the norm of the difference over that of the wanted value; if discrete, the share that differ
+    text: str = ""  # it completes "output 'y' ..."
+    relative: float = 0  # the norm of the difference over that of the expected value, or the share that differ
 
     @property
     def some_tolerance_accepts(self) -> bool:
-        """Whether some tolerance would accept it."""
         return not self.is_discrete and math.isfinite(self.largest)
 
     @property
@@ -45,108 +51,149 @@ class TensorDiff:
         return (self.wrong <= 2 * noise.wrong or is_a_near_miss) and is_small
 
 
-def has_substance(value: Any) -> bool:
-    """Whether agreeing with this value shows anything."""
+def is_informative(value: Any) -> bool:
+    """Whether agreeing with this value shows anything, as it does not if that is empty, or all NaN and infinities."""
     if isinstance(value, list):
-        return any(map(has_substance, value))
+        return any(map(is_informative, value))
     if not isinstance(value, np.ndarray):
         return value is not None
     return bool(np.isfinite(value).any() if _is_inexact(value) else value.size)
 
 
-def measure(got: Any, wanted: Any, tolerance: float, only_finite: bool = False, by_slices: bool = False) -> TensorDiff:
-    """With `only_finite`, anything will do where `wanted` is infinite or NaN.
+def compare_values(
+    actual: Any, expected: Any, tolerance: float, only_finite: bool = False, by_slices: bool = False
+) -> TensorDiff:
+    """Compare two tensors, sequences or maps. Floats may differ by `tolerance`, and other types must be equal.
+
+    With `only_finite`, anything will do where `expected` is infinite or NaN.
 
     With `by_slices`, a row or column of far smaller or larger values, as scores and boxes are, has its own scale.
     """
-    if _form(got) != _form(wanted):
+    if _type_and_shape(actual) != _type_and_shape(expected):
         return TensorDiff(
-            1, 1, math.inf, text=f"is {_form(got)}, but the source gives {_form(wanted)}", relative=math.inf
+            1,
+            1,
+            math.inf,
+            text=f"is {_type_and_shape(actual)}, but the source gives {_type_and_shape(expected)}",
+            relative=math.inf,
         )
-    if isinstance(wanted, dict):
-        got, wanted = (np.array([mapping[key] for key in wanted]) for mapping in (got, wanted))
-    if isinstance(wanted, list):
-        gaps = [measure(a, b, tolerance, only_finite, by_slices) for a, b in zip(got, wanted, strict=True)]
-        return max(gaps, key=lambda gap: (gap.wrong, gap.largest), default=TensorDiff())
-    if wanted is None or not wanted.size:
+    if isinstance(expected, dict):
+        actual, expected = (np.array([mapping[key] for key in expected]) for mapping in (actual, expected))
+    if isinstance(expected, list):
+        diffs = [compare_values(a, b, tolerance, only_finite, by_slices) for a, b in zip(actual, expected, strict=True)]
+        return max(diffs, key=lambda diff: (diff.wrong, diff.largest), default=TensorDiff())
+    if expected is None or not expected.size:
         return TensorDiff()
-    if _is_inexact(wanted):
-        return _measure_floats(got, wanted, tolerance, only_finite, by_slices)
-    wrong = np.asarray(got != wanted)
+    if _is_inexact(expected):
+        return _compare_floats(actual, expected, tolerance, only_finite, by_slices)
+    wrong = np.asarray(actual != expected)
     if not wrong.any():
-        return TensorDiff(total=wanted.size)
-    largest = float(np.abs(got.astype(float) - wanted.astype(float)).max()) if wanted.dtype.kind in "iu" else 1
+        return TensorDiff(total=expected.size)
+    largest = float(np.abs(actual.astype(float) - expected.astype(float)).max()) if expected.dtype.kind in "iu" else 1
     return TensorDiff(
-        int(wrong.sum()), wanted.size, largest, True, _example(got, wanted, wrong, wrong), float(wrong.mean())
+        int(wrong.sum()),
+        expected.size,
+        largest,
+        True,
+        _describe_worst(actual, expected, wrong, wrong),
+        float(wrong.mean()),
     )
 
 
-def measure_in_any_order(got: Array, wanted: Array, tolerance: float) -> TensorDiff:
+def compare_sorted(actual: Array, expected: Array, tolerance: float) -> TensorDiff:
     """For arrays of one size and type whose elements need not be in the same places."""
-    in_place = measure(got.ravel(), wanted.ravel(), tolerance, only_finite=True)
-    return (
-        measure(np.sort(got, None), np.sort(wanted, None), tolerance, only_finite=True) if in_place.wrong else in_place
-    )
+    in_place = compare_values(actual.ravel(), expected.ravel(), tolerance, only_finite=True)
+    if not in_place.wrong:
+        return in_place
+    return compare_values(np.sort(actual, None), np.sort(expected, None), tolerance, only_finite=True)
 
 
 def decibels(relative: float) -> float | None:
-    """Signal over error, or None if there is no error."""
+    """The SQNR of a relative error, or None if there is no error."""
     return round(-20 * math.log10(relative), 1) if 0 < relative < math.inf else None
 
 
-def _measure_floats(got: Array, wanted: Array, tolerance: float, only_finite: bool, by_slices: bool) -> TensorDiff:
-    if np.array_equal(got, wanted):
-        return TensorDiff(total=wanted.size)
-    wide = np.result_type(np.float32, wanted.dtype if wanted.dtype.kind in "fc" else np.float32)
-    a, b = np.atleast_1d(got.astype(wide, copy=False), wanted.astype(wide, copy=False))
+def _compare_floats(actual: Array, expected: Array, tolerance: float, only_finite: bool, by_slices: bool) -> TensorDiff:
+    """An element passes if |actual - expected| <= tolerance * (|expected| + typical magnitude) + absolute tolerance."""
+    if np.array_equal(actual, expected):
+        return TensorDiff(total=expected.size)
+    wide = np.result_type(np.float32, expected.dtype if expected.dtype.kind in "fc" else np.float32)
+    actual, expected = np.atleast_1d(actual.astype(wide, copy=False), expected.astype(wide, copy=False))
     with np.errstate(all="ignore"):
-        sizes, distance = np.abs(b), np.abs(a - b)
-        if not np.isfinite(distance.max()):
-            finite = np.isfinite(b)
-            sizes, distance = np.where(finite, sizes, 0), np.nan_to_num(distance, nan=np.inf, posinf=np.inf)
-            distance[~finite if only_finite else (a == b) | (np.isnan(a) & np.isnan(b))] = 0
-        typical, floor = _typical_size(b), FLOOR * min(tolerance / _USUAL_TOLERANCE, 1)
-        scale = _capped_by_slices(typical, sizes) if by_slices and distance.max() > floor else typical
-        wrong = distance > tolerance * sizes + (tolerance * scale + floor)
+        magnitudes, errors = _magnitudes_and_errors(actual, expected, only_finite)
+        typical = _typical_magnitude(expected)
+        absolute_tolerance = ABSOLUTE_TOLERANCE * min(tolerance / _FP32_TOLERANCE, 1)
+        scale = typical
+        if by_slices and errors.max() > absolute_tolerance:
+            scale = _scales_of_small_slices(typical, magnitudes)
+        wrong = errors > tolerance * magnitudes + (tolerance * scale + absolute_tolerance)
         if by_slices and wrong.any():
-            wrong &= distance > tolerance * (sizes + _loud_slices(typical, b))
-        error, signal = (math.sqrt(np.einsum("i,i", x, x, dtype=np.float64)) for x in (distance.ravel(), sizes.ravel()))
-    text = _example(a, b, wrong, np.where(wrong, distance, 0)) if wrong.any() else ""
-    return TensorDiff(int(wrong.sum()), b.size, float(distance.max()), text=text, relative=error / max(signal, FLOOR))
+            wrong &= errors > tolerance * (magnitudes + _scales_of_large_slices(typical, expected))
+        relative = _norm(errors) / max(_norm(magnitudes), ABSOLUTE_TOLERANCE)
+    text = _describe_worst(actual, expected, wrong, np.where(wrong, errors, 0)) if wrong.any() else ""
+    return TensorDiff(int(wrong.sum()), expected.size, float(errors.max()), text=text, relative=relative)
 
 
-def _typical_size(values: Array) -> float:
+def _magnitudes_and_errors(actual: Array, expected: Array, only_finite: bool) -> tuple[Array, Array]:
+    """|expected| and |actual - expected|. A NaN or an infinity is no error if both have it, and else infinite."""
+    magnitudes = np.abs(expected)
+    errors = np.abs(actual - expected)
+    if np.isfinite(errors.max()):
+        return magnitudes, errors
+    is_finite = np.isfinite(expected)
+    errors = np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
+    if only_finite:
+        errors[~is_finite] = 0
+    else:
+        errors[(actual == expected) | (np.isnan(actual) & np.isnan(expected))] = 0
+    return np.where(is_finite, magnitudes, 0), errors
+
+
+def _norm(values: Array) -> float:
+    flat = values.ravel()
+    return math.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64))
+
+
+def _typical_magnitude(values: Array) -> float:
     """The median, without zeros or what looks like a mask, so that huge values do not hide faults in the rest."""
     for sample in (values.ravel()[:: 1 + 2 * (values.size >> 14)], values):
-        sizes = np.abs(sample)
-        if (kept := sizes[(sizes > 0) & (sizes < _HUGE) & (sample.real > _MASKED)]).size:
+        magnitudes = np.abs(sample)
+        if (kept := magnitudes[(magnitudes > 0) & (magnitudes < _HUGE) & (sample.real > _MASKED)]).size:
             return float(np.median(kept))
     return 0
 
 
-def _capped_by_slices(typical: float, sizes: Array) -> Any:
+def _slicings(array: Array) -> Iterator[tuple[int, ...]]:
+    """For each axis whose slices may have scales of their own, the axes to reduce over."""
+    for axis, size in enumerate(array.shape):
+        if 1 < size <= _MAX_SLICES and array.size >= _MIN_SLICE_SIZE * size:
+            yield tuple(other for other in range(array.ndim) if other != axis)
+
+
+def _scales_of_small_slices(typical: float, magnitudes: Array) -> Any:
+    """The largest magnitude in each slice where that is far below the tensor's typical one, and elsewhere `typical`."""
     scale: Any = typical
-    for axis in (axis for axis, size in enumerate(sizes.shape) if 1 < size <= _MOST_SLICES):
-        peaks = sizes.max(tuple(other for other in range(sizes.ndim) if other != axis), keepdims=True)
-        if sizes.size >= _LEAST_IN_SLICE * peaks.size and (is_small := (peaks > 0) & (peaks < typical / _APART)).any():
+    for axes in _slicings(magnitudes):
+        peaks = magnitudes.max(axes, keepdims=True)
+        is_small = (peaks > 0) & (peaks < typical / _SCALE_RATIO)
+        if is_small.any():
             scale = np.minimum(scale, np.where(is_small, peaks, typical))
     return scale
 
 
-def _loud_slices(typical: float, values: Array) -> Any:
-    """The typical size in each row or column where that is far above the tensor's, and elsewhere 0."""
-    sizes = np.where((np.abs(values) < _HUGE) & (values.real > _MASKED), np.abs(values), 0)
+def _scales_of_large_slices(typical: float, values: Array) -> Any:
+    """The median magnitude in each slice where that is far above the tensor's, and elsewhere 0."""
+    magnitudes = np.where((np.abs(values) < _HUGE) & (values.real > _MASKED), np.abs(values), 0)
     scale: Any = 0
-    for axis in (axis for axis, size in enumerate(sizes.shape) if 1 < size <= _MOST_SLICES):
-        if sizes.size >= _LEAST_IN_SLICE * sizes.shape[axis]:
-            own = np.median(sizes, tuple(other for other in range(sizes.ndim) if other != axis), keepdims=True)
-            scale = np.maximum(scale, np.where(own > _APART * typical, own, 0))
+    for axes in _slicings(magnitudes):
+        medians = np.median(magnitudes, axes, keepdims=True)
+        scale = np.maximum(scale, np.where(medians > _SCALE_RATIO * typical, medians, 0))
     return scale
 
 
-def _example(got: Array, wanted: Array, wrong: Array, badness: Array) -> str:
-    place = np.unravel_index(badness.argmax(), badness.shape)
-    a, b = (f"{x[place]:.7g}" if x.dtype.kind == "f" else str(x[place]) for x in (got, wanted))
+def _describe_worst(actual: Array, expected: Array, wrong: Array, errors: Array) -> str:
+    place = np.unravel_index(errors.argmax(), errors.shape)
+    a, b = (f"{x[place]:.7g}" if x.dtype.kind == "f" else str(x[place]) for x in (actual, expected))
     return (
         f"differs in {wrong.sum():,} of {wrong.size:,} values: "
         f"at {dims.show(map(int, place))} it is {a}, but the source gives {b}"
@@ -157,7 +204,7 @@ def _is_inexact(array: Array) -> bool:
     return dtypes.from_numpy(array.dtype).kind in ("float", "complex")
 
 
-def _form(value: Any) -> str:
+def _type_and_shape(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"{dtypes.from_numpy(value.dtype)}{dims.show(value.shape)}"
     if isinstance(value, dict):

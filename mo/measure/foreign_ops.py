@@ -13,18 +13,32 @@ from mo.ops.record import OpRecord
 
 
 class ForeignOps:
-    def __init__(self, outline: WeightlessProto, definitions: Mapping[str, OpRecord]) -> None:
-        known = runtime_op_types() | {f"{f.domain}::{f.name}".removeprefix("::") for f in outline.proto.functions}
-        lacking = {kind for kind in outline.kinds - known if "::" in kind or not onnx.defs.has(kind)}
-        self.defined = {kind: x for kind in lacking if (x := definitions.get(kind)) and (x.evaluate or x.decompose)}
+    """Which op types Python runs (`defined`), and which tensors nothing can compute (`unrunnable`)."""
+
+    def __init__(self, model: WeightlessProto, definitions: Mapping[str, OpRecord]) -> None:
+        functions = {f"{function.domain}::{function.name}".removeprefix("::") for function in model.proto.functions}
+        unknown = model.op_types - runtime_op_types() - functions
+        lacking = {op_type for op_type in unknown if "::" in op_type or not onnx.defs.has(op_type)}
         self.definitions = definitions
-        self.unrunnable: dict[str, str] = {}  # the results of such nodes in the main graph, each with the op at fault
-        for node in outline.proto.graph.node if lacking else ():
-            # Python cannot step into a body.
-            kinds = [full_type(x) for x in all_nodes([node])][full_type(node) in self.defined :]
-            if kind := next((kind for kind in kinds if kind in lacking), None):
-                self.unrunnable.update(dict.fromkeys(filter(None, node.output), kind))
+        self.defined = {
+            op_type: definitions[op_type]
+            for op_type in lacking & definitions.keys()
+            if definitions[op_type].evaluate or definitions[op_type].decompose
+        }
+        self.unrunnable: dict[str, str] = {}  # outputs of nodes in the main graph, each with the op type at fault
+        if lacking:
+            for node in model.proto.graph.node:
+                self._note_if_unrunnable(node, lacking)
+
+    def _note_if_unrunnable(self, node: onnx.NodeProto, lacking: set[str]) -> None:
+        """Python cannot step into a body, so a definition helps only for the node itself."""
+        op_types = [full_type(inner) for inner in all_nodes([node])]
+        if full_type(node) in self.defined:
+            del op_types[0]
+        if at_fault := next((op_type for op_type in op_types if op_type in lacking), None):
+            self.unrunnable.update({name: at_fault for name in node.output if name})
 
 
-def lacking_ops(kinds: Iterable[str]) -> str:
-    return f"{', '.join(sorted(set(kinds)))}, which ONNX Runtime lacks and no extension evaluates or decomposes"
+def lacking_ops(op_types: Iterable[str]) -> str:
+    """For a message."""
+    return f"{', '.join(sorted(set(op_types)))}, which ONNX Runtime lacks and no extension evaluates or decomposes"

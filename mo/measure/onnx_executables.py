@@ -23,7 +23,7 @@ from mo.measure.session import Session
 from mo.measure.weightless import WeightlessProto
 from mo.ops.record import OpRecord
 
-_MOST_SESSIONS = 3  # of one model, each with other instrumentation
+_MAX_SESSIONS = 3  # of one model, each with other instrumentation
 
 
 class _CachedSession(NamedTuple):
@@ -92,8 +92,8 @@ class OnnxExecutable(Executable):
         feed_size = sum(getattr(value, "size", 0) for value in feed.values())
         loaded = self._reusable(instrumentation, feed_size)
         if loaded is None:
-            self._make_room()
-            loaded, cached = instrumentation, _CachedSession(self._new_session_or_bare(instrumentation), feed_size)
+            self._evict_if_full()
+            loaded, cached = instrumentation, _CachedSession(self._new_session_or_unprobed(instrumentation), feed_size)
         else:
             cached = self._sessions.pop(loaded)
         self._remember(loaded, cached)
@@ -116,36 +116,36 @@ class OnnxExecutable(Executable):
         self._files.close()
         self._reset()
 
-    def _reusable(self, wanted: Instrumentation, feed_size: int) -> Instrumentation | None:
+    def _reusable(self, requested: Instrumentation, feed_size: int) -> Instrumentation | None:
         """A session with more debug outputs serves too, unless larger inputs would make those fill the memory."""
-        if wanted in self._sessions:
-            return wanted
+        if requested in self._sessions:
+            return requested
         for loaded, cached in self._sessions.items():
-            if loaded is None or dataclasses.replace(loaded, debug_outputs=wanted.debug_outputs) != wanted:
+            if loaded is None or dataclasses.replace(loaded, debug_outputs=requested.debug_outputs) != requested:
                 continue
-            if set(loaded.debug_outputs).issuperset(wanted.debug_outputs) and feed_size <= 2 * cached.feed_size:
+            if set(loaded.debug_outputs).issuperset(requested.debug_outputs) and feed_size <= 2 * cached.feed_size:
                 return loaded
         return None
 
-    def _make_room(self) -> None:
-        if len(self._sessions) == _MOST_SESSIONS:
+    def _evict_if_full(self) -> None:
+        if len(self._sessions) == _MAX_SESSIONS:
             del self._sessions[next(iter(self._sessions))]
 
     def _remember(self, instrumentation: Instrumentation | None, cached: _CachedSession) -> None:
-        self._make_room()
+        self._evict_if_full()
         self._sessions[instrumentation] = cached
 
     def _new_session(self, instrumentation: Instrumentation | None) -> Session:
         return Session(self.model, instrumentation, self.foreign_ops, self.file, self._is_optimized)
 
-    def _new_session_or_bare(self, instrumentation: Instrumentation) -> Session:
+    def _new_session_or_unprobed(self, instrumentation: Instrumentation) -> Session:
         try:
             return self._new_session(instrumentation)
         except CannotRun as refusal:
-            bare = dataclasses.replace(instrumentation, debug_outputs=(), range_probes=(), coverage_probes=False)
-            if bare == instrumentation or refusal.is_crash:
+            unprobed = dataclasses.replace(instrumentation, debug_outputs=(), range_probes=(), coverage_probes=False)
+            if unprobed == instrumentation or refusal.is_crash:
                 raise
-            return self._new_session(bare)
+            return self._new_session(unprobed)
 
 
 class FileExecutable(OnnxExecutable):

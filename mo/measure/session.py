@@ -32,19 +32,21 @@ class Session:
         is_optimized: bool,
     ) -> None:
         """`file` holds the same model. It is what the runtime loads if the model needs no edit."""
-        self._time_limit = time_limit_for(model.kinds)
-        self._model, self._foreign, self._is_optimized = model.copy(), foreign, is_optimized
+        self._time_limit = time_limit_for(model.op_types)
+        self._model = model.copy()
+        self._foreign = foreign
+        self._is_optimized = is_optimized
         self._probes = instrumentation.apply(self._model) if instrumentation else {}
-        self._exotic = _widen_exotic_ports(self._model)
+        self._non_numpy_ports = _pass_as_float32(self._model)
         graph = self._model.proto.graph
         self.outputs = [info.name for info in graph.output]
         debug_outputs = instrumentation.debug_outputs if instrumentation else ()
-        # Without what depends on an op that nothing can run.
+        # What `run` can be asked for. What depends on an op that nothing can run is taken out below.
         self.computable = list(dict.fromkeys([*self.outputs, *debug_outputs, *self._probes]))
-        self._is_whole = not foreign.defined and not (foreign.unrunnable and instrumentation)
-        self._python_nodes = [] if self._is_whole else self._set_foreign_ops_aside()
+        self._runs_in_one_part = not foreign.defined and not (foreign.unrunnable and instrumentation)
+        self._python_nodes = [] if self._runs_in_one_part else self._set_foreign_ops_aside()
         self._parts: dict[tuple[str, ...], tuple[Runtime, set[str]]] = {}  # by what each computes, with its inputs
-        if file and instrumentation is None and self._is_whole and not self._exotic:
+        if file and instrumentation is None and self._runs_in_one_part and not self._non_numpy_ports:
             runtime = Runtime(file, self._time_limit, optimized=is_optimized)
             self._parts[tuple(self.computable)] = runtime, {info.name for info in graph.input}
         elif not self._python_nodes:
@@ -66,20 +68,22 @@ class Session:
         for name in names:
             if name in self._probes:
                 found.update(zip(self._probes[name], computed[name].reshape(-1, 1), strict=True))
-            elif name in self._exotic:
-                found[name] = computed[name].astype(self._exotic[name].numpy)
+            elif name in self._non_numpy_ports:
+                found[name] = computed[name].astype(self._non_numpy_ports[name].numpy)
             else:
                 found[name] = computed[name]
         return found
 
     def time(self, feed: Values, runs: int) -> list[float]:
-        if not self._is_whole:
+        if not self._runs_in_one_part:
             raise CannotRun("a model with ops that ONNX Runtime lacks cannot be timed", unsupported=True)
         runtime, _ = self._parts[tuple(self.computable)]
         return runtime.time(self._widened(feed), runs)
 
     def _widened(self, feed: Values) -> Values:
-        return {name: value.astype(np.float32) if name in self._exotic else value for name, value in feed.items()}
+        return {
+            name: value.astype(np.float32) if name in self._non_numpy_ports else value for name, value in feed.items()
+        }
 
     def _set_foreign_ops_aside(self) -> list[onnx.NodeProto]:
         """Return the nodes to run in Python, and give up on what depends on any other that the runtime lacks."""
@@ -102,14 +106,14 @@ class Session:
             self._parts[outputs] = self._load(outputs, known)
         runtime, inputs = self._parts[outputs]
         feed = {name: value for name, value in known.items() if name in inputs}
-        wanted = set(names)
-        return known | runtime.run(feed, [name for name in outputs if name in wanted])
+        requested = set(names)
+        return known | runtime.run(feed, [name for name in outputs if name in requested])
 
     def _load(self, names: Sequence[str], known: Values) -> tuple[Runtime, set[str]]:
         """The part of the model that computes `names`, with what Python computed as further inputs."""
-        part = self._model if self._is_whole else self._model.copy()
+        part = self._model if self._runs_in_one_part else self._model.copy()
         graph = part.proto.graph
-        if not self._is_whole:
+        if not self._runs_in_one_part:
             set_nodes(graph, upstream(graph, names, given=known))
         declared = {info.name: info for info in graph.output}
         outputs = onnx.GraphProto(output=[declared.get(name) or onnx.ValueInfoProto(name=name) for name in names])
@@ -125,9 +129,10 @@ class Session:
         return runtime, {info.name for info in graph.input}
 
 
-def _widen_exotic_ports(outline: WeightlessProto) -> dict[str, DType]:
+def _pass_as_float32(model: WeightlessProto) -> dict[str, DType]:
     """The runtime's Python API passes only NumPy's own types. The others travel as float32, which holds them all."""
-    graph, exotic = outline.proto.graph, {}
+    graph = model.proto.graph
+    non_numpy_ports = {}
     defaults = {tensor.name for tensor in graph.initializer} & {info.name for info in graph.input}
     ports = [(info, True) for info in graph.input] + [(info, False) for info in graph.output]
     first: list[onnx.NodeProto] = []
@@ -138,20 +143,20 @@ def _widen_exotic_ports(outline: WeightlessProto) -> dict[str, DType]:
         if code < TensorProto.BFLOAT16 or info.name in defaults:
             continue
         info.type.tensor_type.elem_type = TensorProto.FLOAT
-        if info.name not in exotic:
-            exotic[info.name] = dtypes.from_code(code)
+        if info.name not in non_numpy_ports:
+            non_numpy_ports[info.name] = dtypes.from_code(code)
             if is_input:
                 first.append(make_node("Cast", [info.name], [inner], to=code))
             else:
                 last.append(make_node("Cast", [inner], [info.name], to=TensorProto.FLOAT))
                 declared.append(onnx.helper.make_tensor_value_info(inner, code, None))
-    if exotic:
-        for names in (names for node in outline.nodes() for names in (node.input, node.output)):
-            names[:] = [f"{name}/narrow" if name in exotic else name for name in names]
+    if non_numpy_ports:
+        for names in (names for node in model.nodes() for names in (node.input, node.output)):
+            names[:] = [f"{name}/narrow" if name in non_numpy_ports else name for name in names]
         for tensor in graph.initializer:  # an output may be a constant
-            if tensor.name in exotic:
+            if tensor.name in non_numpy_ports:
                 tensor.name += "/narrow"
         set_nodes(graph, [*first, *graph.node, *last])
         del graph.value_info[:]
         graph.value_info.extend(declared)
-    return exotic
+    return non_numpy_ports

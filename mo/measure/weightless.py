@@ -37,13 +37,13 @@ class WeightlessProto:
 
     def copy(self) -> WeightlessProto:
         copy = WeightlessProto(WeightlessProto.of(self.proto).proto, self.path, self.weights_folder)
-        if "kinds" in vars(self):
-            copy.kinds = self.kinds
+        if "op_types" in vars(self):
+            copy.op_types = self.op_types
         return copy
 
     @functools.cached_property
-    def kinds(self) -> frozenset[str]:
-        """The types of its ops when it was first asked, before any instruments. They spare most walks."""
+    def op_types(self) -> frozenset[str]:
+        """The types of its ops before any instrumentation. Testing these first saves most walks over the nodes."""
         return frozenset(map(full_type, self.nodes()))
 
     def nodes(self) -> Iterator[onnx.NodeProto]:
@@ -63,17 +63,18 @@ class WeightlessProto:
         attributes = [x.t for scope in scopes for node in scope.node for x in node.attribute[:] if x.HasField("t")]
         return initializers + attributes
 
-    def inline_control_flow(self) -> None:
-        """The bodies within local functions can be gauged and forced only once those are written out."""
+    def inline_functions_with_bodies(self) -> None:
+        """Inline the local functions if any has a body, since only then can that be probed and forced."""
         if any(bodies(node) for function in self.proto.functions for node in function.node):
-            with contextlib.suppress(
-                RuntimeError, onnx.checker.ValidationError
-            ):  # as at another opset than the model's
+            # It fails where a function has another opset than the model.
+            with contextlib.suppress(RuntimeError, onnx.checker.ValidationError):
                 self.proto.CopyFrom(onnx.inliner.inline_local_functions(self.proto))
 
     def point_at_weights(self) -> None:
         """Make external data of the tensors that are on disk, where they lie, so that a runtime can load the proto."""
-        reader, real_path, spans = TensorReader(self.path), functools.cache(Path.resolve), []
+        reader = TensorReader(self.path)
+        real_path = functools.cache(Path.resolve)
+        spans = []
         for proto in self.tensors():
             if proto.data_location == proto.EXTERNAL or any(x.key == SPAN_KEY for x in proto.external_data):
                 tensor = reader.read(proto)
@@ -119,7 +120,7 @@ def upstream(
     given: Container[str] = (),
     follows: Callable[[onnx.NodeProto], Iterable[str]] = names_read,
 ) -> list[onnx.NodeProto]:
-    """The nodes that it takes to compute `names` from those `given`, in the graph's order."""
+    """The nodes that it takes to compute `names` from the tensors in `given`, in the graph's order."""
     nodes = list(graph.node)
     producer = {name: index for index, node in enumerate(nodes) for name in node.output if name}
     needed: set[int] = set()

@@ -1,1 +1,29 @@
-"""Run the source and the result, and compare them."""
+"""Run the source and the result on the same inputs, and say whether they agree.
+
+From the call to the verdict:
+
+    verdict.py       `verify()`: takes the first form of the result that can be run (result_form.py)
+    check.py         chooses the scenarios: samples, then random layer outputs, then forced branches
+    judge.py         decides one scenario. It returns a `Finding`, or raises `Fault`
+    evidence.py      adds the findings up: which outputs were compared and varied, which bodies ran
+    summary.py       turns the evidence into a `Verification` (outcome.py), with a note for each thing left unchecked
+    profiles.py      merges the verdicts on the profiles of an engine
+
+What the judge works with:
+
+    config.py        all that the verifier is told of the compile
+    model_pair.py    runs both models in a `Scenario`
+    reference/       the source, behind the inputs and outputs of the result
+    stand_ins.py     values for the outputs of ops that nothing can run
+    pairing.py       the inner tensors that both models have
+    tensor_sizes.py  how large they are for a sample
+    comparator.py    compares those pairs, at the tolerances of tolerances.py
+    pieces.py        cuts both models at those pairs, and compares them piece by piece
+
+A stage that changes the outputs on purpose is measured against the stage before it (see mo/driver/stages.py), by
+approximated.py, quantized.py, or detector.py with detections.py for --nms.
+
+Throughout, `expected` is what the source gave and `actual` what the result gave. A layer is an op with weights, such as
+a Conv. A checkpoint is an inner tensor that is judged like an output. A tie is a value so near the jump of a
+discontinuous op (TopK, Round, a comparison) that rounding decides on which side it falls.
+"""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,129 +18,153 @@ from mo.verify.config import VerifyConfig
 from mo.verify.evidence import Evidence
 from mo.verify.judge import Finding, Judge
 from mo.verify.model_pair import ModelPair, ResultCannotRun, Scenario
-from mo.verify.pairing import Role
+from mo.verify.pairing import PairRole, TensorPair
+from mo.verify.pieces import PiecewiseRun
 from mo.verify.result_form import ResultForm
 
 log = logging.getLogger("mo")
 
-_MOST_FORCED_BRANCHES = 8
-_KEPT_TRIALS = 3  # on which to try a forced branch
+_MAX_FORCED_BRANCHES = 8
+_MAX_ORDINARY_SAMPLES = 3  # that are kept, to force branches on
 
 
 @contextlib.contextmanager
 def checking(
-    source: Path, candidate: VerifyConfig, subject: ResultForm, avoids_int8_saturation: bool = False
+    source: Path, config: VerifyConfig, form: ResultForm, avoids_int8_saturation: bool = False
 ) -> Iterator[Check]:
-    with contextlib.closing(subject.executable) as result:
+    """Open both models for a `Check`, and close them after it."""
+    with contextlib.closing(form.executable) as result:
         try:
             if isinstance(result, OnnxExecutable):
-                _ = result.model  # only instrumented copies of it are loaded
+                _ = result.model  # read it without loading it, since only instrumented copies are run
             else:
                 result.load()
         except CannotRun as refusal:
             raise ResultCannotRun(str(refusal), refusal.unsupported) from refusal
-        with contextlib.closing(ModelPair(source, candidate, result, avoids_int8_saturation)) as bench:
-            yield Check(bench, candidate, subject)
+        with contextlib.closing(ModelPair(source, config, result, avoids_int8_saturation)) as models:
+            yield Check(models, config, form)
 
 
 class Check:
-    """Its methods raise Fault on a difference, ResultRefuses if the result cannot be run, and else CannotRun."""
+    """Its methods raise Fault on a difference, ResultCannotRun if the result fails, and else CannotRun."""
 
-    def __init__(self, bench: ModelPair, candidate: VerifyConfig, subject: ResultForm) -> None:
-        self._bench, self._candidate, self._limits = bench, candidate, subject.input_ranges
-        self.judge = Judge(bench, candidate, subject.precision)
-        self.evidence = Evidence(bench)
-        self._ordinary: list[Sample] = []
-        self._can_look_inside = bench.can_cut and self.judge.looks_inside and bool(bench.pairing.pairs)
-        self._is_first_run, self._numbers = True, itertools.count(1)
+    def __init__(self, models: ModelPair, config: VerifyConfig, form: ResultForm) -> None:
+        self.judge = Judge(models, config, form.precision)
+        self.evidence = Evidence(models)
+        self._models = models
+        self._config = config
+        self._input_ranges = form.input_ranges
+        self._ordinary_samples: list[Sample] = []  # the first few that are not extreme
+        self._compares_inner_tensors = (
+            models.can_cut and self.judge.compares_inner_tensors and bool(models.pairing.pairs)
+        )
+        self._is_first_run = True
+        self._scenario_numbers = itertools.count(1)
 
     def run(self) -> Evidence:
+        """Judge every sample, then further ones while they may add coverage, then the branches that never ran."""
         dataset = self._dataset()
-        self._try_each(dataset.runs(self._run_source))
-        further = dataset.further_runs()
-        while self.evidence.is_wanting and (found := next(further, None)):
-            self._try_each([found])
+        for sample, expected in dataset.runs(self._run_source_on):
+            self._judge_sample(sample, expected)
+        further_runs = dataset.further_runs()
+        while self.evidence.needs_more_samples and (run := next(further_runs, None)):
+            self._judge_sample(*run)
         self.evidence.shortfalls = dataset.shortfalls
-        self.evidence.is_one_sample = self._candidate.samples is not None and len(self.evidence.inputs) == 1
+        self.evidence.is_one_sample = self._config.samples is not None and len(self.evidence.inputs) == 1
         self._force_branches()
         return self.evidence
 
-    def _dataset(self) -> Dataset:
-        config, bench = self._candidate, self._bench
-        if config.samples is not None:
-            return FixedDataset(read_samples(config.samples, bench.graph), "--verify_inputs")
-        fits_fp16 = self.judge.comparison.coarsest.has_sixteen_bits
-        return GeneratedDataset(config.model, bench.reference.adapter, self._limits, config.boundary_values, fits_fp16)
-
     def repeat(self, scenario: Scenario) -> None:
-        """Try just the scenario in which another result went wrong."""
-        if scenario.is_disturbed and self._can_look_inside:
-            self._look_inside(self._try(Scenario(scenario.trial), self._run_source(scenario.trial.feed)))
-        elif scenario.is_disturbed:
-            self._try(Scenario(scenario.trial), self._run_source(scenario.trial.feed))
-        else:
-            self._try(scenario, self._wanted(scenario))
+        """Judge only the scenario in which another compile of the same source went wrong. Blame uses this."""
+        if not scenario.has_random_layer_outputs:
+            self._judge(scenario, self._run_source(scenario))
+            return
+        # Its overrides are for the tensors of that compile, so they are made again from the sample.
+        finding = self._judge(Scenario(scenario.sample), self._run_source_on(scenario.sample.feed))
+        if self._compares_inner_tensors:
+            self._check_inner_tensors(finding)
 
-    def _run_source(self, feed: Values) -> Values:
-        return self._wanted(Scenario(Sample("", feed)))
+    def _dataset(self) -> Dataset:
+        config, models = self._config, self._models
+        if config.samples is not None:
+            return FixedDataset(read_samples(config.samples, models.graph), "--verify_inputs")
+        fits_fp16 = self.judge.comparator.coarsest.has_sixteen_bits
+        return GeneratedDataset(
+            config.model, models.reference.adapter, self._input_ranges, config.boundary_values, fits_fp16
+        )
 
-    def _wanted(self, scenario: Scenario) -> Values:
-        """With the inner tensors, if those are likely to be asked for, which saves running both models again."""
-        is_likely, self._is_first_run = self._is_first_run or self.judge.needs_pieces, False
-        pairs = self.judge.pieces.chosen(scenario) if is_likely and self._can_look_inside else ()
-        return self._bench.run_source(scenario, pairs)
+    def _run_source_on(self, feed: Values) -> Values:
+        return self._run_source(Scenario(Sample("", feed)))
 
-    def _try_each(self, trials: Iterable[tuple[Sample, Values]]) -> None:
-        for trial, wanted in trials:
-            if self._candidate.samples is not None:  # the label of a generated sample has its shapes already
-                trial = replace(trial, label=f"{describe(trial.feed)}, from {trial.label}")
-            if not trial.is_extreme and len(self._ordinary) < _KEPT_TRIALS:
-                self._ordinary.append(trial)
-            finding = self._try(Scenario(trial), wanted)
-            if self._can_look_inside and self._ordinary[:1] == [trial]:
-                self._look_inside(finding)
+    def _run_source(self, scenario: Scenario) -> Values:
+        """It includes the inner tensors if those are likely to be needed, which saves running both models again."""
+        pairs: list[TensorPair] = []
+        if self._compares_inner_tensors and (self._is_first_run or self.judge.has_needed_pieces):
+            pairs = self.judge.pieces.pairs_to_compare(scenario)
+        self._is_first_run = False
+        return self._models.run_source(scenario, pairs)
 
-    def _try(self, scenario: Scenario, wanted: Values) -> Finding:
-        log.info("verifying: set %d of inputs", next(self._numbers))
-        self.evidence.add(finding := self.judge.judge(scenario, wanted))
+    def _judge_sample(self, sample: Sample, expected: Values) -> None:
+        if self._config.samples is not None:  # the label of a generated sample has its shapes already
+            sample = replace(sample, label=f"{describe(sample.feed)}, from {sample.label}")
+        is_first_ordinary = not sample.is_extreme and not self._ordinary_samples
+        if not sample.is_extreme and len(self._ordinary_samples) < _MAX_ORDINARY_SAMPLES:
+            self._ordinary_samples.append(sample)
+        finding = self._judge(Scenario(sample), expected)
+        if self._compares_inner_tensors and is_first_ordinary:
+            self._check_inner_tensors(finding)
+
+    def _judge(self, scenario: Scenario, expected: Values) -> Finding:
+        log.info("verifying: set %d of inputs", next(self._scenario_numbers))
+        finding = self.judge.judge(scenario, expected)
+        self.evidence.add(finding)
         return finding
 
-    def _look_inside(self, finding: Finding) -> None:
-        """Compare the inner tensors too, and then give the pieces between the layers values of their own."""
-        judge, pieces = self.judge, self.judge.pieces
+    def _judge_if_it_runs(self, scenario: Scenario) -> None:
+        """For a scenario that no real input may bring about, and that either model may therefore refuse."""
+        with contextlib.suppress(CannotRun):
+            self._judge(scenario, self._run_source(scenario))
+
+    def _check_inner_tensors(self, finding: Finding) -> None:
+        """Compare the inner tensors too, and then judge both models with random values for the layers' outputs."""
+        pieces, comparator = self.judge.pieces, self.judge.comparator
         log.info("verifying: comparing inner tensors")
         try:
-            seen = whole = finding.whole or pieces.observe(finding.scenario, finding.wanted, finding.got)
+            whole = finding.whole or pieces.observe(finding.scenario, finding.expected, finding.actual)
         except CannotRun:
             return
-        strays = [x for x, gap in whole.gaps.items() if gap.wrong and gap.relative > judge.comparison.tolerance(x) / 2]
-        if (
-            (strays or self._candidate.has_reduced_precision)
-            and (cut := finding.cut or pieces.check(whole))
-            and cut.is_settled
-        ):
-            seen, errors = cut, {x: gap.relative for x, gap in cut.gaps.items() if x.role is Role.LAYER}
-            if not self.evidence.overflowing:
-                absorbed = judge.beyond_rounding(
-                    cut, [pair for pair in cut.differing if pair in strays and pair.is_namesake]
-                )
-                self.evidence.absorbed = [(pair, cut.gaps[pair]) for pair in absorbed]
-            if self._candidate.has_reduced_precision:
-                self.evidence.layer_errors = {pair.source: error for pair, error in errors.items() if error}
-        agreeing = [pair for pair in whole.pairs if pair in seen.gaps and not seen.gaps[pair].wrong]
+        mismatches = [
+            pair for pair, diff in whole.diffs.items() if diff.wrong and diff.relative > comparator.tolerance(pair) / 2
+        ]
+        diffs = whole.diffs
+        if mismatches or self._config.has_reduced_precision:
+            piecewise = finding.piecewise or pieces.check(whole)
+            if piecewise and piecewise.is_conclusive:
+                diffs = piecewise.diffs
+                self._record_pieces(piecewise, mismatches)
+        agreeing = [pair for pair in whole.pairs if pair in diffs and not diffs[pair].wrong]
         self.evidence.has_inner_agreement |= any(pair.data.producer for pair in agreeing)
-        if scenario := pieces.disturbed(whole, agreeing):
-            self._try_if_it_runs(scenario)
+        if scenario := pieces.with_random_layer_outputs(whole, agreeing):
+            self._judge_if_it_runs(scenario)
+
+    def _record_pieces(self, piecewise: PiecewiseRun, mismatches: list[TensorPair]) -> None:
+        """Note the pieces that differ although the outputs agree, and the error that each layer adds."""
+        if not self.evidence.overflowing:
+            suspects = [pair for pair in piecewise.differing if pair in mismatches and pair.has_same_name]
+            hidden = self.judge.beyond_rounding(piecewise, suspects)
+            self.evidence.hidden_mismatches = [(pair, piecewise.diffs[pair]) for pair in hidden]
+        if self._config.has_reduced_precision:
+            self.evidence.layer_errors = {
+                pair.source: diff.relative
+                for pair, diff in piecewise.diffs.items()
+                if pair.role is PairRole.AFTER_LAYER and diff.relative
+            }
 
     def _force_branches(self) -> None:
-        """Run the branches that no inputs led to, by overruling the conditions in both models."""
-        for body in self.evidence.unreached[: 2 * _MOST_FORCED_BRANCHES]:  # most are in both models
-            can_force = body.branches and self._bench.shared_conditions.issuperset(dict(body.branches))
-            for trial in self._ordinary if can_force else ():
+        """Run the branches that no sample led to, by forcing the conditions in both models."""
+        for body in self.evidence.unreached[: 2 * _MAX_FORCED_BRANCHES]:  # most are listed once for each model
+            if not body.conditions or not self._models.shared_conditions.issuperset(dict(body.conditions)):
+                continue
+            for sample in self._ordinary_samples:
                 if body in self.evidence.unreached:
-                    self._try_if_it_runs(Scenario(trial, body.branches, remark=f", forced into {body.label}"))
-
-    def _try_if_it_runs(self, scenario: Scenario) -> None:
-        """Neither model owes it to take what no inputs would bring."""
-        with contextlib.suppress(CannotRun):
-            self._try(scenario, self._wanted(scenario))
+                    self._judge_if_it_runs(Scenario(sample, body.conditions, remark=f", forced into {body.label}"))

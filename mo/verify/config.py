@@ -23,16 +23,16 @@ class InterfaceChanges:
 
 @dataclass(frozen=True)
 class VerifyConfig:
-    model: Model
+    model: Model  # the IR of the result
     interface: InterfaceChanges = field(default_factory=InterfaceChanges)
     retyped_ports: Mapping[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
     opset: int | None = None
     is_cast_to_fp16: bool = False
     has_reduced_precision: bool = False  # a flag lowered the precision of its arithmetic or of its weights
     may_lack_kernels: bool = False  # the user chose ops, types or an opset that the source did not have
-    is_third_party: bool = False  # so one name may stand for two things, and its types need no reason
-    tolerance: float | None = None  # by default, what its arithmetic calls for
-    source_precisions: Mapping[str, Precision] = field(default_factory=dict)  # by name, where it may be the coarser
-    boundary_values: BoundaryValues = field(default_factory=BoundaryValues)
+    is_third_party: bool = False  # mo did not compile it, so its names and types need not follow the source's
+    tolerance: float | None = None  # --tolerance; by default, each tensor's follows from its arithmetic
+    source_precisions: Mapping[str, Precision] = field(default_factory=dict)  # by tensor, if the source may be coarser
+    boundary_values: BoundaryValues = field(default_factory=BoundaryValues)  # for the generated inputs to hit
     is_verified_in_fp32: bool = False  # the stage before this one, which is the same compile in float32, is verified
-    samples: SampleData | None = None  # by default, inputs are made up
+    samples: SampleData | None = None  # --verify_inputs; by default, inputs are generated

@@ -16,7 +16,7 @@ from mo.transform.context import Heads, ResizedInput
 from mo.verify.reference.frames import placement
 
 _SCORE_SLACK = 0.01  # for rounding
-_STRAY_BOXES = 3  # so few with a negative size show nothing
+_IGNORED_INVERTED_BOXES = 3  # so few with a negative size show nothing
 _LARGEST_FRACTION = 2  # a box may stick out of the image
 
 
@@ -31,10 +31,10 @@ class Predictions:
 def predictions(values: Values, heads: Heads, frame: ResizedInput | None, size: tuple[int, ...]) -> list[Predictions]:
     """From the outputs of the model without --nms, in the pixels of a frame of this `size`."""
 
-    def by_candidate(name: str, is_turned: bool) -> Array:
+    def by_candidate(name: str, is_transposed: bool) -> Array:
         array = values[name].astype(np.float64)
         array = array[:, :, 0] if array.ndim == 4 else np.atleast_3d(array)
-        return array.swapaxes(1, 2) if is_turned else array
+        return array.swapaxes(1, 2) if is_transposed else array
 
     boxes, scores = by_candidate(*heads.boxes)[..., :4], by_candidate(*heads.scores)
     if heads.has_logits:
@@ -52,11 +52,11 @@ def predictions(values: Values, heads: Heads, frame: ResizedInput | None, size: 
     return [Predictions(*each) for each in zip(boxes, scores, strict=True)]
 
 
-def misreading(given: Predictions, heads: Heads, settings: Suppression, is_resized: bool) -> str | None:
+def misreading(predicted: Predictions, heads: Heads, settings: Suppression, is_resized: bool) -> str | None:
     """How the model's own predictions contradict the way that --nms reads them, with the remedy."""
-    if not given.scores.size:
+    if not predicted.scores.size:
         return None
-    levels = np.unique(given.scores)
+    levels = np.unique(predicted.scores)
     low, high = levels[0], levels[-1]
     step = np.diff(levels).min() if len(levels) > 1 else 0  # large where scores were quantized along with pixels
     if settings.activation is None and max(-low, high - 1) > step + _SCORE_SLACK:
@@ -65,16 +65,16 @@ def misreading(given: Predictions, heads: Heads, settings: Suppression, is_resiz
             "  For logits, add activation=sigmoid to --nms; to compare them as they are, activation=none. If the "
             "output holds more than boxes and class scores, choose those with --output."
         )
-    passing = given.boxes[given.scores.max(1) > settings.score]
+    passing = predicted.boxes[predicted.scores.max(1) > settings.score]
     inverted = int((passing[:, 2:] < passing[:, :2]).any(1).sum())
-    if heads.boxes != heads.scores and inverted > max(len(passing) / 2, _STRAY_BOXES):
+    if heads.boxes != heads.scores and inverted > max(len(passing) / 2, _IGNORED_INVERTED_BOXES):
         other = "corners" if heads.has_centers else "centers"
         return (
             f"{inverted} of the {len(passing)} boxes in '{heads.boxes[0]}' that score enough have a negative size\n"
             f"  Give boxes={other} in --nms if that is their form. If they are offsets from anchors, export the model "
             "with their decoding."
         )
-    is_tiny = np.abs(given.boxes).max() <= _LARGEST_FRACTION and given.boxes.any()
+    is_tiny = np.abs(predicted.boxes).max() <= _LARGEST_FRACTION and predicted.boxes.any()
     if is_resized and settings.units is None and not heads.is_normalized and is_tiny:
         return (
             f"no box in '{heads.boxes[0]}' reaches past {_LARGEST_FRACTION}, so they do not look like pixels\n"
@@ -83,43 +83,45 @@ def misreading(given: Predictions, heads: Heads, settings: Suppression, is_resiz
     return None
 
 
-def fault_in(got: Values, image: int, given: Predictions, settings: Suppression, tolerance: float) -> str | None:
+def fault_in(actual: Values, image: int, predicted: Predictions, settings: Suppression, tolerance: float) -> str | None:
     """What is wrong with the detections of one image, if anything."""
-    count = int(got["num_dets"][image, 0])
+    count = int(actual["num_dets"][image, 0])
     boxes, scores, classes = (
-        got[name][image].astype(np.float64) for name in ("det_boxes", "det_scores", "det_classes")
+        actual[name][image].astype(np.float64) for name in ("det_boxes", "det_scores", "det_classes")
     )
     if not 0 <= count <= settings.top or any(each[count:].any() for each in (boxes, scores, classes)):
         return f"its rows are not zeros after the {count} that it counts"
     boxes, scores, classes = boxes[:count], scores[:count], classes[:count].astype(int)
-    best = given.scores.max(1)
-    doubt = tolerance * (np.abs(best).max(initial=0) + 1e-3)
-    reach = tolerance * (np.abs(given.boxes).max(1) + np.median(np.abs(given.boxes)))
-    if (np.diff(scores) > 0).any() or (scores < settings.score - doubt).any():
+    best = predicted.scores.max(1)
+    score_slack = tolerance * (np.abs(best).max(initial=0) + 1e-3)
+    box_slack = tolerance * (np.abs(predicted.boxes).max(1) + np.median(np.abs(predicted.boxes)))
+    if (np.diff(scores) > 0).any() or (scores < settings.score - score_slack).any():
         return "its scores do not fall, or one is below the threshold"
-    if ((classes < 0) | (classes >= given.scores.shape[1])).any():
+    if ((classes < 0) | (classes >= predicted.scores.shape[1])).any():
         return "it has a class that the model lacks"
     # [detection, candidate]
-    could_be_of_class = given.scores.T[classes] >= best - 2 * doubt
-    is_same = (np.abs(boxes[:, None] - given.boxes) <= reach[:, None]).all(2) & could_be_of_class
-    is_same &= np.abs(scores[:, None] - best) <= doubt
+    could_be_of_class = predicted.scores.T[classes] >= best - 2 * score_slack
+    is_same = (np.abs(boxes[:, None] - predicted.boxes) <= box_slack[:, None]).all(2) & could_be_of_class
+    is_same &= np.abs(scores[:, None] - best) <= score_slack
     if (unknown := np.flatnonzero(~is_same.any(1))).size:
         return f"detection {unknown[0]} is none of the model's predictions"
-    is_rival = np.triu(classes[:, None] == classes, 1)
-    margin = np.spacing(np.abs(boxes).max(1, initial=1).astype(got["det_boxes"].dtype)) * 8
-    if (pairs := np.argwhere(is_rival & (_overlaps(boxes, boxes, -margin) > settings.iou + 1e-4))).size:
+    is_same_class = np.triu(classes[:, None] == classes, 1)
+    margin = np.spacing(np.abs(boxes).max(1, initial=1).astype(actual["det_boxes"].dtype)) * 8
+    if (pairs := np.argwhere(is_same_class & (_iou_bound(boxes, boxes, -margin) > settings.iou + 1e-4))).size:
         return f"detection {pairs[0, 0]} should have suppressed detection {pairs[0, 1]}"
     limits = [settings.score, *scores[settings.top - 1 :], *np.sort(best)[::-1][settings.candidates :][:1]]
-    is_due = best > max(limits) + 2 * doubt
-    is_beaten = could_be_of_class & (scores[:, None] >= best - 2 * doubt)
-    is_beaten[:, is_due] &= _overlaps(boxes, given.boxes[is_due], reach[is_due]) >= settings.iou - 1e-4
-    if (missing := np.flatnonzero(is_due & ~(is_same | is_beaten).any(0))).size:
+    must_be_kept = best > max(limits) + 2 * score_slack
+    may_be_suppressed = could_be_of_class & (scores[:, None] >= best - 2 * score_slack)
+    may_be_suppressed[:, must_be_kept] &= (
+        _iou_bound(boxes, predicted.boxes[must_be_kept], box_slack[must_be_kept]) >= settings.iou - 1e-4
+    )
+    if (missing := np.flatnonzero(must_be_kept & ~(is_same | may_be_suppressed).any(0))).size:
         return f"it lacks prediction {missing[0]}, of score {best[missing[0]]:.4g}, which nothing suppresses"
     return None
 
 
-def _overlaps(first: Array, second: Array, slack: Array) -> Array:
-    """The greatest that it could be if each side of the second were off by its `slack`, or the least if that is < 0."""
+def _iou_bound(first: Array, second: Array, slack: Array) -> Array:
+    """The greatest IoU that is possible if the sides of `second` are off by `slack`, or the least if that is < 0."""
 
     def area(low: Array, high: Array, grown: Array) -> Array:
         return (high - low + 2 * grown[..., None]).clip(0).prod(-1)

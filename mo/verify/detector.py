@@ -21,64 +21,66 @@ from mo.verify.tolerances import Precision, precisions
 
 def with_suppression(
     raw: Verification,
-    plain: Context,
-    plain_subjects: Sequence[ResultForm],
+    without_nms: Context,
+    forms_without_nms: Sequence[ResultForm],
     result: Context,
-    subjects: Sequence[ResultForm],
+    forms: Sequence[ResultForm],
 ) -> Verification:
-    """`raw` is the verdict on `plain`, whose outputs are the raw predictions. MismatchError if a box is wrong."""
-    obstacles, ends = [], precisions(plain.model.graph, subjects[0].precision, allows_for_quantizing=True)
-    coarsest = functools.reduce(Precision.coarser, ends.values(), subjects[0].precision)
+    """`raw` is the verdict on `without_nms`, which gives the raw predictions. MismatchError if a box is wrong."""
+    obstacles = []
+    by_tensor = precisions(without_nms.model.graph, forms[0].precision, allows_for_quantizing=True)
+    coarsest = functools.reduce(Precision.coarser, by_tensor.values(), forms[0].precision)
     tolerance = coarsest.tolerance if result.options.tolerance is None else result.options.tolerance
-    for before, subject in zip(plain_subjects, subjects, strict=False):
+    for before, form in zip(forms_without_nms, forms, strict=False):
         try:
             count = 0
-            with before.executable, subject.executable:
-                for sample, values in runs_to_compare_on(plain, before.executable.run, before.input_ranges):
-                    if _shows_real_predictions(plain):
+            with before.executable, form.executable:
+                for sample, values in runs_to_compare_on(without_nms, before.executable.run, before.input_ranges):
+                    if _shows_real_predictions(without_nms):
                         _check_reading(values, result)
-                    detections = subject.executable.run(cast_to_inputs(sample.feed, result.model.graph))
-                    count += _checked(sample.feed, values, detections, result, tolerance)
+                    detections = form.executable.run(cast_to_inputs(sample.feed, result.model.graph))
+                    count += _check_detections(sample.feed, values, detections, result, tolerance)
         except CannotRun as refusal:
-            if subject.must_run and not refusal.unsupported:
+            if form.must_run and not refusal.unsupported:
                 raise _mismatch(f"it cannot be run, although the source can: {refusal}") from None
-            obstacles.append(f"with --nms, {subject.name} cannot be run: {refusal}")
+            obstacles.append(f"with --nms, {form.name} cannot be run: {refusal}")
             continue
         detail = f"without --nms, {raw.detail}; with --nms, its {count:,} boxes are those of greedy suppression"
-        doubts = ["no input gave a box, which shows little of --nms; give some that do with --verify_inputs"] * (
-            not count
-        )
-        found = replace(raw, detail=detail, notes=(*raw.notes, *obstacles))
-        return with_doubts(found, doubts + [subject.caveat] * subject.is_stand_in)
+        doubts = []
+        if not count:
+            doubts.append("no input gave a box, which shows little of --nms; give some that do with --verify_inputs")
+        if form.is_stand_in:
+            doubts.append(form.caveat)
+        return with_doubts(replace(raw, detail=detail, notes=(*raw.notes, *obstacles)), doubts)
     return with_doubts(raw, obstacles)
 
 
-def _checked(feed: Values, raw: Values, got: Values, result: Context, tolerance: float) -> int:
-    """How many boxes there are."""
+def _check_detections(feed: Values, raw: Values, actual: Values, result: Context, tolerance: float) -> int:
+    """Return how many boxes there are. MismatchError if greedy suppression could not have given them."""
     options, heads, frame = result.options, result.interface.heads, result.interface.frame
     assert options.nms is not None and heads is not None
     size: tuple[int, ...] = ()
     if frame is not None:
         flags = InterfaceFlags(options, result.model.graph, result.interface.port_names)
         size = tuple(flags.in_source_layout(frame.name, feed[frame.name]).shape[axis] for axis in frame.axes)
-    for image, given in enumerate(predictions(raw, heads, frame, size)):
-        if fault := fault_in(got, image, given, options.nms, tolerance):
+    for image, predicted in enumerate(predictions(raw, heads, frame, size)):
+        if fault := fault_in(actual, image, predicted, options.nms, tolerance):
             raise _mismatch(f"in image {image} of {describe(feed)}, {fault}")
-    return int(got["num_dets"].sum())
+    return int(actual["num_dets"].sum())
 
 
 def _check_reading(raw: Values, result: Context) -> None:
     heads, settings = result.interface.heads, result.options.nms
     assert settings is not None and heads is not None
-    for given in predictions(raw, heads, None, ()):
-        if contradiction := misreading(given, heads, settings, result.interface.frame is not None):
+    for predicted in predictions(raw, heads, None, ()):
+        if contradiction := misreading(predicted, heads, settings, result.interface.frame is not None):
             raise UsageError(f"--nms: {contradiction}")
 
 
-def _shows_real_predictions(plain: Context) -> bool:
+def _shows_real_predictions(without_nms: Context) -> bool:
     """A model with no layers only passes on what it is fed, and generated inputs are no predictions."""
-    has_layers = any(has_trait(op, Trait.WEIGHTED) for op in plain.model.graph.walk())
-    return has_layers or plain.options.verify_inputs is not None
+    has_layers = any(has_trait(op, Trait.WEIGHTED) for op in without_nms.model.graph.walk())
+    return has_layers or without_nms.options.verify_inputs is not None
 
 
 def _mismatch(text: str) -> MismatchError:

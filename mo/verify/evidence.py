@@ -1,108 +1,142 @@
-"""What the scenarios so far have shown, and what they have not."""
+"""Coverage: which outputs the scenarios so far have compared and varied, and which bodies they have run."""
 
 from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mo.measure.difference import FLOOR, TensorDiff, has_substance
+from mo.measure.difference import ABSOLUTE_TOLERANCE, TensorDiff, is_informative
 from mo.measure.instrumentation.probes import Body
 from mo.verify.judge import Finding
 from mo.verify.model_pair import ModelPair
-from mo.verify.pairing import Pair
+from mo.verify.pairing import TensorPair
 
-_SAMPLES = 4096
+_FINGERPRINT_ELEMENTS = 4096
+
+
+class Fingerprint(NamedTuple):
+    """Enough of an output's value in one run to tell whether the output varies."""
+
+    low: float = 0
+    high: float = 0
+    checksum: float = 0
 
 
 @dataclass
 class OutputEvidence:
-    is_settled: bool  # its values do not depend on those of the inputs, so it cannot vary
+    is_constant: bool  # its values do not depend on those of the inputs, so it cannot vary
     was_compared: bool = False
-    gaps: list[TensorDiff] = field(default_factory=list)  # where it held real numbers, on inputs of ordinary scale
-    impressions: list[tuple[float, float, float]] = field(default_factory=list)  # of its values, wherever they agreed
-    excused: int = 0  # values
-    is_tied: bool = False
+    diffs: list[TensorDiff] = field(default_factory=list)  # where it held real numbers, on ordinary samples
+    fingerprints: list[Fingerprint] = field(default_factory=list)  # of each run in which it agreed on real numbers
+    excused_values: int = 0  # those that differed, but no more than rounding moves the source
+    has_ties: bool = False
 
     @property
-    def is_shown(self) -> bool:
-        return bool(self.impressions)
+    def has_agreed(self) -> bool:
+        return bool(self.fingerprints)
+
+    @property
+    def compared_values(self) -> int:
+        return sum(diff.total for diff in self.diffs)
 
     def has_varied(self, is_one_sample: bool) -> bool:
-        """A wrong model that gives one constant, as an empty detector does, would agree just as well."""
-        lows, highs, blends = zip(*self.impressions, strict=True)
-        spreads = max(highs) - min(lows) > FLOOR
+        """If not, a wrong model that gives one constant, as an empty detector does, would agree just as well."""
+        if self.is_constant:
+            return True
+        lows, highs, checksums = zip(*self.fingerprints, strict=True)
+        has_spread = max(highs) - min(lows) > ABSOLUTE_TOLERANCE
         if is_one_sample:
-            return self.is_settled or spreads or (abs(max(highs)) > FLOOR and all(gap.total < 2 for gap in self.gaps))
-        return self.is_settled or (spreads and len(set(blends)) > 1)
+            is_nonzero_scalar = abs(max(highs)) > ABSOLUTE_TOLERANCE and all(diff.total < 2 for diff in self.diffs)
+            return has_spread or is_nonzero_scalar
+        return has_spread and len(set(checksums)) > 1
 
 
 class Evidence:
-    def __init__(self, bench: ModelPair) -> None:
-        self.bench = bench
-        flow = bench.pairing.source
-        fed = dict.fromkeys((data.name for data in bench.graph.inputs), 1)
-        fed |= dict.fromkeys(bench.unrunnable, 1)
-        depends = flow.arriving(fed) | fed
-        self.outputs = {pair: OutputEvidence(not depends.get(pair.source) or _is_empty(pair)) for pair in bench.outputs}
-        self.unreached: list[Body] = list(bench.bodies)
-        self.inputs: list[str] = []
-        self.is_one_sample = False
-        self.has_lost_ordinary_inputs = False  # to overflow in the source
-        self.has_inner_agreement = False
-        self.overflowing: str | None = None  # on inputs of ordinary scale
-        self.absorbed: list[tuple[Pair, TensorDiff]] = []  # inner tensors that differ, although no output shows it
+    """The findings of all scenarios, added up."""
+
+    def __init__(self, models: ModelPair) -> None:
+        self.models = models
+        varying = dict.fromkeys([*(data.name for data in models.graph.inputs), *models.unrunnable], 1)
+        varying = models.pairing.source.propagate(varying) | varying
+        self.outputs = {
+            pair: OutputEvidence(is_constant=not varying.get(pair.source) or _is_always_empty(pair))
+            for pair in models.outputs
+        }
+        self.unreached: list[Body] = list(models.bodies)  # the bodies of If, Loop and Scan that have not run
+        self.inputs: list[str] = []  # the label of each scenario that counted
+        self.is_one_sample = False  # the user gave only one
+        self.has_lost_ordinary_samples = False  # to overflow in the source
+        self.has_inner_agreement = False  # some computed inner tensor agreed
+        self.overflowing: str | None = None  # the first tensor beyond fp16's range, on an ordinary sample
+        self.hidden_mismatches: list[tuple[TensorPair, TensorDiff]] = []  # inner ones that no output shows
         self.layer_errors: dict[str, float] = {}  # the relative error that each layer adds
-        self.shortfalls: list[str] = []
+        self.shortfalls: list[str] = []  # notes on what the generated inputs could not cover
 
     def add(self, finding: Finding) -> None:
         scenario = finding.scenario
-        self.overflowing = self.overflowing or (None if scenario.is_extreme else finding.overflowing)
-        if finding.is_void or (scenario.is_extreme and finding.excused):
-            self.has_lost_ordinary_inputs |= not scenario.is_extreme
+        if not scenario.is_extreme:
+            self.overflowing = self.overflowing or finding.overflowing
+            self.has_lost_ordinary_samples |= finding.is_spoiled_by_overflow
+        if finding.is_spoiled_by_overflow or (scenario.is_extreme and finding.excused):
             return
         self.inputs.append(scenario.label)
-        gauges = {True: finding.wanted, False: finding.got}
-        self.unreached = [body for body in self.unreached if not np.any(gauges[body.is_in_source].get(body.key, 0))]
-        self.has_inner_agreement |= any(x not in self.outputs and x.data.producer for x in finding.gaps)
-        for pair, gap in finding.gaps.items():
-            if (found := self.outputs.get(pair)) is None:
-                continue
-            found.was_compared = True
-            found.is_tied |= pair in finding.tied and not scenario.is_extreme
-            found.excused += gap.wrong * (pair in finding.excused)
-            value = finding.wanted[pair.source]
-            if (pair not in finding.excused or 2 * gap.wrong <= gap.total) and (
-                _is_empty(pair) or has_substance(value)
-            ):
-                found.impressions.append(_impression(value))
-                found.gaps += [] if scenario.is_extreme else [gap]
+        self.unreached = [body for body in self.unreached if not _has_run(body, finding)]
+        for pair in finding.diffs:
+            if pair in self.outputs:
+                self._add_output(pair, finding)
+            elif pair.data.producer:
+                self.has_inner_agreement = True
+
+    def _add_output(self, pair: TensorPair, finding: Finding) -> None:
+        output, diff = self.outputs[pair], finding.diffs[pair]
+        is_ordinary = not finding.scenario.is_extreme
+        output.was_compared = True
+        output.has_ties |= is_ordinary and pair in finding.tied
+        if pair in finding.excused:
+            output.excused_values += diff.wrong
+            if diff.wrong > diff.total / 2:
+                return
+        value = finding.expected[pair.source]
+        if _is_always_empty(pair) or is_informative(value):
+            output.fingerprints.append(_fingerprint(value))
+            if is_ordinary:
+                output.diffs.append(diff)
 
     @property
-    def is_wanting(self) -> bool:
-        """Whether further inputs might show more."""
-        outputs = [x for x in self.outputs.values() if x.was_compared or not self.bench.unrunnable]
-        return bool(self.unreached) or not all(x.is_shown and x.has_varied(False) for x in outputs)
+    def needs_more_samples(self) -> bool:
+        """Whether a body has yet to run, or an output that can be computed has yet to agree and vary."""
+        outputs = [output for output in self.outputs.values() if output.was_compared or not self.models.unrunnable]
+        are_covered = all(output.has_agreed and output.has_varied(is_one_sample=False) for output in outputs)
+        return bool(self.unreached) or not are_covered
 
 
-def _is_empty(output: Pair) -> bool:
-    """One that is empty whatever the inputs has only its shape to get right."""
+def _has_run(body: Body, finding: Finding) -> bool:
+    values = finding.expected if body.is_in_source else finding.actual
+    return bool(np.any(values.get(body.key, 0)))
+
+
+def _is_always_empty(output: TensorPair) -> bool:
+    """Such an output has only its shape to get right."""
     return 0 in (output.data.shape or ())
 
 
-def _impression(value: Any) -> tuple[float, float, float]:
-    """The least and the greatest of its numbers, and a blend of them that tells one run's from another's."""
-    if isinstance(value, dict | list):
-        parts = [_impression(x) for x in (value.values() if isinstance(value, dict) else value)] or [(0, 0, 0)]
-        return min(x[0] for x in parts), max(x[1] for x in parts), sum(x[2] for x in parts)
+def _fingerprint(value: Any) -> Fingerprint:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        lows, highs, checksums = zip(*([_fingerprint(item) for item in value] or [Fingerprint()]), strict=True)
+        return Fingerprint(min(lows), max(highs), sum(checksums))
     array = np.asarray(0 if value is None else value).ravel()
     if array.dtype.kind in "OUS":
-        array = np.array([zlib.crc32(str(x).encode()) for x in array[:_SAMPLES]])
+        array = np.array([zlib.crc32(str(text).encode()) for text in array[:_FINGERPRINT_ELEMENTS]])
     array = np.abs(array) if array.dtype.kind == "c" else array.astype(np.float64)
-    if not (array := array[np.isfinite(array)]).size:
-        return 0, 0, 0
-    sample = array[:: 1 + array.size // _SAMPLES]
+    array = array[np.isfinite(array)]
+    if not array.size:
+        return Fingerprint()
+    subset = array[:: 1 + array.size // _FINGERPRINT_ELEMENTS]
     with np.errstate(all="ignore"):
-        return array.min(), array.max(), float(array.sum() + sample @ np.cos(np.arange(sample.size)))
+        checksum = array.sum() + subset @ np.cos(np.arange(subset.size))  # the weights make the order count
+    return Fingerprint(array.min(), array.max(), float(checksum))

@@ -1,4 +1,11 @@
-"""Whether what the two models gave in one scenario is a fault, a tie or rounding."""
+"""The decision on one scenario: the models agree, or differ by a tie, by rounding or by a fault.
+
+The outputs and checkpoints are compared first. One that is outside its tolerance is a suspect, and a fault unless:
+
+1. fp16 overflowed, and not through the compile. The scenario then does not count.
+2. Cut into pieces that get the same values, the models agree, and a tie accounts for the rest.
+3. The source moves as far from itself when noise the size of rounding is added to it (perturbation trials).
+"""
 
 from __future__ import annotations
 
@@ -11,168 +18,208 @@ import numpy as np
 from mo.measure.difference import TensorDiff
 from mo.measure.instrumentation.probes import peak_key
 from mo.measure.runtime import CannotRun, Values
-from mo.verify.comparison import Comparison
+from mo.verify.comparator import Comparator
 from mo.verify.config import VerifyConfig
 from mo.verify.model_pair import ModelPair, Scenario
-from mo.verify.pairing import Pair, Role
-from mo.verify.pieces import Observation, Pieces, Piecewise
+from mo.verify.pairing import PairRole, TensorPair
+from mo.verify.pieces import Observation, PiecewiseChecker, PiecewiseRun
 from mo.verify.tolerances import Precision
 
 log = logging.getLogger("mo")
 
 LARGEST_FP16 = 65504
-_SAFE_IN_PRODUCTS = 16  # 255 products of such numbers still add up within fp16
-_TIE, _NO_TIE = 1, 2
-# By whether the models were cut. If not, each has about an even chance to break a tie the other way.
-_SECOND_OPINIONS = {False: 8, True: 5}
+_SAFE_MATMUL_OPERAND = 16  # 255 products of such numbers still add up within fp16
+# In each trial of the whole model, a tie has only about an even chance to break the other way, so that takes more.
+_PERTURBATION_TRIALS_WHOLE = 8
+_PERTURBATION_TRIALS_PIECEWISE = 5
+_TIE, _NO_TIE = 1, 2  # bits for `Dataflow.propagate`
 
 
 @dataclass
 class Fault(Exception):
+    """The result differs from the source."""
+
     text: str
     scenario: Scenario | None = None
     tolerance: float | None = None
-    first: tuple[Pair, TensorDiff] | None = None  # the first tensor that differs
+    first: tuple[TensorPair, TensorDiff] | None = None  # the first tensor that differs
     piece: frozenset[str] = frozenset()  # the result's tensors between the last that agree and that one
-    overflowing: str | None = None
-    some_tolerance_accepts: bool = False  # a wider tolerance would accept it
+    overflowing: str | None = None  # the first tensor that fp16 cannot hold
+    some_tolerance_accepts: bool = False  # so a wider --tolerance is worth suggesting
 
 
 @dataclass
 class Finding:
-    """What a scenario that showed no fault did show."""
+    """The record of a scenario that showed no fault."""
 
     scenario: Scenario
-    wanted: Values
-    got: Values
-    gaps: dict[Pair, TensorDiff]
+    expected: Values
+    actual: Values
+    diffs: dict[TensorPair, TensorDiff]
     overflowing: str | None  # the first tensor that fp16 cannot hold
-    tied: set[Pair] = field(default_factory=set)  # outputs in which a tie broke the other way; their pieces agree
-    excused: set[Pair] = field(default_factory=set)  # those that differ, but no more than rounding moves the source
-    is_void: bool = False  # overflow made nonsense of it
-    whole: Observation | None = None  # these two are there if a difference had to be accounted for
-    cut: Piecewise | None = None
+    tied: set[TensorPair] = field(default_factory=set)  # outputs in which a tie broke the other way; their pieces agree
+    excused: set[TensorPair] = field(default_factory=set)  # they differ, but no more than rounding moves the source
+    is_spoiled_by_overflow: bool = False
+    # These two are set if there were suspects, and the models could be cut.
+    whole: Observation | None = None
+    piecewise: PiecewiseRun | None = None
 
 
 class Judge:
-    def __init__(self, bench: ModelPair, candidate: VerifyConfig, at_best: Precision) -> None:
-        self._bench, self._is_cast = bench, candidate.is_cast_to_fp16
-        self.comparison = Comparison(bench, candidate, at_best)
-        self.pieces = Pieces(bench, self.comparison)
-        chosen, usual = candidate.tolerance, self.comparison.coarsest.tolerance
-        # A user who widens the tolerance has judged the outputs, and inner tensors would overrule that.
-        self.looks_inside = chosen is None or chosen <= usual
-        self._allows_rounding = chosen is None or chosen >= usual
-        self._probes = [x for x in bench.probes if x.role is Role.FOREIGN or not candidate.is_third_party]
-        self.needs_pieces = False  # one scenario did, so the next is likely to
+    def __init__(self, models: ModelPair, config: VerifyConfig, finest: Precision) -> None:
+        self._models = models
+        self._is_cast_to_fp16 = config.is_cast_to_fp16
+        self.comparator = Comparator(models, config, finest)
+        self.pieces = PiecewiseChecker(models, self.comparator)
+        default_tolerance = self.comparator.coarsest.tolerance
+        # A user who widens the tolerance has accepted the outputs, and inner tensors must not overrule that.
+        self.compares_inner_tensors = config.tolerance is None or config.tolerance <= default_tolerance
+        self._excuses_rounding = config.tolerance is None or config.tolerance >= default_tolerance
+        self._checkpoints = models.checkpoints
+        if config.is_third_party:  # one name may then stand for two things
+            self._checkpoints = [pair for pair in models.checkpoints if pair.role is PairRole.BEFORE_UNRUNNABLE]
+        self.has_needed_pieces = False  # one scenario did, so the next is likely to
 
-    def judge(self, scenario: Scenario, wanted: Values) -> Finding:
-        """`wanted` is what the source gave. It raises Fault, or ResultRefuses."""
-        bench = self._bench
-        got = bench.run_result(scenario, wanted, [pair for pair in bench.pairing.pairs if pair.source in wanted])
-        if not bench.unrunnable and (missing := [x for x in bench.outputs if x.result not in got]):
-            raise Fault(f"{missing[0].label} is missing", scenario)
-        inner = list(dict.fromkeys([*scenario.given, *self._probes])) if self.looks_inside else []
-        self.comparison.align([pair for pair in inner if pair not in scenario.given], wanted, got)
-        gaps = self.comparison.gaps([*bench.outputs, *inner], wanted, got, scenario.is_extreme)
-        finding = Finding(scenario, wanted, got, gaps, self._first_overflow(wanted, got))
-        if suspects := [pair for pair, gap in gaps.items() if gap.wrong]:
-            narrow = [pair for pair in suspects if self.comparison.precision(pair).has_sixteen_bits]
-            if narrow and self._is_spoilt_by_overflow(finding, narrow):
-                finding.is_void, suspects = True, [pair for pair in suspects if pair not in narrow]
-            if suspects:
-                self._account_for(suspects, finding)
+    def judge(self, scenario: Scenario, expected: Values) -> Finding:
+        """Run the result, and compare it with what the source gave. It raises Fault, or ResultCannotRun."""
+        finding = self._run_and_compare(scenario, expected)
+        suspects = [pair for pair, diff in finding.diffs.items() if diff.wrong]
+        in_16_bits = [pair for pair in suspects if self.comparator.precision(pair).has_sixteen_bits]
+        if in_16_bits and self._overflow_explains(finding, in_16_bits):
+            finding.is_spoiled_by_overflow = True
+            suspects = [pair for pair in suspects if pair not in in_16_bits]
+        if suspects:
+            self._run_piecewise(finding)
+            self._explain_or_raise(suspects, finding)
         return finding
 
-    def _is_spoilt_by_overflow(self, finding: Finding, narrow: list[Pair]) -> bool:
-        """On ordinary inputs, it is the result's fault if the source was not in fp16 itself."""
-        if not finding.scenario.is_extreme:
-            return finding.overflowing is not None and not self._is_cast
-        # No gauge sees within an op, or into an engine.
-        peaks = [x for name in self._bench.range_probes if (x := finding.got.get(peak_key(name))) is not None]
-        may_be_unseen = not peaks or any(peak.max() > _SAFE_IN_PRODUCTS for peak in peaks)
-        return finding.overflowing is not None or (may_be_unseen and any(finding.gaps[x].is_infinite for x in narrow))
+    def _run_and_compare(self, scenario: Scenario, expected: Values) -> Finding:
+        models = self._models
+        actual = models.run_result(
+            scenario, expected, [pair for pair in models.pairing.pairs if pair.source in expected]
+        )
+        missing = [pair for pair in models.outputs if pair.result not in actual]
+        if missing and not models.unrunnable:
+            raise Fault(f"{missing[0].label} is missing", scenario)
+        inner = []
+        if self.compares_inner_tensors:
+            inner = list(dict.fromkeys([*scenario.overrides, *self._checkpoints]))
+        self.comparator.find_layouts([pair for pair in inner if pair not in scenario.overrides], expected, actual)
+        diffs = self.comparator.diffs([*models.outputs, *inner], expected, actual, only_finite=scenario.is_extreme)
+        return Finding(scenario, expected, actual, diffs, self._first_overflow(expected, actual))
 
-    def _first_overflow(self, wanted: Values, got: Values) -> str | None:
-        """The CPU provider passes float32 between fp16 ops, so the outputs do not show this."""
-        for name in self._bench.range_probes:
-            theirs, ours = (np.max(values.get(peak_key(name), np.nan)) for values in (wanted, got))
-            # Infinity is meant, as in a mask, unless the source shows otherwise.
-            if any(LARGEST_FP16 < peak < np.inf for peak in (theirs, ours)) or (ours == np.inf and theirs < np.inf):
+    def _first_overflow(self, expected: Values, actual: Values) -> str | None:
+        """By the range probes. The CPU provider passes float32 between fp16 ops, so the outputs do not show this."""
+        for name in self._models.range_probes:
+            source_peak = np.max(expected.get(peak_key(name), np.nan))
+            result_peak = np.max(actual.get(peak_key(name), np.nan))
+            if LARGEST_FP16 < source_peak < np.inf or LARGEST_FP16 < result_peak < np.inf:
+                return name
+            if result_peak == np.inf and source_peak < np.inf:  # an infinity in both is meant, as in a mask
                 return name
         return None
 
-    def _account_for(self, suspects: list[Pair], finding: Finding) -> None:
-        scenario, whole, cut = finding.scenario, None, None
-        if self._bench.can_cut:
-            log.info("verifying: checking piece by piece")
-            self.needs_pieces = True
-            with contextlib.suppress(CannotRun):
-                whole = self.pieces.observe(scenario, finding.wanted, finding.got)
-                cut = self.pieces.check(whole)
-        finding.whole, finding.cut = whole, cut
-        if cut is None or not cut.is_settled or not self._allows_rounding:
-            doubted = suspects
-        elif cut.differing:
-            if wrong := self.beyond_rounding(cut, cut.differing):
-                raise self._fault(suspects, finding, cut, wrong[0])
-            finding.excused, doubted = set(suspects), []
-        else:
-            doubted = self._piled_up(suspects, finding, cut)
-        seen = Observation(scenario, [], finding.wanted, finding.got, finding.gaps)
-        if wrong := self.beyond_rounding(seen, doubted):
-            inside = cut if cut and cut.differing else whole or seen
-            first = [pair for pair, gap in inside.gaps.items() if gap.wrong and pair not in self.pieces.refuted]
-            raise self._fault(wrong, finding, inside, next(iter(first), wrong[0]))
-        finding.excused.update(doubted)
+    def _overflow_explains(self, finding: Finding, suspects: list[TensorPair]) -> bool:
+        """On an ordinary sample, overflow is no excuse for a result that the compile cast to fp16."""
+        if not finding.scenario.is_extreme:
+            return finding.overflowing is not None and not self._is_cast_to_fp16
+        if finding.overflowing is not None:
+            return True
+        # No probe sees within an op, or into an engine.
+        keys = map(peak_key, self._models.range_probes)
+        peaks = [finding.actual[key].max() for key in keys if key in finding.actual]
+        may_have_overflowed = not peaks or any(peak > _SAFE_MATMUL_OPERAND for peak in peaks)
+        return may_have_overflowed and any(finding.diffs[pair].is_infinite for pair in suspects)
 
-    def _piled_up(self, suspects: list[Pair], finding: Finding, cut: Piecewise) -> list[Pair]:
+    def _run_piecewise(self, finding: Finding) -> None:
+        if not self._models.can_cut:
+            return
+        log.info("verifying: checking piece by piece")
+        self.has_needed_pieces = True
+        with contextlib.suppress(CannotRun):
+            finding.whole = self.pieces.observe(finding.scenario, finding.expected, finding.actual)
+            finding.piecewise = self.pieces.check(finding.whole)
+
+    def _explain_or_raise(self, suspects: list[TensorPair], finding: Finding) -> None:
+        """Record each suspect in `finding` as tied or excused, or raise Fault."""
+        piecewise = finding.piecewise
+        unexplained = suspects
+        if piecewise and piecewise.is_conclusive and self._excuses_rounding:
+            if piecewise.differing:
+                if wrong := self.beyond_rounding(piecewise, piecewise.differing):
+                    raise self._fault(suspects, finding, piecewise, first=wrong[0])
+                finding.excused = set(suspects)
+                return
+            unexplained = self._not_explained_by_ties(suspects, finding, piecewise)
+        at_outputs = Observation(finding.scenario, [], finding.expected, finding.actual, finding.diffs)
+        if wrong := self.beyond_rounding(at_outputs, unexplained):
+            most_precise = piecewise if piecewise and piecewise.differing else finding.whole or at_outputs
+            differing = [
+                pair for pair, diff in most_precise.diffs.items() if diff.wrong and pair not in self.pieces.false_pairs
+            ]
+            raise self._fault(wrong, finding, most_precise, first=(differing or wrong)[0])
+        finding.excused.update(unexplained)
+
+    def _not_explained_by_ties(
+        self, suspects: list[TensorPair], finding: Finding, piecewise: PiecewiseRun
+    ) -> list[TensorPair]:
         """Every piece agrees. Return the outputs in which, with no tie to cause it, the errors add up to too much."""
-        # Operands so small that they pass only by the floor have shown no tie.
-        steps = {
-            pair.result: _TIE
-            if cut.gaps.get(pair, TensorDiff()).relative <= self.comparison.tolerance(pair)
-            else _NO_TIE
-            for pair in cut.scenario.given
-            if pair.role is Role.STEP
-        }
-        after_step, doubted = self._bench.pairing.result.arriving(steps), []
-        for pair in (pair for pair in suspects if pair.role is Role.OUTPUT):
-            if finding.gaps[pair].relative <= self.comparison.tolerance(pair):
+        marks = {}
+        for pair in piecewise.scenario.overrides:
+            if pair.role is PairRole.BEFORE_DISCONTINUITY:
+                # An operand so small that it passes only by the absolute tolerance shows no tie.
+                is_close = piecewise.diffs.get(pair, TensorDiff()).relative <= self.comparator.tolerance(pair)
+                marks[pair.result] = _TIE if is_close else _NO_TIE
+        marks_upstream = self._models.pairing.result.propagate(marks)
+        unexplained = []
+        for pair in suspects:
+            if pair.role is not PairRole.OUTPUT or finding.diffs[pair].relative <= self.comparator.tolerance(pair):
                 continue
-            if after_step.get(pair.result) == _TIE and pair in cut.gaps:
+            if marks_upstream.get(pair.result) == _TIE and pair in piecewise.diffs:
                 finding.tied.add(pair)
-                finding.gaps[pair] = cut.gaps[pair]
+                finding.diffs[pair] = piecewise.diffs[pair]
             elif finding.scenario.is_extreme:
-                finding.gaps[pair] = cut.gaps.get(pair, finding.gaps[pair])
+                finding.diffs[pair] = piecewise.diffs.get(pair, finding.diffs[pair])
             else:
-                doubted.append(pair)
-        return doubted
+                unexplained.append(pair)
+        return unexplained
 
-    def beyond_rounding(self, seen: Observation, suspects: list[Pair]) -> list[Pair]:
-        """Those that differ by more than the source does from itself when its rounding is disturbed."""
-        if not suspects or not self._allows_rounding:
+    def beyond_rounding(self, run: Observation, suspects: list[TensorPair]) -> list[TensorPair]:
+        """Perturbation trials: return the suspects that differ by more than noise in the source moves them."""
+        if not suspects or not self._excuses_rounding:
             return suspects
         log.info("verifying: measuring how far rounding moves the source")
-        jitter, scenario = max(self.comparison.precision(pair).jitter for pair in suspects), seen.scenario
-        debug_outputs = list(suspects)
+        perturbation = max(self.comparator.precision(pair).perturbation for pair in suspects)
+        trials = _PERTURBATION_TRIALS_PIECEWISE if isinstance(run, PiecewiseRun) else _PERTURBATION_TRIALS_WHOLE
+        remaining = suspects
         with contextlib.suppress(CannotRun):
-            for _ in range(_SECOND_OPINIONS[isinstance(seen, Piecewise)]):
-                moved = self._bench.run_source(scenario, debug_outputs, jitter)
-                noise = {
-                    pair: self.comparison.gap(pair, seen.wanted[pair.source], moved[pair.source], scenario.is_extreme)
-                    for pair in suspects
-                    if pair.source in moved
-                }
-                if not (suspects := [x for x in suspects if not seen.gaps[x].is_within(noise.get(x) or TensorDiff())]):
+            for _ in range(trials):
+                # Asking for the same tensors each time keeps the same session loaded.
+                perturbed = self._models.run_source(run.scenario, suspects, perturbation)
+                remaining = [pair for pair in remaining if not self._is_within_noise(pair, run, perturbed)]
+                if not remaining:
                     break
-        return suspects
+        return remaining
 
-    def _fault(self, wrong: list[Pair], finding: Finding, seen: Observation, first: Pair) -> Fault:
-        flow, shown = self._bench.pairing.result, wrong[0]
-        agreeing = {pair.result for pair, gap in seen.gaps.items() if not gap.wrong}
-        piece = frozenset(flow.behind([first.result], stops_at=agreeing.__contains__) - agreeing)
-        place, text = (first, seen.gaps.get(first, finding.gaps[shown])), f"{shown.label} {finding.gaps[shown].text}"
-        is_of_degree = all(finding.gaps[pair].some_tolerance_accepts for pair in wrong if pair.role is Role.OUTPUT)
-        tolerance = self.comparison.tolerance(shown)
-        return Fault(text, finding.scenario, tolerance, place, piece, finding.overflowing, is_of_degree)
+    def _is_within_noise(self, pair: TensorPair, run: Observation, perturbed: Values) -> bool:
+        noise = None
+        if pair.source in perturbed:
+            only_finite = run.scenario.is_extreme
+            noise = self.comparator.diff(pair, run.expected[pair.source], perturbed[pair.source], only_finite)
+        return run.diffs[pair].is_within(noise or TensorDiff())
+
+    def _fault(self, wrong: list[TensorPair], finding: Finding, run: Observation, first: TensorPair) -> Fault:
+        """The message is about `wrong[0]`, and `first` is where the difference begins in `run`."""
+        reported = wrong[0]
+        agreeing = {pair.result for pair, diff in run.diffs.items() if not diff.wrong}
+        piece = self._models.pairing.result.ancestors([first.result], stop_at=agreeing) - agreeing
+        output_diffs = [finding.diffs[pair] for pair in wrong if pair.role is PairRole.OUTPUT]
+        return Fault(
+            f"{reported.label} {finding.diffs[reported].text}",
+            finding.scenario,
+            self.comparator.tolerance(reported),
+            first=(first, run.diffs.get(first, finding.diffs[reported])),
+            piece=frozenset(piece),
+            overflowing=finding.overflowing,
+            some_tolerance_accepts=all(diff.some_tolerance_accepts for diff in output_diffs),
+        )

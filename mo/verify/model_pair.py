@@ -3,36 +3,36 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import onnx
 
-from mo.graph import dtypes
+from mo.graph import Graph, dtypes
 from mo.graph.tensor import Array
-from mo.measure.dataflow import steered_by
+from mo.measure.dataflow import input_dependent_control_flow
 from mo.measure.executable import Executable
 from mo.measure.instrumentation import Instrumentation
-from mo.measure.instrumentation.noise import MAY_BE_RANDOM, is_random
-from mo.measure.instrumentation.overrides import given_name
+from mo.measure.instrumentation.overrides import override_input_name
 from mo.measure.instrumentation.probes import Body, bodies_of
+from mo.measure.instrumentation.random_ops import MAY_BE_RANDOM, is_random
 from mo.measure.onnx_executables import OnnxExecutable, ProtoExecutable
 from mo.measure.runtime import CannotRun, Values
 from mo.measure.sample import Sample
 from mo.measure.weightless import WeightlessProto
 from mo.ops.record import Trait, has_trait
 from mo.verify.config import VerifyConfig
-from mo.verify.pairing import Pair, Pairing, Role
+from mo.verify.pairing import Pairing, PairRole, TensorPair
 from mo.verify.reference import Reference
 from mo.verify.stand_ins import StandIns
 
-_NEVER_LARGER = Trait.MOVES_DATA | Trait.SELECTS | Trait.BOUNDED
+_CANNOT_OVERFLOW = Trait.MOVES_DATA | Trait.SELECTS | Trait.BOUNDED
 
 
 class Override(NamedTuple):
-    """The values of a tensor where the models are cut, as each of them holds it."""
+    """The values that the readers of a tensor get in place of the computed ones, in each model's layout and type."""
 
     source: Array
     result: Array
@@ -40,22 +40,22 @@ class Override(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """A set of inputs, and what is done to both models besides."""
+    """One run of both models: a sample, and what is forced or overridden within them."""
 
-    trial: Sample
-    branches: tuple[tuple[str, bool], ...] = ()  # conditions that are overruled
-    given: Mapping[Pair, Override] = field(default_factory=dict)
-    is_disturbed: bool = False  # the layers' results are made up
-    remark: str = ""
+    sample: Sample
+    forced_conditions: tuple[tuple[str, bool], ...] = ()
+    overrides: Mapping[TensorPair, Override] = field(default_factory=dict)  # the models are cut at these
+    has_random_layer_outputs: bool = False  # the overrides are random, and not what the sample brought
+    remark: str = ""  # for the label
 
     @property
     def label(self) -> str:
-        return self.trial.label + self.remark
+        return self.sample.label + self.remark
 
     @property
     def is_extreme(self) -> bool:
-        """Whether the source may overflow or be ill-conditioned on it, and then owes nothing."""
-        return self.trial.is_extreme or self.is_disturbed or bool(self.branches)
+        """Whether the source may overflow or be ill-conditioned in it. Where it does, nothing is compared."""
+        return self.sample.is_extreme or self.has_random_layer_outputs or bool(self.forced_conditions)
 
 
 class ResultCannotRun(CannotRun):
@@ -63,112 +63,148 @@ class ResultCannotRun(CannotRun):
 
 
 class ModelPair:
-    def __init__(self, source: Path, candidate: VerifyConfig, result: Executable, avoids_int8_saturation: bool) -> None:
-        """A `result` that is no ONNX is run as it is, and has no inner tensors to show."""
-        self.graph, self._retyped = candidate.model.graph, candidate.retyped_ports
-        self.reference, is_onnx = Reference(source, candidate), isinstance(result, OnnxExecutable)
-        theirs = self.reference.outline
-        ours = result.model.copy() if isinstance(result, OnnxExecutable) else WeightlessProto(onnx.ModelProto())
-        ours.inline_control_flow()
-        edited = ProtoExecutable(ours, candidate.model.definitions)
-        self._result = edited if is_onnx else result
-        foreign = [self.reference.foreign_ops, edited.foreign_ops]
-        self.unrunnable = foreign[0].unrunnable | foreign[1].unrunnable
-        self.unrun_in_result = foreign[1].unrunnable
-        self.pairing = Pairing(theirs, ours, self.graph, self.unrunnable)
+    """The source and one form of the result, with what they have in common."""
+
+    def __init__(self, source: Path, config: VerifyConfig, result: Executable, avoids_int8_saturation: bool) -> None:
+        """A `result` that is no ONNX, such as an engine, is run as it is and shows only its outputs."""
+        self.graph = config.model.graph  # the result's IR
+        self._retyped_ports = config.retyped_ports
+        self.reference = Reference(source, config)
+        source_model = self.reference.model
+        is_onnx = isinstance(result, OnnxExecutable)
+        result_model = result.model.copy() if isinstance(result, OnnxExecutable) else WeightlessProto(onnx.ModelProto())
+        result_model.inline_functions_with_bodies()
+        editable = ProtoExecutable(result_model, config.model.definitions)
+        self._result = editable if is_onnx else result
         self.can_cut = is_onnx and not self.reference.splits_batch
+
+        # The outputs of the nodes that nothing can run, each with the op type at fault.
+        unrunnable_in_source = self.reference.foreign_ops.unrunnable
+        self.unrunnable_in_result = editable.foreign_ops.unrunnable
+        self.unrunnable = unrunnable_in_source | self.unrunnable_in_result
+
+        self.pairing = Pairing(source_model, result_model, self.graph, self.unrunnable)
+        self.checkpoints = [pair for pair in self.pairing.pairs if pair.is_checkpoint]
         self.outputs = [
-            Pair(f"output '{x.name}'", x.name, x.name, x.data, Role.OUTPUT, is_decisive=True)
-            for x in self.graph.outputs
-            if x.name not in candidate.interface.new_outputs
+            TensorPair(f"output '{end.name}'", end.name, end.name, end.data, PairRole.OUTPUT, is_checkpoint=True)
+            for end in self.graph.outputs
+            if end.name not in config.interface.new_outputs
         ]
-        self.probes = [pair for pair in self.pairing.pairs if pair.is_decisive]
-        self.bodies = [*bodies_of(ours.proto.graph), *self._steered_bodies(theirs)]
-        # One that is computed otherwise must be seen to go both ways.
-        self.shared_conditions = _equally_often(theirs, ours, ["If"], lambda node: node.input[:1])
-        if self.shared_conditions:
-            self.shared_conditions -= {name for name, _ in _makers(theirs) ^ _makers(ours)}
-        self.range_probes = tuple(
-            data.name
-            for op in self.graph.walk()
-            for data in op.outputs
-            if data.dtype is dtypes.FLOAT16 and not op.bodies and not has_trait(op, _NEVER_LARGER)
+        # The bodies that must be seen to run.
+        self.bodies = [*bodies_of(result_model.proto.graph), *_input_dependent_bodies(source_model, self.graph)]
+        self.shared_conditions = _shared_conditions(source_model, result_model)
+        self.range_probes = _fp16_tensors_that_may_overflow(self.graph)
+        self._common_instrumentation = Instrumentation(
+            range_probes=self.range_probes,
+            distinct_random_outputs=_in_both_equally_often(
+                _random_outputs(source_model), _random_outputs(result_model)
+            ),
+            avoids_int8_saturation=avoids_int8_saturation,
         )
-        draws = _equally_often(theirs, ours, MAY_BE_RANDOM, lambda node: node.output[:1] * is_random(node))
-        self._common = Instrumentation(
-            range_probes=self.range_probes, distinct_random_outputs=draws, avoids_int8_saturation=avoids_int8_saturation
-        )
-        self._counts_in_source = any(body.is_in_source for body in self.bodies)
-        self._stand_ins = StandIns(self.pairing, theirs, self.graph, foreign, self.can_cut)
+        self._stand_ins = StandIns(self.pairing, source_model, self.graph, unrunnable_in_source)
+        if self.can_cut:
+            self._stand_ins.add(self.unrunnable_in_result)
 
-    def _steered_bodies(self, source: WeightlessProto) -> list[Body]:
-        """Those of the source that some values would lead into. The result may lack one, or be unable to say."""
-        if not (found := list(bodies_of(source.proto.graph))):
-            return []
-        steered = steered_by(source.proto.graph, (data.name for data in self.graph.inputs))
-        return [body._replace(is_in_source=True) for body in found if body.owner in steered]
+    def run_source(self, scenario: Scenario, pairs: Iterable[TensorPair] = (), perturbation: float = 0) -> Values:
+        """Return the outputs, the checkpoints and `pairs` under the source's names, and the probes."""
+        debug_outputs = [pair.source for pair in self._inner_pairs(scenario, pairs)] + self._stand_ins.from_source
+        has_bodies = any(body.is_in_source for body in self.bodies)
 
-    def run_source(self, scenario: Scenario, pairs: Iterable[Pair] = (), jitter: float = 0) -> Values:
-        """The outputs, probes and `pairs` by the source's names, and its gauges."""
-        debug_outputs = [
-            pair.source for pair in (*self.probes, *scenario.given, *pairs) if pair.role is not Role.OUTPUT
-        ]
+        def run(stand_ins: Mapping[str, Array]) -> Values:
+            overrides = {pair.source: override.source for pair, override in scenario.overrides.items()}
+            overrides.update(stand_ins)
+            instrumentation = self._instrumentation(scenario, debug_outputs, overrides)
+            instrumentation = replace(instrumentation, perturbation=perturbation, coverage_probes=has_bodies)
+            return self.reference.trace(scenario.sample.feed | _as_inputs(overrides), instrumentation)
 
-        def run(made_up: Mapping[str, Array]) -> Values:
-            given = {**{pair.source: values.source for pair, values in scenario.given.items()}, **made_up}
-            instruments = self._instruments(scenario, [*debug_outputs, *self._stand_ins.borrowed], given)
-            instruments = replace(instruments, perturbation=jitter, coverage_probes=self._counts_in_source)
-            return self.reference.trace(scenario.trial.feed | {given_name(x): given[x] for x in given}, instruments)
+        return self._stand_ins.run_source(run, scenario.sample.feed)
 
-        return self._stand_ins.tried(run, scenario.trial.feed)
-
-    def run_result(self, scenario: Scenario, from_source: Values, pairs: Iterable[Pair] = ()) -> Values:
-        debug_outputs = [
-            pair.result for pair in (*self.probes, *scenario.given, *pairs) if pair.role is not Role.OUTPUT
-        ]
-        given = {pair.result: values.result for pair, values in scenario.given.items()}
-        given |= self._stand_ins.for_result(scenario.trial.feed, from_source)
-        instruments = replace(self._instruments(scenario, debug_outputs, given), coverage_probes=bool(self.bodies))
-        feed = dict(scenario.trial.feed)
-        for name in feed.keys() & self._retyped.keys():  # only what the source's type can hold
-            feed[name] = feed[name].astype(self._retyped[name].numpy).astype(feed[name].dtype)
+    def run_result(self, scenario: Scenario, expected: Values, pairs: Iterable[TensorPair] = ()) -> Values:
+        """The same under the result's names. Stand-ins are taken from `expected`, the source's run."""
+        debug_outputs = [pair.result for pair in self._inner_pairs(scenario, pairs)]
+        overrides = {pair.result: override.result for pair, override in scenario.overrides.items()}
+        overrides |= self._stand_ins.for_result(scenario.sample.feed, expected)
+        instrumentation = self._instrumentation(scenario, debug_outputs, overrides)
+        instrumentation = replace(instrumentation, coverage_probes=bool(self.bodies))
+        feed = dict(scenario.sample.feed)
+        for name in feed.keys() & self._retyped_ports.keys():  # feed only what the source's type can hold
+            feed[name] = feed[name].astype(self._retyped_ports[name].numpy).astype(feed[name].dtype)
         try:
-            return self._result.trace(feed | {given_name(x): given[x] for x in given}, instruments)
+            return self._result.trace(feed | _as_inputs(overrides), instrumentation)
         except CannotRun as refusal:
             raise ResultCannotRun(f"on {scenario.label}: {refusal}", refusal.unsupported) from refusal
-
-    def _instruments(
-        self, scenario: Scenario, debug_outputs: Iterable[str], given: Mapping[str, Array]
-    ) -> Instrumentation:
-        cuts = sorted((name, dtypes.from_numpy(array.dtype).code) for name, array in given.items())
-        return replace(
-            self._common,
-            debug_outputs=tuple(sorted(set(debug_outputs))),
-            overrides=tuple(cuts),
-            forced_conditions=scenario.branches,
-        )
 
     def close(self) -> None:
         self.reference.close()
         self._result.close()
 
+    def _inner_pairs(self, scenario: Scenario, pairs: Iterable[TensorPair]) -> list[TensorPair]:
+        return [pair for pair in (*self.checkpoints, *scenario.overrides, *pairs) if pair.role is not PairRole.OUTPUT]
 
-def _equally_often(
-    a: WeightlessProto, b: WeightlessProto, kinds: Collection[str], names_of: Callable[[onnx.NodeProto], Iterable[str]]
-) -> frozenset[str]:
-    """The names that the nodes of these kinds give as often in one as in the other."""
-    if a.kinds.isdisjoint(kinds):
-        return frozenset()
-    first, second = (
-        Counter(x for node in each.nodes() if node.op_type in kinds for x in names_of(node)) for each in (a, b)
+    def _instrumentation(
+        self, scenario: Scenario, debug_outputs: Iterable[str], overrides: Mapping[str, Array]
+    ) -> Instrumentation:
+        """Its fields are sorted, so that the same request finds the same loaded session."""
+        types = {name: dtypes.from_numpy(array.dtype).code for name, array in overrides.items()}
+        return replace(
+            self._common_instrumentation,
+            debug_outputs=tuple(sorted(set(debug_outputs))),
+            overrides=tuple(sorted(types.items())),
+            forced_conditions=scenario.forced_conditions,
+        )
+
+
+def _as_inputs(overrides: Mapping[str, Array]) -> Values:
+    return {override_input_name(name): array for name, array in overrides.items()}
+
+
+def _fp16_tensors_that_may_overflow(graph: Graph) -> tuple[str, ...]:
+    return tuple(
+        data.name
+        for op in graph.walk()
+        for data in op.outputs
+        if data.dtype is dtypes.FLOAT16 and not op.bodies and not has_trait(op, _CANNOT_OVERFLOW)
     )
+
+
+def _input_dependent_bodies(source: WeightlessProto, result: Graph) -> list[Body]:
+    """The source's bodies that some input values would lead into. The result may have dropped one by mistake."""
+    bodies = list(bodies_of(source.proto.graph))
+    if not bodies:
+        return []
+    owners = input_dependent_control_flow(source.proto.graph, (data.name for data in result.inputs))
+    return [body._replace(is_in_source=True) for body in bodies if body.owner in owners]
+
+
+def _shared_conditions(source: WeightlessProto, result: WeightlessProto) -> frozenset[str]:
+    """The conditions of Ifs that may be forced. One that the result computes otherwise must go both ways by itself."""
+    shared = _in_both_equally_often(_conditions(source), _conditions(result))
+    if not shared:
+        return shared
+    computed_otherwise = _producer_types(source).items() ^ _producer_types(result).items()
+    return shared - {name for name, _ in computed_otherwise}
+
+
+def _conditions(model: WeightlessProto) -> Counter[str]:
+    if "If" not in model.op_types:
+        return Counter()
+    return Counter(name for node in model.nodes() if node.op_type == "If" for name in node.input[:1])
+
+
+def _random_outputs(model: WeightlessProto) -> Counter[str]:
+    if model.op_types.isdisjoint(MAY_BE_RANDOM):
+        return Counter()
+    return Counter(name for node in model.nodes() if is_random(node) for name in node.output[:1])
+
+
+def _in_both_equally_often(first: Counter[str], second: Counter[str]) -> frozenset[str]:
     return frozenset(name for name in first if first[name] == second[name])
 
 
-def _makers(model: WeightlessProto) -> set[tuple[str, str]]:
-    """Each result, with the type of the op that computes it."""
-    found: dict[str, str] = {}
+def _producer_types(model: WeightlessProto) -> dict[str, str]:
+    """For each tensor, the type of the op that computes it, looking through Identity."""
+    types: dict[str, str] = {}
     for node in model.nodes():
-        kind = found.get(node.input[0], "") if node.op_type == "Identity" else node.op_type
-        found.update(dict.fromkeys(node.output[:], kind))
-    return set(found.items())
+        op_type = types.get(node.input[0], "") if node.op_type == "Identity" else node.op_type
+        types.update(dict.fromkeys(node.output[:], op_type))
+    return types

@@ -15,7 +15,7 @@ class OutputError:
     """How far one output is from the source's, on the set of ordinary inputs where it is farthest."""
 
     relative: float  # the norm of the difference over the source's; for integers, the share that differ
-    decibels: float | None  # the same as signal over error, or None if there is no error
+    decibels: float | None  # the same as an SQNR, or None if there is no error
     tolerance: float
 
 
@@ -52,6 +52,8 @@ def with_doubts_of(second: Verification, first: Verification) -> Verification:
     return replace(first, status=second.status, notes=tuple(dict.fromkeys([*first.notes, *second.notes])))
 
 
-def with_doubts(found: Verification, doubts: list[str]) -> Verification:
-    notes = tuple(dict.fromkeys([*doubts, *found.notes]))
-    return replace(found, status="partly verified", notes=notes) if doubts else found
+def with_doubts(outcome: Verification, doubts: list[str]) -> Verification:
+    """`outcome`, but only partly verified if there are any doubts. They become its first notes."""
+    if not doubts:
+        return outcome
+    return replace(outcome, status="partly verified", notes=tuple(dict.fromkeys([*doubts, *outcome.notes])))

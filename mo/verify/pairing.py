@@ -9,204 +9,255 @@ import math
 from collections import Counter
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from mo.graph import Data, Graph, Shape, dims, dtypes
+from mo.graph import Data, Graph, dtypes
 from mo.graph.dims import Symbol
 from mo.graph.names import TRANSPOSED
 from mo.measure.dataflow import Dataflow, Node
 from mo.measure.instrumentation.overrides import isolate_operands
 from mo.measure.weightless import WeightlessProto
 from mo.ops.record import BUILT_IN, OpRecord, Trait, types_with
+from mo.verify.tensor_sizes import estimated_elements
 
 _FLOATS = (dtypes.FLOAT16, dtypes.FLOAT32, dtypes.FLOAT64)
 _LAYERS = types_with(Trait.WEIGHTED)
 _DISCONTINUOUS = types_with(Trait.STEPS | Trait.COMPARISON)
-_FLATTENING = {*types_with(Trait.BOUNDED), *_DISCONTINUOUS, "Clip", "Softsign", "If"}
-_FLATTENING -= {*types_with(Trait.NORMALIZATION | Trait.QUANTIZATION), "Attention", "Sin", "Cos", "Log"}
-_MOST_DECISIVE = 16
-_MOST_PAIRS, _MOST_ELEMENTS = 400, 1 << 23  # in one share
-_UNKNOWN_SIZE = 1024  # what a size that follows from values counts as
+# Ops that map very different inputs to the same output, and so may hide a fault before them.
+_HIDING = {*types_with(Trait.BOUNDED), *_DISCONTINUOUS, "Clip", "Softsign", "If"}
+_HIDING -= {*types_with(Trait.NORMALIZATION | Trait.QUANTIZATION), "Attention", "Sin", "Cos", "Log"}
+_MAX_CHECKPOINTS = 16
+# The memory budget for the inner tensors of one run.
+_BUDGET_PAIRS = 400
+_BUDGET_ELEMENTS = 1 << 23
 
 
-class Role(enum.IntEnum):
-    """Why a pair is of interest, the most pressing first."""
+class PairRole(enum.IntEnum):
+    """Why a pair is of interest, in order of priority."""
 
     OUTPUT = enum.auto()
-    FOREIGN = enum.auto()  # it goes into an op that nothing can run
-    STEP = enum.auto()  # it goes into an op that is not continuous
-    LAYER = enum.auto()  # it comes out of a layer with weights, so it could hold any numbers
+    BEFORE_UNRUNNABLE = enum.auto()  # it goes into an op that nothing can run
+    BEFORE_DISCONTINUITY = enum.auto()  # it goes into a discontinuous op, where it may hold a tie
+    AFTER_LAYER = enum.auto()  # it comes out of an op with weights, so it could hold any numbers
     OTHER = enum.auto()
 
 
 @dataclass(frozen=True, eq=False)
-class Pair:
-    label: str
-    source: str
-    result: str
+class TensorPair:
+    """A tensor of the source, and the tensor of the result that should hold the same values."""
+
+    label: str  # for messages
+    source: str  # its name in the source
+    result: str  # and in the result
     data: Data  # what the compiler claims of the result's tensor
-    role: Role
-    is_decisive: bool = False  # the outputs would hide a difference here, so it is judged as they are
+    role: PairRole
+    is_checkpoint: bool = False  # the outputs would hide a difference here, so it is judged as they are
     may_be_transposed: bool = False
-    is_namesake: bool = True  # if not, it only has the same place among an op's operands, which may have been swapped
+    has_same_name: bool = True  # if not, it only has the same index among an op's operands, which may have been swapped
 
 
 class Pairing:
-    """Making one edits both outlines, so that each operand that is paired is a tensor of its own."""
+    """Finds the pairs. Making one edits both models, so that each operand that is paired is a tensor of its own."""
 
     def __init__(
         self, source: WeightlessProto, result: WeightlessProto, graph: Graph, unrunnable: Container[str]
     ) -> None:
-        """`graph` is the result's IR, and `unrunnable` has the results of the nodes that nothing can run."""
-        self.source, self.result = Dataflow(source.proto.graph), Dataflow(result.proto.graph)
-        self.data, self._unrunnable = _by_name(graph), unrunnable
-        self._places: tuple[dict[tuple[str, int], str], ...] = ({}, {})
-        self._tail = self.result.behind(self.result.outputs, stops_at=self._is_layer)
-        self._isolated: set[tuple[str, str]] = set()
-        operands = [pair for node in reversed(self.result.nodes) for pair in self._operands(node)]
-        decisive = [pair for pair in operands if pair.is_decisive and pair.role is not Role.FOREIGN]
-        surplus = set(decisive[_MOST_DECISIVE:])
-        pairs = [
-            *self._results(),
-            *(dataclasses.replace(x, is_decisive=False) if x in surplus else x for x in operands),
-        ]
-        if operands:
-            for outline, places in zip((source, result), self._places, strict=True):
-                isolate_operands(outline.proto.graph, places)
-            self.source, self.result = Dataflow(source.proto.graph), Dataflow(result.proto.graph)
-        place = {name: at for at, name in enumerate(self.result.producer)}
-        self.pairs = sorted(pairs, key=lambda pair: place[pair.result])
+        """`graph` is the result's IR, and `unrunnable` has the outputs of the nodes that nothing can run."""
+        self.source = Dataflow(source.proto.graph)
+        self.result = Dataflow(result.proto.graph)
+        self.data = _tensors_by_name(graph)
+        self._unrunnable = unrunnable
+        self._layer_outputs = {name for name in self.result.producer if self._is_layer_output(name)}
+        self._after_last_layers = self.result.ancestors(self.result.outputs, stop_at=self._layer_outputs)
+        # The name that each paired operand gets, by its node's first output and its index.
+        self._source_operands: dict[tuple[str, int], str] = {}
+        self._result_operands: dict[tuple[str, int], str] = {}
+        self._paired_as_operands: set[tuple[str, str]] = set()
 
-    def _counterpart(self, name: str) -> str | None:
-        """The source's name for a tensor that the result computes."""
+        operand_pairs = [pair for node in reversed(self.result.nodes) for pair in self._operand_pairs(node)]
+        pairs = [*self._pairs_by_name(), *_with_limited_checkpoints(operand_pairs)]
+        if operand_pairs:
+            isolate_operands(source.proto.graph, self._source_operands)
+            isolate_operands(result.proto.graph, self._result_operands)
+            self.source = Dataflow(source.proto.graph)
+            self.result = Dataflow(result.proto.graph)
+        position = {name: index for index, name in enumerate(self.result.producer)}
+        self.pairs = sorted(pairs, key=lambda pair: position[pair.result])  # in topological order
+
+    def _name_in_source(self, name: str) -> str | None:
+        """The source's name for a tensor that the result computes, perhaps in another layout."""
         return next((x for x in (name, name.removesuffix(TRANSPOSED)) if x in self.source.producer), None)
 
-    def _is_layer(self, name: str) -> bool:
-        """A bias that a layer has no operand for counts as part of it."""
-        node = self.result.producer.get(name)
-        if node is not None and node.type == "Add" and any(x not in self.result.producer for x in node.reads):
-            return any(x in self.result.producer and self.result.producer[x].type == "MatMul" for x in node.reads)
-        return node is not None and node.type in _LAYERS
+    def _is_layer_output(self, name: str) -> bool:
+        """The Add of a bias after a MatMul counts as part of the layer."""
+        producer = self.result.producer
+        node = producer[name]
+        if node.type == "Add" and any(operand not in producer for operand in node.reads):
+            return any(operand in producer and producer[operand].type == "MatMul" for operand in node.reads)
+        return node.type in _LAYERS
 
-    def _results(self) -> Iterator[Pair]:
-        taken = set(self.result.outputs)
+    def _pairs_by_name(self) -> Iterator[TensorPair]:
+        """The float tensors that both models compute under one name."""
+        paired = set(self.result.outputs)
         nodes = (*self.source.nodes, *self.result.nodes)
-        dead_ends = {name for node in nodes if node.results[0] in self._unrunnable for name in node.reads}
+        before_unrunnable = {name for node in nodes if node.results[0] in self._unrunnable for name in node.reads}
         for name, node in self.result.producer.items():
-            own, data = self._counterpart(name), self.data.get(name)
-            if own is None or own in taken or data is None or data.dtype not in _FLOATS or node.type == "Constant":
+            source_name, data = self._name_in_source(name), self.data.get(name)
+            if source_name is None or source_name in paired:
                 continue
-            taken.add(own)
-            role = Role.LAYER if self._is_layer(name) else Role.OTHER
-            if role is Role.LAYER or (own, name) not in self._isolated:
-                yield Pair(f"the tensor '{own}'", own, name, data, role, own == name in dead_ends, own != name)
+            if data is None or data.dtype not in _FLOATS or node.type == "Constant":
+                continue
+            paired.add(source_name)
+            is_layer_output = name in self._layer_outputs
+            if is_layer_output or (source_name, name) not in self._paired_as_operands:
+                yield TensorPair(
+                    f"the tensor '{source_name}'",
+                    source_name,
+                    name,
+                    data,
+                    PairRole.AFTER_LAYER if is_layer_output else PairRole.OTHER,
+                    is_checkpoint=source_name == name and name in before_unrunnable,
+                    may_be_transposed=source_name != name,
+                )
 
-    def _operands(self, node: Node) -> Iterator[Pair]:
-        """Those of a node that the source has too, if a difference in them would be hidden or blown up."""
-        is_foreign = node.results[0] in self._unrunnable
-        is_step = node.type in _DISCONTINUOUS or self._makes_integers(node)
-        is_last = node.type == "If" or (node.type in _FLATTENING and not self._tail.isdisjoint(node.results))
-        if not (is_foreign or is_step or is_last) or (own := self._counterpart(node.results[0])) is None:
+    def _operand_pairs(self, node: Node) -> Iterator[TensorPair]:
+        """The operands of a node that the source has too, if the node would hide or magnify a difference in them."""
+        output = node.results[0]
+        role = self._role_of_operands(node)
+        is_unrunnable = role is PairRole.BEFORE_UNRUNNABLE
+        is_near_outputs = not self._after_last_layers.isdisjoint(node.results)
+        hides_faults = node.type == "If" or (node.type in _HIDING and is_near_outputs)
+        if role is PairRole.OTHER and not hides_faults:
             return
-        twin = self.source.producer[own]
-        if twin.type != node.type or twin.results[0] != own:
+        source_node = self._node_in_source(node)
+        if source_node is None:
             return
-        made = self.data.get(node.results[0])
-        op = made.made_by(node.type) if made else None
-        for at, (theirs, ours) in enumerate(zip(twin.proto.input, node.proto.input, strict=False)):
-            data = self.data.get(ours) or (op and op.input(at)) or None  # the writer may have renamed it
-            if not theirs or data is None or data.dtype is None or (data.is_constant and not is_foreign):
+        source_output = source_node.results[0]
+        node_label = f"{node.type.rpartition('::')[2]} '{source_node.proto.name or source_output}'"
+        for index, (in_source, in_result) in enumerate(zip(source_node.proto.input, node.proto.input, strict=False)):
+            data = self._operand_data(node, index)
+            if not in_source or data is None or not _is_worth_pairing(data, node, is_unrunnable):
                 continue
-            is_plain = data.dtype in _FLOATS or (data.dtype.kind in ("int", "uint", "bool") and data.dtype.bits >= 8)
-            if not (is_plain if is_foreign or node.type == "If" else data.dtype in _FLOATS):
-                continue
-            name = self._places[0][own, at] = self._places[1][node.results[0], at] = f"{own}/operand{at}"
-            self._isolated.add((theirs, ours))
-            role = Role.FOREIGN if is_foreign else Role.STEP if is_step else Role.OTHER
-            is_same = ours.removesuffix(TRANSPOSED) == theirs or data.dtype is dtypes.FLOAT16
-            label = f"the input '{theirs}' of {node.type.rpartition('::')[2]} '{twin.proto.name or own}'"
-            yield Pair(
-                label, name, name, data, role, is_foreign or (is_last and is_same), own != node.results[0], is_same
+            name = f"{source_output}/operand{index}"
+            self._source_operands[source_output, index] = name
+            self._result_operands[output, index] = name
+            self._paired_as_operands.add((in_source, in_result))
+            has_same_name = in_result.removesuffix(TRANSPOSED) == in_source or data.dtype is dtypes.FLOAT16
+            yield TensorPair(
+                f"the input '{in_source}' of {node_label}",
+                name,
+                name,
+                data,
+                role,
+                is_checkpoint=is_unrunnable or (hides_faults and has_same_name),
+                may_be_transposed=source_output != output,
+                has_same_name=has_same_name,
             )
 
-    def _makes_integers(self, node: Node) -> bool:
-        types = (dtypes.from_code(x.i) for x in node.proto.attribute if node.type == "Cast" and x.name == "to" and x.i)
-        return any(not dtype.is_float for dtype in types)
+    def _role_of_operands(self, node: Node) -> PairRole:
+        if node.results[0] in self._unrunnable:
+            return PairRole.BEFORE_UNRUNNABLE
+        if node.type in _DISCONTINUOUS or _is_cast_to_integers(node):
+            return PairRole.BEFORE_DISCONTINUITY
+        return PairRole.OTHER
 
-    def affordable(self, pairs: Iterable[Pair], sizes: Mapping[Symbol, int], shares: int = 1) -> list[Pair]:
-        """As many as so many shares of a run's room hold at these sizes, by role, and else spread evenly."""
-        by_role: dict[Role, list[tuple[Pair, int]]] = {role: [] for role in Role}
-        count_of = functools.cache(lambda shape: _element_count(shape, sizes))
+    def _node_in_source(self, node: Node) -> Node | None:
+        """The source's node of the same type and first output."""
+        name = self._name_in_source(node.results[0])
+        if name is None:
+            return None
+        source_node = self.source.producer[name]
+        return source_node if source_node.type == node.type and source_node.results[0] == name else None
+
+    def _operand_data(self, node: Node, index: int) -> Data | None:
+        if data := self.data.get(node.proto.input[index]):
+            return data
+        # The writer may have renamed it.
+        output = self.data.get(node.results[0])
+        op = output.made_by(node.type) if output else None
+        return (op and op.input(index)) or None
+
+    def within_budget(
+        self, pairs: Iterable[TensorPair], sizes: Mapping[Symbol, int], budget_factor: int = 1
+    ) -> list[TensorPair]:
+        """Choose the pairs to compare within the memory budget at these sizes: by priority, then evenly spaced."""
+        by_role: dict[PairRole, list[tuple[TensorPair, int]]] = {role: [] for role in PairRole}
+        elements_of = functools.cache(lambda shape: estimated_elements(shape, sizes))
         for pair in pairs:
-            by_role[pair.role].append((pair, count_of(pair.data.shape)))
-        chosen, count, room = set[Pair](), shares * _MOST_PAIRS, shares * _MOST_ELEMENTS
-        for found in by_role.values():
-            fitting = [(pair, size) for pair, size in found if size <= room] if count > 0 else []
-            stride = max(len(fitting) / max(count, 1), sum(size for _, size in fitting) / max(room, 1), 1)
+            by_role[pair.role].append((pair, elements_of(pair.data.shape)))
+        chosen = set()
+        pairs_left = budget_factor * _BUDGET_PAIRS
+        elements_left = budget_factor * _BUDGET_ELEMENTS
+        for group in by_role.values():
+            if pairs_left <= 0:
+                break
+            fitting = [(pair, size) for pair, size in group if size <= elements_left]
+            stride = max(len(fitting) / pairs_left, sum(size for _, size in fitting) / max(elements_left, 1), 1)
             for pair, size in fitting[:: math.ceil(stride)]:
-                if size <= room:
+                if size <= elements_left:
                     chosen.add(pair)
-                    count, room = count - 1, room - size
+                    pairs_left -= 1
+                    elements_left -= size
         return [pair for pair in self.pairs if pair in chosen]
 
-    def pieces(
-        self, cuts: Sequence[Pair], ends: Collection[Pair]
-    ) -> tuple[dict[Pair, set[Pair]], dict[Pair, set[Pair]]]:
-        """For each end, the cuts that its piece reads: in the source, and in the result."""
-        found = []
-        for flow, side in ((self.source, "source"), (self.result, "result")):
-            arrived = flow.arriving({getattr(pair, side): 1 << at for at, pair in enumerate(cuts)}, stops=True)
-            found.append({end: _members(arrived.get(getattr(end, side), 0), cuts) for end in ends})
-        return found[0], found[1]
+    def piece_inputs(
+        self, cuts: Sequence[TensorPair], ends: Collection[TensorPair]
+    ) -> tuple[dict[TensorPair, set[TensorPair]], dict[TensorPair, set[TensorPair]]]:
+        """For each of `ends`, the cuts that the piece which computes it reads: in the source, and in the result."""
+        in_source = self.source.propagate({cut.source: 1 << bit for bit, cut in enumerate(cuts)}, stop_at_marks=True)
+        in_result = self.result.propagate({cut.result: 1 << bit for bit, cut in enumerate(cuts)}, stop_at_marks=True)
+        return (
+            {end: _cuts_in_mask(in_source.get(end.source, 0), cuts) for end in ends},
+            {end: _cuts_in_mask(in_result.get(end.result, 0), cuts) for end in ends},
+        )
 
-    def behind_sizes(self, cuts: Collection[Pair]) -> set[Pair]:
+    def cuts_that_decide_sizes(self, cuts: Collection[TensorPair]) -> set[TensorPair]:
         """The cuts from whose values, within one piece, a size or an index may follow."""
-        starts = set()
+        size_operands = set()
         for node in self.result.nodes:
             record = BUILT_IN.get(node.type) or OpRecord(node.type)
-            if record.traits & Trait.SIZED_BY_VALUES or node.type in ("If", "Loop") or self._makes_integers(node):
-                starts.update(node.reads)
-            starts.update(node.proto.input[at] for at in record.size_operands if at < len(node.proto.input))
-        names = {pair.result for pair in cuts}
-        reached = self.result.behind(starts, stops_at=names.__contains__)
-        return {pair for pair in cuts if pair.result in reached}
+            if record.traits & Trait.SIZED_BY_VALUES or node.type in ("If", "Loop") or _is_cast_to_integers(node):
+                size_operands.update(node.reads)
+            inputs = node.proto.input
+            size_operands.update(inputs[index] for index in record.size_operands if index < len(inputs))
+        reached = self.result.ancestors(size_operands, stop_at={cut.result for cut in cuts})
+        return {cut for cut in cuts if cut.result in reached}
 
 
-def _members(bits: int, cuts: Sequence[Pair]) -> set[Pair]:
-    found = set()
-    while bits:
-        found.add(cuts[at := bits.bit_length() - 1])
-        bits ^= 1 << at
-    return found
+def _is_cast_to_integers(node: Node) -> bool:
+    if node.type != "Cast":
+        return False
+    return any(x.name == "to" and x.i and not dtypes.from_code(x.i).is_float for x in node.proto.attribute)
 
 
-def _by_name(graph: Graph) -> dict[str, Data]:
-    """The writer renames all but one of the tensors that wish for one name, so those are left out."""
+def _is_worth_pairing(operand: Data, node: Node, is_unrunnable: bool) -> bool:
+    """Computed floats are. So are an If's condition, and all that goes into an op that nothing can run."""
+    dtype = operand.dtype
+    if dtype is None or (operand.is_constant and not is_unrunnable):
+        return False
+    if dtype in _FLOATS:
+        return True
+    return (is_unrunnable or node.type == "If") and dtype.kind in ("int", "uint", "bool") and dtype.bits >= 8
+
+
+def _with_limited_checkpoints(pairs: list[TensorPair]) -> list[TensorPair]:
+    """Only the first few stay checkpoints, besides those before an op that nothing can run."""
+    checkpoints = [pair for pair in pairs if pair.is_checkpoint and pair.role is not PairRole.BEFORE_UNRUNNABLE]
+    surplus = set(checkpoints[_MAX_CHECKPOINTS:])
+    return [dataclasses.replace(pair, is_checkpoint=False) if pair in surplus else pair for pair in pairs]
+
+
+def _cuts_in_mask(mask: int, cuts: Sequence[TensorPair]) -> set[TensorPair]:
+    members = set()
+    while mask:
+        highest_bit = mask.bit_length() - 1
+        members.add(cuts[highest_bit])
+        mask ^= 1 << highest_bit
+    return members
+
+
+def _tensors_by_name(graph: Graph) -> dict[str, Data]:
+    """Where tensors share a name in the IR, the writer renames all but one of them, so they are left out."""
     tensors = dict.fromkeys([*graph.inputs, *(data for op in graph.ops for data in (*op.inputs, *op.outputs) if data)])
     counts = Counter(data.name for data in tensors)
-    return {data.name: data for data in tensors if counts[data.name] == 1} | {x.name: x.data for x in graph.outputs}
-
-
-def sizes_in(feed: Mapping[str, Any], graph: Graph) -> dict[Symbol, int]:
-    """What the symbols of the inputs stand for in a feed."""
-    found = {}
-    for data in graph.inputs:
-        for dim, size in zip(data.shape or (), getattr(feed.get(data.name), "shape", ()), strict=False):
-            found.update({symbol: size for symbol in dims.symbols(dim) if dims.from_atom(symbol) == dim})
-    return found
-
-
-def shape_at(shape: Shape | None, sizes: Mapping[Symbol, int], unknown: int) -> tuple[int, ...]:
-    """Each symbol that is not among `sizes` counts as `unknown`."""
-    found = []
-    for dim in (unknown, unknown) if shape is None else shape:
-        try:
-            size = dims.substitute(dim, {symbol: sizes.get(symbol, unknown) for symbol in dims.symbols(dim)})
-        except ZeroDivisionError:
-            size = 0
-        found.append(max(size, 0) if isinstance(size, int) else unknown)
-    return tuple(found)
-
-
-def _element_count(shape: Shape | None, sizes: Mapping[Symbol, int]) -> int:
-    return math.prod(shape_at(shape, sizes, _UNKNOWN_SIZE if len(shape or ()) < 4 else 32))
+    unique = {data.name: data for data in tensors if counts[data.name] == 1}
+    return unique | {end.name: end.data for end in graph.outputs}

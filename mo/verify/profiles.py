@@ -13,13 +13,16 @@ def over_profiles(outcomes: Sequence[Verification]) -> Verification:
     checked = {index: found for index, found in enumerate(outcomes) if found.status != "not verified"}
     if not checked:
         return outcomes[0]
-    first, each = next(iter(checked.values())), list(checked.values())
+    each = list(checked.values())
+    first = each[0]
     common = [note for note in first.notes if all(note in found.notes for found in each)]
     notes = list(common)
     for index, found in enumerate(outcomes):
-        own = [str(found)] * (found.detail != first.detail) + [note for note in found.notes if note not in common]
-        notes += [f"profile {index}: {note}" for note in own]
+        if found.detail != first.detail:
+            notes.append(f"profile {index}: {found}")
+        notes += [f"profile {index}: {note}" for note in found.notes if note not in common]
     agreeing = sum(found.detail == first.detail for found in outcomes)
+    # Sorted, so that the worst figure of each output is the one that a dict keeps.
     differences = sorted((item for found in each for item in found.differences.items()), key=lambda item: item[1])
     errors = sorted((item for found in each for item in found.errors.items()), key=lambda item: item[1].relative)
     return replace(

@@ -1,4 +1,4 @@
-"""Saying exactly what a check that found no fault has shown, and what it has left."""
+"""The verdict of a check that found no fault: its status, its figures, and a note for each thing left unchecked."""
 
 from __future__ import annotations
 
@@ -9,53 +9,70 @@ from collections.abc import Iterator, Mapping, Sequence
 from mo.errors import some_names, some_of
 from mo.measure.difference import TensorDiff, decibels
 from mo.measure.foreign_ops import lacking_ops
-from mo.verify.comparison import Comparison
+from mo.verify.comparator import Comparator
 from mo.verify.config import VerifyConfig
 from mo.verify.evidence import Evidence, OutputEvidence
 from mo.verify.judge import LARGEST_FP16
+from mo.verify.model_pair import ModelPair
 from mo.verify.outcome import OutputError, Verification
-from mo.verify.pairing import Pair
+from mo.verify.pairing import TensorPair
 from mo.verify.result_form import ResultForm
 from mo.verify.tolerances import coarsest_in
 
-_MOST_LAYERS = 3
-_FEW = 0.01  # of the values of an output
+_MAX_LAYERS_LISTED = 3
+_EXCUSABLE_SHARE = 0.01  # of the values of an output, once the float32 stage is verified
 _GIVE_INPUTS = "give real inputs with --verify_inputs"
 
 
-def statement(
-    evidence: Evidence, comparison: Comparison, candidate: VerifyConfig, subject: ResultForm, remarks: Sequence[str]
+def summarize(
+    evidence: Evidence, comparator: Comparator, config: VerifyConfig, form: ResultForm, remarks: Sequence[str]
 ) -> Verification:
-    shown = {pair: found for pair, found in evidence.outputs.items() if found.is_shown}
-    left = [*_unchecked_outputs(evidence, candidate), *_doubts(evidence, candidate, shown)]
-    left += _unasked_rounding(evidence, comparison, candidate, subject)
-    if not shown and not (evidence.has_inner_agreement and evidence.bench.unrunnable):
-        return Verification("not verified", left[0] if left else "the model has no outputs", tuple(left[1:]))
-    left += subject.doubts
-    notes = [*filter(None, [subject.caveat]), *remarks, *left, *evidence.shortfalls]
-    if candidate.tolerance is not None and candidate.tolerance > comparison.coarsest.tolerance:
-        notes.append("only the outputs were compared, since --tolerance is wider than the arithmetic calls for")
-    if lost := candidate.model.lost_outputs:
-        notes.append(f"{_outputs_were(lost)} removed by an extension or the config")
-    if tied := [pair.result for pair, found in shown.items() if found.is_tied]:
-        notes.append(f"{_outputs_were(tied)} checked piece by piece, as rounding breaks some ties the other way")
-    compared = sum(gap.total for found in shown.values() for gap in found.gaps)
-    worst = sorted(evidence.layer_errors.items(), key=lambda item: -item[1])[:_MOST_LAYERS]
+    """Any doubt makes the outcome "partly verified". `remarks` become notes, and leave the outcome as it is."""
+    agreed = {pair: output for pair, output in evidence.outputs.items() if output.has_agreed}
+    doubts = [
+        *_unchecked_outputs(evidence, config),
+        *_doubts(evidence, config, agreed),
+        *_unrequested_precision_loss(evidence, comparator, config, form),
+    ]
+    if not agreed and not (evidence.has_inner_agreement and evidence.models.unrunnable):
+        return Verification("not verified", doubts[0] if doubts else "the model has no outputs", tuple(doubts[1:]))
+    doubts += form.doubts
+    notes = [form.caveat] if form.caveat else []
+    notes += [*remarks, *doubts, *evidence.shortfalls, *_notes_on_method(comparator, config, agreed)]
+    detail = f"{form.description} agrees with the source"
+    if not agreed:
+        detail += " wherever it could be checked"
+    compared_values = sum(output.compared_values for output in agreed.values())
+    excused_values = sum(output.excused_values for output in evidence.outputs.values())
+    lossiest = sorted(evidence.layer_errors.items(), key=lambda item: -item[1])[:_MAX_LAYERS_LISTED]
     return Verification(
-        "partly verified" if left or subject.is_stand_in else "verified",
-        f"{subject.description} agrees with the source" + " wherever it could be checked" * (not shown),
+        "partly verified" if doubts or form.is_stand_in else "verified",
+        detail,
         tuple(notes),
-        {pair.result: max((gap.largest for gap in found.gaps), default=0) for pair, found in shown.items()},
-        comparison.coarsest.tolerance if candidate.tolerance is None else candidate.tolerance,
-        tuple(evidence.inputs),
-        errors={pair.result: _error(found.gaps, comparison.tolerance(pair)) for pair, found in shown.items()},
-        excused=min(sum(found.excused for found in evidence.outputs.values()) / max(compared, 1), 1),
-        lossiest_layers={name: decibels(error) or 0 for name, error in worst},
+        differences={
+            pair.result: max((diff.largest for diff in output.diffs), default=0) for pair, output in agreed.items()
+        },
+        tolerance=comparator.coarsest.tolerance if config.tolerance is None else config.tolerance,
+        inputs=tuple(evidence.inputs),
+        errors={pair.result: _error(output.diffs, comparator.tolerance(pair)) for pair, output in agreed.items()},
+        excused=min(excused_values / max(compared_values, 1), 1),
+        lossiest_layers={name: decibels(error) or 0 for name, error in lossiest},
     )
 
 
-def _error(gaps: Sequence[TensorDiff], tolerance: float) -> OutputError:
-    relative = max((gap.relative for gap in gaps if math.isfinite(gap.relative)), default=0)
+def _notes_on_method(
+    comparator: Comparator, config: VerifyConfig, agreed: Mapping[TensorPair, OutputEvidence]
+) -> Iterator[str]:
+    if config.tolerance is not None and config.tolerance > comparator.coarsest.tolerance:
+        yield "only the outputs were compared, since --tolerance is wider than the arithmetic calls for"
+    if lost := config.model.lost_outputs:
+        yield f"{_outputs_were(lost)} removed by an extension or the config"
+    if tied := [pair.result for pair, output in agreed.items() if output.has_ties]:
+        yield f"{_outputs_were(tied)} checked piece by piece, as rounding breaks some ties the other way"
+
+
+def _error(diffs: Sequence[TensorDiff], tolerance: float) -> OutputError:
+    relative = max((diff.relative for diff in diffs if math.isfinite(diff.relative)), default=0)
     return OutputError(relative, decibels(relative), tolerance)
 
 
@@ -64,67 +81,68 @@ def _outputs_were(names: Sequence[str]) -> str:
     return f"output {listed} was" if len(names) == 1 else f"outputs {listed} were"
 
 
-def _unchecked_outputs(evidence: Evidence, candidate: VerifyConfig) -> Iterator[str]:
+def _unchecked_outputs(evidence: Evidence, config: VerifyConfig) -> Iterator[str]:
     by_reason = defaultdict(list)
-    for name in (x.name for x in evidence.bench.graph.outputs if x.name in candidate.interface.new_outputs):
-        by_reason[
-            "an extension or the config made or changed it on purpose, so the source has nothing to compare it with"
-        ].append(name)
-    for pair, found in evidence.outputs.items():
-        if not found.is_shown:
-            by_reason[_why_unchecked(pair, found, evidence)].append(pair.result)
-    yield from (f"{_outputs_were(names)} not checked: {reason}" for reason, names in by_reason.items())
+    is_new = "an extension or the config made or changed it on purpose, so the source has nothing to compare it with"
+    for end in evidence.models.graph.outputs:
+        if end.name in config.interface.new_outputs:
+            by_reason[is_new].append(end.name)
+    for pair, output in evidence.outputs.items():
+        if not output.has_agreed:
+            by_reason[_why_unchecked(pair, output, evidence.models)].append(pair.result)
+    for reason, names in by_reason.items():
+        yield f"{_outputs_were(names)} not checked: {reason}"
 
 
-def _why_unchecked(output: Pair, found: OutputEvidence, evidence: Evidence) -> str:
-    if output.source not in evidence.bench.pairing.source.outputs:
+def _why_unchecked(pair: TensorPair, output: OutputEvidence, models: ModelPair) -> str:
+    if pair.source not in models.pairing.source.outputs:
         return "the source has no output of that name"
-    if not found.was_compared and evidence.bench.unrunnable:
-        return f"it depends on {lacking_ops(evidence.bench.unrunnable.values())}"
-    if not found.was_compared:
+    if not output.was_compared and models.unrunnable:
+        return f"it depends on {lacking_ops(models.unrunnable.values())}"
+    if not output.was_compared:
         return f"fp16 overflows on every set of inputs; {_GIVE_INPUTS}"
-    if found.excused:
+    if output.excused_values:
         return f"rounding alone changes most of its values in the source; {_GIVE_INPUTS}"
     return f"the source gave only NaN, infinities or nothing for it; {_GIVE_INPUTS}"
 
 
-def _unasked_rounding(
-    evidence: Evidence, comparison: Comparison, candidate: VerifyConfig, subject: ResultForm
-) -> list[str]:
-    """A rule must not widen its own tolerance unnoticed."""
-    is_asked = candidate.has_reduced_precision or candidate.tolerance is not None or candidate.is_third_party
-    is_asked |= bool(candidate.retyped_ports) or any(spec.dtype for spec in candidate.interface.flags.input)
-    found = comparison.coarsest.tolerance
-    if (
-        is_asked
-        or found <= subject.precision.tolerance
-        or found <= coarsest_in(evidence.bench.reference.outline).tolerance
-    ):
-        return []
-    return [
-        f"the result is less precise than the source, and no flag asked for it; accept that with --tolerance {found:g}"
-    ]
+def _unrequested_precision_loss(
+    evidence: Evidence, comparator: Comparator, config: VerifyConfig, form: ResultForm
+) -> Iterator[str]:
+    """Tolerances follow the result's types, so a rule that narrows a type would widen its own tolerance unnoticed."""
+    if config.has_reduced_precision or config.tolerance is not None or config.is_third_party:
+        return
+    if config.retyped_ports or any(spec.dtype for spec in config.interface.flags.input):
+        return
+    tolerance = comparator.coarsest.tolerance
+    if tolerance > form.precision.tolerance and tolerance > coarsest_in(evidence.models.reference.model).tolerance:
+        yield (
+            "the result is less precise than the source, and no flag asked for it; "
+            f"accept that with --tolerance {tolerance:g}"
+        )
 
 
-def _doubts(evidence: Evidence, candidate: VerifyConfig, shown: Mapping[Pair, OutputEvidence]) -> Iterator[str]:
-    """What keeps outputs that agree from being proof."""
-    if still := [pair.result for pair, found in shown.items() if not found.has_varied(evidence.is_one_sample)]:
-        yield f"{_outputs_were(still)} the same on every set of inputs, which shows little; {_GIVE_INPUTS} that vary it"
-    excused = {pair.result: found for pair, found in shown.items() if found.excused}
+def _doubts(evidence: Evidence, config: VerifyConfig, agreed: Mapping[TensorPair, OutputEvidence]) -> Iterator[str]:
+    """Why the result may be wrong although its outputs agreed."""
+    if fixed := [pair.result for pair, output in agreed.items() if not output.has_varied(evidence.is_one_sample)]:
+        yield f"{_outputs_were(fixed)} the same on every set of inputs, which shows little; {_GIVE_INPUTS} that vary it"
+    excused = {pair.result: output for pair, output in agreed.items() if output.excused_values}
     # An excuse could hide a faulty transform, but not from a check in float32 that needs none.
-    are_few = all(found.excused <= _FEW * sum(gap.total for gap in found.gaps) for found in excused.values())
-    if excused and not (are_few and candidate.is_verified_in_fp32):
+    are_few = all(output.excused_values <= _EXCUSABLE_SHARE * output.compared_values for output in excused.values())
+    if excused and not (are_few and config.is_verified_in_fp32):
         yield (
             f"{_outputs_were(list(excused))} off in places, though no more than the source is when its rounding is "
-            f"disturbed; {_GIVE_INPUTS}, or accept that with --tolerance"
+            f"perturbed; {_GIVE_INPUTS}, or accept that with --tolerance"
         )
     if unreached := list(dict.fromkeys(body.label for body in evidence.unreached)):
         yield f"{some_of(unreached)} never ran; {_GIVE_INPUTS} that lead there"
-    for pair, gap in evidence.absorbed[:1]:
-        yield f"{pair.label} differs by {gap.relative:.1%}, although no output showed it; {_GIVE_INPUTS}"
-    if unrun := evidence.bench.unrun_in_result:
-        yield f"only what is around {lacking_ops(unrun.values())}, was checked; define the op in an extension"
-    if (name := evidence.overflowing) and candidate.is_cast_to_fp16:
+    if evidence.hidden_mismatches:
+        pair, diff = evidence.hidden_mismatches[0]
+        yield f"{pair.label} differs by {diff.relative:.1%}, although no output showed it; {_GIVE_INPUTS}"
+    if unrunnable := evidence.models.unrunnable_in_result:
+        yield f"only what is around {lacking_ops(unrunnable.values())}, was checked; define the op in an extension"
+    name = evidence.overflowing
+    if name and config.is_cast_to_fp16:
         yield f"'{name}' is the first tensor beyond {LARGEST_FP16}, and overflows in true fp16; try --precision bf16"
-    elif name and evidence.has_lost_ordinary_inputs:
-        yield f"the source itself overflows in fp16 on made-up inputs, first at '{name}'; {_GIVE_INPUTS}"
+    elif name and evidence.has_lost_ordinary_samples:
+        yield f"the source itself overflows in fp16 on generated inputs, first at '{name}'; {_GIVE_INPUTS}"

@@ -16,15 +16,17 @@ _QUANTIZING = {"QuantizeLinear", "DynamicQuantizeLinear"}
 
 class Precision(NamedTuple):
     tolerance: float  # relative to a value's own size plus the typical size in its tensor
-    jitter: float  # well above the error of one rounding
+    perturbation: float  # the relative noise of a perturbation trial, well above the error of one rounding
 
     @property
     def has_sixteen_bits(self) -> bool:
-        """Or as few digits, as TF32 has."""
-        return self.jitter > FP32.jitter
+        """Whether it is fp16 or bf16, or has as few digits, as TF32 does."""
+        return self.perturbation > FP32.perturbation
 
     def coarser(self, other: Precision) -> Precision:
-        return self if self is other else Precision(max(self[0], other[0]), max(self[1], other[1]))
+        if self is other:
+            return self
+        return Precision(max(self.tolerance, other.tolerance), max(self.perturbation, other.perturbation))
 
 
 FP32 = Precision(2e-4, 4e-6)
@@ -35,20 +37,20 @@ QUANTIZED = Precision(5e-2, 4e-6)
 _BY_TYPE: dict[DType | None, Precision] = {dtypes.FLOAT16: FP16, dtypes.BFLOAT16: BF16}
 
 
-def precisions(graph: Graph, at_best: Precision, allows_for_quantizing: bool) -> dict[Data, Precision]:
-    """For each tensor, that of the coarsest arithmetic on its way, where that is coarser than `at_best`."""
+def precisions(graph: Graph, finest: Precision, allows_for_quantizing: bool) -> dict[Data, Precision]:
+    """For each tensor, that of the coarsest arithmetic on its way, where that is coarser than `finest`."""
     found: dict[Data, Precision] = {}
     for op in graph.ops:
         if has_trait(op, Trait.READS_SHAPE):
             continue
-        precision = at_best
+        precision = finest
         for each in (op, *(inner for body in op.bodies for inner in body.walk())):
             if allows_for_quantizing and each.type in _QUANTIZING and not each.inputs[0].is_constant:
                 precision = precision.coarser(QUANTIZED)
             for data in (*each.inputs, *each.outputs):
                 if coarse := found.get(data) or _BY_TYPE.get(data.dtype):
                     precision = precision.coarser(coarse)
-        if precision != at_best:
+        if precision != finest:
             found.update(dict.fromkeys(op.outputs, precision))
     return found
 
@@ -62,11 +64,11 @@ def precisions_of_types(graph: Graph) -> dict[str, Precision]:
 
 
 def quantizes(model: WeightlessProto) -> bool:
-    return any(kind.rpartition("::")[2] in _QUANTIZING for kind in model.kinds)
+    return any(kind.rpartition("::")[2] in _QUANTIZING for kind in model.op_types)
 
 
 def coarsest_in(model: WeightlessProto) -> Precision:
-    """By the types that it names anywhere."""
+    """The coarsest precision of the types that the model names anywhere."""
     graphs = [scope for scope in model.scopes() if isinstance(scope, onnx.GraphProto)]
     codes = {x.type.tensor_type.elem_type for graph in graphs for x in (*graph.input, *graph.output, *graph.value_info)}
     codes |= {x.data_type for graph in graphs for x in graph.initializer}

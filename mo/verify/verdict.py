@@ -1,4 +1,4 @@
-"""Verify a result against its source: by which means, and what is said of a difference."""
+"""Verify a result against its source: the entry point, and the error for a difference."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mo.errors import MORE_MEMORY, MismatchError, MoError
-from mo.measure.instrumentation.saturation import may_saturate
+from mo.measure.instrumentation.saturation import saturating_nodes
 from mo.measure.runtime import CannotRun, OutOfMemory
 from mo.measure.weightless import WeightlessProto
 from mo.verify.check import checking
@@ -17,7 +17,7 @@ from mo.verify.model_pair import ResultCannotRun
 from mo.verify.outcome import Verification, with_doubts_of
 from mo.verify.profiles import over_profiles
 from mo.verify.result_form import ResultForm
-from mo.verify.summary import statement
+from mo.verify.summary import summarize
 
 _SATURATION = (
     "on this CPU, ONNX Runtime saturates the sums of uint8 by int8 products, as on any x86 without VNNI; "
@@ -25,12 +25,12 @@ _SATURATION = (
 )
 
 
-def verify(source: Path, candidate: VerifyConfig, subjects: Sequence[ResultForm]) -> Verification:
+def verify(source: Path, config: VerifyConfig, forms: Sequence[ResultForm]) -> Verification:
     """Check the first of the result's forms that can be run. It raises Fault if that differs from the source."""
     try:
-        return _in_each_profile(source, candidate, subjects)
+        return _in_each_profile(source, config, forms)
     except CannotRun as refusal:
-        return _unrunnable(refusal)
+        return _source_cannot_run(refusal)
 
 
 def mismatch(fault: Fault, advice: Iterable[str]) -> MismatchError:
@@ -38,19 +38,20 @@ def mismatch(fault: Fault, advice: Iterable[str]) -> MismatchError:
     return MismatchError("\n  ".join([*_describe(fault), *advice]))
 
 
-def _in_each_profile(source: Path, candidate: VerifyConfig, subjects: Sequence[ResultForm]) -> Verification:
-    if not (profiles := sorted({x.profile for x in subjects if x.profile is not None})):
-        return _first_that_runs(source, candidate, subjects)
+def _in_each_profile(source: Path, config: VerifyConfig, forms: Sequence[ResultForm]) -> Verification:
+    profiles = sorted({form.profile for form in forms if form.profile is not None})
+    if not profiles:
+        return _first_that_runs(source, config, forms)
     outcomes = []
     for index in profiles:
         try:
-            outcomes.append(_first_that_runs(source, candidate, [x for x in subjects if x.profile in (index, None)]))
+            outcomes.append(_first_that_runs(source, config, [x for x in forms if x.profile in (index, None)]))
         except CannotRun as refusal:
-            outcomes.append(_unrunnable(refusal))
+            outcomes.append(_source_cannot_run(refusal))
     return over_profiles(outcomes)
 
 
-def _unrunnable(refusal: CannotRun) -> Verification:
+def _source_cannot_run(refusal: CannotRun) -> Verification:
     if isinstance(refusal, OutOfMemory):
         return Verification("not verified", str(refusal), (MORE_MEMORY,))
     remedy = "If the model needs particular inputs, give them with --verify_inputs."
@@ -58,41 +59,45 @@ def _unrunnable(refusal: CannotRun) -> Verification:
     return Verification("not verified", detail, () if refusal.unsupported else (remedy,))
 
 
-def _first_that_runs(source: Path, candidate: VerifyConfig, subjects: Sequence[ResultForm]) -> Verification:
+def _first_that_runs(source: Path, config: VerifyConfig, forms: Sequence[ResultForm]) -> Verification:
     obstacles: list[str] = []
-    for subject in subjects:
+    for form in forms:
         try:
-            found = _checked(source, candidate, subject, obstacles)
+            outcome = _check_form(source, config, form, obstacles)
         except ResultCannotRun as refusal:
-            if subject.must_run and isinstance(refusal.__cause__, OutOfMemory):
+            if form.must_run and isinstance(refusal.__cause__, OutOfMemory):
                 # The source did run, so a wrong result may be the cause too. It must not be written unchecked.
                 raise MoError(f"cannot verify the result: {refusal.__cause__}\n  {MORE_MEMORY}") from None
-            if subject.must_run and not (refusal.unsupported and _asks_for_other_ops(candidate)):
+            if form.must_run and not (refusal.unsupported and _may_lack_kernels(config)):
                 raise Fault(f"it cannot be run, although the source can: {refusal}") from None
-            obstacles.append(f"{subject.name} cannot be run: {refusal}")
+            obstacles.append(f"{form.name} cannot be run: {refusal}")
             continue
-        for earlier in subject.lineage[1:]:  # they allow a tighter tolerance, and show inner tensors and branches
+        for earlier in form.lineage[1:]:  # they allow a tighter tolerance, and show inner tensors and branches
             with contextlib.suppress(CannotRun):
-                found = with_doubts_of(_checked(source, candidate, earlier, []), found)
-        return found
+                outcome = with_doubts_of(_check_form(source, config, earlier, []), outcome)
+        return outcome
     return Verification("not verified", obstacles[-1], tuple(obstacles[:-1]))
 
 
-def _checked(source: Path, candidate: VerifyConfig, subject: ResultForm, notes: Sequence[str]) -> Verification:
+def _check_form(source: Path, config: VerifyConfig, form: ResultForm, notes: Sequence[str]) -> Verification:
+    """A difference may come from the runtime's int8 kernels, so such a model is checked again without them."""
     try:
-        with checking(source, candidate, subject) as check:
-            return statement(check.run(), check.judge.comparison, candidate, subject, notes)
+        with checking(source, config, form) as check:
+            return summarize(check.run(), check.judge.comparator, config, form, notes)
     except Fault:
-        if may_saturate(WeightlessProto.of(source)):
-            with contextlib.suppress(Fault, CannotRun), checking(source, candidate, subject, True) as check:
-                return statement(check.run(), check.judge.comparison, candidate, subject, [*notes, _SATURATION])
+        if saturating_nodes(WeightlessProto.of(source)):
+            with (
+                contextlib.suppress(Fault, CannotRun),
+                checking(source, config, form, avoids_int8_saturation=True) as check,
+            ):
+                return summarize(check.run(), check.judge.comparator, config, form, [*notes, _SATURATION])
         raise
 
 
-def _asks_for_other_ops(candidate: VerifyConfig) -> bool:
-    """Whether the user chose something that the runtime may lack."""
-    brings_ops = any(op.schema is None and op.domain != "mo" for op in candidate.model.graph.walk())
-    return candidate.may_lack_kernels or brings_ops or any(x.dtype for x in candidate.interface.flags.input)
+def _may_lack_kernels(config: VerifyConfig) -> bool:
+    """Whether the user chose ops, types or an opset that the runtime may lack, so that a refusal is no fault."""
+    brings_ops = any(op.schema is None and op.domain != "mo" for op in config.model.graph.walk())
+    return config.may_lack_kernels or brings_ops or any(x.dtype for x in config.interface.flags.input)
 
 
 def _describe(fault: Fault) -> Iterator[str]:
@@ -101,7 +106,7 @@ def _describe(fault: Fault) -> Iterator[str]:
         tolerance = "" if fault.tolerance is None else f" Tolerance: {fault.tolerance:g}."
         yield f"Inputs: {fault.scenario.label}.{tolerance}"
     if fault.first is not None:
-        pair, gap = fault.first
-        yield f"The first tensor that differs is {pair.label.removeprefix('the tensor ')}, by up to {gap.largest:.3g}."
+        pair, diff = fault.first
+        yield f"The first tensor that differs is {pair.label.removeprefix('the tensor ')}, by up to {diff.largest:.3g}."
     if fault.overflowing is not None:
         yield f"'{fault.overflowing}' is the first tensor that goes beyond {LARGEST_FP16}, and so overflows in fp16."

@@ -25,7 +25,7 @@ def test_it_is_measured_on_the_inputs_that_are_given(tmp_path):
     np.savez(path := tmp_path / "in.npz", x=np.full((2, 8), 3, np.float32))
     found = mo.convert_model(MODEL, extensions=cheapen(approximates=True), verify_inputs=path).verification
     assert found.differences["y"] == pytest.approx(3 - 3 / (1 + np.exp(-3)), rel=1e-4)
-    assert "made up" not in found.notes[0]
+    assert "generated" not in found.notes[0]
 
 
 def test_a_rule_that_does_not_say_so_is_a_mismatch():

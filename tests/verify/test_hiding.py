@@ -76,7 +76,7 @@ def test_it_is_caught(case):
 
 def test_a_changed_batch_is_checked_piece_by_piece_too():
     model = "g (float[1,8] x) => (y) <float top = {6}> { m = MatMul(x, w) y = Clip(m, , top) }"
-    with pytest.raises(mo.MismatchError, match="made-up results of the layers"):
+    with pytest.raises(mo.MismatchError, match="random outputs of the layers"):
         verification(model, "Clip", lambda b, x, *_: b.Min(x, 60.0), {"w": SMALL}, batch=4)
 
 

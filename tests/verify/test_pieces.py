@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import mo
-from mo.measure.instrumentation.saturation import make_products_exact, may_saturate
+from mo.measure.instrumentation.saturation import avoid_int8_saturation, saturating_nodes
 from mo.measure.weightless import WeightlessProto
 from tests.support import parse, run
 
@@ -40,7 +40,7 @@ def test_a_layer_is_made_to_give_what_no_input_would_bring():
     model = "g (float[9,4] x) => (y) <float top = {6}> { t = Tanh(x) z = MatMul(t, w) c = Clip(z, , top) y = Sin(c) }"
     weights = {"w": rng.uniform(-0.1, 0.1, (4, 8)).astype(np.float32)}
     assert verification(model, weights).status == "verified"
-    with pytest.raises(mo.MismatchError, match="made-up results of the layers"):
+    with pytest.raises(mo.MismatchError, match="random outputs of the layers"):
         verification(model, weights, extensions=wrong("Clip", lambda op, build: op.inputs[0]))
 
 
@@ -130,10 +130,10 @@ def test_many_outputs_share_one_note():
 
 def test_products_that_could_saturate_are_made_exact():
     model = parse("g (uint8[2,4] x) => (y) { y = MatMulInteger(x, w) }", weights={"w": np.full((4, 3), -127, np.int8)})
-    make_products_exact(outline := WeightlessProto.of(model))
-    assert (len(may_saturate(WeightlessProto.of(model))), may_saturate(outline)) == (1, [])
-    onnx.checker.check_model(onnx.shape_inference.infer_shapes(outline.proto))
-    (product,) = run(outline.proto, {"x": np.full((2, 4), 255, np.uint8)})
+    avoid_int8_saturation(model := WeightlessProto.of(model))
+    assert (len(saturating_nodes(WeightlessProto.of(model))), saturating_nodes(model)) == (1, [])
+    onnx.checker.check_model(onnx.shape_inference.infer_shapes(model.proto))
+    (product,) = run(model.proto, {"x": np.full((2, 4), 255, np.uint8)})
     np.testing.assert_array_equal(product, np.full((2, 3), 4 * 255 * -127))
 
 

@@ -142,7 +142,7 @@ def test_an_ill_conditioned_output_is_no_fault_and_no_pass(opset):
     model = "g (float[40,4] x) => (y) <float k = {1e8}> { z = MatMul(x, w) big = Mul(z, k) y = Sin(big) }"
     found = verification(model, opset, weights={"w": normal(4, 8)}, extensions=[replacing("MatMul", off_by_rounding)])
     assert found.status == "partly verified"
-    assert "when its rounding is disturbed" in found.notes[0]
+    assert "when its rounding is perturbed" in found.notes[0]
     assert found.excused > 0.1
 
 

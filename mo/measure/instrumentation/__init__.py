@@ -1,35 +1,44 @@
-"""Edits to a model before it is run, which show more of it or take it where its inputs would not."""
+"""Edits to an ONNX model before it is run, which expose its inner tensors or override what it computes."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mo.measure.instrumentation.noise import add_jitter, pin_random_ops
-from mo.measure.instrumentation.overrides import cut_at, force_branches
-from mo.measure.instrumentation.probes import add_gauges
-from mo.measure.instrumentation.saturation import make_products_exact
+from mo.measure.instrumentation.overrides import add_overrides, force_branches
+from mo.measure.instrumentation.perturbation import add_perturbation
+from mo.measure.instrumentation.probes import add_probes
+from mo.measure.instrumentation.random_ops import pin_random_ops
+from mo.measure.instrumentation.saturation import avoid_int8_saturation
 from mo.measure.weightless import WeightlessProto
 
 
 @dataclass(frozen=True)
 class Instrumentation:
-    debug_outputs: tuple[str, ...] = ()  # inner tensors to give, beside the outputs
-    overrides: tuple[tuple[str, int], ...] = ()  # tensors whose readers read a new input, each with its type
-    forced_conditions: tuple[tuple[str, bool], ...] = ()  # conditions of Ifs, each with the value to take it for
-    range_probes: tuple[str, ...] = ()  # tensors, in bodies too, whose largest magnitude to give
-    coverage_probes: bool = False  # tell which bodies ran
-    distinct_random_outputs: frozenset[str] = frozenset()  # results of random ops that both models name alike
-    perturbation: float = 0  # the relative noise to add wherever a result is rounded
-    avoids_int8_saturation: bool = False
+    """The edits for one `Executable.trace`. It is hashable, and is the key of a loaded session.
 
-    def apply(self, outline: WeightlessProto) -> dict[str, list[str]]:
-        """Edit the model. Return the tensors that hold its gauges, each with the keys of its elements."""
-        gauges = add_gauges(outline.proto.graph, set(self.range_probes), self.coverage_probes)
-        force_branches(outline.proto.graph, dict(self.forced_conditions))
-        cut_at(outline.proto.graph, dict(self.overrides))
-        pin_random_ops(outline, self.distinct_random_outputs)
+    Whatever the fields say, each random op is made to give a constant.
+    """
+
+    debug_outputs: tuple[str, ...] = ()  # inner tensors of the main graph to return, beside the outputs
+    overrides: tuple[
+        tuple[str, int], ...
+    ] = ()  # (tensor, element type): its readers read `override_input_name(tensor)`
+    forced_conditions: tuple[tuple[str, bool], ...] = ()  # (condition of an If, the value that it is taken for)
+    range_probes: tuple[str, ...] = ()  # tensors of any scope, whose largest magnitude is returned under `peak_key`
+    coverage_probes: bool = False  # return, under `Body.key`, whether each body ran
+    distinct_random_outputs: frozenset[str] = frozenset()  # outputs of random ops that each get their own constant
+    perturbation: float = 0  # the relative noise to add wherever a result is rounded
+    avoids_int8_saturation: bool = False  # give int8 weights as uint8; see saturation.py
+
+    def apply(self, model: WeightlessProto) -> dict[str, list[str]]:
+        """Edit the model. Return the vectors that hold its probes, each with the keys of its elements."""
+        graph = model.proto.graph
+        probes = add_probes(graph, set(self.range_probes), self.coverage_probes)
+        force_branches(graph, dict(self.forced_conditions))
+        add_overrides(graph, dict(self.overrides))
+        pin_random_ops(model, self.distinct_random_outputs)
         if self.avoids_int8_saturation:
-            make_products_exact(outline)
+            avoid_int8_saturation(model)
         if self.perturbation:
-            add_jitter(outline, self.perturbation)
-        return gauges
+            add_perturbation(model, self.perturbation)
+        return probes

@@ -12,29 +12,33 @@ from mo.graph.nesting import all_graphs, bodies
 from mo.measure.weightless import constant_node, is_standard, set_nodes
 
 
-def given_name(tensor: str) -> str:
-    """The input that stands for a tensor where the model is cut."""
-    return f"{tensor}/given"
+def override_input_name(tensor: str) -> str:
+    """The new input that the readers of an overridden tensor read."""
+    return f"{tensor}/override"
 
 
-def cut_at(graph: onnx.GraphProto, types: Mapping[str, int]) -> None:
-    """Each tensor is still computed, and can be compared."""
-    graph.input.extend(make_tensor_value_info(given_name(name), code, None) for name, code in types.items())
+def add_overrides(graph: onnx.GraphProto, types: Mapping[str, int]) -> None:
+    """Cut the graph at these tensors, given with their element types. Each is still computed, and can be compared."""
+    graph.input.extend(make_tensor_value_info(override_input_name(name), code, None) for name, code in types.items())
     _redirect(graph, types.keys())
 
 
 def _redirect(graph: onnx.GraphProto, names: Set[str]) -> None:
-    for node in graph.node if names else ():
+    if not names:
+        return
+    for node in graph.node:
         if not names.isdisjoint(operands := node.input[:]):
-            node.input[:] = [given_name(name) if name in names else name for name in operands]
+            node.input[:] = [override_input_name(name) if name in names else name for name in operands]
         for body in bodies(node):
-            own = {x.name for x in body.input} | {x.name for x in body.initializer}
-            own |= {x for each in body.node for x in each.output}
-            _redirect(body, names - own)
+            shadowed = {x.name for x in body.input} | {x.name for x in body.initializer}
+            shadowed |= {x for each in body.node for x in each.output}
+            _redirect(body, names - shadowed)
 
 
 def force_branches(graph: onnx.GraphProto, conditions: Mapping[str, bool]) -> None:
-    for scope in reversed(list(all_graphs(graph))) if conditions else ():
+    if not conditions:
+        return
+    for scope in reversed(list(all_graphs(graph))):
         nodes = []
         for node in scope.node:
             if node.op_type == "If" and is_standard(node) and node.input[0] in conditions:
@@ -46,14 +50,16 @@ def force_branches(graph: onnx.GraphProto, conditions: Mapping[str, bool]) -> No
 
 
 def isolate_operands(graph: onnx.GraphProto, names: Mapping[tuple[str, int], str]) -> None:
-    """Give operands tensors of their own, so that they can be cut alone. A node goes by its first result."""
+    """Put an Identity before operands, so that they can be overridden for one reader alone.
+
+    `names` has the name for each, by the first output of its node and its index.
+    """
     nodes = []
-    for node in graph.node if names else ():
+    for node in graph.node:
         first = next(filter(None, node.output), "")
-        for at, operand in enumerate(node.input):
-            if (name := names.get((first, at))) is not None:
+        for index, operand in enumerate(node.input):
+            if (name := names.get((first, index))) is not None:
                 nodes.append(make_node("Identity", [operand], [name]))
-                node.input[at] = name
+                node.input[index] = name
         nodes.append(node)
-    if nodes:
-        set_nodes(graph, nodes)
+    set_nodes(graph, nodes)

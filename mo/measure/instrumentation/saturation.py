@@ -16,25 +16,32 @@ _WEIGHTS_AND_ZERO_POINT = {
 }
 
 
-def may_saturate(outline: WeightlessProto) -> list[onnx.NodeProto]:
-    """The integer products whose weights are int8."""
-    graphs = [scope for scope in outline.scopes() if isinstance(scope, onnx.GraphProto)]
+def saturating_nodes(model: WeightlessProto) -> list[onnx.NodeProto]:
+    """The integer MatMuls and Convs whose weights are int8."""
+    graphs = [scope for scope in model.scopes() if isinstance(scope, onnx.GraphProto)]
     signed = {x.name for graph in graphs for x in graph.initializer if x.data_type == TensorProto.INT8}
-    signed |= {x.output[0] for x in outline.nodes() if any(y.t.data_type == TensorProto.INT8 for y in x.attribute)}
-    places = ((node, _WEIGHTS_AND_ZERO_POINT.get(full_type(node))) for node in outline.nodes())
-    return [node for node, found in places if found and signed.intersection(node.input[found[0] : found[0] + 1])]
+    signed |= {x.output[0] for x in model.nodes() if any(y.t.data_type == TensorProto.INT8 for y in x.attribute)}
+    nodes = []
+    for node in model.nodes():
+        if full_type(node) in _WEIGHTS_AND_ZERO_POINT:
+            weights, _ = _WEIGHTS_AND_ZERO_POINT[full_type(node)]
+            if weights < len(node.input) and node.input[weights] in signed:
+                nodes.append(node)
+    return nodes
 
 
-def make_products_exact(outline: WeightlessProto) -> None:
-    """Add 128 to such weights and to their zero points, which changes no exact result."""
-    chosen = {node.output[0] for node in may_saturate(outline)}
-    for scope in reversed(outline.scopes()):
+def avoid_int8_saturation(model: WeightlessProto) -> None:
+    """Make such weights uint8 by adding 128 to them and to their zero points, which changes no exact result."""
+    saturating = {node.output[0] for node in saturating_nodes(model)}
+    for scope in reversed(model.scopes()):
         nodes = []
         for node in scope.node:
-            for at in _WEIGHTS_AND_ZERO_POINT[full_type(node)] if chosen.intersection(node.output[:1]) else ():
-                node.input.extend([""] * (at + 1 - len(node.input)))
-                nodes += _unsigned(node.input[at], name := f"{node.output[0]}/unsigned{at}")
-                node.input[at] = name
+            if node.output and node.output[0] in saturating:
+                for index in _WEIGHTS_AND_ZERO_POINT[full_type(node)]:
+                    node.input.extend([""] * (index + 1 - len(node.input)))
+                    name = f"{node.output[0]}/unsigned{index}"
+                    nodes += _unsigned(node.input[index], name)
+                    node.input[index] = name
             nodes.append(node)
         set_nodes(scope, nodes)
 

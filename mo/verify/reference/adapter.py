@@ -17,9 +17,12 @@ from mo.verify.reference.output_types import converted
 
 
 class Adapter(InterfaceFlags):
-    def __init__(self, candidate: VerifyConfig, source: CutSource) -> None:
-        super().__init__(candidate.interface.flags, candidate.model.graph, source.aliases)
-        self._source, self._frame = source, candidate.interface.frame
+    """Turns a feed of the result into one of the source, and the source's outputs into the result's."""
+
+    def __init__(self, config: VerifyConfig, source: CutSource) -> None:
+        super().__init__(config.interface.flags, config.model.graph, source.aliases)
+        self._source = source
+        self._frame = config.interface.frame
 
     def source_inputs(self, feed: Values) -> Values:
         adapted = {name: self._source_input(self.inputs[name], x) for name, x in feed.items() if name in self.inputs}
@@ -61,8 +64,10 @@ class Adapter(InterfaceFlags):
         if (labels := self.source_layouts.get(data.name)) is not None:
             axis = position(labels, "c") % len(sizes) if "c" in labels else None
             return axis if axis is not None and sizes[axis] in (0, count) else None
-        usual = [axis for axis in (len(sizes) - 1, 1, *[0][: len(sizes) == 3]) if 0 <= axis < len(sizes)]
-        return next((axis for axis in usual if sizes[axis] == count), None)
+        usual = [len(sizes) - 1, 1]  # NHWC, NCHW
+        if len(sizes) == 3:
+            usual.append(0)  # CHW
+        return next((axis for axis in usual if 0 <= axis < len(sizes) and sizes[axis] == count), None)
 
     def _along_channels(self, data: Data, values: Sequence[float], array: Array) -> Array:
         axis = self._channel_axis(data, len(values))

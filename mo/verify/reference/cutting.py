@@ -20,42 +20,43 @@ from mo.verify.reference.output_types import casting_nodes
 
 
 class CutSource:
-    """Making one edits `outline`, so that it has the result's inputs, the frozen ones, and the result's outputs."""
+    """Making one edits `model`, so that it has the result's inputs, the frozen ones, and the result's outputs."""
 
-    def __init__(self, outline: WeightlessProto, candidate: VerifyConfig) -> None:
-        options, self._graph = candidate.interface.flags, outline.proto.graph
+    def __init__(self, model: WeightlessProto, config: VerifyConfig) -> None:
+        options = config.interface.flags
+        self._graph = model.proto.graph
         self.frozen: Values = {}
         self.aliases: dict[str, str] = {}  # the tensor that each name in --input and --output stands for
         self.output_types: dict[str, np.dtype[Any]] = {}  # those that flags ask for
         self.declared = {
             info.name: onnx.TypeProto.FromString(info.type.SerializeToString()) for info in self._graph.input
         }
-        self._result = candidate.model.graph
+        self._result = config.model.graph
         if options.cuts:
-            self._cut(outline, [options.input, options.freeze_placeholder_with_value], options.output)
+            self._cut(model, [options.input, options.freeze_placeholder_with_value], options.output)
         else:
-            self._drop_what_is_idle()
+            self._drop_dead_nodes_and_inputs()
         if options.cuts or options.input_shape or options.batch:
-            self._open_shapes(outline)
+            self._open_shapes(model)
         if options.narrow_type:
-            self._narrow_outputs(outline, options.narrow_io, np.dtype(options.narrow_type))
+            self._narrow_outputs(model, options.narrow_io, np.dtype(options.narrow_type))
         if self.output_types:
             self._cast_outputs()
 
     def dtype(self, name: str) -> np.dtype[Any] | None:
-        """That in which the source reads an input."""
+        """The type in which the source reads an input."""
         code = self.declared[name].tensor_type.elem_type if name in self.declared else 0
         return tensor_dtype_to_np_dtype(code) if code else None
 
     def sizes(self, name: str) -> list[int | None] | None:
-        """Those that the source has for an input, with None for an open one."""
+        """The sizes that the source declares for an input, with None for an open one."""
         if name not in self.declared or not (tensor := self.declared[name].tensor_type).HasField("shape"):
             return None
         return [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
 
-    def _cut(self, outline: WeightlessProto, flags: list[tuple[InputSpec, ...]], outputs: tuple[str, ...]) -> None:
+    def _cut(self, model: WeightlessProto, flags: list[tuple[InputSpec, ...]], outputs: tuple[str, ...]) -> None:
         graph, names = self._graph, _Names(self._graph)
-        types = _types(outline.proto)
+        types = _types(model.proto)
         weights = {tensor.name for tensor in graph.initializer}
         fed = [info.name for info in graph.input if info.name not in weights and info.type.HasField("tensor_type")]
         specs = [spec for given in flags for spec in expanded(given, names, fed, "--input")]
@@ -76,10 +77,10 @@ class CutSource:
                 self.frozen[name] = self._frozen_value(name, spec)
         self._prune()
 
-    def _narrow_outputs(self, outline: WeightlessProto, patterns: tuple[str, ...], dtype: np.dtype[Any]) -> None:
+    def _narrow_outputs(self, model: WeightlessProto, patterns: tuple[str, ...], dtype: np.dtype[Any]) -> None:
         types = {info.name: info.type.tensor_type.elem_type for info in self._graph.output}
         if not all(types.values()):
-            types |= {name: x.tensor_type.elem_type for name, x in _types(outline.proto).items() if name in types}
+            types |= {name: x.tensor_type.elem_type for name, x in _types(model.proto).items() if name in types}
         floats = [name for name, code in types.items() if code in (onnx.TensorProto.FLOAT, onnx.TensorProto.UNDEFINED)]
         narrowed = {x.name for x in self._result.outputs if x.data.dtype and x.data.dtype.numpy == dtype}
         for name in (name for x in patterns for name in matching(self.aliases.get(x, x), floats)):
@@ -104,7 +105,7 @@ class CutSource:
         _remove(self._graph.value_info, set(casts))
         self._graph.node.extend(node for nodes in casts.values() for node in nodes)
 
-    def _drop_what_is_idle(self) -> None:
+    def _drop_dead_nodes_and_inputs(self) -> None:
         """The runtime runs dead nodes, which may refuse sizes that matter, and asks for inputs that nothing reads."""
         graph, ends = self._graph, [info.name for info in self._graph.output]
         read = {name for node in graph.node for name in node.input[:]}.union(ends)
@@ -146,19 +147,22 @@ class CutSource:
         fed = {data.name for data in result.inputs}
         _remove(graph.initializer, weights - read)
         _remove(graph.input, self.declared.keys() - read)
-        for name in sorted((read & self.declared.keys()) - weights - fed - self.frozen.keys()):
-            raise MismatchError(f"the result differs from the source: it lacks the input '{name}'")
+        if lacking := (read & self.declared.keys()) - weights - fed - self.frozen.keys():
+            raise MismatchError(f"the result differs from the source: it lacks the input '{min(lacking)}'")
         is_redefined = result.model.new_outputs or result.model.lost_outputs
-        if ends != (given := [output.name for output in result.outputs]) and not is_redefined:
-            raise MismatchError(f"the result differs from the source: its outputs are {given}, not {ends}")
+        result_outputs = [output.name for output in result.outputs]
+        if ends != result_outputs and not is_redefined:
+            raise MismatchError(f"the result differs from the source: its outputs are {result_outputs}, not {ends}")
 
-    def _open_shapes(self, outline: WeightlessProto) -> None:
+    def _open_shapes(self, model: WeightlessProto) -> None:
         """The runtime holds a model to the sizes that it declares, and those were for other inputs."""
         weights = {tensor.name for tensor in self._graph.initializer}
-        for scope in outline.scopes():
+        for scope in model.scopes():
             _forget_inner_types(scope)
-            kept = _loop_controls(scope) if isinstance(scope, onnx.GraphProto) and scope is not self._graph else ()
-            for info in (*scope.input, *scope.output) if isinstance(scope, onnx.GraphProto) else ():
+            if not isinstance(scope, onnx.GraphProto):
+                continue
+            kept = set() if scope is self._graph else _loop_controls(scope)
+            for info in (*scope.input, *scope.output):
                 if info.type.HasField("tensor_type") and info.name not in weights and info.name not in kept:
                     info.type.tensor_type.ClearField("shape")
 
@@ -174,9 +178,9 @@ def _forget_inner_types(scope: onnx.GraphProto | onnx.FunctionProto) -> None:
 def _loop_controls(scope: onnx.GraphProto) -> set[str]:
     """The trip number and the condition of what may be a Loop's body. The runtime needs their shapes."""
     types = [info.type.tensor_type.elem_type for info in scope.input[:2]]
-    return (
-        {info.name for info in scope.input[:2]} if types == [onnx.TensorProto.INT64, onnx.TensorProto.BOOL] else set()
-    )
+    if types != [onnx.TensorProto.INT64, onnx.TensorProto.BOOL]:
+        return set()
+    return {info.name for info in scope.input[:2]}
 
 
 def _remove(entries: Any, names: set[str]) -> None:
@@ -196,6 +200,8 @@ def _types(proto: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
 
 
 class _Names:
+    """Resolves the names in --input and --output: TENSOR, NODE, NODE:PORT for an output, PORT:NODE for an input."""
+
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._nodes = {node.name: node for node in graph.node}
         self._tensors = {name for node in graph.node for name in node.output}

@@ -1,6 +1,6 @@
 """Where `--precision` narrowed a QuantizeLinear of the source, the source's own gets rounded operands too.
 
-That changes them by less than one rounding, but it decides on which step a value near the middle of two falls.
+That changes them by less than one rounding, but it decides to which level a value near the middle of two is quantized.
 """
 
 from __future__ import annotations

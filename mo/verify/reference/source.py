@@ -19,19 +19,19 @@ from mo.verify.reference.rounding import round_quantizers
 
 
 class Reference(Executable):
-    """Says what the result must give. Nothing else in verification runs the source."""
+    """The source, with the result's inputs and outputs. Nothing else in verification runs the source."""
 
-    def __init__(self, source: Path, candidate: VerifyConfig) -> None:
-        self.outline = WeightlessProto.of(source)
-        self.outline.point_at_weights()
-        cut = CutSource(self.outline, candidate)
-        if candidate.is_cast_to_fp16:
-            round_quantizers(self.outline, candidate.model.graph)
-        self.outline.inline_control_flow()
-        self.adapter = Adapter(candidate, cut)
-        self._batch = BatchSplitter(candidate, cut, self.adapter)
+    def __init__(self, source: Path, config: VerifyConfig) -> None:
+        self.model = WeightlessProto.of(source)
+        self.model.point_at_weights()
+        cut = CutSource(self.model, config)
+        if config.is_cast_to_fp16:
+            round_quantizers(self.model, config.model.graph)
+        self.model.inline_functions_with_bodies()
+        self.adapter = Adapter(config, cut)
+        self._batch = BatchSplitter(config, cut, self.adapter)
         self.splits_batch = self._batch.is_needed
-        self._source = ProtoExecutable(self.outline, candidate.model.definitions)
+        self._source = ProtoExecutable(self.model, config.model.definitions)
         self.foreign_ops = self._source.foreign_ops
 
     def run(self, feed: Values, outputs: Sequence[str] | None = None) -> Values:
@@ -52,6 +52,6 @@ class Reference(Executable):
                 return self._batch.joined([self.adapter.result_outputs(run(part)) for part in parts])
             except CannotRun:
                 # A source that takes a batch may pad its samples to one length, or need more than one.
-                if self._batch.were_mended:
+                if self._batch.is_rebatched:
                     raise
         return self.adapter.result_outputs(run(feed))

@@ -1,4 +1,4 @@
-"""The inputs that are made up suit the model, and the user's own are taken or refused clearly."""
+"""The generated inputs suit the model, and the user's own are taken or refused clearly."""
 
 import re
 

@@ -1,0 +1,123 @@
+"""Adding noise that stands for rounding. How far the outputs then move is how far rounding alone can move them."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+from onnx.helper import make_node
+
+from mo.graph.nesting import bodies
+from mo.measure.weightless import WeightlessProto, constant_node, is_standard, names_read, set_nodes
+from mo.ops.record import Trait, types_with
+
+_OPSET_WITHOUT_RANDOM_KERNELS = 22  # from this opset on, ONNX Runtime draws only for Dropout
+_LAYERS = types_with(Trait.WEIGHTED)
+_FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
+_ROUNDING = {*_LAYERS, *types_with(Trait.NORMALIZATION), "Add", "Sub", "Mul", "Div", "ReduceMean", "ReduceSum"}
+_ROUNDING |= {"AveragePool", "Sigmoid"}
+_LEAST_NOISE_IN_FP16 = 2e-3
+# A quantized op has no float output to perturb, so its output scale is perturbed. This is the index of that input.
+_OUTPUT_SCALE_INDEX = {
+    **dict.fromkeys(("QLinearSigmoid", "QLinearLeakyRelu", "QLinearAveragePool", "QLinearGlobalAveragePool"), 3),
+    **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QLinearAdd", "QLinearMul"), 6),
+    **dict.fromkeys(("QGemm", "QLinearWhere"), 7),
+    "QLinearConcat": 0,
+    "QLinearSoftmax": 3,
+}
+
+
+def add_perturbation(model: WeightlessProto, amount: float) -> None:
+    """Multiply each value that an op rounds by a random factor within 1 ± `amount`."""
+    _Perturber(model, amount).perturb(model.proto.graph)
+
+
+class _Perturber:
+    def __init__(self, model: WeightlessProto, amount: float) -> None:
+        try:
+            typed = WeightlessProto(onnx.shape_inference.infer_shapes(model.proto))
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+            typed = model
+        graphs = [scope for scope in typed.scopes() if isinstance(scope, onnx.GraphProto)]
+        infos = [info for graph in graphs for info in (*graph.input, *graph.value_info, *graph.output)]
+        types = {info.name: info.type.tensor_type.elem_type for info in infos}
+        self._float_types = {name: code for name, code in types.items() if code in _FLOATS}
+        self._initializers = {tensor.name for graph in graphs for tensor in graph.initializer}
+        # Floats that come from shapes or integers are exact, and noise in them would change sizes.
+        self._inexact: set[str] = set()
+        self._amount = amount
+        self._seeds = itertools.count(1)
+        self._opset = max((x.version for x in model.proto.opset_import if x.domain in ("", "ai.onnx")), default=0)
+
+    def perturb(self, scope: onnx.GraphProto) -> None:
+        self._inexact.update(info.name for info in scope.input if info.name in self._float_types)
+        nodes = []
+        for node in scope.node:
+            for body in bodies(node):
+                self.perturb(body)
+            before = self._perturb_inputs(node)
+            after = self._perturb_output(node)
+            nodes += [*before, node, *after]
+        set_nodes(scope, nodes)
+
+    def _perturb_inputs(self, node: onnx.NodeProto) -> list[onnx.NodeProto]:
+        nodes = []
+        if _rounds_inside(node) and node.input[0] in self._float_types:
+            nodes += self._perturb_input(node, 0, self._float_types[node.input[0]])
+            self._inexact.add(node.input[0])
+        index = _OUTPUT_SCALE_INDEX.get(node.op_type)
+        if index is not None and index < len(node.input) and node.input[index]:
+            nodes += self._perturb_input(node, index, TensorProto.FLOAT)
+        return nodes
+
+    def _perturb_input(self, node: onnx.NodeProto, index: int, code: int) -> list[onnx.NodeProto]:
+        exact = node.input[index]
+        node.input[index] = f"{exact}/perturbed{next(self._seeds)}"
+        return self._noisy(exact, node.input[index], code)
+
+    def _perturb_output(self, node: onnx.NodeProto) -> list[onnx.NodeProto]:
+        is_lookup = node.op_type == "Gather" and node.input[0] in self._initializers
+        if node.op_type not in _LAYERS and not is_lookup and self._inexact.isdisjoint(names_read(node)):
+            return []
+        self._inexact.update(name for name in node.output if name in self._float_types)
+        rounds = node.op_type in _ROUNDING or not _is_in_onnx(node)
+        if not rounds or node.output[0] not in self._float_types:
+            return []
+        name = node.output[0]
+        node.output[0] = f"{name}/exact"
+        return self._noisy(node.output[0], name, self._float_types[name])
+
+    def _noisy(self, exact: str, name: str, code: int) -> list[onnx.NodeProto]:
+        spread = max(self._amount, _LEAST_NOISE_IN_FP16) if code == TensorProto.FLOAT16 else self._amount
+        return _noise(exact, name, code, spread, next(self._seeds), self._opset)
+
+
+def _rounds_inside(node: onnx.NodeProto) -> bool:
+    """Such an op rounds between its operands and its output, and may magnify that, so its input is perturbed too."""
+    if node.op_type == "Resize":
+        return any(x.name == "mode" and x.s != b"nearest" for x in node.attribute)
+    return node.op_type in _LAYERS or node.op_type.endswith("Attention")
+
+
+def _is_in_onnx(node: onnx.NodeProto) -> bool:
+    """The others are mostly fused layers."""
+    return is_standard(node) and onnx.defs.has(node.op_type)
+
+
+def _noise(exact: str, name: str, code: int, spread: float, seed: int, opset: int) -> list[onnx.NodeProto]:
+    """The nodes that compute `name` as `exact` times a random factor within 1 ± `spread`."""
+    noise, factor, half, yes, kept, low, high = (f"{name}/noise{step}" for step in range(7))
+    if opset < _OPSET_WITHOUT_RANDOM_KERNELS:
+        bounds: dict[str, Any] = {"low": 1 - spread, "high": 1 + spread, "seed": float(seed * 7919)}
+        nodes = [make_node("RandomUniformLike", [exact], [noise], dtype=TensorProto.FLOAT, **bounds)]
+    else:
+        nodes = [
+            *map(constant_node, (half, low, high), np.array([0.5, 1 - spread, 1 + spread], np.float32)),
+            constant_node(yes, True),
+            make_node("Dropout", [exact, half, yes], [f"{kept}/values", kept], seed=seed * 7919),
+            make_node("Where", [kept, low, high], [noise]),
+        ]
+    return [*nodes, make_node("Cast", [noise], [factor], to=code), make_node("Mul", [exact, factor], [name])]

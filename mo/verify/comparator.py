@@ -1,0 +1,130 @@
+"""Comparing the tensors that two runs share, each at its own tolerance."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from mo.graph.tensor import Array
+from mo.measure.difference import TensorDiff, compare_sorted, compare_values
+from mo.measure.runtime import Values
+from mo.ops.orders import Order, identity, inverse, permuted
+from mo.verify.config import VerifyConfig
+from mo.verify.model_pair import ModelPair, Override
+from mo.verify.pairing import PairRole, TensorPair
+from mo.verify.tolerances import Precision, precisions, quantizes
+
+_ELEMENTS_TO_TELL_LAYOUT = 64
+_MAX_RANK_TO_PERMUTE = 6
+
+
+class Comparator:
+    """It knows each pair's tolerance, and in which order the result holds each tensor's axes."""
+
+    def __init__(self, models: ModelPair, config: VerifyConfig, finest: Precision) -> None:
+        """`finest` is the precision of the executable's own arithmetic, such as TF32. No tensor is held to more."""
+        # If the source quantizes too, a value that rounds to the next level is a tie, and needs no wider tolerance.
+        allows_for_quantizing = not (models.can_cut and quantizes(models.reference.model))
+        self._result_precisions = precisions(models.graph, finest, allows_for_quantizing)
+        self._finest = finest
+        self._config = config
+        self._axis_orders: dict[TensorPair, Order] = {}
+        self.coarsest = functools.reduce(Precision.coarser, map(self.precision, models.outputs), finest)
+
+    def precision(self, pair: TensorPair) -> Precision:
+        in_result = self._result_precisions.get(pair.data, self._finest)
+        return in_result.coarser(self._config.source_precisions.get(pair.source, in_result))
+
+    def tolerance(self, pair: TensorPair) -> float:
+        if self._config.tolerance is not None:
+            return self._config.tolerance
+        return self.precision(pair).tolerance
+
+    def find_layouts(self, pairs: Iterable[TensorPair], expected: Values, actual: Values) -> None:
+        """Find the order in which the result holds each tensor's axes. It is used until this is called again."""
+        for pair in pairs:
+            in_source, in_result = expected.get(pair.source), actual.get(pair.result)
+            if pair.may_be_transposed and isinstance(in_source, np.ndarray) and isinstance(in_result, np.ndarray):
+                self._axis_orders[pair] = _likeliest_order(in_source, in_result)
+
+    def diffs(
+        self, pairs: Iterable[TensorPair], expected: Values, actual: Values, only_finite: bool
+    ) -> dict[TensorPair, TensorDiff]:
+        """Compare the pairs in two runs. Those that cannot be compared are left out."""
+        diffs = {}
+        for pair in pairs:
+            if pair.source in expected and pair.result in actual:
+                in_source = self._in_result_layout(pair, expected[pair.source])
+                diff = self.diff(pair, in_source, actual[pair.result], only_finite)
+                if diff is not None:
+                    diffs[pair] = diff
+        return diffs
+
+    def diff(self, pair: TensorPair, expected: Any, actual: Any, only_finite: bool) -> TensorDiff | None:
+        """An output must have the source's type and shape. An inner tensor need not, and may then give None."""
+        tolerance = self.tolerance(pair)
+        if pair.role in (PairRole.OUTPUT, PairRole.BEFORE_UNRUNNABLE):
+            if pair.role is PairRole.OUTPUT and pair.result in self._config.retyped_ports:
+                expected, actual = _in_one_type(expected, actual)
+            return compare_values(actual, expected, tolerance, only_finite, by_slices=True)
+        if not (isinstance(expected, np.ndarray) and isinstance(actual, np.ndarray)) or expected.size != actual.size:
+            return None
+        if expected.dtype != actual.dtype:
+            if not expected.dtype.kind == actual.dtype.kind == "f":
+                return None
+            # Huge numbers, such as a mask's, need only be huge in both. The range probes look for overflow.
+            limit = min(np.finfo(array.dtype).max for array in (expected, actual)) / 4
+            actual = np.asarray(np.clip(actual, -limit, limit), expected.dtype)
+            expected = np.asarray(np.clip(expected, -limit, limit), expected.dtype)
+        if expected.shape == actual.shape:
+            return compare_values(actual, expected, tolerance, only_finite)
+        return compare_sorted(actual, expected, tolerance) if pair.is_checkpoint else None
+
+    def override(self, pair: TensorPair, expected: Array, values: Array) -> Override | None:
+        """`values`, which are in the result's layout, for both models. None unless they are floats that fit both.
+
+        They are rounded to the narrower of the two types, so that both models get the same numbers.
+        """
+        if self._in_result_layout(pair, expected).shape != values.shape or expected.dtype.kind != "f":
+            return None
+        order = self._axis_orders.get(pair) or identity(values.ndim)
+        with np.errstate(over="ignore"):
+            for_source = np.asarray(values.transpose(inverse(order)), expected.dtype, order="C")
+        return Override(for_source, np.asarray(for_source.transpose(order), values.dtype, order="C"))
+
+    def _in_result_layout(self, pair: TensorPair, value: Any) -> Any:
+        order = self._axis_orders.get(pair)
+        return value.transpose(order) if order and len(order) == value.ndim else value
+
+
+def _in_one_type(expected: Array, actual: Array) -> tuple[Array, Array]:
+    """Floats may be rounded to the result's type, but integers must not wrap around."""
+    if expected.dtype.kind in "iu" and actual.dtype.kind in "iu" and actual.dtype.itemsize < 4:
+        return expected.astype(np.int64), actual.astype(np.int64)
+    with np.errstate(over="ignore"):  # the narrowing has been reported
+        return expected.astype(actual.dtype), actual
+
+
+def _likeliest_order(expected: Array, actual: Array) -> Order:
+    """The permutation of `expected` that has the shape of `actual` and, of several such, is nearest to its values."""
+    if expected.ndim > _MAX_RANK_TO_PERMUTE:
+        return identity(expected.ndim)
+    orders = itertools.permutations(range(expected.ndim))
+    fitting = [order for order in orders if permuted(expected.shape, order) == actual.shape]
+    if not fitting:
+        return identity(expected.ndim)
+    if len(fitting) == 1 or not actual.size:
+        return fitting[0]
+    flat_indices = np.random.default_rng(0).integers(actual.size, size=_ELEMENTS_TO_TELL_LAYOUT)
+    indices = np.unravel_index(flat_indices, actual.shape)
+
+    def distance(order: Order) -> float:
+        with np.errstate(all="ignore"):
+            errors = np.abs(expected.transpose(order)[indices] - actual[indices].astype(float))
+            return float(np.nansum(np.minimum(errors, 1e30)))
+
+    return min(fitting, key=distance)
