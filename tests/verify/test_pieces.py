@@ -1,4 +1,4 @@
-"""What cutting the models, forcing their branches and gauging their bodies shows that the outputs alone would not."""
+"""What cutting the models, forcing their branches and probing their bodies shows that the outputs alone would not."""
 
 import numpy as np
 import onnx
@@ -130,10 +130,10 @@ def test_many_outputs_share_one_note():
 
 def test_products_that_could_saturate_are_made_exact():
     model = parse("g (uint8[2,4] x) => (y) { y = MatMulInteger(x, w) }", weights={"w": np.full((4, 3), -127, np.int8)})
-    avoid_int8_saturation(model := WeightlessProto.of(model))
-    assert (len(saturating_nodes(WeightlessProto.of(model))), saturating_nodes(model)) == (1, [])
-    onnx.checker.check_model(onnx.shape_inference.infer_shapes(model.proto))
-    (product,) = run(model.proto, {"x": np.full((2, 4), 255, np.uint8)})
+    avoid_int8_saturation(edited := WeightlessProto.of(model))
+    assert (len(saturating_nodes(WeightlessProto.of(model))), saturating_nodes(edited)) == (1, [])
+    onnx.checker.check_model(onnx.shape_inference.infer_shapes(edited.proto))
+    (product,) = run(edited.proto, {"x": np.full((2, 4), 255, np.uint8)})
     np.testing.assert_array_equal(product, np.full((2, 3), 4 * 255 * -127))
 
 
