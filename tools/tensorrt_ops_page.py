@@ -48,7 +48,7 @@ can be. What remains is refused, all in one error, before anything is built.
 | Scatter with a reduction | A masked reduction | Time is places × updates; warns if large |
 | Mod of floats | About 100 elementwise ops | Exact below 10³⁸; by a variable, for quotients under 2²⁴ |
 | Integer MatMul | Mul and ReduceSum | Exact, and slower than a matrix layer |
-| DFT, STFT | A product with a constant matrix | A fixed length of at most 4,096; the whole engine does without TF32 |
+| DFT, STFT | A MatMul with a constant matrix | A fixed length of at most 4,096; the whole engine does without TF32 |
 | Dilated AveragePool | Gathers | Not with both `ceil_mode` and `count_include_pad`, where runtimes differ |
 | Det | Gaussian elimination | A fixed size of at most 32 |
 | RoiAlign | Gathers | Needs a `sampling_ratio` above 0 |

@@ -23,7 +23,7 @@ def write_snapshot(model: Model, path: Path) -> None:
     weights = add(root, "weights")
     with weights_path(path).open("wb") as file:
         tensors = TensorWriter(file)
-        _Writer(model, tensors).write(root)
+        _SnapshotWriter(model, tensors).write(root)
     put(weights, size=tensors.size, sha256=tensors.digest.hexdigest())
     ElementTree.indent(root, " ")
     with path.open("w", encoding="utf-8", newline="\n") as text:
@@ -32,7 +32,7 @@ def write_snapshot(model: Model, path: Path) -> None:
         text.write("\n")
 
 
-class _Writer:
+class _SnapshotWriter:
     def __init__(self, model: Model, tensors: TensorWriter) -> None:
         self.model, self.tensors, self.symbols = model, tensors, SymbolWriter(model)
         graph = model.graph

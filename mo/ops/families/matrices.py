@@ -16,7 +16,7 @@ from mo.ops.orders import Order, identity
 from mo.ops.record import PartialShape, Trait, define
 from mo.ops.shapes import broadcast_shapes
 
-_WITHOUT_BLAS = 16  # how many times slower a product is in NumPy's own loops
+_WITHOUT_BLAS = 16  # how many times slower a MatMul is in NumPy's own loops
 
 
 def _check_inner(op: Op, columns: Dim, rows: Dim) -> None:

@@ -1,4 +1,4 @@
-"""Matrix products and Einstein sums."""
+"""MatMul and Einsum."""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ def _check(op: Op) -> Objection:
 def quantize(op: Op, net: Layers) -> Operand:
     """Scales are float32 whatever the data's type, except those of blocks.
 
-    TensorRT applies the scales of a product's two operands after it, as one constant of their type, and keeps the
+    TensorRT applies the scales of a MatMul's two operands after it, as one constant of their type, and keeps the
     unscaled sums in that type too. In fp16 the constant can underflow to 0, and the sums can overflow.
     """
     x = op.inputs[0]

@@ -1,6 +1,6 @@
 """LSTM, GRU and RNN, as one loop whose tensors have an axis for the directions.
 
-The inputs' share of the gates is one product ahead of the loop.
+The inputs' share of the gates is one MatMul ahead of the loop.
 """
 
 from __future__ import annotations
@@ -159,7 +159,7 @@ def _run(cell: _Cell, x: Operand) -> list[Callable[[], Operand]]:
     backward = [direction == 1 or op["direction"] == "reverse" for direction in cell.directions]
 
     def each(*parts: Operand) -> Operand:
-        """Of a [steps, 1, ...] for each direction, what they take at this trip."""
+        """Of a [steps, 1, ...] for each direction, what they take in this iteration."""
         return net.concat([loop.each(part, 0, back) for part, back in zip(parts, backward, strict=True)], 0)
 
     projections = (_Cell(op, net, range(one, one + 1)).project(x) for one in cell.directions)

@@ -26,7 +26,7 @@ def _cast_before_transposing(op: Op, build: Builder) -> Data | None:
 
 
 def _norm_beside_convolutions(op: Op, build: Builder) -> Data | None:
-    """The layer takes channels first, and convolutions have them last. Written out, it joins the kernels around it."""
+    """The layer takes channels first, and convolutions have them last. Decomposed, it fuses with its neighbours."""
     x, gain, bias = op.inputs
     if len(sizes := shape(x)) != 4:
         return None
@@ -48,7 +48,7 @@ def _mean_of_pixels(op: Op, build: Builder) -> Data | None:
 
 
 def _flatten_channels_last(op: Op, build: Builder) -> Data | None:
-    """That is how the image lies in memory, and the weights of a product can take its features in any order."""
+    """That is how the image lies in memory, and the weights of a MatMul can take its features in any order."""
     x, user = op.inputs[0], op.output.sole_user
     if len(sizes := shape(x)) != 4 or x.made_by("Transpose") or not x.producer or user is None:
         return None
@@ -79,7 +79,7 @@ def _reshape(op: Op, build: Builder) -> Data | None:
 
 
 def _heads_of_one_token(op: Op, build: Builder) -> Data | None:
-    """TensorRT joins the products for queries, keys and values. It copies their parts unless a Transpose reads them."""
+    """TensorRT fuses the MatMuls for queries, keys and values. It copies their results unless a Transpose reads them."""
     x, (batch, heads, tokens, size) = op.inputs[0], shape(op.output)
     if not x.made_by("MatMul") or x.shape != (batch, 1, heads * size) or tokens != 1 or heads == 1:
         return None

@@ -9,7 +9,7 @@ from mo.transform import Builder
 
 @lowering_of("Loop")
 def _count_trips(op: Op, build: Builder) -> None:
-    """A condition that the body only passes on is settled before the first trip, so it belongs in their count."""
+    """A condition that the body only passes on is known before the first iteration, so it joins the trip count."""
     trips, condition, body = op.input(0), op.input(1), op["body"]
     if trips and condition and not condition.is_constant and body.outputs[0].data is body.inputs[1]:
         count = build.Where(build.reshape(condition, ()), trips, 0)

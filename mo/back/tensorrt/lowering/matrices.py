@@ -1,4 +1,4 @@
-"""Products of integer matrices, Einstein sums and determinants."""
+"""Integer MatMuls, Einsum and Det."""
 
 from __future__ import annotations
 

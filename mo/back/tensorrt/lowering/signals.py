@@ -1,4 +1,4 @@
-"""Fourier transforms, as products with a constant matrix."""
+"""Fourier transforms, as a MatMul with a constant matrix."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def _transformed(build: Builder, x: Data, matrix: Array) -> Data:
     *leading, given, parts = shape(x)
     matrix = matrix[:, : fixed_dim(parts)]
     rows = build.reshape(x, (*leading, given * parts))
-    # The source has no matrix product here, and TF32 would bury the weak frequencies under the error of the strong.
+    # The source has no MatMul here, and TF32 would bury the weak frequencies under the error of the strong.
     caveats_of(build.context).needs_full_float32 = True
     product = build.MatMul(rows, matrix.reshape(matrix.shape[0] * matrix.shape[1], -1))
     return build.reshape(product, (*leading, *matrix.shape[2:]), [x])

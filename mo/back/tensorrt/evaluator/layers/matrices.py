@@ -1,4 +1,4 @@
-"""Matrix products and Einstein sums."""
+"""MatMul and Einsum."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _product(layer: NetworkLayer, a: Array, b: Array) -> Array:
     a = a[..., None, :] if left == "VECTOR" else a.swapaxes(-1, -2) if left == "TRANSPOSE" else a
     b = b[..., :, None] if right == "VECTOR" else b.swapaxes(-1, -2) if right == "TRANSPOSE" else b
     if math.prod(b.shape[:-2]) == 1 and a.ndim == b.ndim:
-        # With shared weights, one large product is much faster than a batch of small ones.
+        # With shared weights, one large MatMul is much faster than a batch of small ones.
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
         product = (rows @ b.reshape(b.shape[-2:])).reshape(*a.shape[:-1], b.shape[-1])
     else:
