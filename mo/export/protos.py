@@ -14,7 +14,7 @@ from mo.graph import Data, Graph, Model, Op, Output, Tensor, dtypes, schemas
 from mo.graph.attributes import fill_proto
 from mo.graph.names import UniqueNames
 from mo.graph.tensor import LARGE
-from mo.ops.history.node import Node
+from mo.ops.history.node import DetachedOp
 from mo.ops.history.spelling import Inexpressible, lowest_opset_to_copy, spell
 
 Weights: TypeAlias = list[tuple[str, Tensor]]
@@ -184,13 +184,13 @@ class _Writer:
         self.write_graph(body, proto)
         self.names |= hidden
 
-    def _spelled(self, op: Op) -> Node:
+    def _spelled(self, op: Op) -> DetachedOp:
         try:
             return spell(op, self.opset)
         except Inexpressible as reason:
             if not self.for_viewing:
                 raise MoError(f"{op} cannot be written at opset {self.opset}, because {reason}") from None
-        node = Node.of(op)
+        node = DetachedOp.of(op)
         node.type = f"{schemas.INTERNAL}::{op.type.rpartition('::')[2]}"
         return node
 

@@ -14,7 +14,7 @@ from mo.graph import Data, DType, Graph, Op, Port, Tensor, dtypes
 from mo.graph.attributes import LITERAL_TYPES, plain_value
 from mo.ops import onnx_inference
 from mo.ops.history.lifting import lift
-from mo.ops.history.node import Node
+from mo.ops.history.node import DetachedOp
 from mo.ops.inference import infer_with_bodies
 from mo.ops.operands import Unknown, ints, require
 from mo.transform import Builder
@@ -72,7 +72,7 @@ def _expand(
             graphs = (x for x in proto.attribute if x.HasField("g"))
             bodies = {x.name: _body(x.g, known, dict(values), op, opset, build) for x in graphs}
             attributes = _attributes(proto, op) | bodies
-            node = Node(proto.op_type, inputs, [Data(name, None) for name in proto.output], attributes)
+            node = DetachedOp(proto.op_type, inputs, [Data(name, None) for name in proto.output], attributes)
             lift(node, opset)
             made = build.op_with_outputs(node.type, len(node.outputs), *node.inputs, **node.attrs)
             if bodies and made[0].producer:

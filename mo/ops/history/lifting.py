@@ -10,12 +10,12 @@ from mo.graph import Graph, Op, Tensor, schemas
 from mo.graph.graph import constant
 from mo.ops import families
 from mo.ops.history.changes import BECAME_INPUTS, IMPLIED, LEGACY, RENAMED_MODES
-from mo.ops.history.node import Node
+from mo.ops.history.node import DetachedOp
 from mo.ops.inference import infer_op
 from mo.ops.operands import Unknown, shape
 from mo.ops.registry import Registry
 
-_lift: Registry[Callable[[Node, int], None]] = Registry("lift")
+_lift: Registry[Callable[[DetachedOp, int], None]] = Registry("lift")
 """What the tables of `changes` cannot say. An entry edits the node, or raises `Unknown` if no new op is the same."""
 
 
@@ -34,11 +34,11 @@ def _lifted(op: Op, opset: int) -> Op:
     )
     if not has_changed or (old := schemas.schema(op.type, opset)) is None:
         return op
-    node = Node.of(op)
+    node = DetachedOp.of(op)
     try:
         lift(node, opset)
     except Unknown:
-        node = Node.of(op)
+        node = DetachedOp.of(op)
         node.type = f"{LEGACY}{old.since}::{op.type}"
         legacy = node.put_in_place_of(op)
         legacy.schema = old
@@ -46,7 +46,7 @@ def _lifted(op: Op, opset: int) -> Op:
     return node.put_in_place_of(op)
 
 
-def lift(node: Node, opset: int) -> None:
+def lift(node: DetachedOp, opset: int) -> None:
     """Reword a node of `opset`, or raise `Unknown` if no op of the newest opset is the same."""
     for move in BECAME_INPUTS.get(node.type, ()):
         if opset < move.since and (value := node.attrs.pop(move.attribute, None)) not in (None, ()):
@@ -65,7 +65,7 @@ def lift(node: Node, opset: int) -> None:
 
 
 @_lift(*families.SOFTMAXES)
-def _softmax(node: Node, opset: int) -> None:
+def _softmax(node: DetachedOp, opset: int) -> None:
     """These once worked on all the axes from `axis` on, as if they were one."""
     if opset < 13:
         axis = node.attrs["axis"] = node.attrs.get("axis", 1)
@@ -74,7 +74,7 @@ def _softmax(node: Node, opset: int) -> None:
 
 
 @_lift("Upsample", "Resize")
-def _resize(node: Node, opset: int) -> None:
+def _resize(node: DetachedOp, opset: int) -> None:
     if opset >= 11 and node.type == "Resize":
         node.inputs[1:] = [None if data is None or data.shape == (0,) else data for data in node.inputs[1:]]
         if node.attrs.get("coordinate_transformation_mode") == "tf_half_pixel_for_nn":
@@ -91,7 +91,7 @@ def _resize(node: Node, opset: int) -> None:
     node.attrs.update(mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
 
 
-def _shift_by_half_a_pixel(node: Node) -> None:
+def _shift_by_half_a_pixel(node: DetachedOp) -> None:
     """TensorFlow's coordinates are half_pixel's plus 0.5, which two ways of rounding can make up for."""
     rounding = {"floor": "round_prefer_ceil", "round_prefer_floor": "ceil"}.get(
         node.attrs.get("nearest_mode", "round_prefer_floor")
@@ -102,7 +102,7 @@ def _shift_by_half_a_pixel(node: Node) -> None:
 
 
 @_lift("GroupNormalization")
-def _group_normalization(node: Node, opset: int) -> None:
+def _group_normalization(node: DetachedOp, opset: int) -> None:
     """Scale and bias were once given for each group, and are now given for each channel."""
     if opset >= 21:
         return
@@ -117,35 +117,35 @@ def _group_normalization(node: Node, opset: int) -> None:
 
 
 @_lift("BatchNormalization")
-def _batch_normalization(node: Node, opset: int) -> None:
+def _batch_normalization(node: DetachedOp, opset: int) -> None:
     if opset < 14 and (not node.attrs.pop("spatial", 1) or len(node.outputs) > 1):
         raise Unknown
 
 
 @_lift("Split")
-def _split(node: Node, opset: int) -> None:
+def _split(node: DetachedOp, opset: int) -> None:
     if opset < 18 and node.input(1) is None:
         node.attrs["num_outputs"] = len(node.outputs)
 
 
 @_lift("DFT")
-def _dft(node: Node, opset: int) -> None:
+def _dft(node: DetachedOp, opset: int) -> None:
     if opset < 20 and node.input(2) is None:
         node.set_input(2, constant(Tensor.of(1)))
 
 
 @_lift("Dropout")
-def _dropout(node: Node, opset: int) -> None:
+def _dropout(node: DetachedOp, opset: int) -> None:
     if opset < 12 and len(node.outputs) > 1 and node.outputs[1].user_count:
         raise Unknown  # the mask was not yet defined, and ONNX Runtime fills it with zeros, not ones
 
 
 @_lift("Scatter")
-def _scatter(node: Node, opset: int) -> None:
+def _scatter(node: DetachedOp, opset: int) -> None:
     node.type = "ScatterElements"
 
 
 @_lift("Scan")
-def _scan(node: Node, opset: int) -> None:
+def _scan(node: DetachedOp, opset: int) -> None:
     if opset < 9:
         raise Unknown  # it had a batch axis

@@ -1,4 +1,4 @@
-"""A loose copy of an op, to be reworded for another opset without touching the graph."""
+"""A detached copy of an op, to be rewritten for another opset without touching the graph."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from mo.graph import Data, Op
 
 
 @dataclass(slots=True)
-class Node:
+class DetachedOp:
     type: str
     inputs: list[Data | None]
     outputs: list[Data]
     attrs: dict[str, Any]
 
     @staticmethod
-    def of(op: Op) -> Node:
-        return Node(op.type, [data or None for data in op.inputs], list(op.outputs), dict(op.attrs))
+    def of(op: Op) -> DetachedOp:
+        return DetachedOp(op.type, [data or None for data in op.inputs], list(op.outputs), dict(op.attrs))
 
     def input(self, index: int) -> Data | None:
         return self.inputs[index] if index < len(self.inputs) else None

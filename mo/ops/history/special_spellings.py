@@ -11,10 +11,10 @@ from mo.graph import Data, Op, Tensor, dims, dtypes, schemas
 from mo.graph.graph import constant
 from mo.ops import families
 from mo.ops.families.generators import is_random
-from mo.ops.history.node import Node
+from mo.ops.history.node import DetachedOp
 from mo.ops.registry import Registry
 
-spelling_of: Registry[Callable[[Op, Node, int], None]] = Registry("spell")
+spelling_of: Registry[Callable[[Op, DetachedOp, int], None]] = Registry("spell")
 """What the tables of `changes` cannot say. An entry edits the node, or raises `Inexpressible`."""
 
 
@@ -48,13 +48,13 @@ def type_name(data: Data) -> str | None:
 
 
 @spelling_of("mo::FlattenedSoftmax")
-def _flattened_softmax(op: Op, node: Node, opset: int) -> None:
+def _flattened_softmax(op: Op, node: DetachedOp, opset: int) -> None:
     if opset < 13:
         node.type = node.attrs.pop("function")
 
 
 @spelling_of(*families.SOFTMAXES)
-def _softmax(op: Op, node: Node, opset: int) -> None:
+def _softmax(op: Op, node: DetachedOp, opset: int) -> None:
     if opset < 13:
         axis, x = op["axis"], op.inputs[0].shape
         if axis != -1 and (x is None or any(size != 1 for size in x[axis:][1:])):
@@ -63,7 +63,7 @@ def _softmax(op: Op, node: Node, opset: int) -> None:
 
 
 @spelling_of("Resize")
-def _resize(op: Op, node: Node, opset: int) -> None:
+def _resize(op: Op, node: DetachedOp, opset: int) -> None:
     if opset >= 13:
         return
     if opset >= 11:
@@ -95,7 +95,7 @@ def _whole_scales(resize: Op) -> Data | None:
 
 
 @spelling_of("GroupNormalization")
-def _group_normalization(op: Op, node: Node, opset: int) -> None:
+def _group_normalization(op: Op, node: DetachedOp, opset: int) -> None:
     """The form with a scale for each group is deprecated, so it is written only where it was read."""
     if not 18 <= opset < 21:
         return
@@ -111,7 +111,7 @@ def _group_normalization(op: Op, node: Node, opset: int) -> None:
 
 
 @spelling_of("Reshape")
-def _reshape(op: Op, node: Node, opset: int) -> None:
+def _reshape(op: Op, node: DetachedOp, opset: int) -> None:
     if opset < 14 and op["allowzero"] and (target := op.inputs[1].ints or op.output.shape) is not None:
         source = op.inputs[0].shape or ()
         if all(
@@ -121,7 +121,7 @@ def _reshape(op: Op, node: Node, opset: int) -> None:
 
 
 @spelling_of("Split")
-def _split(op: Op, node: Node, opset: int) -> None:
+def _split(op: Op, node: DetachedOp, opset: int) -> None:
     if opset < 18 and node.attrs.pop("num_outputs", None):
         sizes = [data.shape[op["axis"]] if data.shape else None for data in op.outputs]
         is_even = len(set(sizes)) == 1 and sizes[0] is not None
@@ -132,19 +132,19 @@ def _split(op: Op, node: Node, opset: int) -> None:
 
 
 @spelling_of("ScatterElements")
-def _scatter_elements(op: Op, node: Node, opset: int) -> None:
+def _scatter_elements(op: Op, node: DetachedOp, opset: int) -> None:
     if opset < 11:
         node.type = "Scatter"
 
 
 @spelling_of("DFT")
-def _dft(op: Op, node: Node, opset: int) -> None:
+def _dft(op: Op, node: DetachedOp, opset: int) -> None:
     if opset < 20 and node.input(2) is None:
         node.attrs["axis"] = -2
 
 
 @spelling_of("Gemm")
-def _gemm(op: Op, node: Node, opset: int) -> None:
+def _gemm(op: Op, node: DetachedOp, opset: int) -> None:
     a = op.inputs[0]
     if opset < 29 and a.rank != 2 and (a.rank or source_opset(op) >= 29):
         raise Inexpressible("its Gemm takes only matrices")
@@ -153,13 +153,13 @@ def _gemm(op: Op, node: Node, opset: int) -> None:
 
 
 @spelling_of("Slice")
-def _slice(op: Op, node: Node, opset: int) -> None:
+def _slice(op: Op, node: DetachedOp, opset: int) -> None:
     if opset < 10 and (steps := node.input(4)) is not None and steps.uniform_value == 1:
         node.set_input(4, None)
 
 
 @spelling_of("Dropout")
-def _dropout(op: Op, node: Node, opset: int) -> None:
+def _dropout(op: Op, node: DetachedOp, opset: int) -> None:
     if opset < 12 and not is_random(op):
         node.inputs[1:] = [ratio] if (ratio := node.input(1)) and ratio.is_constant else []
         node.attrs.pop("seed", None)
@@ -170,14 +170,14 @@ def _dropout(op: Op, node: Node, opset: int) -> None:
 
 
 @spelling_of("Cast", "CastLike")
-def _cast(op: Op, node: Node, opset: int) -> None:
+def _cast(op: Op, node: DetachedOp, opset: int) -> None:
     if opset < 24 and (to := op.output.dtype) and not (to.is_float and to.bits <= 8):
         node.attrs.pop("saturate", None)
         node.attrs.pop("round_mode", None)
 
 
 @spelling_of("QuantizeLinear", "DequantizeLinear")
-def _quantization(op: Op, node: Node, opset: int) -> None:
+def _quantization(op: Op, node: DetachedOp, opset: int) -> None:
     scale, result = op.inputs[1], op.output.dtype
     if opset < 13 and op.graph.model.read_at.get(op.type, 13) >= 13:
         if scale.shape not in ((), (1,)):
@@ -196,19 +196,19 @@ def _quantization(op: Op, node: Node, opset: int) -> None:
 
 
 @spelling_of("MeanVarianceNormalization")
-def _mean_variance_normalization(op: Op, node: Node, opset: int) -> None:
+def _mean_variance_normalization(op: Op, node: DetachedOp, opset: int) -> None:
     if opset < 29 <= source_opset(op):
         raise Inexpressible("its MeanVarianceNormalization has no epsilon")
 
 
 @spelling_of("Swish")
-def _swish(op: Op, node: Node, opset: int) -> None:
+def _swish(op: Op, node: DetachedOp, opset: int) -> None:
     if opset > 24 and not is_as_read(op, opset):
         raise Inexpressible("ONNX Runtime runs Swish only at opset 24")
 
 
 @spelling_of("If")
-def _if(op: Op, node: Node, opset: int) -> None:
+def _if(op: Op, node: DetachedOp, opset: int) -> None:
     target = schemas.schema("If", opset)
     for end in op["then_branch"].outputs:
         if target and (name := type_name(end.data)) and name not in target.allowed["V"]:
@@ -216,19 +216,19 @@ def _if(op: Op, node: Node, opset: int) -> None:
 
 
 @spelling_of("Mod")
-def _mod(op: Op, node: Node, opset: int) -> None:
+def _mod(op: Op, node: DetachedOp, opset: int) -> None:
     if opset < 28 <= source_opset(op) and not op["fmod"] and (kind := op.output.dtype) and kind.is_float:
         raise Inexpressible("its Mod of floats can only truncate")
 
 
 @spelling_of("GridSample")
-def _grid_sample(op: Op, node: Node, opset: int) -> None:
+def _grid_sample(op: Op, node: DetachedOp, opset: int) -> None:
     if opset < 20 <= source_opset(op) and 4 not in (op.inputs[0].rank, op.inputs[1].rank):
         raise Inexpressible("its GridSample takes only images")
 
 
 @spelling_of("Max", "Min", "Sum", "Mean")
-def _variadic(op: Op, node: Node, opset: int) -> None:
+def _variadic(op: Op, node: DetachedOp, opset: int) -> None:
     shapes = {data.shape for data in op.inputs}
     if opset < 8 and len({dims.static(shape) for shape in shapes} - {None}) > 1:
         raise Inexpressible(f"its {op.type} does not broadcast")

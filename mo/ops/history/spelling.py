@@ -15,7 +15,7 @@ from mo.ops.history.changes import (
     OLDEST_OPSET,
     RENAMED_MODES,
 )
-from mo.ops.history.node import Node
+from mo.ops.history.node import DetachedOp
 from mo.ops.history.special_spellings import Inexpressible, is_as_read, source_opset, spelling_of, type_name
 
 __all__ = ["Inexpressible", "is_expressible", "lowest_opset_to_copy", "spell"]
@@ -23,8 +23,8 @@ __all__ = ["Inexpressible", "is_expressible", "lowest_opset_to_copy", "spell"]
 _MIXED_TYPES = ("If", "Loop", "Scan", "SequenceMap")  # one type variable stands for operands of any types
 
 
-def spell(op: Op, opset: int) -> Node:
-    node = Node.of(op)
+def spell(op: Op, opset: int) -> DetachedOp:
+    node = DetachedOp.of(op)
     if op.type.startswith(LEGACY):
         return _legacy(op, node, opset)
     if special := spelling_of.built_in.get(op.type):
@@ -65,7 +65,7 @@ def lowest_opset_to_copy(data: Data) -> int:
     return 1  # no Identity takes a map, so there is nothing better to write
 
 
-def _legacy(op: Op, node: Node, opset: int) -> Node:
+def _legacy(op: Op, node: DetachedOp, opset: int) -> DetachedOp:
     since, node.type = node.type.removeprefix(LEGACY).split("::")
     target = schemas.schema(node.type, opset)
     if target is None or target.since != int(since) or (target.native.deprecated and opset != source_opset(op)):
@@ -80,7 +80,7 @@ def _known(data: Data) -> Array | None:
     return data.value
 
 
-def _apply_tables(node: Node, opset: int) -> None:
+def _apply_tables(node: DetachedOp, opset: int) -> None:
     for move in BECAME_INPUTS.get(node.type, ()):
         if opset < move.since and (data := node.input(move.index)) is not None:
             if (value := _known(data)) is None:
@@ -107,7 +107,7 @@ def _apply_tables(node: Node, opset: int) -> None:
         raise Inexpressible(f"its {name} cannot be '{node.attrs[name]}' there")
 
 
-def _count_axes_from_front(node: Node) -> None:
+def _count_axes_from_front(node: DetachedOp) -> None:
     """Where the rank is unknown, a negative axis came from the source, and runtimes take it."""
     counted = node.outputs[0] if node.type in ("Unsqueeze", "OneHot") else node.input(0)
     if counted is None or not (rank := counted.rank):
@@ -118,7 +118,7 @@ def _count_axes_from_front(node: Node) -> None:
         node.attrs["axes"] = tuple(axis % rank for axis in axes)
 
 
-def _fit_attributes(op: Op, node: Node, target: schemas.Schema) -> None:
+def _fit_attributes(op: Op, node: DetachedOp, target: schemas.Schema) -> None:
     for name in [name for name in node.attrs if name not in target.attribute_types]:
         if op.schema is not None and name not in op.schema.attribute_types and op.type == node.type:
             continue  # no opset has it, so it is for a runtime that knows it
@@ -128,7 +128,7 @@ def _fit_attributes(op: Op, node: Node, target: schemas.Schema) -> None:
             raise Inexpressible(f"its {node.type} has no {name}")
 
 
-def _check_operands(node: Node, target: schemas.Schema) -> None:
+def _check_operands(node: DetachedOp, target: schemas.Schema) -> None:
     while node.inputs and node.inputs[-1] is None:
         node.inputs.pop()
     if node.type == "Loop":  # its trip count and condition may be left out, but their places may not
