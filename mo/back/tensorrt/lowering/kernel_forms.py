@@ -79,7 +79,7 @@ def _reshape(op: Op, build: Builder) -> Data | None:
 
 
 def _heads_of_one_token(op: Op, build: Builder) -> Data | None:
-    """TensorRT fuses the MatMuls for queries, keys and values. It copies their results unless a Transpose reads them."""
+    """TensorRT fuses the Q, K and V MatMuls. It copies their results unless a Transpose reads them."""
     x, (batch, heads, tokens, size) = op.inputs[0], shape(op.output)
     if not x.made_by("MatMul") or x.shape != (batch, 1, heads * size) or tokens != 1 or heads == 1:
         return None
