@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
@@ -117,4 +118,5 @@ def test_a_sparse_output_stays_sparse():
     model.graph.output.append(helper.make_sparse_tensor_value_info("y", onnx.TensorProto.FLOAT, [2, 4]))
     result = compiled(model)
     assert sorted(result.op_types) == ["Constant", "Relu"]
-    assert run(result.proto, {"x": np.ones(2, np.float32)})[1].values().tolist() == [1, 2]
+    session = onnxruntime.InferenceSession(result.proto.SerializeToString())  # mo's runner returns no sparse tensor
+    assert session.run(None, {"x": np.ones(2, np.float32)})[1].values().tolist() == [1, 2]
