@@ -11,6 +11,7 @@ from .shapes import SWAP_HEADS_AND_TOKENS, measure_elsewhere, shape_readers
 
 
 def _is_plain(op: mo.Op) -> bool:
+    """Whether it has no cache yet, and its inputs are split into heads."""
     return len(op.outputs) == 1 and not any(op.inputs[4:]) and all(data.rank == 4 for data in op.inputs[:3])
 
 
@@ -21,7 +22,10 @@ def fuse_grouped_heads(op: mo.Op, build: mo.Builder) -> mo.Data | None:
         return None
     heads = fixed(shape(op.inputs[1])[1])
     for group in range(heads, 1, -1):
-        k, v = (None if heads % group else without_repeats(build, data, 1, group) for data in op.inputs[1:3])
+        if heads % group:
+            continue
+        k = without_repeats(build, op.inputs[1], 1, group)
+        v = without_repeats(build, op.inputs[2], 1, group)
         if k and v:
             return build.copy(op, [op.inputs[0], k, v, op.input(3)], q_num_heads=None, kv_num_heads=None)[0]
     return None
@@ -32,7 +36,8 @@ def fuse_cache(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """Attention itself appends the new keys and values to the past ones, and returns both."""
     if not build.context.target_supports(mo.Feature.ATTENTION_CACHE):
         return None
-    query, joined = op.inputs[0], op.inputs[1:3]
+    query = op.inputs[0]
+    joined = op.inputs[1:3]  # the keys and the values, each after its past
     concats = [each for data in joined if (each := data.made_by("Concat")) and each["axis"] in (2, -2)]
     if not _is_plain(op) or len(set(concats)) != 2 or any(len(each.inputs) != 2 for each in concats):
         return None
@@ -66,15 +71,16 @@ def fuse_splitting_of_heads(match: mo.Match, build: mo.Builder) -> mo.Data | Non
     """Attention itself splits its inputs into heads and joins them again."""
     if not build.context.target_supports(mo.Feature.ATTENTION_ON_JOINED_HEADS):
         return None
-    op, result = match.op(attention), match.root.output
-    if len(op.outputs) > 3 or not op.output.sole_user or len(sizes := shape(op.output)) != 4:
+    op = match.op(attention)
+    if len(op.outputs) > 3 or not op.output.sole_user or op.output.rank != 4:
         return None
+    sizes = shape(op.output)
     if match.root.type != "Transpose" and 1 not in sizes[1:3]:
         return None
     operands = [_packed(build, data) for data in op.inputs[:3]]
     heads = {"q_num_heads": fixed(sizes[1]), "kv_num_heads": fixed(shape(op.inputs[1])[1])}
     packed, *present = build.copy(op, [*operands, *map(op.input, range(3, len(op.inputs)))], **heads)
-    joined = build.reshape(packed, shape(result))
+    joined = build.reshape(packed, shape(match.root.output))
     for old, new in zip(op.outputs[1:], present, strict=True):
         build.replace(old, new)
     return joined
@@ -83,8 +89,8 @@ def fuse_splitting_of_heads(match: mo.Match, build: mo.Builder) -> mo.Data | Non
 def _packed(build: mo.Builder, data: mo.Data) -> mo.Data:
     """[batch, heads, tokens, size] as [batch, tokens, heads * size], where that spares a Transpose or needs none."""
     batch, heads, tokens, size = shape(data)
-    is_own = sum(user.type != "Shape" and user not in build.made for user in data.users) == 1
-    if is_own and (op := data.made_by("RotaryEmbedding")):
+    has_one_reader = sum(user.type != "Shape" and user not in build.made for user in data.users) == 1
+    if has_one_reader and (op := data.made_by("RotaryEmbedding")):
         return build.copy(op, [_packed(build, op.inputs[0]), *op.inputs[1:]], num_heads=fixed(heads))[0]
     if (op := data.made_by("Transpose")) and op.get("perm") == SWAP_HEADS_AND_TOKENS:
         data = op.inputs[0]

@@ -26,20 +26,21 @@ def _joined(a: Pattern, b: Pattern) -> tuple[Pattern, Pattern]:
     return ops.Concat(a, b).where(_is_joined_last), reshaped(stacked.where(lambda data: shape(data)[-1] == 2))
 
 
-turned_halves, turned_neighbours = _joined(-second, first)
+rotated_halves, rotated_neighbours = _joined(-second, first)
 halves, neighbours = _joined(
     ops.Sub(ops.Mul(first, cos), ops.Mul(second, sin)), ops.Add(ops.Mul(first, sin), ops.Mul(second, cos))
 )
 
 
-@mo.rule(ops.Add(ops.Mul(x, cos), ops.Mul(turned_halves | turned_neighbours, sin)), before="choose_layout")
+@mo.rule(ops.Add(ops.Mul(x, cos), ops.Mul(rotated_halves | rotated_neighbours, sin)), before="choose_layout")
 def fuse_rotary_embedding(match: mo.Match, build: mo.Builder) -> mo.Data | None:
     """x * cos + rotate_half(x) * sin is RotaryEmbedding, and so is the same with neighbours for pairs."""
-    interleaved = turned_neighbours in match
+    interleaved = rotated_neighbours in match
     head = _paired(match, interleaved)
-    if head is None or head != _cut_of(match[x]):
+    if head is None or head != _columns_of(match[x]):
         return None
-    if (sizes := shape(match[turned_neighbours if interleaved else turned_halves])) != match[x].shape:
+    sizes = shape(match[rotated_neighbours if interleaved else rotated_halves])
+    if sizes != match[x].shape:
         return None
     _require_op(build)
     tables = []
@@ -47,7 +48,7 @@ def fuse_rotary_embedding(match: mo.Match, build: mo.Builder) -> mo.Data | None:
         if shape(table)[-1:] != sizes[-1:] or not (half := without_repeats(build, table, -1, 2, not interleaved)):
             raise mo.Unknown("its tables do not visibly hold one angle for both coordinates of each pair")
         tables.append(half)
-    return _rotated(build, match.root.output, head, tables, interleaved)
+    return _replace_rotation(build, match.root.output, head, tables, interleaved)
 
 
 @mo.rule(halves | neighbours, before="choose_layout")
@@ -62,7 +63,7 @@ def fuse_rotation_of_pairs(match: mo.Match, build: mo.Builder) -> mo.Data | None
         if any(shape(table)[-1:] != (1,) for table in tables):
             return None
         tables = [build.reshape(table, shape(table)[:-1]) for table in tables]
-    return _rotated(build, match.root.output, head, tables, interleaved)
+    return _replace_rotation(build, match.root.output, head, tables, interleaved)
 
 
 def _require_op(build: mo.Builder) -> None:
@@ -77,91 +78,102 @@ def _require_equal(build: mo.Builder, what: str, first: mo.Shape, second: mo.Sha
     needs.check()
 
 
-class _Cut(NamedTuple):
+class _Columns(NamedTuple):
+    """A part of a tensor."""
+
     whole: mo.Data
     columns: range  # of its last axis
 
 
-def _cut_of(data: mo.Data) -> _Cut:
+def _columns_of(data: mo.Data) -> _Columns:
     """Slices of slices were merged, so parts of a head may be cut from more than the head."""
-    op, size = data.producer, fixed(shape(data)[-1])
+    op = data.producer
+    size = fixed(shape(data)[-1])
     if op is None or op.type not in ("Slice", "Split") or shape(op.inputs[0])[:-1] != shape(data)[:-1]:
-        return _Cut(data, range(size))
+        return _Columns(data, range(size))
     last = (-1, len(shape(data)) - 1)
     if op.type == "Split" and op["axis"] in last:
         start = sum(fixed(shape(earlier)[-1]) for earlier in op.outputs[: op.outputs.index(data)])
         part = slice(start, start + size)
     elif op.type == "Slice" and op.input(3) and op.inputs[3].ints in [(axis,) for axis in last]:
-        starts, ends, steps = op.inputs[1].ints, op.inputs[2].ints, op.inputs[4].ints if op.input(4) else (1,)
+        starts = op.inputs[1].ints
+        ends = op.inputs[2].ints
+        steps = op.inputs[4].ints if op.input(4) else (1,)
         if not (starts and ends and steps and steps[0] > 0):
             raise mo.Unknown
         part = slice(starts[0], ends[0], steps[0])
     else:
-        return _Cut(data, range(size))
-    whole, columns = _cut_of(op.inputs[0])
-    return _Cut(whole, columns[part])
+        return _Columns(data, range(size))
+    whole, columns = _columns_of(op.inputs[0])
+    return _Columns(whole, columns[part])
 
 
-def _coordinate(data: mo.Data) -> _Cut:
-    """One may also be picked from a last axis that was split into pairs."""
+def _coordinate(data: mo.Data) -> _Columns:
+    """The columns of a head that hold one coordinate. They may be picked from a last axis that was split into pairs."""
     while (op := data.made_by(*RESHAPES)) and shape(op.inputs[0]) == (*shape(data), 1):
         data = op.inputs[0]
     op = data.made_by("Gather")
     if op and op["axis"] in (-1, 4) and op.inputs[0].rank == 5 and op.inputs[1].ints in ((0,), (1,)):
-        pairs, columns = op.inputs[0], range(2)[op.inputs[1].uniform_value == 1 :][:1]
+        pairs = op.inputs[0]
+        columns = range(1, 2) if op.inputs[1].uniform_value == 1 else range(1)
     else:
-        pairs, columns = _cut_of(data)
+        pairs, columns = _columns_of(data)
     split = pairs.made_by(*RESHAPES)
     if split is None or pairs.rank != 5 or shape(pairs)[4] != 2 or len(columns) != 1:
-        return _cut_of(data)
+        return _columns_of(data)
     if split.inputs[0].shape != (*shape(pairs)[:3], 2 * shape(pairs)[3]):
         raise mo.Unknown
-    whole, inner = _cut_of(split.inputs[0])
-    return _Cut(whole, inner[columns[0] :: 2])
+    whole, inner = _columns_of(split.inputs[0])
+    return _Columns(whole, inner[columns[0] :: 2])
 
 
-def _paired(match: mo.Match, interleaved: bool) -> _Cut | None:
+def _paired(match: mo.Match, interleaved: bool) -> _Columns | None:
     """The part of a tensor whose pairs have the coordinates `first` and `second`."""
-    (whole, a), (same, b) = _coordinate(match[first]), _coordinate(match[second])
+    whole, a = _coordinate(match[first])
+    same, b = _coordinate(match[second])
     if whole is not same or whole.rank != 4 or not a:
         return None
     both = range(a[0], a[0] + 2 * len(a))
     wanted = (both[::2], both[1::2]) if interleaved else (both[: len(a)], both[len(a) :])
-    return _Cut(whole, both) if (a, b) == wanted else None
+    return _Columns(whole, both) if (a, b) == wanted else None
 
 
-def _rotated(
-    build: mo.Builder, result: mo.Data, head: _Cut, tables: Sequence[mo.Data], interleaved: bool
+def _replace_rotation(
+    build: mo.Builder, result: mo.Data, head: _Columns, tables: Sequence[mo.Data], interleaved: bool
 ) -> mo.Data | None:
     whole, columns = head
-    turned = len(columns)
-    sizes = (*shape(whole)[:3], turned)
+    rotary_dim = len(columns)
+    sizes = (*shape(whole)[:3], rotary_dim)
     _require_equal(build, "the sizes of a head before and after its rotation", sizes, shape(result))
     rows = {padded_shape(table, 4)[1:] for table in tables}
-    is_tokens_first = rows != {(1, sizes[2], turned // 2)}
-    if is_tokens_first and rows != {(sizes[1], 1, turned // 2)}:
+    is_tokens_first = rows != {(1, sizes[2], rotary_dim // 2)}
+    if is_tokens_first and rows != {(sizes[1], 1, rotary_dim // 2)}:
         raise mo.Unknown(
             f"its tables, {list(shape(tables[0]))}, are not known to have a row for each token of its heads, "
             f"{list(sizes)}; --dims declares dims of one name equal"
         )
-    batch, tokens = sizes[0], sizes[1 if is_tokens_first else 2]
-    tables = [build.reshape(table, (padded_shape(table, 4)[0], tokens, turned // 2)) for table in tables]
+    batch = sizes[0]
+    tokens = sizes[1] if is_tokens_first else sizes[2]
+    tables = [build.reshape(table, (padded_shape(table, 4)[0], tokens, rotary_dim // 2)) for table in tables]
     tables = [expanded(build, table, (batch, 1, 1), [whole]) for table in tables]
     if rejoined := _with_the_rest(result, head):
         result, columns = rejoined
     data = whole if len(columns) == shape(whole)[3] else build.Slice(whole, [columns.start], [columns.stop], [3])
-    data = build.Transpose(data, perm=SWAP_HEADS_AND_TOKENS) if is_tokens_first else data
-    part = turned if len(columns) > turned else None
+    if is_tokens_first:
+        data = build.Transpose(data, perm=SWAP_HEADS_AND_TOKENS)
+    part = rotary_dim if len(columns) > rotary_dim else None
     data = build.RotaryEmbedding(data, *tables, interleaved=int(interleaved) or None, rotary_embedding_dim=part)
-    build.replace(result, build.Transpose(data, perm=SWAP_HEADS_AND_TOKENS) if is_tokens_first else data)
+    if is_tokens_first:
+        data = build.Transpose(data, perm=SWAP_HEADS_AND_TOKENS)
+    build.replace(result, data)
     return None
 
 
-def _with_the_rest(result: mo.Data, head: _Cut) -> tuple[mo.Data, range] | None:
-    """Where only the front of a head is turned: the head with its rest put back, and its columns."""
+def _with_the_rest(result: mo.Data, head: _Columns) -> tuple[mo.Data, range] | None:
+    """Where only the front of a head is rotated: the head with its rest put back, and its columns."""
     concat = result.sole_user
     if concat is None or concat.type != "Concat" or concat.inputs[:-1] != (result,) or concat["axis"] not in (-1, 3):
         return None
-    whole, rest = _cut_of(concat.inputs[1])
+    whole, rest = _columns_of(concat.inputs[1])
     columns = range(head.columns.start, head.columns.stop + len(rest))
     return (concat.output, columns) if whole is head.whole and rest == columns[len(head.columns) :] else None

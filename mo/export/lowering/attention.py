@@ -57,14 +57,16 @@ def has_window(op: Op) -> bool:
 
 
 def whole_mask(op: Op, build: Builder, query: Data, key: Data) -> Data | None:
-    """All that hides keys as one mask, which layers that are alike share: what is visible, or what to add to scores."""
-    mask, visible = op.input(3), _visible_by_position(op, build, query, key)
+    """The mask, causality, window and sample lengths as one mask: a boolean one, or one to add to the scores."""
+    mask = op.input(3)
+    visible = _visible_by_position(op, build, query, key)
     if mask is not None:
         if (spread := mask.made_by("Expand")) and shape(spread.inputs[0])[-1:] == shape(mask)[-1:]:
             mask = spread.inputs[0]  # for the sake of a kernel that does not broadcast it
         mask = _for_every_key(build, mask, key)
         if mask.dtype is dtypes.BOOL:
-            visible, mask = [*visible, mask], None
+            visible.append(mask)
+            mask = None
         elif not dtype(mask).is_float:
             mask = cast(build, mask, dtype(query))
         elif may_hide_keys(mask):  # to ONNX Runtime, the lowest finite number hides a key as -inf does
@@ -88,12 +90,15 @@ def _for_every_key(build: Builder, mask: Data, key: Data) -> Data:
 
 def _visible_by_position(op: Op, build: Builder, query: Data, key: Data) -> list[Data]:
     """The conditions that causality, a window and the lengths of the samples set."""
-    behind, ahead = op["left_window_size"], 0 if op["is_causal"] else op["right_window_size"]
+    behind = op["left_window_size"]
+    ahead = 0 if op["is_causal"] else op["right_window_size"]
     if max(behind, ahead) < 0 and not op.input(6):
         return []
-    keys, tokens = span(build, 0, shape(key)[2], [key]), shape(query)[2]
+    keys = span(build, 0, shape(key)[2], [key])
+    tokens = shape(query)[2]
     past = shape(op.inputs[4])[2] if op.input(4) else 0
-    queries, conditions = build.Unsqueeze(span(build, past, past + tokens, [query, key, *op.inputs[4:5]]), [1]), []
+    queries = build.Unsqueeze(span(build, past, past + tokens, [query, key, *op.inputs[4:5]]), [1])
+    conditions = []
     if op.input(6):
         lengths = padded_rank(build, op.inputs[6], 3)
         queries = build.Add(queries, build.Sub(lengths, scalar(build, tokens, query)))
@@ -125,9 +130,11 @@ def attention_scores(op: Op, build: Builder, query: Data, key: Data) -> Data:
     keys = build.Transpose(for_each_head(build, key, query), perm=(0, 1, 3, 2))
     if dtype(query).bits > 16:
         scores = build.Mul(build.MatMul(query, keys), scale)
-    else:  # the unscaled product could overflow
+    else:  # the unscaled MatMul could overflow
         scores = build.MatMul(build.Mul(query, scale), keys)
-    return build.Mul(build.Tanh(build.Div(scores, cap)), cap) if (cap := op["softcap"]) else scores
+    if cap := op["softcap"]:
+        scores = build.Mul(build.Tanh(build.Div(scores, cap)), cap)
+    return scores
 
 
 def masked(build: Builder, scores: Data, mask: Data | None) -> Data:
@@ -142,7 +149,9 @@ def masked(build: Builder, scores: Data, mask: Data | None) -> Data:
 
 def for_each_head(build: Builder, x: Data, query: Data) -> Data:
     """Keys or values that groups of heads share, repeated, and in the type of the queries."""
-    if (own := shape(x)[1]) not in (heads := shape(query)[1], 1):
+    own = shape(x)[1]
+    heads = shape(query)[1]
+    if own not in (heads, 1):
         x = build.Gather(x, np.arange(fixed_dim(own)).repeat(fixed_dim(heads) // fixed_dim(own)), axis=1)
     return cast(build, x, dtype(query))
 
@@ -180,7 +189,8 @@ def _flex_attention(op: Op, build: Builder) -> Data:
 
 @decomposition_of("RotaryEmbedding")
 def _rotary_embedding(op: Op, build: Builder) -> Data:
-    source, ids = op.inputs[0], op.input(3)
+    source = op.inputs[0]
+    ids = op.input(3)
     is_packed = len(shape(source)) == 3
     x = _split_heads(build, source, op["num_heads"]) if is_packed else source
     size = fixed_dim(shape(x)[3])
@@ -195,12 +205,12 @@ def _rotary_embedding(op: Op, build: Builder) -> Data:
         real, imaginary = (build.Slice(parts[0], [start], [size], [3], [2]) for start in (0, 1))
     else:
         real, imaginary = build.op_with_outputs("Split", 2, parts[0], [half, half], axis=3)
-    turned = build.Concat(
+    rotated = build.Concat(
         build.Sub(build.Mul(real, cos), build.Mul(imaginary, sin)),
         build.Add(build.Mul(real, sin), build.Mul(imaginary, cos)),
         *parts[1:],
         axis=3,
     )
     if op["interleaved"]:
-        turned = build.Gather(turned, [*np.arange(2 * half).reshape(2, -1).T.flat, *range(2 * half, size)], axis=3)
-    return build.reshape(turned, shape(source))
+        rotated = build.Gather(rotated, [*np.arange(2 * half).reshape(2, -1).T.flat, *range(2 * half, size)], axis=3)
+    return build.reshape(rotated, shape(source))

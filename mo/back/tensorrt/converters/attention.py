@@ -12,20 +12,21 @@ from mo.export.lowering.pieces import lowest
 from mo.graph import Data, Op, Shape, dims, dtypes
 from mo.ops.operands import shape
 
-_LEAST_HEAD, _GREATEST_HEAD = 16, 256  # the sizes that the fused kernel takes
+_MIN_HEAD_SIZE = 16  # that the fused kernel takes
+_MAX_HEAD_SIZE = 256
 _CHEAP_COPY = 1 << 18  # elements, which a GPU moves in the time that it takes to launch a kernel
 
 
 def fusible_head_size(query: Data, value: Data) -> int | None:
-    """The one size to which zeros must fill all heads for the fused kernel, if there is a kernel for them."""
+    """The one size to which all heads must be zero-padded for the fused kernel, if there is a kernel for them."""
     sizes = dims.static((shape(query)[-1], shape(value)[-1]))
-    if sizes is None or query.dtype is None or query.dtype.bits != 16 or max(sizes) > _GREATEST_HEAD:
+    if sizes is None or query.dtype is None or query.dtype.bits != 16 or max(sizes) > _MAX_HEAD_SIZE:
         return None
-    return max(*sizes, _LEAST_HEAD)
+    return max(*sizes, _MIN_HEAD_SIZE)
 
 
 def needs_no_mask(op: Op) -> bool:
-    """Whether the layer can be told in a word which keys are hidden. It takes that word or a mask, but not both."""
+    """Whether the layer's causal setting says which keys are hidden. It takes that setting or a mask, but not both."""
     if op.input(3) or op.input(6) or has_window(op):
         return False
     if not op["is_causal"] or not op.input(4):
@@ -35,7 +36,9 @@ def needs_no_mask(op: Op) -> bool:
 
 def objection_to_layer(op: Op, query: Data, key: Data, value: Data) -> Objection:
     """What speaks against the layer, however the op's mask and heads are laid out. The operands are by head."""
-    (_, heads, _, size), keys, values = shape(query), shape(key), shape(value)
+    _, heads, _, size = shape(query)
+    keys = shape(key)
+    values = shape(value)
     if op["softcap"] or any(data.user_count for data in op.outputs[3:]):
         return "TensorRT's attention neither caps its scores nor gives them"
     if dims.static((heads, keys[1], size, values[3])) is None or len({x.dtype for x in (query, key, value)}) > 1:
@@ -61,10 +64,11 @@ def _gains_from_layer(op: Op, query: Shape, keys: Shape, values: Shape) -> bool:
     if op["is_causal"] and needs_no_mask(op):
         return True
     # For each key of a cache, it spares the copies for a group's heads, and takes a wider mask than a Where does.
-    spared = 2 * (heads - keys[1]) * size
-    if not needs_no_mask(op) and may_hide_a_row(op) and dims.at_least(_CHEAP_COPY, batch * keys[2] * spared):
+    saved = 2 * (heads - keys[1]) * size
+    if not needs_no_mask(op) and may_hide_a_row(op) and dims.at_least(_CHEAP_COPY, batch * keys[2] * saved):
         return False  # the layer would need a kernel more, to clear the rows that see nothing
-    return keys[2] != tokens and dims.at_least(spared, 1 if needs_no_mask(op) else tokens + 1) is True
+    mask_cost = 0 if needs_no_mask(op) else tokens
+    return keys[2] != tokens and dims.at_least(saved, mask_cost + 1) is True
 
 
 def _check_attention(op: Op) -> Objection:
@@ -89,11 +93,14 @@ def attention(op: Op, net: Layers) -> list[Operand]:
     if op.input(4):
         key, value = net.concat([op.inputs[4], key], 2), net.concat([op.inputs[5], value], 2)
     scale = attention_scale(op, query)  # the layer does not scale its scores
-    operands = [net.tensor(x) for x in (query if scale == 1 else net.binary("PROD", query, scale), key, value)]
-    added = _for_layer(net, mask, query) if mask else None
+    scaled = query if scale == 1 else net.binary("PROD", query, scale)
+    operands = [net.tensor(x) for x in (scaled, key, value)]
+    added = _additive_mask(net, mask, query) if mask else None
     softmax = net.trt.AttentionNormalizationOp.SOFTMAX
     if net.edition.has_layer("attention_v2"):
-        causal = "NONE" if not op["is_causal"] else "LOWER_RIGHT" if op.input(4) else "UPPER_LEFT"
+        causal = "NONE"
+        if op["is_causal"]:
+            causal = "LOWER_RIGHT" if op.input(4) else "UPPER_LEFT"
         made = net.network.add_attention_v2(*operands, softmax, getattr(net.trt.CausalMaskKind, causal))
     else:
         made = net.network.add_attention(*operands, softmax, bool(op["is_causal"]))
@@ -108,18 +115,18 @@ def attention(op: Op, net: Layers) -> list[Operand]:
     return [result, key, value]
 
 
-def _for_layer(net: Layers, mask: Data, query: Data) -> Operand:
+def _additive_mask(net: Layers, mask: Data, query: Data) -> Operand:
     """The layer broadcasts the axes of a mask that are fixed at 1, but not those that turn out to be."""
     own = (1,) * (4 - len(net.shape(mask))) + net.shape(mask)
     sizes = (*(1 if size == 1 else whole for size, whole in zip(own[:3], net.shape(query), strict=False)), own[3])
     kind = net.dtype(query)
 
     def make() -> Operand:
-        spread = net.expand(mask, sizes)
+        expanded = net.expand(mask, sizes)
         if mask.dtype is not dtypes.BOOL:
-            return net.tensor(spread)
+            return net.tensor(expanded)
         # Booleans, or a choice of -inf, would cost eight more kernels.
-        return net.select(spread, np.zeros((), kind.numpy), np.array(lowest(kind), kind.numpy))
+        return net.select(expanded, np.zeros((), kind.numpy), np.array(lowest(kind), kind.numpy))
 
     return net.once(("mask", mask, sizes, kind), make)
 
