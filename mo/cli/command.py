@@ -13,6 +13,8 @@ from mo.cli.new_extension import new_extension
 from mo.cli.summary import explanations, summary, verification_lines
 from mo.cli.terminal import print_lines, showing_messages
 from mo.driver.api import Result, convert
+from mo.driver.compare import compared
+from mo.driver.inspection import inspection
 from mo.errors import MoError, UsageError
 from mo.options import Options
 
@@ -26,8 +28,6 @@ def run_command(command: argparse.Namespace, flags: dict[str, Any], options: Opt
     elif command.model is None:
         raise UsageError("no model was given\n  Try mo model.onnx, or see mo --help.")
     elif command.inspect:
-        from mo.driver.inspection import inspection
-
         print_lines(inspection(Path(command.model), flags))
     elif command.compare is not None:
         _compare(command.model, command.compare, flags, options)
@@ -39,8 +39,6 @@ def run_command(command: argparse.Namespace, flags: dict[str, Any], options: Opt
 
 
 def _compare(source: str, result: str, flags: dict[str, Any], options: Options) -> None:
-    from mo.driver.compare import compared
-
     with showing_messages(options):
         found = compared(source, result, flags).verification
     if found.status == "not verified":  # a script would take a status of 0 for agreement

@@ -19,6 +19,7 @@ from mo.quantize import plan_of
 from mo.report.census import census_of_model, census_of_proto
 from mo.report.costs import flops
 from mo.report.detector import reading_of
+from mo.report.page import page
 from mo.transform import Context
 from mo.verify.outcome import Verification
 from mo.version import __version__
@@ -82,8 +83,6 @@ def _quantization(context: Context) -> dict[str, Any] | None:
 
 def write_report(run: CompileRecord, path: Path) -> None:
     """`--report`: the record as JSON or as a page."""
-    from mo.report.page import page  # most compiles draw nothing
-
     record = record_of(run)
     is_json = path.suffix.lower() == ".json"
     text = f"{json.dumps(record, indent=1)}\n" if is_json else page(record, run.context.model.graph)

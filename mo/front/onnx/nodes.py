@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import networkx as nx
 import onnx
 from onnx import AttributeProto
 
@@ -34,8 +35,6 @@ def in_dependency_order(protos: Sequence[onnx.NodeProto]) -> list[SourceNode]:
     edges = [(producer[x], index) for index, node in enumerate(nodes) for x in _names_read(node) if x in producer]
     if all(earlier < later for earlier, later in edges):
         return nodes
-    import networkx as nx  # slow to import, and nearly every file is in order
-
     order = nx.DiGraph(edges)
     order.add_nodes_from(range(len(nodes)))
     if not nx.is_directed_acyclic_graph(order):

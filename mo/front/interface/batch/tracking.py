@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import networkx as nx
+
 from mo.errors import MoError
 from mo.front.interface.batch.repeated_blocks import has_equal_blocks
 from mo.graph import Data, Dim, Graph, Op, dims
@@ -200,7 +202,7 @@ def _align_operand(
 def _after_scatter(batched: BatchedOp) -> BatchAxis:
     """Fixed indices were written for the one sample that there was, and so hold for each."""
     op = batched.op
-    if batched.source_batch > 1 or not _depends_only_on_constants(op.inputs[1]):
+    if batched.source_batch > 1 or not _depends_only_on_constants(op.graph, op.inputs[1]):
         raise Unknown
     if any(axis.outer != 1 for axis in batched.batch_axes.values()):
         raise Unknown
@@ -220,21 +222,13 @@ def _after_scatter(batched: BatchedOp) -> BatchAxis:
     return BatchAxis(sizes.index(1))
 
 
-def _depends_only_on_constants(data: Data) -> bool:
-    pending = [data]
-    seen = {data}
-    while pending:
-        tensor = pending.pop()
-        op = tensor.producer
-        if op is None:
-            if not tensor.is_constant:
+def _depends_only_on_constants(graph: Graph, data: Data) -> bool:
+    for node in (data, *nx.ancestors(graph.networkx, data)):
+        if isinstance(node, Op):
+            if is_random(node) or node.bodies:
                 return False
-        elif is_random(op) or op.bodies:
+        elif node.producer is None and not node.is_constant:
             return False
-        else:
-            operands = {operand for operand in op.inputs if operand} - seen
-            pending += operands
-            seen |= operands
     return True
 
 
