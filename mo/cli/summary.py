@@ -12,6 +12,7 @@ from mo.report.census import changed_kinds, readable_size
 from mo.report.costs import readable_flops
 from mo.report.detector import reading_lines
 from mo.report.engine import engine_lines
+from mo.report.quantization import how_measured, layers_by_sensitivity
 
 _MOST_KINDS = 10
 _MOST_PORTS = 6
@@ -37,9 +38,7 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _quantization(found: Mapping[str, Any]) -> Iterator[str]:
-    from mo.report.quantization import by_harm, how_measured
-
-    layers, outputs = by_harm(found), found["outputs"]
+    layers, outputs = layers_by_sensitivity(found), found["outputs"]
     forms = Counter(layer["form"] for layer in layers)
     yield f"quantized to {found['kind']}: " + (
         "; ".join(f"{n} in {form}" for form, n in forms.most_common()) or "nothing"

@@ -12,7 +12,6 @@ from typing import Any
 import onnx
 
 from mo import precision
-from mo import quantize as quantization
 from mo.back.targets import TARGETS
 from mo.driver import pipeline
 from mo.errors import MoError, UsageError, broken, did_you_mean
@@ -22,6 +21,7 @@ from mo.graph.names import UniqueNames
 from mo.graph.schemas import INTERNAL
 from mo.graph.snapshot_format import is_snapshot
 from mo.options import Options
+from mo.quantize import quantize
 from mo.report.census import census_of_model
 from mo.transform import Context, Transform
 from mo.transform.config.steps import config_steps
@@ -86,8 +86,6 @@ def compile_model(
     plan = plan_for(options, extensions)
     _check_topics(options, plan)
     _check_precision_steps(options, plan)
-    if options.quantize:
-        _check_quantization_steps(plan)
     with garbage_collection_paused():
         model = load_source(source, options)
         target = TARGETS[options.backend]
@@ -190,20 +188,5 @@ def _check_precision_steps(options: Options, plan: Plan) -> None:
         _require_step(plan, precision.lower_precision, "--precision")
     if options.compress_to_fp16:
         _require_step(plan, precision.compress_weights, "--compress_to_fp16")
-
-
-def _check_quantization_steps(plan: Plan) -> None:
-    """The steps of --quantize share their measurements of one graph, so they must run, and with nothing in between."""
-    steps = plan.steps["back"]
-    # By function, since one that left its name to an extension is a copy.
-    positions = {vars(each)["function"]: at for at, each in enumerate(steps)}
-    for needed in (quantization.start_quantizing, quantization.calibrate, quantization.insert_quantizers):
-        _require_step(plan, needed, "--quantize")
-    first, last = positions[quantization.calibrate.function], positions[quantization.insert_quantizers.function]
-    built_in = {vars(each)["function"] for each in pipeline.BACK}
-    for each in steps[first:last]:
-        if vars(each)["function"] not in built_in:
-            raise UsageError(
-                f"transform '{each.name}' would run in the middle of --quantize, where the graph must not change\n"
-                f'  Place it with only before="{steps[first].name}" or only after="{steps[last].name}".'
-            )
+    if options.quantize:
+        _require_step(plan, quantize, "--quantize")

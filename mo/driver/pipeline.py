@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from mo import quantize as quantization
 from mo.back.targets import TARGETS
 from mo.export import runtime_ops
 from mo.front.interface import cutting, detection, layouts, named_dims, resizing, shapes, types
@@ -40,6 +39,7 @@ from mo.middle.layout import explanation, neighbours, shuffles
 from mo.middle.layout.choice import choose_layout
 from mo.middle.tidying import TIDY
 from mo.precision import compress_weights, lower_precision
+from mo.quantize import quantize
 from mo.quantize.requantizing import remove_quantization
 from mo.transform import Transform
 from mo.transform.config import remove_dead_nodes
@@ -135,16 +135,8 @@ MIDDLE: list[Transform] = [
 BACK: list[Transform] = [
     crossing_pairs.put_pairs_back,
     runtime_ops.require_standard_ops,
-    quantization.start_quantizing,
     remove_quantization,
-    quantization.calibrate,
-    quantization.equalize_channels,
-    quantization.migrate_outliers,
-    quantization.clip_ranges,
-    quantization.round_weights,
-    quantization.correct_biases,
-    quantization.choose_precisions,
-    quantization.insert_quantizers,
+    quantize,
     lower_precision,
     compress_weights,
     explanation.explain_layout,

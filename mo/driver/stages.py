@@ -25,12 +25,12 @@ from mo.measure.inputs import BoundaryValues
 from mo.measure.onnx_executables import GraphExecutable
 from mo.measure.runtime import CannotRun
 from mo.measure.runtime.onnx_runtime import require_runtime
-from mo.quantize import plan_of
+from mo.quantize.result import QuantizationResult
 from mo.transform import Context
 from mo.verify.approximated import with_approximations
 from mo.verify.detector import with_suppression
 from mo.verify.outcome import Verification, with_doubts, with_doubts_of
-from mo.verify.quantized import with_quantizing
+from mo.verify.quantized import verify_quantized
 from mo.verify.result_form import ResultForm
 
 
@@ -71,9 +71,10 @@ def stages_up_to(last: Stage) -> list[Stage]:
 
 def stage_for(compilation: Compilation, context: Context, forms: list[ResultForm]) -> Stage:
     """The kind of stage follows from the last change that the compile made on purpose."""
-    options, plan = context.options, plan_of(context)
+    options = context.options
+    quantization = context.results.get(QuantizationResult)
     compilation = replace(compilation, may_overflow=context.may_overflow)
-    if plan is not None and not plan.changes_nothing:
+    if quantization is not None and quantization.changes_outputs:
         return QuantizedStage(compilation, context, forms)
     compilation = compilation.with_options(quantize=None)  # which changed nothing, and need not be repeated
     if options.nms is not None:
@@ -215,6 +216,7 @@ class QuantizedStage(MeasuredStage):
         return {"quantize": None, "opset": self.context.options.opset}  # which --quantize may have raised
 
     def measure(self, source: Source, previous: Stage) -> Verification:
-        plan = plan_of(self.context)
-        assert plan is not None
-        return with_quantizing(previous.outcome, plan, config_for(self.context, source.boundary_values), self.forms)
+        quantization = self.context.results.get(QuantizationResult)
+        assert quantization is not None
+        config = config_for(self.context, source.boundary_values)
+        return verify_quantized(previous.outcome, quantization, config, self.forms)

@@ -4,17 +4,31 @@ from __future__ import annotations
 
 import abc
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeAlias
+import logging
+import math
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, TypeAlias
 
-from mo.errors import UsageError
+import numpy as np
+
+from mo.errors import MoError, UsageError
 from mo.graph import Model
+from mo.measure.executable import Executable
+from mo.measure.graph_copy import GraphCopy
 from mo.measure.inputs import BoundaryValues, InputRanges, InputSearch
 from mo.measure.interface_flags import InterfaceFlags
 from mo.measure.runtime import CannotRun, Values
-from mo.measure.sample import Sample
+from mo.measure.sample import Sample, cast_to_inputs
 from mo.measure.samples.reading import read_samples
 from mo.transform import Context
+
+log = logging.getLogger("mo")
+
+_HELD_OUT_EVERY = 4
+_MOST_HELD_OUT = 64
+_CACHE_BYTES = 128 << 20  # for the reference outputs of one dataset
+_BAR_WIDTH = 20
 
 Run: TypeAlias = Callable[[Values], Values]
 """An executable's `run`, or its `trace` with some instrumentation."""
@@ -98,6 +112,108 @@ class GeneratedDataset(Dataset):
     @property
     def shortfalls(self) -> list[str]:
         return self._search.shortfalls if self._search else []
+
+
+class CalibrationDataset(Dataset):
+    """Samples to calibrate on, and held-out ones on which other models are measured against a reference model.
+
+    Samples are known by their index. They are read anew for each pass, so memory does not grow with their number. The
+    reference's outputs are computed once, as far as they fit in the cache.
+    """
+
+    def __init__(
+        self,
+        read: Callable[[], Iterable[Sample]],
+        reference: GraphCopy,
+        calibration: Collection[int],
+        held_out: Collection[int],
+        is_generated: bool = False,
+    ) -> None:
+        """Outputs may be added to `reference` until it is first run."""
+        self.reference = reference
+        self.calibration = calibration
+        self.held_out = held_out
+        self.is_generated = is_generated
+        self._read = read
+        self._executable: Executable | None = None
+        self._cached_outputs: dict[int, Values] = {}
+        self._cached_bytes = 0
+
+    @staticmethod
+    def split(read: Callable[[], Iterable[Sample]], reference: GraphCopy) -> CalibrationDataset:
+        """Hold out every fourth sample, or the last of fewer. A lone sample has to serve both purposes."""
+        count = sum(1 for _ in read())
+        candidates = list(range(_HELD_OUT_EVERY - 1, count, _HELD_OUT_EVERY)) or [count - 1]
+        held_out = set(candidates[:: math.ceil(len(candidates) / _MOST_HELD_OUT)])
+        calibration = set(range(count)) - held_out
+        return CalibrationDataset(read, reference, calibration or held_out, held_out)
+
+    @staticmethod
+    def all_held_out(
+        read: Callable[[], Iterable[Sample]], reference: GraphCopy, is_generated: bool = False
+    ) -> CalibrationDataset:
+        count = sum(1 for _ in read())
+        return CalibrationDataset(read, reference, (), range(min(count, _MOST_HELD_OUT)), is_generated)
+
+    def runs(self, run: Run, activity: str = "calibrating") -> Runs:
+        """Each calibration sample, with what `run` gave for it. `activity` is for the progress bar."""
+        for _, sample in self._samples_at(self.calibration, activity):
+            yield sample, _run_on_users_sample(run, sample)
+
+    def reference_runs(self, indices: Collection[int], activity: str) -> Runs:
+        """These held-out samples, each with the reference's outputs, which callers must not change."""
+        for index, sample in self._samples_at(indices, activity):
+            outputs = self._cached_outputs.get(index)
+            if outputs is None:
+                outputs = self._run_reference(sample)
+                size = _size_in_bytes(outputs)
+                if self._cached_bytes + size <= _CACHE_BYTES:
+                    self._cached_outputs[index] = outputs
+                    self._cached_bytes += size
+            yield sample, outputs
+
+    def close(self) -> None:
+        """Unload the reference. The cache stays, and a sample that is not in it loads the reference again."""
+        if self._executable is not None:
+            self._executable.close()
+
+    def _run_reference(self, sample: Sample) -> Values:
+        if self._executable is None:
+            self._executable = self.reference.executable()
+        self._executable.load()
+        feed = cast_to_inputs(sample.feed, self.reference.graph)
+        return _run_on_users_sample(self._executable.run, Sample(sample.label, feed))
+
+    def _samples_at(self, indices: Collection[int], activity: str) -> Iterator[tuple[int, Sample]]:
+        log.info("quantizing: %s", activity)
+        chosen = ((index, sample) for index, sample in enumerate(self._read()) if index in indices)
+        for done, (index, sample) in enumerate(itertools.islice(chosen, len(indices))):
+            bar = "#" * (_BAR_WIDTH * done // len(indices))
+            log.debug("[%-*s] %d/%d %s", _BAR_WIDTH, bar, done, len(indices), activity, extra={"is_stage": True})
+            yield index, sample
+
+
+def _run_on_users_sample(run: Run, sample: Sample) -> Values:
+    try:
+        return run(sample.feed)
+    except CannotRun as refusal:
+        if refusal.unsupported:
+            raise
+        remedy = "Give inputs that the model takes, such as indices within its tables."
+        if refusal.is_crash:
+            remedy = "If the model has a Loop, give inputs on which it ends sooner."
+        raise MoError(f"the model does not run on the data in {sample.label}: {refusal}\n  {remedy}") from refusal
+
+
+def _size_in_bytes(value: Any) -> int:
+    """Of a tensor, or of a sequence or map of values."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if isinstance(value, dict):
+        return sum(map(_size_in_bytes, value.values()))
+    if isinstance(value, list):
+        return sum(map(_size_in_bytes, value))
+    return sys.getsizeof(value)
 
 
 def runs_to_compare_on(context: Context, run: Run, ranges: InputRanges, most_generated: int = 4) -> Runs:

@@ -1,4 +1,4 @@
-"""How well an output follows the wanted one over many samples, where it is not meant to be the same."""
+"""The SQNR of an output over many samples, where it is meant to be close to the reference but not the same."""
 
 from __future__ import annotations
 
@@ -17,16 +17,16 @@ _MASK_GAP = 100  # between masks and the other values
 
 @dataclass
 class ErrorStats:
-    """Sums over the samples so far, both plain and centred, since an offset that logits share means nothing."""
+    """Sums of squares over the samples, plain and mean-centred, since an offset that logits share means nothing."""
 
     signal: float = 0
     error: float = 0
     centred_signal: float = 0
     centred_error: float = 0
-    largest: float = 0  # of the errors
+    largest: float = 0  # the largest absolute error
     mask_error: float = 0  # the worst at any mask, relative to it
-    answers: int = 0
-    equal_answers: int = 0
+    answers: int = 0  # the rows along the last axis
+    equal_answers: int = 0  # those with the same argmax
 
     def add(self, got: Any, wanted: Any) -> None:
         got, wanted = _as_array(got), _as_array(wanted)
@@ -36,12 +36,15 @@ class ErrorStats:
             self.error += np.count_nonzero(got != wanted) if got.shape == wanted.shape else wanted.size
             return
         with np.errstate(all="ignore"):
-            got, wanted = got.astype(np.float32, copy=False), wanted.astype(np.float32, copy=False)
-            signal, error = wanted, got - wanted
+            got = got.astype(np.float32, copy=False)
+            wanted = wanted.astype(np.float32, copy=False)
+            signal = wanted
+            error = got - wanted
             if not (np.abs(wanted) < LEAST_MASK).all():
                 masks = _masks(wanted)
                 self.mask_error = max(self.mask_error, _worst_relative_error(got[masks], wanted[masks]))
-                signal, error = (np.where(masks, 0, x).astype(np.float64) for x in (signal, error))  # for their squares
+                signal = np.where(masks, 0, signal).astype(np.float64)  # huge values may remain, to be squared
+                error = np.where(masks, 0, error).astype(np.float64)
             self.largest = max(self.largest, float(np.abs(error).max(initial=0)))
             self.signal += _power(signal)
             self.error += _power(error)
@@ -54,10 +57,16 @@ class ErrorStats:
 
     @property
     def noise(self) -> float:
-        """The power of the error over that of the signal, in the worse of the two senses, or at the worst mask."""
-        plain = self.error / self.signal if self.signal else math.inf if self.error else 0
+        """1 / SQNR, as a ratio of powers: the worst of the plain value, the mean-centred one, and that at any mask."""
+        if self.signal:
+            plain = self.error / self.signal
+        elif self.error:
+            plain = math.inf
+        else:
+            plain = 0
         is_flat = self.centred_signal <= 1e-10 * self.signal  # all that is left of it is rounding
-        return max(plain, 0 if is_flat else self.centred_error / self.centred_signal, self.mask_error**2)
+        centred = 0 if is_flat else self.centred_error / self.centred_signal
+        return max(plain, centred, self.mask_error**2)
 
     @property
     def agreement(self) -> float | None:
@@ -66,12 +75,17 @@ class ErrorStats:
 
 
 def _masks(values: Array) -> Array:
-    """Huge values are masks if they stand far apart from the rest, or are all one. Otherwise they are the signal."""
+    """Huge values are masks if they stand far apart from the rest, or are all equal. Otherwise they are the signal."""
     sizes = np.abs(values)
-    is_ordinary, is_sure = sizes < LEAST_MASK, ~(sizes < _SURE_MASK)
-    huge, rest = sizes[~is_ordinary & ~is_sure], sizes[is_ordinary].max(initial=0)
-    are_masks = huge.min(initial=np.inf) > _MASK_GAP * rest if rest else huge.size > 1 and huge.min() == huge.max()
-    return ~is_ordinary if are_masks else is_sure
+    is_ordinary = sizes < LEAST_MASK
+    is_surely_mask = ~(sizes < _SURE_MASK)  # NaN too
+    huge = sizes[~is_ordinary & ~is_surely_mask]
+    largest_ordinary = sizes[is_ordinary].max(initial=0)
+    if largest_ordinary:
+        are_masks = huge.min(initial=np.inf) > _MASK_GAP * largest_ordinary
+    else:
+        are_masks = huge.size > 1 and huge.min() == huge.max()
+    return ~is_ordinary if are_masks else is_surely_mask
 
 
 def _worst_relative_error(got: Array, wanted: Array) -> float:

@@ -22,7 +22,8 @@ class GraphCopy:
 
     def __init__(self, context: Context) -> None:
         model, self._twins = copied(context.model)
-        self.context, self.graph = Context(model, context.options, context.target), model.graph
+        self.context = Context(model, context.options, context.target)
+        self.graph = model.graph
         self._names = UniqueNames([*(x.name for x in self.graph.inputs), *(x.name for x in self.graph.outputs)])
 
     def twin(self, node: Node) -> Node:

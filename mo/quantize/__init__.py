@@ -1,105 +1,75 @@
-"""`--quantize`. The steps fill in one `Plan`, and the last of them puts it into the graph.
+"""`--quantize`: post-training quantization, as one pass. docs/quantization.md describes it for users.
 
-This module holds only the steps, so that a compile without the flag loads none of the rest.
+The steps fill in a `QuantizationPlan`, and only the last changes the graph. The pass leaves a `QuantizationResult` on
+the context. `QuantizedStage` in `mo/driver/stages.py` takes that to `mo/verify/quantized.py` for the verdict.
 """
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+import contextlib
+from dataclasses import replace
 
 from mo.graph import Graph
-from mo.transform import Context, GraphTransform, graph_transform
+from mo.measure.graph_copy import GraphCopy
+from mo.quantize.bias_correction import correct_biases
+from mo.quantize.calibration import assign_forms, calibrate, drop_layers_without_ranges
+from mo.quantize.clipping import clip_ranges
+from mo.quantize.costs import drop_slower_layers
+from mo.quantize.data import choose_dataset, explaining_runtime_failures
+from mo.quantize.gptq import round_weights
+from mo.quantize.plan import QuantizationPlan
+from mo.quantize.requantizing import RemovedQuantization
+from mo.quantize.result import result_of, warn_of_no_quantized_layer
+from mo.quantize.selection import select_precisions
+from mo.quantize.smoothing import equalize_channels, migrate_outliers
+from mo.quantize.writing import insert_quantizers
+from mo.transform import Context, graph_transform
+from mo.transform.transforms import OptionalStep
 
-if TYPE_CHECKING:
-    from mo.quantize.plan import Plan
-
-
-def plan_of(context: Context) -> Plan | None:
-    return context.quantization
-
-
-def _step(function: Callable[[Plan, Context], None]) -> GraphTransform:
-    @functools.wraps(function)
-    def run(graph: Graph, context: Context) -> None:
-        if plan := plan_of(context):
-            from mo.quantize.samples import needing_runtime
-
-            with needing_runtime():
-                function(plan, context)
-
-    return graph_transform()(run)
-
-
-@graph_transform()
-def start_quantizing(graph: Graph, context: Context) -> None:
-    """With --quantize, check the samples, and keep a copy of the graph to measure against."""
-    if context.options.quantize:
-        from mo.quantize.calibration import new_plan
-
-        context.quantization = new_plan(graph, context)
+_OPTIONAL_STEPS = (
+    OptionalStep("equalize_channels", "Even out the channels between two quantized Convs (cross-layer equalization)."),
+    OptionalStep("migrate_outliers", "Scale large input channels down, and their weights up (SmoothQuant)."),
+    OptionalStep("clip_ranges", "Clip each activation's range to its least squared error, or quantize it dynamically."),
+    OptionalStep("round_weights", "Round each weight so that it makes up for the errors of earlier ones (GPTQ)."),
+    OptionalStep("correct_biases", "Subtract the mean error of a layer's quantized weights from its bias."),
+)
 
 
-@_step
-def calibrate(plan: Plan, context: Context) -> None:
-    """Find the layers that the target runs faster when quantized, and the range of each channel around them."""
-    from mo.quantize.calibration import calibrate_layers
+def _quantize(graph: Graph, context: Context) -> None:
+    """With --quantize, quantize the layers that then run faster, and keep the most sensitive of them in float."""
+    if context.options.quantize is None:
+        return
+    skipped = context.skipped_steps
+    removed = context.results.get(RemovedQuantization)
+    reference = removed.original if removed else GraphCopy(context)
 
-    calibrate_layers(plan, context)
+    with explaining_runtime_failures(), contextlib.closing(choose_dataset(context, reference)) as dataset:
+        # Find the layers that can be quantized, and that would gain from it.
+        plan = QuantizationPlan(context, context.options.quantize, dataset, removed)
+        assign_forms(plan)
+        calibrate(plan)
+        drop_layers_without_ranges(plan)
+        drop_slower_layers(plan)
 
+        # Make them lose as little as they can, on the calibration samples.
+        if "equalize_channels" not in skipped:
+            equalize_channels(plan)
+        if "migrate_outliers" not in skipped:
+            migrate_outliers(plan)
+        if "clip_ranges" not in skipped:
+            clip_ranges(plan)
+        if "round_weights" not in skipped:
+            round_weights(plan)
+        if "correct_biases" not in skipped:
+            correct_biases(plan)
 
-@_step
-def equalize_channels(plan: Plan, context: Context) -> None:
-    """Even out the channels of a quantized result, in the weights of the layers before and after it."""
-    from mo.quantize.balancing import balance
+        # Give the most sensitive layers more bits, until the outputs are good enough on the held-out samples.
+        accuracy = select_precisions(plan)
 
-    balance(plan, of_results=True)
-
-
-@_step
-def migrate_outliers(plan: Plan, context: Context) -> None:
-    """Scale down the large channels of a layer's input, and scale up the weights that meet them."""
-    from mo.quantize.balancing import balance
-
-    balance(plan, of_results=False)
-
-
-@_step
-def clip_ranges(plan: Plan, context: Context) -> None:
-    """Narrow each activation's range to where it loses least, or have it found at run time if that loses less."""
-    from mo.quantize.clipping import choose_ranges
-
-    choose_ranges(plan, context)
-
-
-@_step
-def round_weights(plan: Plan, context: Context) -> None:
-    """Round weights so that each makes up for the errors of those before it, on the calibration data."""
-    from mo.quantize.rounding import round_against_samples
-
-    round_against_samples(plan, context)
+    insert_quantizers(plan)
+    if not plan.quantized:
+        warn_of_no_quantized_layer(plan)
+    context.results.put(result_of(plan, accuracy))
 
 
-@_step
-def correct_biases(plan: Plan, context: Context) -> None:
-    """Take the mean error of each layer's quantized weights off its bias."""
-    from mo.quantize.rounding import correct_means
-
-    correct_means(plan)
-
-
-@_step
-def choose_precisions(plan: Plan, context: Context) -> None:
-    """Measure each layer's harm, and widen the worst until the outputs are good enough on held-out samples."""
-    from mo.quantize.selection import choose
-
-    choose(plan, context)
-
-
-@_step
-def insert_quantizers(plan: Plan, context: Context) -> None:
-    """Write the quantized weights, and the QuantizeLinear and DequantizeLinear ops around them."""
-    from mo.quantize.writing import finish
-
-    finish(plan, context)
+quantize = replace(graph_transform(name="quantize")(_quantize), optional_steps=_OPTIONAL_STEPS)

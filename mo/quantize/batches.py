@@ -8,9 +8,9 @@ import numpy as np
 
 from mo.measure.error_stats import ErrorStats
 from mo.measure.graph_copy import GraphCopy
-from mo.measure.runtime import CannotRun
+from mo.measure.runtime import CannotRun, Values
 from mo.measure.sample import Sample
-from mo.quantize.measuring import watch_before_choices
+from mo.quantize.error_meter import watch_before_choices
 from mo.transform import Context
 
 _MOST_ROWS = 8
@@ -31,27 +31,30 @@ class BatchTest:
 
     def _rows_agree(self, batch: Sample) -> bool:
         count = len(next(iter(batch.feed.values())))
-        rows = np.linspace(0, count - 1, min(count, _MOST_ROWS), dtype=int)
-        names = watch_before_choices(probe := GraphCopy(self._context))
+        rows = np.linspace(0, count - 1, min(count, _MOST_ROWS), dtype=int).tolist()
+        copy = GraphCopy(self._context)
+        names = watch_before_choices(copy)
         try:
-            with probe.executable() as runtime:
-                together, *alone = (
-                    runtime.run({name: value[picked] for name, value in batch.feed.items()}, names)
-                    for picked in (rows, *rows[:, None])
-                )
+            with copy.executable() as executable:
+                together = executable.run(_take_rows(batch, rows), names)
+                alone = [executable.run(_take_rows(batch, [row]), names) for row in rows]
         except CannotRun:
             return False
-        return all(_make_up(together[name], [each[name] for each in alone]) for name in names)
+        return all(_is_made_of(together[name], [each[name] for each in alone]) for name in names)
 
 
-def _make_up(whole: Any, parts: list[Any]) -> bool:
-    """Side by side along any one axis, or each by itself where the value does not depend on the rows."""
+def _take_rows(batch: Sample, rows: list[int]) -> Values:
+    return {name: value[rows] for name, value in batch.feed.items()}
+
+
+def _is_made_of(whole: Any, parts: list[Any]) -> bool:
+    """Whether `whole` is the parts joined along one axis, or equals each, as when it does not depend on the rows."""
     if isinstance(whole, list):
-        in_turn = _agree([item for part in parts for item in part], whole)
-        return in_turn or (
-            all(len(part) == len(whole) for part in parts)
-            and all(_make_up(item, [part[at] for part in parts]) for at, item in enumerate(whole))
-        )
+        if _agree([item for part in parts for item in part], whole):
+            return True
+        if any(len(part) != len(whole) for part in parts):
+            return False
+        return all(_is_made_of(item, [part[index] for part in parts]) for index, item in enumerate(whole))
     if any(np.ndim(part) != np.ndim(whole) for part in parts):
         return False
     axes = {axis for part in parts for axis, size in enumerate(np.shape(part)) if size != whole.shape[axis]}
@@ -61,5 +64,6 @@ def _make_up(whole: Any, parts: list[Any]) -> bool:
 
 
 def _agree(got: Any, wanted: Any) -> bool:
-    (fidelity := ErrorStats()).add(got, wanted)
-    return fidelity.noise <= _MOST_NOISE
+    stats = ErrorStats()
+    stats.add(got, wanted)
+    return stats.noise <= _MOST_NOISE

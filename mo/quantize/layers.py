@@ -1,10 +1,11 @@
-"""The layers that can be quantized, each seen as a product with a matrix of weights."""
+"""The layers that can be quantized, each seen as a MatMul with a matrix of weights."""
 
 from __future__ import annotations
 
 import functools
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -20,8 +21,13 @@ _SMALLEST_TABLE = 1 << 14  # elements. Smaller ones hold positions, biases and t
 _SHORTEST_ROW = 16
 
 
+class OfferedForms(NamedTuple):
+    forms: list[QuantizedForm]  # the narrowest first
+    reason: str = ""  # why there are none
+
+
 @dataclass(eq=False)
-class Layer:
+class WeightedLayer:
     """A Conv, ConvTranspose, MatMul or Gemm with constant weights, or the Gather of an embedding table.
 
     Its matrix is [groups, depth, columns]. A column makes one output channel, or is one row of a table. Depth runs over
@@ -34,11 +40,21 @@ class Layer:
     bias: Data | None = None
     bias_op: Op | None = None  # the Add after a MatMul
     forms: list[QuantizedForm] = field(default_factory=list)  # those still open to it; it takes the first
-    reason: str = ""  # why it has not the form that was asked for
-    harm: float | None = None  # the noise that it alone adds to the outputs, in that form
+    reason: str = ""  # why it does not have the form that was asked for
+    sensitivity: float = 0  # the noise that it alone adds to the outputs, in that form
 
     def __post_init__(self) -> None:
-        self.input = self.op.inputs[int(self.is_table)]  # which the op stops reading once quantizers go in
+        # Noted now, since the op stops reading it once quantizers go in.
+        self.input = self.op.inputs[1] if self.is_table else self.op.inputs[0]
+
+    def keep_in_float(self, reason: str) -> None:
+        self.forms = []
+        self.reason = reason
+
+    def widen(self, reason: str) -> None:
+        """Move to the next form, or to float after the last."""
+        self.forms.pop(0)
+        self.reason = reason
 
     @property
     def form(self) -> QuantizedForm | None:
@@ -47,6 +63,10 @@ class Layer:
     @property
     def quantizes_input(self) -> bool:
         return self.form is not None and self.form.activations is not None
+
+    @property
+    def quantizes_result(self) -> bool:
+        return self.form is not None and self.form.quantizes_result
 
     @property
     def is_table(self) -> bool:
@@ -72,37 +92,48 @@ class Layer:
 
     @functools.cached_property
     def shape(self) -> tuple[int, int, int]:
-        groups, columns = self.op.get("group", 1), self.weights.shape[0 if self.is_transposed else 1]
-        return groups, self.weights.size // columns, columns // groups
+        """Of its matrix: the groups, and the depth and columns of each."""
+        groups = self.op.get("group", 1)
+        all_columns = self.weights.shape[0 if self.is_transposed else 1]
+        return groups, self.weights.size // all_columns, all_columns // groups
+
+    @property
+    def input_channels(self) -> int:
+        groups, _, _ = self.shape
+        return groups * self.weights.shape[1 if self.is_transposed else 0]
 
     @functools.cached_property
-    def channels(self) -> Array:
-        """[groups, depth]: the input channel that each row of the matrix meets."""
-        (groups, depth, _), each = self.shape, self.weights.shape[1 if self.is_transposed else 0]
-        return np.arange(groups)[:, None] * each + np.arange(depth) % each
+    def row_channels(self) -> Array:
+        """[groups, depth]: the input channel that each row of the matrix multiplies."""
+        groups, depth, _ = self.shape
+        per_group = self.input_channels // groups
+        return np.arange(groups)[:, None] * per_group + np.arange(depth) % per_group
 
-    def forms_on(self, target: Capabilities, kind: str) -> tuple[list[QuantizedForm], str]:
-        """For a `kind` of --quantize, or else why there is none."""
-        if not (forms := list(target.quantized_forms(self.op, self.shape, kind))):
+    def forms_on(self, target: Capabilities, kind: str) -> OfferedForms:
+        """`kind` is a value of --quantize."""
+        forms = list(target.quantized_forms(self.op, self.shape, kind))
+        if not forms:
             in_type = "" if self.dtype is dtypes.FLOAT32 else f" in {self.dtype}"
-            return [], f"the target has no quantized form of it{in_type}"
+            return OfferedForms([], f"the target has no quantized form of it{in_type}")
         is_weight_only = not self.is_table and forms[0].activations is None
         if is_weight_only and self.op.graph.owner and not target.supports(Feature.QUANTIZED_WEIGHTS_IN_BODIES):
-            return [], "ONNX Runtime cannot load its quantized weights in a body"
-        return forms, ""
+            return OfferedForms([], "ONNX Runtime cannot load its quantized weights in a body")
+        return OfferedForms(forms)
 
     def matrix(self) -> Array:
-        array, (groups, depth, columns) = self.weights.array.astype(np.float32, copy=False), self.shape
-        if (alpha := self.op.get("alpha", 1)) != 1:
+        groups, depth, columns = self.shape
+        array = self.weights.array.astype(np.float32, copy=False)
+        alpha = self.op.get("alpha", 1)
+        if alpha != 1:
             array = array * np.float32(alpha)
         by_column = np.moveaxis(array, (0, 1), (0, -1) if self.is_transposed else (-1, 0))
         return by_column.reshape(groups, columns, depth).swapaxes(1, 2)
 
     def as_kernel(self, matrix: Array) -> Array:
         """The inverse of `matrix`, for a convolution."""
-        first, second, *kernel = self.weights.shape
-        columns, each = (first, second) if self.is_transposed else (second, first)
-        by_column = matrix.swapaxes(1, 2).reshape(columns, *kernel, each)
+        groups, _, columns = self.shape
+        kernel_shape = self.weights.shape[2:]
+        by_column = matrix.swapaxes(1, 2).reshape(groups * columns, *kernel_shape, self.input_channels // groups)
         return np.ascontiguousarray(np.moveaxis(by_column, (0, -1) if self.is_transposed else (-1, 0), (0, 1)))
 
     def bias_values(self) -> Array | None:
@@ -112,64 +143,95 @@ class Layer:
         return np.broadcast_to(values, self.shape[0] * self.shape[2])
 
     def patches(self, x: Array, most: int, random: np.random.Generator) -> Array:
-        """[groups, rows, depth]: what the matrix multiplies, at up to `most` places of the input `x`."""
+        """[groups, patches, depth]: what the matrix multiplies (im2col), at up to `most` positions of the input `x`."""
         groups, depth, _ = self.shape
         if not self.is_convolution:
             rows = x.reshape(-1, depth)
-            return rows[None, _some(len(rows), most, random)]
-        window, axes = Window.of(self.op), range(x.ndim - 2)
-        extents = [(size - 1) * gap + 1 for size, gap in zip(self.weights.shape[2:], window.dilations, strict=True)]
-        pads = [(e // 2,) * 2 if window.is_same else window.pads[at :: len(axes)] for at, e in enumerate(extents)]
-        image = np.pad(np.moveaxis(x, 1, -1), [(0, 0), *pads, (0, 0)])
-        views = sliding_window_view(image, tuple(extents), tuple(axis + 1 for axis in axes))
-        views = views[tuple(slice(None, None, step) for step in (1, *window.strides, 1, *window.dilations))]
-        places = views.shape[: x.ndim - 1]
-        chosen = views[np.unravel_index(_some(math.prod(places), most, random), places)]
+            return rows[None, _subsample(len(rows), most, random)]
+        windows = self._windows(x)
+        positions = windows.shape[: x.ndim - 1]
+        chosen = windows[np.unravel_index(_subsample(math.prod(positions), most, random), positions)]
         by_group = chosen.reshape(len(chosen), groups, x.shape[1] // groups, math.prod(self.weights.shape[2:]))
         return by_group.transpose(1, 0, 3, 2).reshape(groups, len(chosen), depth)
 
+    def _windows(self, x: Array) -> Array:
+        """A view of a convolution's input as [batch, output positions..., channels, kernel...]."""
+        window = Window.of(self.op)
+        spatial_rank = x.ndim - 2
+        extents = [(size - 1) * gap + 1 for size, gap in zip(self.weights.shape[2:], window.dilations, strict=True)]
+        if window.is_same:
+            pads = [(extent // 2, extent // 2) for extent in extents]
+        else:
+            pads = [(window.pads[axis], window.pads[axis + spatial_rank]) for axis in range(spatial_rank)]
+        image = np.pad(np.moveaxis(x, 1, -1), [(0, 0), *pads, (0, 0)])
+        views = sliding_window_view(image, tuple(extents), tuple(range(1, spatial_rank + 1)))
+        return views[tuple(slice(None, None, step) for step in (1, *window.strides, 1, *window.dilations))]
 
-def _some(count: int, most: int, random: np.random.Generator) -> Array:
-    return np.arange(count) if count <= most else np.sort(random.choice(count, most, replace=False))
+
+def _subsample(count: int, most: int, random: np.random.Generator) -> Array:
+    if count <= most:
+        return np.arange(count)
+    return np.sort(random.choice(count, most, replace=False))
 
 
-def find_layers(graph: Graph) -> list[Layer]:
-    found = (_layer(op) for op in graph.walk() if op.type in ("Conv", "ConvTranspose", "MatMul", "Gemm", "Gather"))
-    return [layer for layer in found if layer is not None]
+def find_layers(graph: Graph) -> list[WeightedLayer]:
+    candidates = (op for op in graph.walk() if op.type in ("Conv", "ConvTranspose", "MatMul", "Gemm", "Gather"))
+    return [layer for layer in map(_as_layer, candidates) if layer is not None]
 
 
-def _layer(op: Op) -> Layer | None:
-    is_table, is_transposed = op.type == "Gather", op.type in ("Conv", "Gather") or bool(op.get("transB"))
-    data = op.inputs[0 if is_table else 1]
-    # A tied table reaches its product through a Transpose, and compressed weights through a Cast.
-    while (step := data.made_by("Cast", "Transpose")) and (step.type == "Cast" or data.rank == 2):
-        is_transposed ^= step.type == "Transpose" and step.get("perm") != (0, 1)
-        data = step.inputs[0]
-    tensor = data.tensor
-    if tensor is None or not tensor.size or tensor.dtype not in _FLOATS or op.output.dtype not in _FLOATS:
+def _as_layer(op: Op) -> WeightedLayer | None:
+    weights, is_transposed = _constant_weights(op)
+    if weights is None or not weights.size or weights.dtype not in _FLOATS or op.output.dtype not in _FLOATS:
         return None
-    if op.type.startswith("Conv"):
-        is_plain = (op.type == "Conv" or op["group"] == 1) and all(x.is_constant for x in op.inputs[2:])
-        return Layer(op, tensor, is_transposed, op.input(2)) if is_plain else None
-    if len(tensor.shape) != 2 or op.get("transA"):
+    if op.type in ("Conv", "ConvTranspose"):
+        is_grouped_transpose = op.type == "ConvTranspose" and op["group"] != 1
+        if is_grouped_transpose or not all(bias.is_constant for bias in op.inputs[2:]):
+            return None
+        return WeightedLayer(op, weights, is_transposed, op.input(2))
+    if len(weights.shape) != 2 or op.get("transA"):
         return None
-    layer = Layer(op, tensor, is_transposed)
-    if is_table:
-        is_large = tensor.size >= _SMALLEST_TABLE and layer.shape[1] >= _SHORTEST_ROW
+    layer = WeightedLayer(op, weights, is_transposed)
+    if layer.is_table:
+        is_large = weights.size >= _SMALLEST_TABLE and layer.shape[1] >= _SHORTEST_ROW
         return layer if is_large and op["axis"] in (0, -2) else None
-    if (addend := op.input(2)) is not None:
-        layer.bias = addend if _is_bias(addend, layer) else None
-    elif (add := op.output.sole_user) and add.type == "Add" and add.graph is op.graph and op.type == "MatMul":
-        addend = add.inputs[add.inputs[0] is op.output]
-        if _is_bias(addend, layer) and add.output.shape == op.output.shape:
-            layer.bias, layer.bias_op = addend, add
+    _find_bias(layer)
     return layer
 
 
-def _is_bias(data: Data, layer: Layer) -> bool:
+def _constant_weights(op: Op) -> tuple[Tensor | None, bool]:
+    """The weights if they are constant, and whether they have the output channels first."""
+    data = op.inputs[0] if op.type == "Gather" else op.inputs[1]
+    is_transposed = op.type in ("Conv", "Gather") or bool(op.get("transB"))
+    # A tied table reaches its MatMul through a Transpose, and compressed weights through a Cast.
+    while (producer := data.made_by("Cast", "Transpose")) and (producer.type == "Cast" or data.rank == 2):
+        if producer.type == "Transpose" and producer.get("perm") != (0, 1):
+            is_transposed = not is_transposed
+        data = producer.inputs[0]
+    return data.tensor, is_transposed
+
+
+def _find_bias(layer: WeightedLayer) -> None:
+    """A Gemm's third input, or the other operand of the Add after a MatMul."""
+    op = layer.op
+    addend = op.input(2)
+    if addend is not None:
+        if _is_bias(addend, layer):
+            layer.bias = addend
+        return
+    add = op.output.sole_user
+    if op.type == "MatMul" and add and add.type == "Add" and add.graph is op.graph:
+        addend = add.inputs[1] if add.inputs[0] is op.output else add.inputs[0]
+        if _is_bias(addend, layer) and add.output.shape == op.output.shape:
+            layer.bias = addend
+            layer.bias_op = add
+
+
+def _is_bias(data: Data, layer: WeightedLayer) -> bool:
+    """Whether it is a constant with one value, or with one for each output channel."""
     tensor = data.tensor
-    fits = tensor is not None and (tensor.size == 1 or tensor.size == tensor.shape[-1] == layer.shape[2])
-    return fits and not holds_mask(data)
+    if tensor is None or holds_mask(data):
+        return False
+    return tensor.size == 1 or tensor.size == tensor.shape[-1] == layer.shape[2]
 
 
 def holds_mask(data: Data | None) -> bool:

@@ -1,119 +1,143 @@
-"""What the steps of quantization find out and decide. Only the last step changes the graph."""
+"""What the steps of quantization find out and decide, before any of it is put into the graph."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
-from mo.graph import Data, DType, Graph, Op, Tensor
+from mo.graph import Data, DType, Tensor
 from mo.graph.tensor import Array
-from mo.measure.error_stats import ErrorStats
-from mo.measure.graph_copy import GraphCopy
-from mo.quantize.grids import Grid, column_chunks, fit_grid
-from mo.quantize.layers import Layer
-from mo.quantize.placement import Placement
-from mo.quantize.samples import Samples
-from mo.quantize.statistics import Statistics
-from mo.transform.capabilities import Capabilities, QuantizedForm
+from mo.measure.dataset import CalibrationDataset
+from mo.middle.keep_precision import kept_by_request
+from mo.quantize.layers import WeightedLayer, find_layers
+from mo.quantize.parameters import QuantParams, column_chunks, fit_parameters
+from mo.quantize.placement import QuantizerPlacement
+from mo.quantize.requantizing import RemovedQuantization
+from mo.quantize.statistics import ChannelStatistics
+from mo.transform import Context
+from mo.transform.capabilities import QuantizedForm
+
+_LEAST_IMPORTANCE = 0.01  # a channel that was idle on the samples may not stay so
 
 
 @dataclass(eq=False)
 class Activation:
-    """A tensor that may be quantized. What is quantized is the tensor over its `balance`."""
+    """A tensor that may be quantized. If it has a `smoothing_scale`, it is divided by that first."""
 
-    axis: int  # that of its channels
-    dtype: DType  # of its codes
-    seen: Statistics
-    balance: Array | None = None
-    clipped: tuple[float, float] | None = None
-    has_run_time_range: bool = False
+    dtype: DType  # the quantized type
+    statistics_by_axis: dict[int, ChannelStatistics]
+    axis: int  # the channel axis that `statistics` and `smoothing_scale` lie along
+    smoothing_scale: Array | None = None
+    clipped_range: tuple[float, float] | None = None
+    is_dynamic: bool = False  # its range is best found at run time
 
     @property
-    def divisors(self) -> Array:
-        return np.ones_like(self.seen.low) if self.balance is None else self.balance
+    def statistics(self) -> ChannelStatistics:
+        return self.statistics_by_axis[self.axis]
 
     @property
     def range(self) -> tuple[float, float]:
-        low, high = (self.seen.low / self.divisors).min(initial=0), (self.seen.high / self.divisors).max(initial=0)
-        return self.clipped or (float(low), float(high))
+        """After smoothing and clipping. It includes zero."""
+        if self.clipped_range is not None:
+            return self.clipped_range
+        low = self.statistics.low / self.divisor
+        high = self.statistics.high / self.divisor
+        return float(low.min(initial=0)), float(high.max(initial=0))
 
-    def balanced(self, value: Array) -> Array:
+    @property
+    def divisor(self) -> Array:
+        """The smoothing scale, or else a 1 that broadcasts to any channels."""
+        return np.ones(1, np.float32) if self.smoothing_scale is None else self.smoothing_scale
+
+    def smoothed(self, value: Array) -> Array:
         value = value.astype(np.float32, copy=False)
-        return value if self.balance is None else value / self.spread(self.balance, value.ndim)
+        if self.smoothing_scale is None:
+            return value
+        return value / self.along_channels(self.smoothing_scale, value.ndim)
 
-    def spread(self, by_channel: Array, rank: int) -> Array:
-        return by_channel.reshape(-1, *(1,) * (rank - 1 - self.axis % rank))
+    def along_channels(self, per_channel: Array, rank: int) -> Array:
+        """Reshape a vector so that it broadcasts along the channel axis of a tensor of this rank."""
+        trailing_axes = rank - 1 - self.axis % rank
+        return per_channel.reshape(-1, *(1,) * trailing_axes)
 
 
 @dataclass(eq=False)
 class QuantizedWeights:
-    grid: Grid
-    codes: Tensor  # in the shape of the layer's matrix
+    parameters: QuantParams
+    codes: Tensor  # the quantized values, in the shape of the layer's matrix
 
 
-@dataclass
-class Plan:
-    graph: Graph
-    target: Capabilities
-    samples: Samples
-    reference: GraphCopy  # the graph before any step, to measure against
-    layers: list[Layer] = field(default_factory=list)
-    kept: Container[Op] = ()  # by --keep_precision
-    errors: dict[str, ErrorStats] = field(default_factory=dict)  # by output, on the held-out samples
-    least_decibels: float = 0  # what the outputs must keep, whatever that costs
-    choosers: list[Op] = field(default_factory=list)  # the ops whose choices were taken from the reference
-    chosen_outputs: list[str] = field(default_factory=list)  # those that follow from such choices, or from draws
-    changes_nothing: bool = False
-    activations: dict[Data, Activation] = field(default_factory=dict)
-    bias_corrections: dict[tuple[Layer, QuantizedForm], Array] = field(default_factory=dict)
-    _weights: dict[Hashable, QuantizedWeights] = field(default_factory=dict)
+class QuantizationPlan:
+    def __init__(
+        self, context: Context, kind: str, dataset: CalibrationDataset, removed: RemovedQuantization | None
+    ) -> None:
+        """`kind` is the value of --quantize. `removed` is given if the source arrived quantized in another form."""
+        self.context = context
+        self.graph = context.model.graph
+        self.kind = kind
+        self.dataset = dataset
+        self.is_requantizing = removed is not None
+        self.source_ranges = removed.ranges if removed else {}
+        self.layers = find_layers(self.graph)
+        self.kept_ops = kept_by_request(self.graph, context)  # by --keep_precision
+        self.activations: dict[Data, Activation] = {}
+        self.bias_corrections: dict[tuple[WeightedLayer, QuantizedForm], Array] = {}
+        self._weights: dict[Hashable, QuantizedWeights] = {}
 
     @property
-    def quantized(self) -> list[Layer]:
+    def quantized(self) -> list[WeightedLayer]:
+        """The layers that, as things stand, will not stay in float."""
         return [layer for layer in self.layers if layer.form]
 
-    def placement(self, layers: Iterable[Layer] | None = None) -> Placement:
-        """As things stand, or if only these layers were quantized."""
-        return Placement(self.layers if layers is None else layers, self.target, self.kept)
+    def placement(self, layers: Iterable[WeightedLayer] | None = None) -> QuantizerPlacement:
+        """Where the quantizers go as things stand, or if only these layers were quantized."""
+        return QuantizerPlacement(self.layers if layers is None else layers, self.context.target, self.kept_ops)
 
-    def finds_range(self, layer: Layer) -> bool:
-        """Whether the range of its input is left to run time."""
-        found = self.activations.get(layer.input)
-        return bool(layer.form and layer.form.may_be_dynamic and (found is None or found.has_run_time_range))
+    def is_dynamic(self, layer: WeightedLayer) -> bool:
+        """Whether the range of its input is found at run time."""
+        if layer.form is None or not layer.form.may_be_dynamic:
+            return False
+        activation = self.activations.get(layer.input)
+        return activation is None or activation.is_dynamic
 
-    def input_by_channel(self, layer: Layer) -> Activation | None:
-        """Its input, if that was measured along this layer's channel axis, which differs for a Conv and a MatMul."""
-        found = self.activations.get(layer.input)
-        return found if found is not None and found.axis == layer.channel_axis else None
+    def input_statistics(self, layer: WeightedLayer) -> ChannelStatistics | None:
+        """Along the layer's own channel axis, and before smoothing."""
+        activation = self.activations.get(layer.input)
+        if activation is None:
+            return None
+        return activation.statistics_by_axis.get(layer.channel_axis)
 
-    def matrix(self, layer: Layer) -> Array:
-        """With the balance of its input undone in it."""
-        found = self.activations.get(layer.input)
-        if found is None or found.balance is None:
+    def smoothed_matrix(self, layer: WeightedLayer) -> Array:
+        """Its weights, multiplied by the scale that its input is divided by."""
+        activation = self.activations.get(layer.input)
+        if activation is None or activation.smoothing_scale is None:
             return layer.matrix()
-        return layer.matrix() * found.balance[layer.channels][:, :, None]
+        return layer.matrix() * activation.smoothing_scale[layer.row_channels][:, :, None]
 
     def weights(
-        self, layer: Layer, form: QuantizedForm, rounding: Callable[[Array, Grid], Array] | None = None
+        self, layer: WeightedLayer, form: QuantizedForm, rounding: Callable[[Array, QuantParams], Array] | None = None
     ) -> QuantizedWeights:
-        """They are made once, also for layers that share them. By default each is rounded to its nearest code."""
+        """They are made once, also for layers that share them. The default `rounding` is to the nearest value."""
         key = layer.weights, layer.is_transposed, layer.shape, layer.op.get("alpha", 1), layer.dtype, form
         if key not in self._weights:
-            importance, grids, codes = self._importance(layer), [], []
-            for part in column_chunks(self.matrix(layer)):
-                grids.append(grid := fit_grid(part, form, importance, layer.dtype))
-                codes.append((rounding(part, grid) if rounding else grid.codes(part)).astype(form.weights.numpy))
-            whole = Grid(
-                form, np.concatenate([x.scales for x in grids], 2), np.concatenate([x.zeros for x in grids], 2)
-            )
-            self._weights[key] = QuantizedWeights(whole, Tensor.of(np.concatenate(codes, 2)))
+            importance = self._row_importance(layer)
+            scales, zero_points, codes = [], [], []
+            for chunk in column_chunks(self.smoothed_matrix(layer)):
+                parameters = fit_parameters(chunk, form, importance, layer.dtype)
+                rounded = rounding(chunk, parameters) if rounding else parameters.quantize(chunk)
+                scales.append(parameters.scales)
+                zero_points.append(parameters.zero_points)
+                codes.append(rounded.astype(form.weights.numpy))
+            parameters = QuantParams(form, np.concatenate(scales, 2), np.concatenate(zero_points, 2))
+            self._weights[key] = QuantizedWeights(parameters, Tensor.of(np.concatenate(codes, 2)))
         return self._weights[key]
 
-    def _importance(self, layer: Layer) -> Array:
-        found = self.input_by_channel(layer)
-        if found is None or not found.seen.power.any():
+    def _row_importance(self, layer: WeightedLayer) -> Array:
+        """[groups, depth]: the relative mean square of the input that each row of the matrix multiplies."""
+        statistics = self.input_statistics(layer)
+        if statistics is None or not statistics.mean_square.any():
             return np.ones(layer.shape[:2], np.float32)
-        power = (found.seen.power / found.divisors**2)[layer.channels]
-        return (power / power.mean() + 0.01).astype(np.float32)  # a channel that was idle may not stay so
+        mean_square = (statistics.mean_square / self.activations[layer.input].divisor ** 2)[layer.row_channels]
+        return (mean_square / mean_square.mean() + _LEAST_IMPORTANCE).astype(np.float32)

@@ -7,31 +7,37 @@ import numpy as np
 from mo.graph import Data
 from mo.graph.dtypes import DTypeLike
 from mo.graph.tensor import Array
-from mo.quantize.layers import Layer
+from mo.quantize.layers import WeightedLayer
 from mo.quantize.plan import QuantizedWeights
-from mo.quantize.weights import dequantized, operand
+from mo.quantize.weights import codes_constant, dequantized_weights
 from mo.transform import Builder
 from mo.transform.capabilities import Feature
 
 
-def looked_up(build: Builder, layer: Layer, weights: QuantizedWeights, indices: Data) -> Data:
-    """Unless the target merges DequantizeLinear with Gather, the rows are picked first, and only they are widened."""
-    codes, grid, to = weights.codes.array, weights.grid, layer.dtype.code
+def quantized_lookup(build: Builder, layer: WeightedLayer, weights: QuantizedWeights, indices: Data) -> Data:
+    """Unless the target fuses DequantizeLinear with Gather, gather first, so that only those rows are dequantized."""
+    codes = weights.codes.array
+    parameters = weights.parameters
+    block_size = parameters.form.block_size
+    float_type = layer.dtype.code
     if build.context.target.supports(Feature.GATHER_FROM_QUANTIZED):
-        return build.Gather(dequantized(build, layer, codes, grid.scales, grid.zeros), indices)
+        table = dequantized_weights(build, layer, codes, parameters.scales, parameters.zero_points)
+        return build.Gather(table, indices)
 
-    def of_rows(values: Array, dtype: DTypeLike = layer.dtype) -> Data:
-        return build.Gather(build.constant(np.ascontiguousarray(values), dtype), indices)
+    def gather(table: Array, dtype: DTypeLike = layer.dtype) -> Data:
+        return build.Gather(build.constant(np.ascontiguousarray(table), dtype), indices)
 
-    if not grid.form.block_size:
-        return build.Mul(
-            build.Cast(build.Gather(operand(build, layer, codes), indices), to=to), of_rows(grid.scales[0].T)
-        )
+    if not block_size:
+        rows = build.Cast(build.Gather(codes_constant(build, layer, codes), indices), to=float_type)
+        return build.Mul(rows, gather(parameters.scales[0].T))
+
     # Gather takes no 4-bit type. So each byte holds a code of a block's first half, and one of its second half.
-    halves = codes[0].T.astype(np.uint8).reshape(layer.shape[2], -1, 2, grid.form.block_size // 2)
-    pairs = build.Cast(of_rows(halves[:, :, 0] + 16 * halves[:, :, 1], np.uint8), to=to)
-    second = build.Floor(build.Mul(pairs, 1 / 16))
-    blocks = build.Concat(build.Sub(pairs, build.Mul(second, 16)), second, axis=-1)
-    zeros = build.Cast(of_rows(grid.zeros[0].T[:, :, None], np.uint8), to=to)
-    values = build.Mul(build.Sub(blocks, zeros), of_rows(grid.scales[0].T[:, :, None]))
-    return build.Reshape(values, build.Concat(build.Shape(indices), [layer.shape[1]], axis=0), allowzero=1)
+    _, row_length, row_count = layer.shape
+    halves = codes[0].T.astype(np.uint8).reshape(row_count, -1, 2, block_size // 2)
+    packed = build.Cast(gather(halves[:, :, 0] + 16 * halves[:, :, 1], np.uint8), to=float_type)
+    second_half = build.Floor(build.Mul(packed, 1 / 16))
+    first_half = build.Sub(packed, build.Mul(second_half, 16))
+    blocks = build.Concat(first_half, second_half, axis=-1)
+    zero_points = build.Cast(gather(parameters.zero_points[0].T[:, :, None], np.uint8), to=float_type)
+    values = build.Mul(build.Sub(blocks, zero_points), gather(parameters.scales[0].T[:, :, None]))
+    return build.Reshape(values, build.Concat(build.Shape(indices), [row_length], axis=0), allowzero=1)

@@ -1,153 +1,174 @@
-"""Put the plan into a graph, as QuantizeLinear and DequantizeLinear. That is the real one or a probe's copy."""
+"""Put the plan into the graph, or into a copy of it, as QuantizeLinear and DequantizeLinear (Q/DQ) ops."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mo.graph import Data, Graph, Op, dtypes
+from mo.graph import Data, Graph, dtypes
 from mo.graph.tensor import Array
-from mo.quantize.grids import representable, scale_and_zero
-from mo.quantize.layers import Layer
-from mo.quantize.placement import Placement, after_clamp
-from mo.quantize.plan import Plan
-from mo.quantize.tables import looked_up
-from mo.quantize.weights import dequantized, operand
-from mo.transform import Builder, Context
+from mo.measure.graph_copy import GraphCopy
+from mo.quantize.layers import WeightedLayer
+from mo.quantize.parameters import representable, scale_and_zero_point
+from mo.quantize.placement import QuantizerPlacement, after_clamp
+from mo.quantize.plan import QuantizationPlan, QuantizedWeights
+from mo.quantize.tables import quantized_lookup
+from mo.quantize.weights import codes_constant, dequantized_weights
+from mo.transform import Builder
 
 _LARGEST_BIAS = 2.0**30  # in int32, which must hold the sum too
 
 
-def finish(plan: Plan, context: Context) -> None:
-    write_plan(plan, context)
-    plan.changes_nothing = not plan.quantized and not context.known_ranges
-    if not plan.quantized:
-        reasons = "; ".join(dict.fromkeys(layer.reason for layer in plan.layers)) or "it has none with float weights"
-        context.warn(
-            f"--quantize {context.options.quantize} left every layer as it was: {reasons}{_remedy(plan, context)}"
-        )
-
-
-def _remedy(plan: Plan, context: Context) -> str:
-    """For the layers that have no form of the kind that was asked for, but have one of int4."""
-    kind, target = context.options.quantize, plan.target
-    assert kind is not None
-    count = sum(not x.forms_on(target, kind)[0] and bool(x.forms_on(target, "int4")[0]) for x in plan.layers)
-    return f". --quantize int4 can store the weights of {count} layer(s) in 4 bits" if count else ""
-
-
-def write_plan(plan: Plan, context: Context, twin: Callable[[Any], Any] = lambda node: node) -> None:
+def insert_quantizers(plan: QuantizationPlan, copy: GraphCopy | None = None) -> None:
+    context = copy.context if copy else plan.context
+    twin: Callable[[Any], Any] = copy.twin if copy else lambda node: node
     placement = plan.placement()
-    writer, layers = Writer(plan, placement, twin), {layer.op: layer for layer in plan.quantized}
-    links = {op: data for data, op in placement.links.items()}
+    writer = QdqWriter(plan, placement, twin)
+    layers = {layer.op: layer for layer in plan.quantized}
+    integer_results = {op: data for data, op in placement.integer_ops.items()}
     builders = []
     for op in plan.graph.walk():
-        if op not in layers and op not in links and op not in placement.residuals:
+        if op not in layers and op not in integer_results and op not in placement.residuals:
             continue
-        builders.append(build := context.builder(twin(op)))
+        build = context.builder(twin(op))
+        builders.append(build)
         if op in layers:
-            old, new = writer.layer(layers[op], build)
+            old, new = writer.write_layer(layers[op], build)
             build.replace(old, new)
-        elif op in links:
-            build.replace(twin(links[op]), writer.stored(links[op], twin(links[op]), build))
-        elif placement.residuals[op][1] in plan.activations:
-            at, residual = placement.residuals[op]
-            build.graph.set_input(twin(op), at, writer.quantized(residual, twin(op).inputs[at], build))
+        elif op in integer_results:
+            result = integer_results[op]
+            build.replace(twin(result), writer.quantized_result(result, twin(result), build))
+        elif placement.residuals[op].data in plan.activations:
+            index, residual = placement.residuals[op]
+            build.graph.set_input(twin(op), index, writer.quantized_input(residual, twin(op).inputs[index], build))
     for build in builders:
         build.finish()
 
 
-class Writer:
-    """It goes by the nodes of the real graph, and builds beside their twins. A tensor is quantized once in a scope."""
+class _Constants(NamedTuple):
+    """A layer's weights and bias, as they are to be written."""
 
-    def __init__(self, plan: Plan, placement: Placement, twin: Callable[[Any], Any]) -> None:
-        self._plan, self._placement, self._twin = plan, placement, twin
-        self._quantized: dict[tuple[Data, Graph], Data] = {}  # what a body makes cannot be read outside it
+    codes: Array
+    scales: Array
+    zero_points: Array
+    bias: Array | None
 
-    def layer(self, layer: Layer, build: Builder) -> tuple[Data, Data]:
-        """The value that it replaces, and the new one."""
+
+class QdqWriter:
+    """The plan speaks of the nodes of the real graph. `twin` maps each to the graph that is written into."""
+
+    def __init__(self, plan: QuantizationPlan, placement: QuantizerPlacement, twin: Callable[[Any], Any]) -> None:
+        self._plan = plan
+        self._placement = placement
+        self._twin = twin
+        # A tensor is quantized once in each scope, since what a body computes cannot be read outside it.
+        self._quantized: dict[tuple[Data, Graph], Data] = {}
+
+    def write_layer(self, layer: WeightedLayer, build: Builder) -> tuple[Data, Data]:
+        """Build the quantized layer. Return the tensor that it is to replace, and its own result."""
         assert layer.form is not None
-        op, weights = self._twin(layer.op), self._plan.weights(layer, layer.form)
+        op = self._twin(layer.op)
+        weights = self._plan.weights(layer, layer.form)
         if layer.is_table:
-            return op.output, looked_up(build, layer, weights, op.inputs[1])
-        end = after_clamp(layer.result) if layer.form.quantizes_result else layer.result
-        made = self._plan.activations[end] if layer.form.quantizes_result else None
-        codes, scales, bias = weights.codes.array, weights.grid.scales, layer.bias_values()
-        if bias is not None:
-            bias = bias + self._plan.bias_corrections.get((layer, layer.form), 0)
-        if made and made.balance is not None:
-            scales = scales / made.balance.reshape(layer.shape[0], 1, -1)
-            bias = None if bias is None else bias / made.balance
-        if not layer.quantizes_input:
-            y = _apply(build, layer, op.inputs[0], dequantized(build, layer, codes, scales, weights.grid.zeros), bias)
-        elif self._plan.finds_range(layer):
-            y = self._with_run_time_range(build, layer, op.inputs[0], codes, scales, bias)
-        else:
-            y = self._with_fixed_range(build, layer, op.inputs[0], codes, scales, bias)
-        if layer.bias is None and (addend := op.input(2)):  # of a Gemm, and no bias
-            y = build.Add(y, addend if op["beta"] == 1 else build.Mul(addend, op["beta"]))
-        if end is not layer.result and (clamp := end.producer):
-            (y,) = build.copy(clamp, [y, *self._twin(clamp).inputs[1:]])
-        return self._twin(end), self.stored(end, y, build) if made else y
+            return op.output, quantized_lookup(build, layer, weights, op.inputs[1])
 
-    def quantized(self, data: Data, value: Data, build: Builder) -> Data:
-        """`value` stands for `data`. The result is balanced and rounded."""
-        if (key := (data, build.graph)) not in self._quantized:
-            self._quantized[key] = self._rounded(data, self._scaled(data, value, build, -1), build)
+        result = after_clamp(layer.result) if layer.quantizes_result else layer.result
+        constants = self._constants(layer, weights, result)
+        if not layer.quantizes_input:
+            y = _weight_only_layer(build, layer, op.inputs[0], constants)
+        elif self._plan.is_dynamic(layer):
+            y = self._dynamic_layer(build, layer, op.inputs[0], constants)
+        else:
+            y = self._static_layer(build, layer, op.inputs[0], constants)
+
+        if layer.bias is None and (addend := op.input(2)):  # a Gemm's C that is not one value for each channel
+            y = build.Add(y, addend if op["beta"] == 1 else build.Mul(addend, op["beta"]))
+        if result is not layer.result and (clamp := result.producer):
+            [y] = build.copy(clamp, [y, *self._twin(clamp).inputs[1:]])
+        if layer.quantizes_result:
+            y = self.quantized_result(result, y, build)
+        return self._twin(result), y
+
+    def quantized_input(self, data: Data, value: Data, build: Builder) -> Data:
+        """Smooth `value`, which stands for the plan's `data`, and pass it through a Q/DQ pair."""
+        key = data, build.graph
+        if key not in self._quantized:
+            self._quantized[key] = self._pair(data, self._scaled(data, value, build, exponent=-1), build)
         return self._quantized[key]
 
-    def stored(self, data: Data, balanced: Data, build: Builder) -> Data:
-        """Round a result for all its readers. Those that are in float need the balance undone."""
-        self._quantized[data, build.graph] = rounded = self._rounded(data, balanced, build)
-        return self._scaled(data, rounded, build, 1)
+    def quantized_result(self, data: Data, smoothed: Data, build: Builder) -> Data:
+        """Add one Q/DQ pair for all readers of a result. Return what float readers need, with the smoothing undone."""
+        rounded = self._pair(data, smoothed, build)
+        self._quantized[data, build.graph] = rounded
+        return self._scaled(data, rounded, build, exponent=1)
 
-    def _parameters(self, data: Data) -> tuple[Array, Array]:
-        found = self._plan.activations[self._placement.range_sources.get(data, data)]
-        scale, zero = scale_and_zero(*found.range, found.dtype)
-        return representable(scale, data.dtype or dtypes.FLOAT32), np.asarray(zero).astype(found.dtype.numpy)
+    def _constants(self, layer: WeightedLayer, weights: QuantizedWeights, result: Data) -> _Constants:
+        """With the bias corrected, and with the smoothing scale of a quantized result divided out."""
+        assert layer.form is not None
+        scales = weights.parameters.scales
+        bias = layer.bias_values()
+        if bias is not None:
+            bias = bias + self._plan.bias_corrections.get((layer, layer.form), 0)
+        smoothing_scale = self._plan.activations[result].smoothing_scale if layer.quantizes_result else None
+        if smoothing_scale is not None:
+            scales = scales / smoothing_scale.reshape(layer.shape[0], 1, -1)
+            if bias is not None:
+                bias = bias / smoothing_scale
+        return _Constants(weights.codes.array, scales, weights.parameters.zero_points, bias)
 
-    def _rounded(self, data: Data, value: Data, build: Builder) -> Data:
-        scale, zero = self._parameters(data)
-        parameters = build.constant(scale, value.dtype), build.constant(zero)
+    def _scale_and_zero_point(self, data: Data) -> tuple[Array, Array]:
+        activation = self._plan.activations[self._placement.range_sources.get(data, data)]
+        scale, zero_point = scale_and_zero_point(*activation.range, activation.dtype)
+        return representable(scale, data.dtype or dtypes.FLOAT32), np.asarray(zero_point).astype(activation.dtype.numpy)
+
+    def _pair(self, data: Data, value: Data, build: Builder) -> Data:
+        scale, zero_point = self._scale_and_zero_point(data)
+        parameters = build.constant(scale, value.dtype), build.constant(zero_point)
         return build.DequantizeLinear(build.QuantizeLinear(value, *parameters), *parameters)
 
-    def _scaled(self, data: Data, value: Data, build: Builder, power: int) -> Data:
-        found = self._plan.activations.get(data)
-        if found is None or found.balance is None or not data.rank:
+    def _scaled(self, data: Data, value: Data, build: Builder, exponent: int) -> Data:
+        """`value` times the smoothing scale of `data` to this power, if there is one."""
+        activation = self._plan.activations.get(data)
+        if activation is None or activation.smoothing_scale is None or not data.rank:
             return value
-        return build.Mul(value, found.spread(found.balance**power, data.rank))
+        return build.Mul(value, activation.along_channels(activation.smoothing_scale**exponent, data.rank))
 
-    def _with_fixed_range(
-        self, build: Builder, layer: Layer, x: Data, codes: Array, scales: Array, bias: Array | None
-    ) -> Data:
-        x = self.quantized(layer.input, x, build)
+    def _static_layer(self, build: Builder, layer: WeightedLayer, x: Data, constants: _Constants) -> Data:
+        codes, scales, _, bias = constants
+        x = self.quantized_input(layer.input, x, build)
         addend: Data | Array | None = bias
         if bias is not None and layer.form and layer.form.has_integer_bias:
-            step = self._parameters(layer.input)[0]
-            wider = np.maximum(scales, np.abs(bias).reshape(scales.shape) / _LARGEST_BIAS / step)
-            if (wider != scales).any():  # beside such a bias, these weights are nothing
-                codes, scales = np.trunc(codes * (scales / wider)).astype(codes.dtype), wider
-            steps = (scales * step).ravel()
-            addend = build.DequantizeLinear(np.rint(bias / steps).astype(np.int32), steps, axis=0)
-        return _apply(build, layer, x, dequantized(build, layer, codes, scales, np.zeros_like(scales)), addend)
+            input_scale, _ = self._scale_and_zero_point(layer.input)
+            # A bias that would overflow int32 needs a wider scale. Beside such a bias, the weights hardly count.
+            wider = np.maximum(scales, np.abs(bias).reshape(scales.shape) / _LARGEST_BIAS / input_scale)
+            if (wider != scales).any():
+                codes = np.trunc(codes * (scales / wider)).astype(codes.dtype)
+                scales = wider
+            bias_scales = (scales * input_scale).ravel()
+            addend = build.DequantizeLinear(np.rint(bias / bias_scales).astype(np.int32), bias_scales, axis=0)
+        weights = dequantized_weights(build, layer, codes, scales, np.zeros_like(scales))
+        return _layer_op(build, layer, x, weights, addend)
 
-    def _with_run_time_range(
-        self, build: Builder, layer: Layer, x: Data, codes: Array, scales: Array, bias: Array | None
-    ) -> Data:
-        values, step, zero = build.op_with_outputs("DynamicQuantizeLinear", 3, self._scaled(layer.input, x, build, -1))
-        sums = build.Cast(build.MatMulInteger(values, operand(build, layer, codes), zero), to=dtypes.FLOAT32.code)
-        y = build.Mul(sums, build.Mul(step, scales.ravel()))
-        return y if bias is None else build.Add(y, bias)
+    def _dynamic_layer(self, build: Builder, layer: WeightedLayer, x: Data, constants: _Constants) -> Data:
+        smoothed = self._scaled(layer.input, x, build, exponent=-1)
+        input_codes, input_scale, zero_point = build.op_with_outputs("DynamicQuantizeLinear", 3, smoothed)
+        sums = build.MatMulInteger(input_codes, codes_constant(build, layer, constants.codes), zero_point)
+        y = build.Mul(build.Cast(sums, to=dtypes.FLOAT32.code), build.Mul(input_scale, constants.scales.ravel()))
+        return y if constants.bias is None else build.Add(y, constants.bias)
 
 
-def _apply(build: Builder, layer: Layer, x: Data, weights: Data, bias: Data | Array | None) -> Data:
-    op: Op = layer.op
+def _weight_only_layer(build: Builder, layer: WeightedLayer, x: Data, constants: _Constants) -> Data:
+    weights = dequantized_weights(build, layer, constants.codes, constants.scales, constants.zero_points)
+    return _layer_op(build, layer, x, weights, constants.bias)
+
+
+def _layer_op(build: Builder, layer: WeightedLayer, x: Data, weights: Data, bias: Data | Array | None) -> Data:
     if layer.is_convolution:
-        return build.copy(op, [x, weights, bias])[0]
-    # ONNX Runtime would merge a product of matrices and any Add after it into a Gemm that it has no integer kernel for.
+        return build.copy(layer.op, [x, weights, bias])[0]
+    # ONNX Runtime would merge a 2-D MatMul and any Add after it into a Gemm that it has no integer kernel for.
     if x.rank == 2 and layer.form and layer.form.has_integer_bias:
         return build.Gemm(x, weights, bias)
-    product = build.MatMul(x, weights)
-    return product if bias is None else build.Add(product, bias)
+    y = build.MatMul(x, weights)
+    return y if bias is None else build.Add(y, bias)

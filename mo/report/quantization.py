@@ -1,48 +1,91 @@
-"""The page's section on --quantize."""
+"""What the report says of --quantize: its entry in the JSON record, and its section of the page."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 from xml.etree.ElementTree import Element
 
+from mo.measure.difference import decibels
+from mo.quantize.result import QuantizationResult
 from mo.report.markup import table, tag
 
-_HARMLESS = 70  # dB, at which a layer's bar ends
+_INSENSITIVE_DECIBELS = 70  # a layer with this SQNR or more has no bar
+_WORST_NOISE = 1e10  # stands for a NaN, which JSON lacks
 
 
-def quantization_section(found: Mapping[str, Any] | None) -> Iterator[Element]:
-    if found is None:
+def quantization_record(result: QuantizationResult | None) -> dict[str, Any] | None:
+    """Each `decibels` is an SQNR, or None for no error. `outputs` is empty if nothing was measured."""
+    if result is None:
+        return None
+    return {
+        "kind": result.kind,
+        "layers": [
+            {
+                "name": layer.name,
+                "type": layer.op_type,
+                "form": layer.form,
+                "reason": layer.reason,
+                "decibels": _sqnr(layer.sensitivity),
+            }
+            for layer in result.layers
+        ],
+        "outputs": {
+            name: {"decibels": _sqnr(stats.noise), "agreement": stats.agreement}
+            for name, stats in result.accuracy.errors.items()
+        },
+        "calibration_samples": len(result.dataset.calibration),
+        "held_out_samples": len(result.dataset.held_out),
+        "is_made_up": result.dataset.is_generated,
+        "choosers": list(result.accuracy.choosers),
+    }
+
+
+def quantization_section(record: Mapping[str, Any] | None) -> Iterator[Element]:
+    if record is None:
         return
-    if found["outputs"]:
-        rows = [
-            (name, _shown(x["decibels"]), "-" if x["agreement"] is None else f"{x['agreement']:.1%}")
-            for name, x in found["outputs"].items()
-        ]
-        yield table(("output", "dB", "same top answer"), rows, numbers=[1, 2])
-    yield tag("p", f"The error was {how_measured(found)}.", class_="quiet")
-    layers = by_harm(found)
-    worst = min([_HARMLESS - 1, *(x["decibels"] for x in layers if x["decibels"] is not None)])
+    if record["outputs"]:
+        outputs = []
+        for name, output in record["outputs"].items():
+            agreement = "-" if output["agreement"] is None else f"{output['agreement']:.1%}"
+            outputs.append((name, _cell(output["decibels"]), agreement))
+        yield table(("output", "SQNR in dB", "same top answer"), outputs, numbers=[1, 2])
+    yield tag("p", f"The error was {how_measured(record)}.", class_="quiet")
 
-    def bar(layer: Mapping[str, Any]) -> Element:
-        length = 0 if layer["decibels"] is None else max(_HARMLESS - layer["decibels"], 0) / (_HARMLESS - worst)
-        kind = "kept" if layer["reason"] else "quantized"
-        return tag("div", tag("i", class_=kind, style=f"width:{100 * length:.1f}%"), class_="bars")
-
-    lines = [(x["name"], x["type"], x["form"], x["reason"], _shown(x["decibels"]), bar(x)) for x in layers]
-    yield table(("layer", "kind", "precision", "because", "dB if it alone is quantized", "harm"), lines, numbers=[4])
+    layers = layers_by_sensitivity(record)
+    worst = min([_INSENSITIVE_DECIBELS - 1, *(x["decibels"] for x in layers if x["decibels"] is not None)])
+    rows = [(x["name"], x["type"], x["form"], x["reason"], _cell(x["decibels"]), _bar(x, worst)) for x in layers]
+    headings = ("layer", "kind", "precision", "because", "SQNR in dB if it alone is quantized", "sensitivity")
+    yield table(headings, rows, numbers=[4])
 
 
-def by_harm(found: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    return sorted(found["layers"], key=lambda layer: (layer["decibels"] is None, layer["decibels"]))
+def layers_by_sensitivity(record: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The most sensitive first."""
+    return sorted(record["layers"], key=lambda layer: math.inf if layer["decibels"] is None else layer["decibels"])
 
 
-def how_measured(found: Mapping[str, Any]) -> str:
-    if not found["outputs"]:
+def how_measured(record: Mapping[str, Any]) -> str:
+    if not record["outputs"]:
         return "not measured"
-    text = f"measured on {found['held_out_samples']} {'made-up ' * found['is_made_up']}sample(s)"
-    return text + (f", after calibrating on {count}" if (count := found["calibration_samples"]) else "")
+    samples = "generated sample(s)" if record["is_made_up"] else "sample(s)"
+    text = f"measured on {record['held_out_samples']} {samples}"
+    if record["calibration_samples"]:
+        text += f", after calibrating on {record['calibration_samples']}"
+    return text
 
 
-def _shown(decibels: float | None) -> str:
-    return "-" if decibels is None else str(decibels)
+def _bar(layer: Mapping[str, Any], worst_decibels: float) -> Element:
+    length = 0.0
+    if layer["decibels"] is not None:
+        length = max(_INSENSITIVE_DECIBELS - layer["decibels"], 0) / (_INSENSITIVE_DECIBELS - worst_decibels)
+    colour = "kept" if layer["reason"] else "quantized"
+    return tag("div", tag("i", class_=colour, style=f"width:{100 * length:.1f}%"), class_="bars")
+
+
+def _sqnr(noise: float) -> float | None:
+    return decibels(math.sqrt(min(noise, _WORST_NOISE)))
+
+
+def _cell(sqnr: float | None) -> str:
+    return "-" if sqnr is None else str(sqnr)

@@ -15,11 +15,12 @@ from mo.back.target import target_of
 from mo.export.protos import model_skeleton
 from mo.graph.snapshot_format import is_snapshot
 from mo.measure.weightless import WeightlessProto
-from mo.quantize import plan_of
+from mo.quantize.result import QuantizationResult
 from mo.report.census import census_of_model, census_of_proto
 from mo.report.costs import flops
 from mo.report.detector import reading_of
 from mo.report.page import page
+from mo.report.quantization import quantization_record
 from mo.transform import Context
 from mo.verify.outcome import Verification
 from mo.version import __version__
@@ -68,17 +69,9 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
         "hint": list(run.hint),
         "engine": context.engine,
         "nms": reading_of(context.interface.heads),
-        "quantization": _quantization(context),
+        "quantization": quantization_record(context.results.get(QuantizationResult)),
         "verification": {key: list(x) if isinstance(x, tuple) else x for key, x in verification.items()},
     }
-
-
-def _quantization(context: Context) -> dict[str, Any] | None:
-    if (plan := plan_of(context)) is None or context.options.quantize is None:
-        return None
-    from mo.quantize.outcome import outcome_of
-
-    return dataclasses.asdict(outcome_of(context.options.quantize, plan))
 
 
 def write_report(run: CompileRecord, path: Path) -> None:

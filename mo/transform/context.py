@@ -114,8 +114,6 @@ class Context:
     approximations: list[str] = field(default_factory=list)  # the transforms that changed the numbers on purpose
     source_path: Path | None = None  # as it was typed
     may_overflow: bool = True  # False once a run has found no overflow in fp16, so that later compiles skip the run
-    known_ranges: dict[Data, tuple[float, float]] = field(default_factory=dict)  # of what the source had quantized
-    quantization: Any = None  # with --quantize, the Plan that its steps share
     results: PassResults = field(default_factory=PassResults)
     skipped_steps: frozenset[str] = frozenset()  # the `optional_steps` of transforms that are disabled
     engine: dict[str, Any] | None = None  # what the report says of one that was built

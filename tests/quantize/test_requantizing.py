@@ -5,7 +5,7 @@ from mo.driver.compilation import compile_model
 from mo.export.writer import to_model_proto
 from mo.graph.checker import check
 from mo.options import Options
-from mo.quantize.requantizing import remove_quantization
+from mo.quantize.requantizing import RemovedQuantization, remove_quantization
 from mo.testing import random_feed, run
 from tests.middle.quantized import codes, quantized
 from tests.support import Compiled
@@ -35,6 +35,10 @@ def floats_of(model, quantize="int8"):
     return Compiled(model, to_model_proto(context.model, 21), context)
 
 
+def source_ranges(result):
+    return result.context.results.get(RemovedQuantization).ranges
+
+
 def assert_close(result, error):
     feed = random_feed(result.source, 1)
     np.testing.assert_allclose(run(result.proto, feed)[0], run(result.source, feed)[0], atol=error)
@@ -44,7 +48,7 @@ def test_an_asymmetric_model_becomes_floats_and_keeps_its_ranges():
     weights = WEIGHTS | {"wz": np.int8([3, -9, 0])}
     result = floats_of(quantized(IMAGE, f"{LAYER} y = Pair_t(c)", t=np.float32(0.08), **weights))
     assert result.op_types == ["Conv"]
-    ranges, conv = result.context.known_ranges, result.op("Conv")
+    ranges, conv = source_ranges(result), result.op("Conv")
     assert ranges[conv.inputs[0]] == pytest.approx((-121 * 0.0213, 134 * 0.0213))
     assert ranges[conv.output] == pytest.approx((-121 * 0.08, 134 * 0.08))
     assert_close(result, 0.1)
@@ -68,7 +72,7 @@ def test_a_pair_that_clamps_leaves_an_activation(ending, top, expected):
     body = f"{LAYER} {ending} q = QuantizeLinear(d, u) y = DequantizeLinear(q, u)"
     result = floats_of(quantized(IMAGE, body, u=np.float32(top / 255), **WEIGHTS))
     assert result.op_types == ["Conv", *expected]
-    assert result.context.known_ranges[result.graph.outputs[0].data] == pytest.approx((0, top))
+    assert source_ranges(result)[result.graph.outputs[0].data] == pytest.approx((0, top))
     assert_close(result, 0.1)
 
 
@@ -81,14 +85,14 @@ def test_trained_weights_are_rounded_as_they_were():
 def test_integer_inputs_and_outputs_keep_their_quantizers():
     result = floats_of(quantized("(int8[3,4] x) => (y)", "a = DQ_s(x) b = Sin(a) c = Pair_s(b) d = Cos(c) y = Q_t(d)"))
     assert result.op_types == ["DequantizeLinear", "Sin", "Cos", "QuantizeLinear"]
-    assert result.op("Sin").inputs[0] in result.context.known_ranges
+    assert result.op("Sin").inputs[0] in source_ranges(result)
 
 
 def test_ranges_found_at_run_time_go():
     body = """q, scale, zero = DynamicQuantizeLinear(x) sums = MatMulInteger(q, w, zero) real = Cast<to=1>(sums)
         both = Mul(scale, s) y = Mul(real, both)"""
     result = floats_of(quantized(IMAGE, body, w=codes(5, 3)))
-    assert (result.op_types, result.context.known_ranges) == (["MatMul"], {})
+    assert (result.op_types, source_ranges(result)) == (["MatMul"], {})
     assert_close(result, 0.05)
 
 

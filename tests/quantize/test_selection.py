@@ -21,8 +21,38 @@ def test_the_worst_layer_stays_in_float_until_the_target_is_met():
     assert forms(result) == {"sound": "int8", "fragile": "float"}
     assert decibels(result, with_a_fragile_layer(), rows(seed=9)) > 33
     text = "\n".join(summary(result.report))
-    assert "in float, as it does most harm: 'fragile'" in text
+    assert "in float, as it is among the most sensitive: 'fragile'" in text
     assert "the error was measured on 4 sample(s), after calibrating on 12" in text
+
+
+def beside_a_large_layer(fragile_width):
+    """The fragile layer alone leaves about 22 dB, between the 15 that int8 must keep and the 30 that it aims for."""
+    text = f"""g (float[N,T,{WIDTH}] x) => (y, z) {{
+        [sound] y = MatMul(x, u)  b = Tanh(x)
+        [fragile] c = MatMul(b, v)  z = Sin(c)
+    }}"""
+    return parse(text, 17, {"u": weights(WIDTH, 1024), "v": 12 * weights(WIDTH, fragile_width)})
+
+
+def test_by_default_a_cheap_layer_is_given_up_to_reach_30_db():
+    result = quantized(beside_a_large_layer(128), rows())  # about a tenth of the saving
+    assert forms(result) == {"sound": "int8", "fragile": "float"}
+    assert decibels(result, beside_a_large_layer(128), rows(9), output=0) > 30
+
+
+def test_by_default_a_layer_with_over_a_fifth_of_the_saving_stays_quantized():
+    result = quantized(beside_a_large_layer(400), rows())
+    assert forms(result) == {"sound": "int8", "fragile": "int8"}
+    assert 15 < decibels(result, beside_a_large_layer(400), rows(9), output=1) < 30
+
+
+@pytest.mark.parametrize(("channels", "form"), [(64, "float"), (80, "int8")])
+def test_a_conv_is_quantized_only_where_its_arithmetic_pays_for_its_conversions(channels, form):
+    """A lone 1x1 Conv saves 0.55 * channels² for each pixel, and pays 20 * 2 * channels. These meet at 73."""
+    text = f"g (float[N,{channels},4,4] x) => (y) {{ [conv] y = Conv(x, w) }}"
+    model = parse(text, 17, {"w": weights(channels, channels, 1, 1)})
+    result = quantized(model, normal(8, channels, 4, 4), min_snr=0)
+    assert forms(result) == {"conv": form}
 
 
 def test_a_modest_target_leaves_all_quantized():
@@ -65,7 +95,7 @@ def test_a_reordered_top_k_is_no_error():
     assert "one changed choice" in result.verification.notes[0]
 
 
-def test_the_page_plots_layers_by_harm(tmp_path):
+def test_the_page_plots_layers_by_sensitivity(tmp_path):
     quantized(with_a_fragile_layer(), rows(), min_snr=33, report=tmp_path / "r.html")
     section = (tmp_path / "r.html").read_text().partition("<h2>Quantization</h2>")[2].partition("<h2>")[0]
     assert section.index("fragile") < section.index('class="kept" style="width:100.0%"') < section.index("sound")

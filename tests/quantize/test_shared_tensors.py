@@ -39,3 +39,17 @@ def test_factors_along_the_matmuls_axis_stay_out_of_the_convs_weights():
     on, off = (quantized(model, data, min_snr=0, disable=names) for names in ([], ["equalize_channels"]))
     assert "Mul" not in op_types(on)
     assert decibels(on, model, data) == decibels(off, model, data)
+
+
+@pytest.mark.parametrize("body", ["both read it", "matmul reads it first"])
+@pytest.mark.parametrize("layer", ["conv", "matmul"])
+def test_each_layer_has_its_bias_corrected_along_its_own_axis(body, layer):
+    """The mean of the input is far from zero, so that the error of either layer's weights shifts its outputs."""
+    silent = {"v": weights(64, 64) / 1000} if layer == "conv" else {"u": weights(64, 64, 3) / 1000}
+    model = network(body, 64, **silent)
+    data = normal(12, 64, 64) / 4 + 5
+
+    def accuracy(*disabled):
+        return decibels(quantized(model, data, min_snr=0, disable=["round_weights", *disabled]), model, data)
+
+    assert accuracy() > accuracy("correct_biases") + 1

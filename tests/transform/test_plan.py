@@ -56,7 +56,7 @@ def test_a_name_that_both_have_means_the_extension():
     assert middle(plan.selected(Options.parse(disable="layout,tidy,a"))) == ["fold", "fuse", "mo:layout", "last"]
 
 
-@pytest.mark.parametrize("name", ["calibrate", "dissolve_sequence", "fuse_cache", "fuse_swish", "set_dims"])
+@pytest.mark.parametrize("name", ["quantize", "dissolve_sequence", "fuse_cache", "fuse_swish", "set_dims"])
 def test_an_extension_runs_beside_its_namesake(name):
     rule = mo.rule("Neg", name=name)(lambda op, build: build.Mul(op.inputs[0], -1.0))
     model = "g (float[N] x) => (y) { n = Neg(x) s = Sigmoid(x) m = Mul(x, s) y = Max(n, m) }"

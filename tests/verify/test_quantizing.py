@@ -32,7 +32,7 @@ def test_a_fault_far_smaller_than_the_error_of_quantizing_is_found():
 
 
 def test_a_fault_in_the_quantized_graph_alone_is_found():
-    @mo.rule("DequantizeLinear", phase="back", after="insert_quantizers")
+    @mo.rule("DequantizeLinear", phase="back", after="quantize")
     def lose_the_sign(op, build):
         return build.Abs(build.copy(op)[0]) if op.output.users[0].type == "MatMul" else None
 
@@ -40,21 +40,50 @@ def test_a_fault_in_the_quantized_graph_alone_is_found():
         verdict(rows(), extensions=[lose_the_sign])
 
 
-@pytest.mark.parametrize(("data", "doubt"), [(None, "made-up inputs only"), (rows()[:1], "it was calibrated on")])
+@pytest.mark.parametrize(("data", "doubt"), [(None, "generated inputs only"), (rows()[:1], "it was calibrated on")])
 def test_too_little_data_leaves_a_doubt(data, doubt):
     found = verdict(data)
     assert found.status == "partly verified"
     assert doubt in found.notes[0]
 
 
-def test_a_result_that_was_not_measured_must_still_run():
-    @mo.rule("DequantizeLinear", phase="back", after="insert_quantizers")
+def test_a_result_that_cannot_run_is_wrong():
+    @mo.rule("DequantizeLinear", phase="back", after="quantize")
     def read_past_the_end(op, build):
         is_activation = not op.inputs[0].is_constant and op.output.users[0].type == "MatMul"
         return build.Gather(build.copy(op)[0], [1000]) if is_activation else None
 
-    found = verdict(rows(), disable="choose_precisions")
-    assert found.status == "partly verified"
-    assert "runs, but its error is not judged" in found.notes[0]
     with pytest.raises(mo.MismatchError, match="it cannot be run, although the source can"):
-        verdict(rows(), disable="choose_precisions", extensions=[read_past_the_end])
+        verdict(rows(), extensions=[read_past_the_end])
+
+
+def with_added_noise(times, **flags):
+    """The verdict on a result whose output is scaled so as to have so many times the noise that quantizing gave it."""
+    expected = verdict(rows(), **flags).errors["y"].relative
+
+    @mo.graph_transform(phase="back", after="quantize")
+    def scale_the_output(graph, context):
+        if not context.options.quantize:
+            return
+        [output] = graph.outputs
+        build = context.builder(output.data.producer)
+        [again] = build.copy(output.data.producer)
+        build.replace(output.data, build.Mul(again, 1 + expected * (times - 1) ** 0.5))
+        build.finish()
+
+    return verdict(rows(), extensions=[scale_the_output], **flags)
+
+
+def test_twice_the_expected_noise_is_within_the_leeway():
+    assert with_added_noise(2).status == "verified"
+
+
+def test_eight_times_the_expected_noise_leaves_a_doubt():
+    found = with_added_noise(8)
+    assert found.status == "partly verified"
+    assert "where quantizing alone left" in found.notes[0]
+
+
+def test_eight_times_the_expected_noise_is_a_fault_below_the_minimum():
+    with pytest.raises(mo.MismatchError, match="where quantizing alone left"):
+        with_added_noise(8, min_snr=32)

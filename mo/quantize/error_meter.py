@@ -1,0 +1,125 @@
+"""How far an edited copy of the graph is from the float one, on held-out samples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+
+from mo.graph import Data, Graph, Op
+from mo.measure.dataset import CalibrationDataset
+from mo.measure.error_stats import ErrorStats
+from mo.measure.executable import Executable
+from mo.measure.graph_copy import GraphCopy
+from mo.measure.runtime import Values
+from mo.ops.families.detection import SELECT_DETECTIONS
+from mo.ops.families.generators import is_random
+from mo.ops.record import Trait, has_trait
+from mo.transform import Context
+
+ErrorsByOutput = dict[str, ErrorStats]
+
+
+def worst_noise(errors: ErrorsByOutput) -> float:
+    return max((each.noise for each in errors.values()), default=0)
+
+
+class ErrorMeter:
+    """A chooser is an op that picks indices by scores, such as TopK, ArgMax or NonMaxSuppression.
+
+    One changed choice reorders all that follows, and a random op differs in every run. So the results of both are
+    pinned: the copy is fed the reference's. The scores that the choosers read count as outputs instead.
+    """
+
+    def __init__(self, context: Context, dataset: CalibrationDataset) -> None:
+        self._context = context
+        self._dataset = dataset
+        graph = context.model.graph
+        reference = dataset.reference
+        ops = [op for op in graph.ops if reference.has(op)]
+        self.choosers = [op for op in ops if _chooses(op) and _scores(op)]
+        self._pinned = [data for op in ops for data in _results_to_pin(op)]
+        after_pinned = _downstream(self._pinned, graph)
+        self.pinned_outputs = [output.name for output in graph.outputs if output.data in after_pinned]
+        self._outputs = [output.name for output in graph.outputs if output.data not in self._pinned]
+        self._reference_names = self._watch_outputs(reference)
+        self._reference_choices = [reference.watch(reference.twin(data)) for data in self._pinned]
+
+    def measure(
+        self,
+        edit: Callable[[GraphCopy], Sequence[Values] | None],
+        samples: Collection[int],
+        activity: str,
+        as_deployed: bool = False,
+    ) -> list[ErrorsByOutput]:
+        """Copy the graph, `edit` the copy, and run it on these samples.
+
+        If `edit` adds inputs, it returns several settings of them, and the list has the errors under each.
+        """
+        copy = GraphCopy(self._context)
+        choice_inputs = self._pin_choices(copy)
+        names = self._watch_outputs(copy)
+        settings = edit(copy) or [{}]
+        errors_by_setting = [{label: ErrorStats() for label in names} for _ in settings]
+        executable: Executable = copy.executable()
+        if as_deployed:
+            executable = executable.as_deployed()
+        with executable:
+            for sample, wanted in self._dataset.reference_runs(samples, activity):
+                choices = {name: wanted[source] for name, source in choice_inputs.items()}
+                for setting, errors in zip(settings, errors_by_setting, strict=True):
+                    got = executable.run(sample.feed | choices | setting, list(names.values()))
+                    for label, stats in errors.items():
+                        stats.add(got[names[label]], wanted[self._reference_names[label]])
+        return errors_by_setting
+
+    def _pin_choices(self, copy: GraphCopy) -> dict[str, str]:
+        """Replace each pinned tensor by an input. Return, by that input, the reference's output to feed it with."""
+        sources = {}
+        for data, source in zip(map(copy.twin, self._pinned), self._reference_choices, strict=True):
+            new_input = copy.add_input(data.dtype, data.shape)
+            copy.graph.replace_uses(data, new_input)
+            sources[new_input.name] = source
+        return sources
+
+    def _watch_outputs(self, copy: GraphCopy) -> dict[str, str]:
+        """The copy's names for the outputs and the scores, by how the report calls them."""
+        names = {name: name for name in self._outputs}
+        for op in self.choosers:
+            for index, data in _scores(copy.twin(op)).items():
+                names[f"input {index} of {op}"] = copy.watch(data)
+        return names
+
+
+def watch_before_choices(copy: GraphCopy) -> list[str]:
+    """The names of the outputs and of the choosers' scores, without those that depend on a choice."""
+    choosers = [op for op in copy.graph.ops if _chooses(op) and _scores(op)]
+    after_choices = _downstream([data for op in choosers for data in op.outputs], copy.graph)
+    outputs = [output.name for output in copy.graph.outputs if output.data not in after_choices]
+    scores = [data for op in choosers for data in _scores(op).values() if data not in after_choices]
+    return outputs + [copy.watch(data) for data in scores]
+
+
+def _downstream(starts: list[Data], graph: Graph) -> set[Data]:
+    reached = set(starts)
+    for op in graph.ops:
+        if not reached.isdisjoint(op.reads):
+            reached.update(op.outputs)
+    return reached
+
+
+def _chooses(op: Op) -> bool:
+    if not has_trait(op, Trait.STEPS | Trait.COMPARISON) or has_trait(op, Trait.ELEMENTWISE | Trait.QUANTIZATION):
+        return False
+    return any(data.dtype and data.dtype.is_integer for data in op.outputs)
+
+
+def _scores(op: Op) -> dict[int, Data]:
+    """A chooser's computed float inputs, by index."""
+    leading = enumerate(op.inputs[:2])
+    return {index: data for index, data in leading if data.dtype and data.dtype.is_float and not data.is_constant}
+
+
+def _results_to_pin(op: Op) -> list[Data]:
+    if not _chooses(op) and not is_random(op):
+        return []
+    pins_floats = is_random(op) or op.type == SELECT_DETECTIONS
+    return [data for data in op.outputs if data.user_count and data.dtype and (pins_floats or data.dtype.is_integer)]

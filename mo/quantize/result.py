@@ -1,0 +1,60 @@
+"""What quantization did, for the verifier and the report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mo.measure.dataset import CalibrationDataset
+from mo.quantize.layers import WeightedLayer
+from mo.quantize.plan import QuantizationPlan
+from mo.quantize.selection import MeasuredAccuracy
+
+
+@dataclass(frozen=True)
+class LayerResult:
+    name: str
+    op_type: str
+    form: str  # such as "int8" or "float"
+    reason: str  # why it does not have the form that was asked for
+    sensitivity: float  # the noise that it alone adds to the outputs in the form that was asked for
+
+
+@dataclass(frozen=True)
+class QuantizationResult:
+    """Find it with `context.results.get(QuantizationResult)`."""
+
+    kind: str  # the value of --quantize
+    layers: list[LayerResult]
+    accuracy: MeasuredAccuracy
+    dataset: CalibrationDataset  # with the float graph as its reference
+    changes_outputs: bool
+
+
+def result_of(plan: QuantizationPlan, accuracy: MeasuredAccuracy) -> QuantizationResult:
+    layers = [
+        LayerResult(layer.op.name, layer.op.type, _form_name(layer, plan), layer.reason, layer.sensitivity)
+        for layer in plan.layers
+    ]
+    changes_outputs = bool(plan.quantized) or plan.is_requantizing
+    return QuantizationResult(plan.kind, layers, accuracy, plan.dataset, changes_outputs)
+
+
+def warn_of_no_quantized_layer(plan: QuantizationPlan) -> None:
+    reasons = "; ".join(dict.fromkeys(layer.reason for layer in plan.layers)) or "it has none with float weights"
+    message = f"--quantize {plan.kind} left every layer as it was: {reasons}"
+    target = plan.context.target
+    without_form = [layer for layer in plan.layers if not layer.forms_on(target, plan.kind).forms]
+    with_int4_form = [layer for layer in without_form if layer.forms_on(target, "int4").forms]
+    if with_int4_form:
+        message += f". --quantize int4 can store the weights of {len(with_int4_form)} layer(s) in 4 bits"
+    plan.context.warn(message)
+
+
+def _form_name(layer: WeightedLayer, plan: QuantizationPlan) -> str:
+    """These are values of the JSON report."""
+    if layer.form is None:
+        return "float"
+    name = "fp8" if layer.form.weights.is_float else f"int{layer.form.weights.bits}"
+    if plan.is_dynamic(layer):
+        return f"{name}, run-time range"
+    return name if layer.quantizes_input else f"{name} weights"
