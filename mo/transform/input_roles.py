@@ -101,7 +101,8 @@ class InputRoles:
     def _batch_axes(self) -> set[tuple[str, int]]:
         """Each input's own batch axis, or for one that has none open, an axis that it shares with another's."""
         found = {(name, axis) for name in self._inputs if (axis := self._own_batch_axis(name)) is not None}
-        open_axes = {place for place in found if not isinstance(self._size(*place), int)}
+        ranked = {(name, axis) for name, axis in found if self._inputs[name].rank}
+        open_axes = {place for place in ranked if not isinstance(self._size(*place), int)}
         labels = {self._label(*place) for place in open_axes} - {""}
         sizes = {self._size(*place) for place in open_axes}
         for name in self._inputs.keys() - {name for name, _ in open_axes}:
@@ -112,7 +113,7 @@ class InputRoles:
 
     def _own_batch_axis(self, name: str) -> int | None:
         data = self._inputs[name]
-        if (data.rank or 0) < 2:
+        if data.rank in (0, 1):
             return None
         if name in self.cache_axes and data.rank == 5:  # keys and values stacked: [2, batch, heads, tokens, size]
             return 1

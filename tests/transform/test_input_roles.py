@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 
+import mo
 from mo.front.onnx.loader import load_onnx
+from mo.measure.inputs import BoundaryValues, InputRanges, InputSearch
+from mo.measure.runtime import CannotRun
 from mo.ops.inference import infer_graph
 from mo.transform.input_roles import AxisRole, InputRole, InputRoles
-from tests.support import parse
+from tests.support import compiled, parse, session_for
 
 DECODER = """g (int64[ROWS,NEW] IDS, int64[ROWS,BOTH] MASK, float[ROWS,OLD,4] KEYS) => (y, keys)
     <float one = {1}, float lowest = {-10000}, int64[1] middle = {1}> {
@@ -79,3 +82,48 @@ def test_a_name_counts_only_as_a_likely_role_and_where_the_graph_shows_nothing()
     roles = roles_of(parse("g (float[N,past_length] mask) => (y) { y = Relu(mask) }", 18))
     assert (roles.role("mask"), roles.likely_role("mask")) == (InputRole.OTHER, InputRole.MASK)
     assert (roles.axis_role("mask", 1), roles.likely_axis_role("mask", 1)) == (AxisRole.SEQUENCE, AxisRole.CACHE)
+
+
+def generated_feeds(names):
+    feeds = []
+    model = compiled(decoder(names)).context.model
+    session = session_for(decoder(names))
+
+    def run(feed):
+        try:
+            outputs = session.run(None, feed)
+        except Exception as error:
+            raise CannotRun(str(error)) from None
+        feeds.append([value.tolist() for value in feed.values()])
+        return dict(enumerate(outputs))
+
+    list(InputSearch(run, lambda feed: {}, model, InputRanges(), False, BoundaryValues()).planned())
+    return feeds
+
+
+@pytest.mark.parametrize("naming", ["meaningless", "misleading"])
+def test_generated_inputs_are_the_same_under_any_names(naming):
+    feeds = generated_feeds(NAMINGS[naming])
+    assert feeds == generated_feeds(NAMINGS["usual"])
+    assert all(np.isin(mask, (0, 1)).all() for _, mask, _ in feeds)
+    assert any(np.size(keys) == 0 for _, _, keys in feeds)
+
+
+@mo.rule("Gather")
+def read_only_two_rows(op, build):
+    if op.inputs[1].made_by("Min"):
+        return None
+    return build.Gather(op.inputs[0], build.Min(op.inputs[1], 1))
+
+
+@mo.rule("Sub")
+def drop_the_mask(op, build):
+    return build.Mul(op.inputs[1], 0.0)
+
+
+@pytest.mark.parametrize("names", NAMINGS.values(), ids=NAMINGS)
+def test_verdicts_are_the_same_under_any_names(names):
+    assert mo.convert_model(decoder(names)).verification.status == "verified"
+    for wrong in (read_only_two_rows, drop_the_mask):
+        with pytest.raises(mo.MismatchError):
+            mo.convert_model(decoder(names), extensions=[wrong])

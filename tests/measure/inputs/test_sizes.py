@@ -1,4 +1,4 @@
-"""The sizes that are made up reach the ends of their ranges and test what was inferred, within a budget."""
+"""Generated sizes reach the ends of their ranges and test what was inferred, within a budget."""
 
 import math
 import sys
@@ -119,7 +119,7 @@ def refuse_unequal(feed):
 
 
 def test_facts_beyond_the_budget_are_a_shortfall(searched, monkeypatch):
-    monkeypatch.setattr("mo.measure.inputs.search._FACTS", 0)
+    monkeypatch.setattr("mo.measure.inputs.search._FACTS_BUDGET", 0)
     (shortfall,) = searched(many_products(3), run=refuse_unequal).shortfalls
     assert "only 1 of the 6 sets" in shortfall
 

@@ -1,4 +1,4 @@
-"""The values that are made up go where a rule may be wrong, and stay where the source can follow."""
+"""Generated values go where a rule may be wrong, and stay where the source can follow."""
 
 import numpy as np
 import pytest
@@ -77,7 +77,9 @@ def test_an_input_that_sets_sizes_stays_small(searched):
 
 @pytest.mark.parametrize("dtype", ["float", "int64", "bool"])
 def test_a_mask_is_padded_on_either_side_and_only_an_extreme_one_has_an_empty_row(searched, dtype):
-    model = f"g (float[4,12] x, {dtype}[4,12] mask) => (y) {{ m = Cast<to=1>(mask) y = Mul(x, m) }}"
+    model = f"""g (float[4,12] x, {dtype}[4,12] mask) => (y) <float low = {{-1e4}}> {{
+        kept = Cast<to=9>(mask) scores = Where(kept, x, low) y = Softmax(scores)
+    }}"""
     trials = searched(model).trials
     masks = [trial.feed["mask"] for trial in trials if np.isin(trial.feed["mask"], (0, 1)).all()]
     rows = {"".join(str(int(x)) for x in row) for mask in masks for row in mask}
