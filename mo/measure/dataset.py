@@ -102,7 +102,7 @@ class GeneratedDataset(Dataset):
     def runs(self, run: Run) -> Runs:
         """The first sample is ordinary. CannotRun if the model accepts none."""
         self._search = InputSearch(
-            run, self._flags.spread, self._model, self._ranges, self._fits_fp16, self._boundary_values
+            run, self._flags.denormalize, self._model, self._ranges, self._fits_fp16, self._boundary_values
         )
         return self._search.planned()
 

@@ -99,16 +99,15 @@ class InputRoles:
 
     @functools.cached_property
     def _batch_axes(self) -> set[tuple[str, int]]:
-        """Each input's own batch axis, or for one that has none open, an axis that it shares with another's."""
+        """Each input's own batch axis. A vector has one only if it is as long as another input's batch."""
         found = {(name, axis) for name in self._inputs if (axis := self._own_batch_axis(name)) is not None}
         ranked = {(name, axis) for name, axis in found if self._inputs[name].rank}
         open_axes = {place for place in ranked if not isinstance(self._size(*place), int)}
         labels = {self._label(*place) for place in open_axes} - {""}
         sizes = {self._size(*place) for place in open_axes}
-        for name in self._inputs.keys() - {name for name, _ in open_axes}:
-            for axis in range(self._inputs[name].rank or 0):
-                if self._size(name, axis) in sizes or self._label(name, axis) in labels:
-                    found.add((name, axis))
+        for name in (name for name, data in self._inputs.items() if data.rank == 1):
+            if self._size(name, 0) in sizes or self._label(name, 0) in labels:
+                found.add((name, 0))
         return found
 
     def _own_batch_axis(self, name: str) -> int | None:

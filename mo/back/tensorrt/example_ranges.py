@@ -23,8 +23,8 @@ _NOT_TOKENS = (AxisRole.BATCH, AxisRole.CACHE)
 _BATCH = 8
 _HIGHS = (512, 256, 128, 64, 32, 224, 16, 8, 4, 2, 1)
 _LOWS = (1, 2, 4, 8, 16, 32, 64)
-_MOST_ELEMENTS = 2**31 - 1  # of a tensor in an engine
-_MOST_LOWERED = 4  # lengths that are each tried at 1
+_MAX_ELEMENTS = 2**31 - 1  # of a tensor in an engine
+_MAX_LOWERED = 4  # lengths that are each tried at 1
 
 
 class _Guess(NamedTuple):
@@ -81,7 +81,7 @@ class _Examples:
         return AxisRole.SEQUENCE
 
     def choose(self) -> tuple[dict[Group, int], _Guess]:
-        """The least size of each group, and the greatest."""
+        """The minimum of each group, and the first guess at the maximums that the model accepts."""
 
         def lows(length: int, cache: int) -> dict[Group, int]:
             return {
@@ -96,7 +96,7 @@ class _Examples:
             return lows(1, 0), guesses[0]
         options = (lows(low, cache) for low in (*_LOWS, guess.length) if low <= guess.length for cache in (0, 1))
         least = next((option for option in options if self._fits(option, guess, corner=0)), lows(1, 0))
-        for group in [group for group, role in self._roles.items() if role == AxisRole.SEQUENCE][:_MOST_LOWERED]:
+        for group in [group for group, role in self._roles.items() if role is AxisRole.SEQUENCE][:_MAX_LOWERED]:
             if least[group] > 1 and self._fits(least | {group: 1}, guess, corner=0):
                 least[group] = 1
         return least, guess
@@ -107,11 +107,13 @@ class _Examples:
             if not (lacking := [x for x in group if corners.of(x.size) is None]):
                 continue
             name, low = group[0].name, max(lows[group], *map(_least, group))
-            high = max(low, _BATCH if role == AxisRole.BATCH else guess.length)
-            is_alike = role != AxisRole.SEQUENCE or (guess.lengths_agree and not name)
-            alike = self._given_by_role.get(role) if is_alike else None
-            total = self._cache_and_tokens(corners) if role == AxisRole.TOTAL and guess.mask_spans_cache else None
-            size_range = (self._given_by_name.get(name) if name else None) or alike or total or (low, high, high)
+            high = max(low, _BATCH if role is AxisRole.BATCH else guess.length)
+            size_range = self._given_by_name.get(name) if name else None
+            if size_range is None and (role is not AxisRole.SEQUENCE or (guess.lengths_agree and not name)):
+                size_range = self._given_by_role.get(role)
+            if size_range is None and role is AxisRole.TOTAL and guess.mask_spans_cache:
+                size_range = self._cache_and_tokens(corners)
+            size_range = size_range or (low, high, high)
             corners.update({axis.size: size_range for axis in lacking})
             asked += lacking
         add_sums(corners, self._axes)
@@ -147,7 +149,7 @@ class _Examples:
                 return False
             sizes = (dims.static(data.shape) or () for op in graph.walk() for data in op.outputs)
             runs = not any(cannot_run(op) for branch in self._branches for op in branch.ops)
-            return runs and max(map(math.prod, sizes), default=0) <= _MOST_ELEMENTS
+            return runs and max(map(math.prod, sizes), default=0) <= _MAX_ELEMENTS
 
 
 def _first_range(axes: Iterable[Axis], corners: Corners) -> MinOptMax | None:

@@ -22,7 +22,7 @@ from mo.graph.tensor import Array
 UNNAMED = "arr_0"  # as numpy.savez calls an array that it is given no name for
 _CHUNK = 4 << 20
 _SAVE = "Load it in Python, and write the inputs with numpy.savez(file, name=array)."
-_OTHER_FORMATS = {  # by their endings: what they are, and what to do
+_OTHER_FORMATS = {  # by suffix: what it is, and what to do
     ".pt .pth": ("a PyTorch file", _SAVE),
     ".pkl .pickle .joblib": ("a pickle", _SAVE),
     ".safetensors": ("a safetensors file", _SAVE),
@@ -48,14 +48,14 @@ class ArraySource(Protocol):
     @property
     def dtype(self) -> np.dtype[Any]: ...
 
-    def whole(self) -> Array: ...
+    def read_all(self) -> Array: ...
 
     def rows(self, step: int) -> Iterator[Array]:
         """`step` at a time along the first axis, and then the rest."""
 
 
-class HeldArray:
-    """A value in memory. It gives copies, since its owner may refill it, and is not looked at unless it is used."""
+class InMemoryArray:
+    """It gives copies, since the caller may reuse the buffer. The value is converted only if an input takes it."""
 
     def __init__(self, value: Any) -> None:
         self._value = value
@@ -78,7 +78,7 @@ class HeldArray:
     def dtype(self) -> np.dtype[Any]:
         return self._array.dtype
 
-    def whole(self) -> Array:
+    def read_all(self) -> Array:
         return self._array.copy()
 
     def rows(self, step: int) -> Iterator[Array]:
@@ -86,7 +86,7 @@ class HeldArray:
 
 
 @dataclass
-class StoredArray:
+class FileArray:
     path: Path
     member: str | None = None  # of an .npz
 
@@ -97,24 +97,24 @@ class StoredArray:
     @property
     def dtype(self) -> np.dtype[Any]:
         """Pickled objects are refused here, so that an array which no input takes may hold them."""
-        self.require_plain()
+        self.refuse_pickle()
         return self._dtype
 
-    def require_plain(self) -> None:
+    def refuse_pickle(self) -> None:
         if self._dtype.hasobject:
             raise UsageError(
                 f"'{self.path}' holds pickled Python objects, and mo reads only plain arrays\n"
                 "  Write a dict with numpy.savez(file, **arrays), and samples of different sizes to a file each."
             )
 
-    def whole(self) -> Array:
+    def read_all(self) -> Array:
         with self._opened() as file:
             return self._read(file, self.shape)
 
     def rows(self, step: int) -> Iterator[Array]:
         count, *rest = self.shape
-        if self._is_fortran:  # its rows lie scattered
-            yield from np.split(self.whole(), range(step, count, step))
+        if self._is_fortran:  # its rows are not contiguous
+            yield from np.split(self.read_all(), range(step, count, step))
             return
         with self._opened() as file:
             for start in range(0, count, step):
@@ -130,8 +130,8 @@ class StoredArray:
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
-        """Just past the header."""
-        with _reading(self.path), contextlib.ExitStack() as files:
+        """The file, positioned just past the .npy header, from which this also sets the shape and dtype."""
+        with _read_errors(self.path), contextlib.ExitStack() as files:
             file: IO[bytes] = files.enter_context(self.path.open("rb"))
             if self.member is not None:
                 file = files.enter_context(files.enter_context(zipfile.ZipFile(file)).open(self.member))
@@ -142,27 +142,27 @@ class StoredArray:
             yield file
 
 
-def arrays_in(path: Path) -> dict[str, StoredArray]:
+def arrays_in(path: Path) -> dict[str, FileArray]:
     """By name. The content tells which kind of file it is, and only the headers are read."""
-    with _reading(path), path.open("rb") as file:
+    with _read_errors(path), path.open("rb") as file:
         if file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
-            array = StoredArray(path)
-            array.require_plain()
+            array = FileArray(path)
+            array.refuse_pickle()
             return {UNNAMED: array}
         with zipfile.ZipFile(file) as archive:
-            return {member.removesuffix(".npy"): StoredArray(path, member) for member in archive.namelist()}
+            return {member.removesuffix(".npy"): FileArray(path, member) for member in archive.namelist()}
 
 
 def other_format_error(path: Path) -> UsageError | None:
-    """If the file's ending names a format that is not read."""
-    for endings, (name, remedy) in _OTHER_FORMATS.items():
-        if path.suffix.lower() in endings.split():
+    """If the file's suffix names a format that is not read."""
+    for suffixes, (name, remedy) in _OTHER_FORMATS.items():
+        if path.suffix.lower() in suffixes.split():
             return UsageError(f"'{path}' is {name}, which mo does not read as samples\n  {remedy}")
     return None
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _read_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

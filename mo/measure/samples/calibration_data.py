@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from mo.errors import UsageError
-from mo.graph import Graph, dims
+from mo.graph import Data, Graph, dims
 from mo.measure.sample import Sample
-from mo.measure.samples.fitting import declared_shape
 from mo.measure.samples.reading import read_samples
+from mo.measure.samples.splitting import declared_shape
 from mo.options.sample_data import SampleData
 from mo.transform.input_roles import declares_batch
 
@@ -21,33 +21,47 @@ def calibration_samples(
     flag: str = "--calibration_data",
     is_batch: Callable[[Sample], bool] = lambda _: False,
 ) -> Iterator[Sample]:
-    """UsageError where one does not fit the inputs or is not finite, and if there is none.
+    """UsageError if a sample does not fit the inputs or is not finite, or if there is none.
 
-    `is_batch` is asked about a feed that could be taken apart, unless the name of its first axis says so.
+    `is_batch` tells whether the rows of a feed are separate samples. It is not asked if the inputs declare a batch.
     """
     is_empty = True
     for batch in read_samples(data, graph, flag):
-        for name, value in batch.feed.items():
-            if isinstance(value, np.ndarray) and value.dtype.kind in "fV" and not (is_fine := np.isfinite(value)).all():
-                raise UsageError(
-                    f"{flag}: '{name}' holds {value[~is_fine].flat[0]} in {batch.label}, "
-                    "but every value must be finite\n  Leave that sample out."
-                )
-        for sample in _one_by_one(batch, graph, is_batch):
+        _require_finite(batch, flag)
+        for sample in _single_samples(batch, graph, is_batch):
             is_empty = False
             yield sample
     if is_empty:
         raise UsageError(f"{flag} holds no samples\n  Give some dozens of real inputs, along the first axis.")
 
 
-def _one_by_one(batch: Sample, graph: Graph, is_batch: Callable[[Sample], bool]) -> Iterator[Sample]:
-    """Every input must leave its first axis open, and have another. Even then it may count time steps or nodes."""
-    shapes = [declared_shape(data) for data in graph.inputs if data.name in batch.feed]
-    is_open = all(shape and len(shape) > 1 and dims.equal(shape[0], 1) is not False for shape in shapes)
-    is_named = all(declares_batch(data) for data in graph.inputs if data.name in batch.feed)
-    counts = {len(value) for value in batch.feed.values()} if is_open else set()
-    if len(counts) != 1 or ((count := counts.pop()) > 1 and not is_named and not is_batch(batch)):
-        yield batch
-        return
-    for row in range(count):
-        yield Sample(batch.label, {name: value[row : row + 1] for name, value in batch.feed.items()})
+def _require_finite(sample: Sample, flag: str) -> None:
+    for name, value in sample.feed.items():
+        if not isinstance(value, np.ndarray) or value.dtype.kind not in "fV":  # "V" is the kind of bfloat16
+            continue
+        is_finite = np.isfinite(value)
+        if not is_finite.all():
+            raise UsageError(
+                f"{flag}: '{name}' holds {value[~is_finite].flat[0]} in {sample.label}, "
+                "but every value must be finite\n  Leave that sample out."
+            )
+
+
+def _single_samples(batch: Sample, graph: Graph, is_batch: Callable[[Sample], bool]) -> list[Sample]:
+    """The rows of a feed as separate samples, if they are samples. A first axis may also count time steps or nodes."""
+    inputs = [data for data in graph.inputs if data.name in batch.feed]
+    if not all(map(_accepts_one_row, inputs)):
+        return [batch]
+    counts = {len(value) for value in batch.feed.values()}
+    if len(counts) != 1:
+        return [batch]
+    count = counts.pop()
+    if count > 1 and not all(map(declares_batch, inputs)) and not is_batch(batch):
+        return [batch]
+    rows = ({name: value[row : row + 1] for name, value in batch.feed.items()} for row in range(count))
+    return [Sample(batch.label, feed) for feed in rows]
+
+
+def _accepts_one_row(data: Data) -> bool:
+    shape = declared_shape(data) or ()
+    return len(shape) > 1 and dims.equal(shape[0], 1) is not False

@@ -11,10 +11,10 @@ from typing import Any
 from mo.errors import UsageError
 from mo.graph import Graph
 from mo.measure.sample import Sample
-from mo.measure.samples import pictures
-from mo.measure.samples.array_files import UNNAMED, ArraySource, HeldArray, StoredArray, arrays_in
-from mo.measure.samples.fitting import by_input, converted, feeds_from, required_inputs
+from mo.measure.samples import images
+from mo.measure.samples.array_files import UNNAMED, ArraySource, FileArray, InMemoryArray, arrays_in
 from mo.measure.samples.sample_files import sample_files
+from mo.measure.samples.splitting import match_inputs, required_inputs, split_into_feeds, to_input_type
 from mo.measure.samples.tensor_files import read_tensor, tensors_in
 from mo.options.pixels import are_for_bytes
 from mo.options.sample_data import SampleData
@@ -26,14 +26,14 @@ def read_samples(data: SampleData, graph: Graph, flag: str = "--verify_inputs") 
 
 
 def check_samples(data: SampleData, flag: str = "--verify_inputs") -> None:
-    """Refuse what is sure to be refused whatever the model is, at little cost."""
-    with _blaming(flag):
+    """A cheap check before compiling: raise the errors that do not depend on the model."""
+    with _error_prefix(flag):
         _refuse_unused_pixels(data)
         if not isinstance(data.source, Path):
             return
         kind, files = sample_files(data.source)
         if kind == "pictures":
-            pictures.require_pillow()
+            images.require_pillow()
         elif kind == "tensors":
             read_tensor(files[0])
         else:
@@ -55,7 +55,7 @@ class _Samples:
 
     def __iter__(self) -> Iterator[Sample]:
         source, is_empty = self.data.source, True
-        with _blaming(self.flag):
+        with _error_prefix(self.flag):
             _refuse_unused_pixels(self.data)
             for sample in self._from_files(source) if isinstance(source, Path) else self._from_python(source):
                 is_empty = False
@@ -66,12 +66,12 @@ class _Samples:
     def _from_python(self, feeds: Iterable[Any]) -> Iterator[Sample]:
         for number, feed in enumerate(feeds, 1):
             named = feed if isinstance(feed, Mapping) else {UNNAMED: feed}
-            with _blaming(f"in feed {number}"):
+            with _error_prefix(f"in feed {number}"):
                 try:
-                    arrays = {str(name): HeldArray(value) for name, value in named.items()}
+                    arrays = {str(name): InMemoryArray(value) for name, value in named.items()}
                 except ValueError as error:  # what numpy.load gives reads its arrays only now
                     raise UsageError(str(error)) from error
-                yield from self._cut(f"feed {number}", arrays)
+                yield from self._split(f"feed {number}", arrays)
 
     def _from_files(self, path: Path) -> Iterator[Sample]:
         kind, files = sample_files(path)
@@ -80,12 +80,12 @@ class _Samples:
             return
         groups = self._tensor_groups(files) if kind == "tensors" else self._array_groups(path, files)
         for place, arrays in groups:
-            with contextlib.nullcontext() if place == path else _blaming(f"in '{place}'"):
-                yield from self._cut(str(place), arrays)
+            with contextlib.nullcontext() if place == path else _error_prefix(f"in '{place}'"):
+                yield from self._split(str(place), arrays)
 
-    def _cut(self, label: str, arrays: Mapping[str, ArraySource]) -> Iterator[Sample]:
-        count, feeds = feeds_from(arrays, self.graph)
-        widened = self._widened_bytes(arrays)
+    def _split(self, label: str, arrays: Mapping[str, ArraySource]) -> Iterator[Sample]:
+        count, feeds = split_into_feeds(arrays, self.graph)
+        widened = self._float_images_given_bytes(arrays)
         for number, feed in enumerate(feeds, 1):
             for name in widened:
                 if (feed[name] > 1).any():  # else it is a mask
@@ -95,26 +95,26 @@ class _Samples:
                     )
             yield Sample(f"{label}, part {number} of {count}" if count > 1 else label, feed)
 
-    def _widened_bytes(self, arrays: Mapping[str, ArraySource]) -> list[str]:
+    def _float_images_given_bytes(self, arrays: Mapping[str, ArraySource]) -> list[str]:
         """The inputs that take pictures as floats and are given bytes, unless the result itself normalizes bytes."""
         if are_for_bytes(self.data.pictures.means, self.data.pictures.scales):
             return []
-        given = by_input(arrays, self.graph).items()
-        return [data.name for data, array in given if array.dtype == "uint8" and pictures.takes_float_pictures(data)]
+        given = match_inputs(arrays, self.graph).items()
+        return [data.name for data, array in given if array.dtype == "uint8" and images.takes_float_images(data)]
 
     def _tensor_groups(self, files: list[Path]) -> Iterator[tuple[Path, Mapping[str, ArraySource]]]:
         by_folder: dict[Path, list[Path]] = {}
         for file in files:
             by_folder.setdefault(file.parent, []).append(file)
         for folder, group in by_folder.items():
-            with _blaming(f"in '{folder}'"):
+            with _error_prefix(f"in '{folder}'"):
                 tensors = tensors_in(group, self.graph)
             yield folder, tensors
 
     def _array_groups(self, path: Path, files: list[Path]) -> Iterator[tuple[Path, Mapping[str, ArraySource]]]:
         names = {data.name for data in self.graph.inputs}
         if self._has_a_file_for_each_input(path, files):
-            yield path, {file.stem: StoredArray(file) for file in files}
+            yield path, {file.stem: FileArray(file) for file in files}
             return
         for file in files:
             arrays = arrays_in(file)
@@ -123,29 +123,33 @@ class _Samples:
             yield file, arrays
 
     def _has_a_file_for_each_input(self, folder: Path, files: list[Path]) -> bool:
-        """Other files, such as labels.npy, may lie beside those. For a lone input, one like its own is a sample too."""
+        """Whether the folder holds INPUT_NAME.npy files. Others, such as labels.npy, may lie beside them.
+
+        For a model with one input, another file of the same rank means that each file is a sample.
+        """
         names = {data.name for data in self.graph.inputs}
         named = [file for file in files if file.stem in names]
         if not named or not all(file.suffix == ".npy" and file.parent == folder for file in files):
             return False
         if len(required_inputs(self.graph)) != 1:
             return True
-        rank = len(StoredArray(named[0]).shape)
-        return all(len(StoredArray(file).shape) != rank for file in files if file.stem not in names)
+        rank = len(FileArray(named[0]).shape)
+        return all(len(FileArray(file).shape) != rank for file in files if file.stem not in names)
 
     def _pictures(self, files: list[Path]) -> Iterator[Sample]:
-        pictures.require_pillow()
+        images.require_pillow()
         inputs = required_inputs(self.graph)
-        if len(inputs) != 1 or (data := inputs[0]).dtype is None or data.dtype.kind == "string":
+        if len(inputs) != 1 or inputs[0].dtype is None or inputs[0].dtype.kind == "string":
             raise UsageError("pictures suit only a model with one input, of numbers\n  Give an .npz of all its inputs.")
-        for file, batch in pictures.batches(files, data, self.data.pictures):
-            with _blaming(f"in '{file}'"):
-                feed = {data.name: converted(batch, data)}
+        data = inputs[0]
+        for file, batch in images.batches(files, data, self.data.pictures):
+            with _error_prefix(f"in '{file}'"):
+                feed = {data.name: to_input_type(batch, data)}
             yield Sample(str(file), feed)
 
 
 @contextlib.contextmanager
-def _blaming(what: str) -> Iterator[None]:
+def _error_prefix(what: str) -> Iterator[None]:
     try:
         yield
     except UsageError as error:

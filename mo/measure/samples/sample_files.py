@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from mo.errors import UsageError
-from mo.measure.samples import pictures
+from mo.measure.samples import images
 from mo.measure.samples.array_files import other_format_error
 
 Kind = Literal["pictures", "arrays", "tensors"]
@@ -39,7 +39,7 @@ def sample_files(path: Path) -> tuple[Kind, list[Path]]:
 
 
 def _kind_of(file: Path) -> Kind | None:
-    if file.suffix.lower() in pictures.ENDINGS:
+    if file.suffix.lower() in images.SUFFIXES:
         return "pictures"
     if file.suffix.lower() in (".npy", ".npz"):
         return "arrays"
@@ -56,7 +56,7 @@ def _visible_files(folder: Path, visited: set[str]) -> Iterator[Path]:
     except OSError as error:
         raise UsageError(f"cannot read the folder '{folder}': {error.strerror or error}") from error
     for entry in entries:
-        if entry.name.startswith("."):  # such as the twin that macOS gives each file on a foreign disk
+        if entry.name.startswith("."):  # such as the ._NAME files that macOS writes on other file systems
             continue
         if entry.is_dir():
             yield from _visible_files(entry, visited)

@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError
 from mo.errors import UsageError
 from mo.graph import Graph
 from mo.graph.tensor import Array
-from mo.measure.samples.array_files import ArraySource, HeldArray
-from mo.measure.samples.fitting import required_inputs
+from mo.measure.samples.array_files import ArraySource, InMemoryArray
+from mo.measure.samples.splitting import required_inputs
 
 
 def tensors_in(files: Sequence[Path], graph: Graph) -> dict[str, ArraySource]:
@@ -26,7 +26,7 @@ def tensors_in(files: Sequence[Path], graph: Graph) -> dict[str, ArraySource]:
                 f"there are {len(tensors)} tensor(s) for {len(names)} input(s), and none has an input's name\n"
                 "  Name them, as in onnx.numpy_helper.from_array(array, name)."
             )
-    return {name: HeldArray(array) for name, (_, array) in zip(names, tensors, strict=True)}
+    return {name: InMemoryArray(array) for name, (_, array) in zip(names, tensors, strict=True)}
 
 
 def read_tensor(file: Path) -> tuple[str, Array]:

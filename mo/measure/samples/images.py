@@ -1,4 +1,4 @@
-"""Pictures as values for an input: upright, and with the input's channels, size and layout."""
+"""Image files as values for an input: rotated by their EXIF data, and with the input's channels, size and layout."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ import numpy as np
 from mo.errors import UsageError, missing_extra
 from mo.graph import Data, Dim, Shape, dims
 from mo.graph.tensor import Array
-from mo.measure.samples.fitting import declared_shape
 from mo.measure.samples.pixel_values import input_values, takes_floats, white_of_16_bits
+from mo.measure.samples.splitting import declared_shape
 from mo.options.sample_data import PictureOptions
 
-ENDINGS = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _MODES: dict[Dim | None, str] = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
 
 
@@ -31,13 +31,13 @@ def _channel_axes(shape: Shape) -> list[int]:
     return [axis for axis in (-3, -1) if len(shape) in (3, 4) and shape[axis] in _MODES]
 
 
-def takes_float_pictures(data: Data) -> bool:
+def takes_float_images(data: Data) -> bool:
     shape = declared_shape(data) or ()
     return takes_floats(data) and len(shape) == 4 and bool(_channel_axes(shape))
 
 
 def batches(files: Sequence[Path], data: Data, options: PictureOptions) -> Iterator[tuple[Path, Array]]:
-    """Arrays for the input `data`, each with its first file. The first pictures fill up the last batch."""
+    """Arrays for the input `data`, each with its first file. The last batch is padded with the first images."""
     shape = declared_shape(data) or ()
     channel_axes = _channel_axes(shape)
     if len(channel_axes) != 1:
@@ -45,31 +45,31 @@ def batches(files: Sequence[Path], data: Data, options: PictureOptions) -> Itera
             f"pictures need an input with 1, 3 or 4 channels either before or after its height and width, "
             f"but '{data.name}' is {dims.show(shape)}\n  Give arrays instead, or fix the channels with --input_shape."
         )
-    are_last = channel_axes == [-1]
-    sides = shape[-3:-1] if are_last else shape[-2:]
+    is_channels_last = channel_axes == [-1]
+    height_and_width = shape[-3:-1] if is_channels_last else shape[-2:]
     mode = _MODES[shape[channel_axes[0]]]
-    count = _nearest(1, shape[0]) if len(shape) == 4 else 1
+    count = _clamp(1, shape[0]) if len(shape) == 4 else 1
 
-    def values(file: Path, sides: Shape) -> Array:
-        return input_values(*_pixels(file, mode, sides, data, options), data, options)
+    def values(file: Path, height_and_width: Shape) -> Array:
+        return input_values(*_pixels(file, mode, height_and_width, data, options), data, options)
 
     for start in range(0, len(files), count):
-        first = values(files[start], sides)
+        first = values(files[start], height_and_width)
         others = (values(files[(start + at) % len(files)], first.shape[:2]) for at in range(1, count))
         batch = np.stack([first, *others])
-        batch = batch if are_last else batch.transpose(0, 3, 1, 2)
+        batch = batch if is_channels_last else batch.transpose(0, 3, 1, 2)
         yield files[start], batch if len(shape) == 4 else batch[0]
 
 
-def _pixels(file: Path, mode: str, sides: Shape, data: Data, options: PictureOptions) -> tuple[Array, int]:
-    """Height, width and channels, and the value that stands for white."""
+def _pixels(file: Path, mode: str, height_and_width: Shape, data: Data, options: PictureOptions) -> tuple[Array, int]:
+    """The pixels as [height, width, channels], and the value that stands for white."""
     from PIL import Image, ImageOps
 
     try:
         with Image.open(file) as stored:
             is_16_bit = _is_16_bit(stored)
             picture: Any = ImageOps.exif_transpose(stored)
-        size = _nearest(picture.width, sides[1]), _nearest(picture.height, sides[0])
+        size = _clamp(picture.width, height_and_width[1]), _clamp(picture.height, height_and_width[0])
         if is_16_bit and picture.mode.startswith("I"):
             grey = np.asarray(picture).astype(np.float32)
             white = white_of_16_bits(int(grey.max()), data, options)
@@ -85,7 +85,7 @@ def _pixels(file: Path, mode: str, sides: Shape, data: Data, options: PictureOpt
 
 
 def _is_16_bit(stored: Any) -> bool:
-    """Ask before the pixels are loaded. For a picture in colour, only the decoder's arguments show it."""
+    """Call it before the pixels are loaded. For a colour image, only the decoder's arguments show it."""
     if stored.mode.startswith("I;16") or (stored.mode == "I" and stored.format == "PPM"):
         return True
     return any(re.search(r";16[BLN]", str(tile[3])) for tile in getattr(stored, "tile", None) or ())
@@ -101,6 +101,6 @@ def _check_upper_bytes(upper: Array, options: PictureOptions) -> None:
         )
 
 
-def _nearest(size: int, dim: Dim | None) -> int:
+def _clamp(size: int, dim: Dim | None) -> int:
     low, high = (size, size) if dim is None else dims.bounds(dim)
     return int(max(low, min(size, high), 1))
