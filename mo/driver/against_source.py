@@ -14,7 +14,7 @@ from mo.measure.inputs import BoundaryValues
 from mo.measure.onnx_executables import temporary_onnx
 from mo.measure.runtime import CannotRun
 from mo.transform import Context
-from mo.verify.config import InterfaceChanges, VerifyConfig
+from mo.verify.config import IntendedChanges, VerifyConfig
 from mo.verify.judge import Fault
 from mo.verify.outcome import Verification, with_doubts_of
 from mo.verify.result_form import ResultForm
@@ -26,7 +26,7 @@ def config_for(context: Context, boundary_values: BoundaryValues) -> VerifyConfi
     has_reduced_precision = options.precision != "fp32" or options.compress_to_fp16
     return VerifyConfig(
         model,
-        InterfaceChanges(options, model.new_outputs, interface.is_batched_by_sample, interface.frame),
+        IntendedChanges(options, model.new_outputs, interface.is_batched_by_sample, interface.frame),
         interface.retyped_ports,
         options.opset,
         is_cast_to_fp16=options.precision == "fp16",
@@ -79,7 +79,7 @@ def _check_against_front_phase(
         except (MoError, CannotRun):
             return None
         # The baseline already has the result's inputs and outputs, so the flags that made them must not apply twice.
-        outcome = _verify_or_blame(file, compilation, replace(config, interface=InterfaceChanges()), forms)
+        outcome = _verify_or_blame(file, compilation, replace(config, interface=IntendedChanges()), forms)
     return None if outcome.status == "not verified" else outcome
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
-import networkx as nx
 import onnx
 
 from mo.graph.nesting import bodies
@@ -109,6 +108,8 @@ def _topologically_sorted(nodes: list[Node]) -> list[Node]:
     ]
     if all(start < end for start, end in edges):
         return nodes
+    import networkx as nx  # takes 0.1 s, which most compiles can do without
+
     dependencies: nx.DiGraph[int] = nx.DiGraph()
     dependencies.add_nodes_from(range(len(nodes)))
     dependencies.add_edges_from(edges)

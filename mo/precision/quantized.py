@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import networkx as nx
 import numpy as np
 
 from mo.graph import DType, Op, dtypes
@@ -41,6 +40,8 @@ def fused_with_float32_ops(ops: list[Op], can_lower: Callable[[Op], bool]) -> se
 
     A Cast between a layer and its Q/DQ ops would stop their fusion, so they all keep the same type.
     """
+    import networkx as nx  # takes 0.1 s, which most compiles can do without
+
     fusions: nx.Graph[Op] = nx.Graph()
     for op in ops:
         for data in op.inputs:

@@ -12,7 +12,7 @@ from mo.verify.tolerances import Precision
 
 
 @dataclass(frozen=True)
-class InterfaceChanges:
+class IntendedChanges:
     """How the inputs and outputs are meant to differ from the source's. By default, they are the same."""
 
     flags: Options = field(default_factory=Options)  # read for cuts, shapes, layouts and preprocessing
@@ -24,7 +24,7 @@ class InterfaceChanges:
 @dataclass(frozen=True)
 class VerifyConfig:
     model: Model  # the IR of the result
-    interface: InterfaceChanges = field(default_factory=InterfaceChanges)
+    interface: IntendedChanges = field(default_factory=IntendedChanges)
     retyped_ports: Mapping[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
     opset: int | None = None
     is_cast_to_fp16: bool = False

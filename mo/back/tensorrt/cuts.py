@@ -5,8 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
-import networkx as nx
-
 from mo.graph import Data, Graph, Op
 from mo.graph.names import TRANSPOSED
 from mo.options.command_line import flag_words
@@ -45,6 +43,8 @@ def advised_cuts(graph: Graph, blocked: list[Op]) -> Iterator[str]:
 
 def _downstream(graph: Graph, starts: set[Op]) -> set[Data]:
     """The tensors that depend on any of these ops."""
+    import networkx as nx  # takes 0.1 s, which most compiles can do without
+
     reached = itertools.chain.from_iterable(nx.bfs_layers(graph.networkx, [op for op in starts if op.graph is graph]))
     return {node for node in reached if isinstance(node, Data)}
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import networkx as nx
 import onnx
 from onnx import AttributeProto
 
@@ -35,6 +34,8 @@ def in_dependency_order(protos: Sequence[onnx.NodeProto]) -> list[SourceNode]:
     edges = [(producer[x], index) for index, node in enumerate(nodes) for x in _names_read(node) if x in producer]
     if all(earlier < later for earlier, later in edges):
         return nodes
+    import networkx as nx  # takes 0.1 s, which most compiles can do without
+
     order = nx.DiGraph(edges)
     order.add_nodes_from(range(len(nodes)))
     if not nx.is_directed_acyclic_graph(order):

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import networkx as nx
-
 from mo.errors import MoError
 from mo.front.interface.batch.repeated_blocks import has_equal_blocks
 from mo.graph import Data, Dim, Graph, Op, dims
@@ -223,6 +221,8 @@ def _after_scatter(batched: BatchedOp) -> BatchAxis:
 
 
 def _depends_only_on_constants(graph: Graph, data: Data) -> bool:
+    import networkx as nx  # takes 0.1 s, which most compiles can do without
+
     for node in (data, *nx.ancestors(graph.networkx, data)):
         if isinstance(node, Op):
             if is_random(node) or node.bodies:
