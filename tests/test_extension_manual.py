@@ -12,7 +12,7 @@ import onnx
 import pytest
 
 import mo
-from mo.driver.compilation import plan_for
+from mo.driver.planning import plan_for
 from mo.options import Options
 from mo.transform.extensions import load_extensions
 from tests.extensions.test_detection import detections

@@ -6,7 +6,7 @@ import keyword
 import os
 from pathlib import Path
 
-from mo.driver.compilation import plan_for
+from mo.driver.planning import plan_for
 from mo.errors import MoError, UsageError
 from mo.options import Options
 from mo.options.command_line import quoted

@@ -14,14 +14,16 @@ from typing import Any
 
 import onnx
 
-from mo.back.companions import check_companion, refuse_foreign_companion
-from mo.back.staging import refuse_overwriting, refuse_unwritable, staged, writing
+from mo.back.companions import check_companion
+from mo.back.staging import staged, writing
 from mo.back.target import target_of
 from mo.back.targets import TARGETS
 from mo.back.tensorrt.target import TensorRTTarget
-from mo.driver.compilation import Compilation, diagnosing_source
+from mo.driver.compilation import Compilation
+from mo.driver.diagnosis import diagnosing_source
 from mo.driver.dumps import Dumps
 from mo.driver.hints import attention_hint
+from mo.driver.outputs import checked_output, default_output
 from mo.driver.stages import verify_result
 from mo.errors import MORE_MEMORY, MoError, UsageError
 from mo.graph import Graph
@@ -111,8 +113,10 @@ def one_call(flags: dict[str, Any], options: Options, owns_process: bool = False
 
 
 def _convert(compilation: Compilation, owns_process: bool) -> Result:
-    start, source, options = time.perf_counter(), compilation.source, compilation.options
-    output = _output_path(source, options)
+    """Compile, write to a staging folder, verify what was written, and only then move it into place."""
+    start = time.perf_counter()
+    source, options = compilation.source, compilation.options
+    output = checked_output(source, options)
     TARGETS[options.backend].require_packages()
     if options.verifies:
         start_runtime()
@@ -124,37 +128,38 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
     context = _compiled(compilation, as_read.take)
     for name in options.ignored:
         context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine")
-    if output is None:
-        target_of(context).prepare(context)
-    skipped = "--dry_run" if options.dry_run else "--no_verify"
-    record = CompileRecord(
-        source, context, Verification("not verified", f"{skipped} was given"), output, source_flops=as_read.flops
-    )
-    record.hint = attention_hint(context)
+    skipped = Verification("not verified", f"{'--dry_run' if options.dry_run else '--no_verify'} was given")
+    record = CompileRecord(source, context, skipped, output, source_flops=as_read.flops, hint=attention_hint(context))
+
     with contextlib.ExitStack() as staging:
         # Both are staged before either moves, so that a failure of one leaves neither.
-        files = context.model.files
-        report = options.report and staging.enter_context(staged(options.report, files, "--report"))
-        written = output and staging.enter_context(staged(output, files))
+        staged_report = options.report and staging.enter_context(
+            staged(options.report, context.model.files, "--report")
+        )
+        staged_output = output and staging.enter_context(staged(output, context.model.files))
         try:
-            if output and written:
-                log.info("writing %s", output)
-                target_of(context).write(context, written, may_fork=owns_process)
-                check_companion(written, output, files, context.warn)
-                record.take_census(written)
+            _write(record, staged_output, may_fork=owns_process)
             record.seconds = time.perf_counter() - start
             if options.verifies:
-                outcome = _verified(compilation, context, written, as_read.boundary_values)
-                record.verification = dataclasses.replace(outcome, seconds=time.perf_counter() - start - record.seconds)
-                if options.strict:
-                    require_verified(outcome)
+                record.verification = _verified(compilation, context, staged_output, as_read.boundary_values)
         finally:
             for warning in context.warnings:
                 log.warning("%s", warning)
-        if report and options.report:
+        if staged_report and options.report:
             with writing(options.report, "--report"):
-                write_report(record, report)
+                write_report(record, staged_report)
     return Result(record)
+
+
+def _write(record: CompileRecord, staged_output: Path | None, may_fork: bool) -> None:
+    context = record.context
+    if record.output is None or staged_output is None:
+        target_of(context).prepare(context)
+        return
+    log.info("writing %s", record.output)
+    target_of(context).write(context, staged_output, may_fork)
+    check_companion(staged_output, record.output, context.model.files, context.warn)
+    record.take_census(staged_output)
 
 
 class _SourceNotes:
@@ -174,18 +179,22 @@ class _SourceNotes:
 def _verified(
     compilation: Compilation, context: Context, written: Path | None, boundary_values: BoundaryValues
 ) -> Verification:
+    start = time.perf_counter()
     try:
-        return verify_result(compilation, context, written, boundary_values)
+        outcome = verify_result(compilation, context, written, boundary_values)
     except OSError as error:  # which would be taken for a failure to write the result
         raise MoError(
             f"cannot verify the result: {error}\n  Temporary files go to TMPDIR. Free some space, or give --no_verify."
         ) from error
+    if context.options.strict:
+        require_verified(outcome)
+    return dataclasses.replace(outcome, seconds=time.perf_counter() - start)
 
 
 def _compiled(compilation: Compilation, after_reading: Callable[[Graph], None] | None) -> Context:
     if not compilation.options.dump_after:
         return compilation.run(after_step=_log_step, after_reading=after_reading)
-    dumps = Dumps(compilation.options.output_path(_stem_of(compilation.source)), compilation.options.dump_after)
+    dumps = Dumps(default_output(compilation.source, compilation.options), compilation.options.dump_after)
 
     def after_step(step: Sequence[Transform], context: Context) -> None:
         _log_step(step, context)
@@ -196,37 +205,12 @@ def _compiled(compilation: Compilation, after_reading: Callable[[Graph], None] |
     return context
 
 
-def _stem_of(source: Path | onnx.ModelProto) -> str:
-    return source.stem if isinstance(source, Path) else "model"
-
-
 def source_of(input_model: object) -> Path | onnx.ModelProto:
     if isinstance(input_model, onnx.ModelProto):
         return input_model
     if not isinstance(input_model, str | os.PathLike):
         raise UsageError(f"the model must be a path or an onnx.ModelProto, not a {type(input_model).__name__}")
     return Path(input_model)
-
-
-def _output_path(source: Path | onnx.ModelProto, options: Options) -> Path | None:
-    """The file to write, if one is wanted. What is sure to be refused is refused now, before the long work."""
-    wanted = (options.output_dir or options.model_name) and not options.dry_run
-    output = options.output_path(_stem_of(source)) if wanted else None
-    given = (
-        source,
-        *options.sample_paths,
-        *(value for name, value in vars(options).items() if name not in ("output_dir", "report")),
-    )
-    inputs = [each for each in given if isinstance(each, Path)]
-    for flag, path in (("-o", output), ("--report", options.report)):
-        if path is not None:
-            refuse_overwriting(path, inputs)
-            refuse_unwritable(path, flag)
-    if output is not None and options.backend == "ir":  # whether ONNX needs a companion shows only once it is written
-        refuse_foreign_companion(output)
-    if options.timing_cache is not None and options.backend == "tensorrt":
-        refuse_unwritable(options.timing_cache, "--timing_cache")
-    return output
 
 
 def _log_step(step: Sequence[Transform], context: Context) -> None:

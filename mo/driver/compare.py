@@ -15,7 +15,8 @@ import onnx
 
 from mo.back.staging import refuse_overwriting, refuse_unwritable, staged, writing
 from mo.driver.api import one_call, source_of
-from mo.driver.compilation import compile_model, diagnosing_source
+from mo.driver.compilation import compile_model
+from mo.driver.diagnosis import diagnosing_source
 from mo.driver.interfaces import Interfaces
 from mo.driver.source import as_onnx_file
 from mo.errors import MoError, UsageError

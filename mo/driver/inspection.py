@@ -10,7 +10,8 @@ from typing import Any
 
 from mo.back.target import target_of
 from mo.back.tensorrt.target import TensorRTTarget
-from mo.driver.compilation import Compilation, diagnosing_source
+from mo.driver.compilation import Compilation
+from mo.driver.diagnosis import diagnosing_source
 from mo.driver.hints import attention_count, flags_for_attention, hint_lines
 from mo.errors import MoError
 from mo.front.sources import load_source

@@ -3,7 +3,7 @@
 import dataclasses
 
 from mo.back.onnx.target import OnnxTarget
-from mo.driver.compilation import plan_for
+from mo.driver.planning import plan_for
 from mo.front.onnx.loader import load_onnx
 from mo.options import Options
 from mo.transform import Context

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 import mo
-from mo.driver.compilation import Compilation, plan_for
+from mo.driver.compilation import Compilation
+from mo.driver.planning import plan_for
 from mo.options import Options
 from mo.testing import compiled_and_compared
 from mo.transform.plan import Plan
