@@ -1,0 +1,85 @@
+"""How often a command compiles, loads and runs a model. Each of these takes seconds on a real one."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import mo
+from mo.measure.runtime.child import Child
+from tests.support import parse
+
+LAYERS = """g (float[N,64] x) => (y) {
+    a = MatMul(x, first)  b = Relu(a)  c = MatMul(b, second)  d = Tanh(c)  y = MatMul(d, third)
+}"""
+ATTENTION = """g (float[B,2,T,8] q, float[B,2,T,8] k, float[B,2,T,8] v) => (y) {
+    keys = Transpose<perm=[0,1,3,2]>(k)  scores = MatMul(q, keys)  weights = Softmax(scores)  y = MatMul(weights, v)
+}"""
+EXTENSION = """
+import mo
+
+with open({log!r}, "a") as log:
+    log.write("loaded ")
+
+@mo.graph_transform()
+def note_the_compile(graph, context):
+    with open({log!r}, "a") as log:
+        log.write("compiled ")
+"""
+
+
+@pytest.fixture
+def work_of(tmp_path, monkeypatch):
+    """Compiles, verifies and reads the report. Returns the counts, and the report."""
+    counts, call = Counter(), Child.call
+
+    def counted(child, action, *arguments):
+        counts[action] += 1
+        return call(child, action, *arguments)
+
+    monkeypatch.setattr(Child, "call", counted)
+    (tmp_path / "noting.py").write_text(EXTENSION.format(log=str(tmp_path / "log")))
+
+    def work(model, **flags):
+        report = mo.convert_model(model, extensions=tmp_path / "noting.py", **flags).report
+        return counts + Counter((tmp_path / "log").read_text().split()), report
+
+    return work
+
+
+def layers():
+    rng = np.random.default_rng(0)
+    return parse(
+        LAYERS, weights={name: rng.normal(0, 0.12, (64, 64)).astype("f") for name in ("first", "second", "third")}
+    )
+
+
+def test_a_plain_command_compiles_once_and_loads_an_extension_once_even_with_a_hint(work_of):
+    counts, report = work_of(parse(ATTENTION))
+    assert report["hint"]
+    assert (counts["compiled"], counts["loaded"]) == (1, 1)
+
+
+def test_nothing_is_run_without_verification(work_of):
+    counts, _ = work_of(layers(), no_verify=True)
+    assert (counts["load"], counts["run"]) == (0, 0)
+
+
+SAMPLES = {"x": np.random.default_rng(1).normal(size=(16, 64)).astype("f")}
+
+
+@pytest.mark.parametrize(
+    ("flags", "compiles", "most_loads", "most_runs"),
+    [
+        ({}, 1, 7, 24),
+        ({"precision": "fp16"}, 2, 17, 60),
+        ({"quantize": "int8", "calibration_data": SAMPLES}, 2, 16, 110),
+    ],
+    ids=["plain", "fp16", "int8"],
+)
+def test_loads_and_runs_are_bounded(work_of, flags, compiles, most_loads, most_runs):
+    counts, report = work_of(layers(), **flags)
+    assert report["verification"]["status"] == "verified"
+    assert counts["compiled"] == compiles
+    assert 0 < counts["load"] <= most_loads
+    assert 0 < counts["run"] <= most_runs

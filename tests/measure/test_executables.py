@@ -1,0 +1,67 @@
+"""A file, a graph and a network are loaded, run and timed in one way."""
+
+import tempfile
+
+import numpy as np
+import onnx
+import pytest
+
+from mo.back.tensorrt.executables import NetworkExecutable
+from mo.measure.onnx_executables import FileExecutable, GraphExecutable, ProtoExecutable
+from mo.measure.runtime import CannotRun
+from mo.measure.weightless import WeightlessProto
+from tests.back.tensorrt.engines import network_of
+from tests.support import compiled, parse
+
+MODEL = "g (float[3] x) => (float[3] y, float[3] z) { a = Neg(x)  y = Relu(a)  z = Abs(x) }"
+FEED = {"x": np.float32([-1, 2, -3])}
+
+
+@pytest.fixture(params=["file", "proto", "graph", "network"])
+def executable(request, tmp_path):
+    if request.param == "file":
+        onnx.save(parse(MODEL), tmp_path / "model.onnx")
+        return FileExecutable(tmp_path / "model.onnx")
+    if request.param == "proto":
+        return ProtoExecutable(WeightlessProto.of(parse(MODEL)))
+    if request.param == "graph":
+        return GraphExecutable(compiled(MODEL).context.model, None)
+    pytest.importorskip("tensorrt_rtx")
+    return NetworkExecutable(network_of(MODEL))
+
+
+def as_lists(values):
+    return {name: value.tolist() for name, value in values.items()}
+
+
+def test_it_gives_all_outputs_or_those_that_are_named(executable):
+    with executable:
+        assert as_lists(executable.run(FEED)) == {"y": [1, 0, 3], "z": [1, 2, 3]}
+        assert as_lists(executable.run(FEED, ["z"])) == {"z": [1, 2, 3]}
+
+
+def test_it_can_be_loaded_again_and_as_users_load_it(executable):
+    for each in (executable, executable, executable.as_deployed()):
+        with each:
+            assert each.run(FEED)["y"].tolist() == [1, 0, 3]
+
+
+def test_it_gives_a_time_for_each_run(executable):
+    with executable:
+        seconds = executable.time(FEED, 3)
+    assert len(seconds) == 3 and min(seconds) > 0
+
+
+def test_inputs_that_it_refuses_are_cannot_run(executable):
+    with executable, pytest.raises(CannotRun):
+        executable.run({"x": np.ones(4, np.float32)})
+
+
+def test_a_graph_leaves_no_temporary_file_even_if_it_does_not_load(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    unknown = '<ir_version: 8, opset_import: ["": 17, "my": 1]> g (float[3] x) => (float[3] y) { y = my.Op(x) }'
+    with GraphExecutable(compiled(MODEL).context.model, None):
+        assert list(tmp_path.iterdir())
+    with pytest.raises(CannotRun), GraphExecutable(compiled(unknown).context.model, None):
+        pass
+    assert not list(tmp_path.iterdir())
