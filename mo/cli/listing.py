@@ -25,6 +25,8 @@ def transforms_in_order(options: Options) -> list[tuple[str, Transform, str]]:
 
     rows = []
     for each in sorted(phase_of, key=cleanup.__contains__):
+        if each not in cleanup and any(other.name == each.name for other in cleanup):
+            continue  # a further pass of a clean-up rule, which is listed once
         phase, _, remark = row(each)
         rows.append((phase, each, remark))
         for step in each.optional_steps:

@@ -31,7 +31,7 @@ _OpGroup: TypeAlias = dict[Op, None]  # each op comes after those that it reads
 
 @rule()
 def fold_constants(op: Op, build: Builder) -> None:
-    """Replace an op that depends only on constants by its result, unless that makes the file larger."""
+    """Replace an op that depends only on constants by its result, unless the file would grow by much."""
     if not all(map(_may_be_constant, op.inputs)) or _is_far_from_constants(op):
         return
     group: _OpGroup = {}
@@ -176,11 +176,9 @@ def _growth(size: int, roots: Sequence[Op], group: _OpGroup) -> int | None:
     return growth if added <= 0 or may_grow else None
 
 
-@graph_transform()
+@graph_transform(name=fold_constants.name)
 def fold_tables(graph: Graph, context: Context) -> None:
-    """Replace long computations on constants by their results, if together these add at most 1% to the weights."""
-    if fold_constants.name not in context.summaries:  # disabling it turns off all folding
-        return
+    """Replace what depends only on constants by its result. Large tables may add at most 1% to the weights."""
     weights = {data.tensor for op in graph.ops for data in op.inputs if data.tensor is not None}
     allowance = min(_TABLE_SHARE * sum(tensor.nbytes for tensor in weights), _MAX_TABLE_BYTES)
     group = _constant_ops(graph, allowance)

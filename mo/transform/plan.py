@@ -51,8 +51,8 @@ class Plan:
         return Plan(steps, cleanup)._joined([ours.get(each, each) for each in extensions])
 
     def _joined(self, extensions: Sequence[Transform]) -> Plan:
-        known: dict[str, Transform] = {}
-        for each in (*self.transforms, *extensions):
+        known = {each.name: each for each in self.transforms}  # a built-in one may run in two places under one name
+        for each in extensions:
             if known.setdefault(each.name, each) is not each:
                 raise MoError(f"two transforms are named '{each.name}'\n  Give one another, with name=.")
         by_name = sorted(dict.fromkeys(extensions), key=lambda each: each.name.removeprefix(_BUILT_IN_PREFIX))
