@@ -13,12 +13,13 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from mo.front.interface.ports import declared
-from mo.graph import Data, Dim, dims
+from mo.graph import Data, Dim, Graph, dims
 from mo.options.command_line import flag_words
 from mo.options.inputs import InputSpec
 from mo.options.named_dims import DimSpec, dim_name, named_dims, terms_of
 from mo.options.shapes import Range
 from mo.transform import Context, Feature, Requirements
+from mo.transform.input_roles import AxisRole, InputRoles
 from mo.transform.interface import dim_names, fed_inputs
 
 _RULE = "fuse_attention"
@@ -160,7 +161,7 @@ def _would_fuse(
 def _named_ranges(context: Context, inputs: list[Data]) -> tuple[DimSpec, ...]:
     """--dims as it was given, and with the names that it leaves out."""
     options = context.options
-    caches = _cache_names(inputs)
+    caches = _cache_names(context.model.graph, inputs)
 
     def from_one(name: str, span: Range) -> Range:
         may_be_empty = context.target_supports(Feature.EMPTY_ATTENTION) or name in caches or not span.high
@@ -208,11 +209,15 @@ def _unnamed_ranges(inputs: list[Data]) -> list[InputSpec]:
     return specs
 
 
-def _cache_names(inputs: list[Data]) -> set[str]:
-    """The length of a cache is named as one, or is the axis on which new tokens join its heads."""
-    named = {name for data in inputs for name in dim_names(data) if "past" in name.lower()}
-    joins = ((data, op) for data in inputs if data.rank == 4 for op in data.users if op.type == "Concat")
-    return named | {dim_names(data)[2] for data, op in joins if op.inputs[0] is data and op["axis"] in (2, -2)}
+def _cache_names(graph: Graph, inputs: list[Data]) -> set[str]:
+    """The names of the dims that count a cache's tokens."""
+    roles = InputRoles(graph)
+    return {
+        name
+        for data in inputs
+        for axis, name in enumerate(dim_names(data))
+        if roles.likely_axis_role(data.name, axis) is AxisRole.CACHE
+    }
 
 
 def _is_plain(name: str) -> bool:

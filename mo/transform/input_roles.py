@@ -76,7 +76,9 @@ class InputRoles:
             return AxisRole.TOTAL if "+" in label else AxisRole.CACHE
         if role is AxisRole.BATCH or (axis == 0 and self._inputs[name].rank == 1):
             return AxisRole.BATCH
-        may_be_cache = self.likely_role(name) is InputRole.CACHE or (self._inputs[name].rank or 0) > 3
+        # A rank of 4 suggests a cache, unless the graph shows which inputs are caches.
+        has_cache_rank = (self._inputs[name].rank or 0) > 3 and not self.cache_axes
+        may_be_cache = self.likely_role(name) is InputRole.CACHE or has_cache_rank
         if may_be_cache and "+" not in label and self.is_addend(self._size(name, axis)):
             return AxisRole.CACHE
         # An encoder's mask spans the encoder's tokens, to which nothing is appended.

@@ -51,8 +51,8 @@ class CostEstimator:
         self.broadcasts = list(dict.fromkeys(pair for op in ops for pair in _broadcast_pairs(op)))
         # A subgraph may not run, so only the main graph rules sizes out.
         self._must_broadcast = {pair for op in graph.ops for pair in _broadcast_pairs(op)}
-        self._must_equal = {(dims.from_atom(atom), dim) for atom, dim in model.facts.equalities()}
-        self._must_equal |= _equal_pairs(graph)
+        self._must_equal = _equal_pairs(graph)
+        self._must_equal |= {(dims.from_atom(atom), dim) for atom, dim in model.facts.equalities()}
 
         work_by_shape: defaultdict[Shape, float] = defaultdict(float)
         for op in ops:
