@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
-from mo.back.onnx.target import OnnxTarget
-from mo.back.snapshot.target import SnapshotTarget
-from mo.back.target import Target
-from mo.back.tensorrt.target import TensorRTTarget
+import pkgutil
 
-TARGETS: dict[str, type[Target]] = {target.name: target for target in (OnnxTarget, TensorRTTarget, SnapshotTarget)}
+from mo.back.target import Target
+
+# A target is imported only when it is used, so that no compile pays for the code of another.
+TARGETS = {
+    "onnx": "mo.back.onnx.target:OnnxTarget",
+    "tensorrt": "mo.back.tensorrt.target:TensorRTTarget",
+    "ir": "mo.back.snapshot.target:SnapshotTarget",
+}
+
+
+def target_named(name: str) -> type[Target]:
+    return pkgutil.resolve_name(TARGETS[name])

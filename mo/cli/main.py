@@ -42,6 +42,8 @@ def main(arguments: Sequence[str] | None = None, owns_process: bool = False) -> 
                 start_runtime()
             from mo.cli.command import run_command
 
+            if owns_process:
+                gc.freeze()  # the modules so far, which no collection need look at, not even the one at exit
             if options.backend == "tensorrt":
                 from mo.back.tensorrt.heap import keep_large_blocks_off_the_heap
 

@@ -17,8 +17,7 @@ import onnx
 from mo.back.companions import check_companion
 from mo.back.staging import staged, writing
 from mo.back.target import target_of
-from mo.back.targets import TARGETS
-from mo.back.tensorrt.target import TensorRTTarget
+from mo.back.targets import target_named
 from mo.driver.compilation import Compilation
 from mo.driver.diagnosis import diagnosing_source
 from mo.driver.dumps import Dumps
@@ -66,6 +65,8 @@ class Result:
     @property
     def network(self) -> Any:
         """TensorRT's live INetworkDefinition, which keeps its weights alive. `save` builds it with your edits."""
+        from mo.back.tensorrt.target import TensorRTTarget
+
         if not isinstance(self._target, TensorRTTarget):
             raise UsageError('only a result for TensorRT has a network\n  Compile with backend="tensorrt".')
         return self._target.network(self._record.context).network
@@ -117,7 +118,7 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
     start = time.perf_counter()
     source, options = compilation.source, compilation.options
     output = checked_output(source, options)
-    TARGETS[options.backend].require_packages()
+    target_named(options.backend).require_packages()
     if options.verifies:
         start_runtime()
     if options.verify_inputs is not None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mo.back.targets import TARGETS
+from mo.back.targets import target_named
 from mo.driver.compilation import Compilation
 from mo.errors import MoError
 from mo.graph import Graph, Op
@@ -89,7 +89,7 @@ def _findings(compilation: Compilation, source: Path, candidate: VerifyConfig, f
     is_wrong = functools.partial(_is_wrong, source, candidate, fault)
     whole = _ChangeLimit(compilation)
     verdict = is_wrong(whole)
-    if verdict is False and not TARGETS[compilation.options.backend].writes_onnx:
+    if verdict is False and not target_named(compilation.options.backend).writes_onnx:
         yield "The optimized graph is right on ONNX Runtime, so the fault is in what the back end made of it."
     if not verdict:
         return

@@ -10,7 +10,7 @@ from typing import Any
 
 import onnx
 
-from mo.back.targets import TARGETS
+from mo.back.targets import target_named
 from mo.driver import pipeline
 from mo.driver.planning import check_plan, function_of, plan_for
 from mo.front.sources import load_source
@@ -49,7 +49,7 @@ class Compilation:
 
     def essential(self, plan: Plan) -> set[Transform]:
         """The transforms without which the result would not be the one asked for."""
-        functions = set(map(function_of, pipeline.essential()))
+        functions = set(map(function_of, pipeline.essential(self.options.backend)))
         essential = {each for each in plan.transforms if function_of(each) in functions}
         if self.trusts_front:
             essential.update(plan.steps["front"])
@@ -95,7 +95,7 @@ def compile_model(
 
 def _read(source: Path | onnx.ModelProto, options: Options, extensions: Extensions) -> Context:
     model = load_source(source, options)
-    target = TARGETS[options.backend]
+    target = target_named(options.backend)
     raised_opset = target.opset_to_quantize_at(model, options)
     if raised_opset:
         options = replace(options, opset=raised_opset)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mo.back.target import target_of
-from mo.back.tensorrt.target import TensorRTTarget
+from mo.back.targets import target_named
 from mo.driver.compilation import Compilation
 from mo.driver.diagnosis import diagnosing_source
 from mo.driver.hints import attention_count, flags_for_attention, hint_lines
@@ -82,7 +82,7 @@ def _costs(graph: Graph) -> Iterator[str]:
 
 def _for_tensorrt(compilation: Compilation) -> Iterator[str]:
     try:
-        TensorRTTarget.require_packages()
+        target_named("tensorrt").require_packages()
         yield f"TensorRT: {_try_network(compilation.run())}"
     except MoError as error:
         yield from _refusal("TensorRT", error)

@@ -6,9 +6,10 @@ prints the whole order.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from mo.back.targets import TARGETS
+from mo.back.targets import TARGETS, target_named
 from mo.export import runtime_ops
 from mo.front.interface import cutting, detection, layouts, named_dims, resizing, shapes, types
 from mo.front.interface.batch import set_batch
@@ -144,20 +145,20 @@ BACK: list[Transform] = [
 """Precision. The target's passes then lower the graph to what it has, just ahead of `explain_layout`."""
 
 
-def built_in() -> Plan:
-    """Every target's passes are in it, so that their names are known whichever is chosen."""
+def built_in(backends: Iterable[str] = TARGETS) -> Plan:
+    """With the passes of these targets, each of which runs only for its own."""
     common = Plan(
         steps={"front": FRONT, "middle": MIDDLE, "back": BACK},
         cleanup={"front": [], "middle": TIDY + CANONICAL, "back": TIDY},
     )
-    return common.with_passes(_target_passes())
+    return common.with_passes([each for name in backends for each in _passes_of(name)])
 
 
-def essential() -> list[Transform]:
+def essential(backend: str) -> list[Transform]:
     """Without these the result is not the one that was asked for, so the search for a fault leaves them on."""
     in_the_middle = [inference.infer_shapes, runtime_ops.write_out_runtime_ops, inference.canonicalize]
-    return [*FRONT, *in_the_middle, *BACK, *_target_passes()]
+    return [*FRONT, *in_the_middle, *BACK, *_passes_of(backend)]
 
 
-def _target_passes() -> list[Transform]:
-    return [replace(each, backend=name) for name, target in TARGETS.items() for each in target.passes]
+def _passes_of(backend: str) -> list[Transform]:
+    return [replace(each, backend=backend) for each in target_named(backend).passes]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mo.driver import pipeline
-from mo.errors import UsageError, did_you_mean
+from mo.errors import MoError, UsageError, did_you_mean
 from mo.options import Options
 from mo.precision import compress_weights, lower_precision
 from mo.quantize import quantize
@@ -18,7 +18,10 @@ def plan_for(options: Options, extensions: Extensions | None = None) -> Plan:
     added: list[Transform] = [*extensions.transforms]
     if options.transformations_config:
         added += config_steps(options.transformations_config, extensions.config_rules)
-    return pipeline.built_in().extended(added).selected(options)
+    try:
+        return pipeline.built_in([options.backend]).extended(added).selected(options)
+    except MoError:  # a flag or an extension may name a pass of another target
+        return pipeline.built_in().extended(added).selected(options)
 
 
 def check_plan(plan: Plan, options: Options) -> None:

@@ -2,7 +2,9 @@
 
 import ast
 import json
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -78,7 +80,8 @@ class FaultyToyTarget(RunnableToyTarget):
 @pytest.fixture
 def convert(monkeypatch, tmp_path):
     def for_target(target, model=MODEL, **flags):
-        monkeypatch.setitem(TARGETS, "toy", target)
+        monkeypatch.setitem(sys.modules, "toy", SimpleNamespace(ToyTarget=target))
+        monkeypatch.setitem(TARGETS, "toy", "toy:ToyTarget")
         monkeypatch.setitem(BACKEND_BY_ENDING, ".toy", "toy")
         return mo.convert_model(parse(model), **{"output_dir": tmp_path / "model.toy"} | flags)
 

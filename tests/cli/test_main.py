@@ -224,7 +224,7 @@ def test_progress_on_a_terminal_is_one_line_that_is_wiped(monkeypatch):
     ("arguments", "unwanted"),
     [
         (["--version"], {"onnx", "networkx"}),
-        (["m.onnx", "--no_verify"], {"networkx", "onnxruntime", "tensorrt", "tensorrt_rtx"}),
+        (["m.onnx", "--no_verify"], {"mo.back.tensorrt.target", "networkx", "onnxruntime", "tensorrt", "tensorrt_rtx"}),
     ],
 )
 def test_a_run_imports_only_what_it_needs(mo_command, arguments, unwanted):
