@@ -46,6 +46,21 @@ class WeightlessProto:
         """The types of its ops before any instrumentation. Testing these first saves most walks over the nodes."""
         return frozenset(map(full_type, self.nodes()))
 
+    @property
+    def opset(self) -> int:
+        return max((x.version for x in self.proto.opset_import if x.domain in ("", "ai.onnx")), default=0)
+
+    def inferred_types(self) -> dict[str, onnx.TypeProto.Tensor]:
+        """The element type and shape of the tensors of every graph, as far as ONNX's own inference knows them."""
+        try:
+            typed = WeightlessProto(onnx.shape_inference.infer_shapes(self.proto))
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+            typed = self
+        graphs = [scope for scope in typed.scopes() if isinstance(scope, onnx.GraphProto)]
+        infos = [onnx.helper.make_tensor_value_info(x.name, x.data_type, x.dims) for g in graphs for x in g.initializer]
+        infos += [info for graph in graphs for info in (*graph.input, *graph.value_info, *graph.output)]
+        return {info.name: info.type.tensor_type for info in infos}
+
     def nodes(self) -> Iterator[onnx.NodeProto]:
         """Those of bodies and of local functions too."""
         return (node for scope in self.scopes() for node in scope.node)

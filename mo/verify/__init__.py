@@ -19,6 +19,7 @@ What the judge works with:
     tensor_sizes.py  how large they are for a sample
     comparator.py    compares those pairs, at the tolerances of tolerances.py
     pieces.py        cuts both models at those pairs, and compares them piece by piece
+    referee.py       runs the source in float64 and with noise, to tell its own rounding from a fault
 
 A stage that changes the outputs on purpose is measured against the stage before it (see mo/driver/stages.py), by
 approximated.py, quantized.py, or detector.py with detections.py for --nms.

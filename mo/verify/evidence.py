@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from mo.measure.difference import ABSOLUTE_TOLERANCE, TensorDiff, is_informative
 from mo.measure.instrumentation.probes import Body
+from mo.verify.constant_outputs import cannot_vary
 from mo.verify.judge import Finding
 from mo.verify.model_pair import ModelPair
 from mo.verify.pairing import TensorPair
@@ -27,12 +30,13 @@ class Fingerprint(NamedTuple):
 
 @dataclass
 class OutputEvidence:
-    is_constant: bool  # its values do not depend on those of the inputs, so it cannot vary
+    is_constant: Callable[[], bool]  # whether it cannot vary. That is costly to find out, and seldom needed
     was_compared: bool = False
     diffs: list[TensorDiff] = field(default_factory=list)  # where it held real numbers, on ordinary samples
     fingerprints: list[Fingerprint] = field(default_factory=list)  # of each run in which it agreed on real numbers
     excused_values: int = 0  # those that differed, but no more than rounding moves the source
     has_ties: bool = False
+    was_refereed: bool = False  # it was compared with the source in float64
 
     @property
     def has_agreed(self) -> bool:
@@ -44,14 +48,12 @@ class OutputEvidence:
 
     def has_varied(self, is_one_sample: bool) -> bool:
         """If not, a wrong model that gives one constant, as an empty detector does, would agree just as well."""
-        if self.is_constant:
-            return True
         lows, highs, checksums = zip(*self.fingerprints, strict=True)
         has_spread = max(highs) - min(lows) > ABSOLUTE_TOLERANCE
         if is_one_sample:
             is_nonzero_scalar = abs(max(highs)) > ABSOLUTE_TOLERANCE and all(diff.total < 2 for diff in self.diffs)
-            return has_spread or is_nonzero_scalar
-        return has_spread and len(set(checksums)) > 1
+            return has_spread or is_nonzero_scalar or self.is_constant()
+        return (has_spread and len(set(checksums)) > 1) or self.is_constant()
 
 
 class Evidence:
@@ -59,10 +61,8 @@ class Evidence:
 
     def __init__(self, models: ModelPair) -> None:
         self.models = models
-        varying = dict.fromkeys([*(data.name for data in models.graph.inputs), *models.unrunnable], 1)
-        varying = models.pairing.source.propagate(varying) | varying
         self.outputs = {
-            pair: OutputEvidence(is_constant=not varying.get(pair.source) or _is_always_empty(pair))
+            pair: OutputEvidence(functools.cache(functools.partial(_is_constant, pair, models)))
             for pair in models.outputs
         }
         self.unreached: list[Body] = list(models.bodies)  # the bodies of If, Loop and Scan that have not run
@@ -95,6 +95,7 @@ class Evidence:
         is_ordinary = not finding.scenario.is_extreme
         output.was_compared = True
         output.has_ties |= is_ordinary and pair in finding.tied
+        output.was_refereed |= is_ordinary and pair in finding.refereed
         if pair in finding.excused:
             output.excused_values += diff.wrong
             if diff.wrong > diff.total / 2:
@@ -116,6 +117,10 @@ class Evidence:
 def _has_run(body: Body, finding: Finding) -> bool:
     values = finding.expected if body.is_in_source else finding.actual
     return bool(np.any(values.get(body.key, 0)))
+
+
+def _is_constant(output: TensorPair, models: ModelPair) -> bool:
+    return _is_always_empty(output) or cannot_vary(output.source, models)
 
 
 def _is_always_empty(output: TensorPair) -> bool:

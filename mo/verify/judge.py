@@ -4,14 +4,15 @@ The outputs and checkpoints are compared first. One that is outside its toleranc
 
 1. fp16 overflowed, and not through the compile. The scenario then does not count.
 2. Cut into pieces that get the same values, the models agree, and a tie accounts for the rest.
-3. The source moves as far from itself when noise the size of rounding is added to it (perturbation trials).
+3. The referee finds that the source's own rounding, or a tie, accounts for it (see referee.py).
 """
 
 from __future__ import annotations
 
 import contextlib
 import logging
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,15 +24,13 @@ from mo.verify.config import VerifyConfig
 from mo.verify.model_pair import ModelPair, Scenario
 from mo.verify.pairing import PairRole, TensorPair
 from mo.verify.pieces import Observation, PiecewiseChecker, PiecewiseRun
+from mo.verify.referee import Referee, Ruling
 from mo.verify.tolerances import Precision
 
 log = logging.getLogger("mo")
 
 LARGEST_FP16 = 65504
 _SAFE_MATMUL_OPERAND = 16  # 255 products of such numbers still add up within fp16
-# In each trial of the whole model, a tie has only about an even chance to break the other way, so that takes more.
-_PERTURBATION_TRIALS_WHOLE = 8
-_PERTURBATION_TRIALS_PIECEWISE = 5
 _TIE, _NO_TIE = 1, 2  # bits for `Dataflow.propagate`
 
 
@@ -59,6 +58,7 @@ class Finding:
     overflowing: str | None  # the first tensor that fp16 cannot hold
     tied: set[TensorPair] = field(default_factory=set)  # outputs in which a tie broke the other way; their pieces agree
     excused: set[TensorPair] = field(default_factory=set)  # they differ, but no more than rounding moves the source
+    refereed: set[TensorPair] = field(default_factory=set)  # compared with the source in float64, as that drifts less
     is_spoiled_by_overflow: bool = False
     # These two are set if there were suspects, and the models could be cut.
     whole: Observation | None = None
@@ -71,6 +71,7 @@ class Judge:
         self._is_cast_to_fp16 = config.is_cast_to_fp16
         self.comparator = Comparator(models, config, finest)
         self.pieces = PiecewiseChecker(models, self.comparator)
+        self._referee = Referee(models, self.comparator)
         default_tolerance = self.comparator.coarsest.tolerance
         # A user who widens the tolerance has accepted the outputs, and inner tensors must not overrule that.
         self.compares_inner_tensors = config.tolerance is None or config.tolerance <= default_tolerance
@@ -141,27 +142,34 @@ class Judge:
             finding.piecewise = self.pieces.check(finding.whole)
 
     def _explain_or_raise(self, suspects: list[TensorPair], finding: Finding) -> None:
-        """Record each suspect in `finding` as tied or excused, or raise Fault."""
+        """Record each suspect in `finding` as tied, refereed or excused, or raise Fault."""
         piecewise = finding.piecewise
         unexplained = suspects
         if piecewise and piecewise.is_conclusive and self._excuses_rounding:
-            if piecewise.differing:
-                if wrong := self.beyond_rounding(piecewise, piecewise.differing):
-                    raise self._fault(suspects, finding, piecewise, first=wrong[0])
+            checkpoints = [pair for pair, diff in piecewise.diffs.items() if diff.wrong and pair.is_checkpoint]
+            ruling = self._rule(piecewise, list(dict.fromkeys([*piecewise.differing, *checkpoints])))
+            if ruling.wrong:
+                raise self._fault(suspects, finding, piecewise, first=ruling.wrong[0])
+            if ruling.ill_conditioned:
                 finding.excused = set(suspects)
                 return
-            unexplained = self._not_explained_by_ties(suspects, finding, piecewise)
+            piecewise = replace(piecewise, diffs=piecewise.diffs | ruling.accurate | ruling.tied, differing=[])
+            unexplained = self._not_explained_by_ties(suspects, finding, piecewise, ruling.tied)
         at_outputs = Observation(finding.scenario, [], finding.expected, finding.actual, finding.diffs)
-        if wrong := self.beyond_rounding(at_outputs, unexplained):
+        ruling = self._rule(at_outputs, unexplained)
+        if wrong := ruling.wrong:
             most_precise = piecewise if piecewise and piecewise.differing else finding.whole or at_outputs
             differing = [
                 pair for pair, diff in most_precise.diffs.items() if diff.wrong and pair not in self.pieces.false_pairs
             ]
             raise self._fault(wrong, finding, most_precise, first=(differing or wrong)[0])
-        finding.excused.update(unexplained)
+        finding.diffs |= ruling.accurate | ruling.tied
+        finding.refereed.update(ruling.accurate)
+        finding.tied.update(ruling.tied)
+        finding.excused.update(ruling.ill_conditioned)
 
     def _not_explained_by_ties(
-        self, suspects: list[TensorPair], finding: Finding, piecewise: PiecewiseRun
+        self, suspects: list[TensorPair], finding: Finding, piecewise: PiecewiseRun, tied_pieces: Iterable[TensorPair]
     ) -> list[TensorPair]:
         """Every piece agrees. Return the outputs in which, with no tie to cause it, the errors add up to too much."""
         marks = {}
@@ -170,7 +178,8 @@ class Judge:
                 # An operand so small that it passes only by the absolute tolerance shows no tie.
                 is_close = piecewise.diffs.get(pair, TensorDiff()).relative <= self.comparator.tolerance(pair)
                 marks[pair.result] = _TIE if is_close else _NO_TIE
-        marks_upstream = self._models.pairing.result.propagate(marks)
+        ties_within = {pair.result: _TIE for pair in tied_pieces}
+        marks_upstream = self._models.pairing.result.propagate(marks | ties_within) | ties_within
         unexplained = []
         for pair in suspects:
             if pair.role is not PairRole.OUTPUT or finding.diffs[pair].relative <= self.comparator.tolerance(pair):
@@ -185,28 +194,11 @@ class Judge:
         return unexplained
 
     def beyond_rounding(self, run: Observation, suspects: list[TensorPair]) -> list[TensorPair]:
-        """Perturbation trials: return the suspects that differ by more than noise in the source moves them."""
-        if not suspects or not self._excuses_rounding:
-            return suspects
-        log.info("verifying: measuring how far rounding moves the source")
-        perturbation = max(self.comparator.precision(pair).perturbation for pair in suspects)
-        trials = _PERTURBATION_TRIALS_PIECEWISE if isinstance(run, PiecewiseRun) else _PERTURBATION_TRIALS_WHOLE
-        remaining = suspects
-        with contextlib.suppress(CannotRun):
-            for _ in range(trials):
-                # Asking for the same tensors each time keeps the same session loaded.
-                perturbed = self._models.run_source(run.scenario, suspects, perturbation)
-                remaining = [pair for pair in remaining if not self._is_within_noise(pair, run, perturbed)]
-                if not remaining:
-                    break
-        return remaining
+        """The suspects for which the referee finds no excuse."""
+        return self._rule(run, suspects).wrong
 
-    def _is_within_noise(self, pair: TensorPair, run: Observation, perturbed: Values) -> bool:
-        noise = None
-        if pair.source in perturbed:
-            only_finite = run.scenario.is_extreme
-            noise = self.comparator.diff(pair, run.expected[pair.source], perturbed[pair.source], only_finite)
-        return run.diffs[pair].is_within(noise or TensorDiff())
+    def _rule(self, run: Observation, suspects: list[TensorPair]) -> Ruling:
+        return self._referee.rule(run, suspects) if self._excuses_rounding else Ruling(wrong=suspects)
 
     def _fault(self, wrong: list[TensorPair], finding: Finding, run: Observation, first: TensorPair) -> Fault:
         """The message is about `wrong[0]`, and `first` is where the difference begins in `run`."""

@@ -105,7 +105,9 @@ class ModelPair:
         if self.can_cut:
             self._stand_ins.add(self.unrunnable_in_result)
 
-    def run_source(self, scenario: Scenario, pairs: Iterable[TensorPair] = (), perturbation: float = 0) -> Values:
+    def run_source(
+        self, scenario: Scenario, pairs: Iterable[TensorPair] = (), perturbation: float = 0, in_float64: bool = False
+    ) -> Values:
         """Return the outputs, the checkpoints and `pairs` under the source's names, and the probes."""
         debug_outputs = [pair.source for pair in self._inner_pairs(scenario, pairs)] + self._stand_ins.from_source
         has_bodies = any(body.is_in_source for body in self.bodies)
@@ -114,7 +116,9 @@ class ModelPair:
             overrides = {pair.source: override.source for pair, override in scenario.overrides.items()}
             overrides.update(stand_ins)
             instrumentation = self._instrumentation(scenario, debug_outputs, overrides)
-            instrumentation = replace(instrumentation, perturbation=perturbation, coverage_probes=has_bodies)
+            instrumentation = replace(
+                instrumentation, perturbation=perturbation, in_float64=in_float64, coverage_probes=has_bodies
+            )
             return self.reference.trace(scenario.sample.feed | _as_inputs(overrides), instrumentation)
 
         return self._stand_ins.run_source(run, scenario.sample.feed)

@@ -156,7 +156,7 @@ class Pairing:
     def _role_of_operands(self, node: Node) -> PairRole:
         if node.results[0] in self._unrunnable:
             return PairRole.BEFORE_UNRUNNABLE
-        if node.type in _DISCONTINUOUS or _is_cast_to_integers(node):
+        if is_discontinuous(node):
             return PairRole.BEFORE_DISCONTINUITY
         return PairRole.OTHER
 
@@ -221,6 +221,10 @@ class Pairing:
             size_operands.update(inputs[index] for index in record.size_operands if index < len(inputs))
         reached = self.result.ancestors(size_operands, stop_at={cut.result for cut in cuts})
         return {cut for cut in cuts if cut.result in reached}
+
+
+def is_discontinuous(node: Node) -> bool:
+    return node.type in _DISCONTINUOUS or _is_cast_to_integers(node)
 
 
 def _is_cast_to_integers(node: Node) -> bool:

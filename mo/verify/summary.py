@@ -68,7 +68,9 @@ def _notes_on_method(
     if lost := config.model.lost_outputs:
         yield f"{_outputs_were(lost)} removed by an extension or the config"
     if tied := [pair.result for pair, output in agreed.items() if output.has_ties]:
-        yield f"{_outputs_were(tied)} checked piece by piece, as rounding breaks some ties the other way"
+        yield f"{_outputs_were(tied)} equal except where rounding breaks some ties the other way"
+    if refereed := [pair.result for pair, output in agreed.items() if output.was_refereed]:
+        yield f"{_outputs_were(refereed)} compared with the source in float64, as ONNX Runtime's float32 run drifts"
 
 
 def _error(diffs: Sequence[TensorDiff], tolerance: float) -> OutputError:

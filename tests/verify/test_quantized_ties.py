@@ -15,7 +15,7 @@ def convolution():
 
 
 def test_the_ties_of_an_integer_kernel_are_no_fault():
-    assert mo.convert_model(convolution(), standard_ops=True).verification.status == "partly verified"
+    assert mo.convert_model(convolution(), standard_ops=True).verification.status == "verified"
 
 
 def test_a_wrong_scale_still_is_one():

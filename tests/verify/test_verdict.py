@@ -134,7 +134,7 @@ def test_a_tie_that_rounding_breaks_is_no_fault(last):
     weights[:, 7] = weights[:, 0]
     found = verification(model, weights={"w": weights}, extensions=[replacing("MatMul", off_by_rounding)])
     assert found.status == "verified"
-    assert "piece by piece" in found.notes[0]
+    assert "breaks some ties the other way" in found.notes[0]
 
 
 @pytest.mark.parametrize("opset", [17, 23])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from mo.measure.instrumentation.float64 import compute_in_float64
 from mo.measure.instrumentation.overrides import add_overrides, force_branches
 from mo.measure.instrumentation.perturbation import add_perturbation
 from mo.measure.instrumentation.probes import add_probes
@@ -28,6 +29,7 @@ class Instrumentation:
     coverage_probes: bool = False  # return, under `Body.key`, whether each body ran
     distinct_random_outputs: frozenset[str] = frozenset()  # outputs of random ops that each get their own constant
     perturbation: float = 0  # the relative noise to add wherever a result is rounded
+    in_float64: bool = False  # do the float32 arithmetic in float64, where the runtime can
     avoids_int8_saturation: bool = False  # give int8 weights as uint8; see saturation.py
 
     def apply(self, model: WeightlessProto) -> dict[str, list[str]]:
@@ -39,6 +41,8 @@ class Instrumentation:
         pin_random_ops(model, self.distinct_random_outputs)
         if self.avoids_int8_saturation:
             avoid_int8_saturation(model)
+        if self.in_float64:
+            compute_in_float64(model)
         if self.perturbation:
             add_perturbation(model, self.perturbation)
         return probes

@@ -18,7 +18,7 @@ _OPSET_WITHOUT_RANDOM_KERNELS = 22  # from this opset on, ONNX Runtime draws onl
 _LAYERS = types_with(Trait.WEIGHTED)
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _ROUNDING = {*_LAYERS, *types_with(Trait.NORMALIZATION), "Add", "Sub", "Mul", "Div", "ReduceMean", "ReduceSum"}
-_ROUNDING |= {"AveragePool", "Sigmoid"}
+_ROUNDING |= {"AveragePool", "GlobalAveragePool", "Sigmoid"}
 _LEAST_NOISE_IN_FP16 = 2e-3
 # A quantized op has no float output to perturb, so its output scale is perturbed. This is the index of that input.
 _OUTPUT_SCALE_INDEX = {
@@ -37,20 +37,15 @@ def add_perturbation(model: WeightlessProto, amount: float) -> None:
 
 class _Perturber:
     def __init__(self, model: WeightlessProto, amount: float) -> None:
-        try:
-            typed = WeightlessProto(onnx.shape_inference.infer_shapes(model.proto))
-        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-            typed = model
-        graphs = [scope for scope in typed.scopes() if isinstance(scope, onnx.GraphProto)]
-        infos = [info for graph in graphs for info in (*graph.input, *graph.value_info, *graph.output)]
-        types = {info.name: info.type.tensor_type.elem_type for info in infos}
-        self._float_types = {name: code for name, code in types.items() if code in _FLOATS}
+        types = model.inferred_types()
+        self._float_types = {name: x.elem_type for name, x in types.items() if x.elem_type in _FLOATS}
+        graphs = [scope for scope in model.scopes() if isinstance(scope, onnx.GraphProto)]
         self._initializers = {tensor.name for graph in graphs for tensor in graph.initializer}
         # Floats that come from shapes or integers are exact, and noise in them would change sizes.
         self._inexact: set[str] = set()
         self._amount = amount
         self._seeds = itertools.count(1)
-        self._opset = max((x.version for x in model.proto.opset_import if x.domain in ("", "ai.onnx")), default=0)
+        self._opset = model.opset
 
     def perturb(self, scope: onnx.GraphProto) -> None:
         self._inexact.update(info.name for info in scope.input if info.name in self._float_types)
@@ -80,7 +75,8 @@ class _Perturber:
 
     def _perturb_output(self, node: onnx.NodeProto) -> list[onnx.NodeProto]:
         is_lookup = node.op_type == "Gather" and node.input[0] in self._initializers
-        if node.op_type not in _LAYERS and not is_lookup and self._inexact.isdisjoint(names_read(node)):
+        makes_inexact = node.op_type in _LAYERS or node.op_type == "DequantizeLinear" or is_lookup
+        if not makes_inexact and self._inexact.isdisjoint(names_read(node)):
             return []
         self._inexact.update(name for name in node.output if name in self._float_types)
         rounds = node.op_type in _ROUNDING or not _is_in_onnx(node)

@@ -24,8 +24,12 @@ class Adapter(InterfaceFlags):
         self._source = source
         self._frame = config.interface.frame
 
-    def source_inputs(self, feed: Values) -> Values:
-        adapted = {name: self._source_input(self.inputs[name], x) for name, x in feed.items() if name in self.inputs}
+    def source_inputs(self, feed: Values, in_float64: bool = False) -> Values:
+        adapted = {
+            name: self._source_input(self.inputs[name], x, in_float64)
+            for name, x in feed.items()
+            if name in self.inputs
+        }
         return feed | adapted | self._source.frozen
 
     def result_outputs(self, values: Values) -> Values:
@@ -41,13 +45,13 @@ class Adapter(InterfaceFlags):
         sizes = [size if isinstance(size, int) else 0 for size in (data.port and data.port.shape) or ()]
         return self.in_source_layout(data.name, np.broadcast_to(0, sizes)).shape
 
-    def _source_input(self, data: Data, array: Array) -> Array:
+    def _source_input(self, data: Data, array: Array, in_float64: bool) -> Array:
         name, options = data.name, self._options
         array = self.in_source_layout(name, array)
         if (dtype := self._source.dtype(name)) is not None and array.dtype.kind not in "OU":
             array = array.astype(dtype, copy=False)
         if self._frame and self._frame.name == name:
-            array = fitted(self._frame, array)
+            array = fitted(self._frame, array, in_float64)
         is_image = name in self.source_layouts or array.ndim in (3, 4, 5)
         if options.reverse_input_channels and is_image and (axis := self._channel_axis(data, 3)) is not None:
             array = np.flip(array, axis)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from mo.graph.tensor import Array
@@ -17,19 +19,25 @@ def placement(frame: ResizedInput, size: tuple[int, ...]) -> tuple[list[int], li
     return inner, [(outer - length) // 2 for outer, length in zip(frame.size, inner, strict=True)]
 
 
-def fitted(frame: ResizedInput, image: Array) -> Array:
-    """`image` is in the source's layout and type."""
+def fitted(frame: ResizedInput, image: Array, in_float64: bool = False) -> Array:
+    """`image` is in the source's layout and type.
+
+    Runtimes compute the places of the samples in float32. In a frame of 1,000 pixels that moves them by 0.0001 of a
+    pixel, which shows on noise. So they are float32 here too, except for the referee's run `in_float64`.
+    """
+    real = np.float64 if in_float64 else np.float32
     inner, bars = placement(frame, tuple(image.shape[axis] for axis in frame.axes))
     values, pads = image.astype(np.float64), [(0, 0)] * image.ndim
     for axis, outer, length, bar in zip(frame.axes, frame.size, inner, bars, strict=True):
-        values, pads[axis] = _stretched(values, axis, length), (bar, outer - length - bar)
+        values, pads[axis] = _stretched(values, axis, length, real), (bar, outer - length - bar)
     values = np.pad(values, pads, constant_values=frame.fill or 0)
     return (np.rint(values) if image.dtype.kind in "iu" else values).astype(image.dtype)
 
 
-def _stretched(values: Array, axis: int, length: int) -> Array:
+def _stretched(values: Array, axis: int, length: int, real: type[np.floating[Any]]) -> Array:
     last = values.shape[axis] - 1
-    places = ((np.arange(length) + 0.5) * (last + 1) / length - 0.5).clip(0, last)
+    scale = real(length) / real(last + 1)
+    places = ((np.arange(length, dtype=real) + 0.5) / scale - 0.5).clip(0, last)
     before = places.astype(int)
     share = (places - before).reshape(-1, *[1] * (values.ndim - axis - 1))
     return values.take(before, axis) * (1 - share) + values.take(np.minimum(before + 1, last), axis) * share

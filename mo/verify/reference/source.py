@@ -39,14 +39,14 @@ class Reference(Executable):
 
     def trace(self, feed: Values, instrumentation: Instrumentation) -> Values:
         """The inner tensors are as the source has them."""
-        return self._adapted(feed, lambda part: self._source.trace(part, instrumentation))
+        return self._adapted(feed, lambda part: self._source.trace(part, instrumentation), instrumentation.in_float64)
 
     def close(self) -> None:
         self._source.close()
 
-    def _adapted(self, feed: Values, run: Run) -> Values:
+    def _adapted(self, feed: Values, run: Run, in_float64: bool = False) -> Values:
         """The result's outputs for the result's inputs. CannotRun means that the source does not accept those."""
-        feed = self.adapter.source_inputs(feed)
+        feed = self.adapter.source_inputs(feed, in_float64)
         if parts := self._batch.split(feed):
             try:
                 return self._batch.joined([self.adapter.result_outputs(run(part)) for part in parts])
