@@ -176,7 +176,7 @@ class Grower:
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8)
 
 
-def random_graph(random, run, steps=8):
+def random_graph(random, run, steps=8, choices=Grower.STEPS):
     """A model and its feeds. `run(model, feed)` tells each new tensor's shape."""
     grower = Grower(random)
     shape = [random.choice([1, 2, 3, 4]) for _ in range(random.choice([2, 3, 4, 4]))]
@@ -188,7 +188,7 @@ def random_graph(random, run, steps=8):
 
     for _ in range(steps):
         names, size = list(grower.shapes), len(grower.nodes)
-        results = random.choice(Grower.STEPS)(grower, names[-1] if random.random() < 0.8 else random.choice(names))
+        results = random.choice(choices)(grower, names[-1] if random.random() < 0.8 else random.choice(names))
         results = [results] if isinstance(results, str) else results
         try:
             found = [list(value.shape) for value in run(grower.model(inputs, results), feed(inputs))]
