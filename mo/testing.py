@@ -24,6 +24,7 @@ import onnx
 from onnx import numpy_helper
 
 from mo.driver.compilation import compile_model
+from mo.driver.planning import plan_for
 from mo.export.writer import to_model_proto
 from mo.graph import Graph, Op
 from mo.graph.checker import check
@@ -73,10 +74,14 @@ class Compiled:
 def compiled(
     model: str | onnx.ModelProto, source_opset: int = 17, weights: Weights | None = None, **flags: Any
 ) -> Compiled:
-    """Compile with the flags of `convert_model`, checking the IR after every step. Nothing is run."""
+    """Compile with the flags of `convert_model`, checking the IR after every step. Nothing is run.
+
+    With `tune=True` nothing is timed either: every tunable rule is applied wherever it matches.
+    """
     source = parse(model, source_opset, weights)
     options = Options.parse(**flags)
-    context = compile_model(source, options, lambda _, context: check(context.model))
+    everywhere = {each.name: frozenset[str]() for each in plan_for(options).transforms} if options.tune else None
+    context = compile_model(source, options, lambda _, context: check(context.model), choices=everywhere)
     return Compiled(source, to_model_proto(context.model, context.options.opset), context)
 
 

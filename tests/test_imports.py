@@ -19,7 +19,7 @@ LAYERS = [
     {"report"},
     {"back"},
     {"verify"},
-    {"quantize", "precision"},
+    {"quantize", "precision", "tune"},
     {"measure"},
     {"front", "middle", "export"},
     {"transform"},

@@ -9,6 +9,7 @@ from mo.back.target import Target
 # A target is imported only when it is used, so that no compile pays for the code of another.
 TARGETS = {
     "onnx": "mo.back.onnx.target:OnnxTarget",
+    "onnxruntime": "mo.back.onnxruntime.target:OnnxRuntimeTarget",
     "tensorrt": "mo.back.tensorrt.target:TensorRTTarget",
     "ir": "mo.back.snapshot.target:SnapshotTarget",
 }

@@ -8,6 +8,7 @@ from mo.driver import pipeline
 from mo.options import Options
 from mo.transform import Transform
 from mo.transform.extensions import load_extensions
+from mo.transform.plan import is_for_backend
 from mo.transform.transforms import PHASES
 
 
@@ -20,7 +21,9 @@ def transforms_in_order(options: Options) -> list[tuple[str, Transform, str]]:
     phase_of = {each: phase for phase in PHASES for each in (*plan.steps[phase], *plan.cleanup[phase])}
 
     def row(each: Transform) -> tuple[str, Transform, str]:
-        why_not = "off" if each.backend in (None, options.backend) else f"{each.backend} only"
+        why_not = "off" if is_for_backend(each, options.backend) else f"{each.backend} only"
+        if each.tunable and not options.tune:
+            why_not = "tunable" if each.backend is None else f"tunable, {each.backend} only"
         return "clean-up" if each in cleanup else phase_of[each], each, "" if each in running else why_not
 
     rows = []

@@ -31,7 +31,7 @@ from mo.measure.runtime.child import free_unloaded
 from mo.measure.runtime.onnx_runtime import start_runtime
 from mo.measure.samples.reading import check_samples
 from mo.options import Options
-from mo.options.options import BACKEND_BY_ENDING
+from mo.options.options import BACKEND_BY_ENDING, base_backend
 from mo.report.costs import flops
 from mo.report.record import CompileRecord, record_of, write_report
 from mo.transform import Context, Transform
@@ -49,7 +49,7 @@ class Result:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model in its back end's format. The file appears whole or not at all."""
         own = self._record.context.options.backend
-        if (other := BACKEND_BY_ENDING.get(Path(path).suffix.lower(), own)) != own:
+        if (other := BACKEND_BY_ENDING.get(Path(path).suffix.lower(), own)) not in (own, base_backend(own)):
             raise UsageError(
                 f'this result is for {own}, and cannot be saved as {path}\n  Compile with backend="{other}".'
             )
@@ -181,6 +181,7 @@ def _verified(
     compilation: Compilation, context: Context, written: Path | None, boundary_values: BoundaryValues
 ) -> Verification:
     start = time.perf_counter()
+    compilation = dataclasses.replace(compilation, choices=context.sites.choices)  # compiling again times nothing
     try:
         outcome = verify_result(compilation, context, written, boundary_values)
     except OSError as error:  # which would be taken for a failure to write the result

@@ -25,6 +25,7 @@ from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
 from mo.transform.pre_fusion import with_pre_fusion_matches
 from mo.transform.runner import Observer, garbage_collection_paused, run_plan
+from mo.transform.sites import Choices, TunableSites
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Compilation:
     options: Options
     trusts_front: bool = False  # what extensions and the config do in the front phase is part of what was asked for
     may_overflow: bool = True  # False if an earlier compile of it has shown that nothing overflows in fp16
+    choices: Choices | None = None  # the tunable transforms to apply, where --tune is not to time them
 
     def run(
         self,
@@ -42,7 +44,9 @@ class Compilation:
         after_step: Observer | None = None,
         after_reading: Callable[[Graph], None] | None = None,
     ) -> Context:
-        return compile_model(self.source, self.options, after_step, alter, after_reading, self.may_overflow)
+        return compile_model(
+            self.source, self.options, after_step, alter, after_reading, self.may_overflow, self.choices
+        )
 
     def with_options(self, **changes: Any) -> Compilation:
         return replace(self, options=replace(self.options, **changes))
@@ -68,6 +72,7 @@ def compile_model(
     alter: Callable[[Plan], Plan] | None = None,
     after_reading: Callable[[Graph], None] | None = None,
     may_overflow: bool = True,
+    choices: Choices | None = None,
 ) -> Context:
     """Read the source and run the transforms on it. The result is the context's `model`.
 
@@ -79,6 +84,8 @@ def compile_model(
     with garbage_collection_paused():
         context = _read(source, options, extensions)
         context.may_overflow = may_overflow
+        if choices is not None:
+            context.sites = TunableSites(choices, is_decided=True)
         context.skipped_steps = plan.skipped_steps
         context.summaries = {each.name: each.summary for each in plan.transforms}
         if after_reading:

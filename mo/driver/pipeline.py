@@ -39,12 +39,14 @@ from mo.middle import (
 from mo.middle.layout import explanation, neighbours, shuffles
 from mo.middle.layout.choice import choose_layout
 from mo.middle.tidying import TIDY
+from mo.options.options import base_backend
 from mo.precision import compress_weights, lower_precision
 from mo.quantize import quantize
 from mo.quantize.requantizing import remove_quantization
 from mo.transform import Transform
 from mo.transform.config import remove_dead_nodes
 from mo.transform.plan import Plan
+from mo.tune import tune
 
 CANONICAL: list[Transform] = [
     no_ops.remove_idle_reduction,
@@ -140,9 +142,10 @@ BACK: list[Transform] = [
     quantize,
     lower_precision,
     compress_weights,
+    tune,  # the tunable transforms come just after this
     explanation.explain_layout,
 ]
-"""Precision. The target's passes then lower the graph to what it has, just ahead of `explain_layout`."""
+"""Precision and tuning. The target's passes then lower the graph to what it has, just ahead of `explain_layout`."""
 
 
 def built_in(backends: Iterable[str] = TARGETS) -> Plan:
@@ -151,14 +154,15 @@ def built_in(backends: Iterable[str] = TARGETS) -> Plan:
         steps={"front": FRONT, "middle": MIDDLE, "back": BACK},
         cleanup={"front": [], "middle": TIDY + CANONICAL, "back": TIDY},
     )
-    return common.with_passes([each for name in backends for each in _passes_of(name)])
+    return common.with_passes(_passes_of(backends))
 
 
 def essential(backend: str) -> list[Transform]:
     """Without these the result is not the one that was asked for, so the search for a fault leaves them on."""
     in_the_middle = [inference.infer_shapes, runtime_ops.write_out_runtime_ops, inference.canonicalize]
-    return [*FRONT, *in_the_middle, *BACK, *_passes_of(backend)]
+    return [*FRONT, *in_the_middle, *BACK, *_passes_of([backend])]
 
 
-def _passes_of(backend: str) -> list[Transform]:
-    return [replace(each, backend=backend) for each in target_named(backend).passes]
+def _passes_of(backends: Iterable[str]) -> list[Transform]:
+    with_bases = dict.fromkeys(name for backend in backends for name in (base_backend(backend), backend))
+    return [replace(each, backend=name) for name in with_bases for each in target_named(name).passes]

@@ -36,6 +36,7 @@ _FIRST_OPSET = {
     Feature.FUSED_NORMALIZATION: NEVER,
     Feature.HALF_GROUP_NORMALIZATION: NEVER,
     Feature.MASK_BROADCAST_OVER_QUERIES: NEVER,
+    Feature.ONNX_RUNTIME_OPS: NEVER,
     Feature.SHARED_QDQ_PAIRS: NEVER,
     Feature.WIDE_MEANS: NEVER,  # which runtime will run it is not known
     Feature.NARROW_QUANTIZATION: NEVER,  # ONNX Runtime looks for a float32 op between them

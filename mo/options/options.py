@@ -25,6 +25,7 @@ from mo.options.pixels import Pixels, pixels
 from mo.options.sample_data import SAMPLE_FLAGS, SampleData, sample_data, with_picture_options
 
 BACKEND_BY_ENDING = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".trt": "tensorrt", ".xml": "ir"}
+BASE_BACKEND = {"onnxruntime": "onnx"}  # it writes the same kind of file, and the other's transforms run for it too
 NARROW_TYPES = {"fp16": "float16", "bf16": "bfloat16"}
 _EXCLUSIVE = (
     ("batch", "input_shape"),
@@ -37,8 +38,17 @@ _EXCLUSIVE = (
 )
 
 
+def backend_names() -> list[str]:
+    return list(dict.fromkeys([*BACKEND_BY_ENDING.values(), *BASE_BACKEND]))
+
+
+def base_backend(backend: str) -> str:
+    """The back end whose kind of file this one writes, which for most is itself."""
+    return BASE_BACKEND.get(backend, backend)
+
+
 def _backend(value: Any) -> str:
-    return choice(*dict.fromkeys(BACKEND_BY_ENDING.values()))(value)
+    return choice(*backend_names())(value)
 
 
 _output = Group("output")
@@ -46,6 +56,7 @@ _interface = Group("interface")
 _preprocessing = Group("preprocessing")
 _precision = Group("precision")
 _transforms = Group("transforms")
+_speed = Group("speed")
 _tensorrt = Group("tensorrt")
 _verification = Group("verification")
 _messages = Group("messages")
@@ -62,7 +73,7 @@ class Options:
     )
     model_name: str | None = _output.flag(None, str, "the output's name, without its extension", "NAME", "-n")
     backend: str = _output.flag(
-        "onnx", _backend, "what to write; by default it follows the extension of -o", "onnx|tensorrt|ir"
+        "onnx", _backend, "what to write; by default it follows the extension of -o", "onnx|onnxruntime|tensorrt|ir"
     )
     dry_run: bool = _output.flag(False, switch, "say whether the model can be converted, and write nothing")
     opset: int | None = _output.flag(None, whole_number, "the opset to write; by default the source's", "N")
@@ -180,6 +191,8 @@ class Options:
     )
     disable: tuple[str, ...] = _transforms.flag((), names, "transforms to skip", "NAME")
     enable: tuple[str, ...] = _transforms.flag((), names, "transforms to run that are off by default", "NAME")
+
+    tune: bool = _speed.flag(False, switch, "time the tunable rewrites on this CPU, and keep those that gain")
 
     profile: tuple[named_dims.NamedDims, ...] = _tensorrt.flag(
         (), named_dims.profiles, "add an optimization profile, written as --dims is", "NAME=1..8,..."
@@ -329,8 +342,8 @@ class Options:
         folder = self.output_dir or Path()
         if folder.suffix.lower() in BACKEND_BY_ENDING:
             return folder
-        ending = next(suffix for suffix, backend in BACKEND_BY_ENDING.items() if backend == self.backend)
-        default = f"{source_name}.opt" if self.backend == "onnx" else source_name
+        ending = next(suffix for suffix, backend in BACKEND_BY_ENDING.items() if backend == base_backend(self.backend))
+        default = f"{source_name}.opt" if ending == ".onnx" else source_name
         return folder / f"{self.model_name or default}{ending}"
 
 
@@ -339,7 +352,7 @@ def _infer_backend(values: dict[str, Any]) -> None:
     backend = BACKEND_BY_ENDING.get(Path(values.get("output_dir", "")).suffix.lower())
     if backend is None:
         return
-    if values.setdefault("backend", backend) != backend:
+    if base_backend(values.setdefault("backend", backend)) != backend:
         raise UsageError(f"--backend {values['backend']} does not write '{values['output_dir']}'")
     if "model_name" in values:
         raise UsageError(f"-o names the file '{values['output_dir']}', so leave out --model_name, or give a folder")
@@ -363,6 +376,13 @@ def _check_combinations(values: Mapping[str, Any]) -> None:
         raise UsageError(
             "--narrow_io gives inputs and outputs the type of --precision\n"
             '  Add --precision fp16, or give types alone with --input "name{f16}" and --output "name{f16}".'
+        )
+    if values.get("backend") == "onnxruntime" and values.get("standard_ops"):
+        raise UsageError("--backend onnxruntime may write the ops that --standard_ops forbids\n  Give one of them.")
+    if values.get("tune") and base_backend(values.get("backend", "onnx")) != "onnx":
+        raise UsageError(
+            f"--tune times ONNX on the CPU, which says nothing of --backend {values['backend']}\n"
+            "  Leave it out, or write ONNX."
         )
     if values.get("backend") == "ir" and "opset" in values:
         raise UsageError("a snapshot has no opset to choose\n  Give --opset when you compile the snapshot to ONNX.")

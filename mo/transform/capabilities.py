@@ -35,6 +35,7 @@ class Feature(enum.Enum):
     LOOP_WITHOUT_STATE = enum.auto()
     MASK_BROADCAST_OVER_QUERIES = enum.auto()  # its Attention takes one row of a mask for all queries
     NARROW_QUANTIZATION = enum.auto()  # its 8-bit kernels also take over where Q/DQ ops are of 16-bit floats
+    ONNX_RUNTIME_OPS = enum.auto()  # a rule may bring in ops of the domain com.microsoft
     QUANTIZED_WEIGHTS_IN_BODIES = enum.auto()  # a float MatMul in an If or Loop may read a DequantizeLinear
     RESHAPE_ALLOWZERO = enum.auto()
     SHARED_QDQ_PAIRS = enum.auto()  # it picks an integer kernel for a layer whose Q/DQ pair has other readers
@@ -107,6 +108,10 @@ class Capabilities(abc.ABC):
         It is below zero if the op gets faster, and infinite if no saving would make up for it.
         """
         return 0
+
+    def channel_block_size(self) -> int:
+        """Its fast Convs take channels in blocks of this many, or 1 if it has no such layout."""
+        return 1
 
     def keeps_statistics_in_float32(self, norm: Op) -> bool:
         """Whether a normalization of 16-bit floats is sure to sum them in float32."""

@@ -14,9 +14,11 @@ from mo.options.inputs import InputSpec
 from mo.transform.builder import Builder
 from mo.transform.capabilities import Capabilities, Feature
 from mo.transform.requirements import Requirements
+from mo.transform.sites import TunableSites
 
 if TYPE_CHECKING:
     from mo.transform.matcher import Miss
+    from mo.transform.plan import Plan
 
 
 @dataclass
@@ -115,6 +117,8 @@ class Context:
     source_path: Path | None = None  # as it was typed
     may_overflow: bool = True  # False once a run has found no overflow in fp16, so that later compiles skip the run
     results: PassResults = field(default_factory=PassResults)
+    plan: Plan | None = None  # the one that is being run
+    sites: TunableSites = field(default_factory=TunableSites)
     skipped_steps: frozenset[str] = frozenset()  # the `optional_steps` of transforms that are disabled
     engine: dict[str, Any] | None = None  # what the report says of one that was built
     source_census: dict[str, Any] = field(default_factory=dict)  # of a snapshot
@@ -130,6 +134,14 @@ class Context:
 
     def target_supports(self, feature: Feature) -> bool:
         return self.target.supports(feature)
+
+    @property
+    def channel_block_size(self) -> int:
+        """The target's fast Convs take channels in blocks of this many: 8 with AVX2, 16 with AVX-512, or else 1.
+
+        It is a fact about this machine, so only a tunable rule should ask.
+        """
+        return self.target.channel_block_size()
 
     def requirements(self) -> Requirements:
         """An empty collection, for a rule to note what flags could provide."""

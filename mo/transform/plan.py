@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from mo.errors import MoError, UsageError, did_you_mean
 from mo.options import Options
 from mo.options.flag import names
-from mo.options.options import BACKEND_BY_ENDING
+from mo.options.options import backend_names, base_backend
 from mo.transform.transforms import PHASES, OptionalStep, Phase, Transform
 
 _BUILT_IN_PREFIX = "mo:"
+TUNER = "tune"  # the built-in step that chooses among the tunable transforms
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ class Plan:
         phase_of = {each.name: phase for phase in PHASES for each in default[phase]}
         for each in by_name:
             _check_placement(each, phase_of)
-        return Plan({phase: _ordered(default[phase], self.steps[phase]) for phase in PHASES}, self.cleanup)
+        steps = {phase: _ordered(default[phase], self.steps[phase]) for phase in PHASES}
+        steps["back"] = _with_tunables_after_tuner(steps["back"], self.steps["back"])
+        return Plan(steps, self.cleanup)
 
     def selected(self, options: Options) -> Plan:
         """Without the transforms that are off, or are for another back end."""
@@ -73,11 +76,25 @@ class Plan:
 
         def runs(each: Transform) -> bool:
             is_on = each.name not in disabled and (each.enabled or each.name in enabled)
-            return is_on and each.backend in (None, options.backend)
+            return is_on and is_for_backend(each, options.backend) and (options.tune or not each.tunable)
 
         steps = {phase: list(filter(runs, self.steps[phase])) for phase in PHASES}
         cleanup = {phase: list(filter(runs, self.cleanup[phase])) for phase in PHASES}
         return Plan(steps, cleanup, frozenset(step.name for name, step in optional.items() if name in disabled))
+
+
+def is_for_backend(each: Transform, backend: str) -> bool:
+    return each.backend in (None, backend, base_backend(backend))
+
+
+def _with_tunables_after_tuner(steps: Sequence[Transform], built_in: Sequence[Transform]) -> list[Transform]:
+    """They keep their order among themselves."""
+    tuners = [each for each in built_in if each.name.removeprefix(_BUILT_IN_PREFIX) == TUNER]
+    if not tuners:
+        return list(steps)
+    others = [each for each in steps if not each.tunable]
+    place = others.index(tuners[0]) + 1
+    return [*others[:place], *(each for each in steps if each.tunable), *others[place:]]
 
 
 def _prefixed_if_taken(each: Transform, taken: Set[str]) -> Transform:
@@ -94,7 +111,7 @@ def _prefixed_if_taken(each: Transform, taken: Set[str]) -> Transform:
 def _check_placement(each: Transform, phase_of: Mapping[str, Phase]) -> None:
     if each.phase not in PHASES:
         raise MoError(f"transform '{each.name}' has the phase '{each.phase}'.{did_you_mean(each.phase, PHASES)}")
-    backends = dict.fromkeys(BACKEND_BY_ENDING.values())
+    backends = backend_names()
     if each.backend not in (None, *backends):
         raise MoError(
             f"transform '{each.name}' has the backend '{each.backend}'. The choices are {', '.join(backends)}."

@@ -29,6 +29,7 @@ def with_pre_fusion_matches(plan: Plan, users: Set[str]) -> Plan:
     to_come = list(plan.steps["middle"])
     for step in steps_of(to_come):
         rules = [x for x in (*to_come, *plan.steps["back"]) if isinstance(x, Rule) and x.name in users]
+        rules = [each for each in rules if not each.tunable]
         if any(map(_is_fusion, step)):
             awaited = {op_type for each in rules for op_type in _types_in(each)}
             neighbours = [x for x in step if isinstance(x, Rule) and (x in rules or _is_fusion(x))]

@@ -37,6 +37,7 @@ class TransformSettings(TypedDict, total=False):
     backend: str  # run only for this back end
     enabled: bool  # False: only with --enable
     approximates: bool  # it changes the numbers on purpose, so verification measures it and checks the rest without it
+    tunable: bool  # it proposes an equivalent form, which --tune keeps where it measures faster
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Transform:
     backend: str | None = None
     enabled: bool = True
     approximates: bool = False
+    tunable: bool = False
     is_bundled: bool = False  # an extension that comes with mo
     optional_steps: tuple[OptionalStep, ...] = ()
 
@@ -104,6 +106,7 @@ def rule(
     `settings` moves it: `phase` ("front" is the graph as it was read, with no shapes yet, and "back" is for
     lowering), `before` and `after` (names from --list_transforms), `backend`, `name` and `enabled`.
     With `approximates=True`, verification measures the rule's error, and checks all else strictly without it.
+    With `tunable=True` it runs only under --tune, is offered each op once, and is kept where it measures faster.
     """
     is_pattern = len(roots) == 1 and isinstance(roots[0], Pattern)
     if not is_pattern and not all(isinstance(root, str) for root in roots):
@@ -137,6 +140,13 @@ def _shared_fields(function: Callable[..., Any], settings: TransformSettings) ->
     summary = " ".join((function.__doc__ or "").strip().split("\n\n")[0].split())
     fields: dict[str, Any] = {"name": function.__name__, "summary": summary, **settings}
     fields["chose_phase"] = "phase" in settings
+    if settings.get("tunable"):
+        if settings.get("approximates") or settings.get("phase", "back") != "back":
+            raise MoError(
+                f"transform '{fields['name']}' is tunable, so it must be exact, and runs in the back phase\n"
+                "  Leave out `approximates` and `phase`."
+            )
+        fields |= {"phase": "back", "chose_phase": True}
     for key in ("before", "after"):
         listed = fields.get(key, ())
         fields[key] = (listed,) if isinstance(listed, str) else tuple(listed)

@@ -69,7 +69,7 @@ class Worklist:
             if rules and op.outputs:
                 build = self.context.builder(op)
                 for rule in rules:
-                    if self._apply(rule, op, build):
+                    if self.apply(rule, op, build):
                         fired_behind |= is_behind
                         break
         return fired_behind
@@ -118,7 +118,8 @@ class Worklist:
             for user in data.users:
                 touched[user] = changed or touched.get(user, False)
 
-    def _apply(self, rule: Rule, op: Op, build: Builder) -> bool:
+    def apply(self, rule: Rule, op: Op, build: Builder) -> bool:
+        """Offer one op to a rule, and say whether it fired."""
         start = time.perf_counter()
         if unmet := self.context.unmet_requirements.get(rule.name):
             unmet.pop(op, None)

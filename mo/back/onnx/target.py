@@ -15,6 +15,7 @@ from mo.export.opset_conversion import check_opset, lower_to_opset, require_opse
 from mo.export.writer import write_onnx
 from mo.graph import Model, Op
 from mo.measure.onnx_executables import FileExecutable, GraphExecutable
+from mo.measure.runtime.blocked_layout import channel_block_size
 from mo.ops.orders import Order
 from mo.options import Options
 from mo.transform import Context, Transform
@@ -48,6 +49,9 @@ class OnnxTarget(OpsetCapabilities, Target):
 
     def slowdown(self, op: Op, order: Order, new_type: str) -> float:
         return cpu_costs.slowdown(op, order, new_type)
+
+    def channel_block_size(self) -> int:
+        return channel_block_size()
 
     def quantized_forms(self, layer: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
         return quantized_forms.quantized_forms(layer, shape, kind)

@@ -15,6 +15,7 @@ from mo.transform import Context
 from mo.transform.capabilities import Capabilities, Feature, Obstacle, QuantizedForm
 
 _LACKING = {
+    Feature.ONNX_RUNTIME_OPS,
     Feature.ASYMMETRIC_QUANTIZATION,
     Feature.DYNAMIC_QUANTIZATION,
     Feature.ATTENTION_CACHE,

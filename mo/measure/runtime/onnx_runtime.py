@@ -99,6 +99,13 @@ def runtime_op_types() -> frozenset[str]:
         return frozenset(_call(child, "starting", Bounds(_SECONDS), "op_types"))
 
 
+def optimized_by_runtime(model: bytes) -> bytes:
+    """A small model as the runtime's own optimizer leaves it for this CPU."""
+    require_runtime()
+    with _child() as child:
+        return _call(child, "optimizing a model", Bounds(_SECONDS), "optimize", model)
+
+
 class Runtime:
     """One loaded model. Whatever goes wrong is CannotRun, and after a crash the model is loaded again.
 

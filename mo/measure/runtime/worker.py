@@ -8,7 +8,9 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import tempfile
 import timeit
+from pathlib import Path
 from typing import Any
 
 from mo.measure.runtime.bounds import OUT_OF_MEMORY, become_expendable
@@ -54,6 +56,18 @@ def _time(key: int, runs: int, feed: dict[str, Any]) -> list[float]:
     return timeit.repeat(lambda: _sessions[key].run(None, feed), repeat=runs, number=1)
 
 
+def _optimize(model: bytes) -> bytes:
+    ort = _onnxruntime()
+    with tempfile.TemporaryDirectory(prefix="mo-") as folder:
+        path = Path(folder, "optimized.onnx")
+        options = ort.SessionOptions()
+        options.log_severity_level = 4
+        options.intra_op_num_threads = 1
+        options.optimized_model_filepath = str(path)
+        ort.InferenceSession(model, options, ["CPUExecutionProvider"])
+        return path.read_bytes()
+
+
 def _op_types() -> set[str]:
     kernels = _onnxruntime().capi.onnxruntime_pybind11_state.get_all_opkernel_def()
     return {f"{x.domain}::{x.op_name}" if x.domain else x.op_name for x in kernels}
@@ -67,6 +81,7 @@ def _answer(unloaded: list[int], action: str, arguments: tuple[Any, ...]) -> tup
         "load": _load,
         "run": _run,
         "time": _time,
+        "optimize": _optimize,
         "op_types": _op_types,
         "nothing": lambda: None,
     }

@@ -1,0 +1,1 @@
+"""ONNX that may hold ONNX Runtime's own ops."""
