@@ -18,6 +18,7 @@ from mo.verify.config import IntendedChanges, VerifyConfig
 from mo.verify.judge import Fault
 from mo.verify.outcome import Verification, with_doubts_of
 from mo.verify.result_form import ResultForm
+from mo.verify.tolerances import BY_FLAG, FP16, FP32
 from mo.verify.verdict import mismatch, verify
 
 
@@ -35,6 +36,9 @@ def config_for(context: Context, boundary_values: BoundaryValues) -> VerifyConfi
         tolerance=options.tolerance,
         boundary_values=boundary_values,
         samples=options.verify_inputs,
+        generates_inputs=not options.no_generated_inputs,
+        precision=BY_FLAG[options.precision].coarser(FP16 if options.compress_to_fp16 else FP32),
+        expands_fused_ops=options.standard_ops or not context.target.runs_on_onnx_runtime,
     )
 
 

@@ -36,7 +36,8 @@ from mo.verify.config import VerifyConfig
 from mo.verify.judge import Fault
 from mo.verify.outcome import Verification, require_verified, with_doubts_of
 from mo.verify.result_form import ResultForm
-from mo.verify.tolerances import precisions_of_types
+from mo.verify.tolerances import BY_FLAG, coarsest_in
+from mo.verify.value_pairing import pair_by_value
 from mo.verify.verdict import mismatch, verify
 
 log = logging.getLogger("mo")
@@ -48,12 +49,13 @@ _FLAGS = (
     "trust_dim_names",
     "extensions",
     "verify_inputs",
+    "no_generated_inputs",
     "pixels",
+    "precision",
     "tolerance",
     "strict",
     "report",
 )
-_ADVICE = "If that is acceptable, give a --tolerance."
 _MESSAGES = ("log_level", "silent", "progress")
 
 
@@ -114,9 +116,21 @@ def _naming(model: str) -> Iterator[None]:
         raise MoError(f"in {model}: {error}") from error
 
 
+def _advice(fault: Fault, result: Path) -> Iterator[str]:
+    """The result's types never widen the tolerance, so the user has to say that a copy in 16 bits is meant."""
+    in_result = coarsest_in(WeightlessProto.of(result))
+    if fault.tolerance is not None and fault.tolerance < in_result.tolerance and in_result.has_sixteen_bits:
+        flag = next(name for name, precision in BY_FLAG.items() if precision.tolerance == in_result.tolerance)
+        yield f"The result has {flag} tensors. To allow for their rounding, give --precision {flag}."
+    elif fault.some_tolerance_accepts:
+        yield "If that is acceptable, give a --tolerance."
+
+
 def _run(source: Path, result: Path, names: list[str], options: Options) -> CompileRecord:
     log.info("reading both models")
     start, sides = time.perf_counter(), f"The source is {names[0]}, and the result is {names[1]}."
+    allowed = BY_FLAG[options.precision]
+    options = replace(options, precision="fp32")  # here the flag sets a tolerance, and casts nothing
     with _naming(names[0]), diagnosing_source(source):
         theirs = load_source(source, options)
     interface = Interfaces(theirs.graph, sides)
@@ -130,13 +144,16 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Comp
         tolerance=options.tolerance,
         samples=options.verify_inputs,
         boundary_values=BoundaryValues.of(theirs.graph),
-        source_precisions=precisions_of_types(theirs.graph),
+        generates_inputs=not options.no_generated_inputs,
+        precision=allowed,
     )
-    form = ResultForm(names[1], FileExecutable(result, context.model.definitions), must_run=True)
+    executable = FileExecutable(result, context.model.definitions)
+    candidate = replace(candidate, paired_names=pair_by_value(source, candidate, executable))
+    form = ResultForm(names[1], executable, must_run=True)
     try:
         found = verify(source, candidate, [form])
     except Fault as fault:
-        raise mismatch(fault, [sides, _ADVICE] if fault.some_tolerance_accepts else [sides]) from None
+        raise mismatch(fault, [sides, *_advice(fault, result)]) from None
     found = with_doubts_of(
         Verification("partly verified", "", tuple(interface.doubts)) if interface.doubts else found, found
     )

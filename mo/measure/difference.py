@@ -95,7 +95,7 @@ def compare_values(
         expected.size,
         largest,
         True,
-        _describe_worst(actual, expected, wrong, wrong),
+        describe_worst(actual, expected, wrong, wrong),
         float(wrong.mean()),
     )
 
@@ -130,7 +130,7 @@ def _compare_floats(actual: Array, expected: Array, tolerance: float, only_finit
         if by_slices and wrong.any():
             wrong &= errors > tolerance * (magnitudes + _scales_of_large_slices(typical, expected))
         relative = _norm(errors) / max(_norm(magnitudes), ABSOLUTE_TOLERANCE)
-    text = _describe_worst(actual, expected, wrong, np.where(wrong, errors, 0)) if wrong.any() else ""
+    text = describe_worst(actual, expected, wrong, np.where(wrong, errors, 0)) if wrong.any() else ""
     return TensorDiff(int(wrong.sum()), expected.size, float(errors.max()), text=text, relative=relative)
 
 
@@ -191,7 +191,7 @@ def _scales_of_large_slices(typical: float, values: Array) -> Any:
     return scale
 
 
-def _describe_worst(actual: Array, expected: Array, wrong: Array, errors: Array) -> str:
+def describe_worst(actual: Array, expected: Array, wrong: Array, errors: Array) -> str:
     place = np.unravel_index(errors.argmax(), errors.shape)
     a, b = (f"{x[place]:.7g}" if x.dtype.kind == "f" else str(x[place]) for x in (actual, expected))
     return (

@@ -9,7 +9,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mo.errors import MoError
 from mo.export.writer import write_onnx
@@ -22,6 +22,9 @@ from mo.measure.runtime.scratch import scratch_file
 from mo.measure.session import Session
 from mo.measure.weightless import WeightlessProto
 from mo.ops.record import OpRecord
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _MAX_SESSIONS = 3  # of one model, each with other instrumentation
 
@@ -105,7 +108,7 @@ class OnnxExecutable(Executable):
         self.load()
         return self._sessions[None].session.time(feed, runs)
 
-    def as_deployed(self) -> Executable:
+    def as_deployed(self) -> Self:
         deployed = copy.copy(self)
         deployed._reset()
         deployed._is_optimized = True

@@ -236,9 +236,10 @@ class Options:
     verify_inputs: SampleData | None = _verification.flag(
         None,
         sample_data,
-        "check on your own data: an .npz or .npy, or a folder of those, of images or of ONNX test data",
+        "check on your own data too: an .npz or .npy, or a folder of those, of images or of ONNX test data",
         "PATH",
     )
+    no_generated_inputs: bool = _verification.flag(False, switch, "check on the data of --verify_inputs alone")
     pixels: Pixels | None = _verification.flag(
         None,
         pixels,
@@ -247,7 +248,10 @@ class Options:
         "imagenet|0..1|...",
     )
     tolerance: float | None = _verification.flag(
-        None, not_negative, "the relative difference to allow; by default it follows the model's precision", "X"
+        None,
+        not_negative,
+        "the relative difference to allow; by default it follows the source's types and --precision",
+        "X",
     )
 
     report: Path | None = _messages.flag(
@@ -365,6 +369,8 @@ def _check_combinations(values: Mapping[str, Any]) -> None:
             raise UsageError(f"--{one} and --{other} exclude each other: give one of them")
     if "resize_from" in values and "resize" not in values:
         raise UsageError("--resize_from bounds the frames of --resize\n  Add --resize linear or --resize letterbox.")
+    if values.get("no_generated_inputs") and "verify_inputs" not in values:
+        raise UsageError("--no_generated_inputs leaves nothing to check on\n  Add --verify_inputs, or leave it out.")
     if "min_snr" in values and "quantize" not in values:
         raise UsageError("--min_snr is for quantizing\n  Add --quantize int8, or leave it out.")
     if "calibration_data" in values and "quantize" not in values and values.get("precision") != "fp16":

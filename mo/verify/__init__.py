@@ -5,6 +5,7 @@ From the call to the verdict:
     verdict.py       `verify()`: takes the first form of the result that can be run (result_form.py)
     check.py         chooses the scenarios: samples, then random layer outputs, then forced branches
     judge.py         decides one scenario. It returns a `Finding`, or raises `Fault`
+    deployed.py      runs both again with ONNX Runtime's optimizer on
     evidence.py      adds the findings up: which outputs were compared and varied, which bodies ran
     summary.py       turns the evidence into a `Verification` (outcome.py), with a note for each thing left unchecked
     profiles.py      merges the verdicts on the profiles of an engine
@@ -12,12 +13,14 @@ From the call to the verdict:
 What the judge works with:
 
     config.py        all that the verifier is told of the compile
+    samples.py       the user's samples, followed by generated ones
     model_pair.py    runs both models in a `Scenario`
     reference/       the source, behind the inputs and outputs of the result
     stand_ins.py     values for the outputs of ops that nothing can run
     pairing.py       the inner tensors that both models have
+    value_pairing.py the same under --compare, where their names differ
     tensor_sizes.py  how large they are for a sample
-    comparator.py    compares those pairs, at the tolerances of tolerances.py
+    comparator.py    compares those pairs, at the tolerances of tolerances.py and variation.py
     pieces.py        cuts both models at those pairs, and compares them piece by piece
     referee.py       runs the source in float64 and with noise, to tell its own rounding from a fault
 

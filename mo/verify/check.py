@@ -6,26 +6,27 @@ import contextlib
 import itertools
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
-from mo.measure.dataset import Dataset, FixedDataset, GeneratedDataset
+from mo.measure.dataset import Dataset, GeneratedDataset
 from mo.measure.onnx_executables import OnnxExecutable
 from mo.measure.runtime import CannotRun, Values
-from mo.measure.sample import Sample, describe
-from mo.measure.samples.reading import read_samples
+from mo.measure.sample import Sample
 from mo.verify.config import VerifyConfig
+from mo.verify.deployed import AgreedRun, DeployedCheck
 from mo.verify.evidence import Evidence
 from mo.verify.judge import Finding, Judge
 from mo.verify.model_pair import ModelPair, ResultCannotRun, Scenario
 from mo.verify.pairing import PairRole, TensorPair
 from mo.verify.pieces import PiecewiseRun
 from mo.verify.result_form import ResultForm
+from mo.verify.samples import UserThenGenerated, with_user_samples
 
 log = logging.getLogger("mo")
 
 _MAX_FORCED_BRANCHES = 8
 _MAX_ORDINARY_SAMPLES = 3  # that are kept, to force branches on
+_MAX_AGREED_RUNS = 2  # whose outputs are kept, and which are repeated with the optimizer on
 
 
 @contextlib.contextmanager
@@ -53,6 +54,8 @@ class Check:
         self.evidence = Evidence(models)
         self._models = models
         self._config = config
+        self._result = form.executable
+        self._agreed_runs: list[AgreedRun] = []
         self._input_ranges = form.input_ranges
         self._ordinary_samples: list[Sample] = []  # the first few that are not extreme
         self._compares_inner_tensors = (
@@ -70,12 +73,23 @@ class Check:
         while self.evidence.needs_more_samples and (run := next(further_runs, None)):
             self._judge_sample(*run)
         self.evidence.shortfalls = dataset.shortfalls
-        self.evidence.is_one_sample = self._config.samples is not None and len(self.evidence.inputs) == 1
+        self.evidence.is_one_sample = isinstance(dataset, UserThenGenerated) and dataset.given_count == 1
         self._force_branches()
         return self.evidence
 
+    def run_as_deployed(self) -> list[str]:
+        """Repeat the first samples with ONNX Runtime's optimizer on, and return any doubts."""
+        if not isinstance(self._result, OnnxExecutable) or self._models.unrunnable:
+            return []
+        return DeployedCheck(self._models, self.judge, self._config, self._result).run(self._agreed_runs)
+
     def repeat(self, scenario: Scenario) -> None:
         """Judge only the scenario in which another compile of the same source went wrong. Blame uses this."""
+        self.judge.comparator.other_outputs = scenario.other_outputs
+        if scenario.is_deployed:
+            self._agreed_runs = [AgreedRun.of(self._judge(scenario, self._run_source(scenario)), self._models.outputs)]
+            self.run_as_deployed()
+            return
         if not scenario.has_random_layer_outputs:
             self._judge(scenario, self._run_source(scenario))
             return
@@ -86,12 +100,11 @@ class Check:
 
     def _dataset(self) -> Dataset:
         config, models = self._config, self._models
-        if config.samples is not None:
-            return FixedDataset(read_samples(config.samples, models.graph), "--verify_inputs")
         fits_fp16 = self.judge.comparator.coarsest.has_sixteen_bits
-        return GeneratedDataset(
+        generated = GeneratedDataset(
             config.model, models.reference.adapter, self._input_ranges, config.boundary_values, fits_fp16
         )
+        return with_user_samples(generated, config)
 
     def _run_source_on(self, feed: Values) -> Values:
         return self._run_source(Scenario(Sample("", feed)))
@@ -105,12 +118,14 @@ class Check:
         return self._models.run_source(scenario, pairs)
 
     def _judge_sample(self, sample: Sample, expected: Values) -> None:
-        if self._config.samples is not None:  # the label of a generated sample has its shapes already
-            sample = replace(sample, label=f"{describe(sample.feed)}, from {sample.label}")
         is_first_ordinary = not sample.is_extreme and not self._ordinary_samples
         if not sample.is_extreme and len(self._ordinary_samples) < _MAX_ORDINARY_SAMPLES:
             self._ordinary_samples.append(sample)
-        finding = self._judge(Scenario(sample), expected)
+        other_outputs = tuple(run.expected for run in self._agreed_runs)
+        self.judge.comparator.other_outputs = other_outputs
+        finding = self._judge(Scenario(sample, other_outputs=other_outputs), expected)
+        if not sample.is_extreme and len(self._agreed_runs) < _MAX_AGREED_RUNS:
+            self._agreed_runs.append(AgreedRun.of(finding, self._models.outputs))
         if self._compares_inner_tensors and is_first_ordinary:
             self._check_inner_tensors(finding)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from mo.graph import dtypes
 from mo.graph.tensor import Array
 from mo.measure.difference import TensorDiff, compare_sorted, compare_values
 from mo.measure.runtime import Values
@@ -16,7 +16,8 @@ from mo.ops.orders import Order, identity, inverse, permuted
 from mo.verify.config import VerifyConfig
 from mo.verify.model_pair import ModelPair, Override
 from mo.verify.pairing import PairRole, TensorPair
-from mo.verify.tolerances import Precision, precisions, quantizes
+from mo.verify.tolerances import FP32, Precision, coarsest_of, precision_of_type, quantizer_types, source_precisions
+from mo.verify.variation import compare_to_variation
 
 _ELEMENTS_TO_TELL_LAYOUT = 64
 _MAX_RANK_TO_PERMUTE = 6
@@ -27,17 +28,18 @@ class Comparator:
 
     def __init__(self, models: ModelPair, config: VerifyConfig, finest: Precision) -> None:
         """`finest` is the precision of the executable's own arithmetic, such as TF32. No tensor is held to more."""
-        # If the source quantizes too, a value that rounds to the next level is a tie, and needs no wider tolerance.
-        allows_for_quantizing = not (models.can_cut and quantizes(models.reference.model))
-        self._result_precisions = precisions(models.graph, finest, allows_for_quantizing)
-        self._finest = finest
+        source = models.reference.model
+        quantizers = quantizer_types(source, models.can_cut, config.expands_fused_ops)
+        ports = _narrowed_ports(models, config)
+        self._source_precisions = source_precisions(source, models.pairing.source, ports, quantizers)
+        self._finest = finest.coarser(config.precision)
         self._config = config
         self._axis_orders: dict[TensorPair, Order] = {}
-        self.coarsest = functools.reduce(Precision.coarser, map(self.precision, models.outputs), finest)
+        self.coarsest = coarsest_of([self._finest, *map(self.precision, models.outputs)])
+        self.other_outputs: Sequence[Values] = ()  # the source's on a few ordinary samples, to show how much they vary
 
     def precision(self, pair: TensorPair) -> Precision:
-        in_result = self._result_precisions.get(pair.data, self._finest)
-        return in_result.coarser(self._config.source_precisions.get(pair.source, in_result))
+        return self._source_precisions.get(pair.source, FP32).coarser(self._finest)
 
     def tolerance(self, pair: TensorPair) -> float:
         if self._config.tolerance is not None:
@@ -69,8 +71,11 @@ class Comparator:
         tolerance = self.tolerance(pair)
         if pair.role in (PairRole.OUTPUT, PairRole.BEFORE_UNRUNNABLE):
             if pair.role is PairRole.OUTPUT and pair.result in self._config.retyped_ports:
-                expected, actual = _in_one_type(expected, actual)
-            return compare_values(actual, expected, tolerance, only_finite, by_slices=True)
+                expected, actual = _in_one_type(expected, actual, self.precision(pair))
+            diff = compare_values(actual, expected, tolerance, only_finite, by_slices=True)
+            if diff.largest and not diff.wrong:
+                return self._beyond_variation(pair, expected, actual) or diff
+            return diff
         if not (isinstance(expected, np.ndarray) and isinstance(actual, np.ndarray)) or expected.size != actual.size:
             return None
         if expected.dtype != actual.dtype:
@@ -96,15 +101,37 @@ class Comparator:
             for_source = np.asarray(values.transpose(inverse(order)), expected.dtype, order="C")
         return Override(for_source, np.asarray(for_source.transpose(order), values.dtype, order="C"))
 
+    def _beyond_variation(self, pair: TensorPair, expected: Any, actual: Any) -> TensorDiff | None:
+        """Only at the default tolerance of float32. Coarser arithmetic loses a small variation to rounding."""
+        if self._config.tolerance is not None or self.precision(pair) != FP32 or not isinstance(expected, np.ndarray):
+            return None
+        others = [outputs[pair.source] for outputs in self.other_outputs if pair.source in outputs]
+        shape = pair.data.shape if pair.data.rank == expected.ndim else None
+        open_axes = tuple(axis for axis in range(expected.ndim) if not (shape and isinstance(shape[axis], int)))
+        return compare_to_variation(actual, expected, others, open_axes, FP32.tolerance)
+
     def _in_result_layout(self, pair: TensorPair, value: Any) -> Any:
         order = self._axis_orders.get(pair)
         return value.transpose(order) if order and len(order) == value.ndim else value
 
 
-def _in_one_type(expected: Array, actual: Array) -> tuple[Array, Array]:
-    """Floats may be rounded to the result's type, but integers must not wrap around."""
+def _narrowed_ports(models: ModelPair, config: VerifyConfig) -> dict[str, Precision]:
+    """The inputs and outputs to which a flag gives a 16-bit float type."""
+    flags = config.interface.flags
+    asked = {spec.dtype for spec in flags.input if spec.dtype}
+    if flags.narrow_type is not None:
+        asked.add(dtypes.from_numpy(flags.narrow_type))
+    types = {data.name: data.dtype for data in models.graph.inputs if data.dtype in asked}
+    types |= {name: dtypes.from_numpy(dtype) for name, dtype in models.reference.output_types.items()}
+    return {name: precision_of_type(dtype) for name, dtype in types.items() if precision_of_type(dtype) != FP32}
+
+
+def _in_one_type(expected: Array, actual: Array, allowed: Precision) -> tuple[Array, Array]:
+    """Floats may be rounded to the result's type if `allowed` is as coarse, but integers must not wrap around."""
     if expected.dtype.kind in "iu" and actual.dtype.kind in "iu" and actual.dtype.itemsize < 4:
         return expected.astype(np.int64), actual.astype(np.int64)
+    if precision_of_type(dtypes.from_numpy(actual.dtype)).tolerance > allowed.tolerance:
+        return expected, actual.astype(expected.dtype)
     with np.errstate(over="ignore"):  # the narrowing has been reported
         return expected.astype(actual.dtype), actual
 

@@ -8,7 +8,7 @@ from mo.measure.inputs import BoundaryValues
 from mo.options import Options
 from mo.options.sample_data import SampleData
 from mo.transform.context import ResizedInput
-from mo.verify.tolerances import Precision
+from mo.verify.tolerances import FP32, Precision
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,10 @@ class VerifyConfig:
     may_lack_kernels: bool = False  # the user chose ops, types or an opset that the source did not have
     is_third_party: bool = False  # mo did not compile it, so its names and types need not follow the source's
     tolerance: float | None = None  # --tolerance; by default, each tensor's follows from its arithmetic
-    source_precisions: Mapping[str, Precision] = field(default_factory=dict)  # by tensor, if the source may be coarser
+    precision: Precision = FP32  # what the flags allow every tensor
+    expands_fused_ops: bool = False  # the flags ask for standard ops in place of ONNX Runtime's own
+    paired_names: Mapping[str, str] = field(default_factory=dict)  # the source's for the result's, found by value
     boundary_values: BoundaryValues = field(default_factory=BoundaryValues)  # for the generated inputs to hit
     is_verified_in_fp32: bool = False  # the stage before this one, which is the same compile in float32, is verified
-    samples: SampleData | None = None  # --verify_inputs; by default, inputs are generated
+    samples: SampleData | None = None  # --verify_inputs
+    generates_inputs: bool = True  # beside those samples

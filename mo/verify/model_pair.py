@@ -47,6 +47,8 @@ class Scenario:
     overrides: Mapping[TensorPair, Override] = field(default_factory=dict)  # the models are cut at these
     has_random_layer_outputs: bool = False  # the overrides are random, and not what the sample brought
     remark: str = ""  # for the label
+    is_deployed: bool = False  # the models are loaded with the runtime's optimizer on
+    other_outputs: tuple[Values, ...] = ()  # the source's on earlier samples, which show how much the outputs vary
 
     @property
     def label(self) -> str:
@@ -83,7 +85,7 @@ class ModelPair:
         self.unrunnable_in_result = editable.foreign_ops.unrunnable
         self.unrunnable = unrunnable_in_source | self.unrunnable_in_result
 
-        self.pairing = Pairing(source_model, result_model, self.graph, self.unrunnable)
+        self.pairing = Pairing(source_model, result_model, self.graph, self.unrunnable, config.paired_names)
         self.checkpoints = [pair for pair in self.pairing.pairs if pair.is_checkpoint]
         self.outputs = [
             TensorPair(f"output '{end.name}'", end.name, end.name, end.data, PairRole.OUTPUT, is_checkpoint=True)
@@ -94,11 +96,12 @@ class ModelPair:
         self.bodies = [*bodies_of(result_model.proto.graph), *_input_dependent_bodies(source_model, self.graph)]
         self.shared_conditions = _shared_conditions(source_model, result_model)
         self.range_probes = _fp16_tensors_that_may_overflow(self.graph)
+        self.shared_random_outputs = _in_both_equally_often(
+            _random_outputs(source_model), _random_outputs(result_model)
+        )
         self._common_instrumentation = Instrumentation(
             range_probes=self.range_probes,
-            distinct_random_outputs=_in_both_equally_often(
-                _random_outputs(source_model), _random_outputs(result_model)
-            ),
+            distinct_random_outputs=self.shared_random_outputs,
             avoids_int8_saturation=avoids_int8_saturation,
         )
         self._stand_ins = StandIns(self.pairing, source_model, self.graph, unrunnable_in_source)

@@ -59,9 +59,19 @@ class Pairing:
     """Finds the pairs. Making one edits both models, so that each operand that is paired is a tensor of its own."""
 
     def __init__(
-        self, source: WeightlessProto, result: WeightlessProto, graph: Graph, unrunnable: Container[str]
+        self,
+        source: WeightlessProto,
+        result: WeightlessProto,
+        graph: Graph,
+        unrunnable: Container[str],
+        paired_names: Mapping[str, str],
     ) -> None:
-        """`graph` is the result's IR, and `unrunnable` has the outputs of the nodes that nothing can run."""
+        """`graph` is the result's IR, and `unrunnable` has the outputs of the nodes that nothing can run.
+
+        `paired_names` gives the source's name for tensors of the result, and outranks a name that both have.
+        """
+        self._paired_names = paired_names
+        self._taken_names = set(paired_names.values())
         self.source = Dataflow(source.proto.graph)
         self.result = Dataflow(result.proto.graph)
         self.data = _tensors_by_name(graph)
@@ -85,7 +95,11 @@ class Pairing:
 
     def _name_in_source(self, name: str) -> str | None:
         """The source's name for a tensor that the result computes, perhaps in another layout."""
-        return next((x for x in (name, name.removesuffix(TRANSPOSED)) if x in self.source.producer), None)
+        if name in self._paired_names:
+            candidates = [self._paired_names[name]]
+        else:
+            candidates = [x for x in (name, name.removesuffix(TRANSPOSED)) if x not in self._taken_names]
+        return next((x for x in candidates if x in self.source.producer), None)
 
     def _is_layer_output(self, name: str) -> bool:
         """The Add of a bias after a MatMul counts as part of the layer."""
@@ -116,7 +130,7 @@ class Pairing:
                     data,
                     PairRole.AFTER_LAYER if is_layer_output else PairRole.OTHER,
                     is_checkpoint=source_name == name and name in before_unrunnable,
-                    may_be_transposed=source_name != name,
+                    may_be_transposed=name == source_name + TRANSPOSED,
                 )
 
     def _operand_pairs(self, node: Node) -> Iterator[TensorPair]:
@@ -141,7 +155,8 @@ class Pairing:
             self._source_operands[source_output, index] = name
             self._result_operands[output, index] = name
             self._paired_as_operands.add((in_source, in_result))
-            has_same_name = in_result.removesuffix(TRANSPOSED) == in_source or data.dtype is dtypes.FLOAT16
+            name_in_source = self._paired_names.get(in_result, in_result.removesuffix(TRANSPOSED))
+            has_same_name = name_in_source == in_source or data.dtype is dtypes.FLOAT16
             yield TensorPair(
                 f"the input '{in_source}' of {node_label}",
                 name,
@@ -149,7 +164,7 @@ class Pairing:
                 data,
                 role,
                 is_checkpoint=is_unrunnable or (hides_faults and has_same_name),
-                may_be_transposed=source_output != output,
+                may_be_transposed=output == source_output + TRANSPOSED,
                 has_same_name=has_same_name,
             )
 

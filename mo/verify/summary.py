@@ -17,7 +17,6 @@ from mo.verify.model_pair import ModelPair
 from mo.verify.outcome import OutputError, Verification
 from mo.verify.pairing import TensorPair
 from mo.verify.result_form import ResultForm
-from mo.verify.tolerances import coarsest_in
 
 _MAX_LAYERS_LISTED = 3
 _EXCUSABLE_SHARE = 0.01  # of the values of an output, once the float32 stage is verified
@@ -32,7 +31,6 @@ def summarize(
     doubts = [
         *_unchecked_outputs(evidence, config),
         *_doubts(evidence, config, agreed),
-        *_unrequested_precision_loss(evidence, comparator, config, form),
     ]
     if not agreed and not (evidence.has_inner_agreement and evidence.models.unrunnable):
         return Verification("not verified", doubts[0] if doubts else "the model has no outputs", tuple(doubts[1:]))
@@ -106,22 +104,6 @@ def _why_unchecked(pair: TensorPair, output: OutputEvidence, models: ModelPair) 
     if output.excused_values:
         return f"rounding alone changes most of its values in the source; {_GIVE_INPUTS}"
     return f"the source gave only NaN, infinities or nothing for it; {_GIVE_INPUTS}"
-
-
-def _unrequested_precision_loss(
-    evidence: Evidence, comparator: Comparator, config: VerifyConfig, form: ResultForm
-) -> Iterator[str]:
-    """Tolerances follow the result's types, so a rule that narrows a type would widen its own tolerance unnoticed."""
-    if config.has_reduced_precision or config.tolerance is not None or config.is_third_party:
-        return
-    if config.retyped_ports or any(spec.dtype for spec in config.interface.flags.input):
-        return
-    tolerance = comparator.coarsest.tolerance
-    if tolerance > form.precision.tolerance and tolerance > coarsest_in(evidence.models.reference.model).tolerance:
-        yield (
-            "the result is less precise than the source, and no flag asked for it; "
-            f"accept that with --tolerance {tolerance:g}"
-        )
 
 
 def _doubts(evidence: Evidence, config: VerifyConfig, agreed: Mapping[TensorPair, OutputEvidence]) -> Iterator[str]:

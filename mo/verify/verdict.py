@@ -10,11 +10,11 @@ from mo.errors import MORE_MEMORY, MismatchError, MoError
 from mo.measure.instrumentation.saturation import saturating_nodes
 from mo.measure.runtime import CannotRun, OutOfMemory
 from mo.measure.weightless import WeightlessProto
-from mo.verify.check import checking
+from mo.verify.check import Check, checking
 from mo.verify.config import VerifyConfig
 from mo.verify.judge import LARGEST_FP16, Fault
 from mo.verify.model_pair import ResultCannotRun
-from mo.verify.outcome import Verification, with_doubts_of
+from mo.verify.outcome import Verification, with_doubts, with_doubts_of
 from mo.verify.profiles import over_profiles
 from mo.verify.result_form import ResultForm
 from mo.verify.summary import summarize
@@ -83,15 +83,23 @@ def _check_form(source: Path, config: VerifyConfig, form: ResultForm, notes: Seq
     """A difference may come from the runtime's int8 kernels, so such a model is checked again without them."""
     try:
         with checking(source, config, form) as check:
-            return summarize(check.run(), check.judge.comparator, config, form, notes)
-    except Fault:
-        if saturating_nodes(WeightlessProto.of(source)):
+            return _outcome(check, config, form, notes)
+    except Fault as fault:
+        is_deployed = fault.scenario is not None and fault.scenario.is_deployed
+        if not is_deployed and saturating_nodes(WeightlessProto.of(source)):
             with (
                 contextlib.suppress(Fault, CannotRun),
                 checking(source, config, form, avoids_int8_saturation=True) as check,
             ):
-                return summarize(check.run(), check.judge.comparator, config, form, [*notes, _SATURATION])
+                return _outcome(check, config, form, [*notes, _SATURATION])
         raise
+
+
+def _outcome(check: Check, config: VerifyConfig, form: ResultForm, notes: Sequence[str]) -> Verification:
+    outcome = summarize(check.run(), check.judge.comparator, config, form, notes)
+    if form.must_run and outcome.status != "not verified":
+        return with_doubts(outcome, check.run_as_deployed())
+    return outcome
 
 
 def _may_lack_kernels(config: VerifyConfig) -> bool:

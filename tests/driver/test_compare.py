@@ -112,17 +112,55 @@ def test_a_range_is_tried_to_its_top():
     assert any(label.startswith("x[300,3]") for label in compare(SOURCE, SAME, input="x[1..300,3]").inputs)
 
 
-def test_a_model_in_fp16_is_held_to_that_precision_on_either_side():
+def test_only_the_source_and_the_flags_allow_for_fp16():
     full, half = "g (float[9] x) => (float[9] y) { y = Exp(x) }", "g (float16[9] x) => (float16[9] y) { y = Exp(x) }"
-    for found in (compare(full, half), compare(half, full)):
+    with pytest.raises(mo.MismatchError, match="give --precision fp16"):
+        compare(full, half)
+    for found in (compare(full, half, precision="fp16"), compare(half, full)):
         assert (found.status, found.tolerance) == ("verified", 2e-2)
     with pytest.raises(mo.MismatchError):
-        compare(full, half.replace("Exp", "Cosh"))
+        compare(full, half.replace("Exp", "Cosh"), precision="fp16")
 
 
-def test_real_inputs_are_taken(tmp_path):
+def test_a_cast_in_the_second_model_excuses_nothing():
+    rounded = f"{HEAD} <float k = {{0.95}}> {{ s = Sin(x) a = Mul(s, k) b = Cast<to=16>(a) y = Cast<to=1>(b) }}"
+    with pytest.raises(mo.MismatchError, match=r"Tolerance: 0\.0002"):
+        compare(f"{HEAD} {{ y = Sin(x) }}", rounded)
+
+
+def test_real_inputs_add_to_the_generated_ones(tmp_path):
     np.save(tmp_path / "x.npy", np.float32([[0.1, 0.2, 0.3]]))
-    assert compare(SOURCE, OTHER, verify_inputs=tmp_path / "x.npy").status == "verified"
+    with pytest.raises(mo.MismatchError):
+        compare(SOURCE, OTHER, verify_inputs=tmp_path / "x.npy")
+    assert compare(SOURCE, OTHER, verify_inputs=tmp_path / "x.npy", no_generated_inputs=True).status == "verified"
+
+
+def classifier(names, weights, last="y = ArgMax<axis=1>({2})"):
+    """It gives class 0 on every generated input but the widest, so its labels alone show little."""
+    body = "{0} = MatMul(x, w) {1} = Relu({0}) {2} = Gemm({1}, v, bias) " + last
+    bias = np.float32([30, 0, 0, 0, 0])
+    return parse(f"g (float[n,8] x) => (y) {{ {body.format(*names)} }}", weights={**weights, "bias": bias})
+
+
+@pytest.mark.parametrize("last", ["y = ArgMax<axis=1>({2})", "k = Constant<value_ints=[1]>() top, y = TopK({2}, k)"])
+@pytest.mark.parametrize("damaged", [None, "w", "v"])
+def test_inner_tensors_are_compared_whatever_their_names(damaged, last):
+    rng = np.random.default_rng(0)
+    weights = {"w": rng.normal(size=(8, 6)).astype("f"), "v": rng.normal(size=(6, 5)).astype("f")}
+    other = {name: value * np.float32(1.002) if name == damaged else value for name, value in weights.items()}
+    found = mo.compare(classifier("abc", weights), classifier("cqa", other, last))
+    assert found.status == ("partly verified" if damaged else "verified")
+    assert any("although no output showed it" in note for note in found.notes) == bool(damaged)
+
+
+@pytest.mark.parametrize("batch", ["n", "1"])
+def test_an_offset_does_not_hide_a_small_signal(batch):
+    head = f"g (float[{batch},2] x) => (y) <float k = {{0.005}}, float[2] c = {{48.85, -120.5}}>"
+    source = f"{head} {{ a = Tanh(x) b = Mul(a, k) y = Add(b, c) }}"
+    with pytest.raises(mo.MismatchError):
+        compare(source, source.replace("Add(b, c)", "Sub(c, b)"))
+    reordered = f"{head} {{ p = Tanh(x) q = Div(c, k) r = Add(p, q) y = Mul(r, k) }}"
+    assert compare(source, reordered).status == "verified"
 
 
 def test_a_snapshot_can_be_compared(tmp_path):
@@ -137,7 +175,7 @@ def test_models_that_cannot_be_run_are_not_taken_to_agree(command):
     assert "not verified" in said
 
 
-@pytest.mark.parametrize("flags", [["-o", "c.onnx"], ["--precision", "fp16"], ["--input", "b"], ["--report", "b.onnx"]])
+@pytest.mark.parametrize("flags", [["-o", "c.onnx"], ["--opset", "21"], ["--input", "b"], ["--report", "b.onnx"]])
 def test_flags_that_would_compile_are_refused(command, flags):
     status, said = command(SOURCE, SAME, *flags)
     assert status == 2

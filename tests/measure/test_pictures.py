@@ -217,9 +217,11 @@ def test_comparing_normalizes_pictures_too(orange):
     other = parse("g (float[1,3,2,2] x) => (y) { y = Relu(x) }")
     with pytest.raises(mo.UsageError, match="--pixels imagenet"):
         mo.compare(source, other, verify_inputs=orange)
-    assert mo.compare(source, other, verify_inputs=orange, pixels="0..1").differences == {"y": 0}
+    assert mo.compare(source, other, verify_inputs=orange, pixels="0..1", no_generated_inputs=True).differences == {
+        "y": 0
+    }
     with pytest.raises(mo.MismatchError):
-        mo.compare(source, other, verify_inputs=orange, pixels="-1..1")
+        mo.compare(source, other, verify_inputs=orange, pixels="-1..1", no_generated_inputs=True)
 
 
 @pytest.mark.parametrize(

@@ -84,8 +84,8 @@ def test_a_rule_cannot_widen_its_own_tolerance():
     def through_fp16(b, x):
         return b.Cast(b.Cast(softsign_times(1.01)(b, x), to=10), to=1)
 
-    found = verification(f"{HEAD} {{ y = Softsign(x) }}", "Softsign", through_fp16)
-    assert (found.status, found.notes[0][-16:]) == ("partly verified", "--tolerance 0.02")
+    with pytest.raises(mo.MismatchError, match=r"Tolerance: 0\.0002"):
+        verification(f"{HEAD} {{ y = Softsign(x) }}", "Softsign", through_fp16)
     assert verification(f"{HEAD} {{ y = Softsign(x) }}", "Softsign", through_fp16, tolerance=0.02).status == "verified"
 
 
@@ -131,7 +131,9 @@ def test_a_branch_that_a_frozen_switch_rules_out_is_not_missed():
 def test_one_sample_that_gives_one_number_throughout_shows_little(tmp_path):
     np.save(tmp_path / "x.npy", np.zeros((4, 8), np.float32))
     model = f"{HEAD} {{ s = Softsign(x) y = Sigmoid(s) }}"
-    found = verification(model, "Softsign", softsign_times(-1.0), verify_inputs=tmp_path / "x.npy")
+    found = verification(
+        model, "Softsign", softsign_times(-1.0), verify_inputs=tmp_path / "x.npy", no_generated_inputs=True
+    )
     assert found.status == "partly verified"
 
 

@@ -83,6 +83,33 @@ def test_the_users_inputs_serve_where_made_up_ones_do_not(tmp_path):
     assert inputs_tried(PARTICULAR, verify_inputs=tmp_path / "f.npz") == [f"x[977], from {tmp_path / 'f.npz'}"]
 
 
+def test_the_users_inputs_add_to_the_generated_ones():
+    model = "g (float[N,T] x, int64[N,T] mask) => (y) { on = Cast<to=9>(mask) s = Where(on, x, low) y = Softmax(s) }"
+    unpadded = {"x": np.linspace(-1, 1, 9, dtype="f")[None], "mask": np.ones((1, 9), np.int64)}
+    flags = {"weights": {"low": np.array(-1e4, "f")}, "verify_inputs": unpadded}
+    drop_mask = mo.rule("Where", name="drop_mask")(lambda op, build: op.inputs[1])
+    tried = inputs_tried(model, **flags)
+    assert tried[0].startswith("x[1,9], mask[1,9], from")
+    assert "x[2,7], mask[2,7]" in tried
+    with pytest.raises(mo.MismatchError, match="drop_mask"):
+        inputs_tried(model, extensions=drop_mask, **flags)
+    assert inputs_tried(model, no_generated_inputs=True, **flags) == tried[:1]
+    with pytest.raises(mo.UsageError, match="Add --verify_inputs"):
+        inputs_tried(model, no_generated_inputs=True)
+
+
+def test_a_range_of_batches_is_tried_although_the_users_samples_come_singly():
+    @mo.rule("Softmax")
+    def mix_samples(op, build):
+        return build.Div(build.Exp(op.inputs[0]), build.ReduceSum(build.Exp(op.inputs[0])))
+
+    sample = np.linspace(-1, 1, 8, dtype="f")[None]
+    with pytest.raises(mo.MismatchError):
+        inputs_tried(
+            "g (float[1,8] x) => (y) { y = Softmax(x) }", batch="1..8", verify_inputs=sample, extensions=mix_samples
+        )
+
+
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [

@@ -21,7 +21,7 @@ from mo.verify.tolerances import FP32, TF32
 def engine_forms(context: Context, network: Network, file: Path | None) -> list[ResultForm]:
     """Inputs are generated for each optimization profile. The user's own run in whichever takes them."""
     engine = SerializedEngine(network, context.options, file)
-    if len(network.profiles) == 1 or context.options.verify_inputs is not None:
+    if len(network.profiles) == 1 or context.options.no_generated_inputs:
         return _forms(context, engine, None)
     profiles = range(len(network.profiles))
     return [replace(form, profile=index) for index in profiles for form in _forms(context, engine, index)]
@@ -44,7 +44,7 @@ def _forms(context: Context, engine: SerializedEngine, profile: int | None) -> l
     if has_gpu():
         on_gpu = ResultForm(
             "the engine",
-            EngineExecutable(engine, profile),
+            EngineExecutable(engine, profile if context.options.verify_inputs is None else None),
             "run on the GPU",
             doubts=on_cpu.doubts,
             input_ranges=ranges,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,6 +29,7 @@ class Reference(Executable):
         if config.is_cast_to_fp16:
             round_quantizers(self.model, config.model.graph)
         self.model.inline_functions_with_bodies()
+        self.output_types = cut.output_types  # those that flags ask for
         self.adapter = Adapter(config, cut)
         self._batch = BatchSplitter(config, cut, self.adapter)
         self.splits_batch = self._batch.is_needed
@@ -40,6 +42,11 @@ class Reference(Executable):
     def trace(self, feed: Values, instrumentation: Instrumentation) -> Values:
         """The inner tensors are as the source has them."""
         return self._adapted(feed, lambda part: self._source.trace(part, instrumentation), instrumentation.in_float64)
+
+    def as_deployed(self) -> Executable:
+        deployed = copy.copy(self)
+        deployed._source = self._source.as_deployed()
+        return deployed
 
     def close(self) -> None:
         self._source.close()

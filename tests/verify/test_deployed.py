@@ -1,0 +1,44 @@
+"""The result is also run with ONNX Runtime's optimizer on."""
+
+import numpy as np
+import pytest
+
+import mo
+from mo.measure.runtime.worker import new_session
+from tests.support import parse
+
+# The optimizer makes y / x of (1 / x) * y, which for integers is something else.
+HEAD = "g (int32[9] x) => (y) <int32 one = {1}, int32 two = {2}>"
+DIVISOR = "a = Abs(x) n = Add(a, two)"
+SAFE = f"{HEAD} {{ {DIVISOR} q = Div(one, n) s = Neg(q) p = Mul(s, n) y = Sub(x, p) }}"
+SPOILED = f"{HEAD} {{ {DIVISOR} q = Div(one, n) p = Mul(q, n) y = Sub(x, p) }}"
+
+
+@pytest.fixture
+def optimizer_is_wrong():
+    session = new_session(parse(SPOILED).SerializeToString(), threads=1, optimized=True)
+    if session.run(None, {"x": np.ones(9, np.int32)})[0][0] == 1:
+        pytest.skip("this release of ONNX Runtime does not merge the Div and the Mul")
+
+
+@pytest.mark.usefixtures("optimizer_is_wrong")
+def test_a_result_that_only_the_optimizer_spoils_is_a_fault_and_the_rule_is_named():
+    @mo.rule("Neg")
+    def drop_sign_of_zero(op, build):
+        return op.inputs[0]
+
+    with pytest.raises(mo.MismatchError, match=r"(?s)optimizer on.*'y' differs.*--disable drop_sign_of_zero avoids"):
+        mo.convert_model(parse(SAFE), extensions=drop_sign_of_zero)
+
+
+@pytest.mark.usefixtures("optimizer_is_wrong")
+def test_drift_that_the_source_shows_too_is_no_fault():
+    assert mo.compare(parse(SPOILED), parse(SPOILED)).status == "verified"
+    assert mo.compare(parse(SPOILED), parse(SAFE)).status == "verified"
+    with pytest.raises(mo.MismatchError, match="optimizer on"):
+        mo.compare(parse(SAFE), parse(SPOILED))
+
+
+def test_random_ops_give_the_same_constants_with_the_optimizer_on():
+    model = parse("g (float[9] x) => (y) { r = RandomNormalLike(x) y = Add(x, r) }")
+    assert mo.convert_model(model).verification.status == "verified"
