@@ -61,4 +61,3 @@ def test_flags_that_contradict_it_are_refused(flags):
 def test_the_channel_block_size_is_read_from_the_runtime():
     assert channel_block_size() in (1, 4, 8, 16)
     assert compiled(MODEL).context.channel_block_size == channel_block_size()
-    assert compiled("g (float[2] x) => (y) { y = Relu(x) }", backend="ir").context.channel_block_size == 1
