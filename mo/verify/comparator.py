@@ -118,7 +118,7 @@ class Comparator:
 def _narrowed_ports(models: ModelPair, config: VerifyConfig) -> dict[str, Precision]:
     """The inputs and outputs to which a flag gives a 16-bit float type."""
     flags = config.interface.flags
-    asked = {spec.dtype for spec in flags.input if spec.dtype}
+    asked = {dtypes.from_numpy(spec.dtype) for spec in flags.input if spec.dtype}
     if flags.narrow_type is not None:
         asked.add(dtypes.from_numpy(flags.narrow_type))
     types = {data.name: data.dtype for data in models.graph.inputs if data.dtype in asked}

@@ -83,7 +83,7 @@ def pair_by_value(source: Path, config: VerifyConfig, result: OnnxExecutable) ->
         generated = GeneratedDataset(config.model, reference.adapter)
         sample, _ = next(with_user_samples(generated, config).runs(reference.run))
         sizes = symbol_sizes(sample.feed, graph)
-        elements = sum(estimated_elements(data.shape, sizes) for op in graph.ops for data in op.outputs if data)
+        elements = sum(estimated_elements(data.shape, sizes) for op in graph.ops for data in op.outputs)
         runs = max(math.ceil(elements / _ELEMENTS_PER_RUN), 1)
         in_source.take_fingerprints(reference, sample.feed, runs)
         in_result.take_fingerprints(result, sample.feed, runs)

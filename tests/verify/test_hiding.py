@@ -140,3 +140,14 @@ def test_one_sample_that_gives_one_number_throughout_shows_little(tmp_path):
 def test_swapped_operands_are_no_difference():
     model = f"{HEAD} {{ s = Sin(x) c = Equal(x, s) y = Where(c, x, s) }}"
     assert verification(model, "Equal", lambda b, x, s: b.Equal(s, x) if x.name == "x" else None).status == "verified"
+
+
+def test_a_16_bit_input_that_a_flag_asks_for_widens_only_what_depends_on_it():
+    model = parse("g (float[8] a, float[8] b) => (y, z) { y = Sin(a) z = Sin(b) }")
+    errors = mo.convert_model(model, input="a{f16},b").verification.errors
+    assert {name: error.tolerance for name, error in errors.items()} == {"y": 2e-2, "z": 2e-4}
+
+
+def test_weights_that_are_only_stored_in_fp16_leave_the_tolerance_tight():
+    model = parse(f"{HEAD} {{ v = Cast<to=1>(w) y = MatMul(x, v) }}", weights={"w": SMALL.astype(np.float16)})
+    assert mo.convert_model(model).verification.tolerance == 2e-4
