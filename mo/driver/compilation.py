@@ -35,7 +35,7 @@ class Compilation:
     source: Path | onnx.ModelProto
     options: Options
     trusts_front: bool = False  # what extensions and the config do in the front phase is part of what was asked for
-    may_overflow: bool = True  # False if an earlier compile of it has shown that nothing overflows in fp16
+    may_overflow: bool = True  # False if an earlier compile of it measured for --precision, and kept no op
     choices: Choices | None = None  # the tunable transforms to apply, where --tune is not to time them
 
     def run(

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,13 +26,19 @@ from mo.measure.inputs import BoundaryValues
 from mo.measure.onnx_executables import GraphExecutable
 from mo.measure.runtime import CannotRun
 from mo.measure.runtime.onnx_runtime import require_runtime
+from mo.measure.samples.reading import read_samples
+from mo.options.sample_data import SampleData
+from mo.precision.measuring import UnmeasuredPrecision, flags_with_samples
 from mo.quantize.result import QuantizationResult
 from mo.transform import Context
 from mo.verify.approximated import with_approximations
+from mo.verify.config import VerifyConfig
 from mo.verify.detector import with_suppression
 from mo.verify.outcome import Verification, with_doubts, with_doubts_of
 from mo.verify.quantized import verify_quantized
 from mo.verify.result_form import ResultForm
+
+_MOST_SAMPLES = 16  # of the calibration data, on which the error of 16-bit arithmetic is measured
 
 
 def verify_result(
@@ -131,7 +138,7 @@ class LossyStage(Stage):
 class ReducedPrecisionStage(LossyStage):
     """fp16 or bf16. It is compared tensor by tensor too, at the wider tolerance of its types.
 
-    The source stands for the stage before, which was shown to equal it and which ONNX Runtime may be unable to run.
+    The source stands for the stage before, which was shown to equal it.
     """
 
     @property
@@ -155,12 +162,38 @@ class ReducedPrecisionStage(LossyStage):
         in_fp32 = self.outcome if previous is None else previous.outcome
         config = config_for(self.context, source.boundary_values)
         config = replace(config, is_verified_in_fp32=in_fp32.status == "verified")
+        options = self.context.options
+        if options.precision != "fp32" and flags_with_samples(options):
+            config = replace(config, is_fitted_to_samples=True)
         outcome = check_against_source(source.file, self.compilation, config, self.forms)
+        if outcome.status != "not verified":
+            outcome = self._with_calibration_errors(outcome, source, config)
+            if unmeasured := self.context.results.get(UnmeasuredPrecision):
+                outcome = with_doubts(outcome, [unmeasured.doubt])
         if outcome.status != "not verified" or in_fp32.status == "not verified":
             return with_doubts_of(in_fp32, outcome)
         precision = "fp16" if self.context.options.precision == "fp32" else self.context.options.precision
         caveat = f"this checked the graph before its cast to {precision}, and not the cast itself"
         return with_doubts(in_fp32, [caveat, *outcome.notes, outcome.detail])
+
+    def _with_calibration_errors(self, outcome: Verification, source: Source, config: VerifyConfig) -> Verification:
+        """Check the graph on the calibration data too, and state for each output the larger of the two errors."""
+        data = self.context.options.calibration_data
+        if data is None:
+            return outcome
+        samples = itertools.islice(read_samples(data, self.context.model.graph, "--calibration_data"), _MOST_SAMPLES)
+        feeds = SampleData([sample.feed for sample in samples])
+        config = replace(config, samples=feeds, generates_inputs=False, is_fitted_to_samples=False)
+        graph = replace(self.forms[0].lineage[-1], profile=None)
+        on_data = check_against_source(source.file, self.compilation, config, [graph])
+        errors = dict(outcome.errors)
+        differences = dict(outcome.differences)
+        for name, error in on_data.errors.items():
+            if name not in errors or error.relative > errors[name].relative:
+                errors[name] = error
+            differences[name] = max(differences.get(name, 0), on_data.differences[name])
+        outcome = replace(outcome, errors=errors, differences=differences)
+        return with_doubts_of(on_data, outcome) if on_data.excused else outcome
 
 
 class MeasuredStage(LossyStage):

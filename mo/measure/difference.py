@@ -39,11 +39,6 @@ class TensorDiff:
     def some_tolerance_accepts(self) -> bool:
         return not self.is_discrete and math.isfinite(self.largest)
 
-    @property
-    def is_infinite(self) -> bool:
-        """Whether one is a number and the other is not, although both have one shape."""
-        return self.total > 1 and math.isinf(self.largest)
-
     def is_within(self, noise: TensorDiff) -> bool:
         """Whether rounding, which moved the source by `noise`, could have caused this."""
         is_small = self.largest <= 2 * noise.largest or (self.is_discrete and math.isfinite(self.largest))
@@ -58,6 +53,11 @@ def is_informative(value: Any) -> bool:
     if not isinstance(value, np.ndarray):
         return value is not None
     return bool(np.isfinite(value).any() if _is_inexact(value) else value.size)
+
+
+def has_non_finite(value: Any) -> bool:
+    """Whether it is a tensor that holds NaN or an infinity."""
+    return isinstance(value, np.ndarray) and _is_inexact(value) and not np.isfinite(value).all()
 
 
 def compare_values(

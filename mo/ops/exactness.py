@@ -20,7 +20,7 @@ def reaches_discontinuous_op(start: Data) -> bool:
     seen = {start}
     for data in reached:
         for op in data.users:
-            if _is_discontinuous_in(op, data):
+            if is_discontinuous_in(op, data):
                 return True
             for later in _tensors_after(op):
                 if later not in seen and len(seen) < _MAX_TENSORS and (later.dtype is None or later.dtype.is_float):
@@ -29,7 +29,7 @@ def reaches_discontinuous_op(start: Data) -> bool:
     return False
 
 
-def _is_discontinuous_in(op: Op, data: Data) -> bool:
+def is_discontinuous_in(op: Op, data: Data) -> bool:
     if op.type in ("Cast", "CastLike"):
         return data is op.inputs[0] and op.output.dtype is not None and not op.output.dtype.is_float
     record = record_of(op)

@@ -176,7 +176,7 @@ class Options:
     calibration_data: SampleData | None = _precision.flag(
         None,
         sample_data,
-        "real inputs for calibration and the fp16 overflow search, given as for --verify_inputs",
+        "real inputs for calibration and for measuring --precision, given as for --verify_inputs",
         "PATH",
     )
     min_snr: float | None = _precision.flag(
@@ -373,9 +373,9 @@ def _check_combinations(values: Mapping[str, Any]) -> None:
         raise UsageError("--no_generated_inputs leaves nothing to check on\n  Add --verify_inputs, or leave it out.")
     if "min_snr" in values and "quantize" not in values:
         raise UsageError("--min_snr is for quantizing\n  Add --quantize int8, or leave it out.")
-    if "calibration_data" in values and "quantize" not in values and values.get("precision") != "fp16":
+    if "calibration_data" in values and "quantize" not in values and values.get("precision") not in NARROW_TYPES:
         raise UsageError(
-            "--calibration_data is for quantizing, and for finding what overflows in fp16\n"
+            "--calibration_data is for quantizing, and for finding what must keep fp32 under --precision\n"
             "  Add --quantize int8 or --precision fp16, or leave it out."
         )
     if values.get("narrow_io") and values.get("precision") not in NARROW_TYPES:

@@ -1,7 +1,8 @@
 """Sixteen-bit floats: `--precision` computes in them, and `--compress_to_fp16` only stores the weights so.
 
 `mixed_precision` drives `--precision`. An op keeps float32 if the graph's structure calls for it (`float32_ops`), if a
-run shows that it overflows (`overflow`), or for the sake of Q/DQ ops (`quantized`). `retyping` adds the Casts.
+run shows that it overflows (`overflow`) or that its rounding spoils an output (`rounding_search`), or for the sake of
+Q/DQ ops (`quantized`). `retyping` adds the Casts.
 """
 
 from __future__ import annotations

@@ -35,14 +35,31 @@ def find_float32_ops(graph: Graph, dtype: DType, target: Capabilities) -> tuple[
         floats = _operands_whose_range_matters(op)
         kinds.update((data, ValueKind.WIDE_RANGE) for data in floats if data.is_constant and not fits_dtype(data))
         if op.type == "Attention" and op.input(3) in floats:
-            floats.remove(op.inputs[3])  # its mask is clamped instead
+            floats.remove(op.inputs[3])  # its mask is shifted into range instead
         kind = _result_kind(op, floats, kinds, dtype)
         if kind is not None:
             kinds.update((data, kind) for data in op.outputs if data.dtype is dtypes.FLOAT32)
         reads_wide_range = any(kinds.get(data) in (ValueKind.WIDE_RANGE, ValueKind.RECIPROCAL) for data in floats)
         if kind is not None or reads_wide_range or _is_sensitive_mean(op, target) or _subtracts_mean(op):
             kept.add(op)
-    return kept | rounding_sensitive_ops(ops, dtypes.FLOAT32), kinds
+    return kept | rounding_sensitive_ops(ops, dtypes.FLOAT32) | _logs_of_probabilities(ops), kinds
+
+
+def _logs_of_probabilities(ops: list[Op]) -> set[Op]:
+    """Each Log of a Softmax or a Sigmoid, with the ops between. In 16 bits a probability rounds to 0 or 1 too soon."""
+    kept: set[Op] = set()
+    paths: dict[Data, set[Op]] = {}  # for each tensor that is made of probabilities alone, the ops that made it
+    for op in ops:
+        variables = [data for data in op.inputs if data.dtype is dtypes.FLOAT32 and not data.is_constant]
+        if op.type in ("Softmax", "Sigmoid"):
+            paths[op.output] = {op}
+        elif variables and all(data in paths for data in variables):
+            path = {op}.union(*(paths[data] for data in variables))
+            if op.type == "Log":
+                kept |= path
+            elif has_trait(op, _CHEAP):
+                paths.update(dict.fromkeys(op.outputs, path))
+    return kept
 
 
 def _operands_whose_range_matters(op: Op) -> list[Data]:

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from mo.errors import UsageError
+from mo.errors import UsageError, some_of
 from mo.graph import Data, DType, Graph, Op, dtypes
 from mo.graph.schemas import Schema
 from mo.middle.keep_precision import kept_by_request
 from mo.ops.record import Trait, has_trait, record_of
 from mo.options.options import NARROW_TYPES
 from mo.precision import quantized
+from mo.precision.attention_masks import MASK_INPUT, bring_mask_into_range
 from mo.precision.float32_ops import ValueKind, find_float32_ops
 from mo.precision.float64 import narrow_float64
+from mo.precision.measuring import reporting_failure, require_runtime_to_measure
 from mo.precision.overflow import overflowing_ops, report_overflow
 from mo.precision.retyping import Retyper, follows_operand_types, takes_only_float32
+from mo.precision.rounding_search import find_lossy_ops
 from mo.transform import Context
 from mo.transform.capabilities import Feature
 
 _TRANSFORM = "lower_precision"  # its name in --explain
-_MASK_INPUT = 3  # of Attention
-_MASK_FLOOR = -(2.0**15)  # low enough to mask out a score, and adding a score to it does not overflow float16
 
 
 def convert_to_mixed_precision(graph: Graph, context: Context) -> None:
@@ -29,8 +30,8 @@ def convert_to_mixed_precision(graph: Graph, context: Context) -> None:
     ops = list(graph.walk())
     sensitive, kinds = find_float32_ops(graph, dtype, context.target)
     wide_range = {data for data, kind in kinds.items() if kind is ValueKind.WIDE_RANGE}
-    with_wide_mask = {op for op in ops if op.type == "Attention" and op.input(_MASK_INPUT) in wide_range}
-    # Clamping the mask would change the scores, so an Attention whose scores are read keeps float32.
+    with_wide_mask = {op for op in ops if op.type == "Attention" and op.input(MASK_INPUT) in wide_range}
+    # Shifting the mask would change the scores, so an Attention whose scores are read keeps float32.
     sensitive.update(op for op in with_wide_mask if any(scores.user_count for scores in op.outputs[3:]))
     kept = _reasons_to_keep_float32(graph, context, dtype, sensitive, wide_range)
     if _TRANSFORM in context.options.explain:
@@ -55,12 +56,11 @@ def convert_to_mixed_precision(graph: Graph, context: Context) -> None:
 
 
 def _lower_attention_with_wide_mask(op: Op, retyper: Retyper, context: Context) -> None:
-    """The mask stays float32 if the target takes it so. Otherwise it is clamped into range before its Cast."""
+    """The mask stays float32 if the target takes it so. Otherwise it is shifted into range before its Cast."""
     if context.target.supports(Feature.FLOAT32_MASK):
-        retyper.lower(op, except_input=_MASK_INPUT)
+        retyper.lower(op, except_input=MASK_INPUT)
     else:
-        clamped = context.builder(op).Max(op.inputs[_MASK_INPUT], _MASK_FLOOR)
-        op.graph.set_input(op, _MASK_INPUT, clamped)
+        bring_mask_into_range(op, context.builder(op))
         retyper.lower(op)
 
 
@@ -82,13 +82,34 @@ def _reasons_to_keep_float32(
     def can_lower(op: Op) -> bool:
         return op not in kept and _can_run_in(op, dtype, context)
 
-    if dtype is dtypes.FLOAT16:
-        overflowing = {op: peak for op, peak in overflowing_ops(graph, context, wide_range).items() if op not in kept}
-        report_overflow({op: peak for op, peak in overflowing.items() if can_lower(op)}, context)
-        kept |= {op: f"it meets values of up to {peak:.3g}" for op, peak in overflowing.items()}
+    if context.may_overflow:
+        measured = _measured_reasons(graph, context, dtype, list(filter(can_lower, ops)), wide_range)
+        context.may_overflow = bool(measured)
+        kept = measured | kept
     if can_lower_qdq:
         for op in quantized.fused_with_float32_ops(ops, can_lower):
             kept.setdefault(op, "it shares a kernel with an op that does")
+    return kept
+
+
+def _measured_reasons(
+    graph: Graph, context: Context, dtype: DType, candidates: list[Op], wide_range: set[Data]
+) -> dict[Op, str]:
+    """The ops that a run shows to overflow, and then those whose rounding spoils an output."""
+    kept: dict[Op, str] = {}
+    with reporting_failure(context):
+        require_runtime_to_measure()
+        if dtype is dtypes.FLOAT16:
+            peaks = overflowing_ops(graph, context, wide_range)
+            report_overflow({op: peaks[op] for op in candidates if op in peaks}, context)
+            kept = {op: f"it meets values of up to {peak:.3g}" for op, peak in peaks.items()}
+        if lossy := find_lossy_ops(context, [op for op in candidates if op not in kept], dtype, wide_range):
+            kept |= dict.fromkeys(lossy, "rounding its values spoils an output, as by underflow or cancellation")
+            count = "1 op keeps" if len(lossy) == 1 else f"{len(lossy)} ops keep"
+            context.warn(
+                f"{context.options.precision} loses too many digits, by underflow or cancellation, "
+                f"so {count} fp32: {some_of([str(op) for op in lossy])}"
+            )
     return kept
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from mo.errors import UsageError, some_of
 from mo.graph import Data, Graph, Op, Output, dtypes
-from mo.options import Options
-from mo.precision.overflow_search import find_overflows
+from mo.precision.measuring import flags_with_samples, measured_on
+from mo.precision.overflow_search import overflowing_peaks
 from mo.transform import Context
 
 _FLOAT16_MAX = 65504
@@ -19,16 +19,14 @@ def overflowing_ops(graph: Graph, context: Context, wide_range: Iterable[Data]) 
     `wide_range` tensors keep float32 anyway, so they are measured only where a Cast or a subgraph reads them.
     """
     ignored = {data for data in wide_range if not any(map(_ends_range_analysis, data.users))}
-    found = find_overflows(context, ignored)
-    if found.failure is not None:
-        context.warn(f"--precision fp16 went by the graph's structure alone, and may overflow: {found.failure}")
-    if not found.peaks:
+    peaks = overflowing_peaks(context, ignored)
+    if not peaks:
         return {}
-    _check_float16_outputs(graph, found.peaks, context)
+    _check_float16_outputs(graph, peaks, context)
     overflowing = {}
     for op in graph.walk():
         nodes: list[Data | Op] = [op, *op.inputs, *op.outputs]
-        if peak := max(found.peaks.get(node, 0) for node in nodes):
+        if peak := max(peaks.get(node, 0) for node in nodes):
             overflowing[op] = peak
     return overflowing
 
@@ -43,10 +41,10 @@ def report_overflow(kept: Mapping[Op, float], context: Context) -> None:
         return
     count = "1 op keeps" if len(kept) == 1 else f"{len(kept)} ops keep"
     message = (
-        f"fp16 is too narrow for values of up to {max(kept.values()):.3g} on {_measured_on(context.options)}, "
+        f"fp16 is too narrow for values of up to {max(kept.values()):.3g} on {measured_on(context.options)}, "
         f"so {count} fp32: {some_of([str(op) for op in kept])}"
     )
-    if not _flags_with_samples(context.options):
+    if not flags_with_samples(context.options):
         message += "; --calibration_data measures on real ones"
     context.warn(message)
 
@@ -61,17 +59,9 @@ def _check_float16_outputs(graph: Graph, peaks: Mapping[Data | Op, float], conte
         peak = peaks.get(op.inputs[0], 0)
         if names and peak > _FLOAT16_MAX:
             message = (
-                f"output '{min(names)}' reaches {peak:.3g} on {_measured_on(context.options)}, which fp16 cannot hold\n"
+                f"output '{min(names)}' reaches {peak:.3g} on {measured_on(context.options)}, which fp16 cannot hold\n"
                 "  Leave its type as it is in --narrow_io and --output, or use bf16."
             )
-            if not _flags_with_samples(context.options):
+            if not flags_with_samples(context.options):
                 message += " --calibration_data measures on real inputs."
             raise UsageError(message)
-
-
-def _flags_with_samples(options: Options) -> Sequence[str]:
-    return [f"--{name}" for name in ("calibration_data", "verify_inputs") if getattr(options, name) is not None]
-
-
-def _measured_on(options: Options) -> str:
-    return " and ".join(_flags_with_samples(options)) or "generated inputs"

@@ -6,24 +6,20 @@ import contextlib
 import logging
 import math
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mo.errors import MORE_MEMORY, MoError
 from mo.export.opset import OpsetCapabilities
 from mo.graph import Data, Graph, Op, dtypes
-from mo.measure.dataset import Dataset, FixedDataset, GeneratedDataset, Run
+from mo.measure.dataset import GeneratedDataset, Run
 from mo.measure.graph_copy import GraphCopy
 from mo.measure.instrumentation import Instrumentation
 from mo.measure.instrumentation.probes import peak_key
 from mo.measure.onnx_executables import GraphExecutable
-from mo.measure.runtime import CannotRun, OutOfMemory
-from mo.measure.runtime.onnx_runtime import require_runtime
-from mo.measure.samples.calibration_data import calibration_samples
-from mo.measure.samples.reading import read_samples
 from mo.ops.record import Trait, has_trait
+from mo.precision.measuring import given_datasets, report_unmeasured
 from mo.transform import Context
 
 Peaks = dict[Data | Op, float]
@@ -34,34 +30,16 @@ _OVERFLOW_LIMIT = 65504 / 2  # half the largest float16, to leave headroom for l
 _LARGEST_EXACT_INTEGER = 2048  # float16 holds every integer up to this
 
 
-@dataclass(frozen=True)
-class Overflows:
-    """What a run of the graph showed to be too large for float16, each with its greatest magnitude."""
+def overflowing_peaks(context: Context, ignored: Set[Data]) -> Peaks:
+    """What is too large for float16, each with its greatest magnitude. An Attention op stands for its MatMuls.
 
-    peaks: Mapping[Data | Op, float] = field(default_factory=dict)  # an Attention op stands for its MatMuls
-    failure: str | None = None  # why the graph could not be run
-
-
-def find_overflows(context: Context, ignored: Set[Data]) -> Overflows:
-    """The `ignored` tensors get no range probe."""
-    if not context.may_overflow:
-        return Overflows()
-    try:
-        found = Overflows(_overflowing_peaks(context, ignored))
-    except OutOfMemory as error:
-        raise MoError(f"cannot measure what overflows in fp16: {error}\n  {MORE_MEMORY}") from error
-    except CannotRun as error:
-        found = Overflows(failure=str(error))
-    context.may_overflow = bool(found.peaks)
-    return found
-
-
-def _overflowing_peaks(context: Context, ignored: Set[Data]) -> Peaks:
+    The `ignored` tensors get no range probe. It may raise CannotRun.
+    """
     log.info("measuring what would overflow in fp16")
     graph = context.model.graph
     large = Peaks()
     with _probed_run(context, ignored) as (run, probed):
-        for dataset in _datasets(context):
+        for dataset in given_datasets(context) or [GeneratedDataset.for_compile(context)]:
             for sample, results in dataset.ordinary_runs(run):
                 peaks = _measured_peaks(graph, probed, sample.feed, results)
                 if max(peaks.values(), default=0) > _LARGEST_EXACT_INTEGER:
@@ -120,17 +98,13 @@ def _is_attention(op: Op) -> bool:
 @contextlib.contextmanager
 def _probed_run(context: Context, ignored: Set[Data]) -> Iterator[tuple[Run, dict[str, Data | Op]]]:
     """A function that runs a probed copy of the graph, and by each probed name the original tensor or op."""
-    try:
-        require_runtime("measuring")
-    except MoError as error:
-        raise CannotRun.because_of(error) from error
     executable, probed = _runnable_copy(context, ignored)
     instrumentation = Instrumentation(range_probes=tuple(probed))
     with contextlib.closing(executable):
         executable.load(instrumentation)
         if unrunnable := executable.foreign_ops.unrunnable:
             kinds = ", ".join(sorted(set(unrunnable.values())))
-            context.warn(f"--precision fp16 could not look for overflow after {kinds}, which ONNX Runtime lacks")
+            report_unmeasured(context, f"could not look for overflow after {kinds}, which ONNX Runtime lacks")
         yield lambda feed: executable.trace(feed, instrumentation), probed
 
 
@@ -170,15 +144,3 @@ def _keep_probed_names(graph: Graph, probed: Set[str]) -> None:
             if data.name in probed and data.graph is scope:
                 output.name = data.name
                 output.port = replace(output.port, name=data.name)
-
-
-def _datasets(context: Context) -> list[Dataset]:
-    """All of the user's samples, or else generated ones."""
-    options = context.options
-    graph = context.model.graph
-    found: list[Dataset] = []
-    if options.calibration_data is not None:
-        found.append(FixedDataset(calibration_samples(options.calibration_data, graph), "--calibration_data"))
-    if options.verify_inputs is not None:
-        found.append(FixedDataset(read_samples(options.verify_inputs, graph), "--verify_inputs"))
-    return found or [GeneratedDataset.for_compile(context)]

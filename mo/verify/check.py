@@ -164,7 +164,7 @@ class Check:
 
     def _record_pieces(self, piecewise: PiecewiseRun, mismatches: list[TensorPair]) -> None:
         """Note the pieces that differ although the outputs agree, and the error that each layer adds."""
-        if not self.evidence.overflowing:
+        if not self.evidence.has_lost_ordinary_samples:
             suspects = [pair for pair in piecewise.differing if pair in mismatches and pair.has_same_name]
             hidden = self.judge.beyond_rounding(piecewise, suspects)
             self.evidence.hidden_mismatches = [(pair, piecewise.diffs[pair]) for pair in hidden]

@@ -79,9 +79,11 @@ class Comparator:
         if not (isinstance(expected, np.ndarray) and isinstance(actual, np.ndarray)) or expected.size != actual.size:
             return None
         if expected.dtype != actual.dtype:
+            if actual.dtype == dtypes.BFLOAT16.numpy:
+                actual = actual.astype(np.float32)
             if not expected.dtype.kind == actual.dtype.kind == "f":
                 return None
-            # Huge numbers, such as a mask's, need only be huge in both. The range probes look for overflow.
+            # Huge numbers, such as a mask's, need only be huge in both.
             limit = min(np.finfo(array.dtype).max for array in (expected, actual)) / 4
             actual = np.asarray(np.clip(actual, -limit, limit), expected.dtype)
             expected = np.asarray(np.clip(expected, -limit, limit), expected.dtype)

@@ -68,9 +68,8 @@ class Evidence:
         self.unreached: list[Body] = list(models.bodies)  # the bodies of If, Loop and Scan that have not run
         self.inputs: list[str] = []  # the label of each scenario that counted
         self.is_one_sample = False  # the user gave only one
-        self.has_lost_ordinary_samples = False  # to overflow in the source
+        self.has_lost_ordinary_samples = False  # to overflow in 16 bits
         self.has_inner_agreement = False  # some computed inner tensor agreed
-        self.overflowing: str | None = None  # the first tensor beyond fp16's range, on an ordinary sample
         self.hidden_mismatches: list[tuple[TensorPair, TensorDiff]] = []  # inner ones that no output shows
         self.layer_errors: dict[str, float] = {}  # the relative error that each layer adds
         self.shortfalls: list[str] = []  # notes on what the generated inputs could not cover
@@ -78,7 +77,6 @@ class Evidence:
     def add(self, finding: Finding) -> None:
         scenario = finding.scenario
         if not scenario.is_extreme:
-            self.overflowing = self.overflowing or finding.overflowing
             self.has_lost_ordinary_samples |= finding.is_spoiled_by_overflow
         if finding.is_spoiled_by_overflow or (scenario.is_extreme and finding.excused):
             return

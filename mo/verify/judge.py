@@ -2,7 +2,7 @@
 
 The outputs and checkpoints are compared first. One that is outside its tolerance is a suspect, and a fault unless:
 
-1. fp16 overflowed, and not through the compile. The scenario then does not count.
+1. 16-bit arithmetic overflowed, on inputs that the compile did not promise to fit. The scenario then does not count.
 2. Cut into pieces that get the same values, the models agree, and a tie accounts for the rest.
 3. The referee finds that the source's own rounding, or a tie, accounts for it (see referee.py).
 """
@@ -11,13 +11,11 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from mo.measure.difference import TensorDiff
-from mo.measure.instrumentation.probes import peak_key
+from mo.measure.difference import TensorDiff, has_non_finite
 from mo.measure.runtime import CannotRun, Values
 from mo.verify.comparator import Comparator
 from mo.verify.config import VerifyConfig
@@ -29,8 +27,7 @@ from mo.verify.tolerances import Precision
 
 log = logging.getLogger("mo")
 
-LARGEST_FP16 = 65504
-_SAFE_MATMUL_OPERAND = 16  # 255 products of such numbers still add up within fp16
+
 _TIE, _NO_TIE = 1, 2  # bits for `Dataflow.propagate`
 
 
@@ -43,7 +40,6 @@ class Fault(Exception):
     tolerance: float | None = None
     first: tuple[TensorPair, TensorDiff] | None = None  # the first tensor that differs
     piece: frozenset[str] = frozenset()  # the result's tensors between the last that agree and that one
-    overflowing: str | None = None  # the first tensor that fp16 cannot hold
     some_tolerance_accepts: bool = False  # so a wider --tolerance is worth suggesting
 
 
@@ -55,7 +51,6 @@ class Finding:
     expected: Values
     actual: Values
     diffs: dict[TensorPair, TensorDiff]
-    overflowing: str | None  # the first tensor that fp16 cannot hold
     tied: set[TensorPair] = field(default_factory=set)  # outputs in which a tie broke the other way; their pieces agree
     excused: set[TensorPair] = field(default_factory=set)  # they differ, but no more than rounding moves the source
     refereed: set[TensorPair] = field(default_factory=set)  # compared with the source in float64, as that drifts less
@@ -68,7 +63,7 @@ class Finding:
 class Judge:
     def __init__(self, models: ModelPair, config: VerifyConfig, finest: Precision) -> None:
         self._models = models
-        self._is_cast_to_fp16 = config.is_cast_to_fp16
+        self._is_fitted_to_samples = config.is_fitted_to_samples
         self.comparator = Comparator(models, config, finest)
         self.pieces = PiecewiseChecker(models, self.comparator)
         self._referee = Referee(models, self.comparator)
@@ -85,12 +80,13 @@ class Judge:
         """Run the result, and compare it with what the source gave. It raises Fault, or ResultCannotRun."""
         finding = self._run_and_compare(scenario, expected)
         suspects = [pair for pair, diff in finding.diffs.items() if diff.wrong]
+        if suspects:
+            self._run_piecewise(finding)
         in_16_bits = [pair for pair in suspects if self.comparator.precision(pair).has_sixteen_bits]
         if in_16_bits and self._overflow_explains(finding, in_16_bits):
             finding.is_spoiled_by_overflow = True
             suspects = [pair for pair in suspects if pair not in in_16_bits]
         if suspects:
-            self._run_piecewise(finding)
             self._explain_or_raise(suspects, finding)
         return finding
 
@@ -107,30 +103,31 @@ class Judge:
             inner = list(dict.fromkeys([*scenario.overrides, *self._checkpoints]))
         self.comparator.find_layouts([pair for pair in inner if pair not in scenario.overrides], expected, actual)
         diffs = self.comparator.diffs([*models.outputs, *inner], expected, actual, only_finite=scenario.is_extreme)
-        return Finding(scenario, expected, actual, diffs, self._first_overflow(expected, actual))
-
-    def _first_overflow(self, expected: Values, actual: Values) -> str | None:
-        """By the range probes. The CPU provider passes float32 between fp16 ops, so the outputs do not show this."""
-        for name in self._models.range_probes:
-            source_peak = np.max(expected.get(peak_key(name), np.nan))
-            result_peak = np.max(actual.get(peak_key(name), np.nan))
-            if LARGEST_FP16 < source_peak < np.inf or LARGEST_FP16 < result_peak < np.inf:
-                return name
-            if result_peak == np.inf and source_peak < np.inf:  # an infinity in both is meant, as in a mask
-                return name
-        return None
+        return Finding(scenario, expected, actual, diffs)
 
     def _overflow_explains(self, finding: Finding, suspects: list[TensorPair]) -> bool:
-        """On an ordinary sample, overflow is no excuse for a result that the compile cast to fp16."""
-        if not finding.scenario.is_extreme:
-            return finding.overflowing is not None and not self._is_cast_to_fp16
-        if finding.overflowing is not None:
-            return True
-        # No probe sees within an op, or into an engine.
-        keys = map(peak_key, self._models.range_probes)
-        peaks = [finding.actual[key].max() for key in keys if key in finding.actual]
-        may_have_overflowed = not peaks or any(peak > _SAFE_MATMUL_OPERAND for peak in peaks)
-        return may_have_overflowed and any(finding.diffs[pair].is_infinite for pair in suspects)
+        """On an ordinary sample, the result may overflow only if the source does or the user's data set its ranges."""
+        if finding.scenario.is_extreme or self._is_fitted_to_samples:
+            run = finding.whole or finding
+            diffs = run.diffs | finding.diffs
+            actual = run.actual | finding.actual
+            if any(math.isinf(diffs[pair].largest) and has_non_finite(actual.get(pair.result)) for pair in diffs):
+                return True
+        if not self._models.source_precision.has_sixteen_bits:
+            return False
+        with contextlib.suppress(CannotRun):
+            rounded = self._models.run_source(finding.scenario, suspects, rounds_float16=True)
+            return all(self._is_lost_in(rounded, pair, finding) for pair in suspects)
+        return False
+
+    def _is_lost_in(self, rounded: Values, pair: TensorPair, finding: Finding) -> bool:
+        """Whether true 16-bit arithmetic ruins this tensor in the source, as much as it is off in the result."""
+        if pair.source not in rounded:
+            return False
+        loss = self.comparator.diff(pair, finding.expected[pair.source], rounded[pair.source], only_finite=True)
+        return (
+            loss is not None and loss.relative > self.comparator.tolerance(pair) and finding.diffs[pair].is_within(loss)
+        )
 
     def _run_piecewise(self, finding: Finding) -> None:
         if not self._models.can_cut:
@@ -212,6 +209,5 @@ class Judge:
             self.comparator.tolerance(reported),
             first=(first, run.diffs.get(first, finding.diffs[reported])),
             piece=frozenset(piece),
-            overflowing=finding.overflowing,
             some_tolerance_accepts=all(diff.some_tolerance_accepts for diff in output_diffs),
         )

@@ -22,13 +22,11 @@ from mo.measure.onnx_executables import OnnxExecutable, ProtoExecutable
 from mo.measure.runtime import CannotRun, Values
 from mo.measure.sample import Sample
 from mo.measure.weightless import WeightlessProto
-from mo.ops.record import Trait, has_trait
 from mo.verify.config import VerifyConfig
 from mo.verify.pairing import Pairing, PairRole, TensorPair
 from mo.verify.reference import Reference
 from mo.verify.stand_ins import StandIns
-
-_CANNOT_OVERFLOW = Trait.MOVES_DATA | Trait.SELECTS | Trait.BOUNDED
+from mo.verify.tolerances import BF16, FP32, coarsest_in
 
 
 class Override(NamedTuple):
@@ -95,12 +93,12 @@ class ModelPair:
         # The bodies that must be seen to run.
         self.bodies = [*bodies_of(result_model.proto.graph), *_input_dependent_bodies(source_model, self.graph)]
         self.shared_conditions = _shared_conditions(source_model, result_model)
-        self.range_probes = _fp16_tensors_that_may_overflow(self.graph)
+        self._has_16_bit_floats = _has_16_bit_floats(self.graph)
+        self.source_precision = coarsest_in(source_model) if self._has_16_bit_floats else FP32
         self.shared_random_outputs = _in_both_equally_often(
             _random_outputs(source_model), _random_outputs(result_model)
         )
         self._common_instrumentation = Instrumentation(
-            range_probes=self.range_probes,
             distinct_random_outputs=self.shared_random_outputs,
             avoids_int8_saturation=avoids_int8_saturation,
         )
@@ -109,9 +107,18 @@ class ModelPair:
             self._stand_ins.add(self.unrunnable_in_result)
 
     def run_source(
-        self, scenario: Scenario, pairs: Iterable[TensorPair] = (), perturbation: float = 0, in_float64: bool = False
+        self,
+        scenario: Scenario,
+        pairs: Iterable[TensorPair] = (),
+        perturbation: float = 0,
+        rounds_float16: bool = False,
+        in_float64: bool = False,
     ) -> Values:
-        """Return the outputs, the checkpoints and `pairs` under the source's names, and the probes."""
+        """Return the outputs, the checkpoints and `pairs` under the source's names, and the probes.
+
+        Between its float16 ops the source keeps float32, which is the better reference, unless `rounds_float16`.
+        """
+        rounds = rounds_float16 or self.source_precision.perturbation >= BF16.perturbation  # bfloat16 runs no other way
         debug_outputs = [pair.source for pair in self._inner_pairs(scenario, pairs)] + self._stand_ins.from_source
         has_bodies = any(body.is_in_source for body in self.bodies)
 
@@ -120,7 +127,11 @@ class ModelPair:
             overrides.update(stand_ins)
             instrumentation = self._instrumentation(scenario, debug_outputs, overrides)
             instrumentation = replace(
-                instrumentation, perturbation=perturbation, in_float64=in_float64, coverage_probes=has_bodies
+                instrumentation,
+                perturbation=perturbation,
+                in_float64=in_float64,
+                coverage_probes=has_bodies,
+                rounds_to_16_bits=rounds,
             )
             return self.reference.trace(scenario.sample.feed | _as_inputs(overrides), instrumentation)
 
@@ -132,7 +143,9 @@ class ModelPair:
         overrides = {pair.result: override.result for pair, override in scenario.overrides.items()}
         overrides |= self._stand_ins.for_result(scenario.sample.feed, expected)
         instrumentation = self._instrumentation(scenario, debug_outputs, overrides)
-        instrumentation = replace(instrumentation, coverage_probes=bool(self.bodies))
+        instrumentation = replace(
+            instrumentation, coverage_probes=bool(self.bodies), rounds_to_16_bits=self._has_16_bit_floats
+        )
         feed = dict(scenario.sample.feed)
         for name in feed.keys() & self._retyped_ports.keys():  # feed only what the source's type can hold
             feed[name] = feed[name].astype(self._retyped_ports[name].numpy).astype(feed[name].dtype)
@@ -165,13 +178,9 @@ def _as_inputs(overrides: Mapping[str, Array]) -> Values:
     return {override_input_name(name): array for name, array in overrides.items()}
 
 
-def _fp16_tensors_that_may_overflow(graph: Graph) -> tuple[str, ...]:
-    return tuple(
-        data.name
-        for op in graph.walk()
-        for data in op.outputs
-        if data.dtype is dtypes.FLOAT16 and not op.bodies and not has_trait(op, _CANNOT_OVERFLOW)
-    )
+def _has_16_bit_floats(graph: Graph) -> bool:
+    tensors = [*graph.inputs, *(data for op in graph.walk() for data in op.outputs)]
+    return any(data.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) for data in tensors)
 
 
 def _input_dependent_bodies(source: WeightlessProto, result: Graph) -> list[Body]:

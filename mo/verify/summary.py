@@ -12,7 +12,6 @@ from mo.measure.foreign_ops import lacking_ops
 from mo.verify.comparator import Comparator
 from mo.verify.config import VerifyConfig
 from mo.verify.evidence import Evidence, OutputEvidence
-from mo.verify.judge import LARGEST_FP16
 from mo.verify.model_pair import ModelPair
 from mo.verify.outcome import OutputError, Verification
 from mo.verify.pairing import TensorPair
@@ -125,8 +124,7 @@ def _doubts(evidence: Evidence, config: VerifyConfig, agreed: Mapping[TensorPair
         yield f"{pair.label} differs by {diff.relative:.1%}, although no output showed it; {_GIVE_INPUTS}"
     if unrunnable := evidence.models.unrunnable_in_result:
         yield f"only what is around {lacking_ops(unrunnable.values())}, was checked; define the op in an extension"
-    name = evidence.overflowing
-    if name and config.is_cast_to_fp16:
-        yield f"'{name}' is the first tensor beyond {LARGEST_FP16}, and overflows in true fp16; try --precision bf16"
-    elif name and evidence.has_lost_ordinary_samples:
-        yield f"the source itself overflows in fp16 on generated inputs, first at '{name}'; {_GIVE_INPUTS}"
+    if evidence.has_lost_ordinary_samples and config.is_fitted_to_samples:
+        yield "fp16 overflows on generated inputs, though not on your samples; make sure that those cover real inputs"
+    elif evidence.has_lost_ordinary_samples:
+        yield f"the source itself overflows or loses its digits in 16 bits on some inputs; {_GIVE_INPUTS}"

@@ -12,7 +12,7 @@ from mo.measure.runtime import CannotRun, OutOfMemory
 from mo.measure.weightless import WeightlessProto
 from mo.verify.check import Check, checking
 from mo.verify.config import VerifyConfig
-from mo.verify.judge import LARGEST_FP16, Fault
+from mo.verify.judge import Fault
 from mo.verify.model_pair import ResultCannotRun
 from mo.verify.outcome import Verification, with_doubts, with_doubts_of
 from mo.verify.profiles import over_profiles
@@ -116,5 +116,3 @@ def _describe(fault: Fault) -> Iterator[str]:
     if fault.first is not None:
         pair, diff = fault.first
         yield f"The first tensor that differs is {pair.label.removeprefix('the tensor ')}, by up to {diff.largest:.3g}."
-    if fault.overflowing is not None:
-        yield f"'{fault.overflowing}' is the first tensor that goes beyond {LARGEST_FP16}, and so overflows in fp16."

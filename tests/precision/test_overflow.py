@@ -10,7 +10,7 @@ from mo import convert_model
 from mo.errors import UsageError
 from mo.graph import dtypes
 from mo.options import Options
-from mo.precision import overflow_search as overflows
+from mo.precision import overflow as overflows
 from tests.support import compiled, parse, run
 
 rng = np.random.default_rng(0)
@@ -119,7 +119,7 @@ def test_data_that_the_model_refuses_is_an_error(tmp_path):
 
 def test_calibration_data_needs_something_that_measures():
     with pytest.raises(UsageError, match="--quantize int8 or --precision fp16"):
-        Options.parse(precision="bf16", calibration_data="x.npy")
+        Options.parse(precision="fp32", calibration_data="x.npy")
 
 
 def test_the_bytes_do_not_depend_on_verification_or_on_chance():
@@ -158,8 +158,8 @@ def test_an_op_that_an_extension_evaluates_is_run():
 
 
 def test_a_sound_model_is_measured_once_however_often_it_is_compiled(monkeypatch):
-    measure, calls = overflows._overflowing_peaks, []
-    monkeypatch.setattr(overflows, "_overflowing_peaks", lambda *arguments: calls.append(1) or measure(*arguments))
+    measure, calls = overflows.overflowing_peaks, []
+    monkeypatch.setattr(overflows, "overflowing_peaks", lambda *arguments: calls.append(1) or measure(*arguments))
     masked = """g (float[n,8] x, bool[n,8] on) => (y) <float huge = {-3.4e38}> {
         a = MatMul(x, w) s = Where(on, a, huge) y = Softmax(s) }"""
     wrong = mo.rule("Softmax", name="wrong", phase="back", after="lower_precision")(

@@ -57,7 +57,8 @@ def test_a_fully_masked_row_is_as_in_the_source():
     in_halves(body, np.linspace(-90, -85, 80).reshape(2, 40), inputs=", int64[n,40] mask", feed={"mask": mask})
 
 
-def test_attention_runs_in_halves_with_a_finite_mask():
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+def test_attention_runs_in_halves_with_a_huge_mask():
     model = """g (float[1,2,3,4] x, float[1,1,3,3] hidden) => (float[1,2,3,4] y) <float huge = {-3.4e38}> {
         mask = Mul(hidden, huge) y = Attention(x, x, x, mask) }"""
     result = compiled(model, 23, precision="fp16")
@@ -65,7 +66,7 @@ def test_attention_runs_in_halves_with_a_finite_mask():
     feed = {"x": np.float32(LOUD[0, :24] / 1000).reshape(1, 2, 3, 4), "hidden": np.float32([[np.tri(3).T]])}
     (got,), (wanted,) = ReferenceEvaluator(result.proto).run(None, feed), run(result.source, feed)
     assert np.isfinite(got).all()
-    np.testing.assert_allclose(got[:, :, 1:], wanted[:, :, 1:], atol=2e-2)  # the first row is fully masked
+    np.testing.assert_allclose(got, wanted, atol=2e-2)  # although the first row is fully masked
 
 
 def test_positions_and_their_angles_keep_float32():
@@ -108,12 +109,12 @@ def test_an_op_that_lacks_the_type_stays_and_says_so():
         compiled(photo(), precision="bf16", opset=11)
 
 
-def test_without_a_kernel_the_graph_is_checked_before_the_cast():
+def test_bf16_is_measured_although_the_runtime_lacks_its_kernels():
     result = convert_model(photo(), precision="bf16", opset=22)
     onnx.checker.check_model(result.to_proto(), full_check=True)
     assert weight_types(result.to_proto()) == {onnx.TensorProto.BFLOAT16}
-    assert result.verification.status == "partly verified"
-    assert "before its cast to bf16" in result.verification.notes[0]
+    assert result.verification.errors
+    assert all(30 < error.decibels < 60 for error in result.verification.errors.values() if error.relative)
 
 
 def test_compression_halves_the_weights_and_computes_as_before():

@@ -181,9 +181,10 @@ def test_a_source_that_the_runtime_lacks_a_kernel_for_is_not_verified():
 
 
 def test_a_kernel_that_the_runtime_lacks_is_not_a_fault_if_the_user_asked_for_it():
-    unrunnable = replacing("Abs", lambda op, build: build.Cast(build.Cos(build.Cast(op.inputs[0], to=16)), to=1))
+    unrunnable = replacing("Abs", lambda op, build: build.Cast(build.Tan(build.Cast(op.inputs[0], to=11)), to=1))
     model = "g (float[3] x) => (y) { y = Abs(x) }"
-    assert verification(model, 22, extensions=[unrunnable], precision="bf16").status == "not verified"
+    asked = mo.convert_model(parse(model, 22), extensions=[unrunnable], opset=22)
+    assert asked.verification.status == "not verified"
     with pytest.raises(mo.MismatchError, match="cannot be run"):
         verification(model, 22, extensions=[unrunnable])
 
@@ -211,7 +212,7 @@ def test_overflow_in_fp16_is_seen_although_the_runtime_hides_it(gain, status, tm
     source = parse(model, weights={"w": square * gain, "v": square / 1000})
     np.save(quiet := tmp_path / "quiet.npy", np.zeros((2, 8), np.float32))  # on which the compiler sees no overflow
     found = mo.convert_model(source, precision="fp16", calibration_data=quiet).verification
-    assert (found.status, any("beyond 65504" in note for note in found.notes)) == (status, gain > 1)
+    assert (found.status, any("fp16 overflows" in note for note in found.notes)) == (status, gain > 1)
 
 
 def test_an_output_that_never_varies_is_no_proof():
@@ -237,8 +238,8 @@ def test_inputs_that_are_spread_stay_within_their_type():
     assert mo.convert_model(source, input="x{f16}", scale=1e7).verification.status == "verified"
 
 
-@pytest.mark.parametrize(("gain", "status"), [(60000, "partly verified"), (1, "verified")])
-def test_overflow_is_looked_for_in_the_right_one_of_two_namesakes(gain, status):
+@pytest.mark.parametrize("gain", [60000, 1])
+def test_overflow_that_a_transform_brings_in_is_a_fault(gain):
     @mo.rule("Tanh", phase="back", after="lower_precision")
     def with_a_detour(op, build):
         if (x := op.inputs[0]).made_by("Div"):
@@ -247,5 +248,9 @@ def test_overflow_is_looked_for_in_the_right_one_of_two_namesakes(gain, status):
         one = build.Cast(build.Min(large, 1), to=x.dtype)
         return build.Tanh(build.Div(build.Mul(x, gain + 0.5), build.Add(one, gain - 0.5)))
 
-    found = verification("g (float[N,8] x) => (y) { y = Tanh(x) }", precision="fp16", extensions=[with_a_detour])
-    assert (found.status, any("beyond 65504" in note for note in found.notes)) == (status, gain > 1)
+    source = parse("g (float[N,8] x) => (y) { y = Tanh(x) }")
+    if gain == 1:
+        assert mo.convert_model(source, precision="fp16", extensions=[with_a_detour]).verification.status == "verified"
+    else:
+        with pytest.raises(mo.MismatchError, match="with_a_detour"):
+            mo.convert_model(source, precision="fp16", extensions=[with_a_detour])

@@ -9,6 +9,7 @@ from mo.measure.instrumentation.overrides import add_overrides, force_branches
 from mo.measure.instrumentation.perturbation import add_perturbation
 from mo.measure.instrumentation.probes import add_probes
 from mo.measure.instrumentation.random_ops import pin_random_ops
+from mo.measure.instrumentation.rounding import round_after_every_op
 from mo.measure.instrumentation.saturation import avoid_int8_saturation
 from mo.measure.weightless import WeightlessProto
 
@@ -31,6 +32,7 @@ class Instrumentation:
     perturbation: float = 0  # the relative noise to add wherever a result is rounded
     in_float64: bool = False  # do the float32 arithmetic in float64, where the runtime can
     avoids_int8_saturation: bool = False  # give int8 weights as uint8; see saturation.py
+    rounds_to_16_bits: bool = False  # round each float16 or bfloat16 result, as a GPU does; see rounding.py
 
     def apply(self, model: WeightlessProto) -> dict[str, list[str]]:
         """Edit the model. Return the vectors that hold its probes, each with the keys of its elements."""
@@ -45,4 +47,6 @@ class Instrumentation:
             compute_in_float64(model)
         if self.perturbation:
             add_perturbation(model, self.perturbation)
+        if self.rounds_to_16_bits:
+            round_after_every_op(model, set(self.debug_outputs))
         return probes
