@@ -73,7 +73,10 @@ def _check_against_front_phase(
 ) -> Verification | None:
     """Compare with the graph as the front phase left it. None if that cannot be done."""
     compilation = replace(compilation, trusts_front=True)
-    plain = compilation.with_options(backend="onnx", precision="fp32", compress_to_fp16=False)
+    # --explain and --dump_after may name a pass of the real target, and would then refuse this compile.
+    plain = compilation.with_options(
+        backend="onnx", precision="fp32", compress_to_fp16=False, explain=(), dump_after=()
+    )
     with contextlib.ExitStack() as files:
         try:
             baseline = plain.run(plain.unoptimized)

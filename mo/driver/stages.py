@@ -22,8 +22,8 @@ from mo.driver.against_source import check_against_source, config_for
 from mo.driver.compilation import Compilation
 from mo.driver.source import Source, as_onnx_file
 from mo.errors import MoError
+from mo.measure.any_target import AnyTargetExecutable
 from mo.measure.inputs import BoundaryValues
-from mo.measure.onnx_executables import GraphExecutable
 from mo.measure.runtime import CannotRun
 from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.measure.samples.reading import read_samples
@@ -151,7 +151,7 @@ class ReducedPrecisionStage(LossyStage):
 
     def forms_of_previous(self, previous: Context) -> list[ResultForm]:
         """The graph alone, since that stage is there to check the transforms, and a second engine would take long."""
-        executable = GraphExecutable(previous.model, previous.options.opset)
+        executable = AnyTargetExecutable(previous)
         ranges = {form.profile: form.input_ranges for form in reversed(self.forms)}
         return [
             ResultForm("the float32 graph", executable, input_ranges=ranges[profile], profile=profile)
@@ -166,15 +166,20 @@ class ReducedPrecisionStage(LossyStage):
         if options.precision != "fp32" and flags_with_samples(options):
             config = replace(config, is_fitted_to_samples=True)
         outcome = check_against_source(source.file, self.compilation, config, self.forms)
-        if outcome.status != "not verified":
-            outcome = self._with_calibration_errors(outcome, source, config)
-            if unmeasured := self.context.results.get(UnmeasuredPrecision):
-                outcome = with_doubts(outcome, [unmeasured.doubt])
-        if outcome.status != "not verified" or in_fp32.status == "not verified":
-            return with_doubts_of(in_fp32, outcome)
+        if outcome.status == "not verified":
+            return outcome if in_fp32.status == "not verified" else self._verdict_without_cast(in_fp32, outcome)
+        outcome = self._with_calibration_errors(outcome, source, config)
+        if unmeasured := self.context.results.get(UnmeasuredPrecision):
+            outcome = with_doubts(outcome, [unmeasured.doubt])
+        if in_fp32.status == "not verified":
+            doubt = f"the wide tolerance of {self.change} may hide a fault, as the check in float32 did not run"
+            return with_doubts(outcome, [f"{doubt}: {in_fp32.detail}"])
+        return with_doubts_of(in_fp32, outcome)
+
+    def _verdict_without_cast(self, in_fp32: Verification, not_run: Verification) -> Verification:
         precision = "fp16" if self.context.options.precision == "fp32" else self.context.options.precision
         caveat = f"this checked the graph before its cast to {precision}, and not the cast itself"
-        return with_doubts(in_fp32, [caveat, *outcome.notes, outcome.detail])
+        return with_doubts(in_fp32, [caveat, *not_run.notes, not_run.detail])
 
     def _with_calibration_errors(self, outcome: Verification, source: Source, config: VerifyConfig) -> Verification:
         """Check the graph on the calibration data too, and state for each output the larger of the two errors."""

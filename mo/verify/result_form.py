@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from mo.measure.any_target import AnyTargetExecutable
 from mo.measure.executable import Executable
 from mo.measure.inputs import InputRanges
-from mo.measure.onnx_executables import GraphExecutable
 from mo.transform import Context
 from mo.verify.tolerances import FP32, Precision
 
@@ -41,4 +41,4 @@ class ResultForm:
 
 
 def optimized_graph(context: Context) -> ResultForm:
-    return ResultForm("the optimized graph", GraphExecutable(context.model, context.options.opset))
+    return ResultForm("the optimized graph", AnyTargetExecutable(context))

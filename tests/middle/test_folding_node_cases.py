@@ -23,8 +23,8 @@ def loads_in_onnx_runtime(model):
 
 def fold(case, plan):
     """Whether every output became a constant, and how those that did differ from what the case expects."""
-    session_for, options = load_onnx(with_constant_inputs(case)), Options.parse()
-    context = Context(session_for, options, OnnxTarget(session_for, options))
+    model, options = load_onnx(with_constant_inputs(case)), Options.parse()
+    context = Context(model, options, OnnxTarget(model, options))
     run_plan(plan, context)
     graph = context.model.graph
     folded = {output.name: output.data.value for output in graph.outputs if output.data.is_constant}

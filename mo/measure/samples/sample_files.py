@@ -63,4 +63,4 @@ def _visible_files(folder: Path, visited: set[str]) -> Iterator[Path]:
         elif entry.suffix or entry.exists():
             yield entry
         else:
-            raise UsageError(f"the link '{entry}' leads nowhere\n  Mend it, or remove it.")
+            raise UsageError(f"the link '{entry}' leads nowhere\n  Repair it, or remove it.")
