@@ -42,3 +42,16 @@ def test_drift_that_the_source_shows_too_is_no_fault():
 def test_random_ops_give_the_same_constants_with_the_optimizer_on():
     model = parse("g (float[9] x) => (y) { r = RandomNormalLike(x) y = Add(x, r) }")
     assert mo.convert_model(model).verification.status == "verified"
+
+
+@pytest.mark.parametrize(
+    ("activations", "transposes"),
+    [("a = Relu(x)", 1), ("q = QuantizeLinear(x, s, zero) a = DequantizeLinear(q, s, zero)", 0)],
+)
+def test_a_transpose_stays_where_it_keeps_the_optimizer_from_rounding_float_activations(activations, transposes):
+    text = f"""g (float[2,4,64] x) => (y) <float s = {{0.02}}, uint8 zero = {{128}}> {{
+        {activations} d = DequantizeLinear(w, s) t = Transpose(d) y = MatMul(a, t)
+    }}"""
+    result = mo.convert_model(parse(text, weights={"w": np.random.default_rng(0).integers(-60, 60, (32, 64), np.int8)}))
+    assert result.verification.status == "verified"
+    assert [node.op_type for node in result.to_proto().graph.node].count("Transpose") == transposes

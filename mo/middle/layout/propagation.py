@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 
+from mo.graph import Op
 from mo.middle.layout import special_moves
 from mo.middle.layout.moves import Endpoint, Move, derived_move
 from mo.ops import families
 from mo.ops.operands import Unknown
 from mo.ops.orders import Order
+from mo.ops.record import Trait, has_trait
 from mo.transform.capabilities import Capabilities
 
 _SPECIAL_MOVES = {
@@ -21,6 +23,8 @@ _SPECIAL_MOVES = {
 def propagate_order(end: Endpoint, order: Order, target: Capabilities) -> Move | None:
     """The move that gives the tensor at `end` this `order`, or None if its op cannot work so."""
     op = end.op
+    if target.runs_on_onnx_runtime and _is_kept_from_float_matmul(op):
+        return None
     try:
         move = None if op.bodies else derived_move(end, order)
         if move is None and op.type in _SPECIAL_MOVES:
@@ -34,3 +38,20 @@ def propagate_order(end: Endpoint, order: Order, target: Capabilities) -> Move |
     except Unknown:
         return None
     return None if move.slowdown == math.inf else move
+
+
+def _is_kept_from_float_matmul(op: Op) -> bool:
+    """Whether it dequantizes weights that reach a MatMul on float activations only through a Transpose.
+
+    Without the Transpose, ONNX Runtime would fuse the two into a MatMulNBits, which rounds the activations to int8.
+    """
+    if op.type != "DequantizeLinear" or not op.inputs[0].is_constant:
+        return False
+    transposed = [user.output for user in op.output.users if user.type == "Transpose"]
+    for matmul in (user for data in transposed for user in data.users if user.type == "MatMul"):
+        before = matmul.inputs[0].producer
+        while before is not None and has_trait(before, Trait.MOVES_DATA):
+            before = before.inputs[0].producer
+        if before is None or before.type != "DequantizeLinear":
+            return True
+    return False
