@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -41,7 +42,7 @@ def with_approximations(
     obstacles = []
     for before, form in zip(exact_forms, forms, strict=False):
         try:
-            with before.executable, form.executable:
+            with before.executable, contextlib.closing(form.executable):  # its first run loads it, and judges a refusal
                 runs = runs_to_compare_on(exact, before.executable.run, before.input_ranges)
                 errors = _measure_errors(runs, result.model.graph, outputs, form, names)
         except CannotRun as refusal:

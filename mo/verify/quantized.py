@@ -123,9 +123,10 @@ def _with_errors(
     errors = quantization.accuracy.errors | measured
     tolerance = 10 ** (-quantization.accuracy.min_sqnr / 20)
     relative = {name: _relative_error(stats.noise) for name, stats in errors.items()}
+    subject = form.description if measured else "the quantized graph"
     return replace(
         verdict,
-        detail=f"{verdict.detail}; with --quantize, {form.description} keeps {_sqnr_text(worst_noise(errors))}",
+        detail=f"{verdict.detail}; with --quantize, {subject} keeps {_sqnr_text(worst_noise(errors))}",
         notes=tuple(dict.fromkeys(filter(None, [*verdict.notes, form.caveat, *notes]))),
         differences={name: stats.largest for name, stats in errors.items()},
         errors={name: OutputError(error, decibels(error), tolerance) for name, error in relative.items()},

@@ -1,5 +1,6 @@
-"""The float32 stage behind a 16-bit result, and the graph behind an engine, are checked for every target."""
+"""Each stage is checked for every target, and a verdict claims no more than was run."""
 
+import numpy as np
 import pytest
 
 import mo
@@ -45,3 +46,23 @@ def test_fp16_is_only_partly_verified_without_the_check_in_float32():
     found = mo.convert_model(GELU, precision="fp16", extensions=[slightly_wrong, needs_fp16]).verification
     assert found.status == "partly verified"
     assert "the check in float32 did not run" in found.notes[0]
+
+
+def test_an_approximated_result_that_does_not_load_is_not_written(tmp_path):
+    @mo.rule("Sin", approximates=True)
+    def unloadable(op, build):
+        return build.Resize(op.inputs[0], None, np.float32([1, 1]), mode="nonsense")
+
+    with pytest.raises(mo.MismatchError, match="it cannot be run, although the source can"):
+        mo.convert_model(GELU, extensions=[unloadable], output_dir=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_quantizers_figure_is_not_stated_as_the_results():
+    rng = np.random.default_rng(0)
+    weights = {"w": rng.normal(size=(256, 256)).astype(np.float32)}
+    model = parse("g (float[batch,256] x) => (y) { h = MatMul(x, w)  y = ArgMax<axis=1>(h) }", weights=weights)
+    samples = {"x": rng.normal(size=(16, 256)).astype(np.float32)}
+    found = mo.convert_model(model, quantize="int8", calibration_data=samples).verification
+    assert found.status == "partly verified"
+    assert "with --quantize, the quantized graph keeps" in found.detail
