@@ -17,6 +17,7 @@ from mo.driver.compare import compared
 from mo.driver.inspection import inspection
 from mo.errors import MoError, UsageError
 from mo.options import Options
+from mo.report.latency import benchmark_lines, benchmark_record
 
 
 def run_command(command: argparse.Namespace, flags: dict[str, Any], options: Options, owns_process: bool) -> None:
@@ -40,11 +41,14 @@ def run_command(command: argparse.Namespace, flags: dict[str, Any], options: Opt
 
 def _compare(source: str, result: str, flags: dict[str, Any], options: Options) -> None:
     with showing_messages(options):
-        found = compared(source, result, flags).verification
+        record = compared(source, result, flags)
+    found = record.verification
     if found.status == "not verified":  # a script would take a status of 0 for agreement
         raise MoError("\n  ".join([str(found), *found.notes]))
     if not options.silent or found.status != "verified":
         print_lines(verification_lines(dataclasses.asdict(found)))
+    if not options.silent:
+        print_lines(benchmark_lines(benchmark_record(record.benchmark)))
 
 
 def _closing_lines(result: Result, options: Options) -> Iterator[str]:

@@ -12,6 +12,7 @@ from mo.report.census import changed_kinds, readable_size
 from mo.report.costs import readable_flops
 from mo.report.detector import reading_lines
 from mo.report.engine import engine_lines
+from mo.report.latency import benchmark_lines, tuning_lines
 from mo.report.quantization import how_measured, layers_by_sensitivity
 
 _MOST_KINDS = 10
@@ -31,6 +32,8 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
         yield from (*_quantization(report["quantization"]), "")
     if lines := list(engine_lines(report["engine"])):
         yield from (lines[0], *(f"  {line}" for line in lines[1:]), "")
+    if lines := [*tuning_lines(report.get("tuning")), *benchmark_lines(report.get("benchmark"))]:
+        yield from (*lines, "")
     yield f"wrote {report['output'] or 'nothing'} in {report['seconds']:.1f} s"
     yield from verification_lines(report["verification"])
     if hint := report["hint"]:

@@ -28,13 +28,14 @@ from mo.errors import MORE_MEMORY, MoError, UsageError
 from mo.graph import Graph
 from mo.measure.inputs import BoundaryValues
 from mo.measure.runtime.child import free_unloaded
-from mo.measure.runtime.onnx_runtime import start_runtime
+from mo.measure.runtime.onnx_runtime import require_runtime, start_runtime
 from mo.measure.samples.reading import check_samples
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING, base_backend
 from mo.report.costs import flops
 from mo.report.record import CompileRecord, record_of, write_report
 from mo.transform import Context, Transform
+from mo.tune.result import TuningResult
 from mo.verify.outcome import Verification, require_verified
 
 log = logging.getLogger("mo")
@@ -119,6 +120,8 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
     source, options = compilation.source, compilation.options
     output = checked_output(source, options)
     target_named(options.backend).require_packages()
+    if options.benchmark:
+        require_runtime("benchmarking")
     if options.verifies:
         start_runtime()
     if options.verify_inputs is not None:
@@ -127,6 +130,8 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
     log.info("reading and transforming")
     as_read = _SourceNotes(options.verifies)
     context = _compiled(compilation, as_read.take)
+    if options.tune and options.timing_cache:
+        _update_timing_cache(context, options.timing_cache)
     for name in options.ignored:
         context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine")
     skipped = Verification("not verified", f"{'--dry_run' if options.dry_run else '--no_verify'} was given")
@@ -143,6 +148,10 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
             record.seconds = time.perf_counter() - start
             if options.verifies:
                 record.verification = _verified(compilation, context, staged_output, as_read.boundary_values)
+            if options.benchmark:
+                from mo.driver.benchmark import benchmark_compile
+
+                record.benchmark = benchmark_compile(record, staged_output)
         finally:
             for warning in context.warnings:
                 log.warning("%s", warning)
@@ -150,6 +159,20 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
             with writing(options.report, "--report"):
                 write_report(record, staged_report)
     return Result(record)
+
+
+def _update_timing_cache(context: Context, path: Path) -> None:
+    """It is read again, since another compile may have added to it meanwhile."""
+    from mo.tune.cache import cache_text, read_cache
+
+    result = context.results.get(TuningResult)
+    if result is None or result.is_from_cache:
+        return
+    decisions = read_cache(path)
+    if result.cache_key is not None:
+        decisions[result.cache_key] = result.decision
+    with staged(path, context.model.files, "--timing_cache") as temporary:
+        temporary.write_text(cache_text(decisions), encoding="utf-8")
 
 
 def _write(record: CompileRecord, staged_output: Path | None, may_fork: bool) -> None:

@@ -54,6 +54,9 @@ _FLAGS = (
     "precision",
     "tolerance",
     "strict",
+    "benchmark",
+    "threads",
+    "opt_shape",
     "report",
 )
 _MESSAGES = ("log_level", "silent", "progress")
@@ -92,6 +95,8 @@ def _check_flags(options: Options, models: list[Path]) -> None:
         if name not in (*_FLAGS, *_MESSAGES) and getattr(options, name) != getattr(Options(), name):
             taken = ", ".join(f"--{each}" for each in _FLAGS)
             raise UsageError(f"--compare compiles nothing, so leave out --{name}\n  It takes {taken}.")
+    if options.opt_shape and not options.benchmark:
+        raise UsageError("with --compare, --opt_shape gives the sizes to time\n  Add --benchmark, or leave it out.")
     if any(spec.dtype or spec.value for spec in options.input):
         raise UsageError("with --compare, --input gives only shapes\n  Give values with --verify_inputs.")
     if options.verify_inputs is not None:
@@ -162,4 +167,12 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Comp
         census_of_proto(WeightlessProto.of(path).proto, total_size(model.files))
         for path, model in ((source, theirs), (result, context.model))
     ]
-    return CompileRecord(source, context, found, None, read=censuses[0], written=censuses[1])
+    record = CompileRecord(source, context, found, None, read=censuses[0], written=censuses[1])
+    if options.benchmark:
+        from mo.driver.benchmark import benchmark
+
+        try:
+            record.benchmark = benchmark(source, context, candidate, form)
+        except CannotRun as refusal:
+            log.warning("--benchmark timed nothing: %s", refusal)
+    return record

@@ -7,7 +7,7 @@ import itertools
 import logging
 import math
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -101,10 +101,17 @@ class GeneratedDataset(Dataset):
 
     def runs(self, run: Run) -> Runs:
         """The first sample is ordinary. CannotRun if the model accepts none."""
-        self._search = InputSearch(
+        self._search = self._new_search(run)
+        return self._search.planned()
+
+    def samples_to_time(self, run: Run, shapes: Mapping[str, tuple[int, ...]]) -> list[Sample]:
+        """At the usual sizes, or at `shapes`, and then at each end of the open dims."""
+        return self._new_search(run).for_timing(shapes)
+
+    def _new_search(self, run: Run) -> InputSearch:
+        return InputSearch(
             run, self._flags.denormalize, self._model, self._ranges, self._fits_fp16, self._boundary_values
         )
-        return self._search.planned()
 
     def further_runs(self) -> Runs:
         return self._search.further() if self._search else iter(())

@@ -45,6 +45,17 @@ class Executable(abc.ABC):
         """The same model as users load it, with the runtime's own optimizer on."""
         return self
 
+    def for_timing(self, threads: int) -> Executable:
+        """As deployed, on so many threads, and with the memory arena that other sessions do without.
+
+        On one thread, `time` then gives CPU time, which other work on the machine disturbs far less.
+        """
+        return self.as_deployed()
+
+    def kernel_times(self, feed: Values) -> dict[str, float]:
+        """The seconds of one run by the kind of kernel, if the runtime can tell."""
+        return {}
+
     def load(self) -> None:  # noqa: B027 - some forms have nothing to load
         """Load it now, so that a model that the runtime refuses is not taken for refused inputs."""
 

@@ -44,6 +44,7 @@ class OnnxExecutable(Executable):
         """`definitions` are those of extensions, by which the ops that the runtime lacks are run in Python."""
         self._definitions = definitions or {}
         self._is_optimized = False
+        self._timed_threads = 0
         self._reset()
 
     def _reset(self) -> None:
@@ -114,6 +115,15 @@ class OnnxExecutable(Executable):
         deployed._is_optimized = True
         return deployed
 
+    def for_timing(self, threads: int) -> Self:
+        timed = self.as_deployed()
+        timed._timed_threads = threads
+        return timed
+
+    def kernel_times(self, feed: Values) -> dict[str, float]:
+        self.load()
+        return self._sessions[None].session.kernel_times(feed)
+
     def close(self) -> None:
         self._sessions.clear()
         self._files.close()
@@ -139,7 +149,9 @@ class OnnxExecutable(Executable):
         self._sessions[instrumentation] = cached
 
     def _new_session(self, instrumentation: Instrumentation | None) -> Session:
-        return Session(self.model, instrumentation, self.foreign_ops, self.file, self._is_optimized)
+        return Session(
+            self.model, instrumentation, self.foreign_ops, self.file, self._is_optimized, self._timed_threads
+        )
 
     def _new_session_or_unprobed(self, instrumentation: Instrumentation) -> Session:
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,12 +31,19 @@ class Session:
         foreign: ForeignOps,
         file: Path | None,
         is_optimized: bool,
+        timed_threads: int = 0,
     ) -> None:
         """`file` holds the same model. It is what the runtime loads if the model needs no edit."""
         self._time_limit = time_limit_for(model.op_types)
         self._model = model.copy()
         self._foreign = foreign
-        self._is_optimized = is_optimized
+        self._new_runtime = functools.partial(
+            Runtime,
+            time_limit=self._time_limit,
+            threads=timed_threads,
+            optimized=is_optimized,
+            is_timed=timed_threads > 0,
+        )
         self._probes = instrumentation.apply(self._model) if instrumentation else {}
         self._non_numpy_ports = _pass_as_float32(self._model)
         graph = self._model.proto.graph
@@ -47,7 +55,7 @@ class Session:
         self._python_nodes = [] if self._runs_in_one_part else self._set_foreign_ops_aside()
         self._parts: dict[tuple[str, ...], tuple[Runtime, set[str]]] = {}  # by what each computes, with its inputs
         if file and instrumentation is None and self._runs_in_one_part and not self._non_numpy_ports:
-            runtime = Runtime(file, self._time_limit, optimized=is_optimized)
+            runtime = self._new_runtime(file)
             self._parts[tuple(self.computable)] = runtime, {info.name for info in graph.input}
         elif not self._python_nodes:
             self._parts[tuple(self.computable)] = self._load(self.computable, {})
@@ -75,10 +83,16 @@ class Session:
         return found
 
     def time(self, feed: Values, runs: int) -> list[float]:
+        return self._whole_runtime().time(self._widened(feed), runs)
+
+    def kernel_times(self, feed: Values) -> dict[str, float]:
+        return self._whole_runtime().kernel_times(self._widened(feed))
+
+    def _whole_runtime(self) -> Runtime:
         if not self._runs_in_one_part:
             raise CannotRun("a model with ops that ONNX Runtime lacks cannot be timed", unsupported=True)
         runtime, _ = self._parts[tuple(self.computable)]
-        return runtime.time(self._widened(feed), runs)
+        return runtime
 
     def _widened(self, feed: Values) -> Values:
         return {
@@ -125,7 +139,7 @@ class Session:
                     code = dtypes.from_numpy(known[name].dtype).code
                     graph.input.append(onnx.helper.make_tensor_value_info(name, code, None))
         content = part.proto.SerializeToString()
-        runtime = Runtime(content, self._time_limit, weights_folder=part.weights_folder, optimized=self._is_optimized)
+        runtime = self._new_runtime(content, weights_folder=part.weights_folder)
         return runtime, {info.name for info in graph.input}
 
 

@@ -48,6 +48,12 @@ def whole_number(value: Any) -> int:
     return int(value)
 
 
+def positive_whole_number(value: Any) -> int:
+    if whole_number(value) < 1:
+        raise ValueError("expected 1 or more")
+    return int(value)
+
+
 def not_negative(value: Any) -> float:
     if not 0 <= float(value) < float("inf"):
         raise ValueError("expected a number that is finite and not negative")

@@ -18,6 +18,7 @@ from mo.options.flag import (
     names,
     not_negative,
     paths_or_objects,
+    positive_whole_number,
     switch,
     whole_number,
 )
@@ -193,12 +194,18 @@ class Options:
     enable: tuple[str, ...] = _transforms.flag((), names, "transforms to run that are off by default", "NAME")
 
     tune: bool = _speed.flag(False, switch, "time the tunable rewrites on this CPU, and keep those that gain")
+    tune_budget: int = _speed.flag(60, positive_whole_number, "the time that --tune may take; by default 60", "SECONDS")
+    benchmark: bool = _speed.flag(False, switch, "time the source and the result")
+    threads: int = _speed.flag(1, positive_whole_number, "the threads to tune and benchmark with; by default 1", "N")
 
     profile: tuple[named_dims.NamedDims, ...] = _tensorrt.flag(
         (), named_dims.profiles, "add an optimization profile, written as --dims is", "NAME=1..8,..."
     )
     opt_shape: tensorrt.NamedShapes = _tensorrt.flag(
-        (), tensorrt.named_shapes, "the shapes to tune the engine for; by default the largest in range", "NAME[SHAPE]"
+        (),
+        tensorrt.named_shapes,
+        "the shapes to tune and benchmark for; for an engine, by default the largest in range",
+        "NAME[SHAPE]",
     )
     minShapes: tensorrt.NamedShapes = _tensorrt.flag(
         (), tensorrt.named_shapes, "the minimum shapes, as for trtexec", "NAME:1x3x8x8"
@@ -223,7 +230,7 @@ class Options:
         None, tensorrt.stream_count, "the most auxiliary CUDA streams, which run layers in parallel; by default 2", "N"
     )
     no_tf32: bool = _tensorrt.flag(False, switch, "disable TF32, which multiplies float32 with a 10-bit mantissa")
-    timing_cache: Path | None = _tensorrt.flag(None, Path, "keep the builder's timings here for later builds", "FILE")
+    timing_cache: Path | None = _tensorrt.flag(None, Path, "keep the timings of the builder or --tune here", "FILE")
     refit: bool = _tensorrt.flag(False, switch, "let the engine's weights be replaced later")
     strip_weights: bool = _tensorrt.flag(
         False, switch, "leave the weights out of the engine, to be put back by a refit"
@@ -339,7 +346,9 @@ class Options:
         """The flags that were given, but that only another back end reads."""
         if self.backend == "tensorrt":
             return []
+        also_read = {"opt_shape": self.tune or self.benchmark, "timing_cache": self.tune}
         for_engines = (name for name, each in self.flags().items() if each.group == _tensorrt.title)
+        for_engines = (name for name in for_engines if not also_read.get(name))
         return [name for name in for_engines if (value := getattr(self, name)) is not False and value not in (None, ())]
 
     def output_path(self, source_name: str) -> Path:
@@ -385,6 +394,12 @@ def _check_combinations(values: Mapping[str, Any]) -> None:
         )
     if values.get("backend") == "onnxruntime" and values.get("standard_ops"):
         raise UsageError("--backend onnxruntime may write the ops that --standard_ops forbids\n  Give one of them.")
+    if "tune_budget" in values and not values.get("tune"):
+        raise UsageError("--tune_budget is for tuning\n  Add --tune, or leave it out.")
+    if "threads" in values and not (values.get("tune") or values.get("benchmark")):
+        raise UsageError("--threads says what to time the model with\n  Add --tune or --benchmark, or leave it out.")
+    if values.get("benchmark") and values.get("backend") == "ir":
+        raise UsageError("a snapshot cannot be run\n  Give --benchmark when you compile it to ONNX or an engine.")
     if values.get("tune") and base_backend(values.get("backend", "onnx")) != "onnx":
         raise UsageError(
             f"--tune times ONNX on the CPU, which says nothing of --backend {values['backend']}\n"

@@ -13,6 +13,7 @@ from mo.report.costs import readable_flops
 from mo.report.detector import reading_lines
 from mo.report.drawing import drawing
 from mo.report.engine import engine_lines
+from mo.report.latency import latency_section
 from mo.report.markup import table, tag
 from mo.report.quantization import quantization_section
 
@@ -64,6 +65,7 @@ def page(record: Record, graph: Graph) -> str:
         "Warnings": [tag("p", warning) for warning in record["warnings"]],
         "Hint": [tag("p", line) for line in record["hint"]],
         "Verification": _verification(record["verification"]),
+        "Latency": latency_section(record),
         "Engine": [tag("p", line) for line in engine_lines(record["engine"])],
         "Detections": [tag("p", line) for line in reading_lines(record.get("nms"))],
         "Quantization": quantization_section(record["quantization"]),

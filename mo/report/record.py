@@ -19,6 +19,7 @@ from mo.quantize.result import QuantizationResult
 from mo.report.census import census_of_model, census_of_proto
 from mo.report.costs import flops
 from mo.report.detector import reading_of
+from mo.report.latency import Benchmark, benchmark_record, tuning_record
 from mo.report.page import page
 from mo.report.quantization import quantization_record
 from mo.transform import Context
@@ -41,6 +42,7 @@ class CompileRecord:
     written: dict[str, Any] | None = None
     source_flops: int | str | None = None
     hint: list[str] = dataclasses.field(default_factory=list)  # the lines on flags that would fuse more attention
+    benchmark: Benchmark | None = None
 
     def take_census(self, staged_file: Path) -> None:
         """It is alone in its folder, but for its companions."""
@@ -50,6 +52,8 @@ class CompileRecord:
 def record_of(run: CompileRecord) -> dict[str, Any]:
     """Only dicts, lists, strings, numbers and None."""
     context, verification = run.context, dataclasses.asdict(run.verification)
+    benchmark = benchmark_record(run.benchmark)
+    latency = benchmark["sizes"][0] if benchmark else {}
     return {
         "format": FORMAT,
         "mo": __version__,
@@ -57,8 +61,10 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
         "output": run.output and str(run.output),
         "backend": context.options.backend,
         "seconds": run.seconds,
-        "before": (run.read or _census_of_source(run)) | {"flops": run.source_flops},
-        "after": (run.written or _census_of_result(context, None)) | {"flops": flops(context.model.graph)},
+        "before": (run.read or _census_of_source(run))
+        | {"flops": run.source_flops, "latency_ms": latency.get("before_ms")},
+        "after": (run.written or _census_of_result(context, None))
+        | {"flops": flops(context.model.graph), "latency_ms": latency.get("after_ms")},
         "transforms": [
             {"name": name, "summary": summary, "changes": tally.changes, "seconds": tally.seconds}
             for name, summary in context.summaries.items()
@@ -70,6 +76,8 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
         "engine": context.engine,
         "nms": reading_of(context.interface.heads),
         "quantization": quantization_record(context.results.get(QuantizationResult)),
+        "tuning": tuning_record(context),
+        "benchmark": benchmark,
         "verification": {key: list(x) if isinstance(x, tuple) else x for key, x in verification.items()},
     }
 

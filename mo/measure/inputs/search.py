@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from mo.graph import Model
@@ -18,8 +18,10 @@ from mo.measure.inputs.feeds import FeedGenerator
 from mo.measure.inputs.ordinary_sizes import ordinary_sizes
 from mo.measure.inputs.prober import COSTLY_RUN, POSITIVE, Accepted, SourceProber
 from mo.measure.inputs.switches import mixed_settings, pairwise_settings
+from mo.measure.inputs.timing_sizes import TimingSizes
 from mo.measure.inputs.usage import BoundaryValues
 from mo.measure.runtime import Values
+from mo.measure.sample import Sample
 from mo.transform.input_roles import InputRoles
 
 _WIDE = Distribution("wide", seed=2, masks="left", frees_masks=True)
@@ -113,6 +115,25 @@ class InputSearch:
                 cheap = filter(self._is_cheap, self._ordinary_sizes(variant=index))
                 found = self._prober.try_sizes(itertools.islice(cheap, index * 4, None), distribution, tries=2)
             yield from found or self._prober.try_values(cheapest, distribution)
+
+    def for_timing(self, shapes: Mapping[str, tuple[int, ...]]) -> list[Sample]:
+        """Ordinary values at the usual sizes, or at `shapes`, and then at the smallest and the largest sizes."""
+        prober = self._prober
+        constraints, _ = prober.find_first(ordinary_sizes(self._guesses, self._costs, variant=0))
+        sizes = TimingSizes(constraints, prober.accepted[0], self._costs)
+
+        def first_accepted(options: Iterable[Sizes]) -> list[Sample]:
+            for each in itertools.islice(options, 3):
+                if found := prober.try_exactly(each, prober.ordinary):
+                    return [found[0][0]]
+            return []
+
+        usual = first_accepted([sizes.given(shapes)] if shapes else sizes.usual())
+        if not usual:
+            raise prober.refusals[-1]
+        if not constraints.free:
+            return usual
+        return [*usual, *first_accepted(sizes.smallest()), *first_accepted(sizes.largest())]
 
     def _second_set(self, first: Sizes) -> list[Accepted]:
         """Other sizes, positive values, the other value of each switch, and values in place of defaults."""

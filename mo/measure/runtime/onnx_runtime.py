@@ -25,6 +25,8 @@ _SECONDS = 300
 _LOOP_MEMORY = 1 << 30
 _DOUBLING = 16 << 20
 
+_PROFILED_RUNS = 7
+
 _OLDEST_RELEASE = (1, 21)  # before it, a model in bytes does not find its external weights
 
 _NO_MEMORY = re.compile(r"Failed to allocate memory|bad_alloc|bad allocation|Cannot allocate memory")
@@ -99,6 +101,13 @@ def runtime_op_types() -> frozenset[str]:
         return frozenset(_call(child, "starting", Bounds(_SECONDS), "op_types"))
 
 
+@functools.cache
+def runtime_version() -> str:
+    require_runtime()
+    with _child() as child:
+        return _call(child, "starting", Bounds(_SECONDS), "version")
+
+
 def optimized_by_runtime(model: bytes) -> bytes:
     """A small model as the runtime's own optimizer leaves it for this CPU."""
     require_runtime()
@@ -119,17 +128,19 @@ class Runtime:
         threads: int = 0,
         weights_folder: Path | None = None,
         optimized: bool = False,
+        is_timed: bool = False,
     ) -> None:
         """Give `time_limit` for a model that may never end: the seconds that a run may take if the model is small.
 
         Its memory is then held to its size too. Other models get ample time, and the memory that is free.
         With 0 `threads`, there is one for each core. `weights_folder` has the external data of a model in bytes.
         With `optimized` it runs as it would for a user, in fused kernels, and not op by op as it was written.
+        With `is_timed` it also keeps its memory from run to run, as it does for a user.
         """
         require_runtime()
         source = model if isinstance(model, bytes) else str(model.absolute())
         self._key, self._size, self._time_limit = next(_keys), _size_of(model), time_limit
-        self._loading = source, threads, weights_folder and str(weights_folder.absolute()), optimized
+        self._loading = source, threads, weights_folder and str(weights_folder.absolute()), optimized, is_timed
         folder = model.parent if isinstance(model, Path) else weights_folder
         self._folder = folder and folder.resolve()
         weakref.finalize(self, unload, self._key)
@@ -143,8 +154,12 @@ class Runtime:
         return dict(zip(names, results, strict=True))
 
     def time(self, feed: Values, runs: int) -> list[float]:
-        """The seconds that each run takes in the child."""
+        """The seconds that each run takes in the child. If it has one thread, that is CPU time."""
         return self._call_with(feed, runs, "time", runs)
+
+    def kernel_times(self, feed: Values) -> dict[str, float]:
+        """The seconds of one run by the kind of kernel, from the runtime's profiler."""
+        return self._call_with(feed, _PROFILED_RUNS, "profile", (_PROFILED_RUNS, self._loading))
 
     def _call_with(self, feed: Values, runs: int, action: str, argument: Any) -> Any:
         scale = 1 + (self._size + _bytes_in(list(feed.values()))) / _DOUBLING

@@ -9,12 +9,14 @@ import contextlib
 import os
 import sys
 import tempfile
+import time
 import timeit
 from pathlib import Path
 from typing import Any
 
 from mo.measure.runtime.bounds import OUT_OF_MEMORY, become_expendable
 from mo.measure.runtime.messages import receive, send
+from mo.measure.runtime.profile import seconds_by_kernel
 
 _sessions: dict[int, Any] = {}
 
@@ -26,22 +28,36 @@ def _onnxruntime() -> Any:
     return onnxruntime
 
 
-def new_session(model: str | bytes, threads: int, weights_folder: str | None = None, optimized: bool = False) -> Any:
+def new_session(
+    model: str | bytes,
+    threads: int,
+    weights_folder: str | None = None,
+    optimized: bool = False,
+    is_timed: bool = False,
+    profile_prefix: Path | None = None,
+) -> Any:
     ort = _onnxruntime()
     options = ort.SessionOptions()
     if not optimized:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry("session.disable_prepacking", "1")
     options.log_severity_level, options.intra_op_num_threads = 4, threads
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if is_timed:
+        # Its threads spin within a run, as they do by default, but not while another session has its turn.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+    else:
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if profile_prefix is not None:
+        options.enable_profiling = True
+        options.profile_file_prefix = str(profile_prefix)
     if weights_folder is not None:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", weights_folder)
     return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
 
 
-def _load(key: int, model: str | bytes, threads: int, weights_folder: str | None, optimized: bool) -> list[str]:
-    _sessions[key] = new_session(model, threads, weights_folder, optimized)
+def _load(key: int, model: str | bytes, *settings: Any) -> list[str]:
+    _sessions[key] = new_session(model, *settings)
     return [info.name for info in _sessions[key].get_outputs()]
 
 
@@ -53,7 +69,21 @@ def _run(key: int, outputs: list[str], feed: dict[str, Any]) -> list[Any]:
 
 
 def _time(key: int, runs: int, feed: dict[str, Any]) -> list[float]:
-    return timeit.repeat(lambda: _sessions[key].run(None, feed), repeat=runs, number=1)
+    session = _sessions[key]
+    # One thread does all its work on the caller's. Windows counts a thread's time in ticks of 16 ms, which is no use.
+    counts_cpu_time = session.get_session_options().intra_op_num_threads == 1 and os.name != "nt"
+    clock = time.thread_time if counts_cpu_time else time.perf_counter
+    return timeit.repeat(lambda: session.run(None, feed), timer=clock, repeat=runs, number=1)
+
+
+def _profile(_: int, request: tuple[int, tuple[Any, ...]], feed: dict[str, Any]) -> dict[str, float]:
+    """The profiler has to be on from the start, so the model is loaded once more."""
+    runs, loading = request
+    with tempfile.TemporaryDirectory(prefix="mo-") as folder:
+        session = new_session(*loading, profile_prefix=Path(folder, "profile"))  # type: ignore[misc]
+        for _ in range(runs):
+            session.run(None, feed)
+        return seconds_by_kernel(Path(session.end_profiling()).read_text(errors="replace"), runs)
 
 
 def _optimize(model: bytes) -> bytes:
@@ -81,7 +111,9 @@ def _answer(unloaded: list[int], action: str, arguments: tuple[Any, ...]) -> tup
         "load": _load,
         "run": _run,
         "time": _time,
+        "profile": _profile,
         "optimize": _optimize,
+        "version": lambda: _onnxruntime().__version__,
         "op_types": _op_types,
         "nothing": lambda: None,
     }

@@ -43,6 +43,11 @@ class Reference(Executable):
         """The inner tensors are as the source has them."""
         return self._adapted(feed, lambda part: self._source.trace(part, instrumentation), instrumentation.in_float64)
 
+    def source_feeds(self, feed: Values) -> list[Values]:
+        """What the source is run on for one feed of the result: one feed, or one for each sample of the batch."""
+        feed = self.adapter.source_inputs(feed)
+        return list(self._batch.split(feed) or [feed])
+
     def as_deployed(self) -> Executable:
         deployed = copy.copy(self)
         deployed._source = self._source.as_deployed()

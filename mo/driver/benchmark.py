@@ -1,0 +1,85 @@
+"""--benchmark: the source and the result, timed in turns on the runtime as users load it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import logging
+import time
+from pathlib import Path
+
+from mo.back.target import target_of
+from mo.driver.against_source import config_for
+from mo.driver.source import as_onnx_file
+from mo.measure.executable import Executable
+from mo.measure.inputs import BoundaryValues
+from mo.measure.onnx_executables import FileExecutable, OnnxExecutable, ProtoExecutable
+from mo.measure.runtime import CannotRun, Values
+from mo.measure.sample import describe
+from mo.measure.timing import Comparison, Workload, comparisons
+from mo.measure.timing_inputs import feeds_to_time
+from mo.report.latency import Benchmark
+from mo.report.record import CompileRecord
+from mo.transform import Context
+from mo.verify.config import VerifyConfig
+from mo.verify.reference import Reference
+from mo.verify.result_form import ResultForm
+
+log = logging.getLogger("mo")
+
+_FEWEST_LOADS, _MOST_LOADS = 2, 6
+_SECONDS_PER_SIZE = 5  # after which there is no further load
+
+
+def benchmark_compile(record: CompileRecord, written: Path | None) -> Benchmark | None:
+    """None, with a warning, if there is nothing that can be timed here."""
+    context = record.context
+    # Any other form only stands for what the user gets, and its time would mean nothing.
+    forms = [form for form in target_of(context).result_forms(context, written) if form.must_run]
+    if not forms:
+        context.warn("--benchmark timed nothing, as the result cannot be run here; an engine needs its GPU")
+        return None
+    try:
+        with as_onnx_file(record.source, context.model.definitions, context.options.opset) as source:
+            return benchmark(source, context, config_for(context, BoundaryValues()), forms[0])
+    except CannotRun as refusal:
+        context.warn(f"--benchmark timed nothing: {refusal}")
+        return None
+
+
+def benchmark(source: Path, context: Context, config: VerifyConfig, form: ResultForm) -> Benchmark:
+    """What mo has put into the result, such as preprocessing, counts for the result alone. It may raise CannotRun."""
+    log.info("benchmarking")
+    threads = context.options.threads
+    result = form.executable.for_timing(threads)
+    ranges = form.input_ranges if form.input_ranges.shapes else None
+    with result:
+        feeds = feeds_to_time(context, result.run, ranges)
+        kernel_seconds = result.kernel_times(feeds[0])
+    with contextlib.closing(Reference(source, config)) as reference:
+        original = _source_executable(source, reference, context).for_timing(threads)
+
+        def timed(feed: Values) -> tuple[str, Comparison]:
+            return describe(feed), _compared(Workload(original, reference.source_feeds(feed)), Workload(result, [feed]))
+
+        sizes = [timed(feeds[0])]
+        for feed in feeds[1:]:
+            with contextlib.suppress(CannotRun):  # the source need not take the ends of the result's ranges
+                sizes.append(timed(feed))
+    return Benchmark(threads, sizes, kernel_seconds, is_on_gpu=not isinstance(result, OnnxExecutable))
+
+
+def _source_executable(source: Path, reference: Reference, context: Context) -> Executable:
+    """The file itself, unless it has to be cut or given other input shapes first."""
+    options = context.options
+    if options.cuts or options.input_shape or options.dims or options.batch is not None:
+        return ProtoExecutable(reference.model, context.model.definitions)
+    return FileExecutable(source, context.model.definitions)
+
+
+def _compared(source: Workload, result: Workload) -> Comparison:
+    deadline = time.monotonic() + _SECONDS_PER_SIZE
+    for loads, found in enumerate(itertools.islice(comparisons(source, result), _MOST_LOADS), 1):
+        if loads >= _FEWEST_LOADS and time.monotonic() > deadline:
+            return found
+    return found
