@@ -19,7 +19,7 @@ _SMALL_WEIGHT_BYTES = 4096  # bytes of a shared weight that may be copied
 
 
 @dataclass(frozen=True)
-class _LinearLayer:
+class LinearLayer:
     """A linear layer with constant, dense weights."""
 
     op: mo.Op
@@ -31,7 +31,7 @@ class _LinearLayer:
     has_twins: bool = False  # all that share its weight will scale it alike, and the copies then merge
 
     @staticmethod
-    def of(op: mo.Op | None) -> _LinearLayer:
+    def of(op: mo.Op | None) -> LinearLayer:
         if op is None or op.type not in _LAYERS or not op.inputs[1].is_constant or op.inputs[1].is_sparse:
             raise mo.Unknown
         sizes = [fixed(size) for size in shape(op.inputs[1])]
@@ -41,14 +41,14 @@ class _LinearLayer:
         groups = op.get("group", 1)
         channel_axis = 1 - len(sizes)
         if op.type == "Conv":
-            return _LinearLayer(op, groups, second * groups, first, channel_axis, is_output_first=True)
+            return LinearLayer(op, groups, second * groups, first, channel_axis, is_output_first=True)
         if op.type == "ConvTranspose":
-            return _LinearLayer(op, groups, first, second * groups, channel_axis, is_output_first=False)
+            return LinearLayer(op, groups, first, second * groups, channel_axis, is_output_first=False)
         if len(sizes) != 2:
             raise mo.Unknown
         if op.get("transB"):
-            return _LinearLayer(op, 1, second, first, axis=-1, is_output_first=True)
-        return _LinearLayer(op, 1, first, second, axis=-1, is_output_first=False)
+            return LinearLayer(op, 1, second, first, axis=-1, is_output_first=True)
+        return LinearLayer(op, 1, first, second, axis=-1, is_output_first=False)
 
     @property
     def may_rescale(self) -> bool:
@@ -134,7 +134,7 @@ def fold_into_previous_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     bias_step = affine_step(step.x.made_by("Add"))
     if bias_step and bias_step.x.made_by("MatMul") and bias_step.x.sole_user:
         step = bias_step.then(step)
-    layer = _LinearLayer.of(step.x.producer)
+    layer = LinearLayer.of(step.x.producer)
     if (layer.op.type == "MatMul" and not step.scales) or not step.is_mergeable:
         return None
     scale, shift = step.along(layer.axis, layer.out_channels)
@@ -199,7 +199,7 @@ def fold_into_next_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     if found is None:
         return None
     step, _ = found
-    layer = _LinearLayer.of(op)
+    layer = LinearLayer.of(op)
     scale, shift = step.along(layer.axis, layer.in_channels)
     layer.require_rounding_is_harmless(build, op.output)
     if not step.shifts:
@@ -273,7 +273,7 @@ def scale_before_moving(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     source = bias_step.x if bias_step and bias_step.x.made_by("MatMul") else x
     if not moves or not x.sole_user or not source.sole_user:
         return None
-    layer = _LinearLayer.of(source.producer)
+    layer = LinearLayer.of(source.producer)
     layer.require_rounding_is_harmless(build, op.output)
     scale = np.full(layer.out_channels, step.scale.item())
     bias = bias_step.along(layer.axis, layer.out_channels)[1] if bias_step and source is not x else layer.bias()

@@ -29,6 +29,7 @@ from mo.middle import (
     padding,
     preprocessing,
     reshapes,
+    selections,
     sequences,
     shape_arithmetic,
     slices,
@@ -85,6 +86,8 @@ CANONICAL: list[Transform] = [
     padding.merge_pads,
     broadcasts.leave_broadcasting_to_reader,
     broadcasts.expand_last,
+    broadcasts.expand_constants_last,
+    broadcasts.drop_zero_mask,
     broadcasts.drop_zero_initial_state,
     algebra.cancel_double_negation,
     algebra.remove_repetition,
@@ -132,6 +135,7 @@ MIDDLE: list[Transform] = [
     crossing_pairs.absorb_padding_across_pair,
     slices.slices_to_split,
     shape_arithmetic.rebuild_shape_arithmetic,
+    selections.select_before_computing,
     folding.fold_tables,
 ]
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from mo.graph import Data, Op, Tensor, dtypes
+from mo.graph import Data, Op, Tensor, dims, dtypes
+from mo.middle.no_ops import keeps_shape
+from mo.middle.operands import operand_orders
 from mo.ops import families
 from mo.ops.operands import shape
 from mo.ops.shapes import broadcast_shapes
@@ -10,6 +12,8 @@ from mo.transform import Builder, rule
 from mo.transform.capabilities import Feature
 
 _INITIAL_STATES = (5, 6)  # the positions of initial_h and initial_c
+_MASK = 3  # among Attention's operands
+_PAST_KEY = 4
 
 
 def _unexpanded(data: Data, build: Builder) -> Data | None:
@@ -63,7 +67,27 @@ def expand_last(op: Op, build: Builder) -> Data | None:
     return build.Expand(small, expand.inputs[-1])
 
 
-def _is_all_zero(data: Data, build: Builder) -> bool:
+@rule(*families.UNARY, *families.BROADCASTING)
+def expand_constants_last(op: Op, build: Builder) -> Data | None:
+    """Elementwise work on expanded constants, such as a mask too large to fold, is folded before the Expand."""
+    expands = [data.made_by("Expand", "ConstantOfShape") for data in op.inputs if not data.is_constant]
+    if not expands or expands[0] is None or op.type == "PRelu" or _expand_may_hide_zero_divisor(op):
+        return None
+    target = expands[0].inputs[-1]
+    for expand in expands:
+        if expand is None or expand.inputs[-1] is not target:
+            return None
+        if expand.type == "Expand" and not expand.inputs[0].is_constant:
+            return None
+    if op.output.dtype not in (expands[0].output.dtype, dtypes.FLOAT32, dtypes.INT64, dtypes.BOOL):
+        return None
+    (small,) = build.copy(op, [_unexpanded(data, build) or data for data in op.inputs])
+    if dims.product(shape(small)) == dims.product(shape(op.output)):
+        return None
+    return build.Expand(small, target)
+
+
+def _is_all(value: float, data: Data, build: Builder) -> bool:
     pending = [data]
     seen = set()
     while pending:
@@ -72,15 +96,31 @@ def _is_all_zero(data: Data, build: Builder) -> bool:
         seen.add(data)
         if op := data.made_by("Concat", "Slice", "Split", "Transpose", "Tile", "Gather", "Expand", *families.RESHAPES):
             pending += op.inputs if op.type == "Concat" else op.inputs[:1]
-        elif (_unexpanded(data, build) or data).uniform_value != 0:
+        elif (_unexpanded(data, build) or data).uniform_value != value:
             return False
     return True
+
+
+@rule("Add", "Attention")
+def drop_zero_mask(op: Op, build: Builder) -> Data | tuple[Data, ...] | None:
+    """A mask that hides nothing is dropped, however it is expanded, sliced or reshaped."""
+    if op.type == "Add":
+        for x, mask in operand_orders(op):
+            if keeps_shape(op, x) and _is_all(0, mask, build):
+                return x
+        return None
+    if (given := op.input(_MASK)) is None or not _is_all(1 if given.dtype is dtypes.BOOL else 0, given, build):
+        return None
+    keys = sum(shape(data)[-2] for data in (op.inputs[1], op.input(_PAST_KEY)) if data)
+    if shape(given)[-1:] != (keys,):
+        return None  # a mask that is too short hides the keys after it
+    return build.copy(op, [None if index == _MASK else data for index, data in enumerate(op.inputs)])
 
 
 @rule("RNN", "GRU", "LSTM")
 def drop_zero_initial_state(op: Op, build: Builder) -> tuple[Data, ...] | None:
     """A recurrent layer starts from zeros unless told otherwise."""
-    zeros = [index for index in _INITIAL_STATES if (state := op.input(index)) and _is_all_zero(state, build)]
+    zeros = [index for index in _INITIAL_STATES if (state := op.input(index)) and _is_all(0, state, build)]
     if not zeros:
         return None
     return build.copy(op, [None if index in zeros else data for index, data in enumerate(op.inputs)])

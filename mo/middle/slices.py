@@ -52,11 +52,17 @@ def piece_of(data: Data) -> Piece | None:
     return Piece(op.inputs[0], axis, *bounds) if bounds else None
 
 
-def _bounds(op: Op) -> dict[int, tuple[int, int, int]]:
+def slice_bounds(op: Op) -> dict[int, tuple[int, int, int]]:
+    """The start, end and step for each axis that a Slice names."""
     starts = ints(op.inputs[1])
     ends = ints(op.inputs[2])
     steps = ints(op.inputs[4]) if op.input(4) else [1] * len(starts)
     return dict(zip(sliced_axes(op), zip(starts, ends, steps, strict=True), strict=True))
+
+
+def sliced(build: Builder, data: Data, bounds: dict[int, tuple[int, int, int]]) -> Data:
+    starts, ends, steps = map(list, zip(*bounds.values(), strict=True))
+    return build.Slice(data, starts, ends, list(bounds), steps if set(steps) != {1} else None)
 
 
 @rule("Slice")
@@ -65,8 +71,8 @@ def merge_slices(outer: Op, build: Builder) -> Data | None:
     inner = outer.inputs[0].made_by("Slice")
     if inner is None:
         return None
-    first = _bounds(inner)
-    second = _bounds(outer)
+    first = slice_bounds(inner)
+    second = slice_bounds(outer)
     merged = first | second
     for axis in first.keys() & second.keys():
         a = slice_spans(inner)[axis]
@@ -83,8 +89,7 @@ def merge_slices(outer: Op, build: Builder) -> Data | None:
         merged[axis] = start, end if end >= 0 else _BEFORE_THE_START, step
     if not merged:
         return None
-    starts, ends, steps = map(list, zip(*merged.values(), strict=True))
-    return build.Slice(inner.inputs[0], starts, ends, list(merged), steps if set(steps) != {1} else None)
+    return sliced(build, inner.inputs[0], merged)
 
 
 @rule("Slice", "Split")

@@ -28,7 +28,7 @@ class Builder:
     An operand may be a data node, None for one left out, or numbers, which take the type that the op ties them to.
     """
 
-    __slots__ = ("context", "edited_in_place", "graph", "made", "name", "replaced", "sources")
+    __slots__ = ("context", "edited_in_place", "graph", "made", "name", "originals", "replaced", "sources")
 
     def __init__(self, context: Context, graph: Graph, name: str, sources: tuple[str, ...]) -> None:
         self.context = context
@@ -36,6 +36,7 @@ class Builder:
         self.name = name  # the new ops' names start with it
         self.sources = sources  # the source model's nodes that they stand for
         self.made: dict[Op, None] = {}
+        self.originals: dict[Op, Op] = {}  # for each op of `stand_in`, the one that it stands for
         self.replaced: list[Data] = []
         self.edited_in_place = False  # set by a rule that changed its op through `graph`, as one with bodies must be
 
@@ -63,6 +64,13 @@ class Builder:
         assert not op.bodies, "an op with bodies is changed in place"
         operands = op.inputs if inputs is None else inputs
         return self.op_with_outputs(op.type, len(op.outputs), *operands, **(op.attrs | changes))
+
+    def stand_in(self, op: Op, inputs: Sequence[Any]) -> Data:
+        """A `copy` that keeps the name and the source nodes of `op`, so that flags which name it still find it."""
+        (result,) = self.copy(op, inputs)
+        assert result.producer is not None
+        self.originals[result.producer] = op
+        return result
 
     def constant(self, value: Any, dtype: dtypes.DTypeLike | None = None) -> Data:
         """With no `dtype`, an array keeps its own, and Python's numbers become int64 or float32."""
@@ -153,6 +161,9 @@ class Builder:
             sources = merged_sources([*self.sources, *inherited])
             for op in self.made:
                 op.sources = sources
+        for op, original in self.originals.items():
+            op.name = original.name
+            op.sources = original.sources
 
     def infer_changes(self) -> None:
         """After a replacement that may have changed a shape or type, find how far that reaches."""

@@ -56,11 +56,11 @@ def is_permutable_constant(data: Data) -> bool:
 def nominal_bytes(data: Data) -> int:
     """The tensor's size, with `NOMINAL_SIZE` for each symbolic dim."""
     item_size = max(data.dtype.bits // 8, 1) if data.dtype else 4
-    return math.prod(map(_nominal, data.shape or ())) * item_size
+    return math.prod(map(nominal_size, data.shape or ())) * item_size
 
 
 @functools.lru_cache(maxsize=1024)
-def _nominal(size: Dim) -> int:
+def nominal_size(size: Dim) -> int:
     if isinstance(size, int):
         return size
     try:

@@ -33,7 +33,21 @@ def _attention_shape(op: Op) -> list[PartialShape | None]:
 
 def _attention_labels(op: Op) -> Labelling:
     inputs = [leading(data) if at != 3 or data.rank == 4 else () for at, data in enumerate(op.inputs)]
-    return Labelling(inputs, [leading(data) if data.user_count else () for data in op.outputs])
+    outputs = [leading(data) if data.user_count else () for data in op.outputs]
+    if outputs[0] and _treats_queries_alike(op):
+        inputs[0] = (*inputs[0][:-2], "query", None)
+        outputs[0] = (*outputs[0][:-2], "query", None)
+        mask = op.input(3)
+        if mask and len(shape(mask)) >= 2 and (shape(mask)[-2] != 1 or shape(op.inputs[0])[-2] == 1):
+            before = inputs[3][:-2] or (None,) * (len(shape(mask)) - 2)
+            inputs[3] = (*before, "query", None)
+    return Labelling(inputs, outputs)
+
+
+def _treats_queries_alike(op: Op) -> bool:
+    """Under a causal mask or a window, which keys a query sees depends on its position."""
+    has_window = any(op.get(name, -1) >= 0 for name in ("left_window_size", "right_window_size"))
+    return not op["is_causal"] and not has_window and len(op.outputs) < 4
 
 
 def _has_plain_diagonal(op: Op, *operands: Array | None) -> bool:
