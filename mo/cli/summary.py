@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from mo.report.costs import readable_flops
 from mo.report.detector import reading_lines
 from mo.report.engine import engine_lines
 from mo.report.latency import benchmark_lines, tuning_lines
-from mo.report.quantization import how_measured, layers_by_sensitivity
+from mo.report.quantization import how_measured, layers_by_sensitivity, output_lines
 
 _MOST_KINDS = 10
 _MOST_PORTS = 6
@@ -41,7 +40,7 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _quantization(found: Mapping[str, Any]) -> Iterator[str]:
-    layers, outputs = layers_by_sensitivity(found), found["outputs"]
+    layers = layers_by_sensitivity(found)
     forms = Counter(layer["form"] for layer in layers)
     yield f"quantized to {found['kind']}: " + (
         "; ".join(f"{n} in {form}" for form, n in forms.most_common()) or "nothing"
@@ -50,13 +49,7 @@ def _quantization(found: Mapping[str, Any]) -> Iterator[str]:
         alike = (x for x in layers if (x["form"], x["reason"]) == (form, reason))
         names = [f"'{x['name']}'" + ("" if x["decibels"] is None else f" ({x['decibels']} dB)") for x in alike]
         yield f"  in {form}, as {reason}: {some_of(names)}"
-    worst = sorted(outputs, key=lambda name: math.inf if (x := outputs[name]["decibels"]) is None else x)
-    for name in worst[:_MOST_PORTS]:
-        decibels, agreement = outputs[name]["decibels"], outputs[name]["agreement"]
-        same = "" if agreement is None else f", and the same top answer in {agreement:.1%}"
-        yield f"  {name}: {'no error' if decibels is None else f'{decibels} dB'}{same}"
-    if len(worst) > _MOST_PORTS:
-        yield f"  and {len(worst) - _MOST_PORTS} more outputs, none worse"
+    yield from (f"  {line}" for line in output_lines(found, _MOST_PORTS))
     yield f"  the error was {how_measured(found)}"
     if found["choosers"]:
         yield f"  with the choices that {some_of(found['choosers'])} made in floats"

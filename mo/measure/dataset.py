@@ -179,6 +179,11 @@ class CalibrationDataset(Dataset):
                     self._cached_bytes += size
             yield sample, outputs
 
+    def input_shapes(self) -> list[dict[str, tuple[int, ...]]]:
+        """Those of the tensors in each sample, held out or not."""
+        feeds = (sample.feed for sample in self._read())
+        return [{name: x.shape for name, x in feed.items() if isinstance(x, np.ndarray)} for feed in feeds]
+
     def close(self) -> None:
         """Unload the reference. The cache stays, and a sample that is not in it loads the reference again."""
         if self._executable is not None:

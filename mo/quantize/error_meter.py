@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Sequence
 
-from mo.graph import Data, Graph, Op
+from mo.graph import Data, Graph, Op, dims
 from mo.measure.dataset import CalibrationDataset
-from mo.measure.error_stats import ErrorStats
+from mo.measure.error_stats import ErrorStats, output_scales
 from mo.measure.executable import Executable
 from mo.measure.graph_copy import GraphCopy
+from mo.measure.output_scale import Seams
 from mo.measure.runtime import Values
 from mo.ops.families.detection import SELECT_DETECTIONS
 from mo.ops.families.generators import is_random
@@ -42,6 +44,13 @@ class ErrorMeter:
         self._outputs = [output.name for output in graph.outputs if output.data not in self._pinned]
         self._reference_names = self._watch_outputs(reference)
         self._reference_choices = [reference.watch(reference.twin(data)) for data in self._pinned]
+        self._class_scores = {output.name for output in graph.outputs if _is_class_scores(output.name, output.data)}
+
+        runs = dataset.reference_runs(dataset.held_out, "running the float model")
+        wanted = ({label: outputs[name] for label, name in self._reference_names.items()} for _, outputs in runs)
+        seams = {output.name: _seams(output.data) for output in graph.outputs}
+        # Generated inputs all look alike to a trained model, so how little its outputs vary on them means nothing.
+        self._scales = output_scales(wanted, is_centred=not dataset.is_generated, seams=seams)
 
     def measure(
         self,
@@ -49,6 +58,7 @@ class ErrorMeter:
         samples: Collection[int],
         activity: str,
         as_deployed: bool = False,
+        with_divergence: bool = False,
     ) -> list[ErrorsByOutput]:
         """Copy the graph, `edit` the copy, and run it on these samples.
 
@@ -58,7 +68,10 @@ class ErrorMeter:
         choice_inputs = self._pin_choices(copy)
         names = self._watch_outputs(copy)
         settings = edit(copy) or [{}]
-        errors_by_setting = [{label: ErrorStats() for label in names} for _ in settings]
+        class_scores = self._class_scores if with_divergence else set()
+        errors_by_setting = [
+            {label: ErrorStats(self._scales.get(label), label in class_scores) for label in names} for _ in settings
+        ]
         executable: Executable = copy.executable()
         if as_deployed:
             executable = executable.as_deployed()
@@ -96,6 +109,32 @@ def watch_before_choices(copy: GraphCopy) -> list[str]:
     outputs = [output.name for output in copy.graph.outputs if output.data not in after_choices]
     scores = [data for op in choosers for data in _scores(op).values() if data not in after_choices]
     return outputs + [copy.watch(data) for data in scores]
+
+
+def _is_class_scores(name: str, data: Data) -> bool:
+    """Whether an output is named as logits, or comes from a Softmax or straight from a linear layer."""
+    while producer := data.made_by("Add", "Cast", "Identity"):
+        computed = [each for each in producer.inputs if not each.is_constant]
+        if len(computed) != 1:
+            break
+        [data] = computed
+    return "logit" in name.lower() or data.made_by("Gemm", "MatMul", "Softmax", "LogSoftmax") is not None
+
+
+def _seams(data: Data) -> Seams:
+    """Those of the Concat that makes `data`, at most transposed or cast since."""
+    if cast := data.made_by("Cast", "Identity"):
+        return _seams(cast.inputs[0])
+    if (transpose := data.made_by("Transpose")) and data.rank:
+        axis, positions = _seams(transpose.inputs[0])
+        permutation = transpose.get("perm") or range(data.rank)[::-1]
+        return Seams(permutation.index(axis), positions)
+    concat = data.made_by("Concat")
+    if concat is None or not data.rank:
+        return Seams()
+    axis = concat["axis"] % data.rank
+    sizes = dims.static(tuple(each.shape[axis] for each in concat.inputs if each.shape)) or ()
+    return Seams(axis, tuple(itertools.accumulate(sizes[:-1])))
 
 
 def _downstream(starts: list[Data], graph: Graph) -> set[Data]:

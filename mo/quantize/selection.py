@@ -76,6 +76,7 @@ def _measure_quantized_graph(plan: QuantizationPlan, meter: ErrorMeter) -> Error
         plan.dataset.held_out,
         "measuring the error",
         as_deployed=plan.context.target.runs_on_onnx_runtime,
+        with_divergence=True,
     )
     return errors
 
@@ -100,8 +101,6 @@ class _Widener:
             # No widening removes the baseline.
             self.target_noise += 2 * baseline_noise
             self._noise_limit += 2 * baseline_noise
-            if plan.dataset.is_generated:  # such inputs prove too little to give up more than the allowance
-                self._noise_limit = math.inf
         self._allowance = goal.allowance
         self._margin = _MARGIN
         self._candidates = _ranked_widenings(plan)

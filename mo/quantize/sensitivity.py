@@ -25,11 +25,26 @@ def measure_sensitivities(plan: QuantizationPlan, meter: ErrorMeter) -> float:
     """Set each quantized layer's `sensitivity`, and return the noise that is there with no layer quantized.
 
     That is above zero for a model that arrived quantized. Held-out samples are used, since GPTQ makes a layer look
-    better than it is on the calibration samples.
+    better than it is on the calibration samples. A layer in a branch that none of them takes stays in float.
     """
-    layers = plan.quantized
+    samples = _affordable_samples(plan)
+    baseline_noise = _measure_layers(plan, meter, plan.quantized, samples)
+    other_samples = set(plan.dataset.held_out) - samples
+    if _unreached_layers(plan) and other_samples:
+        _measure_layers(plan, meter, _unreached_layers(plan), other_samples)
+    for layer in _unreached_layers(plan):
+        layer.keep_in_float("no held-out sample reaches its branch")
+    return baseline_noise
+
+
+def _unreached_layers(plan: QuantizationPlan) -> list[WeightedLayer]:
+    """The layers in bodies whose quantization changed no output at all."""
+    return [layer for layer in plan.quantized if layer.op.graph is not plan.graph and not layer.sensitivity]
+
+
+def _measure_layers(plan: QuantizationPlan, meter: ErrorMeter, layers: list[WeightedLayer], samples: set[int]) -> float:
     add_switch = functools.partial(_add_switch, plan, layers)
-    *by_layer, baseline = meter.measure(add_switch, _affordable_samples(plan), "measuring each layer's sensitivity")
+    *by_layer, baseline = meter.measure(add_switch, samples, "measuring each layer's sensitivity")
     for layer, errors in zip(layers, by_layer, strict=True):
         layer.sensitivity = max(_total_noise(errors) - _total_noise(baseline), 0)
     return worst_noise(baseline)
@@ -45,7 +60,7 @@ def _affordable_samples(plan: QuantizationPlan) -> set[int]:
 
 
 def _total_noise(errors: ErrorsByOutput) -> float:
-    return min(sum(each.noise for each in errors.values()), _WORST_NOISE)
+    return min(sum(each.mean_noise for each in errors.values()), _WORST_NOISE)
 
 
 def _add_switch(plan: QuantizationPlan, layers: list[WeightedLayer], copy: GraphCopy) -> list[Values]:

@@ -8,6 +8,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from mo.measure.difference import decibels
+from mo.measure.error_stats import ErrorStats
 from mo.quantize.result import QuantizationResult
 from mo.report.markup import table, tag
 
@@ -31,14 +32,22 @@ def quantization_record(result: QuantizationResult | None) -> dict[str, Any] | N
             }
             for layer in result.layers
         ],
-        "outputs": {
-            name: {"decibels": _sqnr(stats.noise), "agreement": stats.agreement}
-            for name, stats in result.accuracy.errors.items()
-        },
+        "outputs": {name: _output_record(stats) for name, stats in result.accuracy.errors.items()},
         "calibration_samples": len(result.dataset.calibration),
         "held_out_samples": len(result.dataset.held_out),
         "is_made_up": result.dataset.is_generated,
         "choosers": list(result.accuracy.choosers),
+    }
+
+
+def _output_record(stats: ErrorStats) -> dict[str, Any]:
+    divergence = stats.kl_divergence
+    return {
+        "decibels": _sqnr(stats.noise),
+        "pooled_decibels": _sqnr(stats.pooled_noise),
+        "parts": {part: _sqnr(noise) for part, noise in stats.noise_by_part.items()},
+        "agreement": stats.agreement,
+        "kl_divergence": None if divergence is None else float(f"{min(divergence, _WORST_NOISE):.3g}"),
     }
 
 
@@ -47,10 +56,11 @@ def quantization_section(record: Mapping[str, Any] | None) -> Iterator[Element]:
         return
     if record["outputs"]:
         outputs = []
-        for name, output in record["outputs"].items():
+        for name, output in outputs_in_order(record):
             agreement = "-" if output["agreement"] is None else f"{output['agreement']:.1%}"
-            outputs.append((name, _cell(output["decibels"]), agreement))
-        yield table(("output", "SQNR in dB", "same top answer"), outputs, numbers=[1, 2])
+            outputs.append((name, _cell(output["decibels"]), agreement, _cell(output.get("kl_divergence"))))
+            outputs += [(f"{name}, {part}", _cell(sqnr), "", "") for part, sqnr in output.get("parts", {}).items()]
+        yield table(("output", "SQNR in dB", "same top answer", "KL divergence"), outputs, numbers=[1, 2, 3])
     yield tag("p", f"The error was {how_measured(record)}.", class_="quiet")
 
     layers = layers_by_sensitivity(record)
@@ -63,6 +73,34 @@ def quantization_section(record: Mapping[str, Any] | None) -> Iterator[Element]:
 def layers_by_sensitivity(record: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """The most sensitive first."""
     return sorted(record["layers"], key=lambda layer: math.inf if layer["decibels"] is None else layer["decibels"])
+
+
+def outputs_in_order(record: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any]]]:
+    """Logits come before caches and all else. Among each, the worst is first."""
+
+    def rank(item: tuple[str, Mapping[str, Any]]) -> tuple[bool, float]:
+        _, output = item
+        return output.get("kl_divergence") is None, math.inf if output["decibels"] is None else output["decibels"]
+
+    return sorted(record["outputs"].items(), key=rank)
+
+
+def output_lines(record: Mapping[str, Any], most: int) -> Iterator[str]:
+    """For the summary: a line for each of the first outputs, and one for the rest."""
+    outputs = outputs_in_order(record)
+    inputs = " on generated inputs" if record["is_made_up"] else ""
+    for name, output in outputs[:most]:
+        line = f"{name}{inputs}: {_sqnr_text(output['decibels'])}"
+        if parts := output.get("parts"):
+            line += f" ({'; '.join(f'{part}: {_sqnr_text(sqnr)}' for part, sqnr in parts.items())})"
+        if output.get("kl_divergence") is not None:
+            line += f", KL divergence {output['kl_divergence']:g}"
+        if output["agreement"] is not None:
+            line += f", and the same top answer in {output['agreement']:.1%}"
+        yield line
+    if rest := outputs[most:]:
+        worst = min((output["decibels"] for _, output in rest if output["decibels"] is not None), default=None)
+        yield f"and {len(rest)} more outputs, the worst with {_sqnr_text(worst)}"
 
 
 def how_measured(record: Mapping[str, Any]) -> str:
@@ -87,5 +125,9 @@ def _sqnr(noise: float) -> float | None:
     return decibels(math.sqrt(min(noise, _WORST_NOISE)))
 
 
-def _cell(sqnr: float | None) -> str:
-    return "-" if sqnr is None else str(sqnr)
+def _sqnr_text(sqnr: float | None) -> str:
+    return "no error" if sqnr is None else f"{sqnr} dB"
+
+
+def _cell(figure: float | None) -> str:
+    return "-" if figure is None else str(figure)

@@ -12,7 +12,6 @@ from dataclasses import replace
 
 from mo.errors import MismatchError, some_names
 from mo.graph import Graph
-from mo.measure.dataset import CalibrationDataset
 from mo.measure.difference import decibels
 from mo.measure.error_stats import ErrorStats
 from mo.measure.runtime import CannotRun
@@ -20,11 +19,11 @@ from mo.measure.sample import cast_to_inputs
 from mo.quantize.error_meter import ErrorsByOutput, worst_noise
 from mo.quantize.result import QuantizationResult
 from mo.verify.config import VerifyConfig
+from mo.verify.held_out import GIVE_DATA, doubts_about_samples
 from mo.verify.outcome import OutputError, Verification, with_doubts
 from mo.verify.result_form import ResultForm
 from mo.verify.tolerances import FP32, precisions
 
-_GIVE_DATA = "give real inputs with --calibration_data"
 # The result may have this many times the noise that the quantizer measured, which is 6 dB. Other arithmetic rounds
 # some values to other integers, and so draws the error anew.
 _LEEWAY = 4
@@ -46,8 +45,9 @@ def verify_quantized(
             obstacles.append(f"{form.name} cannot be run: {refusal}")
             continue
         if not quantization.accuracy.errors:  # there were no samples, so all that is known is that it loads
-            return with_doubts(unquantized, [f"the quantized result was not run; {_GIVE_DATA}"])
-        doubts = _doubts_about_samples(quantization.dataset) + _judge(errors, quantization, config, form)
+            return with_doubts(unquantized, [f"the quantized result was not run; {GIVE_DATA}"])
+        doubts = _judge(errors, quantization, config, form)
+        doubts += doubts_about_samples(quantization.dataset, errors, config.model.graph)
         if form.is_stand_in:
             doubts.append(form.caveat)
         return with_doubts(_with_errors(unquantized, errors, quantization, form, obstacles), doubts)
@@ -55,8 +55,10 @@ def verify_quantized(
 
 
 def _measure(form: ResultForm, graph: Graph, quantization: QuantizationResult) -> ErrorsByOutput:
-    pinned = quantization.accuracy.pinned_outputs
-    errors = {output.name: ErrorStats() for output in graph.outputs if output.name not in pinned}
+    accuracy = quantization.accuracy
+    scales = {name: stats.scale for name, stats in accuracy.errors.items()}
+    names = [output.name for output in graph.outputs if output.name not in accuracy.pinned_outputs]
+    errors = {name: ErrorStats(scales.get(name)) for name in names}
     with contextlib.closing(quantization.dataset) as dataset, form.executable.as_deployed() as executable:
         for sample, wanted in dataset.reference_runs(dataset.held_out, "measuring the result"):
             got = executable.run(cast_to_inputs(sample.feed, graph))
@@ -76,40 +78,30 @@ def _judge(
     for output in graph.outputs:
         if output.name not in errors:
             continue
-        noise = errors[output.name].noise
-        expected_noise = accuracy.errors[output.name].noise
+        measured, expected = errors[output.name], accuracy.errors[output.name]
+        noise = measured.noise
         rounding_noise = float_precisions.get(output.data, form.precision.coarser(FP32)).tolerance ** 2
         is_below_minimum = noise > 10 ** (-accuracy.min_sqnr / 10)
         finding = f"output '{output.name}' keeps {_sqnr_text(noise)}"
-        if noise > _LEEWAY * expected_noise + rounding_noise:
-            finding += f", where quantizing alone left {_sqnr_text(expected_noise)}"
-            if is_below_minimum:
+        if noise > _LEEWAY * expected.noise + rounding_noise:
+            finding += f", where quantizing alone left {_sqnr_text(expected.noise)}"
+            # Rounding is relative to the whole value, offset and all, so only the pooled error can prove a fault.
+            if is_below_minimum and measured.pooled_noise > _LEEWAY * expected.pooled_noise + rounding_noise:
                 raise _mismatch(finding)
             doubts.append(finding)
-        elif is_below_minimum and config.interface.flags.min_snr is not None:
+        elif is_below_minimum:
+            doubts.append(f"{finding} only")
+        if is_below_minimum and config.interface.flags.min_snr is not None:
             raise MismatchError(
                 f"--min_snr {accuracy.min_sqnr:g} is not met: in the arithmetic of the result, {finding}\n"
                 "  Nothing was written. Ask for less, or leave out --min_snr to see what can be had."
             )
-        elif is_below_minimum and not quantization.dataset.is_generated:
-            doubts.append(f"{finding} only")
     if accuracy.pinned_outputs:
         doubts.append(
             f"the result's {some_names(accuracy.pinned_outputs)} could not be measured, since one changed choice or "
             "draw changes all that follows; the figures are the quantized graph's, given those of the float graph"
         )
     return doubts
-
-
-def _doubts_about_samples(dataset: CalibrationDataset) -> list[str]:
-    if dataset.is_generated:
-        return [f"the error of quantizing was measured on generated inputs only; {_GIVE_DATA}"]
-    if not set(dataset.held_out).isdisjoint(dataset.calibration):
-        return [
-            "the error of quantizing was measured on the sample that it was calibrated on; give more than one, "
-            "in separate feeds if the rows of a feed affect each other"
-        ]
-    return []
 
 
 def _with_errors(
@@ -124,9 +116,12 @@ def _with_errors(
     tolerance = 10 ** (-quantization.accuracy.min_sqnr / 20)
     relative = {name: _relative_error(stats.noise) for name, stats in errors.items()}
     subject = form.description if measured else "the quantized graph"
+    kept = _sqnr_text(worst_noise(errors))
+    if quantization.dataset.is_generated:
+        kept += " on generated inputs, which do not tell what it keeps on real ones"
     return replace(
         verdict,
-        detail=f"{verdict.detail}; with --quantize, {subject} keeps {_sqnr_text(worst_noise(errors))}",
+        detail=f"{verdict.detail}; with --quantize, {subject} keeps {kept}",
         notes=tuple(dict.fromkeys(filter(None, [*verdict.notes, form.caveat, *notes]))),
         differences={name: stats.largest for name, stats in errors.items()},
         errors={name: OutputError(error, decibels(error), tolerance) for name, error in relative.items()},

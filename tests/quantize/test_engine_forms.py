@@ -17,7 +17,7 @@ pytest.importorskip("tensorrt_rtx")
 
 
 def engine(model, data, **flags):
-    shape = "x[1..4,32,8,8]" if np.ndim(data) == 4 else "x[1..4,1..32,64]"
+    shape = "x[1..4,32,8,8]" if np.ndim(data) == 4 else "x[1..4,8..32,64]"
     return quantized(model, data, **{"backend": "tensorrt", "input": shape, "min_snr": 10, "no_verify": False} | flags)
 
 

@@ -36,7 +36,7 @@ def random_network(seed):
     """Every third step is a layer. Steps may read earlier tensors, so that layers share inputs and results."""
     grower = Grower(chance := random.Random(seed))
     grower.shapes["x"] = SHAPE
-    feeds = [{"x": grower.rng.standard_normal(SHAPE, np.float32)} for _ in range(8)]
+    feeds = [{"x": grower.rng.standard_normal(SHAPE, np.float32)} for _ in range(16)]
     for index in range(8):
         step = chance.choice(OTHERS if index % 3 else LAYERS)
         result = step(grower, chance.choice(list(grower.shapes)[-2:]))

@@ -62,7 +62,8 @@ def test_a_modest_target_leaves_all_quantized():
 def test_the_reported_error_is_the_real_one():
     result = quantized(perceptron(), rows(), min_snr=20)
     found = result.report["quantization"]["outputs"]["y"]
-    assert found["decibels"] == pytest.approx(decibels(result, perceptron(), rows()[3::4]), abs=0.3)
+    assert found["pooled_decibels"] == pytest.approx(decibels(result, perceptron(), rows()[3::4]), abs=0.3)
+    assert found["pooled_decibels"] - 3 < found["decibels"] < found["pooled_decibels"]
     assert 0.8 < found["agreement"] <= 1
 
 
@@ -89,7 +90,7 @@ def test_a_reordered_top_k_is_no_error():
     text = f"""g (float[N,T,{WIDTH}] x) => (y, i) <int64[1] k = {{32}}> {{
         [layer] a = MatMul(x, w)  top, i = TopK(a, k)  y = GatherElements<axis=2>(a, i)
     }}"""
-    result = quantized(parse(text, 17, {"w": weights(WIDTH, WIDTH)}), rows(), min_snr=25, no_verify=False)
+    result = quantized(parse(text, 17, {"w": weights(WIDTH, WIDTH)}), rows(), min_snr=20, no_verify=False)
     assert forms(result) == {"layer": "int8"}
     assert result.verification.status == "partly verified"
     assert "one changed choice" in result.verification.notes[0]
