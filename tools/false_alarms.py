@@ -67,7 +67,8 @@ _STEPS = (*Grower.STEPS, _quantize, _quantize, _jump, _select, _normalize, _resa
 
 
 def _random_flags(random: Random, model: onnx.ModelProto) -> dict[str, Any]:
-    sizes = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
+    dims = model.graph.input[0].type.tensor_type.shape.dim
+    sizes = [dim.dim_value for dim in dims]  # 0 for a dynamic one
     flags: dict[str, Any] = {}
     if random.random() < 0.4:
         flags["backend"] = "tensorrt"
@@ -79,6 +80,10 @@ def _random_flags(random: Random, model: onnx.ModelProto) -> dict[str, Any]:
         flags["standard_ops"] = True
     if sizes[0] <= 1 and random.random() < 0.4:
         flags["batch"] = random.choice(["3", "1..4"])
+    # An engine needs a range for each dynamic dim.
+    named = [dim.dim_param for dim in dims[1 if "batch" in flags else 0 :] if dim.dim_param]
+    if named and ("backend" in flags or random.random() < 0.2):
+        flags["dims"] = ",".join(f"{name}=1..{random.choice([4, 6, 40])}" for name in named)
     if len(sizes) == 4 and random.random() < 0.3:
         flags["layout"] = random.choice(["x(nchw->nhwc)", "x(nchw)"])
         if sizes[1] and random.random() < 0.6:
