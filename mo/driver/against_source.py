@@ -65,7 +65,25 @@ def _verify_or_blame(
     try:
         return verify(source, config, forms)
     except Fault as fault:
+        if _agrees_on_whole_batches(source, config, forms):
+            raise MoError(
+                "the batch cannot change: the source itself gives a sample other results in a batch than alone\n"
+                "  If that is meant, give the sizes with --input in place of --batch."
+            ) from None
         raise mismatch(fault, blame(compilation, source, config, fault)) from None
+
+
+def _agrees_on_whole_batches(source: Path, config: VerifyConfig, forms: Sequence[ResultForm]) -> bool:
+    """Under --batch, the source runs one sample at a time. One that takes a batch may mix them, by no fault of mo's."""
+    interface = config.interface
+    if interface.flags.batch in (None, 1) or interface.is_batched_by_sample:
+        return False
+    unsplit = replace(interface, flags=replace(interface.flags, batch=None))
+    try:
+        verify(source, replace(config, interface=unsplit), forms)
+    except Fault:
+        return False
+    return True
 
 
 def _check_against_front_phase(

@@ -28,6 +28,7 @@ log = logging.getLogger("mo")
 
 # Beyond this relative error in the source's own run, its rounding is part of what it computes, as in (x + 2^23) - 2^23.
 _LARGEST_DRIFT = 0.02
+_FEW_VALUES = 0.25  # unless only such a share of its values is off, as where an exponential underflows early
 # In each trial, a tie has about an even chance to break the other way. The trials end after so many that bring nothing.
 _FRUITLESS_TRIALS = 10
 _MAX_TRIALS = 32
@@ -57,8 +58,6 @@ class Referee:
         return ruling
 
     def _accurate(self, run: Observation, suspects: list[TensorPair]) -> dict[TensorPair, TensorDiff]:
-        # The error of 16-bit arithmetic dwarfs that of the float32 source.
-        suspects = [pair for pair in suspects if not self._comparator.precision(pair).has_sixteen_bits]
         if not suspects:
             return {}
         log.info("verifying: running the source in float64")
@@ -69,7 +68,7 @@ class Referee:
         accurate = {}
         for pair, of_result in self._comparator.diffs(suspects, exact, run.actual, run.scenario.is_extreme).items():
             of_source = self._between_sources(pair, run, exact[pair.source], run.expected[pair.source])
-            if of_source.relative <= _LARGEST_DRIFT and _is_as_accurate(of_result, of_source):
+            if _is_as_accurate(of_result, of_source):
                 accurate[pair] = of_result
         return accurate
 
@@ -140,6 +139,8 @@ class Referee:
 
 def _is_as_accurate(of_result: TensorDiff, of_source: TensorDiff) -> bool:
     """Both are differences from the float64 run."""
+    if of_source.relative > _LARGEST_DRIFT:
+        return not of_result.wrong and of_source.wrong <= _FEW_VALUES * of_source.total
     if not of_result.wrong:
         return True
     if of_result.is_discrete or of_result.wrong > of_source.wrong:

@@ -289,7 +289,7 @@ def test_a_model_that_computes_with_its_batch_of_four_must_name_it():
 @pytest.mark.parametrize("use", ["Relu(first)", "Add(x, first)"])
 def test_an_open_batch_of_which_one_sample_is_taken_is_explained_with_advice_that_works(use, caplog):
     model = parse(f"g (float[N,3] x) => (y) <int64 zero = {{0}}> {{ first = Gather(x, zero)  y = {use} }}")
-    with pytest.raises(MismatchError):
+    with pytest.raises(MoError, match="other results in a batch than alone"):
         convert_model(model, batch=4)
     assert "takes one sample of the batch" in caplog.text
     assert convert_model(model, input="x[4,3]").verification.status == "verified"
