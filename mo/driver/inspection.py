@@ -50,7 +50,10 @@ def inspection(source: Path, flags: dict[str, Any]) -> list[str]:
 
 
 def _in_memory(source: Path, flags: dict[str, Any], backend: str) -> Compilation:
-    return Compilation(source, Options.parse(**flags | {"output_dir": None, "no_verify": True, "backend": backend}))
+    untimed = dict.fromkeys(("tune", "tune_budget", "benchmark", "threads"))
+    return Compilation(
+        source, Options.parse(**flags | untimed | {"output_dir": None, "no_verify": True, "backend": backend})
+    )
 
 
 def _describe_source(graph: Graph) -> Iterator[str]:

@@ -11,6 +11,7 @@ from mo.transform import Transform
 from mo.transform.config.steps import config_steps
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
+from mo.tune import tune
 
 
 def plan_for(options: Options, extensions: Extensions | None = None) -> Plan:
@@ -46,6 +47,8 @@ def check_plan(plan: Plan, options: Options) -> None:
         _require_transform(plan, compress_weights, "--compress_to_fp16")
     if options.quantize:
         _require_transform(plan, quantize, "--quantize")
+    if options.tune:
+        _require_transform(plan, tune, "--tune")
 
 
 def function_of(transform: Transform) -> object:

@@ -20,6 +20,8 @@ def explain_rules(plan: Plan, users_own: Container[str], context: Context) -> No
     for each in plan.transforms:
         if each.name in context.options.explain:
             context.explanations.setdefault(each.name, _explanation(each, context))
+        elif each.name in context.sites.matching:
+            continue  # the summary says whether --tune kept it
         elif each.name in users_own and isinstance(each, Rule) and not _changes(each, context):
             context.warn(f"the rule '{each.name}' never fired; `--explain {quoted(each.name)}` says why")
     context.misses.clear()

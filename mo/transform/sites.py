@@ -22,6 +22,7 @@ class TunableSites:
 
     choices: Choices = field(default_factory=dict)
     is_decided: bool = False  # so that the tuner has nothing to time
+    matching: frozenset[str] = frozenset()  # the transforms that have sites, whether or not any was chosen
     rewritten: dict[str, list[str]] = field(default_factory=dict)  # by transform, the group of each site, in order
 
 

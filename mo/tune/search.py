@@ -7,6 +7,8 @@ trial is of the whole model, and there is time for some tens of them. So the sea
 2. those that did not gain alone, together and in pairs;
 3. each one that was kept, taken out again, which also measures its gain;
 4. halves and then quarters of each transform's groups of like sites.
+
+That is all at the usual sizes. The outcome is then checked at the ends of the open dims, and confirmed.
 """
 
 from __future__ import annotations
@@ -40,12 +42,16 @@ class Trials(abc.ABC):
         """At the usual sizes. None if the candidate cannot be run. OutOfTime if the budget is spent."""
 
     @abc.abstractmethod
-    def loses_at_an_end(self, baseline: Choices, candidate: Choices) -> bool:
-        """Whether it is slower at the smallest or the largest sizes."""
+    def loses_at_an_end(self, candidate: Choices) -> bool:
+        """Whether it is slower than the untuned model at the smallest or the largest sizes."""
 
     @abc.abstractmethod
     def confirm(self, candidate: Choices) -> Comparison:
         """Against the untuned model, with fresh timings, whatever is left of the budget."""
+
+    @abc.abstractmethod
+    def has_time_left(self) -> bool:
+        """Of the whole budget, part of which `compare` leaves for the last checks."""
 
     def announce(self, fraction_done: float, activity: str) -> None:  # noqa: B027 - it need not show progress
         """For the progress bar."""
@@ -62,11 +68,12 @@ def search(trials: Trials, names: Sequence[str]) -> Decision:
         state.split_each()
     except OutOfTime:
         is_complete = False
+    state.take_out_losers_at_the_ends()
     if state.best:
         # The best of many noisy trials is apt to be a lucky one, so the earlier timings are no proof.
         trials.announce(1, "confirming")
         overall = trials.confirm(state.best)
-        if overall.is_faster and not trials.loses_at_an_end({}, state.best):
+        if overall.is_faster:
             ratios = {name: ratio for name, ratio in state.ratios.items() if name in state.best}
             if len(state.best) == 1:
                 ratios = dict.fromkeys(state.best, overall.ratio)
@@ -107,7 +114,7 @@ class _Search:
             without = self._effective({other: sites for other, sites in self.best.items() if other != name})
             if name not in self.best or (found := self._compare(without, self.best, f"without {name}")) is None:
                 continue
-            if found.ratio < _PROMISING or self._trials.loses_at_an_end(self.best, without):
+            if found.ratio < _PROMISING:
                 self.ratios[name] = found.ratio
             else:
                 self.best = without
@@ -123,6 +130,18 @@ class _Search:
                 found = self._toggle(name, half)
                 if found is not None and (found.is_faster or found.is_slower):  # else no part of it matters
                     parts.append((name, half))
+
+    def take_out_losers_at_the_ends(self) -> None:
+        """If the best loses at an end, it is built up again from the transforms that do not, the most gainful first."""
+        if not self.best or not self._trials.loses_at_an_end(self.best):
+            return
+        losing, self.best = self.best, {}
+        for name in sorted(losing, key=lambda name: self.ratios.get(name, 1)):
+            candidate = self._effective({**self.best, name: losing[name]})
+            if candidate in (losing, self.best) or not self._trials.has_time_left():
+                continue
+            if not self._trials.loses_at_an_end(candidate):
+                self.best = candidate
 
     def _left_out(self) -> list[str]:
         return [name for name in self._names if name not in self.best]
@@ -159,7 +178,7 @@ class _Search:
         """Time it against the best so far, and keep it if it gains."""
         candidate = self._effective(choices)
         found = self._compare(self.best, candidate, activity)
-        if found is not None and found.is_faster and not self._trials.loses_at_an_end(self.best, candidate):
+        if found is not None and found.is_faster:
             self.best = candidate
         return found
 

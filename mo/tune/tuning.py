@@ -11,7 +11,7 @@ from mo.measure.runtime import CannotRun
 from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.measure.sample import describe
 from mo.measure.timing_inputs import feeds_to_time
-from mo.transform import Context
+from mo.transform import Context, Transform
 from mo.transform.sites import TunableSites
 from mo.tune.cache import cache_key, read_cache
 from mo.tune.result import Decision, TuningResult
@@ -30,22 +30,35 @@ def choose_sites(context: Context) -> None:
         result = _tuned(context)
     except CannotRun as refusal:
         context.warn(f"--tune kept no rewrite, as the model cannot be timed: {refusal}")
+        context.sites = TunableSites(is_decided=True, matching=frozenset(each.name for each in _tunables(context)))
         return
-    context.sites = TunableSites(result.decision.choices, is_decided=True)
+    context.sites = TunableSites(result.decision.choices, is_decided=True, matching=frozenset(result.offered))
     context.results.put(replace(result, seconds=time.perf_counter() - start))
     log.info("transforming")
 
 
-def _tuned(context: Context) -> TuningResult:
+def _tunables(context: Context) -> list[Transform]:
     assert context.plan is not None
+    return [each for each in context.plan.steps["back"] if each.tunable]
+
+
+def _note_refusals(name: str, trial: Context, context: Context) -> None:
+    """For --explain, since a rule that is not chosen is never offered the real graph."""
+    context.refusals[name] = trial.refusals[name]
+    context.misses[name] = trial.misses.get(name, {})
+
+
+def _tuned(context: Context) -> TuningResult:
     options = context.options
     cached = read_cache(options.timing_cache) if options.timing_cache else {}
-    tunables = [each for each in context.plan.steps["back"] if each.tunable]
+    tunables = _tunables(context)
     names = [each.name for each in tunables]
     with contextlib.closing(Variants(context, tunables)) as variants:
         everything = dict.fromkeys(names, frozenset[str]())
         rewritten_everywhere = variants.applied(everything).model
         offered = {name: len(sites) for name, sites in variants.rewritten(everything).items()}
+        for name in set(options.explain).intersection(names):
+            _note_refusals(name, variants.applied({name: frozenset()}), context)
         if not offered:
             return TuningResult(Decision(), offered)
         for name in names:  # one may have lost its sites to an earlier one

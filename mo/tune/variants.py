@@ -6,7 +6,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from mo.errors import MoError
@@ -26,8 +25,8 @@ log = logging.getLogger("mo")
 
 _MOST_LOADS = 4  # in one trial
 _MOST_LOADS_TO_CONFIRM = 8
-_CLEAR = 4  # a difference of so many times the noise needs no second load
-_SHARE_FOR_SEARCH = 0.85  # of the budget; the rest is for confirming
+# The share of the budget for the search, with fixed shapes and with open dims. The rest is for confirming.
+_SHARE_FOR_SEARCH, _SHARE_WITH_ENDS = 0.8, 0.55
 _FILES_KEPT = 2  # the two that are being compared
 _BAR_WIDTH = 20
 
@@ -47,7 +46,7 @@ class Variants(Trials):
         """A copy of the model, with the transforms applied as the compile itself will apply them."""
         context = self._context
         model, _ = copied(context.model)
-        trial = Context(model, replace(context.options, explain=()), context.target, interface=context.interface)
+        trial = Context(model, context.options, context.target, interface=context.interface)
         trial.sites = TunableSites(choices, is_decided=True)
         trial.skipped_steps = context.skipped_steps
         self._run(self._tunables, trial)
@@ -70,7 +69,7 @@ class Variants(Trials):
         return FileExecutable(path, self._context.model.definitions).for_timing(self._context.options.threads)
 
     def compare(self, baseline: Choices, candidate: Choices) -> Comparison | None:
-        if self._spent() > _SHARE_FOR_SEARCH:
+        if self._spent() > (_SHARE_WITH_ENDS if len(self.feeds) > 1 else _SHARE_FOR_SEARCH):
             raise OutOfTime
         self.trial_count += 1
         try:
@@ -81,19 +80,22 @@ class Variants(Trials):
         log.debug("tuning: the ratio is %.3f ± %.3f", found.ratio, found.noise)
         return found
 
-    def loses_at_an_end(self, baseline: Choices, candidate: Choices) -> bool:
+    def loses_at_an_end(self, candidate: Choices) -> bool:
         try:
             ends = self.feeds[1:]
-            return any(self._timed(baseline, candidate, feed, _MOST_LOADS, _settles_loss).is_slower for feed in ends)
+            return any(self._timed({}, candidate, feed, _MOST_LOADS, _settles_loss).is_slower for feed in ends)
         except CannotRun as refusal:
-            self._report_refusal(baseline, candidate, refusal)
+            self._report_refusal({}, candidate, refusal)
             return True
 
     def confirm(self, candidate: Choices) -> Comparison:
         def is_settled(found: Comparison, loads: int) -> bool:
-            return _is_clear(found) or (loads >= _MOST_LOADS and (found.is_faster or found.ratio >= 1))
+            return found.is_clear or (loads >= _MOST_LOADS and (found.is_faster or found.ratio >= 1))
 
         return self._timed({}, candidate, self.feeds[0], _MOST_LOADS_TO_CONFIRM, is_settled)
+
+    def has_time_left(self) -> bool:
+        return self._spent() < 1
 
     def announce(self, fraction_done: float, activity: str) -> None:
         bar = "#" * int(_BAR_WIDTH * min(max(fraction_done, self._spent()), 1))
@@ -135,7 +137,7 @@ class Variants(Trials):
         estimates = comparisons(*workloads)
         for loads in range(1, most_loads + 1):
             found = next(estimates)
-            if is_settled(found, loads) or (loads > 1 and self._spent() > 1):
+            if is_settled(found, loads) or (loads > 1 and not self.has_time_left()):
                 break
         return found
 
@@ -152,16 +154,12 @@ def _key(choices: Choices) -> str:
     return repr(sorted((name, sorted(groups)) for name, groups in choices.items()))
 
 
-def _is_clear(found: Comparison) -> bool:
-    return abs(1 - found.ratio) > _CLEAR * found.noise
-
-
 def _settles_gain(found: Comparison, loads: int) -> bool:
     """A gain must show on two loads, and more are spent only while there may be one."""
-    if _is_clear(found) or (found.is_faster and loads > 1):
+    if found.is_clear or (found.is_faster and loads > 1):
         return True
     return found.ratio > 1 - found.noise * (loads - 1) / _MOST_LOADS
 
 
 def _settles_loss(found: Comparison, loads: int) -> bool:
-    return _is_clear(found) or found.ratio <= 1 or (found.is_slower and loads > 1)
+    return found.is_clear or found.ratio <= 1 or (found.is_slower and loads > 1)

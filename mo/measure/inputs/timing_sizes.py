@@ -13,7 +13,8 @@ from mo.measure.inputs.edge_sizes import EdgeSizes
 
 _USUAL_LENGTH = 128
 _USUAL_SIDE = {2: 224, 3: 32}  # by the number of open spatial axes: of an image, and of a volume
-_LARGEST_BUDGET = 1000 * MILLISECOND
+_BUDGET_FOR_UPPER_BOUNDS = 1000 * MILLISECOND
+_BUDGET_WITHOUT_BOUNDS = 200 * MILLISECOND
 
 
 class TimingSizes:
@@ -34,7 +35,8 @@ class TimingSizes:
 
     def largest(self) -> Iterator[Sizes]:
         """The upper end of every range, or as near to it as a run of about a second gets."""
-        return self._edges.largest(list(self._constraints.free), _LARGEST_BUDGET)
+        budget = _BUDGET_FOR_UPPER_BOUNDS if self._edges.bounded_groups() else _BUDGET_WITHOUT_BOUNDS
+        return self._edges.largest(list(self._constraints.free), budget)
 
     def given(self, shapes: Mapping[str, tuple[int, ...]]) -> Sizes:
         """Those of --opt_shape. An input that it leaves out follows the others, or has its usual sizes."""
