@@ -15,6 +15,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from mo.measure.difference import TensorDiff, has_non_finite
 from mo.measure.runtime import CannotRun, Values
 from mo.verify.comparator import Comparator
@@ -28,6 +30,7 @@ from mo.verify.tolerances import Precision
 log = logging.getLogger("mo")
 
 
+_SQUARE_OVERFLOWS_FP16 = 256
 _TIE, _NO_TIE = 1, 2  # bits for `Dataflow.propagate`
 
 
@@ -63,6 +66,7 @@ class Finding:
 class Judge:
     def __init__(self, models: ModelPair, config: VerifyConfig, finest: Precision) -> None:
         self._models = models
+        self._has_float32_stage = config.has_reduced_precision
         self._is_fitted_to_samples = config.is_fitted_to_samples
         self.comparator = Comparator(models, config, finest)
         self.pieces = PiecewiseChecker(models, self.comparator)
@@ -107,8 +111,10 @@ class Judge:
 
     def _overflow_explains(self, finding: Finding, suspects: list[TensorPair]) -> bool:
         """On an ordinary sample, the result may overflow only if the source does or the user's data set its ranges."""
-        if finding.scenario.is_extreme or self._is_fitted_to_samples:
-            run = finding.whole or finding
+        run = finding.whole or finding
+        # With no float32 stage to rule out other causes of NaN, such as 0 / 0, there must be values that can overflow.
+        may_be_overflow = self._has_float32_stage or any(map(_has_large_floats, run.expected.values()))
+        if may_be_overflow and (finding.scenario.is_extreme or self._is_fitted_to_samples):
             diffs = run.diffs | finding.diffs
             actual = run.actual | finding.actual
             if any(math.isinf(diffs[pair].largest) and has_non_finite(actual.get(pair.result)) for pair in diffs):
@@ -211,3 +217,8 @@ class Judge:
             piece=frozenset(piece),
             some_tolerance_accepts=all(diff.some_tolerance_accepts for diff in output_diffs),
         )
+
+
+def _has_large_floats(value: object) -> bool:
+    is_float_tensor = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    return is_float_tensor and bool((np.abs(np.asarray(value)) >= _SQUARE_OVERFLOWS_FP16).any())
