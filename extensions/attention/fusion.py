@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import mo
 
@@ -16,17 +17,27 @@ from .shapes import by_head, expanded, measure_elsewhere, permutation, shape_rea
 
 _FLOAT32 = 1  # ONNX's code for the type
 
+Attend: TypeAlias = Callable[[mo.Builder, mo.AttentionBlock, Scores, Sequence[mo.Data], Sequence[mo.Data]], mo.Data]
+"""It is given the queries, keys and values, and then tensors to read sizes from. Those three and its result are
+[batch, heads, tokens, head size]."""
+
 
 @mo.rule("MatMul", "Einsum", before="choose_layout")
 def fuse_attention(last: mo.Op, build: mo.Builder) -> mo.Data | None:
     """softmax(query @ key.T * scale + mask) @ value is Attention."""
+    return fused_attention(last, build, _attention, required_op="Attention")
+
+
+def fused_attention(last: mo.Op, build: mo.Builder, attend: Attend, required_op: str | None = None) -> mo.Data | None:
+    """What replaces the attention that ends in `last`, if there is one. `attend` builds the fused op."""
     block = mo.AttentionBlock.ending_in(last)
     if block is None:
         return None
     _require_fusible_ops(block)
     # All that flags could cure is collected before it declines, and the summary's hint is made from that.
     with build.context.requirements() as needs:
-        needs.require_op("Attention")
+        if required_op:
+            needs.require_op(required_op)
         matrix = _queries_by_keys(block, needs)
         batch_and_heads = _batch_and_heads(block)
         value, perm = values_and_perm(build, block)
@@ -35,7 +46,7 @@ def fuse_attention(last: mo.Op, build: mo.Builder) -> mo.Data | None:
         near = [scores.query, scores.key, value]
         q, k, v = _HeadLayout(build, needs, block, batch_and_heads, near).operands()
         needs.check()
-    result = _attention(build, block, scores, (q, k, v), near)
+    result = attend(build, block, scores, (q, k, v), near)
     result = build.reshape(result, (*shape(block.weights)[:-1], shape(v)[3]), near)
     if perm:
         result = build.Transpose(result, perm=perm)
