@@ -9,6 +9,7 @@ from typing import Any
 from mo.errors import some_of
 from mo.report.census import changed_kinds, readable_size
 from mo.report.costs import readable_flops
+from mo.report.coverage import size_lines
 from mo.report.detector import reading_lines
 from mo.report.engine import engine_lines
 from mo.report.latency import benchmark_lines, tuning_lines
@@ -100,6 +101,7 @@ def verification_lines(found: Mapping[str, Any]) -> Iterator[str]:
             name, worst = max(found["errors"].items(), key=lambda item: item[1]["relative"])
             error = f"largest relative error {worst['relative']:.2g} ({worst['decibels']} dB) in '{name}'"
             yield f"  {error if worst['relative'] else 'no difference'}, on {len(found['inputs'])} set(s) of inputs"
+        yield from (f"  {line}" for line in size_lines(found))
         if found["excused"]:
             yield f"  {found['excused']:.2%} of the values were excused"
         if layers := found["lossiest_layers"]:

@@ -113,6 +113,11 @@ class GeneratedDataset(Dataset):
             run, self._flags.denormalize, self._model, self._ranges, self._fits_fp16, self._boundary_values
         )
 
+    @property
+    def search(self) -> InputSearch | None:
+        """After `runs`. None if the model accepted no generated sample."""
+        return self._search if self._search and self._search.has_samples else None
+
     def further_runs(self) -> Runs:
         return self._search.further() if self._search else iter(())
 

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, tostring
 from mo.graph import Graph
 from mo.report.census import changed_kinds, readable_size
 from mo.report.costs import readable_flops
+from mo.report.coverage import size_lines
 from mo.report.detector import reading_lines
 from mo.report.drawing import drawing
 from mo.report.engine import engine_lines
@@ -96,7 +97,7 @@ def _figures(record: Record) -> Element:
 
 def _verification(found: Record) -> Iterator[Element]:
     yield tag("p", tag("b", found["status"].capitalize()), f": {found['detail']}")
-    yield from (tag("p", note, class_="quiet") for note in found["notes"])
+    yield from (tag("p", note, class_="quiet") for note in (*size_lines(found), *found["notes"]))
     if found["errors"]:
         rows = [
             (

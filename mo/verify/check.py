@@ -8,11 +8,12 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from mo.measure.dataset import Dataset, GeneratedDataset
+from mo.measure.dataset import GeneratedDataset
 from mo.measure.onnx_executables import OnnxExecutable
 from mo.measure.runtime import CannotRun, Values
 from mo.measure.sample import Sample
 from mo.verify.config import VerifyConfig
+from mo.verify.coverage import meet_obligations
 from mo.verify.deployed import AgreedRun, DeployedCheck
 from mo.verify.evidence import Evidence
 from mo.verify.judge import Finding, Judge
@@ -65,16 +66,23 @@ class Check:
         self._scenario_numbers = itertools.count(1)
 
     def run(self) -> Evidence:
-        """Judge every sample, then further ones while they may add coverage, then the branches that never ran."""
-        dataset = self._dataset()
+        """Judge every sample, then further ones while they may add coverage, then what none of them reached."""
+        generated = self._generated_dataset()
+        dataset = with_user_samples(generated, self._config)
         for sample, expected in dataset.runs(self._run_source_on):
             self._judge_sample(sample, expected)
         further_runs = dataset.further_runs()
         while self.evidence.needs_more_samples and (run := next(further_runs, None)):
             self._judge_sample(*run)
-        self.evidence.shortfalls = dataset.shortfalls
+        self.evidence.shortfalls = list(dataset.shortfalls)
         self.evidence.is_one_sample = isinstance(dataset, UserThenGenerated) and dataset.given_count == 1
         self._force_branches()
+        if search := generated.search:
+            self.evidence.upper_bounds = search.unreached_upper_bounds()
+            # A form that cannot be cut, or is in 16 bits, has one behind it that meets the obligations.
+            if self._models.can_cut and not self._config.has_reduced_precision:
+                log.info("verifying: meeting coverage obligations")
+                meet_obligations(self.judge, self.evidence, search.on_demand(), self._config)
         return self.evidence
 
     def run_as_deployed(self) -> list[str]:
@@ -98,13 +106,12 @@ class Check:
         if self._compares_inner_tensors:
             self._check_inner_tensors(finding)
 
-    def _dataset(self) -> Dataset:
+    def _generated_dataset(self) -> GeneratedDataset:
         config, models = self._config, self._models
         fits_fp16 = self.judge.comparator.coarsest.has_sixteen_bits
-        generated = GeneratedDataset(
+        return GeneratedDataset(
             config.model, models.reference.adapter, self._input_ranges, config.boundary_values, fits_fp16
         )
-        return with_user_samples(generated, config)
 
     def _run_source_on(self, feed: Values) -> Values:
         return self._run_source(Scenario(Sample("", feed)))

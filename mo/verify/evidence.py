@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mo.measure.difference import ABSOLUTE_TOLERANCE, TensorDiff, is_informative
+from mo.measure.inputs.dim_constraints import InputAxis
 from mo.measure.instrumentation.probes import Body
 from mo.verify.constant_outputs import cannot_vary
 from mo.verify.judge import Finding
 from mo.verify.model_pair import ModelPair
 from mo.verify.pairing import TensorPair
+from mo.verify.tensor_sizes import largest_of
 
 _FINGERPRINT_ELEMENTS = 4096
 
@@ -72,7 +74,11 @@ class Evidence:
         self.has_inner_agreement = False  # some computed inner tensor agreed
         self.hidden_mismatches: list[tuple[TensorPair, TensorDiff]] = []  # inner ones that no output shows
         self.layer_errors: dict[str, float] = {}  # the relative error that each layer adds
-        self.shortfalls: list[str] = []  # notes on what the generated inputs could not cover
+        self.shortfalls: list[str] = []  # what the generated inputs could not cover, and the user's may
+        self.unmet: list[str] = []  # the coverage obligations that no input has met
+        self.upper_bounds: dict[InputAxis, int] = {}  # the ends of declared ranges that generated inputs fell short of
+        self.largest_shapes: dict[str, list[int]] = {}  # by input, the largest size of each axis in a scenario
+        self.piece_shapes: list[Mapping[str, Sequence[int]]] = []  # the inputs' shapes that pieces were run for
 
     def add(self, finding: Finding) -> None:
         scenario = finding.scenario
@@ -81,6 +87,8 @@ class Evidence:
         if finding.is_spoiled_by_overflow or (scenario.is_extreme and finding.excused):
             return
         self.inputs.append(scenario.label)
+        shapes = {name: x.shape for name, x in scenario.sample.feed.items() if isinstance(x, np.ndarray)}
+        self.largest_shapes = largest_of([self.largest_shapes, shapes])
         self.unreached = [body for body in self.unreached if not _has_run(body, finding)]
         for pair in finding.diffs:
             if pair in self.outputs:
@@ -103,6 +111,11 @@ class Evidence:
             output.fingerprints.append(_fingerprint(value))
             if is_ordinary:
                 output.diffs.append(diff)
+
+    def largest_size(self, at: InputAxis, with_pieces: bool = False) -> int:
+        shapes = largest_of([self.largest_shapes, *self.piece_shapes]) if with_pieces else self.largest_shapes
+        shape = shapes.get(at.input, ())
+        return shape[at.axis] if at.axis < len(shape) else 0
 
     @property
     def needs_more_samples(self) -> bool:

@@ -74,6 +74,7 @@ class ModelPair:
         is_onnx = isinstance(result, OnnxExecutable)
         result_model = result.model.copy() if isinstance(result, OnnxExecutable) else WeightlessProto(onnx.ModelProto())
         result_model.inline_functions_with_bodies()
+        self.result_model = result_model
         editable = ProtoExecutable(result_model, config.model.definitions)
         self._result = editable if is_onnx else result
         self.can_cut = is_onnx and not self.reference.splits_batch

@@ -33,6 +33,8 @@ class Verification:
     errors: dict[str, OutputError] = field(default_factory=dict)  # by output
     excused: float = 0  # the share of the outputs' values that differ, and were put down to rounding
     lossiest_layers: dict[str, float] = field(default_factory=dict)  # at reduced precision, in dB, by their results
+    largest_sizes: dict[str, list[int]] = field(default_factory=dict)  # by input, of each axis, for the whole model
+    largest_sizes_in_pieces: dict[str, list[int]] = field(default_factory=dict)  # where pieces alone went further
 
     def __str__(self) -> str:
         return f"{self.status}: {self.detail}"

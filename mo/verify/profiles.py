@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mo.verify.outcome import Verification
+from mo.verify.tensor_sizes import largest_of
 
 
 def over_profiles(outcomes: Sequence[Verification]) -> Verification:
@@ -34,4 +35,6 @@ def over_profiles(outcomes: Sequence[Verification]) -> Verification:
         differences=first.differences | dict(differences),
         errors=first.errors | dict(errors),
         excused=max(found.excused for found in each),
+        largest_sizes=largest_of(found.largest_sizes for found in each),
+        largest_sizes_in_pieces=largest_of(found.largest_sizes_in_pieces for found in each),
     )

@@ -16,6 +16,7 @@ from mo.verify.model_pair import ModelPair
 from mo.verify.outcome import OutputError, Verification
 from mo.verify.pairing import TensorPair
 from mo.verify.result_form import ResultForm
+from mo.verify.tensor_sizes import largest_of
 
 _MAX_LAYERS_LISTED = 3
 _EXCUSABLE_SHARE = 0.01  # of the values of an output, once the float32 stage is verified
@@ -33,7 +34,9 @@ def summarize(
     ]
     if not agreed and not (evidence.has_inner_agreement and evidence.models.unrunnable):
         return Verification("not verified", doubts[0] if doubts else "the model has no outputs", tuple(doubts[1:]))
-    doubts += form.doubts
+    doubts += [*form.doubts, *evidence.unmet, *_unreached_upper_bounds(evidence, config)]
+    if config.samples is None:  # the user's own inputs are the remedy, and whether they are the right ones is not known
+        doubts += evidence.shortfalls
     notes = [form.caveat] if form.caveat else []
     notes += [*remarks, *doubts, *evidence.shortfalls, *_notes_on_method(comparator, config, agreed)]
     detail = f"{form.description} agrees with the source"
@@ -45,7 +48,7 @@ def summarize(
     return Verification(
         "partly verified" if doubts or form.is_stand_in else "verified",
         detail,
-        tuple(notes),
+        tuple(dict.fromkeys(notes)),
         differences={
             pair.result: max((diff.largest for diff in output.diffs), default=0) for pair, output in agreed.items()
         },
@@ -54,7 +57,26 @@ def summarize(
         errors={pair.result: _error(output.diffs, comparator.tolerance(pair)) for pair, output in agreed.items()},
         excused=min(excused_values / max(compared_values, 1), 1),
         lossiest_layers={name: decibels(error) or 0 for name, error in lossiest},
+        largest_sizes=evidence.largest_shapes,
+        largest_sizes_in_pieces={
+            name: shape
+            for name, shape in largest_of([evidence.largest_shapes, *evidence.piece_shapes]).items()
+            if shape != evidence.largest_shapes.get(name)
+        },
     )
+
+
+def _unreached_upper_bounds(evidence: Evidence, config: VerifyConfig) -> Iterator[str]:
+    if config.has_reduced_precision:  # the float32 stage before this one answers for them
+        return
+    unreached = [
+        f"axis {at.axis} of '{at.input}' was tried up to {reached}, and its range goes to {high}"
+        for at, high in evidence.upper_bounds.items()
+        if (reached := evidence.largest_size(at, with_pieces=True)) < high
+    ]
+    if unreached:
+        more = f", and so for {len(unreached) - 1} more" if len(unreached) > 1 else ""
+        yield f"{unreached[0]}{more}; give inputs of that size with --verify_inputs, or narrow the range in --input"
 
 
 def _notes_on_method(

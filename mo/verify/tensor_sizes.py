@@ -1,9 +1,9 @@
-"""The sizes of a graph's inner tensors for one feed, from their symbolic shapes."""
+"""The sizes of a graph's inner tensors for one feed, and the largest sizes of its inputs over several."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from mo.graph import Graph, Shape, dims
@@ -41,3 +41,14 @@ def concrete_shape(shape: Shape | None, sizes: Mapping[Symbol, int], unknown: in
 def estimated_elements(shape: Shape | None, sizes: Mapping[Symbol, int]) -> int:
     unknown = _UNKNOWN_SIZE if len(shape or ()) < 4 else _UNKNOWN_SIZE_IN_IMAGE
     return math.prod(concrete_shape(shape, sizes, unknown))
+
+
+def largest_of(each: Iterable[Mapping[str, Sequence[int]]]) -> dict[str, list[int]]:
+    """By input, the largest size of each axis. Of several ranks, the first counts."""
+    largest: dict[str, list[int]] = {}
+    for shapes in each:
+        for name, shape in shapes.items():
+            known = largest.setdefault(name, list(shape))
+            if len(known) == len(shape):
+                largest[name] = list(map(max, known, shape))
+    return largest

@@ -50,7 +50,7 @@ def _guesses(
     lengths = {symbol: axes[0] for symbol, axes in bare.axes.items() if not bare.is_batch(symbol)}
     layers = _equal_by_key({symbol: (at.axis, at.rank) for symbol, at in lengths.items() if at.rank > 2})
 
-    usual = inferred + same_name + costs.broadcasts + batches
+    usual = inferred + same_name + costs.broadcasts + costs.concatenated + batches
     likely_sums, possible_sums = _sums(constrain(usual), masks, costs)
     options = [usual + likely_sums, usual]
     options += [[*usual, equality] for equality in possible_sums]

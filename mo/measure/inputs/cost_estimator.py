@@ -40,6 +40,7 @@ class CostEstimator:
     Attributes:
         overhead: The work of a run whatever its sizes.
         broadcasts: Pairs of dims that must be equal unless one of them is 1.
+        concatenated: Pairs of dims that a Concat needs to be equal.
         open_dims: Every dim in the graph that is not a number.
     """
 
@@ -51,7 +52,8 @@ class CostEstimator:
         self.broadcasts = list(dict.fromkeys(pair for op in ops for pair in _broadcast_pairs(op)))
         # A subgraph may not run, so only the main graph rules sizes out.
         self._must_broadcast = {pair for op in graph.ops for pair in _broadcast_pairs(op)}
-        self._must_equal = _equal_pairs(graph)
+        self.concatenated = list(dict.fromkeys(x for op in graph.ops if op.type == "Concat" for x in _concat_pairs(op)))
+        self._must_equal = {*self.concatenated, *_reshaped_counts(graph)}
         self._must_equal |= {(dims.from_atom(atom), dim) for atom, dim in model.facts.equalities()}
 
         work_by_shape: defaultdict[Shape, float] = defaultdict(float)
@@ -101,6 +103,19 @@ class CostEstimator:
         return work + _PER_EXCESS_ELEMENT * (largest - _LARGE_TENSOR)
 
 
+def work_of_ops(ops: Iterable[Op], sizes: Sizes) -> float:
+    """The work of running just these ops."""
+    guessed = Sizes({}, sizes.values, max(sizes.values.values(), default=0) or _UNKNOWN_SIZE)
+    work, largest = 0.0, _LARGE_TENSOR
+    for op in ops:
+        for shape, work_per_element in _iteration_spaces(op):
+            elements = math.prod(max(guessed.of(dim) or 0, 0) for dim in shape)
+            work += elements * work_per_element
+            if work_per_element == _PER_ELEMENT:
+                largest = max(largest, elements)
+    return work + _PER_EXCESS_ELEMENT * (largest - _LARGE_TENSOR)
+
+
 def _weights(op: Op) -> int:
     """How many constant elements the op reads. A table does not count, as only a few of its rows are read."""
     return 0 if has_trait(op, Trait.MOVES_DATA) else sum(data.tensor.size for data in op.inputs if data.tensor)
@@ -124,11 +139,10 @@ def _iteration_spaces(op: Op) -> Iterable[tuple[Shape, float]]:
         yield (*(x or (_UNKNOWN_SIZE, 1))[:-1], _weights(op)), _PER_MULTIPLY_ADD
 
 
-def _equal_pairs(graph: Graph) -> set[tuple[Dim, Dim]]:
-    """Dims that Concats and Reshapes need to be equal."""
-    pairs = {pair for op in graph.ops if op.type == "Concat" for pair in _concat_pairs(op)}
+def _reshaped_counts(graph: Graph) -> set[tuple[Dim, Dim]]:
+    """The numbers of elements before and after each Reshape."""
     reshaped = {(op.inputs[0].shape, op.output.shape) for op in graph.ops if op.type == "Reshape"}
-    pairs |= {(dims.product(before), dims.product(after)) for before, after in reshaped if before and after}
+    pairs = {(dims.product(before), dims.product(after)) for before, after in reshaped if before and after}
     return {(a, b) for a, b in pairs if a != b}
 
 

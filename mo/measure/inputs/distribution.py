@@ -22,6 +22,7 @@ class Distribution:
             "wide": log-uniform up to the input's largest magnitude, with special values in a quarter of the places.
             "special": only zero, boundary values, round numbers and the ends of the valid range.
             "ties": only -1, 0 and 1, so that many values are equal.
+            "zeros": only zero, as in silence or a black image.
             "patches": constant over whole regions. A deep network averages noise out, and sees all of it alike.
             "large": uniform, but integers that cannot overflow exceed what narrower types hold.
         seed: Seeds the generator. It also rotates the special values and alternates the switches.
@@ -32,7 +33,7 @@ class Distribution:
         keeps_outputs_short: Scale down a float vector that sizes depend on, such as the voice of a speech model.
     """
 
-    kind: Literal["uniform", "wide", "special", "ties", "patches", "large"] = "uniform"
+    kind: Literal["uniform", "wide", "special", "ties", "zeros", "patches", "large"] = "uniform"
     low: float = -2
     high: float = 2
     seed: int = 0

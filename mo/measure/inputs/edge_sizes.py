@@ -55,17 +55,17 @@ class EdgeSizes:
 
     def bounded_groups(self) -> list[list[Symbol]]:
         """The free symbols that have an upper bound: all together, and then each alone."""
-        symbols = [symbol for symbol in self._batches_last() if self._upper[symbol] < math.inf]
+        symbols = [symbol for symbol in self.batches_last() if self._upper[symbol] < math.inf]
         alone = [[symbol] for symbol in symbols]
         return [symbols, *alone] if len(symbols) > 1 else alone
 
     def unbounded(self) -> list[Symbol]:
-        return [symbol for symbol in self._batches_last() if self._upper[symbol] == math.inf]
+        return [symbol for symbol in self.batches_last() if self._upper[symbol] == math.inf]
 
     def largest(self, symbols: Sequence[Symbol], budget: float) -> Iterator[Sizes]:
         """These as large as their ranges and the budget allow, and then smaller. Any other batch is at its smallest."""
         constraints, usual = self._constraints, self._usual
-        small_batches = {symbol: constraints.clamp(symbol, 1) for symbol in usual if constraints.is_batch(symbol)}
+        small_batches = self._smallest_batches()
         targets = {symbol: self._target(symbol) for symbol in symbols}
 
         def up_to(size: int) -> SymbolValues:
@@ -85,6 +85,20 @@ class EdgeSizes:
             yield from itertools.islice(self._fitting(map(up_to, nearby)), 1)
             size = _power_of_two_below(size)  # tables end at powers of two, which also suit every stride
 
+    def upper_bound(self, symbol: Symbol) -> float:
+        return self._upper[symbol]
+
+    def with_size(self, symbol: Symbol, size: int) -> Sizes | None:
+        """The usual sizes, but with the smallest batch, and this dim at `size` or the next above it that fits."""
+        last = int(min(size + _MAX_STRIDE, self._upper[symbol]))
+        lowest, _ = self._constraints.free[symbol]
+        options = (self._smallest_batches() | {symbol: each} for each in range(max(size, lowest), last + 1))
+        return next(self._fitting(options), None)
+
+    def _smallest_batches(self) -> dict[Symbol, int]:
+        constraints = self._constraints
+        return {symbol: constraints.clamp(symbol, 1) for symbol in self._usual if constraints.is_batch(symbol)}
+
     def _target(self, symbol: Symbol) -> float:
         if self._upper[symbol] < math.inf:
             return self._upper[symbol]
@@ -100,7 +114,7 @@ class EdgeSizes:
         caches = caches or {symbol for symbol in free if constraints.axes[symbol][0].rank > 3}
         return caches if addends - caches else set()
 
-    def _batches_last(self) -> list[Symbol]:
+    def batches_last(self) -> list[Symbol]:
         return sorted(self._constraints.free, key=self._constraints.is_batch)
 
     def _fitting(self, changes: Iterable[SymbolValues]) -> Iterator[Sizes]:

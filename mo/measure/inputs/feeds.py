@@ -18,7 +18,12 @@ from mo.measure.runtime import CannotRun, Values
 
 _MAX_COMPUTED = 2**31  # elements in one inner tensor; more could exhaust the memory
 _INTEGER_THRESHOLDS = (2**31, 2**24, 2**15)  # where int32, float32 and int16 stop holding every integer
-_KIND_LABELS = {"special": "zeros, bounds and round numbers", "ties": "values that tie", "large": "large integers"}
+_KIND_LABELS = {
+    "special": "zeros, bounds and round numbers",
+    "ties": "values that tie",
+    "zeros": "all zeros",
+    "large": "large integers",
+}
 _MASK_LABELS = {"on": "bools and masks all true", "off": "bools and masks all false"}
 
 
@@ -38,6 +43,10 @@ class FeedGenerator:
         self._usages = find_usages(graph)
         for name in self._usages.keys() & source.by_input.keys():
             self._usages[name].merge_constants(source.by_input[name])
+        self._extreme_usages = {
+            name: usage.with_range_of(source.by_input[name]) if name in source.by_input else usage
+            for name, usage in self._usages.items()
+        }
         # If the graph does not show what runs in 16 bits, as for an engine on a GPU, anything may.
         is_all_16_bit = fits_fp16 and not any(usage.is_16_bit for usage in self._usages.values())
         self._magnitudes = Magnitudes(constant_magnitudes(graph) | source.magnitudes, is_all_16_bit)
@@ -64,9 +73,11 @@ class FeedGenerator:
     def draw(self, sizes: Sizes, distribution: Distribution) -> Values:
         rng = np.random.default_rng(distribution.seed)
         switches = dict(zip(self.switches(sizes), distribution.switches, strict=False))
+        # What the result takes is only a guess at ordinary values. How far the extreme ones go is up to the source.
+        usages = self._extreme_usages if distribution.is_extreme and distribution.integers == "any" else self._usages
         feed = {}
         for data in self._inputs:
-            name, usage = data.name, self._usages[data.name]
+            name, usage = data.name, usages[data.name]
             if data.container is not None:
                 feed[name] = self._container(data.container, usage, sizes, distribution, rng)
             elif (shape := sizes.shapes.get(name)) is None:
@@ -116,7 +127,7 @@ class FeedGenerator:
         if self.has_floats:
             floats = f"floats from {distribution.low:g} to {distribution.high:g}"
             phrases.append(f"{floats} in patches" if distribution.kind == "patches" else floats)
-        if distribution.masks in _MASK_LABELS:
+        if distribution.masks in _MASK_LABELS and (self._masks or self._bools):
             phrases.append(_MASK_LABELS[distribution.masks])
         if distribution.switches:
             phrases.append("switches at " + "".join(str(int(value)) for value in distribution.switches))
@@ -129,7 +140,7 @@ class FeedGenerator:
 
     def _numeric_domains(self, sizes: Sizes) -> list[ValueDomain]:
         return [
-            self._domain(data.dtype, self._usages[data.name], sizes.shapes[data.name], sizes)
+            self._domain(data.dtype, self._extreme_usages[data.name], sizes.shapes[data.name], sizes)
             for data in self._numeric
             if data.dtype and math.prod(sizes.shapes[data.name])
         ]

@@ -91,15 +91,19 @@ class SourceProber:
             return []
         return self.try_exactly(sizes, replace(distribution, integers=integers))
 
-    def try_exactly(self, sizes: Sizes, distribution: Distribution) -> list[Accepted]:
+    def draw(self, sizes: Sizes, distribution: Distribution) -> Sample:
         is_costly = not distribution.is_extreme and self._costs.work(sizes) > COSTLY_RUN
         feed = self._feeds.draw(sizes, replace(distribution, keeps_outputs_short=is_costly))
         phrases = self._feeds.describe(distribution)
         if not distribution.is_extreme and (denormalized := self._denormalize(feed)):
             feed |= denormalized
             phrases.append("spread to suit the means and scales")
+        return Sample(", ".join([describe(feed), *phrases]), feed, distribution.is_extreme)
+
+    def try_exactly(self, sizes: Sizes, distribution: Distribution) -> list[Accepted]:
+        sample = self.draw(sizes, distribution)
         try:
-            results = self._run_source(feed)
+            results = self._run_source(sample.feed)
         except CannotRun as refusal:
             # Other inputs may need less memory, as where a value is a size.
             if refusal.unsupported and not self.accepted and not isinstance(refusal, OutOfMemory):
@@ -107,8 +111,7 @@ class SourceProber:
             self.refusals.append(refusal.with_traceback(None))
             return []
         self.accepted.append(sizes)
-        label = ", ".join([describe(feed), *phrases])
-        return [(Sample(label, feed, distribution.is_extreme), results)]
+        return [(sample, results)]
 
     def keeps_crashing(self) -> bool:
         return sum(refusal.is_crash for refusal in self.refusals) >= _MAX_CRASHES

@@ -10,11 +10,12 @@ from dataclasses import replace
 from mo.graph import Model
 from mo.measure.inputs.constraint_guesses import guess_constraints
 from mo.measure.inputs.cost_estimator import MILLISECOND, CostEstimator
-from mo.measure.inputs.dim_constraints import InputRanges, Sizes
+from mo.measure.inputs.dim_constraints import InputAxis, InputRanges, Sizes
 from mo.measure.inputs.distribution import Distribution
 from mo.measure.inputs.edge_sizes import EdgeSizes
 from mo.measure.inputs.fact_violations import fact_violations
 from mo.measure.inputs.feeds import FeedGenerator
+from mo.measure.inputs.on_demand import SamplesOnDemand
 from mo.measure.inputs.ordinary_sizes import ordinary_sizes
 from mo.measure.inputs.prober import COSTLY_RUN, POSITIVE, Accepted, SourceProber
 from mo.measure.inputs.switches import mixed_settings, pairwise_settings
@@ -26,6 +27,7 @@ from mo.transform.input_roles import InputRoles
 
 _WIDE = Distribution("wide", seed=2, masks="left", frees_masks=True)
 _TIES = Distribution("ties", seed=3)
+_ZEROS = Distribution("zeros", seed=11)
 _TINY = Distribution(low=-3e-3, high=3e-3, seed=1)  # where an epsilon matters, and nothing saturates
 _MEDIUM = Distribution(low=-12, high=12, seed=4, frees_masks=True)  # past the usual bounds; Exp does not overflow
 _ALL_TRUE = Distribution(seed=7, masks="on")
@@ -95,6 +97,7 @@ class InputSearch:
         sizes = first if self._is_cheap(first) else cheapest
         yield from self._wide_values(sizes)
         yield from self._tiny_values(sizes)
+        yield from prober.try_values(sizes if self._is_cheap(sizes) else self._cheapest(prober.accepted), _ZEROS)
         yield from self._special_values(sizes)
         yield from self._values_by_kind_of_input(sizes)
         yield from prober.try_sizes(edges.empty())
@@ -134,6 +137,24 @@ class InputSearch:
         if not constraints.free:
             return usual
         return [*usual, *first_accepted(sizes.smallest()), *first_accepted(sizes.largest())]
+
+    @property
+    def has_samples(self) -> bool:
+        return bool(self._prober.accepted)
+
+    def unreached_upper_bounds(self) -> dict[InputAxis, int]:
+        """The ends of the declared ranges that no set has reached."""
+        unreached = {}
+        for symbol, (_, high) in self._constraints.allowed.items():
+            reached = max(sizes.values[symbol] for sizes in self._prober.accepted)
+            if reached < high < math.inf and not isinstance(self._constraints.resolved[symbol], int):
+                unreached[self._constraints.axes[symbol][0]] = int(high)
+        return unreached
+
+    def on_demand(self) -> SamplesOnDemand:
+        """After `planned`, for samples at other sizes than those."""
+        first, distribution = self._prober.accepted[0], self._prober.ordinary
+        return SamplesOnDemand(self._constraints, first, self._costs, self._prober.draw, distribution)
 
     def _second_set(self, first: Sizes) -> list[Accepted]:
         """Other sizes, positive values, the other value of each switch, and values in place of defaults."""
@@ -214,23 +235,11 @@ class InputSearch:
         """The upper end of every range: of all at once if that can be, and else of each."""
         budget = 2 * _UPPER_BOUND_BUDGET
         for group in edges.bounded_groups()[:_MAX_TRIES]:
-            if budget <= 0 or not self._unreached_upper_bounds():
+            if budget <= 0 or not self.unreached_upper_bounds():
                 break
             if found := self._prober.try_sizes(edges.largest(group, min(budget, _UPPER_BOUND_BUDGET)), tries=3):
                 budget -= self._costs.work(self._prober.accepted[-1])
                 yield from found
-        if unreached := self._unreached_upper_bounds():
-            more = f", and so for {len(unreached) - 1} more" if len(unreached) > 1 else ""
-            self.shortfalls.append(f"{unreached[0]}{more}; give inputs of that size with --verify_inputs")
-
-    def _unreached_upper_bounds(self) -> list[str]:
-        unreached = []
-        for symbol, (_, high) in self._constraints.allowed.items():
-            reached = max(sizes.values[symbol] for sizes in self._prober.accepted)
-            if reached < high < math.inf and not isinstance(self._constraints.resolved[symbol], int):
-                name, axis, _ = self._constraints.axes[symbol][0]
-                unreached.append(f"axis {axis} of '{name}' was tried up to {reached}, and its range goes to {high}")
-        return unreached
 
     def _long_dims(self, edges: EdgeSizes) -> Iterator[Accepted]:
         """Each dim that has no upper bound at twice its usual size or more, where that is cheap."""

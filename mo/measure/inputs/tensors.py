@@ -102,6 +102,8 @@ def _of_kind(domain: ValueDomain, distribution: Distribution, rng: Generator) ->
         special = domain.special_values()
         levels = [x for x in (0, 1, -1) if x in special] or special[:1]
         return np.asarray(rng.choice(levels, domain.count))
+    if distribution.kind == "zeros" and 0 in domain.special_values():
+        return np.zeros(domain.count)
     if distribution.kind == "special":
         special = domain.special_values()
         values = special[(np.arange(domain.count) + distribution.seed * domain.count) % len(special)]

@@ -52,6 +52,20 @@ class Usage:
         self.is_16_bit |= other.is_16_bit
         self.downscale, self.trip_count = max(self.downscale, other.downscale), max(self.trip_count, other.trip_count)
 
+    def with_range_of(self, source: Usage) -> Usage:
+        """This usage in a result, with the valid range that the source has. Its own ends become boundaries to pass."""
+        own, theirs = _fixed_ranges(self), _fixed_ranges(source)
+        if own == theirs or (source.is_index and not theirs):
+            return self
+        # A range that follows from the inputs' sizes is in each model's own symbols, so only the result's can be used.
+        ranges = theirs | (self.index_ranges - own)
+        ends = {high for _, high in own if isinstance(high, int)}
+        return replace(self, is_index=bool(ranges), index_ranges=ranges, boundaries=self.boundaries | ends)
+
+
+def _fixed_ranges(usage: Usage) -> set[tuple[Dim, Dim]]:
+    return {ends for ends in usage.index_ranges if all(isinstance(end, int) for end in ends)}
+
 
 @dataclass(frozen=True)
 class BoundaryValues:

@@ -1,0 +1,165 @@
+"""Find the nodes of a model that act only at some sizes, or on some values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mo.measure.dataflow import Node
+from mo.verify.coverage.proto_index import SAME_ELEMENTS, Depends, ProtoIndex, attributes_of, operand
+
+_COMPARISONS = {"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "Min", "Max"}
+_KEEP_OFFSETS = {*SAME_ELEMENTS, "Add", "Sub", "Neg", "Expand"}
+_ORDINARY_SIZE = 4  # the ordinary and the smallest inputs lie on both sides of a limit up to this
+_INFINITE = 1e7  # a larger constant stands for no limit
+_EMBEDDING = "com.microsoft::EmbedLayerNormalization"
+# For the fused ops that look rows up: the position of each operand of indices, and that of its table.
+_LOOKUPS = {
+    _EMBEDDING: {0: 2, 1: 4, 8: 3},
+    "com.microsoft::QEmbedLayerNormalization": {0: 2, 1: 4},
+    "com.microsoft::RotaryEmbedding": {1: 2},
+    "com.microsoft::GatherBlockQuantized": {1: 0},
+    "RotaryEmbedding": {3: 1},
+    "Gather": {1: 0},
+}
+# For those that count positions themselves: the position of the table that has a row for each.
+_POSITION_TABLES = {
+    _EMBEDDING: 3,
+    "com.microsoft::QEmbedLayerNormalization": 3,
+    "com.microsoft::GroupQueryAttention": 7,
+}
+
+
+@dataclass(frozen=True)
+class SizeLimit:
+    """A node that acts differently once `growing` passes `bound`. Which input sizes that takes is found by running."""
+
+    node: Node
+    constant: int  # for messages, and the length to try if nothing tells more
+    growing: str = ""  # a tensor that follows from sizes; empty if the node counts for itself
+    bound: str = ""  # the tensor that it is compared with; empty for `constant`
+    axis: int | None = None  # if set, it is the size of this axis of `growing` that counts, and not its values
+    is_table_end: bool = False  # the model takes no larger size
+    stands_alone: bool = False  # the node holds the limit, so an equal node in the other model has the same one
+
+
+@dataclass(frozen=True)
+class Table:
+    """A constant whose rows are chosen by the values of the inputs."""
+
+    node: Node
+    name: str
+    indices: str
+    rows: int
+
+
+def tables(model: ProtoIndex) -> Iterator[Table]:
+    return (table for table in _lookups(model) if model.depends[table.indices] is Depends.ON_VALUES)
+
+
+def size_limits(model: ProtoIndex) -> Iterator[SizeLimit]:
+    for limit in _size_limits(model):
+        if _ORDINARY_SIZE < limit.constant < _INFINITE:
+            yield limit
+
+
+def nan_tests(model: ProtoIndex) -> Iterator[Node]:
+    """The nodes that test their first operand for NaN or an infinity."""
+    for node in model.nodes:
+        compares_with_itself = node.type == "Equal" and node.reads[0] == node.reads[1]
+        if (node.type in ("IsNaN", "IsInf") or compares_with_itself) and not model.is_constant(node.reads[0]):
+            yield node
+
+
+def caps(model: ProtoIndex) -> Iterator[tuple[Node, int]]:
+    """The nodes that keep at most so many of the things that a model finds."""
+    for node in model.nodes:
+        counts = []
+        if node.type == "NonMaxSuppression" or (node.type == "Slice" and node.reads[0] in model.sized_by_values):
+            counts = model.setting(operand(node, 2))
+        yield from ((node, count) for count in counts if _ORDINARY_SIZE < count < _INFINITE)
+
+
+def _lookups(model: ProtoIndex) -> Iterator[Table]:
+    for node in model.nodes:
+        for indices_at, table_at in _LOOKUPS.get(node.type, {}).items():
+            name, indices = operand(node, table_at), operand(node, indices_at)
+            if indices and not model.is_constant(indices) and (shape := model.shape_of_constant(name)):
+                attributes = attributes_of(node)
+                yield Table(node, name, indices, shape[attributes.get("axis", attributes.get("gather_axis", 0))])
+
+
+def _size_limits(model: ProtoIndex) -> Iterator[SizeLimit]:
+    for table in _lookups(model):
+        if model.depends[table.indices] is Depends.ON_SIZES:
+            yield SizeLimit(table.node, table.rows - 1, table.indices, is_table_end=True, stands_alone=True)
+    for node in model.nodes:
+        if node.type == "Slice":
+            yield from _limits_of_slice(node, model)
+        elif node.type == "Trilu":
+            for diagonal in model.setting(operand(node, 1)):
+                if not model.is_constant(node.reads[0]):
+                    yield SizeLimit(node, abs(diagonal) + 1, node.reads[0], axis=-1)
+            if operand(node, 1) and model.depends[node.reads[1]] is Depends.ON_SIZES:
+                yield SizeLimit(node, _largest_offset(node.reads[1], model))
+        elif "::" in node.type:
+            yield from _limits_of_fused_op(node, model)
+        elif model.depends[node.results[0]] is Depends.ON_SIZES:
+            yield from _limits_of_arithmetic(node, model)
+
+
+def _limits_of_arithmetic(node: Node, model: ProtoIndex) -> Iterator[SizeLimit]:
+    if node.type in _COMPARISONS or node.type == "Clip":
+        first = node.reads[0]
+        for other in node.reads[1:]:
+            offset = max(_largest_offset(first, model), _largest_offset(other, model))
+            yield SizeLimit(node, offset, first, other)
+    elif node.type in ("Mod", "Div") and _holds_positions(node.reads[0], model):
+        for period in model.setting(node.reads[1]):
+            if isinstance(period, int):
+                yield SizeLimit(node, period, node.reads[0])
+
+
+def _limits_of_slice(node: Node, model: ProtoIndex) -> Iterator[SizeLimit]:
+    data, starts, ends = (operand(node, index) for index in range(3))
+    if not ends or data in model.sized_by_values:
+        return
+    axes = model.setting(operand(node, 3))
+    if (shape := model.shape_of_constant(data)) and model.depends[ends] is Depends.ON_SIZES:
+        rows = max(shape[axis] for axis in axes or range(len(shape)))
+        yield SizeLimit(node, rows, ends, is_table_end=True, stands_alone=True)
+    elif not model.is_constant(data):
+        for bounds in (model.setting(starts), model.setting(ends)):
+            for axis, bound in zip(axes or range(len(bounds)), bounds, strict=False):
+                yield SizeLimit(node, abs(bound), data, axis=axis, stands_alone=True)
+
+
+def _limits_of_fused_op(node: Node, model: ProtoIndex) -> Iterator[SizeLimit]:
+    if node.type in _POSITION_TABLES and (shape := model.shape_of_constant(operand(node, _POSITION_TABLES[node.type]))):
+        yield SizeLimit(node, shape[0], is_table_end=True, stands_alone=True)
+    for attribute in node.proto.attribute:
+        if attribute.name == "local_window_size":
+            yield SizeLimit(node, attribute.i, stands_alone=True)
+
+
+def _sums_before(name: str, model: ProtoIndex) -> set[str]:
+    """The tensor, and all that is added up or reshaped to make it."""
+    found, pending = {name}, [name]
+    while pending:
+        node = model.producer.get(pending.pop())
+        if node is not None and node.type in _KEEP_OFFSETS:
+            operands = set(node.reads if node.type in ("Add", "Sub") else node.reads[:1])
+            pending += operands - found
+            found |= operands
+    return found
+
+
+def _largest_offset(name: str, model: ProtoIndex) -> int:
+    """Of the constants that the tensor is, or that are added to it, as the window is in `j > i - window`."""
+    numbers = (x for term in _sums_before(name, model) for x in model.setting(term) if isinstance(x, int | float))
+    return int(max((abs(x) for x in numbers if abs(x) < _INFINITE), default=0))
+
+
+def _holds_positions(name: str, model: ProtoIndex) -> bool:
+    producers = (model.producer.get(term) for term in _sums_before(name, model))
+    return any(node is not None and node.type in ("Range", "CumSum") for node in producers)
