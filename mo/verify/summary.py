@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -60,8 +61,8 @@ def summarize(
         largest_sizes=evidence.largest_shapes,
         largest_sizes_in_pieces={
             name: shape
-            for name, shape in largest_of([evidence.largest_shapes, *evidence.piece_shapes]).items()
-            if shape != evidence.largest_shapes.get(name)
+            for name, shape in largest_of(evidence.piece_shapes).items()
+            if any(map(operator.gt, shape, evidence.largest_shapes.get(name, ())))
         },
     )
 

@@ -22,7 +22,7 @@ def fact_violations(constraints: DimConstraints, facts: Facts, sizes: Sizes, per
     Similar facts, such as one for each layer of a cache, form a group. One change of each group comes first.
     """
     groups: defaultdict[Hashable, list[SymbolValues]] = defaultdict(list)
-    for symbol, change in _below_lower_bounds(constraints):
+    for symbol, change in _below_lower_bounds(constraints, sizes):
         first = constraints.axes[symbol][0]
         groups["low", first.axis, first.rank].append(change)
     equalities = facts.equalities()
@@ -40,7 +40,7 @@ def fact_violations(constraints: DimConstraints, facts: Facts, sizes: Sizes, per
     return list({frozenset(change.items()): change for change in interleaved}.values())
 
 
-def _below_lower_bounds(constraints: DimConstraints) -> Iterator[tuple[Symbol, SymbolValues]]:
+def _below_lower_bounds(constraints: DimConstraints, sizes: Sizes) -> Iterator[tuple[Symbol, SymbolValues]]:
     """Each group of equal dims just below an inferred lower bound, with the group's first symbol."""
     equal: defaultdict[Dim, list[Symbol]] = defaultdict(list)
     for symbol, dim in constraints.resolved.items():
@@ -48,6 +48,12 @@ def _below_lower_bounds(constraints: DimConstraints) -> Iterator[tuple[Symbol, S
     for symbols in equal.values():
         for low in sorted({symbol.low for symbol in symbols}):
             change = dict.fromkeys(symbols, low - 1)
+            # The dims that follow from them change too. ONNX Runtime's Concat does not check an empty operand, and
+            # would leave part of its result unset.
+            changed = Sizes({}, ChainMap(change, sizes.values))
+            for other, dim in constraints.resolved.items():
+                if other not in change and not change.keys().isdisjoint(dims.symbols(dim)):
+                    change[other] = changed.of(dim) or 0
             if constraints.allows(change):
                 yield symbols[0], change
 

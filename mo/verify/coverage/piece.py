@@ -8,6 +8,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 import numpy as np
 import onnx
 
+from mo.graph.nesting import bodies
 from mo.measure.dataflow import Node
 from mo.measure.inputs import Sizes
 from mo.measure.inputs.cost_estimator import work_of_ops
@@ -111,6 +112,10 @@ class Piece:
         """And not just its shape, which either model may well take from another tensor."""
         sides = ((self.source, cut.source), (self.result, cut.result))
         return any(name in node.reads and node.type != "Shape" for side, name in sides for node in side.nodes)
+
+    @property
+    def has_bodies(self) -> bool:
+        return any(bodies(node.proto) for node in self.source.nodes)
 
     @property
     def is_the_same_in_both(self) -> bool:

@@ -22,6 +22,7 @@ from mo.verify.pairing import TensorPair
 
 _PIECES_BUDGET = 4000 * MILLISECOND  # for all of them
 _WHOLE_BUDGET = 30_000 * MILLISECOND  # for a run of the whole model, once a piece differs
+_CHEAP_RUN = 20 * MILLISECOND
 _MAX_SYMBOLS = 4
 _MAX_PROBES = 4
 _LARGEST_PROBE = 256  # beyond this, a length is extrapolated
@@ -147,9 +148,14 @@ class _SizeCoverage:
     def _meet(self, piece: Piece, sizes: Sizes, budget: float) -> bool | None:
         """True if the models agree there, False if that is too costly to tell, and None if the source refuses."""
         runner, key = self._runner, (piece.kind, sizes.key)
-        if key in self._agreed or self._whole_outcomes.get(sizes.key):
+        if sizes.key in self._whole_outcomes:
+            return self._whole_outcomes[sizes.key] or None
+        if key in self._agreed:
             return True
-        work = piece.work(sizes)
+        # The whole models are loaded already. A piece that holds a body is often most of the model.
+        whole_work = self._samples.work(sizes)
+        runs_whole = whole_work <= _CHEAP_RUN or (piece.has_bodies and whole_work <= budget)
+        work = whole_work if runs_whole else piece.work(sizes)
         if work > budget:
             return False
         self._budget -= work
@@ -157,14 +163,14 @@ class _SizeCoverage:
             sample = self._samples.sample_at(sizes)
         except CannotRun:
             return False
-        with contextlib.closing(piece), contextlib.suppress(CannotRun):
-            if piece.agrees(sample.feed, random_values(piece.cuts, sizes), runner.comparator):
-                self._agreed.add(key)
-                return True
-        if self._samples.work(sizes) > _WHOLE_BUDGET:
+        if not runs_whole:
+            with contextlib.closing(piece), contextlib.suppress(CannotRun):
+                if piece.agrees(sample.feed, random_values(piece.cuts, sizes), runner.comparator):
+                    self._agreed.add(key)
+                    return True
+        if whole_work > _WHOLE_BUDGET:
             return False
-        if sizes.key not in self._whole_outcomes:
-            self._whole_outcomes[sizes.key] = runner.judge_whole(Scenario(sample))
+        self._whole_outcomes[sizes.key] = runner.judge_whole(Scenario(sample))
         return self._whole_outcomes[sizes.key] or None
 
     def _lengths_at(self, limit: SizeLimit, model: ProtoIndex) -> dict[Symbol, int]:
