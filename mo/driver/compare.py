@@ -141,6 +141,7 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Comp
     interface = Interfaces(theirs.graph, sides)
     with _naming(names[1]), diagnosing_source(result):
         context = compile_model(result, options, alter=lambda _: interface.plan())
+    theirs.definitions = context.model.definitions  # which say what ranges the ops of extensions take
     candidate = VerifyConfig(
         context.model,
         retyped_ports=interface.retyped_ports(context.model.graph),

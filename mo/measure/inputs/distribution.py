@@ -25,6 +25,7 @@ class Distribution:
             "zeros": only zero, as in silence or a black image.
             "patches": constant over whole regions. A deep network averages noise out, and sees all of it alike.
             "large": uniform, but integers that cannot overflow exceed what narrower types hold.
+        within_result: Keep even extreme indices within the result's range, for a source that refused its own.
         seed: Seeds the generator. It also rotates the special values and alternates the switches.
         overrides: What to feed the inputs that have defaults. None leaves them out.
         masks: For masks and other bool tensors: the side of the padding, random holes, all true or all false.
@@ -43,6 +44,7 @@ class Distribution:
     frees_masks: bool = False
     switches: tuple[bool, ...] = ()
     keeps_outputs_short: bool = False
+    within_result: bool = False
 
     @property
     def is_tiny(self) -> bool:

@@ -68,13 +68,15 @@ class FeedGenerator:
         self.has_integers = bool(masks or integers) or any(self._usages[data.name].is_index for data in required)
         self.has_large_integers = bool(self._thresholds)
         self.has_settings = any(usage.sets_sizes for usage in self._usages.values())
+        self.has_other_ranges = self._extreme_usages != self._usages  # in the source than in the result
         self.has_defaults = bool(self._overridable)
 
     def draw(self, sizes: Sizes, distribution: Distribution) -> Values:
         rng = np.random.default_rng(distribution.seed)
         switches = dict(zip(self.switches(sizes), distribution.switches, strict=False))
         # What the result takes is only a guess at ordinary values. How far the extreme ones go is up to the source.
-        usages = self._extreme_usages if distribution.is_extreme and distribution.integers == "any" else self._usages
+        follows_source = distribution.is_extreme and distribution.integers == "any" and not distribution.within_result
+        usages = self._extreme_usages if follows_source else self._usages
         feed = {}
         for data in self._inputs:
             name, usage = data.name, usages[data.name]

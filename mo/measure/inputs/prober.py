@@ -84,6 +84,8 @@ class SourceProber:
         integers = self.ordinary.integers
         if integers == "any":
             found = self.try_exactly(sizes, distribution)
+            if not found and distribution.is_extreme and self._feeds.has_other_ranges:
+                found = self.try_exactly(sizes, replace(distribution, within_result=True))
             if found or not self._feeds.has_integers:
                 return found
             integers = "modest"

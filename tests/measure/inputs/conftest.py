@@ -13,6 +13,7 @@ class Searched:
     trials: list = field(default_factory=list)
     refused: list = field(default_factory=list)  # feeds
     shortfalls: list = field(default_factory=list)
+    unreached: dict = field(default_factory=dict)  # the upper bounds, by input and axis
 
     def shapes(self, name="x"):
         return [trial.feed[name].shape for trial in self.trials]
@@ -37,17 +38,20 @@ def searched():
                 raise error if isinstance(error, CannotRun) else CannotRun(str(error)) from None
 
         model = compiled(source, **flags).context.model
+        as_read = load_onnx(source)
+        as_read.definitions = model.definitions
         trials = InputSearch(
             run_source,
             lambda feed: {},
             model,
             limits or InputRanges(),
             is_reduced,
-            BoundaryValues.of(load_onnx(source).graph),
+            BoundaryValues.of(as_read.graph),
         )
         found.trials += [trial for trial, _ in trials.planned()]
         found.trials += [trial for trial, _ in trials.further()] if further else []
         found.shortfalls += trials.shortfalls
+        found.unreached = {(at.input, at.axis): high for at, high in trials.unreached_upper_bounds().items()}
         return found
 
     return search

@@ -112,7 +112,7 @@ def test_only_the_input_that_reaches_sixteen_bits_is_kept_small(searched):
     model = "g (float[99] x, float[99] v) => (y, z) { y = Abs(x) s = Sin(v) h = Cast<to=10>(s) z = Neg(h) }"
     found = searched(model, is_reduced=True)
     assert (max(found.values("x")), max(found.values("v"))) == (1000, 32)
-    (tiny,) = (trial for trial in found.trials if np.abs(trial.feed["x"]).max() < 0.01)
+    (tiny,) = (trial for trial in found.trials if 0 < np.abs(trial.feed["x"]).max() < 0.01)
     assert tiny.feed["v"].max() > 0.5
 
 

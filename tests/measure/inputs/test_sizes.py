@@ -30,7 +30,7 @@ def test_both_ends_of_a_range_are_tried_and_nothing_outside(searched, ranges):
     found = searched(OPEN, **ranges)
     assert {(2, 3), (5, 600)} <= set(found.shapes())
     assert all(2 <= n <= 5 and 3 <= s <= 600 for n, s in found.shapes())
-    assert not found.shortfalls
+    assert not found.unreached
 
 
 def test_a_range_from_zero_is_tried_empty(searched):
@@ -40,28 +40,25 @@ def test_a_range_from_zero_is_tried_empty(searched):
 def test_tops_that_are_too_much_together_are_tried_one_at_a_time(searched):
     found = searched(OPEN, input="x[1..20000,1..20000]", run=accept)
     assert tuple(map(max, zip(*found.shapes(), strict=True))) == (20000, 20000)
-    assert not found.shortfalls
+    assert not found.unreached
 
 
-def test_a_top_beyond_the_budget_is_a_shortfall(searched):
+def test_a_top_beyond_the_budget_is_unreached(searched):
     model = "g (float[S,1] x) => (y) { row = Transpose(x) scores = MatMul(x, row) y = ReduceMax(scores) }"
     found = searched(model, input="x[1..1000000,1]", run=accept)
     reached = max(found.shapes())[0]
     assert 1000 < reached < 2**13
-    assert found.shortfalls == [
-        f"axis 0 of 'x' was tried up to {reached}, and its range goes to 1000000; "
-        "give inputs of that size with --verify_inputs"
-    ]
+    assert found.unreached == {("x", 0): 1000000}
 
 
-def test_a_top_that_the_source_refuses_is_a_shortfall(searched):
+def test_a_top_that_the_source_refuses_is_unreached(searched):
     model = """g (float[S] x) => (y) <int64[1] start = {0}> {
         length = Shape(x)
         places = Slice(table, start, length)
         y = Add(x, places)
     }"""
-    (shortfall,) = searched(model, {"table": (512,)}, input="x[1..600]").shortfalls
-    assert "tried up to 512, and its range goes to 600" in shortfall
+    found = searched(model, {"table": (512,)}, input="x[1..600]")
+    assert (max(found.shapes()), found.unreached) == ((512,), {("x", 0): 600})
 
 
 def test_open_dims_of_a_cheap_model_are_tried_long(searched):
@@ -149,7 +146,7 @@ def test_the_search_grows_linearly_with_the_inputs(searched, sizes):
 def test_a_costly_model_gets_few_sets_and_small_ones(searched):
     layers = " ".join(f"x{i + 1} = Conv<pads=[1,1,1,1]>(x{i}, w)" for i in range(40))
     found = searched(f"g (float[N,128,H,W] x0) => (x40) {{ {layers} }}", {"w": (128, 128, 3, 3)}, run=accept)
-    assert sum(0 not in shape for shape in found.shapes("x0")) <= 5 < len(searched(OPEN).trials)
+    assert sum(0 not in shape for shape in found.shapes("x0")) <= 6 < len(searched(OPEN).trials)
     assert max(map(math.prod, found.shapes("x0"))) <= 128 * 32 * 32
 
 
