@@ -44,8 +44,10 @@ class Runner:
         ]
 
     def _has_one_type(self, pair: TensorPair) -> bool:
-        is_16_bit = pair.data.dtype is dtypes.FLOAT16
-        return not self.config.is_third_party or is_16_bit == (pair.source in self.config.source_precisions)
+        """Only the result's type is known, and under --compare the source may have another."""
+        if not self.config.is_third_party or not self.comparator.coarsest.has_sixteen_bits:
+            return pair.data.dtype is not None
+        return pair.data.dtype is dtypes.FLOAT16 and not self.config.precision.has_sixteen_bits
 
     def is_kept(self, node: Node, model: ProtoIndex) -> bool:
         """Whether the other model has as many nodes of this one's type, attributes and constants."""
