@@ -50,14 +50,16 @@ ENCODER = """g (int64[B,T] ids) => (float[B,T,8] y) <int64 zero = {0}, int64 one
     places = Gather(position_table, positions)
     sum = Add(words, places)
     wide = MatMul(sum, up)
-    bent = Tanh(wide)
+    mixed = MatMul(wide, square)
+    bent = Tanh(mixed)
     y = MatMul(bent, down)
 }"""
 WEIGHTS = {
     "vocabulary": normal(9000, 8) * 90,
     "position_table": normal(2000, 8) * 40,
-    "up": normal(8, 16384),
-    "down": normal(16384, 8),
+    "up": normal(8, 768),
+    "square": normal(768, 768),
+    "down": normal(768, 8),
 }
 WINDOW = """g (float[T,4] x) => (float[T,4] y) <int64 zero = {0}, int64 one = {1}, int64[1] last = {1}> {
     shape = Shape(x)
@@ -70,10 +72,10 @@ WINDOW = """g (float[T,4] x) => (float[T,4] y) <int64 zero = {0}, int64 one = {1
     y = MatMul(mask, x)
 }"""
 GUARD = "g (float[B,8] x) => (float[B,4] y) { %s y = MatMul(clean, w) }"
-GUARD_WEIGHTS = {"w": normal(8, 4), "fill": np.float32(0.5)}
+GUARD_WEIGHTS = {"w": normal(8, 4), "fill": np.array(0.5, np.float32)}
 TREE = """g (float[1,2] x) => (float[1,1] y) {
     y = ai.onnx.ml.TreeEnsembleRegressor<n_targets=1, nodes_treeids=[0,0,0,0,0], nodes_nodeids=[0,1,2,3,4],
-        nodes_featureids=[0,0,1,0,0], nodes_values=[6500.5,0.0,-1800.25,0.0,0.0], nodes_truenodeids=[1,0,3,0,0],
+        nodes_featureids=[0,0,1,0,0], nodes_values=[0.5,0.0,-1800.25,0.0,0.0], nodes_truenodeids=[1,0,3,0,0],
         nodes_modes=["BRANCH_LEQ","LEAF","%s","LEAF","LEAF"], nodes_falsenodeids=[2,0,4,0,0],
         target_treeids=[0,0,0], target_nodeids=[1,3,4], target_ids=[0,0,0], target_weights=[1.0,2.0,3.0]>(x)
 }"""
@@ -85,7 +87,7 @@ SUPPRESSION = """g (float[1,400,4] boxes, float[1,1,400] scores) => (int64[K,3] 
     y = NonMaxSuppression(boxes, scores, cap, overlap, least)
 }"""
 FLOOR = "g (float[B,32] x) => (float[B,8] y) { a = MatMul(x, w) b = Mul(a, a) c = ReduceSum(b) %s y = Add(a, log) }"
-FLOOR_WEIGHTS = {"w": normal(32, 8), "floor": np.float32(1e-20)}
+FLOOR_WEIGHTS = {"w": normal(32, 8), "floor": np.array(1e-20, np.float32)}
 CACHE = """g (float[T,1] x) => (float[1,1] y) <int64[1] end = {9223372036854775807}, int64[1] axis = {0}> {
     kept = Slice(x, start, end, axis)
     y = ReduceSum(kept)
@@ -103,8 +105,8 @@ DAMAGED = {
     ),
     "one row of a table": ((ENCODER, WEIGHTS), (ENCODER, WEIGHTS | {"vocabulary": changed(WEIGHTS["vocabulary"], 77)})),
     "a window that is one too long": (
-        (WINDOW % "Greater", {"window": np.int64(1500)}),
-        (WINDOW % "GreaterOrEqual", {"window": np.int64(1500)}),
+        (WINDOW % "Greater", {"window": np.array(1500)}),
+        (WINDOW % "GreaterOrEqual", {"window": np.array(1500)}),
     ),
     "a shortened cache": ((CACHE, {"start": np.array([-8192])}), (CACHE, {"start": np.array([-4096])})),
     "no guard for NaN": (
@@ -160,7 +162,7 @@ def test_a_rule_that_narrows_the_range_of_an_input_does_not_narrow_its_test():
 
 
 def window_and_its_rewrite(length):
-    weights = {"window": np.int64(length)}
+    weights = {"window": np.array(length)}
     mirrored = WINDOW.replace("%s(keys, oldest)", "Less(oldest, keys)")
     return parse(WINDOW % "Greater", 17, weights), parse(mirrored, 17, weights)
 
@@ -183,7 +185,7 @@ REPHRASED = ENCODER.replace(
 
 
 def test_the_end_of_a_range_that_the_source_refuses_leaves_a_doubt():
-    small = WEIGHTS | {"up": normal(8, 8), "down": normal(8, 8)}
+    small = WEIGHTS | {"up": normal(8, 8), "square": normal(8, 8), "down": normal(8, 8)}
     found = mo.compare(parse(ENCODER, 17, small), parse(REPHRASED, 17, small), input="ids[1,1..2100]")
     assert found.status == "partly verified"
     assert "was tried up to 2000, and its range goes to 2100" in found.notes[0]
