@@ -1,26 +1,29 @@
-"""Greedy non-maximum suppression in ops whose shapes do not depend on the data."""
+"""Greedy non-maximum suppression, by ONNX's own op or else in ops whose shapes do not depend on the data."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from mo.export.lowering.decomposition import decomposition_of
-from mo.export.lowering.pieces import part
+from mo.export.lowering.pieces import iota, part
 from mo.graph import Data, Graph, Op, Port, dims, dtypes
 from mo.ops.families.detection import SELECT_DETECTIONS
 from mo.ops.operands import shape
-from mo.transform import Builder
+from mo.transform import Builder, Feature
 
 
 @decomposition_of(SELECT_DETECTIONS)
 def _select_detections(op: Op, build: Builder) -> list[Data]:
     boxes, scores, classes = _candidates(op, build)
-    is_kept = _greedy_keep_mask(
-        build, _suppression_matrix(op, build, boxes, classes), build.Greater(scores, op["score"])
-    )
-    count = dims.bounds(shape(scores)[1])[1]
-    # No two keys are equal, since runtimes order ties differently.
-    keys, indices = build.op_with_outputs("TopK", 2, build.Mul(is_kept, np.arange(count, 0, -1)), [op["top"]])
+    is_candidate = build.Greater(scores, op["score"])
+    # These stand in for the scores. No two are equal, since runtimes order ties differently.
+    priorities = np.arange(dims.bounds(shape(scores)[1])[1], 0, -1, dtype=np.float32)
+    target = build.context.target
+    if target.supports(Feature.DATA_DEPENDENT_SHAPES) and target.has("NonMaxSuppression") and target.has("ScatterND"):
+        is_kept = _native_keep_mask(op, build, boxes, classes, build.Where(is_candidate, priorities, np.float32(0)))
+    else:
+        is_kept = _greedy_keep_mask(build, _suppression_matrix(op, build, boxes, classes), is_candidate)
+    keys, indices = build.op_with_outputs("TopK", 2, build.Mul(is_kept, priorities), [op["top"]])
     is_found = build.Greater(keys, 0)
     boxes = _rows(build, boxes, indices)
     if op.input(2):
@@ -55,6 +58,21 @@ def _candidates(op: Op, build: Builder) -> tuple[Data, Data, Data]:
 
 def _rows(build: Builder, boxes: Data, indices: Data) -> Data:
     return build.GatherElements(boxes, build.Expand(build.Unsqueeze(indices, [2]), [1, 1, 4]), axis=1)
+
+
+def _native_keep_mask(op: Op, build: Builder, boxes: Data, classes: Data, priorities: Data) -> Data:
+    """[N,K], as 0 or 1, by NonMaxSuppression. A box whose priority is 0 is not kept."""
+    # A box whose corners are the wrong way round has no area, where that op would swap them.
+    low, high = build.split(boxes, [2, 2], axis=2)
+    boxes = build.Concat(low, build.Max(low, high), axis=2)
+    all_classes = build.cast(iota(build, shape(op.inputs[1])[2], op.inputs[1]), dtypes.INT32)
+    is_of_class = build.Equal(build.Unsqueeze(classes, [1]), build.Unsqueeze(all_classes, [1]))
+    by_class = build.Mul(build.cast(is_of_class, dtypes.FLOAT32), build.Unsqueeze(priorities, [1]))
+    iou, least_priority = (np.array([threshold], np.float32) for threshold in (op["iou"], 0))
+    selected = build.NonMaxSuppression(boxes, by_class, [op["top"]], iou, least_priority)
+    image_and_box = build.Gather(selected, [0, 2], axis=1)
+    ones = build.Expand(np.float32(1), build.Slice(build.Shape(selected), [0], [1]))
+    return build.ScatterND(build.Expand(np.float32(0), build.Shape(priorities)), image_and_box, ones)
 
 
 def _suppression_matrix(op: Op, build: Builder, boxes: Data, classes: Data) -> Data:
