@@ -79,7 +79,7 @@ _as_max = ops.Max(x, slope * x)
     before="choose_layout",
 )
 def fuse_leaky_relu(match: mo.Match, build: mo.Builder) -> mo.Data | None:
-    """x where it is positive, and a multiple of x where it is not, is LeakyRelu or PRelu."""
+    """x where it is positive, and a multiple of x where it is not, is LeakyRelu, PRelu or one Max."""
     slopes = match[slope].value
     if slopes is None or (slopes.ndim and shape(match[x]) != match.root.output.shape):
         return None
@@ -90,4 +90,11 @@ def fuse_leaky_relu(match: mo.Match, build: mo.Builder) -> mo.Data | None:
         return None
     if (same := match[slope].uniform_value) is not None:
         return build.LeakyRelu(match[x], alpha=same)
-    return build.PRelu(match[x], match[slope])
+    if build.context.target_supports(mo.Feature.FAST_PRELU):
+        return build.PRelu(match[x], match[slope])
+    if _as_max in match:
+        return None
+    if (slopes <= 1).all():
+        return build.Max(match[x], build.Mul(match[x], match[slope]))
+    # Only Where is slower still.
+    return build.PRelu(match[x], match[slope]) if match.root.type == "Where" else None

@@ -32,6 +32,7 @@ _FIRST_OPSET = {
     Feature.ATTENTION_CACHE: 23,
     Feature.ATTENTION_ON_JOINED_HEADS: 23,
     Feature.EMPTY_ATTENTION: NEVER,  # ONNX Runtime refuses it
+    Feature.FAST_PRELU: NEVER,  # ONNX Runtime's CPU kernel branches on each element's sign
     Feature.FLOAT32_MASK: NEVER,
     Feature.FUSED_NORMALIZATION: NEVER,
     Feature.HALF_GROUP_NORMALIZATION: NEVER,

@@ -24,6 +24,7 @@ class Feature(enum.Enum):
     DATA_DEPENDENT_SHAPES = enum.auto()  # sizes that depend on values, as after NonMaxSuppression, cost it nothing
     DYNAMIC_QUANTIZATION = enum.auto()  # it has integer kernels that find the range of their input at run time
     EMPTY_ATTENTION = enum.auto()  # its Attention takes an empty batch or sequence
+    FAST_PRELU = enum.auto()  # its PRelu is no slower than the same in elementwise ops
     FLOAT32_MASK = enum.auto()  # in an Attention of 16-bit floats
     FUSED_NORMALIZATION = enum.auto()  # it makes one kernel of a normalization that is written out
     GATHER_BYTES = enum.auto()  # it gathers from a uint8 table, and keeps that in bytes

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from mo.driver.compilation import compile_model
+from mo.options import Options
 from tests.extensions.spelling import spelled
 from tests.support import compiled_and_compared
 
@@ -32,11 +34,6 @@ def ops_of(formula, opset=24, inputs="float[N,3] x", **more):
         ("x * Clip(x + 3, 0, 6) / 6", "HardSwish"),
         ("x * (Min(Relu(3 + x), 6) / 6)", "HardSwish"),
         ("x / 6 * Clip(x + 3, 0, 6)", "HardSwish"),
-        ("Relu(x) + Relu(-x) * s", "PRelu"),
-        ("Relu(x) - s * Relu(x * -1)", "PRelu"),
-        ("Max(x, 0) + s * Min(x, 0)", "PRelu"),
-        ("Relu(x) + s * (x - Abs(x)) * 0.5", "PRelu"),
-        ("Where(Less(x, 0), x * s, x)", "PRelu"),
         ("Relu(x) - 0.2 * Relu(-x)", "LeakyRelu"),
         ("Max(0.2 * x, x)", "LeakyRelu"),
     ],
@@ -65,6 +62,32 @@ def test_a_spelling_is_fused(formula, fused):
 def test_a_look_alike_is_left(formula):
     fused = {"Gelu", "Swish", "HardSwish", "HardSigmoid", "PRelu", "LeakyRelu"}
     assert fused.isdisjoint(ops_of(formula, wide=(4, 1, 3)))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "Relu(x) + Relu(-x) * s",
+        "Relu(x) - s * Relu(x * -1)",
+        "Max(x, 0) + s * Min(x, 0)",
+        "Relu(x) + s * (x - Abs(x)) * 0.5",
+        "Where(Less(x, 0), x * s, x)",
+    ],
+)
+def test_slopes_by_channel_are_a_max_for_onnx_and_a_prelu_for_an_engine(formula):
+    model = spelled("float[2,3] x", f"y = {formula}", s=SLOPES)
+    assert compiled_and_compared(model).op_types == ["Mul", "Max"]
+    pytest.importorskip("tensorrt_rtx")
+    assert [op.type for op in compile_model(model, Options.parse(backend="tensorrt")).model.graph.ops] == ["PRelu"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [("Where(Less(x, 0), x * s, x)", ["PRelu"]), ("Relu(x) + s * Min(x, 0)", ["Add", "Min", "Mul", "Relu"])],
+)
+def test_a_slope_above_one_is_no_max(formula, expected):
+    model = spelled("float[2,3] x", f"y = {formula}", s=np.float32([0.5, 2, 0.1]))
+    assert sorted(compiled_and_compared(model).op_types) == expected
 
 
 def test_half_precision_constants_match_to_their_precision():
