@@ -19,6 +19,8 @@ _INNER_NORM = 0.75
 _RESIZED_BATCH_OR_CHANNELS = 1
 # A 1×1 Conv does the same sums, but more is fused around a MatMul, so a small saving is not enough.
 _MATMUL_AS_CONVOLUTION = 0.25
+# Only 2-D Convs have the fast, blocked kernels. Any other must save a Transpose on each side of the MatMul.
+_MATMUL_AS_UNBLOCKED_CONVOLUTION = 1.5
 
 
 def slowdown(op: Op, order: Order, new_type: str) -> float:
@@ -32,7 +34,9 @@ def slowdown(op: Op, order: Order, new_type: str) -> float:
     if (op.type, new_type) == ("MatMul", "Conv"):
         batch, _, *pixels = permuted(shape(op.inputs[0]), order)
         # A Conv multiplies image by image, which is slow for many small ones.
-        return math.inf if dims.at_least(batch, dims.product(pixels) + 1) else _MATMUL_AS_CONVOLUTION
+        if dims.at_least(batch, dims.product(pixels) + 1):
+            return math.inf
+        return _MATMUL_AS_CONVOLUTION if len(pixels) == 2 else _MATMUL_AS_UNBLOCKED_CONVOLUTION
     return 0
 
 

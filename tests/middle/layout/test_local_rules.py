@@ -81,3 +81,15 @@ def test_heads_of_dynamic_size_are_joined(opset):
     result = checked(text, opset, {"k": (8, 4, 1, 1), "square": (8, 8, 1, 1)}, sizes=[{"n": 2, "h": 4, "w": 7}])
     assert transposes(result) == 1
     assert "Shape" not in result.op_types
+
+
+@pytest.mark.parametrize(
+    ("layers", "expected"),
+    [
+        ("m = MatMul(t, w)", ["Conv"]),
+        ("h = MatMul(t, w) a = Erf(h) m = MatMul(a, v)", ["Transpose", "MatMul", "Erf", "MatMul", "Transpose"]),
+    ],
+)
+def test_a_matmul_becomes_a_1d_conv_only_if_that_saves_a_transpose_on_each_side(layers, expected):
+    model = f"g (float[1,4,9] x) => (y) {{ t = Transpose<perm=[0,2,1]>(x) {layers} y = Transpose<perm=[0,2,1]>(m) }}"
+    assert checked(model, weights={"w": (4, 4), "v": (4, 4)}).op_types == expected
