@@ -51,6 +51,8 @@ def attention_hint(context: Context) -> list[str]:
     flags = flags_for_attention(context)
     if not flags.as_typed():
         return []
+    if flags.opset and not _has_cache(context.model.graph):
+        return []  # on ONNX Runtime's CPU kernels, an encoder is no faster for it
     assumed = _assumed_dims(context, flags)
     inputs = fed_inputs(context.model.graph)
     input_symbols = {symbol for data in inputs for size in declared(data) for symbol in dims.symbols(size)}
@@ -76,6 +78,8 @@ def hint_lines(context: Context, flags: AttentionFlags, count: int, verb: str = 
         lines.append(f"Give that in place of your {' and '.join(replaced)}.")
     if flags.named_ranges:
         lines.append("That declares dims of one name to be equal, and within those ranges.")
+    if context.target.runs_on_onnx_runtime:
+        lines.append("Time it where it will run: on several providers, Attention falls back to the CPU.")
     return lines
 
 
@@ -207,6 +211,15 @@ def _unnamed_ranges(inputs: list[Data]) -> list[InputSpec]:
             sizes = (size if isinstance(size, int) else Range(low=0 if name else 1) for name, size in axes)
             specs.append(InputSpec(data.name, tuple(sizes)))
     return specs
+
+
+def _has_cache(graph: Graph) -> bool:
+    roles = InputRoles(graph)
+    return any(
+        roles.likely_axis_role(data.name, axis) is AxisRole.CACHE
+        for data in fed_inputs(graph)
+        for axis in range(len(declared(data)))
+    )
 
 
 def _cache_names(graph: Graph, inputs: list[Data]) -> set[str]:

@@ -11,17 +11,18 @@ from tests.extensions.spelling import spelled
 ATTENTION = "Softmax(q @ Transpose(k, perm=[0,1,3,2])) @ k"
 MASKED = "y = Softmax(q @ Transpose(k, perm=[0,1,3,2]) + m) @ k"
 NAMED = "float[b,2,s,8] q, float[b,2,s,8] k"
+CACHED = "float[b,2,s,8] q, float[b,2,n,8] past_key", f"k = Concat(past_key, q, axis=2); y = {ATTENTION}"
+FALLBACK = "Time it where it will run: on several providers, Attention falls back to the CPU."
 
 
-def hint_of(inputs, formula=f"y = {ATTENTION}", opset=17, **flags):
+def hint_of(inputs, formula=f"y = {ATTENTION}", opset=23, **flags):
     return mo.convert_model(spelled(inputs, formula, opset), no_verify=True, **flags).report["hint"]
 
 
 @pytest.mark.parametrize(
     ("inputs", "opset", "flags", "advice"),
     [
-        ("float[1,2,5,8] q, float[1,2,5,8] k", 17, {}, "--opset 23"),
-        (NAMED, 17, {}, '--opset 23 --dims "b=1..,s=1.."'),
+        (NAMED, 23, {}, '--dims "b=1..,s=1.."'),
         (NAMED, 23, {"input": "q[1..4,2,1..9,8],k[1..4,2,1..9,8]"}, '--dims "b=1..4,s=1..9"'),
         (NAMED, 23, {"dims": "b=0..4"}, '--dims "b=1..4,s=1.."'),
         ("float[1,2,?,8] q, float[1,2,5,8] k", 23, {}, '--input "q[1,2,1..,8]"'),
@@ -31,9 +32,16 @@ def test_the_missing_flags_are_given(inputs, opset, flags, advice):
     assert hint_of(inputs, opset=opset, **flags)[0] == f"1 attention block would fuse with {advice}"
 
 
+def test_a_newer_opset_is_urged_only_for_a_decoder_with_a_cache():
+    hint = hint_of(*CACHED, opset=17)
+    assert hint[0] == '1 attention block would fuse with --opset 23 --dims "b=1..,s=1..,n=?"'
+    assert FALLBACK in hint
+    assert hint_of(NAMED, opset=17) == []
+
+
 def test_an_engine_needs_no_opset():
     pytest.importorskip("tensorrt_rtx")
-    hint = hint_of(NAMED, backend="tensorrt", input="q[1..4,2,1..9,8],k[1..4,2,1..9,8]")
+    hint = hint_of(NAMED, opset=17, backend="tensorrt", input="q[1..4,2,1..9,8],k[1..4,2,1..9,8]")
     assert hint[0] == '1 attention block would fuse with --dims "b=1..4,s=1..9"'
 
 
@@ -57,7 +65,7 @@ def test_there_is_no_hint_where_no_flag_would_help(formula, flags):
 
 
 def test_an_opset_that_was_chosen_is_not_argued_with():
-    assert mo.convert_model(spelled(NAMED, f"y = {ATTENTION}", 17), no_verify=True, opset=17).report["hint"] == []
+    assert mo.convert_model(spelled(*CACHED, 17), no_verify=True, opset=17).report["hint"] == []
 
 
 def test_a_block_that_no_flag_can_fuse_is_told_so():
@@ -84,19 +92,22 @@ def test_every_obstacle_of_a_block_is_explained():
 
 @pytest.mark.parametrize(("mask", "blocks"), [("float[b,1,s,s] m", 1), ("float[other,1,s,s] m", 0)])
 def test_a_block_counts_only_if_the_names_make_its_dims_equal(mask, blocks):
-    model = spelled(f"{NAMED}, {mask}", MASKED, 17)
+    model = spelled(f"{NAMED}, {mask}", MASKED, 23)
     hint = mo.convert_model(model, no_verify=True).report["hint"]
     ranges = "b=1..,s=1.." if blocks else "b=1..,s=1..,other=1.."
     followed = mo.convert_model(model, no_verify=True, opset=23, dims=ranges)
     assert followed.report["after"]["ops"].get("Attention", 0) == blocks
-    assert hint[:1] == ([f'1 attention block would fuse with --opset 23 --dims "{ranges}"'] if blocks else [])
+    assert hint[:1] == ([f'1 attention block would fuse with --dims "{ranges}"'] if blocks else [])
 
 
 def test_no_block_is_promised_whose_size_depends_on_the_data():
-    formula = "r = Compress(q, keep, axis=2); y = Softmax(r @ Transpose(k, perm=[0,1,3,2])) @ k"
-    hint = hint_of("float[1,2,5,8] q, float[1,2,5,8] k, bool[5] keep", formula)
+    formula = "k = Concat(past_key, q, axis=2); r = Compress(q, keep, axis=2)"
+    formula += "; y = Softmax(r @ Transpose(k, perm=[0,1,3,2])) @ k"
+    hint = hint_of("float[1,2,5,8] q, float[1,2,n,8] past_key, bool[5] keep", formula, opset=17)
     assert hint == [
-        "1 attention block might fuse with --opset 23",
+        '1 attention block might fuse with --opset 23 --dims "n=?"',
+        "That declares dims of one name to be equal, and within those ranges.",
+        FALLBACK,
         "--inspect compiles with those flags, and gives the count.",
     ]
 
@@ -115,7 +126,7 @@ def test_inspect_tries_the_flags(tmp_path):
 
 
 def test_the_summary_gives_flags_that_work(tmp_path, capsys):
-    onnx.save(spelled(NAMED, f"y = {ATTENTION}"), tmp_path / "in.onnx")
+    onnx.save(spelled(NAMED, f"y = {ATTENTION}", 23), tmp_path / "in.onnx")
     command = [str(tmp_path / "in.onnx"), "-o", str(tmp_path / "out.onnx"), "--no_verify"]
     assert main(command) == 0
     (line,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("hint: "))

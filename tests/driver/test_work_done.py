@@ -55,7 +55,7 @@ def layers():
 
 
 def test_a_plain_command_compiles_once_and_loads_an_extension_once_even_with_a_hint(work_of):
-    counts, report = work_of(parse(ATTENTION))
+    counts, report = work_of(parse(ATTENTION, 23))
     assert report["hint"]
     assert (counts["compiled"], counts["loaded"]) == (1, 1)
 
