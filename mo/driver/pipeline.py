@@ -11,11 +11,12 @@ from dataclasses import replace
 
 from mo.back.targets import TARGETS, target_named
 from mo.export import runtime_ops
-from mo.front.interface import cutting, detection, layouts, named_dims, resizing, shapes, types
+from mo.front.interface import cutting, detection, indexing, layouts, named_dims, resizing, shapes, types
 from mo.front.interface.batch import set_batch
 from mo.middle import (
     algebra,
     broadcasts,
+    casts,
     constant_arguments,
     control_flow,
     crossing_pairs,
@@ -62,6 +63,7 @@ CANONICAL: list[Transform] = [
     masks.scatter_through_mask_to_where,
     unit_axes.name_squeezed_axes,
     shape_arithmetic.read_shape_later,
+    casts.measure_before_cast,
     constant_arguments.constant_expand_target,
     constant_arguments.constant_slice_bounds,
     constant_arguments.constant_resize_scales,
@@ -109,6 +111,7 @@ FRONT: list[Transform] = [
     detection.add_suppression,
     types.set_input_types,
     layouts.set_layouts,
+    indexing.index_outputs,
 ]
 """The graph is as it was read, and the source's names all hold."""
 

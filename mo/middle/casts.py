@@ -44,3 +44,12 @@ def merge_casts(outer: Op, build: Builder) -> Data | None:
 def cast_like_to_cast(op: Op, build: Builder) -> Data | None:
     """A CastLike whose type is known is a Cast."""
     return build.Cast(op.inputs[0], to=op.output.dtype, **op.attrs) if op.output.dtype else None
+
+
+@rule("Shape", "Size")
+def measure_before_cast(op: Op, build: Builder) -> Data | None:
+    """A Cast keeps the shape, so it need not run just to be measured."""
+    cast = op.inputs[0].made_by("Cast")
+    if cast is None or not all(user.type in ("Shape", "Size") for user in cast.output.users):
+        return None
+    return build.copy(op, cast.inputs)[0]

@@ -125,18 +125,7 @@ def _output_entry(entry: Any) -> str:
         return str(entry)
     if isinstance(entry, Mapping) or len(entry) != 2:
         raise ValueError("expected each entry to be text, or a tuple (name, type)")
-    return f"{entry[0]}{{{_type(entry[1])}}}"
-
-
-def output_and_type(entry: str, known: Any) -> tuple[str, str | None]:
-    """How an entry of --output reads in a model that has the `known` names, which may themselves end in braces."""
-    name, braces = split_suffix(entry, "{}")
-    if braces is None or entry in known:
-        return entry, None
-    try:
-        return name, _type(braces[1:-1].strip())
-    except ValueError as error:
-        raise UsageError(f"--output {entry}: {error}") from None
+    return f"{entry[0]}{{{type_name(entry[1])}}}"
 
 
 def ports(value: Any) -> tuple[str, ...]:
@@ -155,7 +144,7 @@ def _from_tuple(entry: Any) -> InputSpec:
     dtype = entry[2] if len(entry) > 2 else None
     if isinstance(shape, type | np.dtype):
         shape, dtype = dtype, shape
-    return InputSpec(name, None if shape is None else shapes.shape(shape), None if dtype is None else _type(dtype))
+    return InputSpec(name, None if shape is None else shapes.shape(shape), None if dtype is None else type_name(dtype))
 
 
 def _entry(text: str) -> InputSpec:
@@ -165,7 +154,7 @@ def _entry(text: str) -> InputSpec:
         value = _value(tail.strip())
         text = head.rstrip()
     text, braces = split_suffix(text, "{}")
-    dtype = _type(braces[1:-1].strip()) if braces else None
+    dtype = type_name(braces[1:-1].strip()) if braces else None
     name, brackets = split_suffix(text, "[]")
     if not name:
         raise ValueError(f"'{text}' has no name: expected name[shape]{{type}}->value, or a shape in --input_shape")
@@ -179,7 +168,7 @@ def _entry(text: str) -> InputSpec:
         return InputSpec(text, None, dtype, value)
 
 
-def _type(value: Any) -> str:
+def type_name(value: Any) -> str:
     name = value.lower() if isinstance(value, str) else np.dtype(value).name
     if name == "u1":
         raise ValueError("ONNX has no 1-bit type: use boolean or u8")

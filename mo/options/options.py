@@ -87,7 +87,7 @@ class Options:
         "NAME[SHAPE]{TYPE}->VALUE,...",
     )
     output: tuple[str, ...] = _interface.flag(
-        (), inputs.outputs, "the outputs, in order: tensors, nodes or node:port", "NAME{TYPE},..."
+        (), inputs.outputs, "the outputs, in order: tensors, nodes or node:port", "NAME[INDEX]{TYPE},..."
     )
     input_shape: tuple[shapes.Sizes, ...] = _interface.flag(
         (),

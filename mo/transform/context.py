@@ -11,6 +11,7 @@ from mo.graph import Data, Dim, DType, Graph, Model, Op
 from mo.ops.exactness import reaches_discontinuous_op
 from mo.options import Options
 from mo.options.inputs import InputSpec
+from mo.options.outputs import Index
 from mo.transform.builder import Builder
 from mo.transform.capabilities import Capabilities, Feature
 from mo.transform.requirements import Requirements
@@ -62,6 +63,7 @@ class InterfaceChanges:
     frame: ResizedInput | None = None
     heads: Heads | None = None
     output_types: dict[str, DType] = field(default_factory=dict)  # those that flags ask for, by output
+    output_indices: dict[str, Index] = field(default_factory=dict)  # the parts that --output asks for
     retyped_ports: dict[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
 
 

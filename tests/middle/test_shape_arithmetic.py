@@ -186,3 +186,9 @@ def test_resize_sizes_stay_where_a_scale_could_miss_them(length, is_constant):
         s = Shape(x)  sizes = Mul(s, factors)  y = Resize(x, , , sizes)
     }"""
     assert (compiled_and_compared(model, input=f"x[1,1,{length}]").op_types == ["Resize"]) == is_constant
+
+
+@pytest.mark.parametrize(("other", "casts"), [("Neg(x)", 0), ("Neg(wide)", 1)])
+def test_no_cast_runs_only_to_be_measured(other, casts):
+    model = f"g (float[n,m] x) => (y, z) {{ wide = Cast<to=11>(x) y = Shape(wide) z = {other} }}"
+    assert compiled_and_compared(model).op_types.count("Cast") == casts

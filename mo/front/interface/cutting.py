@@ -14,7 +14,8 @@ from mo.front.interface.freezing import frozen_constant
 from mo.graph import Data, Graph, Port, dims, dtypes
 from mo.graph.source_names import SourceNames
 from mo.options import Options
-from mo.options.inputs import InputSpec, expanded, output_and_type
+from mo.options.inputs import InputSpec, expanded
+from mo.options.outputs import output_spec
 from mo.options.shapes import Sizes
 from mo.transform import Context, graph_transform
 from mo.transform.interface import dim_names, fed_inputs, infer_leniently
@@ -30,9 +31,10 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
     known = SourceNames(graph)
     interface.source_inputs = {data.name: dim_names(data) for data in fed_inputs(graph)}
     requests = _requests(options, known, list(interface.source_inputs), context.warn)
-    outputs = [output_and_type(entry, known) for entry in options.output]
-    output_names = _set_outputs(graph, [name for name, _ in outputs], known)
-    interface.output_types = {output_names[name]: dtypes.from_numpy(dtype) for name, dtype in outputs if dtype}
+    outputs = [output_spec(entry, known) for entry in options.output]
+    output_names = _set_outputs(graph, [spec.name for spec in outputs], known)
+    interface.output_types = {output_names[spec.name]: dtypes.from_numpy(spec.dtype) for spec in outputs if spec.dtype}
+    interface.output_indices = {output_names[spec.name]: spec.index for spec in outputs if spec.index}
 
     source_inputs = list(graph.inputs)
     listed = _set_inputs(graph, requests, context)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from mo.front.interface.bilinear import frame_size
 from mo.front.interface.heads import read_heads
-from mo.front.interface.resizing import frame_size, placement
+from mo.front.interface.resizing import placement
 from mo.graph import Data, Graph, dtypes
 from mo.ops.families.detection import SELECT_DETECTIONS
 from mo.ops.inference import infer_graph

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from mo.errors import UsageError
 from mo.front.interface import ports
+from mo.front.interface.bilinear import bilinear_from_bytes, frame_size, gathered_bilinear, is_large_frame_of_bytes
 from mo.graph import Data, Graph, dims, dtypes
 from mo.ops.inference import infer_graph
 from mo.ops.operands import shape
@@ -108,12 +107,13 @@ def _normalized_grey(pixels: Pixels, name: str) -> float:
 
 def _resized(frame: ResizedInput, build: Builder, data: Data) -> Data:
     assert data.dtype is not None
-    image = build.Cast(data, to=dtypes.FLOAT32)
     scaled_size, padding = placement(frame, build, data)
-    if frame.fill is not None and not build.context.target.supports(Feature.SIZES_FROM_RATIOS):
-        image = _gathered_bilinear(frame, build, image, scaled_size, padding)
+    if is_large_frame_of_bytes(frame, data, build.context):
+        image = bilinear_from_bytes(frame, build, data, scaled_size, padding)
+    elif frame.fill is not None and not build.context.target.supports(Feature.SIZES_FROM_RATIOS):
+        image = gathered_bilinear(frame, build, build.Cast(data, to=dtypes.FLOAT32), scaled_size, padding)
     else:
-        image = _scaled_and_padded(frame, build, image, scaled_size, padding)
+        image = _scaled_and_padded(frame, build, build.Cast(data, to=dtypes.FLOAT32), scaled_size, padding)
     return build.Cast(image if data.dtype.is_float else build.Round(image), to=data.dtype)
 
 
@@ -133,37 +133,6 @@ def _scaled_and_padded(frame: ResizedInput, build: Builder, image: Data, scaled_
     image = build.Pad(image, pads, frame.fill)
     sizes = dict(zip(frame.axes, frame.size, strict=True))
     return build.Reshape(image, [sizes.get(axis, 0) for axis in range(rank)])  # so that any runtime knows them
-
-
-def _gathered_bilinear(frame: ResizedInput, build: Builder, image: Data, scaled_size: Data, padding: Data) -> Data:
-    """A letterbox with no tensor of the scaled size: each output pixel gathers its neighbours in the frame."""
-    rank = len(shape(image))
-    frame_sizes = frame_size(frame, build, image)
-    inside_masks = []
-    for side, (axis, size) in enumerate(zip(frame.axes, frame.size, strict=True)):
-        length = build.Gather(frame_sizes, side)
-        scaled = build.Gather(scaled_size, side)
-        offset = build.Gather(padding, side)
-        index = build.Sub(np.arange(size), offset)  # of each output pixel within the scaled image
-        # Its coordinate in the frame is (index + 0.5) * length / scaled - 0.5, kept as an exact fraction of integers.
-        denominator = build.Mul(scaled, 2)
-        last = build.Sub(length, 1)
-        numerator = build.Max(build.Sub(build.Mul(build.Add(build.Mul(index, 2), 1), length), scaled), 0)
-        lower = build.Div(numerator, denominator)
-        remainder = build.Sub(numerator, build.Mul(lower, denominator))
-        weight = build.Div(build.Cast(remainder, to=dtypes.FLOAT32), build.Cast(denominator, to=dtypes.FLOAT32))
-        upper = build.Add(lower, 1)
-        first = build.Gather(image, build.Min(lower, last), axis=axis)
-        second = build.Gather(image, build.Min(upper, last), axis=axis)
-        along_axis = [size, *[1] * (rank - 1 - axis)]
-        image = build.Add(first, build.Mul(build.Sub(second, first), build.Reshape(weight, along_axis)))
-        is_inside = build.And(build.Greater(index, -1), build.Less(index, scaled))
-        inside_masks.append(build.Reshape(is_inside, along_axis))
-    return build.Where(build.And(*inside_masks), image, frame.fill)
-
-
-def frame_size(frame: ResizedInput, build: Builder, data: Data) -> Data:
-    return build.Gather(build.Shape(data), frame.axes)
 
 
 def placement(frame: ResizedInput, build: Builder, data: Data) -> tuple[Data, Data]:

@@ -9,7 +9,7 @@ import numpy as np
 from mo.graph import Data
 from mo.graph.tensor import Array
 from mo.measure.interface_flags import InterfaceFlags, position, rearranged
-from mo.measure.runtime import Values
+from mo.measure.runtime import CannotRun, Values
 from mo.verify.config import VerifyConfig
 from mo.verify.reference.cutting import CutSource
 from mo.verify.reference.frames import fitted
@@ -39,6 +39,14 @@ class Adapter(InterfaceFlags):
             }
         moved = self._outputs & self._target_layouts.keys() & values.keys()
         return values | {x: rearranged(values[x], self.source_layouts[x], self._target_layouts[x]) for x in moved}
+
+    def indexed(self, values: Values) -> Values:
+        """The outputs of a whole batch, cut down to the parts that --output asks for."""
+        indices = self._source.output_indices
+        try:
+            return values | {name: np.asarray(values[name][indices[name]]) for name in indices if name in values}
+        except IndexError as error:
+            raise CannotRun(f"--output: {error}") from None
 
     def fixed_sizes(self, data: Data) -> tuple[int, ...]:
         """Those of one of the result's inputs, in the source's layout, and with 0 for an open one."""

@@ -14,7 +14,8 @@ from mo.errors import MismatchError
 from mo.graph.nesting import all_graphs, all_nodes
 from mo.measure.runtime import CannotRun, Values
 from mo.measure.weightless import WeightlessProto, names_read, set_nodes, upstream
-from mo.options.inputs import InputSpec, expanded, matching, output_and_type
+from mo.options.inputs import InputSpec, expanded, matching
+from mo.options.outputs import Index, output_spec
 from mo.verify.config import VerifyConfig
 from mo.verify.reference.output_types import casting_nodes
 
@@ -28,6 +29,7 @@ class CutSource:
         self.frozen: Values = {}
         self.aliases: dict[str, str] = {}  # the tensor that each name in --input and --output stands for
         self.output_types: dict[str, np.dtype[Any]] = {}  # those that flags ask for
+        self.output_indices: dict[str, Index] = {}
         self.declared = {
             info.name: onnx.TypeProto.FromString(info.type.SerializeToString()) for info in self._graph.input
         }
@@ -61,10 +63,11 @@ class CutSource:
         fed = [info.name for info in graph.input if info.name not in weights and info.type.HasField("tensor_type")]
         specs = [spec for given in flags for spec in expanded(given, names, fed, "--input")]
         starts = [names.find(spec.name, is_input=True) for spec in specs]
-        typed = [output_and_type(entry, names) for entry in outputs]
-        if ends := [names.find(name, is_input=False)[0] for name, _ in typed]:
-            self.aliases.update(zip((name for name, _ in typed), ends, strict=True))
-            self.output_types = {self.aliases[name]: np.dtype(dtype) for name, dtype in typed if dtype}
+        asked = [output_spec(entry, names) for entry in outputs]
+        if ends := [names.find(each.name, is_input=False)[0] for each in asked]:
+            self.aliases.update(zip((each.name for each in asked), ends, strict=True))
+            self.output_types = {self.aliases[each.name]: np.dtype(each.dtype) for each in asked if each.dtype}
+            self.output_indices = {self.aliases[each.name]: each.index for each in asked if each.index}
             del graph.output[:]
             graph.output.extend(onnx.ValueInfoProto(name=name, type=types.get(name)) for name in ends)
         for spec, (tensor, reader, port) in zip(specs, starts, strict=True):

@@ -58,7 +58,9 @@ class Reference(Executable):
 
     def _adapted(self, feed: Values, run: Run, in_float64: bool = False) -> Values:
         """The result's outputs for the result's inputs. CannotRun means that the source does not accept those."""
-        feed = self.adapter.source_inputs(feed, in_float64)
+        return self.adapter.indexed(self._whole_outputs(self.adapter.source_inputs(feed, in_float64), run))
+
+    def _whole_outputs(self, feed: Values, run: Run) -> Values:
         if parts := self._batch.split(feed):
             try:
                 return self._batch.joined([self.adapter.result_outputs(run(part)) for part in parts])

@@ -55,7 +55,8 @@ def passing(**feed):
 def detected(nms=NMS, **feed):
     result = compiled(passing(**feed), nms=nms, trust_dim_names=True)
     assert [x.name for x in result.proto.graph.output] == ["num_dets", "det_boxes", "det_scores", "det_classes"]
-    assert not {"NonZero", "NonMaxSuppression"} & set(result.op_types)
+    assert "NonMaxSuppression" in result.op_types
+    assert "Loop" not in result.op_types
     return run(result.proto, feed)
 
 
@@ -244,3 +245,23 @@ def test_the_advised_cut_comes_before_boxes_are_shifted_by_their_class():
         turned = Transpose<perm=[0,2,1]>(best)  y = NonMaxSuppression(shifted, turned, most, iou) }""")
     with pytest.raises(mo.MoError, match=r'give --output "?boxes,scores"? --nms'):
         mo.convert_model(model, backend="tensorrt")
+
+
+@pytest.mark.parametrize("resize", ["linear", "letterbox"])
+@pytest.mark.parametrize("layout", ["x(nchw)", "x(nchw->nhwc)"])
+def test_a_large_frame_is_shrunk_as_bytes_with_no_rounding(resize, layout):
+    model = "g (float[n,3,6,8] x) => (y) { y = Neg(x) }"
+    flags = {"input": "x{u8}", "layout": layout, "resize": resize}
+    picking = compiled(model, **flags)
+    casting = compiled(model, resize_from="1..20,1..20", **flags)
+    assert "Resize" in casting.op_types
+    assert {op.type for op in picking.graph.inputs[0].users} == {"Gather", "Shape"}
+    for size in [(19, 13), (3, 20), (1, 1)]:
+        frame = np.random.default_rng(0).integers(0, 256, (2, 3, *size), np.uint8)
+        feed = {"x": frame.transpose(0, 2, 3, 1).copy() if "nhwc" in layout else frame}
+        assert_same(run(picking.proto, feed), run(casting.proto, feed))
+
+
+def test_a_box_with_swapped_corners_suppresses_nothing():
+    boxes = np.float32([[[4, 4, 0, 0], [0, 0, 4, 4], [0, 0, 4, 4], [9, 9, 12, 12], [20, 20, 24, 24]]])
+    assert detected(b=boxes, s=np.float32([[[0.9], [0.8], [0.7], [0], [0]]]))[0].item() == 2

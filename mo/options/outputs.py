@@ -1,0 +1,63 @@
+"""The grammar of an entry of `--output`, `name[index]{type}`, which can be read only against a model's names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import EllipsisType
+from typing import Any, TypeAlias
+
+from mo.errors import UsageError
+from mo.options.inputs import type_name
+from mo.options.lists import split_suffix
+
+Index: TypeAlias = tuple[int | slice | EllipsisType, ...]
+
+
+@dataclass(frozen=True)
+class OutputSpec:
+    name: str
+    index: Index = ()  # as NumPy reads it
+    dtype: str | None = None  # as NumPy names it
+
+
+def output_spec(entry: str, known: Any) -> OutputSpec:
+    """How an entry reads in a model that has the `known` names, which may themselves end in brackets or braces."""
+
+    def is_known(name: str) -> bool:
+        port, _, node = name.partition(":")
+        return name in known or (port.isdecimal() and node in known)
+
+    if is_known(entry):
+        return OutputSpec(entry)
+    try:
+        text, braces = split_suffix(entry, "{}")
+        dtype = type_name(braces[1:-1].strip()) if braces else None
+        name, brackets = split_suffix(text, "[]")
+        if brackets is None or is_known(text):
+            return OutputSpec(text, dtype=dtype)
+        return OutputSpec(name, _index(brackets[1:-1]), dtype)
+    except ValueError as error:
+        raise UsageError(f"--output {entry}: {error}") from None
+
+
+def _index(text: str) -> Index:
+    index = tuple(_index_item(item.strip()) for item in text.strip().removesuffix(",").split(","))
+    if index.count(...) > 1:
+        raise ValueError("an index can have only one '...'")
+    return index
+
+
+def _index_item(text: str) -> int | slice | EllipsisType:
+    if text == "...":
+        return ...
+    try:
+        if ":" not in text:
+            return int(text)
+        item = slice(*(int(bound) if bound.strip() else None for bound in text.split(":")))
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"the model has no such name, and '{text}' is not an integer, a slice such as 1:-1, or '...'"
+        ) from None
+    if item.step == 0:
+        raise ValueError("a slice's step cannot be 0")
+    return item
