@@ -140,3 +140,10 @@ def test_a_label_that_merely_did_not_vary_still_is():
     body = "t = Tanh(x) score = Add(t, b) label = ArgMax<axis=1>(score)"
     model = parsed("(float[N,2] x) => (int64[N,1] label)", body, b=np.float32([0, 9]))
     assert mo.convert_model(model).verification.status == "partly verified"
+
+
+@pytest.mark.parametrize("centring", ["LayerNormalization(x, w)", "Sub(x, w)"])
+def test_a_sign_that_sixteen_bits_tip_is_no_fault(centring):
+    body = f"a = {centring} y = Sign(a)"
+    model = parsed("(float[500,3] x) => (float[500,3] y)", body, w=np.float32([0.8, 0.67, 0.9]))
+    assert mo.convert_model(model, precision="bf16").verification.status in ("verified", "partly verified")

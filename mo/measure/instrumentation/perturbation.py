@@ -11,15 +11,19 @@ from onnx import TensorProto
 from onnx.helper import make_node
 
 from mo.graph.nesting import bodies
+from mo.measure.instrumentation.overrides import override_input_name
 from mo.measure.weightless import WeightlessProto, constant_node, is_standard, names_read, set_nodes
 from mo.ops.record import Trait, types_with
 
 _OPSET_WITHOUT_RANDOM_KERNELS = 22  # from this opset on, ONNX Runtime draws only for Dropout
 _LAYERS = types_with(Trait.WEIGHTED)
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
-_ROUNDING = {*_LAYERS, *types_with(Trait.NORMALIZATION), "Add", "Sub", "Mul", "Div", "ReduceMean", "ReduceSum"}
+_NORMALIZATIONS = types_with(Trait.NORMALIZATION)
+_ROUNDING = {*_LAYERS, *_NORMALIZATIONS, "Add", "Sub", "Mul", "Div", "ReduceMean", "ReduceSum"}
 _ROUNDING |= {"AveragePool", "GlobalAveragePool", "Sigmoid"}
 _LEAST_NOISE_IN_FP16 = 2e-3
+# Noise on the output of these cannot stand for a rounded operand: they cancel or jump.
+_MAGNIFYING = {"Add", "Sub", *types_with(Trait.STEPS | Trait.COMPARISON)}
 # A quantized op has no float output to perturb, so its output scale is perturbed. This is the index of that input.
 _OUTPUT_SCALE_INDEX = {
     **dict.fromkeys(("QLinearSigmoid", "QLinearLeakyRelu", "QLinearAveragePool", "QLinearGlobalAveragePool"), 3),
@@ -43,6 +47,11 @@ class _Perturber:
         self._initializers = {tensor.name for graph in graphs for tensor in graph.initializer}
         # Floats that come from shapes or integers are exact, and noise in them would change sizes.
         self._inexact: set[str] = set()
+        # A 16-bit result rounds its float32 inputs too. Overrides have been rounded already.
+        self._rounded_inputs: set[str] = set()
+        if amount >= _LEAST_NOISE_IN_FP16:
+            inputs = (x.name for x in model.proto.graph.input if not x.name.endswith(override_input_name("")))
+            self._rounded_inputs = {name for name in inputs if self._float_types.get(name) == TensorProto.FLOAT}
         self._amount = amount
         self._seeds = itertools.count(1)
         self._opset = model.opset
@@ -63,6 +72,10 @@ class _Perturber:
         if _rounds_inside(node) and node.input[0] in self._float_types:
             nodes += self._perturb_input(node, 0, self._float_types[node.input[0]])
             self._inexact.add(node.input[0])
+        if node.op_type in _MAGNIFYING:
+            for position in [position for position, name in enumerate(node.input) if name in self._rounded_inputs]:
+                nodes += self._perturb_input(node, position, TensorProto.FLOAT)
+                self._inexact.add(node.input[position])
         index = _OUTPUT_SCALE_INDEX.get(node.op_type)
         if index is not None and index < len(node.input) and node.input[index]:
             nodes += self._perturb_input(node, index, TensorProto.FLOAT)
@@ -95,7 +108,7 @@ def _rounds_inside(node: onnx.NodeProto) -> bool:
     """Such an op rounds between its operands and its output, and may magnify that, so its input is perturbed too."""
     if node.op_type == "Resize":
         return any(x.name == "mode" and x.s != b"nearest" for x in node.attribute)
-    return node.op_type in _LAYERS or node.op_type.endswith("Attention")
+    return node.op_type in (*_LAYERS, *_NORMALIZATIONS) or node.op_type.endswith("Attention")
 
 
 def _is_in_onnx(node: onnx.NodeProto) -> bool:
