@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mo.graph import Data, Dim, Op, dims
 from mo.middle.layout.views import nominal_size
 from mo.middle.slices import slice_bounds, sliced
+from mo.ops.families.generators import is_random
 from mo.ops.operands import Unknown, axis_of, require, shape
 from mo.ops.record import Trait, has_trait, record_of
 from mo.transform import Builder, rule
@@ -117,7 +118,7 @@ def _steps_before(selection: Op, axis: int) -> list[_Step]:
 
 def _operand_axes(op: Op, axis: int) -> list[int | None]:
     """The axis of each operand that runs along this axis of the result. Raises `Unknown` if the op mixes positions."""
-    require(len(op.outputs) == 1 and not op.bodies and not has_trait(op, Trait.RANDOM) and not _is_fused(op))
+    require(len(op.outputs) == 1 and not op.bodies and not is_random(op) and not _is_fused(op))
     if has_trait(op, Trait.RESHAPE):
         return [_axis_before_reshape(op, axis), *[None] * (len(op.inputs) - 1)]
     record = record_of(op)

@@ -93,3 +93,10 @@ def test_an_activation_stays_next_to_its_conv():
 def test_a_moved_op_keeps_its_name():
     result = compile_body("[head] a = MatMul(x, w) [squash] b = Tanh(a) y = Slice(b, last, end, tokens)")
     assert (result.op("MatMul").name, result.op("MatMul").sources) == ("head", ("head",))
+
+
+def test_zero_points_are_selected_with_their_columns():
+    body = 'p = Abs(x) q = Cast<to=2>(p) a = MatMulInteger(q, table, "", zeros) y = Slice(a, last, end, last)'
+    table, zeros = (rng.integers(0, 256, sizes, np.uint8) for sizes in [(32, 8), 8])
+    result = compile_body(body, table=table, zeros=zeros)
+    assert result.op("MatMulInteger").output.shape == (1, 64, 1)

@@ -10,7 +10,7 @@ import numpy as np
 from mo.errors import ShapeError
 from mo.graph import Dim, Op, Shape, dims
 from mo.graph.tensor import Array
-from mo.ops.axes import Axes, Changes, Labelling
+from mo.ops.axes import Axes, Changes, Labelling, Labels
 from mo.ops.operands import MOST_PRODUCTS, Unknown, agree, can_broadcast, is_integer, require, result_shape, shape
 from mo.ops.orders import Order, identity
 from mo.ops.record import PartialShape, Trait, define
@@ -47,6 +47,16 @@ def _matmul_labels(op: Op) -> Labelling:
     return Labelling(inputs, [(*range(2 - max(left, right), 0), *rows, *columns)])
 
 
+def _matmul_integer_labels(op: Op) -> Labelling:
+    """A vector of zero points has one for each row of the left factor, or each column of the right."""
+    inputs, outputs = _matmul_labels(op)
+    zero_points: list[Labels] = []
+    for data, own, label in zip(op.inputs[2:], inputs, ("row", "column"), strict=False):
+        rank = len(shape(data)) if data else 0
+        zero_points.append((label,) if rank == 1 else own[len(own) - rank :])
+    return Labelling([*inputs, *zero_points], outputs)
+
+
 def _matmul_reordered(op: Op, order: Order) -> Changes | None:
     """The matrices keep their axes, except that with one on the right, rows are like any leading axis."""
     left, right = (len(shape(data)) for data in op.inputs)
@@ -75,7 +85,7 @@ define(
 define(
     "MatMulInteger",
     shape=_matmul_shape,
-    axes=Axes(_matmul_labels, broadcasts=True),
+    axes=Axes(_matmul_integer_labels, broadcasts=True),
     evaluate=_matmul_integer,
     products=_matmul_products,
 )

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mo
+from mo.export import opset
 from mo.options.detection import Suppression
 from mo.verify.detections import Predictions, fault_in
 from tests.support import assert_same, compiled, parse, run
@@ -88,6 +89,17 @@ def test_limits(settings):
     boxes, scores = predicted()
     settings = {"top": 12, "score": 0.5, "iou": 0.3} | settings
     assert_same(detected(settings, b=corners(boxes), s=scores), greedy(corners(boxes), scores, **settings))
+
+
+@pytest.mark.parametrize("settings", [{}, {"top": 90}, {"candidates": 15}, {"iou": 0}])
+def test_the_form_for_a_target_that_needs_fixed_shapes(settings, monkeypatch):
+    monkeypatch.setitem(opset._FIRST_OPSET, mo.Feature.DATA_DEPENDENT_SHAPES, opset.NEVER)
+    boxes, scores = predicted()
+    feed = {"b": corners(boxes), "s": scores}
+    settings = {"top": 12, "score": 0.5, "iou": 0.3} | settings
+    result = compiled(passing(**feed), nms=settings, trust_dim_names=True)
+    assert "NonMaxSuppression" not in result.op_types
+    assert_same(run(result.proto, feed), greedy(corners(boxes), scores, **settings))
 
 
 def test_a_long_chain_in_which_each_box_frees_the_next_but_one():
