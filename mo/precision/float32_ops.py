@@ -146,7 +146,8 @@ def _result_kind(op: Op, floats: list[Data], kinds: dict[Data, ValueKind], dtype
 def rounding_sensitive_ops(ops: list[Op], dtype: DType, also_exact: Iterable[Data] = ()) -> set[Op]:
     """Ops in which a small error in an input is a large one in the result, and the `dtype` arithmetic that feeds them.
 
-    The search goes upstream through cheap ops, also into and out of subgraphs, and stops at any other.
+    The search goes upstream through cheap ops, also into and out of subgraphs, and stops at any other. If that is
+    a Softmax, it is kept too.
     """
     kept: set[Op] = set()
     pending = list(also_exact)
@@ -170,6 +171,8 @@ def rounding_sensitive_ops(ops: list[Op], dtype: DType, also_exact: Iterable[Dat
             kept.add(source)
             pending += source.inputs
             pending += [output.data for body in source.bodies for output in body.outputs]
+        elif source is not None and source.type == "Softmax":  # rounded scores would tie, as in NonMaxSuppression
+            kept.add(source)
     return kept
 
 

@@ -121,3 +121,10 @@ def test_fully_masked_rows_keep_their_values(huge, is_causal, shape, heads):
     padding = np.float32([[1, 1, 0, 0], [1, 1, 1, 1]])[:, None, None].repeat(4, axis=2)
     feed = {"x": X.reshape(shape), "hidden": padding}
     np.testing.assert_allclose(run(result.proto, feed), run(result.source, feed), atol=1e-2)
+
+
+def test_scores_that_are_ranked_for_suppression_are_not_rounded():
+    text = """g (float[1,5,4] boxes, float[1,5,16] x) => (y) <int64[1] most = {3}> {
+        [first] h = MatMul(x, w) p = Softmax(h) scores = Transpose<perm=[0,2,1]>(p)
+        y = NonMaxSuppression(boxes, scores, most) }"""
+    assert in_float32(compiled(text, weights={"w": matrix(0.25)}, precision="fp16")) == {"Softmax", "Transpose"}
