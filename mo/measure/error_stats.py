@@ -10,13 +10,17 @@ from typing import Any
 import numpy as np
 
 from mo.graph.tensor import Array
-from mo.measure.output_scale import Moments, OutputScale, Seams, power
+from mo.measure.output_scale import FEW_VALUES, Moments, OutputScale, Seams, power
 
 LEAST_MASK = 1e7  # a value of this size may be a mask, which would pass for signal
 _SURE_MASK = 1e30
 _MASK_GAP = 100  # between masks and the other values
 _SHARE_OF_SAMPLES = 0.9  # the stated SQNR holds for this many
 _LEAST_PROBABILITY = 1e-30
+# Nearly all the error of a small output, such as two logits, may come from the rare samples that a model is unsure of.
+# Fewer samples than this may well miss those, so the worst one counts, with a margin of 3 dB.
+_SAMPLES_FOR_SMALL_OUTPUT = 32
+_SMALL_OUTPUT_MARGIN = 2
 
 
 @dataclass
@@ -29,6 +33,7 @@ class ErrorStats:
     scale: OutputScale | None = None
     is_class_scores: bool = False  # logits or probabilities along the last axis, for which KL divergence is measured
     part_noises: list[list[float]] = field(default_factory=list)  # by sample, then by part
+    most_values: int = 0  # in one sample
     divergence: float = 0  # summed over the rows
     signal: float = 0
     error: float = 0
@@ -60,6 +65,7 @@ class ErrorStats:
             self.error += power(error)
             if self.scale and wanted.size:
                 self.part_noises.append(self.scale.noises(signal, error))
+                self.most_values = max(self.most_values, wanted.size)
             if wanted.ndim > 1 and wanted.shape[-1] > 1 and wanted.size:
                 self.centred_signal += power(signal - signal.mean(-1, keepdims=True))
                 self.centred_error += power(error - error.mean(-1, keepdims=True))
@@ -72,7 +78,10 @@ class ErrorStats:
     @property
     def noise(self) -> float:
         """1 / SQNR, as a ratio of powers: what nine in ten samples keep in every part, or the pool if it is worse."""
-        return max(self.pooled_noise, _high_percentile(self.sample_noises))
+        noises = self.sample_noises
+        if self.most_values < FEW_VALUES and len(noises) < _SAMPLES_FOR_SMALL_OUTPUT:
+            return max(self.pooled_noise, _SMALL_OUTPUT_MARGIN * max(noises, default=0))
+        return max(self.pooled_noise, _high_percentile(noises))
 
     @property
     def mean_noise(self) -> float:

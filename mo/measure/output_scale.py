@@ -17,7 +17,7 @@ from mo.graph.tensor import Array
 _LEAST_GAP = 4.0  # the ratio between the standard deviations of two parts
 _CHANCE_OF_GAP = 1e-4  # with few values, a gap must be so wide that it is this unlikely to be chance
 _SMALLEST_SHARE = 1 / 32  # of an axis. Fewer indices are stragglers, such as channels that are nearly dead.
-_FEWEST_FOR_LOUDNESS = 16  # values. Fewer may all be near zero by chance, in a sample that is not quiet.
+FEW_VALUES = 16  # with fewer in a sample, its signal and its error are large or small by chance
 _FLAT = 1e-11  # a variance under this share of the mean square is the rounding of float32
 _MOST_ELEMENTS = 1 << 22  # a larger output is summed over its longest axes, to bound the memory
 
@@ -66,7 +66,7 @@ class OutputScale:
             if part.variance:
                 # A sample that happens to lie near the mean is no harder to get right than the others.
                 signal = max(power(part.of(centred)), part.variance * values.size)
-                if own_power and values.size >= _FEWEST_FOR_LOUDNESS and not part.is_probability:
+                if own_power and values.size >= FEW_VALUES and not part.is_probability:
                     signal = min(signal, own_power)  # a quiet sample is held to its own loudness
             noises.append(power(part.of(error)) / signal if signal else 0.0)
         return noises

@@ -158,3 +158,11 @@ def test_an_output_with_no_axes_is_centred():
     for each in wanted:
         stats.add(np.asarray(each + np.float32(0.1)), each)
     assert sqnr(stats.noise) == pytest.approx(20, abs=1.5)
+
+
+@pytest.mark.parametrize(("count", "expected"), [(16, 17), (64, 38)])
+def test_a_small_output_on_few_samples_goes_by_the_worst_with_a_margin(count, expected):
+    wanted = np.float32([[1, -1], [-1, 1]] * (count // 2))
+    errors = np.zeros_like(wanted)
+    errors[0] = wanted[0] / 10
+    assert sqnr(measured(wanted, errors).noise) == pytest.approx(expected, abs=0.5)
