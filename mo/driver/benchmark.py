@@ -27,7 +27,7 @@ from mo.verify.result_form import ResultForm
 
 log = logging.getLogger("mo")
 
-_FEWEST_LOADS, _MOST_LOADS = 2, 6
+_MOST_LOADS = 6
 _SECONDS_PER_SIZE = 5  # after which there is no further load
 
 
@@ -79,7 +79,7 @@ def _source_executable(source: Path, reference: Reference, context: Context) -> 
 
 def _compared(source: Workload, result: Workload) -> Comparison:
     deadline = time.monotonic() + _SECONDS_PER_SIZE
-    for loads, found in enumerate(itertools.islice(comparisons(source, result), _MOST_LOADS), 1):
-        if loads >= _FEWEST_LOADS and time.monotonic() > deadline:
+    for found in itertools.islice(comparisons(source, result), _MOST_LOADS):
+        if time.monotonic() > deadline:
             return found
     return found

@@ -194,7 +194,7 @@ class Options:
     enable: tuple[str, ...] = _transforms.flag((), names, "transforms to run that are off by default", "NAME")
 
     tune: bool = _speed.flag(False, switch, "time the tunable rewrites on this CPU, and keep those that gain")
-    tune_budget: int = _speed.flag(60, positive_whole_number, "the time that --tune may take; by default 60", "SECONDS")
+    tune_budget: int = _speed.flag(90, positive_whole_number, "the time that --tune may take; by default 90", "SECONDS")
     benchmark: bool = _speed.flag(False, switch, "time the source and the result")
     threads: int = _speed.flag(1, positive_whole_number, "the threads to tune and benchmark with; by default 1", "N")
 

@@ -23,6 +23,7 @@ from mo.tune.result import Decision
 
 _PROMISING = 0.997  # a ratio below this may be a gain that the noise hides
 _HALVINGS = 2
+_BUDGET_FOR_SPLITTING = 0.5  # it seldom gains much, so it stops once this share is spent
 _EVERYWHERE: frozenset[str] = frozenset()
 
 
@@ -50,8 +51,8 @@ class Trials(abc.ABC):
         """Against the untuned model, with fresh timings, whatever is left of the budget."""
 
     @abc.abstractmethod
-    def has_time_left(self) -> bool:
-        """Of the whole budget, part of which `compare` leaves for the last checks."""
+    def budget_spent(self) -> float:
+        """As a share of the whole. `compare` stops short of 1, to leave time for the last checks."""
 
     def announce(self, fraction_done: float, activity: str) -> None:  # noqa: B027 - it need not show progress
         """For the progress bar."""
@@ -91,7 +92,9 @@ class _Search:
         self._fraction_done = 0.0
 
     def add_each(self) -> None:
-        for index, name in enumerate(self._names):
+        """Those with the most sites come first, in case the time runs out."""
+        site_counts = {name: len(self._trials.rewritten({name: _EVERYWHERE}).get(name, ())) for name in self._names}
+        for index, name in enumerate(sorted(self._names, key=lambda name: -site_counts[name])):
             self._fraction_done = 0.3 * index / len(self._names)
             self._add([name])
 
@@ -126,6 +129,8 @@ class _Search:
             halves = [(name, half) for name, groups in parts for half in _halves(groups)]
             parts = []
             for index, (name, half) in enumerate(halves):
+                if self._trials.budget_spent() > _BUDGET_FOR_SPLITTING:
+                    return
                 self._fraction_done = 0.65 + 0.35 * (halving + index / len(halves)) / _HALVINGS
                 found = self._toggle(name, half)
                 if found is not None and (found.is_faster or found.is_slower):  # else no part of it matters
@@ -138,7 +143,7 @@ class _Search:
         losing, self.best = self.best, {}
         for name in sorted(losing, key=lambda name: self.ratios.get(name, 1)):
             candidate = self._effective({**self.best, name: losing[name]})
-            if candidate in (losing, self.best) or not self._trials.has_time_left():
+            if candidate in (losing, self.best) or self._trials.budget_spent() > 1:
                 continue
             if not self._trials.loses_at_an_end(candidate):
                 self.best = candidate

@@ -69,7 +69,7 @@ class Variants(Trials):
         return FileExecutable(path, self._context.model.definitions).for_timing(self._context.options.threads)
 
     def compare(self, baseline: Choices, candidate: Choices) -> Comparison | None:
-        if self._spent() > (_SHARE_WITH_ENDS if len(self.feeds) > 1 else _SHARE_FOR_SEARCH):
+        if self.budget_spent() > (_SHARE_WITH_ENDS if len(self.feeds) > 1 else _SHARE_FOR_SEARCH):
             raise OutOfTime
         self.trial_count += 1
         try:
@@ -94,21 +94,17 @@ class Variants(Trials):
 
         return self._timed({}, candidate, self.feeds[0], _MOST_LOADS_TO_CONFIRM, is_settled)
 
-    def has_time_left(self) -> bool:
-        return self._spent() < 1
+    def budget_spent(self) -> float:
+        return (time.monotonic() - self._start) / self._context.options.tune_budget
 
     def announce(self, fraction_done: float, activity: str) -> None:
-        bar = "#" * int(_BAR_WIDTH * min(max(fraction_done, self._spent()), 1))
+        bar = "#" * int(_BAR_WIDTH * min(max(fraction_done, self.budget_spent()), 1))
         log.debug("tuning [%-*s] %s", _BAR_WIDTH, bar, activity, extra={"is_stage": True})
 
     def close(self) -> None:
         for _, files in self._files.values():
             files.close()
         self._files.clear()
-
-    def _spent(self) -> float:
-        """The share of the budget."""
-        return (time.monotonic() - self._start) / self._context.options.tune_budget
 
     def _run(self, transforms: Sequence[Transform], trial: Context) -> None:
         assert self._context.plan is not None
@@ -137,7 +133,7 @@ class Variants(Trials):
         estimates = comparisons(*workloads)
         for loads in range(1, most_loads + 1):
             found = next(estimates)
-            if is_settled(found, loads) or (loads > 1 and not self.has_time_left()):
+            if is_settled(found, loads) or (loads > 1 and self.budget_spent() > 1):
                 break
         return found
 

@@ -52,6 +52,13 @@ def test_a_range_is_timed_at_usual_sizes_and_at_both_ends():
     assert sizes_in(benchmarked(dims="batch=1..4,length=2..256")) == ["x[1,128,8]", "x[1,2,8]", "x[4,256,8]"]
 
 
+def test_the_largest_sizes_are_never_below_the_usual_ones(monkeypatch):
+    monkeypatch.setattr("mo.measure.inputs.timing_sizes._BUDGET_WITHOUT_BOUNDS", 0)
+    usual, _, largest = sizes_in(benchmarked(opt_shape="x[2,4000,8]"))
+    assert usual == "x[2,4000,8]"
+    assert largest in ("x[3,4000,8]", "x[4,4000,8]")
+
+
 def test_opt_shape_comes_before_the_samples_and_those_before_the_range():
     samples = [{"x": np.ones((3, 5, 8), np.float32)}]
     assert sizes_in(benchmarked(verify_inputs=samples))[0] == "x[3,5,8]"

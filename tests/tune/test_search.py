@@ -38,8 +38,8 @@ class TableTrials(Trials):
     def confirm(self, candidate):
         return self._ratio(self.time_when_confirmed, {}, candidate)
 
-    def has_time_left(self):
-        return True
+    def budget_spent(self):
+        return 0
 
     def kept(self):
         self.decision = search(self, list(self.sites))

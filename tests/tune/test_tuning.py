@@ -10,6 +10,7 @@ from mo.cli.summary import summary
 from mo.measure.onnx_executables import OnnxExecutable
 from mo.options import Options
 from mo.testing import compiled, parse
+from mo.tune.variants import Variants
 
 MODEL = "g (float[N,4] x) => (y) { a = Abs(x) s = Sin(a) wide = Concat<axis=1>(s, s) b = Abs(wide) y = Cos(b) }"
 FIXED = MODEL.replace("N", "2")
@@ -27,6 +28,7 @@ def clock(monkeypatch):
     class Clock:
         def __init__(self):
             self.feeds = []
+            self.budget_spent = 0
             self.cost = lambda nodes, batch: 1 + count(nodes, "Abs")
 
     def time(executable, feed, runs):
@@ -35,6 +37,7 @@ def clock(monkeypatch):
 
     scripted = Clock()
     monkeypatch.setattr(OnnxExecutable, "time", time)
+    monkeypatch.setattr(Variants, "budget_spent", lambda _: scripted.budget_spent)
     return scripted
 
 
@@ -70,6 +73,13 @@ def test_a_loss_leaves_the_bytes_of_the_untuned_result(clock):
     assert result.to_proto() == mo.convert_model(parse(FIXED), no_verify=True).to_proto()
     assert result.report["tuning"]["not_kept"] == ["abs_as_max"]
     assert result.report["warnings"] == []
+
+
+def test_a_spent_budget_ends_the_search_and_is_reported(clock):
+    clock.budget_spent = 1
+    result = tuned()
+    assert clock.feeds == []
+    assert any("give a larger --tune_budget" in line for line in summary(result.report))
 
 
 def test_unlike_sites_are_chosen_apart(clock):

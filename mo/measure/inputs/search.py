@@ -136,7 +136,8 @@ class InputSearch:
             raise prober.refusals[-1]
         if not constraints.free:
             return usual
-        return [*usual, *first_accepted(sizes.smallest()), *first_accepted(sizes.largest())]
+        largest = sizes.largest(prober.accepted[-1])
+        return [*usual, *first_accepted(sizes.smallest()), *first_accepted(largest)]
 
     @property
     def has_samples(self) -> bool:

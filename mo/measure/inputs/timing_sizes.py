@@ -22,7 +22,6 @@ class TimingSizes:
 
     def __init__(self, constraints: DimConstraints, accepted: Sizes, costs: CostEstimator) -> None:
         self._constraints, self._accepted, self._costs = constraints, accepted, costs
-        self._edges = EdgeSizes(constraints, accepted, costs)
 
     def usual(self) -> Iterator[Sizes]:
         sizes = self._constraints.sizes(self._usual_values())
@@ -31,12 +30,16 @@ class TimingSizes:
         yield self._accepted
 
     def smallest(self) -> Iterator[Sizes]:
-        return self._edges.smallest()
+        return EdgeSizes(self._constraints, self._accepted, self._costs).smallest()
 
-    def largest(self) -> Iterator[Sizes]:
-        """The upper end of every range, or as near to it as a run of about a second gets."""
-        budget = _BUDGET_FOR_UPPER_BOUNDS if self._edges.bounded_groups() else _BUDGET_WITHOUT_BOUNDS
-        return self._edges.largest(list(self._constraints.free), budget)
+    def largest(self, usual: Sizes) -> Iterator[Sizes]:
+        """The upper end of every range, or as near to it as is affordable. They are never below the `usual` ones."""
+        edges = EdgeSizes(self._constraints, usual, self._costs)
+        if edges.bounded_groups():
+            budget = max(_BUDGET_FOR_UPPER_BOUNDS, 8 * self._costs.work(usual))
+        else:
+            budget = max(_BUDGET_WITHOUT_BOUNDS, 2 * self._costs.work(usual))
+        return edges.largest(list(self._constraints.free), budget)
 
     def given(self, shapes: Mapping[str, tuple[int, ...]]) -> Sizes:
         """Those of --opt_shape. An input that it leaves out follows the others, or has its usual sizes."""
