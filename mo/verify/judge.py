@@ -181,6 +181,10 @@ class Judge:
                 # An operand so small that it passes only by the absolute tolerance shows no tie.
                 is_close = piecewise.diffs.get(pair, TensorDiff()).relative <= self.comparator.tolerance(pair)
                 marks[pair.result] = _TIE if is_close else _NO_TIE
+        # An extreme input may magnify any small error. But one that passed only by the absolute tolerance is not small.
+        cuts = (pair for pair in piecewise.scenario.overrides if pair in piecewise.diffs)
+        far_off = {x.result: 1 for x in cuts if piecewise.diffs[x].relative > self.comparator.tolerance(x)}
+        is_after_far_off = self._models.pairing.result.propagate(far_off)
         ties_within = {pair.result: _TIE for pair in tied_pieces}
         marks_upstream = self._models.pairing.result.propagate(marks | ties_within) | ties_within
         unexplained = []
@@ -190,7 +194,7 @@ class Judge:
             if marks_upstream.get(pair.result) == _TIE and pair in piecewise.diffs:
                 finding.tied.add(pair)
                 finding.diffs[pair] = piecewise.diffs[pair]
-            elif finding.scenario.is_extreme:
+            elif finding.scenario.is_extreme and not is_after_far_off.get(pair.result):
                 finding.diffs[pair] = piecewise.diffs.get(pair, finding.diffs[pair])
             else:
                 unexplained.append(pair)

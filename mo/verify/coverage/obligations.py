@@ -72,11 +72,18 @@ def nan_tests(model: ProtoIndex) -> Iterator[Node]:
 
 
 def caps(model: ProtoIndex) -> Iterator[tuple[Node, int]]:
-    """The nodes that keep at most so many of the things that a model finds."""
+    """The nodes that keep at most so many detections."""
+    suppressions = {node.results[0]: 1 for node in model.nodes if node.type == "NonMaxSuppression"}
+    if not suppressions:
+        return
+    after_suppression = model.flow.propagate(suppressions) | suppressions
     for node in model.nodes:
         counts = []
         if node.type == "NonMaxSuppression" or (node.type == "Slice" and node.reads[0] in model.sized_by_values):
-            counts = model.setting(operand(node, 2))
+            # They are listed along the first axis, or the second after a batch. Later ones hold their fields.
+            ends = model.setting(operand(node, 2))
+            axes = model.setting(operand(node, 3)) or range(len(ends))
+            counts = [end for axis, end in zip(axes, ends, strict=False) if axis in (0, 1)]
         yield from ((node, count) for count in counts if _ORDINARY_SIZE < count < _INFINITE)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
 import numpy as np
@@ -20,6 +22,8 @@ from mo.verify.comparator import Comparator
 from mo.verify.coverage.proto_index import ProtoIndex
 from mo.verify.model_pair import ModelPair
 from mo.verify.pairing import PairRole, TensorPair
+
+_MAX_ROUNDS = 24
 
 
 class Subgraph:
@@ -40,8 +44,8 @@ class Subgraph:
             elif node := model.flow.producer.get(name):
                 pending += [read for read in dict.fromkeys(node.reads) if read not in self._tensors]
                 self._tensors.update(node.reads)
-        computed = self._tensors - self.cuts.keys()
-        self.nodes = [node for node in model.flow.nodes if not computed.isdisjoint(node.results)]
+        positions = {model.position[name] for name in self._tensors - self.cuts.keys() if name in model.position}
+        self.nodes = [model.flow.nodes[position] for position in sorted(positions)]
 
     @property
     def variable_nodes(self) -> list[Node]:
@@ -97,14 +101,17 @@ class Piece:
     ) -> None:
         self._models, self.end = models, end
         cuts = [cut for cut in cuts if cut.source != end.source and cut.result != end.result]
-        while True:  # random values at a cut that only one model reads would make them differ
+        # Random values at a cut that only one model reads would make them differ, so the piece grows past it.
+        for round_number in itertools.count():
             self.source = Subgraph(source, [end.source], {cut.source: cut for cut in cuts})
             self.result = Subgraph(result, [end.result], {cut.result: cut for cut in cuts})
             read_by_one = set(self.source.cuts.values()) ^ set(self.result.cuts.values())
-            read_by_one = {cut for cut in read_by_one if self._values_are_read(cut)}
-            if not read_by_one:
+            last = next((cut for cut in reversed(cuts) if cut in read_by_one and self._values_are_read(cut)), None)
+            if last is None:
                 break
-            cuts = [cut for cut in cuts if cut not in read_by_one]
+            cuts.remove(last)
+            if round_number == _MAX_ROUNDS:
+                cuts = []
         self.cuts = list(dict.fromkeys([*self.source.cuts.values(), *self.result.cuts.values()]))
         self._executables: list[ProtoExecutable] = []
 
@@ -123,7 +130,7 @@ class Piece:
             return False
         return self.source.signature(with_weights=True) == self.result.signature(with_weights=True)
 
-    @property
+    @functools.cached_property
     def kind(self) -> Hashable:
         """Equal for pieces that differ in their weights alone."""
         return self.source.signature(with_weights=False), self.result.signature(with_weights=False)

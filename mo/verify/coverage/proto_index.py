@@ -51,6 +51,7 @@ class ProtoIndex:
         self.initializers = {tensor.name: tensor for scope in scopes for tensor in scope.initializer}
         self.inputs = {info.name: info for info in graph.input if info.name not in self.initializers}
         self.producer = {name: node for node in self.nodes for name in node.results}
+        self.position = {name: at for at, node in enumerate(flow.nodes) for name in node.results}
         self.readers: defaultdict[str, list[Node]] = defaultdict(list)
         self.depends = defaultdict(lambda: Depends.ON_VALUES, dict.fromkeys(self.initializers, Depends.ON_NOTHING))
         self._digests: dict[str, Hashable] = {}

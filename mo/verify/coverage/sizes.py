@@ -106,7 +106,11 @@ class _SizeCoverage:
 
     def _is_on_fixed_axis(self, limit: SizeLimit, model: ProtoIndex) -> bool:
         """It saves a probe for most Slices, which split channels."""
-        if limit.axis is None or (model is self._runner.source and self._runner.config.is_third_party):
+        if limit.axis is None:
+            return False
+        if limit.axis != 0 and not self._samples.open_lengths:
+            return True
+        if model is self._runner.source and self._runner.config.is_third_party:  # its names are not the result's
             return False
         data = self._runner.models.pairing.data.get(limit.growing)
         shape = data.shape if data else None
