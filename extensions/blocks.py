@@ -5,10 +5,7 @@ from __future__ import annotations
 import mo
 from mo.patterns import ops, tensor
 
-from .common import comes_transposed, fixed, is_single_or_half, reshaped, shape
-
-_CHANNELS_FIRST = (0, 3, 1, 2)
-_CHANNELS_LAST = (0, 2, 3, 1)
+from .common import CHANNELS_FIRST, CHANNELS_LAST, comes_transposed, fixed, is_single_or_half, reshaped, shape
 
 x = tensor("x").where(is_single_or_half)
 split = ops.Reshape(x, ...)
@@ -43,9 +40,9 @@ def fuse_channels_last_shuffle(match: mo.Match, build: mo.Builder) -> mo.Data | 
     data = match[x]
     parts = shape(match[split])
     order = match.op(moved).get("perm")
-    if data.rank != 4 or len(parts) != 6 or parts[0] != shape(data)[0] or not comes_transposed(data, _CHANNELS_LAST):
+    if data.rank != 4 or len(parts) != 6 or parts[0] != shape(data)[0] or not comes_transposed(data, CHANNELS_LAST):
         return None
-    planes = build.Transpose(data, perm=_CHANNELS_FIRST)
+    planes = build.Transpose(data, perm=CHANNELS_FIRST)
     is_of_channels = parts[1:3] == shape(data)[1:3]
     if is_of_channels and order == (0, 1, 3, 2, 4, 5) and parts[3] == parts[4]:
         result = build.DepthToSpace(planes, blocksize=fixed(parts[3]))
@@ -55,5 +52,5 @@ def fuse_channels_last_shuffle(match: mo.Match, build: mo.Builder) -> mo.Data | 
         result = build.SpaceToDepth(planes, blocksize=fixed(parts[2]))
     else:
         return None
-    result = build.Transpose(result, perm=_CHANNELS_LAST)
+    result = build.Transpose(result, perm=CHANNELS_LAST)
     return result if result.shape == match.root.output.shape else None

@@ -13,6 +13,8 @@ from mo.patterns import Pattern, ops
 Array: TypeAlias = NDArray[Any]
 
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+CHANNELS_FIRST = (0, 3, 1, 2)  # as the `perm` of a Transpose
+CHANNELS_LAST = (0, 2, 3, 1)
 MOST_GROWTH = 1024  # elements that a fusion may add to the file
 _MOST_STEPS_BACK = 8
 
