@@ -182,8 +182,13 @@ class Judge:
                 is_close = piecewise.diffs.get(pair, TensorDiff()).relative <= self.comparator.tolerance(pair)
                 marks[pair.result] = _TIE if is_close else _NO_TIE
         # An extreme input may magnify any small error. But one that passed only by the absolute tolerance is not small.
-        cuts = (pair for pair in piecewise.scenario.overrides if pair in piecewise.diffs)
-        far_off = {x.result: 1 for x in cuts if piecewise.diffs[x].relative > self.comparator.tolerance(x)}
+        far_off = {
+            pair.result: 1
+            for pair, diff in piecewise.diffs.items()
+            if pair in piecewise.scenario.overrides
+            and diff.largest
+            > 2 * self.comparator.tolerance(pair) * np.abs(piecewise.expected[pair.source]).max(initial=0)
+        }
         is_after_far_off = self._models.pairing.result.propagate(far_off)
         ties_within = {pair.result: _TIE for pair in tied_pieces}
         marks_upstream = self._models.pairing.result.propagate(marks | ties_within) | ties_within

@@ -79,7 +79,9 @@ def caps(model: ProtoIndex) -> Iterator[tuple[Node, int]]:
     after_suppression = model.flow.propagate(suppressions) | suppressions
     for node in model.nodes:
         counts = []
-        if node.type == "NonMaxSuppression" or (node.type == "Slice" and node.reads[0] in model.sized_by_values):
+        if node.type == "NonMaxSuppression":
+            counts = model.setting(operand(node, 2))
+        elif node.type == "Slice" and after_suppression.get(node.reads[0]):
             # They are listed along the first axis, or the second after a batch. Later ones hold their fields.
             ends = model.setting(operand(node, 2))
             axes = model.setting(operand(node, 3)) or range(len(ends))

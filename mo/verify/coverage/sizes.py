@@ -101,7 +101,7 @@ class _SizeCoverage:
         pieces = self._changed_pieces(ends)
         for symbol, high in bounds.items():
             sizes = self._samples.sizes_with(symbol, high)
-            if sizes and all(self._meet(x, sizes, self._budget) for x in pieces):
+            if sizes and all(self._meet(x, symbol, sizes, self._budget) for x in pieces):
                 runner.evidence.piece_shapes.append(sizes.shapes)
 
     def _is_on_fixed_axis(self, limit: SizeLimit, model: ProtoIndex) -> bool:
@@ -118,7 +118,7 @@ class _SizeCoverage:
 
     def _changed_pieces(self, ends: Iterable[TensorPair]) -> list[Piece]:
         """One of each kind."""
-        by_kind = {}
+        by_kind: dict[Hashable, Piece] = {}
         for end in ends:
             if end not in self._pieces:
                 new = self._runner.piece(end)
@@ -141,7 +141,7 @@ class _SizeCoverage:
             if sizes is None:
                 continue
             budget = self._budget / 40 if only_if_cheap else self._budget
-            outcomes = [self._meet(piece, sizes, budget) for piece in pieces]
+            outcomes = [self._meet(piece, symbol, sizes, budget) for piece in pieces]
             if False in outcomes:
                 return False
             if None not in outcomes:
@@ -149,7 +149,7 @@ class _SizeCoverage:
                 break
         return True
 
-    def _meet(self, piece: Piece, sizes: Sizes, budget: float) -> bool | None:
+    def _meet(self, piece: Piece, symbol: Symbol, sizes: Sizes, budget: float) -> bool | None:
         """True if the models agree there, False if that is too costly to tell, and None if the source refuses."""
         runner, key = self._runner, (piece.kind, sizes.key)
         if sizes.key in self._whole_outcomes:
@@ -172,10 +172,24 @@ class _SizeCoverage:
                 if piece.agrees(sample.feed, random_values(piece.cuts, sizes), runner.comparator):
                     self._agreed.add(key)
                     return True
+                self._judge_shortest_that_differs(piece, symbol, sizes)
         if whole_work > _WHOLE_BUDGET:
             return False
         self._whole_outcomes[sizes.key] = runner.judge_whole(Scenario(sample))
         return self._whole_outcomes[sizes.key] or None
+
+    def _judge_shortest_that_differs(self, piece: Piece, symbol: Symbol, sizes: Sizes) -> None:
+        """Halve the length while the piece still differs, since the whole models show a fault far sooner there."""
+        shortest = None
+        length = sizes.values[symbol] // 2
+        while length > self._samples.usual_sizes.values[symbol] and (half := self._samples.sizes_with(symbol, length)):
+            sample = self._samples.sample_at(half)
+            if piece.agrees(sample.feed, random_values(piece.cuts, half), self._runner.comparator):
+                break
+            shortest = half
+            length //= 2
+        if shortest is not None and self._samples.work(shortest) <= _WHOLE_BUDGET:
+            self._runner.judge_whole(Scenario(self._samples.sample_at(shortest)))
 
     def _lengths_at(self, limit: SizeLimit, model: ProtoIndex) -> dict[Symbol, int]:
         """For each open dim that moves the node towards its limit, the size at which it gets there."""

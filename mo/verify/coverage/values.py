@@ -97,7 +97,9 @@ class _ValueCoverage:
             return self._judge_all_masked
         layers = {pair.source: pair for pair in runner.shared if pair.role is PairRole.AFTER_LAYER}
         before = Subgraph(self._source, self._source.in_main_graph(test).reads, layers)
-        places = frozenset([*before.cuts.values(), *(name for name in before.inputs if name in self._sample.feed)])
+        places = frozenset[Place](
+            [*before.cuts.values(), *(name for name in before.inputs if name in self._sample.feed)]
+        )
         key = (test.type == "IsInf", places)
         if key not in self._tripped:
             self._tripped[key] = self._judge_non_finite(places, [np.inf, -np.inf] if test.type == "IsInf" else [np.nan])
