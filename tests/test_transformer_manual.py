@@ -36,7 +36,7 @@ def test_commands(command, capsys):
         assert (kinds.count("Attention"), kinds.count("Softmax")) == (2, 0)
 
 
-@pytest.mark.parametrize("block", blocks("console"))
+@pytest.mark.parametrize("block", [block for block in blocks("console") if "error:" in block])
 def test_errors(block, capsys):
     pytest.importorskip("tensorrt_rtx")
     command, _, shown = block.partition("\n")

@@ -59,7 +59,8 @@ class OpDefinition:
         axes: What lets the op take another layout or batch: "elementwise" if it treats all axes alike and its inputs
             broadcast, or the names of the attributes that hold axes if, those aside, it does. Any other op can take a
             batch by a function that labels the axes of its inputs and of its results, as Einsum does, with None for
-            an axis that it works across: `lambda op: ([("n", None)], [("n",)])`.
+            an axis that it works across: `lambda op: ([("n", None)], [("n",)])`. A Slice or Gather of its result
+            may also move ahead of it, along any axis that it does not work across.
         traits: The names of what it has in common with built-in ops, such as "bounded" or "moves_data".
         size_operands: The positions of the inputs whose values decide the shape of a result.
         exact_operands: Those in which a small error is a large one in the result, so that they stay in float32.
