@@ -16,7 +16,7 @@ from mo.measure.runtime import CannotRun
 from mo.transform import Context
 from mo.verify.config import IntendedChanges, VerifyConfig
 from mo.verify.judge import Fault
-from mo.verify.outcome import Verification, with_doubts_of
+from mo.verify.outcome import Verification, with_second_check
 from mo.verify.result_form import ResultForm
 from mo.verify.tolerances import BY_FLAG, FP16, FP32
 from mo.verify.verdict import mismatch, verify
@@ -48,15 +48,35 @@ def check_against_source(
     """MismatchError, which names the transform at fault, if the result differs."""
     outcome = _verify_or_blame(source, compilation, config, forms)
     if config.model.new_outputs:
-        # The source has nothing to compare these outputs with, so the second check says more than the first.
-        second = _check_against_front_phase(compilation, config, forms)
-        return outcome if second is None else _with_trusted_outputs(second, config)
+        return _with_new_outputs_checked(outcome, compilation, config, forms)
     if config.interface.is_batched_by_sample or compilation.options.batch not in (None, 1):
-        # The source ran one sample at a time, so its inner tensors could not be compared with the result's.
-        graph = replace(forms[0].lineage[-1], profile=None)
-        if second := _check_against_front_phase(compilation, config, [graph]):
-            return with_doubts_of(second, outcome)
+        return _with_inner_tensors_checked(outcome, compilation, config, forms)
     return outcome
+
+
+def _with_new_outputs_checked(
+    outcome: Verification, compilation: Compilation, config: VerifyConfig, forms: Sequence[ResultForm]
+) -> Verification:
+    """The source has nothing to compare new outputs with, so a check against the front phase's graph says more."""
+    second = _check_against_front_phase(compilation, config, forms)
+    if second.status == "not verified":
+        return with_second_check(outcome, second, "the new outputs were not compared before and after optimizing")
+    trusted = "is new or changed on purpose, so what makes it was taken on trust"
+    return replace(
+        second,
+        status="partly verified",
+        detail=f"{second.detail} as the config or an extension rewrote it",
+        notes=(*(f"output '{name}' {trusted}" for name in config.model.new_outputs), *second.notes),
+    )
+
+
+def _with_inner_tensors_checked(
+    outcome: Verification, compilation: Compilation, config: VerifyConfig, forms: Sequence[ResultForm]
+) -> Verification:
+    """Under --batch the source ran one sample at a time, so its inner tensors did not have the result's shapes."""
+    graph = replace(forms[0].lineage[-1], profile=None)
+    second = _check_against_front_phase(compilation, config, [graph])
+    return with_second_check(outcome, second, "inner tensors were not compared")
 
 
 def _verify_or_blame(
@@ -88,8 +108,11 @@ def _agrees_on_whole_batches(source: Path, config: VerifyConfig, forms: Sequence
 
 def _check_against_front_phase(
     compilation: Compilation, config: VerifyConfig, forms: Sequence[ResultForm]
-) -> Verification | None:
-    """Compare with the graph as the front phase left it. None if that cannot be done."""
+) -> Verification:
+    """Compare with the graph as the front phase left it, which has the result's inputs and outputs but is unoptimized.
+
+    With `trusts_front`, the front transforms of extensions and the config run in that graph too, and are never blamed.
+    """
     compilation = replace(compilation, trusts_front=True)
     # --explain and --dump_after may name a pass of the real target, and would then refuse this compile.
     plain = compilation.with_options(
@@ -98,21 +121,11 @@ def _check_against_front_phase(
     with contextlib.ExitStack() as files:
         try:
             baseline = plain.run(plain.unoptimized)
-            if baseline.model.new_outputs != config.model.new_outputs:  # a later phase changed them
-                return None
+            if baseline.model.new_outputs != config.model.new_outputs:
+                return Verification("not verified", "a transform after the front phase changed the outputs")
             file = files.enter_context(temporary_onnx(baseline.model, baseline.options.opset))
-        except (MoError, CannotRun):
-            return None
+        except (MoError, CannotRun) as refusal:
+            reason = str(refusal).partition("\n")[0]
+            return Verification("not verified", f"the unoptimized graph cannot be written: {reason}")
         # The baseline already has the result's inputs and outputs, so the flags that made them must not apply twice.
-        outcome = _verify_or_blame(file, compilation, replace(config, interface=IntendedChanges()), forms)
-    return None if outcome.status == "not verified" else outcome
-
-
-def _with_trusted_outputs(outcome: Verification, config: VerifyConfig) -> Verification:
-    trusted = "is new or changed on purpose, so what makes it was taken on trust"
-    return replace(
-        outcome,
-        status="partly verified",
-        detail=f"{outcome.detail} as the config or an extension rewrote it",
-        notes=(*(f"output '{name}' {trusted}" for name in config.model.new_outputs), *outcome.notes),
-    )
+        return _verify_or_blame(file, compilation, replace(config, interface=IntendedChanges()), forms)

@@ -139,7 +139,7 @@ MIDDLE: list[Transform] = [
     slices.slices_to_split,
     shape_arithmetic.rebuild_shape_arithmetic,
     selections.select_before_computing,
-    folding.fold_tables,
+    folding.fold_tables,  # a last round of `fold_constants`, and known to flags and reports by that name
 ]
 
 BACK: list[Transform] = [

@@ -37,6 +37,7 @@ from mo.verify.detector import with_suppression
 from mo.verify.outcome import Verification, with_doubts, with_doubts_of
 from mo.verify.quantized import verify_quantized
 from mo.verify.result_form import ResultForm
+from mo.verify.stage_check import allowed_precision
 
 _MOST_SAMPLES = 16  # of the calibration data, on which the error of 16-bit arithmetic is measured
 
@@ -71,7 +72,7 @@ def stages_up_to(last: Stage) -> list[Stage]:
             stages.insert(0, first.compile_previous())
         except MoError as refusal:
             reason = str(refusal).partition("\n")[0]
-            first.outcome = Verification("not verified", f"the model does not compile without {first.change}: {reason}")
+            first.missing_previous = f"the model does not compile without {first.change}: {reason}"
             break
     return stages
 
@@ -118,6 +119,8 @@ class ExactStage(Stage):
 class LossyStage(Stage):
     """It changes the outputs on purpose."""
 
+    missing_previous = ""  # why there is no stage before it, if there is none
+
     @property
     @abc.abstractmethod
     def change(self) -> str:
@@ -159,7 +162,7 @@ class ReducedPrecisionStage(LossyStage):
         ]
 
     def check(self, source: Source, previous: Stage | None) -> Verification:
-        in_fp32 = self.outcome if previous is None else previous.outcome
+        in_fp32 = Verification("not verified", self.missing_previous) if previous is None else previous.outcome
         config = config_for(self.context, source.boundary_values)
         config = replace(config, is_verified_in_fp32=in_fp32.status == "verified")
         options = self.context.options
@@ -209,7 +212,7 @@ class MeasuredStage(LossyStage):
 
     def check(self, source: Source, previous: Stage | None) -> Verification:
         if previous is None:
-            return self.outcome
+            return Verification("not verified", self.missing_previous)
         if previous.outcome.status == "not verified":
             return previous.outcome
         return self.measure(source, previous)
@@ -240,7 +243,9 @@ class SuppressionStage(MeasuredStage):
         return {"nms": None, "narrow_io": (), "narrow_type": None}
 
     def measure(self, source: Source, previous: Stage) -> Verification:
-        return with_suppression(previous.outcome, previous.context, previous.forms, self.context, self.forms)
+        config = config_for(self.context, source.boundary_values)
+        precision = allowed_precision(source.file, config, allows_for_quantizing=True)
+        return with_suppression(previous.outcome, previous.context, previous.forms, self.context, self.forms, precision)
 
 
 class QuantizedStage(MeasuredStage):
@@ -257,4 +262,5 @@ class QuantizedStage(MeasuredStage):
         quantization = self.context.results.get(QuantizationResult)
         assert quantization is not None
         config = config_for(self.context, source.boundary_values)
-        return verify_quantized(previous.outcome, quantization, config, self.forms)
+        precision = allowed_precision(source.file, config, allows_for_quantizing=False)
+        return verify_quantized(previous.outcome, quantization, config, self.forms, precision)

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
-from mo.graph import Data, Graph, Op, dims
+from mo.graph import Data, dims
+from mo.graph.names import UniqueNames
 from mo.measure.dataset import CalibrationDataset
 from mo.measure.error_stats import ErrorStats, output_scales
 from mo.measure.executable import Executable
 from mo.measure.graph_copy import GraphCopy
 from mo.measure.output_scale import Seams
 from mo.measure.runtime import Values
-from mo.ops.families.detection import SELECT_DETECTIONS
-from mo.ops.families.generators import is_random
-from mo.ops.record import Trait, has_trait
+from mo.quantize.choices import chooses, downstream, results_to_pin, scores_of
 from mo.transform import Context
 
 ErrorsByOutput = dict[str, ErrorStats]
+
+
+class Counterparts(NamedTuple):
+    name: str  # of a tensor in the graph
+    reference: str  # the reference's output that has its float values
 
 
 def worst_noise(errors: ErrorsByOutput) -> float:
@@ -25,11 +31,7 @@ def worst_noise(errors: ErrorsByOutput) -> float:
 
 
 class ErrorMeter:
-    """A chooser is an op that picks indices by scores, such as TopK, ArgMax or NonMaxSuppression.
-
-    One changed choice reorders all that follows, and a random op differs in every run. So the results of both are
-    pinned: the copy is fed the reference's. The scores that the choosers read count as outputs instead.
-    """
+    """The copy is given the float graph's choices, and the scores count as outputs. See `quantize.choices`."""
 
     def __init__(self, context: Context, dataset: CalibrationDataset) -> None:
         self._context = context
@@ -37,9 +39,9 @@ class ErrorMeter:
         graph = context.model.graph
         reference = dataset.reference
         ops = [op for op in graph.ops if reference.has(op)]
-        self.choosers = [op for op in ops if _chooses(op) and _scores(op)]
-        self._pinned = [data for op in ops for data in _results_to_pin(op)]
-        after_pinned = _downstream(self._pinned, graph)
+        self.choosers = [op for op in ops if chooses(op) and scores_of(op)]
+        self._pinned = [data for op in ops for data in results_to_pin(op)]
+        after_pinned = downstream(self._pinned, graph)
         self.pinned_outputs = [output.name for output in graph.outputs if output.data in after_pinned]
         self._outputs = [output.name for output in graph.outputs if output.data not in self._pinned]
         self._reference_names = self._watch_outputs(reference)
@@ -84,6 +86,30 @@ class ErrorMeter:
                         stats.add(got[names[label]], wanted[self._reference_names[label]])
         return errors_by_setting
 
+    def pins(self) -> tuple[Counterparts, ...]:
+        """The pinned tensors, so that the written result can be given the same choices."""
+        return tuple(map(Counterparts, self._own_names(self._pinned), self._reference_choices))
+
+    def behind_choices(self) -> dict[str, Counterparts]:
+        """By label, what is measured here but cannot be from a plain run: the scores and the pinned outputs."""
+        scores = self._scores_by_label()
+        names = dict(zip(scores, self._own_names(list(scores.values())), strict=True))
+        names |= {name: name for name in self.pinned_outputs if name in self._outputs}
+        return {label: Counterparts(name, self._reference_names[label]) for label, name in names.items()}
+
+    def _own_names(self, tensors: Sequence[Data]) -> list[str]:
+        """The result is searched by name, so a tensor that has none, or shares it, is given one."""
+        graph = self._context.model.graph
+        counts = Counter(data.name for op in graph.walk() for data in op.outputs)
+        names = UniqueNames([*counts, *(x.name for x in graph.inputs), *(x.name for x in graph.outputs)])
+        for data in tensors:
+            if not data.name or counts[data.name] > 1:
+                data.name = names.claim(data.name or "measured")
+        return [data.name for data in tensors]
+
+    def _scores_by_label(self) -> dict[str, Data]:
+        return {f"input {index} of {op}": data for op in self.choosers for index, data in scores_of(op).items()}
+
     def _pin_choices(self, copy: GraphCopy) -> dict[str, str]:
         """Replace each pinned tensor by an input. Return, by that input, the reference's output to feed it with."""
         sources = {}
@@ -96,18 +122,17 @@ class ErrorMeter:
     def _watch_outputs(self, copy: GraphCopy) -> dict[str, str]:
         """The copy's names for the outputs and the scores, by how the report calls them."""
         names = {name: name for name in self._outputs}
-        for op in self.choosers:
-            for index, data in _scores(copy.twin(op)).items():
-                names[f"input {index} of {op}"] = copy.watch(data)
+        for label, data in self._scores_by_label().items():
+            names[label] = copy.watch(copy.twin(data))
         return names
 
 
 def watch_before_choices(copy: GraphCopy) -> list[str]:
     """The names of the outputs and of the choosers' scores, without those that depend on a choice."""
-    choosers = [op for op in copy.graph.ops if _chooses(op) and _scores(op)]
-    after_choices = _downstream([data for op in choosers for data in op.outputs], copy.graph)
+    choosers = [op for op in copy.graph.ops if chooses(op) and scores_of(op)]
+    after_choices = downstream([data for op in choosers for data in op.outputs], copy.graph)
     outputs = [output.name for output in copy.graph.outputs if output.data not in after_choices]
-    scores = [data for op in choosers for data in _scores(op).values() if data not in after_choices]
+    scores = [data for op in choosers for data in scores_of(op).values() if data not in after_choices]
     return outputs + [copy.watch(data) for data in scores]
 
 
@@ -135,30 +160,3 @@ def _seams(data: Data) -> Seams:
     axis = concat["axis"] % data.rank
     sizes = dims.static(tuple(each.shape[axis] for each in concat.inputs if each.shape)) or ()
     return Seams(axis, tuple(itertools.accumulate(sizes[:-1])))
-
-
-def _downstream(starts: list[Data], graph: Graph) -> set[Data]:
-    reached = set(starts)
-    for op in graph.ops:
-        if not reached.isdisjoint(op.reads):
-            reached.update(op.outputs)
-    return reached
-
-
-def _chooses(op: Op) -> bool:
-    if not has_trait(op, Trait.STEPS | Trait.COMPARISON) or has_trait(op, Trait.ELEMENTWISE | Trait.QUANTIZATION):
-        return False
-    return any(data.dtype and data.dtype.is_integer for data in op.outputs)
-
-
-def _scores(op: Op) -> dict[int, Data]:
-    """A chooser's computed float inputs, by index."""
-    leading = enumerate(op.inputs[:2])
-    return {index: data for index, data in leading if data.dtype and data.dtype.is_float and not data.is_constant}
-
-
-def _results_to_pin(op: Op) -> list[Data]:
-    if not _chooses(op) and not is_random(op):
-        return []
-    pins_floats = is_random(op) or op.type == SELECT_DETECTIONS
-    return [data for data in op.outputs if data.user_count and data.dtype and (pins_floats or data.dtype.is_integer)]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from mo.errors import MismatchError
 from mo.quantize.costs import drop_slower_layers, multiplications, time_saved
-from mo.quantize.error_meter import ErrorMeter, ErrorsByOutput, worst_noise
+from mo.quantize.error_meter import Counterparts, ErrorMeter, ErrorsByOutput, worst_noise
 from mo.quantize.layers import WeightedLayer
 from mo.quantize.plan import QuantizationPlan
 from mo.quantize.sensitivity import measure_sensitivities
@@ -44,6 +44,8 @@ class MeasuredAccuracy:
     min_sqnr: float = 0  # in dB: what every output must keep
     choosers: tuple[str, ...] = ()  # the ops, such as a TopK, whose choices were taken from the float graph
     pinned_outputs: tuple[str, ...] = ()  # those that depend on such choices, or on random ops
+    pins: tuple[Counterparts, ...] = ()  # the choices and random values themselves
+    behind_choices: dict[str, Counterparts] = field(default_factory=dict)  # by their keys in `errors`
 
 
 def select_precisions(plan: QuantizationPlan) -> MeasuredAccuracy:
@@ -59,7 +61,14 @@ def select_precisions(plan: QuantizationPlan) -> MeasuredAccuracy:
         errors = _measure_quantized_graph(plan, meter)
         noise = worst_noise(errors)
         if noise <= widener.target_noise or not widener.widen(noise):
-            return MeasuredAccuracy(errors, goal.min_sqnr, tuple(map(str, meter.choosers)), tuple(meter.pinned_outputs))
+            return MeasuredAccuracy(
+                errors,
+                goal.min_sqnr,
+                choosers=tuple(map(str, meter.choosers)),
+                pinned_outputs=tuple(meter.pinned_outputs),
+                pins=meter.pins(),
+                behind_choices=meter.behind_choices(),
+            )
         drop_slower_layers(plan)
         if asked is not None and not plan.quantized:
             raise MismatchError(

@@ -43,8 +43,8 @@ def quantization_record(result: QuantizationResult | None) -> dict[str, Any] | N
 def _output_record(stats: ErrorStats) -> dict[str, Any]:
     divergence = stats.kl_divergence
     return {
-        "decibels": _sqnr(stats.noise),
-        "pooled_decibels": _sqnr(stats.pooled_noise),
+        "decibels": _sqnr(stats.pooled_noise),
+        "strict_decibels": _sqnr(stats.noise),
         "parts": {part: _sqnr(noise) for part, noise in stats.noise_by_part.items()},
         "agreement": stats.agreement,
         "kl_divergence": None if divergence is None else float(f"{min(divergence, _WORST_NOISE):.3g}"),
@@ -58,7 +58,7 @@ def quantization_section(record: Mapping[str, Any] | None) -> Iterator[Element]:
         outputs = []
         for name, output in outputs_in_order(record):
             agreement = "-" if output["agreement"] is None else f"{output['agreement']:.1%}"
-            outputs.append((name, _cell(output["decibels"]), agreement, _cell(output.get("kl_divergence"))))
+            outputs.append((name, _cell(_stated(output)), agreement, _cell(output.get("kl_divergence"))))
             outputs += [(f"{name}, {part}", _cell(sqnr), "", "") for part, sqnr in output.get("parts", {}).items()]
         yield table(("output", "SQNR in dB", "same top answer", "KL divergence"), outputs, numbers=[1, 2, 3])
     yield tag("p", f"The error was {how_measured(record)}.", class_="quiet")
@@ -80,7 +80,7 @@ def outputs_in_order(record: Mapping[str, Any]) -> list[tuple[str, Mapping[str, 
 
     def rank(item: tuple[str, Mapping[str, Any]]) -> tuple[bool, float]:
         _, output = item
-        return output.get("kl_divergence") is None, math.inf if output["decibels"] is None else output["decibels"]
+        return output.get("kl_divergence") is None, math.inf if _stated(output) is None else _stated(output)
 
     return sorted(record["outputs"].items(), key=rank)
 
@@ -90,7 +90,7 @@ def output_lines(record: Mapping[str, Any], most: int) -> Iterator[str]:
     outputs = outputs_in_order(record)
     inputs = " on generated inputs" if record["is_made_up"] else ""
     for name, output in outputs[:most]:
-        line = f"{name}{inputs}: {_sqnr_text(output['decibels'])}"
+        line = f"{name}{inputs}: {_sqnr_text(_stated(output))}"
         if parts := output.get("parts"):
             line += f" ({'; '.join(f'{part}: {_sqnr_text(sqnr)}' for part, sqnr in parts.items())})"
         if output.get("kl_divergence") is not None:
@@ -99,8 +99,13 @@ def output_lines(record: Mapping[str, Any], most: int) -> Iterator[str]:
             line += f", and the same top answer in {output['agreement']:.1%}"
         yield line
     if rest := outputs[most:]:
-        worst = min((output["decibels"] for _, output in rest if output["decibels"] is not None), default=None)
+        worst = min((_stated(output) for _, output in rest if _stated(output) is not None), default=None)
         yield f"and {len(rest)} more outputs, the worst with {_sqnr_text(worst)}"
+
+
+def _stated(output: Mapping[str, Any]) -> Any:
+    """The figure that --min_snr goes by. A stored report may have only the pooled one."""
+    return output.get("strict_decibels", output["decibels"])
 
 
 def how_measured(record: Mapping[str, Any]) -> str:

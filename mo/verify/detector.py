@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 from collections.abc import Sequence
-from dataclasses import replace
 
-from mo.errors import MismatchError, UsageError
+from mo.errors import UsageError
 from mo.measure.dataset import runs_to_compare_on
 from mo.measure.interface_flags import InterfaceFlags
-from mo.measure.runtime import CannotRun, Values
+from mo.measure.runtime import Values
 from mo.measure.sample import cast_to_inputs, describe
 from mo.ops.record import Trait, has_trait
 from mo.transform import Context
 from mo.verify.detections import fault_in, misreading, predictions
 from mo.verify.outcome import Verification, with_doubts
 from mo.verify.result_form import ResultForm
-from mo.verify.tolerances import Precision, precisions
+from mo.verify.stage_check import StageCheck, counterpart
+from mo.verify.tolerances import Precision
+
+_STAGE = StageCheck("--nms", "the result's boxes are not those of greedy suppression")
 
 
 def with_suppression(
@@ -25,34 +27,30 @@ def with_suppression(
     forms_without_nms: Sequence[ResultForm],
     result: Context,
     forms: Sequence[ResultForm],
+    precision: Precision,
 ) -> Verification:
     """`raw` is the verdict on `without_nms`, which gives the raw predictions. MismatchError if a box is wrong."""
-    obstacles = []
-    by_tensor = precisions(without_nms.model.graph, forms[0].precision, allows_for_quantizing=True)
-    coarsest = functools.reduce(Precision.coarser, by_tensor.values(), forms[0].precision)
-    tolerance = coarsest.tolerance if result.options.tolerance is None else result.options.tolerance
-    for before, form in zip(forms_without_nms, forms, strict=False):
-        try:
-            count = 0
-            with before.executable, form.executable:
-                for sample, values in runs_to_compare_on(without_nms, before.executable.run, before.input_ranges):
-                    if _shows_real_predictions(without_nms):
-                        _check_reading(values, result)
+
+    def check(form: ResultForm) -> Verification:
+        before = counterpart(form, forms_without_nms)
+        tolerance = result.options.tolerance
+        if tolerance is None:
+            tolerance = precision.coarser(form.precision).tolerance
+        count = 0
+        with before.executable, contextlib.closing(form.executable):
+            for sample, values in runs_to_compare_on(without_nms, before.executable.run, before.input_ranges):
+                if _shows_real_predictions(without_nms):
+                    _check_reading(values, result)
+                with _STAGE.running(form):
                     detections = form.executable.run(cast_to_inputs(sample.feed, result.model.graph))
-                    count += _check_detections(sample.feed, values, detections, result, tolerance)
-        except CannotRun as refusal:
-            if form.must_run and not refusal.unsupported:
-                raise _mismatch(f"it cannot be run, although the source can: {refusal}") from None
-            obstacles.append(f"with --nms, {form.name} cannot be run: {refusal}")
-            continue
-        detail = f"without --nms, {raw.detail}; with --nms, its {count:,} boxes are those of greedy suppression"
-        doubts = []
-        if not count:
-            doubts.append("no input gave a box, which shows little of --nms; give some that do with --verify_inputs")
-        if form.is_stand_in:
-            doubts.append(form.caveat)
-        return with_doubts(replace(raw, detail=detail, notes=(*raw.notes, *obstacles)), doubts)
-    return with_doubts(raw, obstacles)
+                count += _check_detections(sample.feed, values, detections, result, tolerance)
+        outcome = Verification("verified", f"with --nms, its {count:,} boxes are those of greedy suppression")
+        if count:
+            return outcome
+        doubt = "no input gave a box, which shows little of --nms; give some that do with --verify_inputs"
+        return with_doubts(outcome, [doubt])
+
+    return _STAGE.verdict(raw, _STAGE.in_each_profile(forms, check))
 
 
 def _check_detections(feed: Values, raw: Values, actual: Values, result: Context, tolerance: float) -> int:
@@ -65,7 +63,7 @@ def _check_detections(feed: Values, raw: Values, actual: Values, result: Context
         size = tuple(flags.in_source_layout(frame.name, feed[frame.name]).shape[axis] for axis in frame.axes)
     for image, predicted in enumerate(predictions(raw, heads, frame, size)):
         if fault := fault_in(actual, image, predicted, options.nms, tolerance):
-            raise _mismatch(f"in image {image} of {describe(feed)}, {fault}")
+            raise _STAGE.mismatch(f"in image {image} of {describe(feed)}, {fault}")
     return int(actual["num_dets"].sum())
 
 
@@ -81,10 +79,3 @@ def _shows_real_predictions(without_nms: Context) -> bool:
     """A model with no layers only passes on what it is fed, and generated inputs are no predictions."""
     has_layers = any(has_trait(op, Trait.WEIGHTED) for op in without_nms.model.graph.walk())
     return has_layers or without_nms.options.verify_inputs is not None
-
-
-def _mismatch(text: str) -> MismatchError:
-    return MismatchError(
-        f"the result's boxes are not those of greedy suppression: {text}\n"
-        "  It is right without --nms. Nothing was written. If the difference is acceptable, give --no_verify."
-    )

@@ -54,6 +54,13 @@ def with_doubts_of(second: Verification, first: Verification) -> Verification:
     return replace(first, status=second.status, notes=tuple(dict.fromkeys([*first.notes, *second.notes])))
 
 
+def with_second_check(first: Verification, second: Verification, omission: str) -> Verification:
+    """As `with_doubts_of`. If the second check did not run, a note states the `omission` and its reason."""
+    if second.status == "not verified":
+        return replace(first, notes=(*first.notes, f"{omission}: {second.detail}"))
+    return with_doubts_of(second, first)
+
+
 def with_doubts(outcome: Verification, doubts: list[str]) -> Verification:
     """`outcome`, but only partly verified if there are any doubts. They become its first notes."""
     if not doubts:

@@ -12,7 +12,7 @@ from mo.verify.tensor_sizes import largest_of
 def over_profiles(outcomes: Sequence[Verification]) -> Verification:
     """The worst of each figure. It is verified only if every profile is."""
     checked = {index: found for index, found in enumerate(outcomes) if found.status != "not verified"}
-    if not checked:
+    if not checked or len(outcomes) == 1:
         return outcomes[0]
     each = list(checked.values())
     first = each[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from mo.measure.any_target import AnyTargetExecutable
@@ -38,6 +39,12 @@ class ResultForm:
         if self.made_from is None:
             return [self]
         return [self, *self.made_from.lineage]
+
+
+def by_profile(forms: Sequence[ResultForm]) -> list[list[ResultForm]]:
+    """The forms of each of an engine's profiles. Any other result has one list."""
+    profiles = sorted({form.profile for form in forms if form.profile is not None})
+    return [[form for form in forms if form.profile in (index, None)] for index in profiles] or [list(forms)]
 
 
 def optimized_graph(context: Context) -> ResultForm:

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import onnx
 
-from mo.graph import Data, DType, Graph, dtypes
+from mo.graph import DType, dtypes
 from mo.graph.nesting import bodies
 from mo.measure.dataflow import Dataflow
 from mo.measure.weightless import WeightlessProto
-from mo.ops.record import Trait, has_trait
 
 _QUANTIZING = {"QuantizeLinear", "DynamicQuantizeLinear"}
 _FUSED_QUANTIZING = ("QLinear", "DynamicQuantize", "QGemm", "QAttention")  # how the types of such ops start
@@ -118,24 +117,6 @@ def _bit_of_type(code: int) -> int:
 def _types_named_by(node: onnx.NodeProto) -> list[int]:
     """The element types in its attributes."""
     return [x.i if x.name == "to" or x.name.endswith("type") else x.t.data_type for x in node.attribute]
-
-
-def precisions(graph: Graph, finest: Precision, allows_for_quantizing: bool) -> dict[Data, Precision]:
-    """For each tensor of a stage, that of the coarsest arithmetic on its way, where that is coarser than `finest`."""
-    found: dict[Data, Precision] = {}
-    for op in graph.ops:
-        if has_trait(op, Trait.READS_SHAPE):
-            continue
-        precision = finest
-        for each in (op, *(inner for body in op.bodies for inner in body.walk())):
-            if allows_for_quantizing and each.type in _QUANTIZING and not each.inputs[0].is_constant:
-                precision = precision.coarser(QUANTIZED)
-            for data in (*each.inputs, *each.outputs):
-                if coarse := found.get(data) or _BY_TYPE.get(data.dtype):
-                    precision = precision.coarser(coarse)
-        if precision != finest:
-            found.update(dict.fromkeys(op.outputs, precision))
-    return found
 
 
 def quantizes(model: WeightlessProto) -> bool:

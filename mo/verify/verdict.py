@@ -14,9 +14,9 @@ from mo.verify.check import Check, checking
 from mo.verify.config import VerifyConfig
 from mo.verify.judge import Fault
 from mo.verify.model_pair import ResultCannotRun
-from mo.verify.outcome import Verification, with_doubts, with_doubts_of
+from mo.verify.outcome import Verification, with_doubts, with_second_check
 from mo.verify.profiles import over_profiles
-from mo.verify.result_form import ResultForm
+from mo.verify.result_form import ResultForm, by_profile
 from mo.verify.summary import summarize
 
 _SATURATION = (
@@ -27,28 +27,18 @@ _SATURATION = (
 
 def verify(source: Path, config: VerifyConfig, forms: Sequence[ResultForm]) -> Verification:
     """Check the first of the result's forms that can be run. It raises Fault if that differs from the source."""
-    try:
-        return _in_each_profile(source, config, forms)
-    except CannotRun as refusal:
-        return _source_cannot_run(refusal)
+    outcomes = []
+    for group in by_profile(forms):
+        try:
+            outcomes.append(_first_that_runs(source, config, group))
+        except CannotRun as refusal:
+            outcomes.append(_source_cannot_run(refusal))
+    return over_profiles(outcomes)
 
 
 def mismatch(fault: Fault, advice: Iterable[str]) -> MismatchError:
     """The error for the user. `advice` is its last lines: where the difference comes from, and what to do."""
     return MismatchError("\n  ".join([*_describe(fault), *advice]))
-
-
-def _in_each_profile(source: Path, config: VerifyConfig, forms: Sequence[ResultForm]) -> Verification:
-    profiles = sorted({form.profile for form in forms if form.profile is not None})
-    if not profiles:
-        return _first_that_runs(source, config, forms)
-    outcomes = []
-    for index in profiles:
-        try:
-            outcomes.append(_first_that_runs(source, config, [x for x in forms if x.profile in (index, None)]))
-        except CannotRun as refusal:
-            outcomes.append(_source_cannot_run(refusal))
-    return over_profiles(outcomes)
 
 
 def _source_cannot_run(refusal: CannotRun) -> Verification:
@@ -73,8 +63,11 @@ def _first_that_runs(source: Path, config: VerifyConfig, forms: Sequence[ResultF
             obstacles.append(f"{form.name} cannot be run: {refusal}")
             continue
         for earlier in form.lineage[1:]:  # they allow a tighter tolerance, and show inner tensors and branches
-            with contextlib.suppress(CannotRun):
-                outcome = with_doubts_of(_check_form(source, config, earlier, []), outcome)
+            try:
+                second = _check_form(source, config, earlier, [])
+            except CannotRun as refusal:
+                second = Verification("not verified", f"it cannot be run: {refusal}")
+            outcome = with_second_check(outcome, second, f"the inner tensors of {earlier.name} were not compared")
         return outcome
     return Verification("not verified", obstacles[-1], tuple(obstacles[:-1]))
 

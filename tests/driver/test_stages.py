@@ -56,13 +56,3 @@ def test_an_approximated_result_that_does_not_load_is_not_written(tmp_path):
     with pytest.raises(mo.MismatchError, match="it cannot be run, although the source can"):
         mo.convert_model(GELU, extensions=[unloadable], output_dir=tmp_path)
     assert not list(tmp_path.iterdir())
-
-
-def test_the_quantizers_figure_is_not_stated_as_the_results():
-    rng = np.random.default_rng(0)
-    weights = {"w": rng.normal(size=(256, 256)).astype(np.float32)}
-    model = parse("g (float[batch,256] x) => (y) { h = MatMul(x, w)  y = ArgMax<axis=1>(h) }", weights=weights)
-    samples = {"x": rng.normal(size=(16, 256)).astype(np.float32)}
-    found = mo.convert_model(model, quantize="int8", calibration_data=samples).verification
-    assert found.status == "partly verified"
-    assert "with --quantize, the quantized graph keeps" in found.detail

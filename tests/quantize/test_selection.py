@@ -62,8 +62,8 @@ def test_a_modest_target_leaves_all_quantized():
 def test_the_reported_error_is_the_real_one():
     result = quantized(perceptron(), rows(), min_snr=20)
     found = result.report["quantization"]["outputs"]["y"]
-    assert found["pooled_decibels"] == pytest.approx(decibels(result, perceptron(), rows()[3::4]), abs=0.3)
-    assert found["pooled_decibels"] - 3 < found["decibels"] < found["pooled_decibels"]
+    assert found["decibels"] == pytest.approx(decibels(result, perceptron(), rows()[3::4]), abs=0.3)
+    assert found["decibels"] - 3 < found["strict_decibels"] < found["decibels"]
     assert 0.8 < found["agreement"] <= 1
 
 

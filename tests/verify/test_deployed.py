@@ -55,3 +55,19 @@ def test_a_transpose_stays_where_it_keeps_the_optimizer_from_rounding_float_acti
     result = mo.convert_model(parse(text, weights={"w": np.random.default_rng(0).integers(-60, 60, (32, 64), np.int8)}))
     assert result.verification.status == "verified"
     assert [node.op_type for node in result.to_proto().graph.node].count("Transpose") == transposes
+
+
+def test_a_result_that_loads_only_with_the_optimizer_off_is_a_fault():
+    def model(ops):
+        head = "g (float[2,4] x) => (y) <float s = {0.02}, int8 zero = {0}>"
+        return parse(f"{head} {{ {ops} y = Sin(b) }}", opset=21)
+
+    source = model("t = Transpose(x) q = QuantizeLinear(t, s, zero) b = DequantizeLinear(q, s, zero)")
+    result = model("q = QuantizeLinear(x, s, zero) d = DequantizeLinear(q, s, zero) b = Transpose(d)")
+    try:
+        new_session(result.SerializeToString(), threads=1, optimized=True)
+    except Exception:
+        with pytest.raises(mo.MismatchError, match="optimizer on, as it is by default, it cannot be run"):
+            mo.compare(source, result)
+    else:
+        pytest.skip("this release of ONNX Runtime loads a Transpose of dequantized int8 data")

@@ -25,7 +25,7 @@ def test_the_error_is_that_of_the_result_itself():
     real = decibels(result, perceptron(), rows()[3::4])
     stated = result.verification.errors["y"].decibels
     assert real - 3 < stated < real
-    assert stated == pytest.approx(result.report["quantization"]["outputs"]["y"]["decibels"], abs=0.1)
+    assert stated == pytest.approx(result.report["quantization"]["outputs"]["y"]["strict_decibels"], abs=0.1)
 
 
 def test_a_fault_far_smaller_than_the_error_of_quantizing_is_found():
