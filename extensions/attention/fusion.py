@@ -25,11 +25,17 @@ Attend: TypeAlias = Callable[[mo.Builder, mo.AttentionBlock, Scores, Sequence[mo
 @mo.rule("MatMul", "Einsum", before="choose_layout")
 def fuse_attention(last: mo.Op, build: mo.Builder) -> mo.Data | None:
     """softmax(query @ key.T * scale + mask) @ value is Attention."""
-    return fused_attention(last, build, _attention, required_op="Attention")
+    takes_empty = build.context.target_supports(mo.Feature.EMPTY_ATTENTION)
+    return fused_attention(last, build, _attention, takes_empty=takes_empty, required_op="Attention")
 
 
-def fused_attention(last: mo.Op, build: mo.Builder, attend: Attend, required_op: str | None = None) -> mo.Data | None:
-    """What replaces the attention that ends in `last`, if there is one. `attend` builds the fused op."""
+def fused_attention(
+    last: mo.Op, build: mo.Builder, attend: Attend, *, takes_empty: bool, required_op: str | None = None
+) -> mo.Data | None:
+    """What replaces the attention that ends in `last`, if there is one. `attend` builds the fused op.
+
+    `takes_empty` says whether that op's kernel accepts an empty batch or sequence.
+    """
     block = mo.AttentionBlock.ending_in(last)
     if block is None:
         return None
@@ -45,6 +51,9 @@ def fused_attention(last: mo.Op, build: mo.Builder, attend: Attend, required_op:
         value = _in_type_of_scores(build, value, scores)
         near = [scores.query, scores.key, value]
         q, k, v = _HeadLayout(build, needs, block, batch_and_heads, near).operands()
+        if not takes_empty:
+            why = "the target's Attention refuses the empty batch or sequence that this model accepts"
+            needs.require_nonempty(why, [q, k, v])
         needs.check()
     result = attend(build, block, scores, (q, k, v), near)
     result = build.reshape(result, (*shape(block.weights)[:-1], shape(v)[3]), near)
@@ -143,9 +152,6 @@ class _HeadLayout:
             (shape(q)[2], *shape(k)[2:]),
             (*shape(block.weights)[-2:], shape(q)[3]),
         )
-        if not self.build.context.target_supports(mo.Feature.EMPTY_ATTENTION):
-            why = "the target's Attention refuses the empty batch or sequence that this model accepts"
-            self.needs.require_nonempty(why, [q, k, v])
         return q, k, v
 
     def _four_dimensional(self, what: str, data: mo.Data, leading: mo.Shape) -> mo.Data:

@@ -20,13 +20,13 @@ from .moves import Moves
 @mo.rule("MatMul", "Einsum", tunable=True, backend="onnxruntime")
 def use_packed_attention(last: mo.Op, build: mo.Builder) -> mo.Data | None:
     """Self-attention and its three projections are com.microsoft's Attention."""
-    return fused_attention(last, build, _packed_attention)
+    return fused_attention(last, build, _packed_attention, takes_empty=True)
 
 
 @mo.rule("MatMul", "Einsum", tunable=True, backend="onnxruntime", after="use_packed_attention")
 def use_multi_head_attention(last: mo.Op, build: mo.Builder) -> mo.Data | None:
     """Attention is com.microsoft's MultiHeadAttention."""
-    return fused_attention(last, build, _multi_head_attention)
+    return fused_attention(last, build, _multi_head_attention, takes_empty=False)
 
 
 def _packed_attention(

@@ -8,9 +8,13 @@ from ..common import fixed, shape
 from .channelwise import channelwise_inputs, is_feature_map
 
 
-@mo.rule("ReduceMean", tunable=True)
+@mo.rule("ReduceMean", tunable=True, after="enlarge_gate")
 def pool_spatial_mean(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """A mean over height and width is GlobalAveragePool."""
+    return _as_pool(op, build)
+
+
+def _as_pool(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     data = op.inputs[0]
     if not is_feature_map(data) or mo.reduced_axes(op) != (2, 3) or data.may_be_empty_from(2):
         return None
@@ -27,10 +31,17 @@ def enlarge_gate(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     height, width = map(fixed, shape(data)[2:])
     if shape(gate) != (*shape(data)[:2], 1, 1) or height * width <= 1:
         return None
+    pools = {}
+    for mean in [user for user in data.users if user.type == "ReduceMean" and user.graph is op.graph]:
+        if pooled := _as_pool(mean, build):  # else the map would leave the blocked layout all the same
+            pools[mean.output] = pooled
+    gate = pools.get(gate, gate)
     if not _comes_from_conv(gate):
         gate = build.AveragePool(gate, kernel_shape=[1, 1])  # changes no value, but enters the blocked layout
     scales = build.constant([1.0, 1.0, height, width])
     modes = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    for old, new in pools.items():
+        build.replace(old, new)
     return build.Mul(data, build.Resize(gate, None, scales, **modes))
 
 

@@ -37,6 +37,7 @@ WEIGHTS = {
     "wide_heads": [0, 0, 2, 12],
     "thirds": [0, 0, 3, 2, 4],
     "joined": [0, 0, 8],
+    "middle": [1, 2],
     "lowest": np.finfo(np.float32).min,
     "infinite": np.float32(-np.inf),
 }
@@ -87,3 +88,13 @@ def test_heads_that_mix_tokens_are_no_projection():
 def test_capped_scores_and_standard_onnx_are_left(rule):
     assert "Softmax" in tuned(rule, SEPARATE, "capped = Tanh(scores) weights = Softmax(capped)").op_types
     assert "Softmax" in tuned(rule, SEPARATE, backend="onnx").op_types
+
+
+@pytest.mark.parametrize("softmax", [UNMASKED, MASKED, GUARDED])
+def test_only_packed_attention_takes_an_empty_batch_or_sequence(softmax):
+    own_mask = "f = Gather<axis=2>(x, first) g = Greater(f, zero) shown = Unsqueeze(g, middle) "
+    model = MODEL % (SEPARATE, own_mask + softmax.replace("visible", "shown"))
+    sizes = [{"N": 0, "T": 3}, {"N": 2, "T": 0}, {"N": 2, "T": 3}]
+    flags = {"sizes": sizes, "backend": "onnxruntime"}
+    assert "Attention" in applied("use_packed_attention", model, WEIGHTS, **flags).op_types
+    assert "Softmax" in applied("use_multi_head_attention", model, WEIGHTS, **flags).op_types

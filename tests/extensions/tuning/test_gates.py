@@ -21,7 +21,7 @@ def test_other_means_are_left(model):
 @pytest.mark.parametrize("product", ["Mul(x, gate)", "Mul(gate, x)"])
 @pytest.mark.parametrize("opset", [11, 17])
 def test_a_gate_is_resized(product, opset):
-    model = "g (float[N,8,7,3] x) => (y) { m = GlobalAveragePool(x) c = Conv(m, w) gate = Sigmoid(c) y = %s }"
+    model = "g (float[N,8,7,3] x) => (y) { m = ReduceMean<axes=[2,3]>(x) c = Conv(m, w) gate = Sigmoid(c) y = %s }"
     result = applied("enlarge_gate", model % product, {"w": (8, 8, 1, 1)}, source_opset=opset)
     assert result.op_types == ["GlobalAveragePool", "Conv", "Sigmoid", "Resize", "Mul"]
 
