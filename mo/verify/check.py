@@ -94,6 +94,9 @@ class Check:
     def repeat(self, scenario: Scenario) -> None:
         """Judge only the scenario in which another compile of the same source went wrong. Blame uses this."""
         self.judge.comparator.other_outputs = scenario.other_outputs
+        if scenario.is_costly:
+            self.judge.require_agreement(scenario, self._models.run_source(scenario))
+            return
         if scenario.is_deployed:
             self._agreed_runs = [AgreedRun.of(self._judge(scenario, self._run_source(scenario)), self._models.outputs)]
             self.run_as_deployed()

@@ -94,6 +94,12 @@ class Judge:
             self._explain_or_raise(suspects, finding)
         return finding
 
+    def require_agreement(self, scenario: Scenario, expected: Values) -> None:
+        """As `judge`, but any difference is a fault. It is for a scenario that is known to have no excuse."""
+        for pair, diff in self._run_and_compare(scenario, expected).diffs.items():
+            if diff.wrong:
+                raise Fault(f"{pair.label} {diff.text}", scenario)
+
     def _run_and_compare(self, scenario: Scenario, expected: Values) -> Finding:
         models = self._models
         actual = models.run_result(

@@ -175,7 +175,7 @@ class _SizeCoverage:
                 self._judge_shortest_that_differs(piece, symbol, sizes)
         if whole_work > _WHOLE_BUDGET:
             return False
-        self._whole_outcomes[sizes.key] = runner.judge_whole(Scenario(sample))
+        self._whole_outcomes[sizes.key] = runner.judge_whole(Scenario(sample, is_costly=whole_work > _CHEAP_RUN))
         return self._whole_outcomes[sizes.key] or None
 
     def _judge_shortest_that_differs(self, piece: Piece, symbol: Symbol, sizes: Sizes) -> None:
@@ -189,7 +189,7 @@ class _SizeCoverage:
             shortest = half
             length //= 2
         if shortest is not None and self._samples.work(shortest) <= _WHOLE_BUDGET:
-            self._runner.judge_whole(Scenario(self._samples.sample_at(shortest)))
+            self._runner.judge_whole(Scenario(self._samples.sample_at(shortest), is_costly=True))
 
     def _lengths_at(self, limit: SizeLimit, model: ProtoIndex) -> dict[Symbol, int]:
         """For each open dim that moves the node towards its limit, the size at which it gets there."""
