@@ -45,7 +45,7 @@ class Scenario:
     overrides: Mapping[TensorPair, Override] = field(default_factory=dict)  # the models are cut at these
     has_random_layer_outputs: bool = False  # the overrides are random, and not what the sample brought
     remark: str = ""  # for the label
-    is_costly: bool = False  # far larger than the planned samples, so blame does not look for excuses again
+    is_costly: bool = False  # a long input on which a piece differed, so less time goes into finding excuses
     is_deployed: bool = False  # the models are loaded with the runtime's optimizer on
     other_outputs: tuple[Values, ...] = ()  # the source's on earlier samples, which show how much the outputs vary
 

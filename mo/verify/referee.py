@@ -31,6 +31,7 @@ _LARGEST_DRIFT = 0.02
 _FEW_VALUES = 0.25  # unless only such a share of its values is off, as where an exponential underflows early
 # In each trial, a tie has about an even chance to break the other way. The trials end after so many that bring nothing.
 _FRUITLESS_TRIALS = 10
+_FRUITLESS_TRIALS_IF_COSTLY = 2
 _MAX_TRIALS = 32
 _QUANTIZING = {*types_with(Trait.QUANTIZATION)} - {"DequantizeLinear"}
 
@@ -80,6 +81,7 @@ class Referee:
         unmatched = {pair: run.diffs[pair].wrong for pair in nearest}
         within_noise: set[TensorPair] = set()
         last_progress = 0
+        patience = _FRUITLESS_TRIALS_IF_COSTLY if run.scenario.is_costly else _FRUITLESS_TRIALS
         with contextlib.suppress(CannotRun):
             for trial in range(1, _MAX_TRIALS + 1):
                 # Asking for the same tensors each time keeps the same session loaded.
@@ -96,7 +98,7 @@ class Referee:
                         unmatched[pair] = diff.wrong
                         last_progress = trial
                 is_settled = not nearest and all(pair in within_noise or pair in ruling.tied for pair in suspects)
-                if is_settled or trial - last_progress == _FRUITLESS_TRIALS:
+                if is_settled or trial - last_progress == patience:
                     break
         untied = [pair for pair in suspects if pair not in ruling.tied]
         ruling.ill_conditioned = [pair for pair in untied if pair in within_noise]

@@ -175,7 +175,7 @@ class _SizeCoverage:
                 self._judge_shortest_that_differs(piece, symbol, sizes)
         if whole_work > _WHOLE_BUDGET:
             return False
-        self._whole_outcomes[sizes.key] = runner.judge_whole(Scenario(sample, is_costly=whole_work > _CHEAP_RUN))
+        self._whole_outcomes[sizes.key] = runner.judge_whole(Scenario(sample, is_costly=not runs_whole))
         return self._whole_outcomes[sizes.key] or None
 
     def _judge_shortest_that_differs(self, piece: Piece, symbol: Symbol, sizes: Sizes) -> None:
