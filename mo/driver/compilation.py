@@ -35,7 +35,7 @@ class Compilation:
     source: Path | onnx.ModelProto
     options: Options
     trusts_front: bool = False  # what extensions and the config do in the front phase is part of what was asked for
-    may_overflow: bool = True  # False if an earlier compile of it measured for --precision, and kept no op
+    measures_precision: bool = True  # False if an earlier compile of it measured for --precision, and kept no op
     choices: Choices | None = None  # the tunable transforms to apply, where --tune is not to time them
 
     def run(
@@ -45,7 +45,7 @@ class Compilation:
         after_reading: Callable[[Graph], None] | None = None,
     ) -> Context:
         return compile_model(
-            self.source, self.options, after_step, alter, after_reading, self.may_overflow, self.choices
+            self.source, self.options, after_step, alter, after_reading, self.measures_precision, self.choices
         )
 
     def with_options(self, **changes: Any) -> Compilation:
@@ -71,7 +71,7 @@ def compile_model(
     after_step: Observer | None = None,
     alter: Callable[[Plan], Plan] | None = None,
     after_reading: Callable[[Graph], None] | None = None,
-    may_overflow: bool = True,
+    measures_precision: bool = True,
     choices: Choices | None = None,
 ) -> Context:
     """Read the source and run the transforms on it. The result is the context's `model`.
@@ -83,7 +83,7 @@ def compile_model(
     check_plan(plan, options)
     with garbage_collection_paused():
         context = _read(source, options, extensions)
-        context.may_overflow = may_overflow
+        context.measures_precision = measures_precision
         if choices is not None:
             context.sites = TunableSites(choices, is_decided=True)
         context.skipped_steps = plan.skipped_steps

@@ -82,9 +82,9 @@ def _reasons_to_keep_float32(
     def can_lower(op: Op) -> bool:
         return op not in kept and _can_run_in(op, dtype, context)
 
-    if context.may_overflow:
+    if context.measures_precision:
         measured = _measured_reasons(graph, context, dtype, list(filter(can_lower, ops)), wide_range)
-        context.may_overflow = bool(measured)
+        context.measures_precision = bool(measured)
         kept = measured | kept
     if can_lower_qdq:
         for op in quantized.fused_with_float32_ops(ops, can_lower):

@@ -117,7 +117,7 @@ class Context:
     summaries: dict[str, str] = field(default_factory=dict)  # of the transforms that ran
     approximations: list[str] = field(default_factory=list)  # the transforms that changed the numbers on purpose
     source_path: Path | None = None  # as it was typed
-    may_overflow: bool = True  # False once --precision has measured and kept no op, so later compiles skip that
+    measures_precision: bool = True  # False once --precision has measured and kept no op, so later compiles skip that
     results: PassResults = field(default_factory=PassResults)
     plan: Plan | None = None  # the one that is being run
     sites: TunableSites = field(default_factory=TunableSites)
