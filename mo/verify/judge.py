@@ -186,7 +186,7 @@ class Judge:
             if pair.role is PairRole.BEFORE_DISCONTINUITY:
                 # An operand so small that it passes only by the absolute tolerance shows no tie.
                 is_close = piecewise.diffs.get(pair, TensorDiff()).relative <= self.comparator.tolerance(pair)
-                marks[pair.result] = _TIE if is_close else _NO_TIE
+                marks[pair.result] = _TIE if is_close and not _has_new_nan(pair, finding.whole) else _NO_TIE
         # An extreme input may magnify any small error. But one that passed only by the absolute tolerance is not small.
         far_off = {
             pair.result: 1
@@ -232,6 +232,13 @@ class Judge:
             piece=frozenset(piece),
             some_tolerance_accepts=all(diff.some_tolerance_accepts for diff in output_diffs),
         )
+
+
+def _has_new_nan(pair: TensorPair, whole: Observation | None) -> bool:
+    """Or a new infinity. A cut hands it to the source too, after which the two only seem to agree."""
+    if whole is None:
+        return False
+    return has_non_finite(whole.actual.get(pair.result)) and not has_non_finite(whole.expected.get(pair.source))
 
 
 def _has_large_floats(value: object) -> bool:

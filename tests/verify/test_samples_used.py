@@ -32,7 +32,7 @@ def test_sizes_are_tried_until_the_strides_allow_them():
 
 def test_sizes_stay_within_the_ranges_given():
     tried = inputs_tried("g (float[N,S] x) => (y) { y = Abs(x) }", input="x[3..4,100..200]")
-    assert set(tried) == {"x[4,107]", "x[4,107], all zeros", "x[3,112]", "x[3,100]", "x[4,200]"}
+    assert {label.partition(", ")[0] for label in tried} == {"x[4,107]", "x[3,112]", "x[3,100]", "x[4,200]"}
 
 
 def test_ids_reach_the_whole_table_and_stay_inside_it():

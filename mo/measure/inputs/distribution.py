@@ -12,6 +12,10 @@ Only "any" follows the distribution's kind. "counting" (0, 1, 2...) suits axes, 
 target shape of a Reshape.
 """
 
+Kind: TypeAlias = Literal[
+    "uniform", "wide", "special", "ties", "zeros", "patches", "large", "spikes", "offset", "padded", "out of range"
+]
+
 
 @dataclass(frozen=True)
 class Distribution:
@@ -25,6 +29,10 @@ class Distribution:
             "zeros": only zero, as in silence or a black image.
             "patches": constant over whole regions. A deep network averages noise out, and sees all of it alike.
             "large": uniform, but integers that cannot overflow exceed what narrower types hold.
+            "spikes": silence, and then noise with rare outliers, of which the last is the largest.
+            "offset": little variation around a high level, as in air pressures or timestamps.
+            "padded": uniform, but a matrix of integers that are no indices is drawn as a mask.
+            "out of range": uniform, but indices that the source clamps or replaces pass the end of their table.
         within_result: Keep even extreme indices within the result's range, for a source that refused its own.
         seed: Seeds the generator. It also rotates the special values and alternates the switches.
         overrides: What to feed the inputs that have defaults. None leaves them out.
@@ -34,7 +42,7 @@ class Distribution:
         keeps_outputs_short: Scale down a float vector that sizes depend on, such as the voice of a speech model.
     """
 
-    kind: Literal["uniform", "wide", "special", "ties", "zeros", "patches", "large"] = "uniform"
+    kind: Kind = "uniform"
     low: float = -2
     high: float = 2
     seed: int = 0

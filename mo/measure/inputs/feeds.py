@@ -12,7 +12,7 @@ from mo.graph import Data, DType, Graph, dtypes
 from mo.measure.inputs import tensors
 from mo.measure.inputs.dim_constraints import InputRanges, Sizes
 from mo.measure.inputs.distribution import Distribution
-from mo.measure.inputs.usage import BoundaryValues, Usage, constant_magnitudes, find_usages
+from mo.measure.inputs.usage import BoundaryValues, Usage, constant_magnitudes, find_usages, float_thresholds
 from mo.measure.inputs.value_domain import Magnitudes, ValueDomain, integer_range
 from mo.measure.runtime import CannotRun, Values
 
@@ -23,7 +23,13 @@ _KIND_LABELS = {
     "ties": "values that tie",
     "zeros": "all zeros",
     "large": "large integers",
+    "spikes": "silence, then noise with spikes",
+    "offset": "little variation around a high level",
+    "padded": "integers as padded masks",
+    "out of range": "indices past the end",
 }
+# The endings of the ops whose variance is a difference of squares, in ONNX's own definition or in some runtimes.
+_ONE_PASS_VARIANCE = ("LayerNormalization", "GroupNormalization", "GroupNorm", "MeanVarianceNormalization")
 _MASK_LABELS = {"on": "bools and masks all true", "off": "bools and masks all false"}
 
 
@@ -59,14 +65,29 @@ class FeedGenerator:
         self._bools = [data for data in bools if data.name not in self._profile_values]
         self._overridable = {data.name for data in graph.inputs if data not in required} & source.by_input.keys()
         self._thresholds = {data.name: found for data in integers if (found := self._safe_thresholds(data, source))}
+        plain = [data for data in integers if data.name in source.integer_limits]
+        self._possible_masks = {
+            data.name for data in plain if data.rank == 2 and not self._usages[data.name].is_divisor
+        }
+        subtracted = [data for data in plain if data.name in source.timestamps]
+        self._timestamps = source.timestamps if all(map(self._holds_timestamps, subtracted)) else set()
+        self._floats_to_offset = {data.name for data in floats if self._is_full_signal(data)}
+        if any(op.type.endswith(_ONE_PASS_VARIANCE) for op in graph.walk()):
+            self._floats_to_offset.clear()
+        has_16_bit_floats = any(self._magnitudes.is_16_bit(self._usages[data.name]) for data in floats)
+        self.float_thresholds = set() if has_16_bit_floats else float_thresholds(graph) | source.thresholds
 
         self.has_several_inputs = len(required) > 1
         self.has_floats = bool(floats)
         self.has_full_floats = not all(self._magnitudes.is_16_bit(self._usages[data.name]) for data in floats)
+        self.has_floats_to_offset = bool(self._floats_to_offset)
         self.has_masks = bool(masks)
         self.has_float_masks = any(data.name in masks for data in floats)
         self.has_integers = bool(masks or integers) or any(self._usages[data.name].is_index for data in required)
         self.has_large_integers = bool(self._thresholds)
+        self.has_timestamps = bool(self._timestamps)
+        self.has_possible_masks = bool(self._possible_masks)
+        self.has_guarded_indices = any(self._usages[data.name].is_guarded_index for data in required)
         self.has_settings = any(usage.sets_sizes for usage in self._usages.values())
         self.has_other_ranges = self._extreme_usages != self._usages  # in the source than in the result
         self.has_defaults = bool(self._overridable)
@@ -95,9 +116,14 @@ class FeedGenerator:
                 feed[name] = np.full(shape, switches[name])
             elif distribution.kind == "large" and name in self._thresholds:
                 feed[name] = tensors.draw_large_integers(self._thresholds[name], shape, rng).astype(data.dtype.numpy)
+            elif distribution.kind == "offset" and name in self._timestamps:
+                feed[name] = tensors.draw_timestamps(shape, rng).astype(data.dtype.numpy)
+            elif distribution.kind == "offset" and name in self._floats_to_offset:
+                feed[name] = tensors.draw_around_offset(shape, rng).astype(data.dtype.numpy)
             else:
                 domain = self._domain(data.dtype, usage, shape, sizes)
-                feed[name] = tensors.draw_tensor(domain, shape, name in self._masks, distribution, rng)
+                is_mask = name in self._masks or (distribution.kind == "padded" and name in self._possible_masks)
+                feed[name] = tensors.draw_tensor(domain, shape, is_mask, distribution, rng)
         return feed
 
     def switches(self, sizes: Sizes) -> list[str]:
@@ -146,6 +172,18 @@ class FeedGenerator:
             for data in self._numeric
             if data.dtype and math.prod(sizes.shapes[data.name])
         ]
+
+    def _is_full_signal(self, data: Data) -> bool:
+        """Whether a float input is no mask, index or size, and stays out of 16-bit arithmetic."""
+        usage = self._usages[data.name]
+        if data.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64) or data.name in self._masks:
+            return False
+        return not (usage.is_index or usage.sets_sizes or self._magnitudes.is_16_bit(usage))
+
+    def _holds_timestamps(self, data: Data) -> bool:
+        usage = self._usages[data.name]
+        is_wide_enough = data.dtype is not None and integer_range(data.dtype)[1] > tensors.TIMESTAMP
+        return is_wide_enough and not usage.sets_sizes
 
     def _safe_thresholds(self, data: Data, source: BoundaryValues) -> list[int]:
         """Those that the input may pass without overflow. The source decides, as a wrong rule may narrow a type."""

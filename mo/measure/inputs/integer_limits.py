@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Collection
 
 from mo.graph import Data, DType, Graph, Op, dtypes
 from mo.ops.record import Trait, has_trait, record_of
@@ -19,6 +20,28 @@ def integer_limits(graph: Graph) -> dict[str, float]:
     limits: defaultdict[Data, float] = defaultdict(lambda: math.inf)
     _propagate_backward(graph, limits)
     return {data.name: min(limits[data], _type_limit(data.dtype)) for data in graph.inputs}
+
+
+def subtracted_from_each_other(graph: Graph, candidates: Collection[str]) -> set[str]:
+    """The inputs among `candidates` of which only differences count, so that a common offset cancels."""
+    # For each tensor that holds the values of such inputs, their names.
+    origins = {data: {data.name} for data in graph.inputs if data.name in candidates}
+    if not origins:
+        return set()
+    differences: list[set[str]] = []
+    used_otherwise: set[str] = set()
+    for op in graph.walk():
+        names = {name for data in op.inputs for name in origins.get(data, ())}
+        if not names or has_trait(op, Trait.READS_SHAPE):
+            continue
+        if op.type == "Sub" and all(data in origins for data in op.inputs):
+            differences.append(names)
+        elif has_trait(op, Trait.MOVES_DATA | Trait.SELECTS) and origins.keys().isdisjoint(op.inputs[1:]):
+            origins.update(dict.fromkeys(op.outputs, names))
+        else:
+            used_otherwise |= names
+    subtracted = {name for names in differences for name in names}
+    return subtracted if subtracted.isdisjoint(used_otherwise) else set()
 
 
 def _propagate_backward(graph: Graph, limits: defaultdict[Data, float]) -> None:

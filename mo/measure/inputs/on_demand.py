@@ -50,3 +50,7 @@ class SamplesOnDemand:
     def sample_at(self, sizes: Sizes, masks: Literal["on", "off"] = "on") -> Sample:
         """By default nothing is masked, so that every position counts."""
         return self._draw(sizes, replace(self._distribution, masks=masks))
+
+    def spiked_sample_at(self, sizes: Sizes) -> Sample:
+        """Its largest value comes last. Even noise has much the same peak and mean with or without its end."""
+        return self._draw(sizes, replace(self._distribution, kind="spikes", masks="on"))

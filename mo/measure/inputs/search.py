@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from mo.graph import Model
+from mo.graph.dims import Symbol
 from mo.measure.inputs.constraint_guesses import guess_constraints
 from mo.measure.inputs.cost_estimator import MILLISECOND, CostEstimator
 from mo.measure.inputs.dim_constraints import InputAxis, InputRanges, Sizes
@@ -34,6 +35,10 @@ _ALL_TRUE = Distribution(seed=7, masks="on")
 _ALL_FALSE = Distribution(seed=8, masks="off")
 _LARGE_INTEGERS = Distribution("large", seed=9)
 _NEGATED_DEFAULTS = Distribution(seed=10, overrides="negated")
+_SPIKES = Distribution("spikes", seed=12)
+_OFFSET = Distribution("offset", seed=13)
+_PADDED = Distribution("padded", seed=14, masks="right")
+_OUT_OF_RANGE = Distribution("out of range", seed=15)
 _FURTHER = (
     Distribution("patches", seed=6),
     Distribution(low=-1, high=-0.05, seed=2),
@@ -56,6 +61,8 @@ _MAX_TRIES = 6
 _MAX_LONG_DIMS = 4
 _MAX_SPECIAL_SETS = 24
 _MAX_SWITCH_SETS = 30
+_MAX_THRESHOLD_SETS = 4
+_LARGEST_THRESHOLD = 1e4  # from here on, a constant stands for infinity or for a masked score
 
 
 class InputSearch:
@@ -99,6 +106,8 @@ class InputSearch:
         yield from self._tiny_values(sizes)
         yield from prober.try_values(sizes if self._is_cheap(sizes) else self._cheapest(prober.accepted), _ZEROS)
         yield from self._special_values(sizes)
+        yield from self._uneven_values(sizes)
+        yield from self._values_as_large_as_thresholds(sizes)
         yield from self._values_by_kind_of_input(sizes)
         yield from prober.try_sizes(edges.empty())
         yield from self._upper_bounds(edges)
@@ -204,6 +213,31 @@ class InputSearch:
         for distribution in distributions:
             yield from self._prober.try_values(sizes, distribution)
 
+    def _uneven_values(self, sizes: Sizes) -> Iterator[Accepted]:
+        """What real data has and noise lacks: pauses, outliers, an offset, padding and unknown ids."""
+        feeds, prober, is_cheap = self._feeds, self._prober, self._is_cheap(sizes)
+        if feeds.has_floats and is_cheap:
+            yield from prober.try_values(sizes, _SPIKES)
+        if (feeds.has_floats_to_offset and is_cheap) or feeds.has_timestamps:
+            yield from prober.try_values(sizes, _OFFSET)
+        # These two are worth a try even if the source refused random integers, as it does if it counts a mask's ones.
+        if (
+            feeds.has_possible_masks
+            and (is_cheap or prober.ordinary.has_fixed_integers)
+            and not prober.keeps_crashing()
+        ):
+            yield from prober.try_exactly(sizes, _PADDED)
+        if feeds.has_guarded_indices and not prober.keeps_crashing():
+            yield from prober.try_exactly(sizes, _OUT_OF_RANGE)
+
+    def _values_as_large_as_thresholds(self, sizes: Sizes) -> Iterator[Accepted]:
+        """For a threshold on a norm, a mean or a distance, which no single boundary value in the input reaches."""
+        if not (self._feeds.has_floats and self._is_cheap(sizes)):
+            return
+        thresholds = sorted(x for x in self._feeds.float_thresholds if _MEDIUM.high < x < _LARGEST_THRESHOLD)
+        for threshold in thresholds[:_MAX_THRESHOLD_SETS]:
+            yield from self._prober.try_values(sizes, Distribution(low=-threshold, high=threshold, seed=16))
+
     def _values_by_kind_of_input(self, sizes: Sizes) -> Iterator[Accepted]:
         """Each set is for one kind of input. Merged into another set, it would weaken that one."""
         distributions = []
@@ -245,10 +279,22 @@ class InputSearch:
     def _long_dims(self, edges: EdgeSizes) -> Iterator[Accepted]:
         """Each dim that has no upper bound at twice its usual size or more, where that is cheap."""
         symbols = edges.unbounded()[:_MAX_LONG_DIMS]
+        lengths = [symbol for symbol in symbols if not self._constraints.is_batch(symbol)]
+        prober = self._prober
+        usual = {symbol: max(sizes.values[symbol] for sizes in prober.accepted[:2]) for symbol in symbols}
+
+        def long_in(group: list[Symbol]) -> Iterator[Sizes]:
+            options = edges.largest(group, _LONG_BUDGET / len(symbols))
+            return (sizes for sizes in options if all(sizes.values[x] >= 2 * usual[x] for x in group))
+
         for symbol in symbols:
-            usual = max(sizes.values[symbol] for sizes in self._prober.accepted[:2])
-            options = edges.largest([symbol], _LONG_BUDGET / len(symbols))
-            yield from self._prober.try_sizes((x for x in options if x.values[symbol] >= 2 * usual), tries=4)
+            found = prober.try_sizes(long_in([symbol]), tries=4)
+            yield from found
+            if found and self._feeds.has_floats and symbol in lengths[:1]:  # a pause must be longer than a window
+                yield from prober.try_values(prober.accepted[-1], _SPIKES)
+        if len(lengths) > 1:  # a count or a sum over an image grows with their product
+            positive = replace(POSITIVE, integers=prober.ordinary.integers)
+            yield from prober.try_sizes(long_in(lengths), positive, tries=2)
 
     def _violations_of_facts(self, usual: Sizes) -> Iterator[Accepted]:
         """Sizes that contradict what the compiler inferred. The source should refuse them; any other is a sample."""

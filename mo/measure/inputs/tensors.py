@@ -13,12 +13,16 @@ from mo.graph import dtypes
 from mo.graph.tensor import Array
 from mo.measure.inputs.distribution import Distribution, IntegerMode
 from mo.measure.inputs.usage import Usage
-from mo.measure.inputs.value_domain import MAX_SETTING_SIZE, ValueDomain
+from mo.measure.inputs.value_domain import MAX_SETTING_SIZE, ValueDomain, integer_range
 from mo.measure.runtime import CannotRun
 
 WORDS = ("1", "2", "the", "Cat", "sat down", "3")
 LARGE_INTEGER_SPREAD = 1000  # how far past a threshold a large integer may lie
+TIMESTAMP = 1_700_000_000
 _MAX_DRAWN = 2**27  # elements in one input; more could exhaust the memory
+_SPIKE = 30  # times the level of the noise; its square still fits fp16
+_SHARE_OF_SPIKES = 0.005
+_FLOAT_OFFSET = 100  # float32 keeps five digits of the variation around it, and a difference of squares only two
 _FALLBACK_RANGES = {"small": (1, 3), "binary": (0, 1), "one": (1, 1), "zero": (0, 0)}
 
 
@@ -45,6 +49,17 @@ def draw_large_integers(thresholds: Sequence[int], shape: tuple[int, ...], rng: 
     values = np.resize(np.array([*thresholds, 0]), shape)
     odd_offsets = rng.integers(LARGE_INTEGER_SPREAD, size=shape) | 1
     return np.asarray(values + np.where(values < 0, -1, 1) * odd_offsets)
+
+
+def draw_timestamps(shape: tuple[int, ...], rng: Generator) -> Array:
+    """Seconds within one minute, at a time that int32 holds and that float32 rounds to two minutes."""
+    check_size("an input", shape, _MAX_DRAWN)
+    return np.asarray(TIMESTAMP + rng.integers(60, size=shape))
+
+
+def draw_around_offset(shape: tuple[int, ...], rng: Generator) -> Array:
+    check_size("an input", shape, _MAX_DRAWN)
+    return np.asarray(_FLOAT_OFFSET + rng.uniform(-0.5, 0.5, shape))
 
 
 def draw_override(default: Array, usage: Usage, distribution: Distribution, rng: Generator) -> Array:
@@ -86,10 +101,14 @@ def _numbers(domain: ValueDomain, shape: tuple[int, ...], distribution: Distribu
     if domain.is_setting and distribution.has_fixed_integers:
         return np.ones(domain.count)
     is_compared_scalar = domain.count == 1 and usage.boundaries and not usage.is_index
+    if not domain.is_integral and distribution.seed >= len(usage.boundaries):
+        is_compared_scalar = False  # a temperature that is always at its floor would saturate what follows
     if is_compared_scalar and distribution.kind == "uniform" and not distribution.is_extreme:
         return domain.boundary_values().take([distribution.seed], mode="wrap")
     if distribution.kind == "patches" and not domain.is_integral and not domain.is_setting:
         return _patches(shape, distribution, rng)
+    if distribution.kind == "spikes" and not domain.is_integral and not domain.is_setting:
+        return _spikes(shape, rng)
     values = _of_kind(domain, distribution, rng)
     is_float_vector = not domain.is_integral and domain.count > MAX_SETTING_SIZE and len(shape) <= 2
     if distribution.keeps_outputs_short and usage.sets_sizes and is_float_vector:
@@ -110,6 +129,8 @@ def _of_kind(domain: ValueDomain, distribution: Distribution, rng: Generator) ->
         # The first set has one order for all inputs, so that they equal each other.
         shuffler = rng if distribution.seed else np.random.default_rng(0)
         return shuffler.permutation(values)
+    if distribution.kind == "out of range" and domain.usage.is_guarded_index:
+        return _past_the_end(domain, rng)
     if distribution.kind == "wide" and not domain.is_setting:
         return _wide(domain, rng)
     return _uniform(domain, distribution, rng)
@@ -127,6 +148,26 @@ def _wide(domain: ValueDomain, rng: Generator) -> Array:
         if not domain.dtype.is_float:
             values = values.astype(special.dtype)
     values[rng.choice(count, count // 4, replace=False)] = np.resize(special, count // 4)
+    return values
+
+
+def _past_the_end(domain: ValueDomain, rng: Generator) -> Array:
+    """From the first index that is out of range, to twice that."""
+    _, last = domain.valid_range()
+    values = rng.integers(last + 1, 2 * last + 2, domain.count, endpoint=True)
+    values[:1] = last + 1
+    return np.asarray(values.clip(max=integer_range(domain.dtype)[1])) if domain.dtype.is_integer else values
+
+
+def _spikes(shape: tuple[int, ...], rng: Generator) -> Array:
+    """Even noise has no dynamic range, and stays within three deviations when it is normalized."""
+    values = np.asarray(rng.uniform(-1, 1, shape))
+    if values.size < 2:
+        return values
+    values[rng.random(shape) < _SHARE_OF_SPIKES] *= _SPIKE / 2
+    along_longest_axis = np.moveaxis(values, int(np.argmax(shape)), 0)
+    along_longest_axis[: max(shape) // 2] = 0
+    values.flat[-1] = _SPIKE
     return values
 
 

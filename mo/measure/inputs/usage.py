@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mo.graph import Data, Dim, Graph, Op, dtypes
-from mo.measure.inputs.integer_limits import integer_limits
+from mo.measure.inputs.integer_limits import integer_limits, subtracted_from_each_other
 from mo.ops.operands import Unknown
 from mo.ops.record import Trait, has_trait, record_of
 from mo.transform.input_roles import InputRole, InputRoles
@@ -19,6 +19,7 @@ from mo.transform.interface import fed_inputs
 
 _OFFSETS = {"Add", "Sub", "Abs"}  # on integers, results stay near their operands
 _AFFINE = {"Add", "Sub", "Mul", "Div"}  # with a constant
+_GUARDS = {"Where", "Clip", "Min"}
 _MAX_CONSTANT_SIZE = 64  # elements in a constant that is a bound or a setting, and no weight
 _MAX_BOUNDARIES = 256
 _MAX_TRIP_COUNT = 256
@@ -31,6 +32,7 @@ class Usage:
     index_ranges: set[tuple[Dim, Dim]] = field(default_factory=set)  # valid ones, for each op that it indexes
     boundaries: set[float] = field(default_factory=set)  # the constants that it is compared with, or bounded by
     is_index: bool = False  # or a length, perhaps of a range that is unknown
+    is_guarded_index: bool = False  # it is clamped or replaced on its way, so it may be out of range
     sets_sizes: bool = False  # large or negative values would be refused, or fill the memory
     is_divisor: bool = False  # an integer division by zero can kill the process
     is_16_bit: bool = False  # it reaches arithmetic in 16 bits
@@ -50,6 +52,7 @@ class Usage:
         if len(self.boundaries) < _MAX_BOUNDARIES:
             self.boundaries |= other.boundaries
         self.is_16_bit |= other.is_16_bit
+        self.is_guarded_index |= other.is_guarded_index
         self.downscale, self.trip_count = max(self.downscale, other.downscale), max(self.trip_count, other.trip_count)
 
     def with_range_of(self, source: Usage) -> Usage:
@@ -75,6 +78,8 @@ class BoundaryValues:
     magnitudes: Set[float] = frozenset()
     integer_limits: Mapping[str, float] = field(default_factory=dict)  # of the integers that are no index or mask
     roles: Mapping[str, InputRole] = field(default_factory=dict)
+    timestamps: Set[str] = frozenset()  # those of the same integers that may all be large, if they are near each other
+    thresholds: Set[float] = frozenset()
 
     @staticmethod
     def of(graph: Graph) -> BoundaryValues:
@@ -83,7 +88,9 @@ class BoundaryValues:
         integers = [data.name for data in graph.inputs if _is_integer(data)]
         plain = [name for name in integers if roles[name] is not InputRole.MASK and not usages[name].is_index]
         limits = integer_limits(graph) if plain else {}
-        return BoundaryValues(usages, constant_magnitudes(graph), {name: limits[name] for name in plain}, roles)
+        limits = {name: limits[name] for name in plain}
+        timestamps = subtracted_from_each_other(graph, plain)
+        return BoundaryValues(usages, constant_magnitudes(graph), limits, roles, timestamps, float_thresholds(graph))
 
     def masks_among(self, result: Graph, result_roles: InputRoles) -> set[str]:
         """The result's inputs that are attention masks. The result counts only where the source shows no role."""
@@ -116,6 +123,7 @@ def _propagate_backward(graph: Graph, usages: defaultdict[Data, Usage]) -> None:
         for data in _forwarded_operands(op):
             for usage in results:
                 _merge_into(data, usage, usages)
+                usages[data].is_guarded_index |= usage.is_index and op.type in _GUARDS
         if any(usage.sets_sizes for usage in results) and not has_trait(op, Trait.READS_SHAPE):
             for data in op.inputs:
                 usages[data].sets_sizes = True
@@ -229,6 +237,11 @@ def _boundaries_of(op: Op) -> list[float]:
     if has_trait(op, Trait.ELEMENTWISE) and has_trait(op, Trait.COMPARISON | Trait.SELECTS) and op.type != "Where":
         return [x for data in op.inputs for x in constant_values(data, _MAX_CONSTANT_SIZE)]
     return []
+
+
+def float_thresholds(graph: Graph) -> set[float]:
+    """The absolute value of every float that some tensor is compared with or clipped at."""
+    return {abs(x) for op in graph.walk() for x in _boundaries_of(op) if isinstance(x, float)}
 
 
 def constant_magnitudes(graph: Graph) -> set[float]:

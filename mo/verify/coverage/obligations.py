@@ -127,6 +127,10 @@ def _limits_of_arithmetic(node: Node, model: ProtoIndex) -> Iterator[SizeLimit]:
         for period in model.setting(node.reads[1]):
             if isinstance(period, int):
                 yield SizeLimit(node, period, node.reads[0])
+    elif node.type in ("Mod", "Div"):  # padding up to whole windows has its edge where a length fills them already
+        for period in model.setting(node.reads[1]):
+            if isinstance(period, int) and (node.type == "Mod" or _largest_offset(node.reads[0], model) == period - 1):
+                yield SizeLimit(node, period)
 
 
 def _limits_of_slice(node: Node, model: ProtoIndex) -> Iterator[SizeLimit]:

@@ -13,6 +13,7 @@ from mo.measure.inputs import Sizes
 from mo.measure.inputs.cost_estimator import MILLISECOND
 from mo.measure.instrumentation import Instrumentation
 from mo.measure.runtime import CannotRun
+from mo.measure.sample import Sample
 from mo.verify.coverage.obligations import SizeLimit, size_limits
 from mo.verify.coverage.piece import Piece, Subgraph, random_values
 from mo.verify.coverage.proto_index import Depends, ProtoIndex
@@ -176,6 +177,8 @@ class _SizeCoverage:
         if whole_work > _WHOLE_BUDGET:
             return False
         self._whole_outcomes[sizes.key] = runner.judge_whole(Scenario(sample, is_costly=not runs_whole))
+        if self._whole_outcomes[sizes.key] and whole_work <= _CHEAP_RUN and _has_floats(sample):
+            runner.judge_whole(Scenario(self._samples.spiked_sample_at(sizes)))
         return self._whole_outcomes[sizes.key] or None
 
     def _judge_shortest_that_differs(self, piece: Piece, symbol: Symbol, sizes: Sizes) -> None:
@@ -198,6 +201,10 @@ class _SizeCoverage:
             with contextlib.suppress(CannotRun), contextlib.closing(_Probe(self._runner, limit, model)) as probe:
                 return {symbol: length for symbol in symbols if (length := probe.length_at_limit(symbol))}
         return dict.fromkeys(self._samples.open_lengths[:_MAX_SYMBOLS], limit.constant)
+
+
+def _has_floats(sample: Sample) -> bool:
+    return any(isinstance(values, np.ndarray) and values.dtype.kind == "f" for values in sample.feed.values())
 
 
 class _Probe:

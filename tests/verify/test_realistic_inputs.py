@@ -1,0 +1,135 @@
+"""Faults that even noise hides, and that real data shows: pauses, outliers, offsets, padding and unknown ids."""
+
+import numpy as np
+import pytest
+
+import mo
+from mo.errors import MismatchError
+from tests.support import parse
+
+RNG = np.random.default_rng(0)
+WEIGHTS = {
+    "filters": RNG.normal(size=(4, 1, 24)).astype(np.float32),
+    "table": RNG.normal(size=(300, 4)).astype(np.float32),
+    "mix": RNG.normal(size=(4, 4)).astype(np.float32),
+}
+
+# The source, a part of its text, and what a hasty rewrite leaves in its place.
+CASES = {
+    "a floor below the peak, which only a pause reaches": (
+        """g (float[1,1,L] audio) => (y) <float eps = {1e-20}, float depth = {35}, int64[1] axis = {1}> {
+            bands = Conv(audio, filters)  squares = Mul(bands, bands)  power = ReduceSum(squares, axis)
+            safe = Add(power, eps)  level = Log(safe)
+            peak = ReduceMax(level)  floor = Sub(peak, depth)  y = Max(level, floor)
+        }""",
+        "Max(level, floor)",
+        "Identity(level)",
+    ),
+    "a ceiling after a normalization, which only an outlier reaches": (
+        """g (float[1,1,20,20] x) => (y) <float[1] scale = {1}, float[1] bias = {0}, float top = {9}> {
+            normal = InstanceNormalization(x, scale, bias)  y = Min(normal, top)
+        }""",
+        "Min(normal, top)",
+        "Identity(normal)",
+    ),
+    "a peak that leaves out the end": (
+        """g (float[1,L] x) => (y) <int64[1] start = {0}, int64[1] end = {9000}, int64[1] axis = {1}> {
+            all = Identity(x)  peak = ReduceMax(all)  y = Div(x, peak)
+        }""",
+        "Identity(x)",
+        "Slice(x, start, end, axis)",
+    ),
+    "a variance as a difference of squares": (
+        """g (float[B,32] x) => (y) <int64[1] axis = {1}> {
+            mean = ReduceMean(x, axis)  centred = Sub(x, mean)  square = Mul(centred, centred)
+            y = ReduceMean(square, axis)
+        }""",
+        "y = ReduceMean(square, axis)",
+        "xx = Mul(x, x)  moment = ReduceMean(xx, axis)  mm = Mul(mean, mean)  y = Sub(moment, mm)",
+    ),
+    "timestamps that are rounded before they are subtracted": (
+        """g (int64[B] begin, int64[B] end) => (y) <float hour = {3600}> {
+            ticks = Sub(end, begin)  seconds = Cast<to=1>(ticks)  y = Div(seconds, hour)
+        }""",
+        "ticks = Sub(end, begin)  seconds = Cast<to=1>(ticks)",
+        "b = Cast<to=1>(begin)  e = Cast<to=1>(end)  seconds = Sub(e, b)",
+    ),
+    "no replacement for unknown ids": (
+        """g (int64[B,T] ids) => (y) <int64 rows = {300}, int64 unknown = {3}> {
+            is_known = Less(ids, rows)  safe = Where(is_known, ids, unknown)  y = Gather(table, safe)
+        }""",
+        "Gather(table, safe)",
+        "Gather(table, ids)",
+    ),
+    "no clamp on ids": (
+        "g (int64[B,T] ids) => (y) <int64 last = {299}> { safe = Min(ids, last)  y = Gather(table, safe) }",
+        "Gather(table, safe)",
+        "Gather(table, ids)",
+    ),
+    "the last position for the last token": (
+        """g (float[9,4] x, uint8[1,9] mask) => (y) <int64 one = {1}, int64 last = {-1}> {
+            wide = Cast<to=7>(mask)  length = ReduceSum<keepdims=0>(wide)  at = Sub(length, one)  y = Gather(x, at)
+        }""",
+        "Gather(x, at)",
+        "Gather(x, last)",
+    ),
+    "a count of pixels in 16 bits": (
+        """g (float[1,1,H,W] x) => (y) <float zero = {0}> {
+            is_lit = Greater(x, zero)  ones = Cast<to=6>(is_lit)  count = ReduceSum(ones)  y = Cast<to=1>(count)
+        }""",
+        "y = Cast<to=1>(count)",
+        "short = Cast<to=5>(count)  y = Cast<to=1>(short)",
+    ),
+    "a NaN that passes for a tie": (
+        """g (float[B,4] x) => (y, index) <int64[1] axis = {1}, float floor = {1e-12}, int64[1] k = {2}> {
+            e = MatMul(x, mix)  norm = ReduceL2(e, axis)  safe = Max(norm, floor)  unit = Div(e, safe)
+            scores = MatMul(unit, mix)  y, index = TopK(scores, k)
+        }""",
+        "Max(norm, floor)",
+        "Identity(norm)",
+    ),
+    "a whole window of padding where none is needed": (
+        """g (float[T] x) => (y) <int64[1] window = {13}, int64[1] none = {0}> {
+            length = Shape(x)  rest = Mod(length, window)  lack = Sub(window, rest)  extra = Mod(lack, window)
+            pads = Concat<axis=0>(none, extra)  y = Pad(x, pads)
+        }""",
+        "Mod(lack, window)",
+        "Identity(lack)",
+    ),
+    "another threshold on a distance": (
+        """g (float[B,32] x) => (y) <int64[1] axis = {1}, float near = {70}, float nearer = {66}> {
+            size = Abs(x)  distance = ReduceMax(size, axis)  y = Less(distance, near)
+        }""",
+        "Less(distance, near)",
+        "Less(distance, nearer)",
+    ),
+}
+
+
+def built(text):
+    return parse(text, 18, weights={name: value for name, value in WEIGHTS.items() if name in text})
+
+
+@pytest.mark.parametrize(("text", "part", "replacement"), CASES.values(), ids=CASES)
+def test_the_damaged_model_differs(text, part, replacement):
+    with pytest.raises(MismatchError):
+        mo.compare(built(text), built(text.replace(part, replacement)))
+
+
+@pytest.mark.parametrize("text", [text for text, _, _ in CASES.values()], ids=CASES)
+def test_the_sound_compile_is_verified(text):
+    assert mo.convert_model(built(text)).verification.status == "verified"
+
+
+def test_a_temperature_is_also_tried_away_from_its_floor():
+    text = """g (float[B,4] x, float[1] temperature) => (y) <float floor = {0.0001}> {
+        safe = Max(temperature, floor)  logits = Div(x, safe)  y = Softmax(logits)
+    }"""
+    frozen = text.replace("Max(temperature, floor)", "Identity(floor)")
+    with pytest.raises(MismatchError, match=r"floats from 0\.05 to 1"):
+        mo.compare(built(text), built(frozen))
+
+
+def test_a_fused_normalization_gets_no_offset_since_some_runtimes_take_its_variance_in_one_pass():
+    text = "g (float[B,4] x) => (y) <float[4] scale = {1,2,3,4}> { y = LayerNormalization(x, scale) }"
+    assert not any("high level" in label for label in mo.convert_model(built(text)).verification.inputs)
