@@ -17,7 +17,7 @@ from mo.transform import Context
 from mo.verify.config import IntendedChanges, VerifyConfig
 from mo.verify.judge import Fault
 from mo.verify.outcome import Verification, with_second_check
-from mo.verify.result_form import ResultForm
+from mo.verify.result_form import ResultForm, by_profile
 from mo.verify.tolerances import BY_FLAG, FP16, FP32
 from mo.verify.verdict import mismatch, verify
 
@@ -74,8 +74,10 @@ def _with_inner_tensors_checked(
     outcome: Verification, compilation: Compilation, config: VerifyConfig, forms: Sequence[ResultForm]
 ) -> Verification:
     """Under --batch the source ran one sample at a time, so its inner tensors did not have the result's shapes."""
-    graph = replace(forms[0].lineage[-1], profile=None)
-    second = _check_against_front_phase(compilation, config, [graph])
+    graphs = [group[0].lineage[-1] for group in by_profile(forms)]
+    second = _check_against_front_phase(compilation, config, graphs)
+    if second.status == "not verified" and config.has_reduced_precision:  # the float32 stage answers for them
+        return outcome
     return with_second_check(outcome, second, "inner tensors were not compared")
 
 
@@ -100,10 +102,9 @@ def _agrees_on_whole_batches(source: Path, config: VerifyConfig, forms: Sequence
         return False
     unsplit = replace(interface, flags=replace(interface.flags, batch=None))
     try:
-        verify(source, replace(config, interface=unsplit), forms)
+        return verify(source, replace(config, interface=unsplit), forms).status != "not verified"
     except Fault:
         return False
-    return True
 
 
 def _check_against_front_phase(

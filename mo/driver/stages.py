@@ -28,7 +28,7 @@ from mo.measure.runtime import CannotRun
 from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.measure.samples.reading import read_samples
 from mo.options.sample_data import SampleData
-from mo.precision.measuring import UnmeasuredPrecision, flags_with_samples
+from mo.precision.measuring import UnmeasuredPrecision
 from mo.quantize.result import QuantizationResult
 from mo.transform import Context
 from mo.verify.approximated import with_approximations
@@ -166,7 +166,8 @@ class ReducedPrecisionStage(LossyStage):
         config = config_for(self.context, source.boundary_values)
         config = replace(config, is_verified_in_fp32=in_fp32.status == "verified")
         options = self.context.options
-        if options.precision != "fp32" and flags_with_samples(options):
+        # Beside --verify_inputs every generated sample is extreme, and an overflow on the user's own is a fault.
+        if options.precision != "fp32" and options.calibration_data is not None and options.verify_inputs is None:
             config = replace(config, is_fitted_to_samples=True)
         outcome = check_against_source(source.file, self.compilation, config, self.forms)
         if outcome.status == "not verified":

@@ -4,9 +4,10 @@ From the call to the verdict:
 
     verdict.py       `verify()`: takes the first form of the result that can be run (result_form.py)
     check.py         chooses the scenarios: samples, then random layer outputs, then forced branches
+    coverage/        then tries the sizes and values that those left out, on the pieces that hold them
     judge.py         decides one scenario. It returns a `Finding`, or raises `Fault`
     deployed.py      runs both again with ONNX Runtime's optimizer on
-    evidence.py      adds the findings up: which outputs were compared and varied, which bodies ran
+    evidence.py      adds the findings up: which bodies ran, and which outputs varied or cannot (constant_outputs.py)
     summary.py       turns the evidence into a `Verification` (outcome.py), with a note for each thing left unchecked
     profiles.py      merges the verdicts on the profiles of an engine
 
@@ -24,8 +25,15 @@ What the judge works with:
     pieces.py        cuts both models at those pairs, and compares them piece by piece
     referee.py       runs the source in float64 and with noise, to tell its own rounding from a fault
 
-A stage that changes the outputs on purpose is measured against the stage before it (see mo/driver/stages.py), by
-approximated.py, quantized.py, or detector.py with detections.py for --nms.
+A result that cannot be cut, such as an engine, or that is in 16 bits, leaves the coverage obligations to a second check
+of the float32 graph behind it. If that check does not run, the result is only partly verified.
+
+A stage that changes the outputs on purpose is measured against the stage before it (see mo/driver/stages.py):
+
+    stage_check.py   what these share: the loop over forms and profiles, and the error for a fault
+    approximated.py  rules that approximate
+    detector.py      --nms, with detections.py
+    quantized.py     --quantize, with held_out.py for doubts about the samples, and behind_choices.py for TopK and such
 
 Throughout, `expected` is what the source gave and `actual` what the result gave. A layer is an op with weights, such as
 a Conv. A checkpoint is an inner tensor that is judged like an output. A tie is a value so near the jump of a

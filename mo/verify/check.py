@@ -77,12 +77,11 @@ class Check:
         self.evidence.shortfalls = list(dataset.shortfalls)
         self.evidence.is_one_sample = isinstance(dataset, UserThenGenerated) and dataset.given_count == 1
         self._force_branches()
-        if search := generated.search:
+        # For a form that cannot be cut, or is in 16 bits, a check of the graph behind it meets the obligations.
+        if (search := generated.search) and self._models.can_cut and not self._config.has_reduced_precision:
+            log.info("verifying: meeting coverage obligations")
             self.evidence.upper_bounds = search.unreached_upper_bounds()
-            # A form that cannot be cut, or is in 16 bits, has one behind it that meets the obligations.
-            if self._models.can_cut and not self._config.has_reduced_precision:
-                log.info("verifying: meeting coverage obligations")
-                meet_obligations(self.judge, self.evidence, search.on_demand(), self._config)
+            meet_obligations(self.judge, self.evidence, search.on_demand(), self._config)
         return self.evidence
 
     def run_as_deployed(self) -> list[str]:

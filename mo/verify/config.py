@@ -28,7 +28,7 @@ class VerifyConfig:
     retyped_ports: Mapping[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
     opset: int | None = None
     is_cast_to_fp16: bool = False
-    is_fitted_to_samples: bool = False  # the user's samples decided what --precision converts
+    is_fitted_to_samples: bool = False  # --calibration_data alone decided what --precision converts
     has_reduced_precision: bool = False  # a flag lowered the precision of its arithmetic or of its weights
     may_lack_kernels: bool = False  # the user chose ops, types or an opset that the source did not have
     is_third_party: bool = False  # mo did not compile it, so its names and types need not follow the source's

@@ -66,7 +66,8 @@ class DeployedCheck:
                     return [f"it was not run {_WITH_OPTIMIZER}: {refusal}"]
                 except CannotRun as refusal:
                     return self._judge_refusal(scenario, refusal)
-                self._judge_outputs(scenario, expected, actual)
+                if doubts := self._judge_outputs(scenario, expected, actual):
+                    return doubts
         return []
 
     def _outputs_of(self, model: Executable, sample: Sample) -> Values:
@@ -84,16 +85,17 @@ class DeployedCheck:
             return [f"it cannot be run on the CPU {_WITH_OPTIMIZER}: {refusal}"]
         raise Fault(f"{_WITH_OPTIMIZER}, it cannot be run, although the source can: {refusal}", scenario)
 
-    def _judge_outputs(self, scenario: Scenario, expected: Values, actual: Values) -> None:
+    def _judge_outputs(self, scenario: Scenario, expected: Values, actual: Values) -> list[str]:
         comparator = self._judge.comparator
         diffs = comparator.diffs(self._models.outputs, expected, actual, scenario.is_extreme)
         drifting = [pair for pair, diff in diffs.items() if self._is_drift(pair, diff)]
         if not drifting:
-            return
+            return []
         try:
             from_source = self._outputs_of(self._source, scenario.sample)
-        except CannotRun:
-            return
+        except CannotRun as refusal:
+            drift = f"{drifting[0].label} {diffs[drifting[0]].text}"
+            return [f"{_WITH_OPTIMIZER}, {drift}; the source, which may drift too, cannot be run so: {refusal}"]
         in_source = comparator.diffs(drifting, expected, from_source, scenario.is_extreme)
         drifting = [pair for pair in drifting if not _drifts_alike(diffs[pair], in_source.get(pair, TensorDiff()))]
         drifting = self._judge.beyond_rounding(Observation(scenario, [], expected, actual, diffs), drifting)
@@ -105,6 +107,7 @@ class DeployedCheck:
                 comparator.tolerance(pair),
                 some_tolerance_accepts=all(diffs[each].some_tolerance_accepts for each in drifting),
             )
+        return []
 
     def _is_drift(self, pair: TensorPair, diff: TensorDiff) -> bool:
         """An optimized model cannot be cut at its ties, so a few values that fall the other way are let through."""

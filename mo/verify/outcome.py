@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from mo.errors import MismatchError
+from mo.verify.tensor_sizes import largest_of
 
 Status: TypeAlias = Literal["verified", "partly verified", "not verified"]
 
@@ -48,16 +49,20 @@ def require_verified(outcome: Verification) -> None:
 
 
 def with_doubts_of(second: Verification, first: Verification) -> Verification:
-    """`first`, but no surer than a `second` check of the same result."""
-    if second.status != "partly verified" or first.status == "not verified":
+    """`first`, but no surer than a `second` check of the same result, and with the sizes that its pieces covered."""
+    if first.status == "not verified":
+        return first
+    in_pieces = largest_of([first.largest_sizes_in_pieces, second.largest_sizes_in_pieces])
+    first = replace(first, largest_sizes_in_pieces=in_pieces)
+    if second.status != "partly verified":
         return first
     return replace(first, status=second.status, notes=tuple(dict.fromkeys([*first.notes, *second.notes])))
 
 
 def with_second_check(first: Verification, second: Verification, omission: str) -> Verification:
-    """As `with_doubts_of`. If the second check did not run, a note states the `omission` and its reason."""
+    """As `with_doubts_of`. If the second check did not run, the `omission` and its reason are a doubt."""
     if second.status == "not verified":
-        return replace(first, notes=(*first.notes, f"{omission}: {second.detail}"))
+        second = Verification("partly verified", "", (f"{omission}: {second.detail}",))
     return with_doubts_of(second, first)
 
 

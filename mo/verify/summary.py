@@ -35,7 +35,7 @@ def summarize(
     ]
     if not agreed and not (evidence.has_inner_agreement and evidence.models.unrunnable):
         return Verification("not verified", doubts[0] if doubts else "the model has no outputs", tuple(doubts[1:]))
-    doubts += [*form.doubts, *evidence.unmet, *_unreached_upper_bounds(evidence, config)]
+    doubts += [*form.doubts, *evidence.unmet, *_unreached_upper_bounds(evidence)]
     if config.samples is None:  # the user's own inputs are the remedy, and whether they are the right ones is not known
         doubts += evidence.shortfalls
     notes = [form.caveat] if form.caveat else []
@@ -67,9 +67,7 @@ def summarize(
     )
 
 
-def _unreached_upper_bounds(evidence: Evidence, config: VerifyConfig) -> Iterator[str]:
-    if config.has_reduced_precision:  # the float32 stage before this one answers for them
-        return
+def _unreached_upper_bounds(evidence: Evidence) -> Iterator[str]:
     unreached = [
         f"axis {at.axis} of '{at.input}' was tried up to {reached}, and its range goes to {high}"
         for at, high in evidence.upper_bounds.items()
@@ -148,6 +146,6 @@ def _doubts(evidence: Evidence, config: VerifyConfig, agreed: Mapping[TensorPair
     if unrunnable := evidence.models.unrunnable_in_result:
         yield f"only what is around {lacking_ops(unrunnable.values())}, was checked; define the op in an extension"
     if evidence.has_lost_ordinary_samples and config.is_fitted_to_samples:
-        yield "fp16 overflows on generated inputs, though not on your samples; make sure that those cover real inputs"
+        yield f"fp16 overflows on generated inputs, though not on the calibration data; {_GIVE_INPUTS}"
     elif evidence.has_lost_ordinary_samples:
         yield f"the source itself overflows or loses its digits in 16 bits on some inputs; {_GIVE_INPUTS}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mo.errors import MORE_MEMORY, MismatchError, MoError
@@ -67,7 +68,12 @@ def _first_that_runs(source: Path, config: VerifyConfig, forms: Sequence[ResultF
                 second = _check_form(source, config, earlier, [])
             except CannotRun as refusal:
                 second = Verification("not verified", f"it cannot be run: {refusal}")
-            outcome = with_second_check(outcome, second, f"the inner tensors of {earlier.name} were not compared")
+            if second.status == "not verified" and config.has_reduced_precision:
+                # The CPU may lack kernels for its types, and the float32 stage has checked the same graph.
+                omission = f"the inner tensors of {earlier.name} were not compared: {second.detail}"
+                outcome = replace(outcome, notes=(*outcome.notes, omission))
+            else:
+                outcome = with_second_check(outcome, second, f"{earlier.name} was not checked in full")
         return outcome
     return Verification("not verified", obstacles[-1], tuple(obstacles[:-1]))
 

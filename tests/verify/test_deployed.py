@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import mo
+from mo.measure.runtime import CannotRun
 from mo.measure.runtime.worker import new_session
+from mo.verify.reference import Reference
 from tests.support import parse
 
 # The optimizer makes y / x of (1 / x) * y, which for integers is something else.
@@ -37,6 +39,17 @@ def test_drift_that_the_source_shows_too_is_no_fault():
     assert mo.compare(parse(SPOILED), parse(SAFE)).status == "verified"
     with pytest.raises(mo.MismatchError, match="optimizer on"):
         mo.compare(parse(SAFE), parse(SPOILED))
+
+
+@pytest.mark.usefixtures("optimizer_is_wrong")
+def test_drift_is_a_doubt_if_the_source_cannot_be_run_with_the_optimizer_on(monkeypatch):
+    def refuse(reference, feed):
+        raise CannotRun("it does not load")
+
+    monkeypatch.setattr(Reference, "run", refuse)  # every other run of the source is traced
+    found = mo.compare(parse(SAFE), parse(SPOILED))
+    assert found.status == "partly verified"
+    assert "optimizer on" in found.notes[0]
 
 
 def test_random_ops_give_the_same_constants_with_the_optimizer_on():

@@ -119,7 +119,7 @@ def test_a_result_that_lowers_its_own_precision_gets_no_allowance_for_that():
     assert "where quantizing alone left" in found.notes[0]
 
 
-def test_a_second_check_that_does_not_run_is_noted():
+def test_a_second_check_that_does_not_run_is_a_doubt():
     @mo.graph_transform(phase="front")
     def needs_a_snapshot(graph, context):
         if context.options.backend == "onnx":
@@ -129,6 +129,7 @@ def test_a_second_check_that_does_not_run_is_noted():
     found = mo.convert_model(model, backend="ir", batch=2, extensions=[needs_a_snapshot]).verification
     [note] = [note for note in found.notes if note.startswith("inner tensors were not compared")]
     assert "it needs a snapshot" in note
+    assert found.status == "partly verified"
 
 
 def test_boxes_are_checked_in_every_profile(engine):

@@ -95,6 +95,22 @@ class EdgeSizes:
         options = (self._smallest_batches() | {symbol: each} for each in range(max(size, lowest), last + 1))
         return next(self._fitting(options), None)
 
+    def at_upper_bound(self, symbol: Symbol) -> Iterator[Sizes]:
+        """This dim, which may be a sum of free ones, at the end of its range. Others are usual, and then small.
+
+        A decoder's cache reaches the end of its range only beside a single new token.
+        """
+        constraints = self._constraints
+        dim = constraints.resolved[symbol]
+        _, high = constraints.allowed[symbol]
+        smallest = {free: constraints.clamp(free, 1) for free in self._usual}
+        for values in (self._usual | self._smallest_batches(), smallest):
+            for term in [free for free in self._usual if free in dims.symbols(dim)]:
+                room = high - (Sizes({}, values).of(dim) or 0)
+                values[term] = int(min(values[term] + room, self._upper[term]))
+            fitting = self._fitting([values])
+            yield from (sizes for sizes in fitting if sizes.values[symbol] == high)
+
     def _smallest_batches(self) -> dict[Symbol, int]:
         constraints = self._constraints
         return {symbol: constraints.clamp(symbol, 1) for symbol in self._usual if constraints.is_batch(symbol)}

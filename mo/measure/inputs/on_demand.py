@@ -38,11 +38,13 @@ class SamplesOnDemand:
         self.open_lengths = [symbol for symbol in self.open_dims if not constraints.is_batch(symbol)]
         self.sizes_with = edges.with_size
         self.upper_bound = edges.upper_bound
+        self.sizes_at_upper_bound = edges.at_upper_bound
         self.work = costs.work
 
     @property
     def upper_bounds(self) -> dict[Symbol, int]:
-        return {symbol: int(high) for symbol in self.open_dims if (high := self.upper_bound(symbol)) < math.inf}
+        """Also of the dims that follow from the open ones, as the length of a decoder's mask does."""
+        return {symbol: int(high) for symbol, (_, high) in self._constraints.allowed.items() if high < math.inf}
 
     def axis_of(self, symbol: Symbol) -> InputAxis:
         return self._constraints.axes[symbol][0]

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from mo.graph import dtypes
 from mo.measure.dataflow import Node
 from mo.measure.inputs import SamplesOnDemand
-from mo.measure.runtime import CannotRun
+from mo.measure.runtime import CannotRun, OutOfMemory
 from mo.verify.config import VerifyConfig
 from mo.verify.coverage.piece import Piece
 from mo.verify.coverage.proto_index import READS_SHAPE, ProtoIndex
@@ -90,7 +90,9 @@ class Runner:
         """False if the source refuses the scenario. It raises Fault if the models differ in it."""
         try:
             expected = self.models.run_source(scenario)
-        except CannotRun:
+        except CannotRun as refusal:
+            if isinstance(refusal, OutOfMemory):  # which does not show that the input is invalid
+                self.evidence.unmet.append(f"the source could not be run on {scenario.label}: {refusal}")
             return False
         self.evidence.add(self._judge.judge(scenario, expected))
         return True

@@ -100,10 +100,13 @@ class _SizeCoverage:
             for end in runner.ends_after(node, model)
         )
         pieces = self._changed_pieces(ends)
-        for symbol, high in bounds.items():
-            sizes = self._samples.sizes_with(symbol, high)
-            if sizes and all(self._meet(x, symbol, sizes, self._budget) for x in pieces):
-                runner.evidence.piece_shapes.append(sizes.shapes)
+        open_dims = self._samples.open_dims
+        for symbol in bounds:
+            for sizes in self._samples.sizes_at_upper_bound(symbol):
+                chosen = symbol if symbol in open_dims else max(open_dims, key=sizes.values.__getitem__)
+                if all(self._meet(x, chosen, sizes, self._budget) for x in pieces):
+                    runner.evidence.piece_shapes.append(sizes.shapes)
+                    break
 
     def _is_on_fixed_axis(self, limit: SizeLimit, model: ProtoIndex) -> bool:
         """It saves a probe for most Slices, which split channels."""
