@@ -94,7 +94,7 @@ def fuse_leaky_relu(match: mo.Match, build: mo.Builder) -> mo.Data | None:
         return build.PRelu(match[x], match[slope])
     if _as_max in match:
         return None
-    if (slopes <= 1).all():
+    if (slopes <= 1).all() and slopes.all():  # an infinite x times a slope of 0 would make the Max NaN
         return build.Max(match[x], build.Mul(match[x], match[slope]))
     # Only Where is slower still.
     return build.PRelu(match[x], match[slope]) if match.root.type == "Where" else None

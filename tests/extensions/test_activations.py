@@ -90,6 +90,14 @@ def test_a_slope_above_one_is_no_max(formula, expected):
     assert sorted(compiled_and_compared(model).op_types) == expected
 
 
+@pytest.mark.parametrize("formula", ["Relu(x) + s * Min(x, 0)", "Where(Less(x, 0), x * s, x)"])
+@pytest.mark.parametrize("first_slope", [0, -0.5, 0.5])
+def test_slopes_by_channel_let_infinity_pass(formula, first_slope):
+    model = spelled("float[2,3] x", f"y = {formula}", s=np.float32([first_slope, 0.2, 0.1]))
+    result = compiled_and_compared(model, feeds=[{"x": np.float32([[np.inf] * 3, [-1, 2, -3]])}])
+    assert ("Max" in result.op_types) == (first_slope != 0)
+
+
 def test_half_precision_constants_match_to_their_precision():
     assert ops_of("x * (Erf(x / 1.4142135) + 1) * 0.5", 20, "float16[N,3] x") == ["Gelu"]
 
