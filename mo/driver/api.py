@@ -126,6 +126,10 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
         start_runtime()
     if options.verify_inputs is not None:
         check_samples(options.verify_inputs)  # a bad file is refused before the long work
+    if options.tune and options.timing_cache:
+        from mo.tune.cache import read_cache
+
+        read_cache(options.timing_cache)  # likewise, as tuning comes after quantizing
 
     log.info("reading and transforming")
     as_read = _SourceNotes(options.verifies)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import platform
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,16 +24,24 @@ _MOST_INTEGERS = 16  # a constant of so few is axes, pads or sizes, and so part 
 
 
 def cache_key(context: Context, rewritten: Model, offered: Mapping[str, int], feeds: Sequence[Values]) -> str:
-    """No tensor's name counts, nor any weight's value.
+    """Digests of the model, the machine and the rest, joined by "-". No tensor's name counts, nor any weight's value.
 
     `rewritten` has every tunable transform applied, so that the key changes when a rule is edited to write other ops.
     """
     options = context.options
-    machine = _cpu_name(), context.channel_block_size, runtime_version(), options.threads
-    graphs = [list(_structure(model.graph)) for model in (context.model, rewritten)]
+    model = list(_structure(context.model.graph))
+    machine = _cpu_name(), context.channel_block_size, runtime_version()
     sizes = [sorted(shapes_of(feed)) for feed in feeds]
-    described = machine, options.backend, context.target_opset, sorted(offered.items()), graphs, sizes
-    return hashlib.sha256(repr(described).encode()).hexdigest()
+    settings = options.threads, options.backend, context.target_opset, sizes
+    rest = settings, sorted(offered.items()), list(_structure(rewritten.graph))
+    return "-".join(hashlib.sha256(repr(part).encode()).hexdigest()[:24] for part in (model, machine, rest))
+
+
+def is_only_for_other_machines(key: str, stored_keys: Iterable[str]) -> bool:
+    """Whether the model of `key` has been tuned before, but never with this CPU and runtime."""
+    model, machine, _ = key.split("-")
+    of_model = [each for each in stored_keys if each.startswith(f"{model}-")]
+    return bool(of_model) and not any(each.startswith(f"{model}-{machine}-") for each in of_model)
 
 
 def read_cache(path: Path) -> dict[str, Decision]:
@@ -56,7 +64,7 @@ def read_cache(path: Path) -> dict[str, Decision]:
             raise refusal(f"it has format {stored['format']}, and this release of mo reads format {FORMAT}")
         return {key: _decision(entry) for key, entry in stored["decisions"].items()}
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise refusal("it is no timing cache of --tune") from None
+        raise refusal("it is no timing cache of --tune, or is damaged") from None
 
 
 def cache_text(decisions: Mapping[str, Decision]) -> str:

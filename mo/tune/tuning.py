@@ -13,7 +13,7 @@ from mo.measure.sample import describe
 from mo.measure.timing_inputs import feeds_to_time
 from mo.transform import Context, Transform
 from mo.transform.sites import TunableSites
-from mo.tune.cache import cache_key, read_cache
+from mo.tune.cache import cache_key, is_only_for_other_machines, read_cache
 from mo.tune.result import Decision, TuningResult
 from mo.tune.search import search
 from mo.tune.variants import Variants
@@ -72,5 +72,10 @@ def _tuned(context: Context) -> TuningResult:
         del rewritten_everywhere
         if key in cached:
             return TuningResult(cached[key], offered, inputs, cache_key=key, is_from_cache=True)
+        if is_only_for_other_machines(key, cached):
+            context.warn(
+                "--timing_cache has decisions for this model only from another CPU or version of ONNX Runtime, "
+                "so it was tuned again; the file keeps both"
+            )
         decision = search(variants, names)
         return TuningResult(decision, offered, inputs, variants.trial_count, cache_key=key)

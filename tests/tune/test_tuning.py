@@ -185,10 +185,36 @@ def test_the_cache_goes_by_structure_and_settings_and_not_by_names(clock, tmp_pa
     assert json.loads((tmp_path / "t.json").read_text())["format"] == 1
 
 
+def test_a_cache_from_another_cpu_is_named_and_added_to(clock, tmp_path, monkeypatch):
+    def report_on(cpu):
+        monkeypatch.setattr("mo.tune.cache._cpu_name", lambda: cpu)
+        return tuned(timing_cache=tmp_path / "t.json", no_verify=True).report
+
+    assert report_on("first")["warnings"] == []
+    [warning] = report_on("second")["warnings"]
+    assert "only from another CPU" in warning
+    assert report_on("first")["tuning"]["from_cache"]
+    assert report_on("second")["tuning"]["from_cache"]
+
+
+def test_a_bad_cache_is_refused_before_any_transform_runs(tmp_path):
+    graphs_seen = []
+
+    @mo.graph_transform()
+    def note_graph(graph, context):
+        graphs_seen.append(graph)
+
+    (tmp_path / "file").write_text("notes")
+    with pytest.raises(mo.UsageError, match="it is no timing cache"):
+        tuned(rule=note_graph, timing_cache=tmp_path / "file")
+    assert graphs_seen == []
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"\xff\x00engine", "it is no timing cache"),
+        (b'{"decisions": {"12ab', "or is damaged"),
         (b'{"format": 1, "mo": "a report"}', "it is no timing cache"),
         (b'{"kind": "mo timing cache", "format": 2}', "it has format 2"),
     ],
