@@ -57,8 +57,13 @@ def test_the_page_on_configs_runs(tmp_path):
 
 def test_the_page_on_fusions_lists_the_bundled_rules():
     table = re.findall(r"^\| (`.*?) \|", (ROOT / "docs" / "fusions.md").read_text(), re.MULTILINE)
-    bundled = {each.name for each in load_extensions().transforms}
+    bundled = {each.name for each in load_extensions().transforms if not each.tunable}
     assert set(re.findall(r"\w+", " ".join(table))) == bundled <= {x.name for x in plan_for(Options()).transforms}
+
+
+def test_the_page_on_performance_lists_the_tunable_rules():
+    listed = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "performance.md").read_text(), re.MULTILINE)
+    assert {each.name for each in load_extensions().transforms if each.tunable} <= set(listed)
 
 
 def members(name):

@@ -17,15 +17,19 @@ from .channelwise import array_of
 from .moves import Moves
 
 
-@mo.rule("MatMul", "Einsum", tunable=True, backend="onnxruntime")
+@mo.rule("MatMul", "Einsum", tunable=True)
 def use_packed_attention(last: mo.Op, build: mo.Builder) -> mo.Data | None:
-    """Self-attention and its three projections are com.microsoft's Attention."""
+    """Self-attention and its three projections are com.microsoft's Attention, where the target has that."""
+    if not build.context.target_supports(mo.Feature.ONNX_RUNTIME_OPS):
+        return None
     return fused_attention(last, build, _packed_attention, takes_empty=True)
 
 
-@mo.rule("MatMul", "Einsum", tunable=True, backend="onnxruntime", after="use_packed_attention")
+@mo.rule("MatMul", "Einsum", tunable=True, after="use_packed_attention")
 def use_multi_head_attention(last: mo.Op, build: mo.Builder) -> mo.Data | None:
-    """Attention is com.microsoft's MultiHeadAttention."""
+    """Attention is com.microsoft's MultiHeadAttention, where the target has that."""
+    if not build.context.target_supports(mo.Feature.ONNX_RUNTIME_OPS):
+        return None
     return fused_attention(last, build, _multi_head_attention, takes_empty=False)
 
 

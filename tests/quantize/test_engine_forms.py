@@ -36,7 +36,7 @@ def test_each_kind_builds_and_verifies(kind, least, precision, tmp_path):
 
 
 def test_all_is_symmetric_and_a_residual_is_quantized(tmp_path):
-    result = engine(residual_network(), images(), output_dir=tmp_path / "a.engine")
+    result = engine(residual_network(), images(), output_dir=tmp_path / "a.engine", disable="merge_summed_branches")
     assert not any(op.inputs[2].value.any() for op in ops(result, "DequantizeLinear") if op.input(2))
     assert all(conv.inputs[1].producer.inputs[1].shape == (32,) for conv in ops(result, "Conv"))
     [add] = ops(result, "Add")

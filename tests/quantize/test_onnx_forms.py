@@ -35,7 +35,7 @@ def test_products_run_in_integer_kernels(tmp_path):
 
 
 def test_a_residual_block_stays_in_integers(tmp_path):
-    result = quantized(residual_network(), images(), min_snr=20)
+    result = quantized(residual_network(), images(), min_snr=20, disable="merge_summed_branches")
     found = kernels(result, tmp_path)
     assert (found.count("QLinearConv"), found.count("QLinearAdd"), found.count("QuantizeLinear")) == (3, 1, 1)
     assert decibels(result, residual_network(), images(seed=9)) > 26

@@ -75,9 +75,8 @@ def test_an_op_that_lacks_the_precision_stays_in_float32():
 def test_the_scales_of_a_quantized_cache_stay_in_float32():
     cache = np.zeros((1, 2, 7, 16), np.int8)
     kinds = {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR", "kv_cache_bit_width": 8}
-    node = test_grouped_attention.grouped(
-        "second prompt", {3: cache, 4: cache, 12: weights(1), 13: weights(1)}, **kinds
-    )
+    scale = np.float32([0.4])
+    node = test_grouped_attention.grouped("second prompt", {3: cache, 4: cache, 12: scale, 13: scale}, **kinds)
     op = compiled(node.model, precision="fp16").op("com.microsoft::GroupQueryAttention")
     assert [op.inputs[at].dtype.name for at in (0, 3, 12)] == ["float16", "int8", "float"]
 
