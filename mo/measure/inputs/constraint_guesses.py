@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TypeAlias
@@ -50,7 +51,7 @@ def _guesses(
     lengths = {symbol: axes[0] for symbol, axes in bare.axes.items() if not bare.is_batch(symbol)}
     layers = _equal_by_key({symbol: (at.axis, at.rank) for symbol, at in lengths.items() if at.rank > 2})
 
-    usual = inferred + same_name + costs.broadcasts + costs.concatenated + batches
+    usual = inferred + same_name + costs.broadcasts + costs.concatenated + _batches_of_one_range(bare)
     likely_sums, possible_sums = _sums(constrain(usual), masks, costs)
     options = [usual + likely_sums, usual]
     options += [[*usual, equality] for equality in possible_sums]
@@ -62,6 +63,13 @@ def _guesses(
     yield from map(constrain, options)
     yield constrain(same_name + batches, trusts_lower_bounds=False)
     yield bare
+
+
+def _batches_of_one_range(bare: DimConstraints) -> Equalities:
+    """Batch axes that the user gave different upper ends are not meant to be equal. One with none joins the first."""
+    ends = {symbol: bare.allowed[symbol][1] for symbol in bare.axes if bare.is_batch(symbol)}
+    first_end = next(filter(math.isfinite, ends.values()), math.inf)
+    return _equal_by_key({symbol: end if math.isfinite(end) else first_end for symbol, end in ends.items()})
 
 
 def _equal_by_key(keys: Mapping[Symbol, Hashable]) -> Equalities:
