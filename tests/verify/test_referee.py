@@ -147,3 +147,39 @@ def test_a_sign_that_sixteen_bits_tip_is_no_fault(centring):
     body = f"a = {centring} y = Sign(a)"
     model = parsed("(float[500,3] x) => (float[500,3] y)", body, w=np.float32([0.8, 0.67, 0.9]))
     assert mo.convert_model(model, precision="bf16").verification.status in ("verified", "partly verified")
+
+
+def quantizer():
+    body = "t = Transpose(x) q = QuantizeLinear(t, s, z) d = DequantizeLinear(q, s, z) y = Add(d, b)"
+    return parsed("(float[40,30] x) => (float[30,40] y)", body, s=np.float32(0.05), z=np.int8(0), b=np.float32(-0.78))
+
+
+def test_a_level_that_sixteen_bits_tip_is_no_fault():
+    pytest.importorskip("tensorrt_rtx")
+    assert mo.convert_model(quantizer(), backend="tensorrt", precision="bf16").verification.status == "verified"
+
+
+def test_tipped_levels_do_not_excuse_a_wrong_scale():
+    body = "h = Cast<to=10>(x) t = Cast<to=1>(h) q = QuantizeLinear(t, s, z) y = DequantizeLinear(q, s, z)"
+    source, wrong = (
+        parsed("(float[40,30] x) => (float[40,30] y)", body, s=np.float32(scale), z=np.int8(0)) for scale in (0.1, 0.11)
+    )
+    with pytest.raises(mo.MismatchError):
+        mo.compare(source, wrong, strict=True)
+
+
+def channels_of_one_value(opset):
+    body = "n = InstanceNormalization(x, scale, bias) y = Add(n, shift)"
+    constants = {"scale": -np.ones(4, np.float32), "bias": np.ones(4, np.float32), "shift": np.float32(1.071082)}
+    return parsed("(float[3,4,1] x) => (float[3,4,1] y)", body, opset, **constants)
+
+
+@pytest.mark.parametrize("opset", [13, 18])
+def test_the_runtime_rounding_a_normalized_channel_of_one_value_is_no_fault(opset):
+    result = mo.convert_model(channels_of_one_value(opset))
+    assert result.verification.status in ("verified", "partly verified")
+
+
+def test_that_does_not_excuse_a_wrong_normalization():
+    with pytest.raises(mo.MismatchError):
+        mo.convert_model(channels_of_one_value(18), extensions=[scaling("InstanceNormalization", 1.01)])

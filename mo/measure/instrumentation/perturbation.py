@@ -16,14 +16,16 @@ from mo.measure.weightless import WeightlessProto, constant_node, is_standard, n
 from mo.ops.record import Trait, types_with
 
 _OPSET_WITHOUT_RANDOM_KERNELS = 22  # from this opset on, ONNX Runtime draws only for Dropout
+_OPSET_WITH_SPLIT_COUNT = 18
 _LAYERS = types_with(Trait.WEIGHTED)
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _NORMALIZATIONS = types_with(Trait.NORMALIZATION)
 _ROUNDING = {*_LAYERS, *_NORMALIZATIONS, "Add", "Sub", "Mul", "Div", "ReduceMean", "ReduceSum"}
 _ROUNDING |= {"AveragePool", "GlobalAveragePool", "Sigmoid"}
 _LEAST_NOISE_IN_FP16 = 2e-3
+_DISCONTINUOUS = types_with(Trait.STEPS | Trait.COMPARISON)
 # Noise on the output of these cannot stand for a rounded operand: they cancel or jump.
-_MAGNIFYING = {"Add", "Sub", *types_with(Trait.STEPS | Trait.COMPARISON)}
+_MAGNIFYING = {"Add", "Sub", *_DISCONTINUOUS}
 # A quantized op has no float output to perturb, so its output scale is perturbed. This is the index of that input.
 _OUTPUT_SCALE_INDEX = {
     **dict.fromkeys(("QLinearSigmoid", "QLinearLeakyRelu", "QLinearAveragePool", "QLinearGlobalAveragePool"), 3),
@@ -47,9 +49,11 @@ class _Perturber:
         self._initializers = {tensor.name for graph in graphs for tensor in graph.initializer}
         # Floats that come from shapes or integers are exact, and noise in them would change sizes.
         self._inexact: set[str] = set()
-        # A 16-bit result rounds its float32 inputs too. Overrides have been rounded already.
+        self._has_16_bits = amount >= _LEAST_NOISE_IN_FP16
+        # A 16-bit result rounds its float32 inputs too. These are the inputs, and what comes of them with no noise yet,
+        # as through a Transpose. Overrides have been rounded already.
         self._rounded_inputs: set[str] = set()
-        if amount >= _LEAST_NOISE_IN_FP16:
+        if self._has_16_bits:
             inputs = (x.name for x in model.proto.graph.input if not x.name.endswith(override_input_name("")))
             self._rounded_inputs = {name for name in inputs if self._float_types.get(name) == TensorProto.FLOAT}
         self._amount = amount
@@ -62,19 +66,27 @@ class _Perturber:
         for node in scope.node:
             for body in bodies(node):
                 self.perturb(body)
+            operands = list(node.input)
             before = self._perturb_inputs(node)
             after = self._perturb_output(node)
-            nodes += [*before, node, *after]
+            if not after and node.op_type not in _DISCONTINUOUS and not self._rounded_inputs.isdisjoint(operands):
+                self._rounded_inputs.update(name for name in node.output if name in self._float_types)
+            if before and node.op_type == "InstanceNormalization":
+                nodes += [*before, *_with_noisy_mean(node, operands[0], self._opset), *after]
+            else:
+                nodes += [*before, node, *after]
         set_nodes(scope, nodes)
 
     def _perturb_inputs(self, node: onnx.NodeProto) -> list[onnx.NodeProto]:
         nodes = []
-        if _rounds_inside(node) and node.input[0] in self._float_types:
+        # In 16 bits, a quantizer's scale is rounded too, which moves the edges between its levels.
+        has_rounded_scale = self._has_16_bits and node.op_type == "QuantizeLinear"
+        if (_rounds_inside(node) or has_rounded_scale) and node.input[0] in self._float_types:
             nodes += self._perturb_input(node, 0, self._float_types[node.input[0]])
             self._inexact.add(node.input[0])
         if node.op_type in _MAGNIFYING:
             for position in [position for position, name in enumerate(node.input) if name in self._rounded_inputs]:
-                nodes += self._perturb_input(node, position, TensorProto.FLOAT)
+                nodes += self._perturb_input(node, position, self._float_types[node.input[position]])
                 self._inexact.add(node.input[position])
         index = _OUTPUT_SCALE_INDEX.get(node.op_type)
         if index is not None and index < len(node.input) and node.input[index]:
@@ -109,6 +121,23 @@ def _rounds_inside(node: onnx.NodeProto) -> bool:
     if node.op_type == "Resize":
         return any(x.name == "mode" and x.s != b"nearest" for x in node.attribute)
     return node.op_type in (*_LAYERS, *_NORMALIZATIONS) or node.op_type.endswith("Attention")
+
+
+def _with_noisy_mean(node: onnx.NodeProto, exact: str, opset: int) -> list[onnx.NodeProto]:
+    """An InstanceNormalization of a perturbed input, whose mean is taken over the `exact` input as well.
+
+    ONNX Runtime scales the values and their mean apart, and subtracts last. So it rounds at their size even in a
+    channel of one value, where the mean of the perturbed input alone would cancel the noise.
+    """
+    perturbed, output = node.input[0], node.output[0]
+    node.input[0] = f"{output}/both_inputs"
+    node.output[0] = f"{output}/both_outputs"
+    halves: dict[str, Any] = {"num_outputs": 2} if opset >= _OPSET_WITH_SPLIT_COUNT else {}
+    return [
+        make_node("Concat", [perturbed, exact], [node.input[0]], axis=2),
+        node,
+        make_node("Split", [node.output[0]], [output, f"{output}/unused"], axis=2, **halves),
+    ]
 
 
 def _is_in_onnx(node: onnx.NodeProto) -> bool:
