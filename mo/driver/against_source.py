@@ -17,9 +17,10 @@ from mo.transform import Context
 from mo.verify.config import IntendedChanges, VerifyConfig
 from mo.verify.judge import Fault
 from mo.verify.outcome import Verification, with_second_check
+from mo.verify.reference import Reference
 from mo.verify.result_form import ResultForm, by_profile
 from mo.verify.tolerances import BY_FLAG, FP16, FP32
-from mo.verify.verdict import mismatch, verify
+from mo.verify.verdict import SOURCE_CANNOT_RUN, mismatch, verify
 
 
 def config_for(context: Context, boundary_values: BoundaryValues) -> VerifyConfig:
@@ -87,24 +88,35 @@ def _verify_or_blame(
     try:
         return verify(source, config, forms)
     except Fault as fault:
-        if _agrees_on_whole_batches(source, config, forms):
-            raise MoError(
-                "the batch cannot change: the source itself gives a sample other results in a batch than alone\n"
-                "  If that is meant, give the sizes with --input in place of --batch."
-            ) from None
+        if refusal := _batch_refusal(source, config, forms):
+            raise refusal from None
         raise mismatch(fault, blame(compilation, source, config, fault)) from None
 
 
-def _agrees_on_whole_batches(source: Path, config: VerifyConfig, forms: Sequence[ResultForm]) -> bool:
-    """Under --batch, the source runs one sample at a time. One that takes a batch may mix them, by no fault of mo's."""
+def _batch_refusal(source: Path, config: VerifyConfig, forms: Sequence[ResultForm]) -> MoError | None:
+    """Under --batch, the source runs one sample at a time. On a whole batch, it may itself mix them or fail."""
     interface = config.interface
     if interface.flags.batch in (None, 1) or interface.is_batched_by_sample:
-        return False
+        return None
+    with contextlib.closing(Reference(source, config)) as reference:
+        if not reference.splits_batch:
+            return None
     unsplit = replace(interface, flags=replace(interface.flags, batch=None))
     try:
-        return verify(source, replace(config, interface=unsplit), forms).status != "not verified"
+        outcome = verify(source, replace(config, interface=unsplit), forms)
     except Fault:
-        return False
+        return None
+    if outcome.status != "not verified":
+        return MoError(
+            "the batch cannot change: the source itself gives a sample other results in a batch than alone\n"
+            "  If that is meant, give the sizes with --input in place of --batch."
+        )
+    if outcome.detail.startswith(SOURCE_CANNOT_RUN):
+        return MoError(
+            f"the model cannot take --batch {interface.flags.batch}: on such a batch, {outcome.detail}\n"
+            "  Export it with the batch that you need."
+        )
+    return None
 
 
 def _check_against_front_phase(

@@ -20,6 +20,7 @@ from mo.verify.profiles import over_profiles
 from mo.verify.result_form import ResultForm, by_profile
 from mo.verify.summary import summarize
 
+SOURCE_CANNOT_RUN = "ONNX Runtime cannot run the source"  # how the detail of such an outcome starts
 _SATURATION = (
     "on this CPU, ONNX Runtime saturates the sums of uint8 by int8 products, as on any x86 without VNNI; "
     "they were made exact for this check"
@@ -46,7 +47,7 @@ def _source_cannot_run(refusal: CannotRun) -> Verification:
     if isinstance(refusal, OutOfMemory):
         return Verification("not verified", str(refusal), (MORE_MEMORY,))
     remedy = "If the model needs particular inputs, give them with --verify_inputs."
-    detail = f"ONNX Runtime cannot run the source: {refusal}"
+    detail = f"{SOURCE_CANNOT_RUN}: {refusal}"
     return Verification("not verified", detail, () if refusal.unsupported else (remedy,))
 
 

@@ -183,3 +183,24 @@ def test_the_runtime_rounding_a_normalized_channel_of_one_value_is_no_fault(opse
 def test_that_does_not_excuse_a_wrong_normalization():
     with pytest.raises(mo.MismatchError):
         mo.convert_model(channels_of_one_value(18), extensions=[scaling("InstanceNormalization", 1.01)])
+
+
+def test_a_source_that_fails_on_the_batch_is_refused_and_no_transform_is_blamed():
+    body = (
+        "n = Shape<end=1>(x) length = Shape<start=1, end=2>(x) pairs = Div(n, two) "
+        "target = Concat<axis=0>(pairs, two, length, four) r = Reshape(x, target) y = Relu(r)"
+    )
+    model = parsed("(float[N,L,C] x) => (float[?,2,?,4] y)", body, two=[2], four=[4])
+    with pytest.raises(mo.MoError, match="cannot take --batch 3") as refusal:
+        mo.convert_model(model, batch=3)
+    assert not isinstance(refusal.value, mo.MismatchError)
+
+
+def test_a_level_that_is_tipped_by_subtracting_the_mean_in_sixteen_bits_is_no_fault():
+    pytest.importorskip("tensorrt_rtx")
+    body = "m = Mul(x, w) q = QuantizeLinear(m, s, z) y = DequantizeLinear(q, s, z)"
+    model = parsed(
+        "(float[1,1,32,32] x) => (float[1,1,32,32] y)", body, w=np.float32(1.2), s=np.float32(0.05), z=np.int8(0)
+    )
+    flags = {"backend": "tensorrt", "precision": "fp16", "layout": "x(nchw)", "mean_values": "x[2.72]"}
+    assert mo.convert_model(model, **flags).verification.status == "verified"

@@ -23,10 +23,12 @@ class Adapter(InterfaceFlags):
         super().__init__(config.interface.flags, config.model.graph, source.aliases)
         self._source = source
         self._frame = config.interface.frame
+        self._rng = np.random.default_rng(0)
 
-    def source_inputs(self, feed: Values, in_float64: bool = False) -> Values:
+    def source_inputs(self, feed: Values, in_float64: bool = False, perturbation: float = 0) -> Values:
+        """The last two arguments do for the preprocessing what those fields of `Instrumentation` do for a model."""
         adapted = {
-            name: self._source_input(self.inputs[name], x, in_float64)
+            name: self._source_input(self.inputs[name], x, in_float64, perturbation)
             for name, x in feed.items()
             if name in self.inputs
         }
@@ -53,7 +55,7 @@ class Adapter(InterfaceFlags):
         sizes = [size if isinstance(size, int) else 0 for size in (data.port and data.port.shape) or ()]
         return self.in_source_layout(data.name, np.broadcast_to(0, sizes)).shape
 
-    def _source_input(self, data: Data, array: Array, in_float64: bool) -> Array:
+    def _source_input(self, data: Data, array: Array, in_float64: bool, perturbation: float) -> Array:
         name, options = data.name, self._options
         array = self.in_source_layout(name, array)
         if (dtype := self._source.dtype(name)) is not None and array.dtype.kind not in "OU":
@@ -64,6 +66,8 @@ class Adapter(InterfaceFlags):
         if options.reverse_input_channels and is_image and (axis := self._channel_axis(data, 3)) is not None:
             array = np.flip(array, axis)
         if name in self._means:
+            if perturbation and array.dtype.kind == "f":  # subtracting the mean magnifies the rounding of the input
+                array = (array * self._rng.uniform(1 - perturbation, 1 + perturbation, array.shape)).astype(array.dtype)
             array = array - self._along_channels(data, self._means[name], array)
         if name in self._scales:
             array = array / self._along_channels(data, self._scales[name], array)

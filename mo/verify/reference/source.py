@@ -37,11 +37,12 @@ class Reference(Executable):
         self.foreign_ops = self._source.foreign_ops
 
     def run(self, feed: Values, outputs: Sequence[str] | None = None) -> Values:
-        return self._adapted(feed, lambda part: self._source.run(part, outputs))
+        return self._adapted(self.adapter.source_inputs(feed), lambda part: self._source.run(part, outputs))
 
     def trace(self, feed: Values, instrumentation: Instrumentation) -> Values:
         """The inner tensors are as the source has them."""
-        return self._adapted(feed, lambda part: self._source.trace(part, instrumentation), instrumentation.in_float64)
+        feed = self.adapter.source_inputs(feed, instrumentation.in_float64, instrumentation.perturbation)
+        return self._adapted(feed, lambda part: self._source.trace(part, instrumentation))
 
     def source_feeds(self, feed: Values) -> list[Values]:
         """What the source is run on for one feed of the result: one feed, or one for each sample of the batch."""
@@ -56,9 +57,9 @@ class Reference(Executable):
     def close(self) -> None:
         self._source.close()
 
-    def _adapted(self, feed: Values, run: Run, in_float64: bool = False) -> Values:
-        """The result's outputs for the result's inputs. CannotRun means that the source does not accept those."""
-        return self.adapter.indexed(self._whole_outputs(self.adapter.source_inputs(feed, in_float64), run))
+    def _adapted(self, feed: Values, run: Run) -> Values:
+        """The result's outputs for the source's inputs. CannotRun means that the source does not accept those."""
+        return self.adapter.indexed(self._whole_outputs(feed, run))
 
     def _whole_outputs(self, feed: Values, run: Run) -> Values:
         if parts := self._batch.split(feed):
