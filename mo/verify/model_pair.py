@@ -115,6 +115,7 @@ class ModelPair:
         perturbation: float = 0,
         rounds_float16: bool = False,
         in_float64: bool = False,
+        scale_perturbation: float = 0,
     ) -> Values:
         """Return the outputs, the checkpoints and `pairs` under the source's names, and the probes.
 
@@ -131,6 +132,7 @@ class ModelPair:
             instrumentation = replace(
                 instrumentation,
                 perturbation=perturbation,
+                scale_perturbation=scale_perturbation,
                 in_float64=in_float64,
                 coverage_probes=has_bodies,
                 rounds_to_16_bits=rounds,

@@ -23,6 +23,7 @@ from mo.verify.comparator import Comparator
 from mo.verify.model_pair import ModelPair
 from mo.verify.pairing import TensorPair, is_discontinuous
 from mo.verify.pieces import Observation
+from mo.verify.tolerances import FP32
 
 log = logging.getLogger("mo")
 
@@ -81,11 +82,18 @@ class Referee:
         unmatched = {pair: run.diffs[pair].wrong for pair in nearest}
         within_noise: set[TensorPair] = set()
         last_progress = 0
+        # Equal values, as in a silence, cross an edge between levels together, which noise on each seldom brings about.
+        # So in 16 bits, further trials move the edges alone.
+        can_move_edges = perturbation > FP32.perturbation and "QuantizeLinear" in self._models.reference.model.op_types
+        moves_edges = False
         patience = _FRUITLESS_TRIALS_IF_COSTLY if run.scenario.is_costly else _FRUITLESS_TRIALS
         with contextlib.suppress(CannotRun):
             for trial in range(1, _MAX_TRIALS + 1):
                 # Asking for the same tensors each time keeps the same session loaded.
-                perturbed = self._models.run_source(run.scenario, suspects, perturbation)
+                if moves_edges:
+                    perturbed = self._models.run_source(run.scenario, suspects, scale_perturbation=perturbation)
+                else:
+                    perturbed = self._models.run_source(run.scenario, suspects, perturbation)
                 within_noise.update(pair for pair in suspects if self._is_within_noise(pair, run, perturbed))
                 for pair in [pair for pair in nearest if pair.source in perturbed]:
                     nearest[pair] = self._nearer(pair, run, nearest[pair], perturbed[pair.source])
@@ -98,8 +106,13 @@ class Referee:
                         unmatched[pair] = diff.wrong
                         last_progress = trial
                 is_settled = not nearest and all(pair in within_noise or pair in ruling.tied for pair in suspects)
-                if is_settled or trial - last_progress == patience:
+                if is_settled:
                     break
+                if trial - last_progress == patience:
+                    if moves_edges or not can_move_edges:
+                        break
+                    moves_edges = True
+                    last_progress = trial
         untied = [pair for pair in suspects if pair not in ruling.tied]
         ruling.ill_conditioned = [pair for pair in untied if pair in within_noise]
         ruling.wrong = [pair for pair in untied if pair not in within_noise]

@@ -196,11 +196,26 @@ def test_a_source_that_fails_on_the_batch_is_refused_and_no_transform_is_blamed(
     assert not isinstance(refusal.value, mo.MismatchError)
 
 
+def test_equal_values_that_sixteen_bits_tip_together_are_no_fault():
+    """Each zero gives -0.72 * 1.2145, near an edge between levels. The Softmax moves if all cross it."""
+    pytest.importorskip("tensorrt_rtx")
+    body = (
+        "m = MatMul(x, w) q = QuantizeLinear(m, s, z) d = DequantizeLinear(q, s, z) n = Mul(d, gain) "
+        "p = Softmax<axis=2>(n) r = QuantizeLinear(p, s, z) y = DequantizeLinear(r, s, z)"
+    )
+    constants = {"w": np.float32([[1.2145083]]), "s": np.float32(0.05), "z": np.int8(0), "gain": np.float32(1.02)}
+    model = parsed("(float[1,1,8,1] x) => (float[1,1,8,1] y)", body, **constants)
+    samples = [{"x": np.float32([0] * 7 + [last]).reshape(1, 1, 8, 1)} for last in np.linspace(0.5, 2, 30)]
+    flags = {"backend": "tensorrt", "precision": "fp16", "layout": "x(nchw)", "mean_values": "x[0.72]"}
+    assert mo.convert_model(model, verify_inputs=samples, **flags).verification.status == "verified"
+
+
 def test_a_level_that_is_tipped_by_subtracting_the_mean_in_sixteen_bits_is_no_fault():
     pytest.importorskip("tensorrt_rtx")
-    body = "m = Mul(x, w) q = QuantizeLinear(m, s, z) y = DequantizeLinear(q, s, z)"
-    model = parsed(
-        "(float[1,1,32,32] x) => (float[1,1,32,32] y)", body, w=np.float32(1.2), s=np.float32(0.05), z=np.int8(0)
-    )
+    body = "m = MatMul(x, w) q = QuantizeLinear(m, s, z) y = DequantizeLinear(q, s, z)"
+    constants = {"w": np.float32([[1.2]]), "s": np.float32(0.05), "z": np.int8(0)}
+    model = parsed("(float[1,1,512,1] x) => (float[1,1,512,1] y)", body, **constants)
+    near_the_mean = np.random.default_rng(0).uniform(2.62, 2.82, (2, 1, 1, 512, 1)).astype(np.float32)
     flags = {"backend": "tensorrt", "precision": "fp16", "layout": "x(nchw)", "mean_values": "x[2.72]"}
-    assert mo.convert_model(model, **flags).verification.status == "verified"
+    found = mo.convert_model(model, verify_inputs=[{"x": x} for x in near_the_mean], **flags).verification
+    assert found.status == "verified"

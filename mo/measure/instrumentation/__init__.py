@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mo.measure.instrumentation.float64 import compute_in_float64
 from mo.measure.instrumentation.overrides import add_overrides, force_branches
-from mo.measure.instrumentation.perturbation import add_perturbation
+from mo.measure.instrumentation.perturbation import add_perturbation, perturb_scales
 from mo.measure.instrumentation.probes import add_probes
 from mo.measure.instrumentation.random_ops import pin_random_ops
 from mo.measure.instrumentation.rounding import round_after_every_op
@@ -30,6 +30,7 @@ class Instrumentation:
     coverage_probes: bool = False  # return, under `Body.key`, whether each body ran
     distinct_random_outputs: frozenset[str] = frozenset()  # outputs of random ops that each get their own constant
     perturbation: float = 0  # the relative noise to add wherever a result is rounded
+    scale_perturbation: float = 0  # the same for the scales of quantizers alone
     in_float64: bool = False  # do the float32 arithmetic in float64, where the runtime can
     avoids_int8_saturation: bool = False  # give int8 weights as uint8; see saturation.py
     rounds_to_16_bits: bool = False  # round each float16 or bfloat16 result, as a GPU does; see rounding.py
@@ -47,6 +48,8 @@ class Instrumentation:
             compute_in_float64(model)
         if self.perturbation:
             add_perturbation(model, self.perturbation)
+        if self.scale_perturbation:
+            perturb_scales(model, self.scale_perturbation)
         if self.rounds_to_16_bits:
             round_after_every_op(model, set(self.debug_outputs))
         return probes

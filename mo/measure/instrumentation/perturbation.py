@@ -41,6 +41,11 @@ def add_perturbation(model: WeightlessProto, amount: float) -> None:
     _Perturber(model, amount).perturb(model.proto.graph)
 
 
+def perturb_scales(model: WeightlessProto, amount: float) -> None:
+    """Multiply only each QuantizeLinear's scale by such a factor. Equal values then change their level together."""
+    _Perturber(model, amount).perturb_scales(model)
+
+
 class _Perturber:
     def __init__(self, model: WeightlessProto, amount: float) -> None:
         types = model.inferred_types()
@@ -76,6 +81,15 @@ class _Perturber:
             else:
                 nodes += [*before, node, *after]
         set_nodes(scope, nodes)
+
+    def perturb_scales(self, model: WeightlessProto) -> None:
+        for scope in reversed(model.scopes()):
+            nodes = []
+            for node in scope.node:
+                if node.op_type == "QuantizeLinear" and node.input[0] in self._float_types:
+                    nodes += self._perturb_input(node, 1, self._float_types[node.input[0]])
+                nodes.append(node)
+            set_nodes(scope, nodes)
 
     def _perturb_inputs(self, node: onnx.NodeProto) -> list[onnx.NodeProto]:
         nodes = []
