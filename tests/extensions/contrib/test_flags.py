@@ -9,7 +9,7 @@ import mo
 from mo.testing import compiled, compiled_and_compared
 from mo.transform.extensions import load_extensions
 from tests.extensions.contrib import test_attention, test_grouped_attention, test_quantized
-from tests.extensions.contrib.nodes import Node, floats, ints, weights
+from tests.extensions.contrib.nodes import Fixed, Node, floats, ints, weights
 
 HEADER = '<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>'
 BLOCK = f"""{HEADER} g (float[batch,tokens,8] x) => (y) {{
@@ -75,7 +75,7 @@ def test_an_op_that_lacks_the_precision_stays_in_float32():
 def test_the_scales_of_a_quantized_cache_stay_in_float32():
     cache = np.zeros((1, 2, 7, 16), np.int8)
     kinds = {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR", "kv_cache_bit_width": 8}
-    scale = np.float32([0.4])
+    scale = Fixed(np.float32([0.01]))  # with coarser steps, rounding spoils the output and the op keeps float32
     node = test_grouped_attention.grouped("second prompt", {3: cache, 4: cache, 12: scale, 13: scale}, **kinds)
     op = compiled(node.model, precision="fp16").op("com.microsoft::GroupQueryAttention")
     assert [op.inputs[at].dtype.name for at in (0, 3, 12)] == ["float16", "int8", "float"]
