@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import onnx
 
 from mo.graph import Graph, dtypes
@@ -16,6 +17,7 @@ from mo.measure.dataflow import input_dependent_control_flow
 from mo.measure.executable import Executable
 from mo.measure.instrumentation import Instrumentation
 from mo.measure.instrumentation.overrides import override_input_name
+from mo.measure.instrumentation.perturbation import perturbed
 from mo.measure.instrumentation.probes import Body, bodies_of
 from mo.measure.instrumentation.random_ops import MAY_BE_RANDOM, is_random
 from mo.measure.onnx_executables import OnnxExecutable, ProtoExecutable
@@ -27,6 +29,8 @@ from mo.verify.pairing import Pairing, PairRole, TensorPair
 from mo.verify.reference import Reference
 from mo.verify.stand_ins import StandIns
 from mo.verify.tolerances import BF16, FP32, coarsest_in
+
+_16_BIT_FLOATS = (dtypes.FLOAT16, dtypes.BFLOAT16)
 
 
 class Override(NamedTuple):
@@ -104,6 +108,7 @@ class ModelPair:
             distinct_random_outputs=self.shared_random_outputs,
             avoids_int8_saturation=avoids_int8_saturation,
         )
+        self._rng = np.random.default_rng(0)
         self._stand_ins = StandIns(self.pairing, source_model, self.graph, unrunnable_in_source)
         if self.can_cut:
             self._stand_ins.add(self.unrunnable_in_result)
@@ -127,6 +132,9 @@ class ModelPair:
 
         def run(stand_ins: Mapping[str, Array]) -> Values:
             overrides = {pair.source: override.source for pair, override in scenario.overrides.items()}
+            if perturbation:
+                for pair in filter(_is_narrowed_after_cut, scenario.overrides):
+                    overrides[pair.source] = perturbed(overrides[pair.source], perturbation, self._rng)
             overrides.update(stand_ins)
             instrumentation = self._instrumentation(scenario, debug_outputs, overrides)
             instrumentation = replace(
@@ -182,9 +190,15 @@ def _as_inputs(overrides: Mapping[str, Array]) -> Values:
     return {override_input_name(name): array for name, array in overrides.items()}
 
 
+def _is_narrowed_after_cut(pair: TensorPair) -> bool:
+    """Whether the result casts the tensor from float32 to 16 bits, so that its readers round what they are given."""
+    casts = (op for op in pair.data.users if op.type == "Cast")
+    return pair.data.dtype is dtypes.FLOAT32 and any(op.output.dtype in _16_BIT_FLOATS for op in casts)
+
+
 def _has_16_bit_floats(graph: Graph) -> bool:
     tensors = [*graph.inputs, *(data for op in graph.walk() for data in op.outputs)]
-    return any(data.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) for data in tensors)
+    return any(data.dtype in _16_BIT_FLOATS for data in tensors)
 
 
 def _input_dependent_bodies(source: WeightlessProto, result: Graph) -> list[Body]:

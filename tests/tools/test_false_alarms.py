@@ -23,3 +23,10 @@ def test_a_wrong_rewrite_is_listed():
 
     model, _ = random_case(0)
     assert ending_of(model, {"extensions": [shift]})[0] == "rejected"
+
+
+def test_a_level_that_is_tipped_by_subtracting_the_mean_in_sixteen_bits_is_no_fault():
+    pytest.importorskip("tensorrt_rtx")
+    model, flags = random_case(324)
+    assert {"mean_values", "precision"} <= flags.keys()
+    assert ending_of(model, flags)[0] == "verified"

@@ -210,12 +210,10 @@ def test_equal_values_that_sixteen_bits_tip_together_are_no_fault():
     assert mo.convert_model(model, verify_inputs=samples, **flags).verification.status == "verified"
 
 
-def test_a_level_that_is_tipped_by_subtracting_the_mean_in_sixteen_bits_is_no_fault():
-    pytest.importorskip("tensorrt_rtx")
-    body = "m = MatMul(x, w) q = QuantizeLinear(m, s, z) y = DequantizeLinear(q, s, z)"
-    constants = {"w": np.float32([[1.2]]), "s": np.float32(0.05), "z": np.int8(0)}
-    model = parsed("(float[1,1,512,1] x) => (float[1,1,512,1] y)", body, **constants)
-    near_the_mean = np.random.default_rng(0).uniform(2.62, 2.82, (2, 1, 1, 512, 1)).astype(np.float32)
-    flags = {"backend": "tensorrt", "precision": "fp16", "layout": "x(nchw)", "mean_values": "x[2.72]"}
-    found = mo.convert_model(model, verify_inputs=[{"x": x} for x in near_the_mean], **flags).verification
-    assert found.status == "verified"
+def test_a_softmax_that_rounds_large_float32_logits_is_no_fault():
+    """At this opset, ConvTranspose has no bfloat16, so the Cast comes after the tensor at which the models are cut."""
+    body = "logits = ConvTranspose(x, w) y = Softmax<axis=2>(logits)"
+    model = parsed(
+        "(float[2,2,37] x) => (float[2,2,37] y)", body, 18, w=np.float32([[[-0.96], [-0.88]], [[1.09], [-1.44]]])
+    )
+    assert mo.convert_model(model, precision="bf16").verification.status in ("verified", "partly verified")

@@ -11,6 +11,7 @@ from onnx import TensorProto
 from onnx.helper import make_node
 
 from mo.graph.nesting import bodies
+from mo.graph.tensor import Array
 from mo.measure.instrumentation.overrides import override_input_name
 from mo.measure.weightless import WeightlessProto, constant_node, is_standard, names_read, set_nodes
 from mo.ops.record import Trait, types_with
@@ -24,8 +25,8 @@ _ROUNDING = {*_LAYERS, *_NORMALIZATIONS, "Add", "Sub", "Mul", "Div", "ReduceMean
 _ROUNDING |= {"AveragePool", "GlobalAveragePool", "Sigmoid"}
 _LEAST_NOISE_IN_FP16 = 2e-3
 _DISCONTINUOUS = types_with(Trait.STEPS | Trait.COMPARISON)
-# Noise on the output of these cannot stand for a rounded operand: they cancel or jump.
-_MAGNIFYING = {"Add", "Sub", *_DISCONTINUOUS}
+# Noise on the output of these cannot stand for a rounded operand: they cancel, jump, or turn its size into an error.
+_MAGNIFYING = {"Add", "Sub", "Exp", "Softmax", "LogSoftmax", "Sin", "Cos", *_DISCONTINUOUS}
 # A quantized op has no float output to perturb, so its output scale is perturbed. This is the index of that input.
 _OUTPUT_SCALE_INDEX = {
     **dict.fromkeys(("QLinearSigmoid", "QLinearLeakyRelu", "QLinearAveragePool", "QLinearGlobalAveragePool"), 3),
@@ -39,6 +40,11 @@ _OUTPUT_SCALE_INDEX = {
 def add_perturbation(model: WeightlessProto, amount: float) -> None:
     """Multiply each value that an op rounds by a random factor within 1 ± `amount`."""
     _Perturber(model, amount).perturb(model.proto.graph)
+
+
+def perturbed(values: Array, amount: float, rng: np.random.Generator) -> Array:
+    """The same noise, for values that a model is fed."""
+    return np.asarray(values * rng.uniform(1 - amount, 1 + amount, values.shape), values.dtype)
 
 
 def perturb_scales(model: WeightlessProto, amount: float) -> None:
@@ -56,7 +62,7 @@ class _Perturber:
         self._inexact: set[str] = set()
         self._has_16_bits = amount >= _LEAST_NOISE_IN_FP16
         # A 16-bit result rounds its float32 inputs too. These are the inputs, and what comes of them with no noise yet,
-        # as through a Transpose. Overrides have been rounded already.
+        # as through a Transpose. Overrides have been rounded already, or come with their noise.
         self._rounded_inputs: set[str] = set()
         if self._has_16_bits:
             inputs = (x.name for x in model.proto.graph.input if not x.name.endswith(override_input_name("")))
@@ -143,12 +149,12 @@ def _with_noisy_mean(node: onnx.NodeProto, exact: str, opset: int) -> list[onnx.
     ONNX Runtime scales the values and their mean apart, and subtracts last. So it rounds at their size even in a
     channel of one value, where the mean of the perturbed input alone would cancel the noise.
     """
-    perturbed, output = node.input[0], node.output[0]
+    noisy, output = node.input[0], node.output[0]
     node.input[0] = f"{output}/both_inputs"
     node.output[0] = f"{output}/both_outputs"
     halves: dict[str, Any] = {"num_outputs": 2} if opset >= _OPSET_WITH_SPLIT_COUNT else {}
     return [
-        make_node("Concat", [perturbed, exact], [node.input[0]], axis=2),
+        make_node("Concat", [noisy, exact], [node.input[0]], axis=2),
         node,
         make_node("Split", [node.output[0]], [output, f"{output}/unused"], axis=2, **halves),
     ]

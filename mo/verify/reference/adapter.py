@@ -8,6 +8,7 @@ import numpy as np
 
 from mo.graph import Data
 from mo.graph.tensor import Array
+from mo.measure.instrumentation.perturbation import perturbed
 from mo.measure.interface_flags import InterfaceFlags, position, rearranged
 from mo.measure.runtime import CannotRun, Values
 from mo.verify.config import VerifyConfig
@@ -67,7 +68,7 @@ class Adapter(InterfaceFlags):
             array = np.flip(array, axis)
         if name in self._means:
             if perturbation and array.dtype.kind == "f":  # subtracting the mean magnifies the rounding of the input
-                array = (array * self._rng.uniform(1 - perturbation, 1 + perturbation, array.shape)).astype(array.dtype)
+                array = perturbed(array, perturbation, self._rng)
             array = array - self._along_channels(data, self._means[name], array)
         if name in self._scales:
             array = array / self._along_channels(data, self._scales[name], array)
