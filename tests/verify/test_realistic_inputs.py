@@ -14,6 +14,12 @@ WEIGHTS = {
     "mix": RNG.normal(size=(4, 4)).astype(np.float32),
 }
 
+# The second feature is tested only where the first is above 18.
+TREE = """ai.onnx.ml.TreeEnsembleRegressor<n_targets=1, nodes_treeids=[0,0,0,0,0], nodes_nodeids=[0,1,2,3,4],
+    nodes_featureids=[0,0,1,0,0], nodes_modes=["BRANCH_LEQ","LEAF","BRANCH_LEQ","LEAF","LEAF"],
+    nodes_values=[18.0,0.0,900.0,0.0,0.0], nodes_truenodeids=[1,0,3,0,0], nodes_falsenodeids=[2,0,4,0,0],
+    target_treeids=[0,0,0], target_nodeids=[1,3,4], target_ids=[0,0,0], target_weights=[1.0,2.0,3.0]>"""
+
 # The source, a part of its text, and what a hasty rewrite leaves in its place.
 CASES = {
     "a floor below the peak, which only a pause reaches": (
@@ -103,11 +109,44 @@ CASES = {
         "Less(distance, near)",
         "Less(distance, nearer)",
     ),
+    "no replacement for a missing value that only a deep branch tests": (
+        """g (float[B,3] x) => (float[B,1] y) <float[3] fill = {40, 500, 0}> {
+            is_missing = IsNaN(x)  known = Where(is_missing, fill, x)  y = TREE(known)
+        }""".replace("TREE", TREE),
+        "Where(is_missing, fill, x)",
+        "Identity(x)",
+    ),
+    "another imputed value that only a deep branch tests": (
+        """g (float[B,3] x) => (float[B,1] y) {
+            known = ai.onnx.ml.Imputer<imputed_value_floats=[10.0,500.0,0.0], replaced_value_float=nan>(x)
+            y = TREE(known)
+        }""".replace("TREE", TREE),
+        "500.0",
+        "1000.0",
+    ),
+    "the first rows for the rows that edges name": (
+        """g (float[V,4] x, int64[E,1] edges) => (y) <int64[1] start = {0}> {
+            rows = GatherND(x, edges)  y = MatMul(rows, mix)
+        }""",
+        "rows = GatherND(x, edges)",
+        "count = Shape<end=1>(edges)  rows = Slice(x, start, count)",
+    ),
+    "another lower bound on a relative position, whose bias large scores drown": (
+        """g (float[B,4,64] x, int64[B] distance) => (y) <int64 low = {-40}, int64 high = {40}> {
+            near = Clip(distance, low, high)  row = Add(near, high)  bias = Gather(table, row)
+            match = Einsum<equation="bhd,bhd->bh">(x, x)  scores = Add(match, bias)  y = Softmax(scores)
+        }""",
+        "{-40}",
+        "{-20}",
+    ),
 }
 
 
 def built(text):
-    return parse(text, 18, weights={name: value for name, value in WEIGHTS.items() if name in text})
+    model = parse(text, 18, weights={name: value for name, value in WEIGHTS.items() if name in text})
+    if "ai.onnx.ml" in text and all(opset.domain != "ai.onnx.ml" for opset in model.opset_import):
+        model.opset_import.add(domain="ai.onnx.ml", version=3)
+    return model
 
 
 @pytest.mark.parametrize(("text", "part", "replacement"), CASES.values(), ids=CASES)

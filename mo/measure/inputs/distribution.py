@@ -13,7 +13,18 @@ target shape of a Reshape.
 """
 
 Kind: TypeAlias = Literal[
-    "uniform", "wide", "special", "ties", "zeros", "patches", "large", "spikes", "offset", "padded", "out of range"
+    "uniform",
+    "wide",
+    "special",
+    "ties",
+    "zeros",
+    "patches",
+    "large",
+    "spikes",
+    "offset",
+    "padded",
+    "out of range",
+    "integer bounds",
 ]
 
 
@@ -33,6 +44,7 @@ class Distribution:
             "offset": little variation around a high level, as in air pressures or timestamps.
             "padded": uniform, but a matrix of integers that are no indices is drawn as a mask.
             "out of range": uniform, but indices that the source clamps or replaces pass the end of their table.
+            "integer bounds": special for integers, and uniform for floats.
         within_result: Keep even extreme indices within the result's range, for a source that refused its own.
         seed: Seeds the generator. It also rotates the special values and alternates the switches.
         overrides: What to feed the inputs that have defaults. None leaves them out.

@@ -27,6 +27,7 @@ _KIND_LABELS = {
     "offset": "little variation around a high level",
     "padded": "integers as padded masks",
     "out of range": "indices past the end",
+    "integer bounds": "integers at their bounds",
 }
 # The endings of the ops whose variance is a difference of squares, in ONNX's own definition or in some runtimes.
 _ONE_PASS_VARIANCE = ("LayerNormalization", "GroupNormalization", "GroupNorm", "MeanVarianceNormalization")
@@ -52,6 +53,9 @@ class FeedGenerator:
         self._extreme_usages = {
             name: usage.with_range_of(source.by_input[name]) if name in source.by_input else usage
             for name, usage in self._usages.items()
+        }
+        self._modest_usages = {
+            name: usage.with_indexing_of(source.by_input.get(name, usage)) for name, usage in self._usages.items()
         }
         # If the graph does not show what runs in 16 bits, as for an engine on a GPU, anything may.
         is_all_16_bit = fits_fp16 and not any(usage.is_16_bit for usage in self._usages.values())
@@ -98,6 +102,8 @@ class FeedGenerator:
         # What the result takes is only a guess at ordinary values. How far the extreme ones go is up to the source.
         follows_source = distribution.is_extreme and distribution.integers == "any" and not distribution.within_result
         usages = self._extreme_usages if follows_source else self._usages
+        if distribution.integers == "modest":  # the source refused that guess
+            usages = self._modest_usages
         feed = {}
         for data in self._inputs:
             name, usage = data.name, usages[data.name]
@@ -138,9 +144,11 @@ class FeedGenerator:
         """How many "special" sets it takes for even the smallest input to have had all of its special values."""
         return max((math.ceil(len(x.special_values()) / x.count) for x in self._numeric_domains(sizes)), default=0)
 
-    def sets_for_boundary_values(self, sizes: Sizes) -> int:
+    def sets_for_boundary_values(self, sizes: Sizes, only_integers: bool = False) -> int:
         """The same for the boundary values alone, which come first among the special ones."""
-        compared = (domain for domain in self._numeric_domains(sizes) if domain.usage.boundaries)
+        compared = [domain for domain in self._numeric_domains(sizes) if domain.usage.boundaries]
+        if only_integers:
+            compared = [domain for domain in compared if domain.is_integral]
         return max((math.ceil(len(x.boundary_values()) / x.count) for x in compared), default=0)
 
     def describe(self, distribution: Distribution) -> list[str]:

@@ -106,6 +106,7 @@ class InputSearch:
         yield from self._tiny_values(sizes)
         yield from prober.try_values(sizes if self._is_cheap(sizes) else self._cheapest(prober.accepted), _ZEROS)
         yield from self._special_values(sizes)
+        yield from self._integer_bounds(sizes)
         yield from self._uneven_values(sizes)
         yield from self._values_as_large_as_thresholds(sizes)
         yield from self._values_by_kind_of_input(sizes)
@@ -212,6 +213,14 @@ class InputSearch:
         distributions += extras[: max(affordable - count, 0)]
         for distribution in distributions:
             yield from self._prober.try_values(sizes, distribution)
+
+    def _integer_bounds(self, sizes: Sizes) -> Iterator[Accepted]:
+        """The boundary values of integers again, beside ordinary floats. Large floats drown what an integer adds."""
+        if not self._feeds.has_floats or self._prober.ordinary.integers != "any":
+            return
+        needed = self._feeds.sets_for_boundary_values(sizes, only_integers=True)
+        for seed in range(min(needed, self._runs_within(_SPECIAL_BUDGET, sizes), _MAX_SPECIAL_SETS)):
+            yield from self._prober.try_values(sizes, Distribution("integer bounds", seed=seed))
 
     def _uneven_values(self, sizes: Sizes) -> Iterator[Accepted]:
         """What real data has and noise lacks: pauses, outliers, an offset, padding and unknown ids."""

@@ -123,7 +123,7 @@ def _of_kind(domain: ValueDomain, distribution: Distribution, rng: Generator) ->
         return np.asarray(rng.choice(levels, domain.count))
     if distribution.kind == "zeros" and 0 in domain.special_values():
         return np.zeros(domain.count)
-    if distribution.kind == "special":
+    if distribution.kind == "special" or (distribution.kind == "integer bounds" and domain.is_integral):
         special = domain.special_values()
         values = special[(np.arange(domain.count) + distribution.seed * domain.count) % len(special)]
         # The first set has one order for all inputs, so that they equal each other.

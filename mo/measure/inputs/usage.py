@@ -65,6 +65,12 @@ class Usage:
         ends = {high for _, high in own if isinstance(high, int)}
         return replace(self, is_index=bool(ranges), index_ranges=ranges, boundaries=self.boundaries | ends)
 
+    def with_indexing_of(self, source: Usage) -> Usage:
+        """This usage in a result, as an index if only the source has it as one. A wrong rule may drop a lookup."""
+        if self.is_index or not source.is_index:
+            return self
+        return replace(self, is_index=True, index_ranges=source.index_ranges)
+
 
 def _fixed_ranges(usage: Usage) -> set[tuple[Dim, Dim]]:
     return {ends for ends in usage.index_ranges if all(isinstance(end, int) for end in ends)}

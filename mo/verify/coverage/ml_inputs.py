@@ -40,21 +40,25 @@ def keys(node: Node, dtype: np.dtype[Any]) -> Array:
     return np.array([key for key in numbers if dtype.kind == "f" or np.isfinite(key)]).astype(dtype)
 
 
-def tree_rows(node: Node, usual_row: Array) -> Array | None:
+def tree_rows(node: Node, usual_row: Array, is_imputed: bool = False) -> Array | None:
     """For each branch, rows that reach it with its feature at, just below and just above its threshold.
 
-    None for the TreeEnsemble of opset 5, and for more rows than fit in memory.
+    The feature is NaN too if the ensemble takes missing values, or if they are replaced before it (`is_imputed`).
+    None for the TreeEnsemble of opset 5, for more rows than fit in memory, and for a row that lacks a feature.
     """
     attributes = _attributes(node)
     thresholds = attributes.get("nodes_values") or attributes.get("nodes_values_as_tensor")
     if not thresholds or 2 * len(thresholds) * usual_row.size > _MAX_ELEMENTS:
         return None
-    return np.array(list(_walk(attributes, thresholds, usual_row)), usual_row.dtype).reshape(-1, usual_row.size)
+    if max(attributes["nodes_featureids"]) >= usual_row.size:
+        return None
+    takes_nan = usual_row.dtype.kind == "f" and (is_imputed or "nodes_missing_value_tracks_true" in attributes)
+    rows = list(_walk(attributes, thresholds, usual_row, takes_nan))
+    return np.array(rows, usual_row.dtype).reshape(-1, usual_row.size)
 
 
-def _walk(attributes: Mapping[str, Any], thresholds: list[float], usual_row: Array) -> Iterator[Array]:
+def _walk(attributes: Mapping[str, Any], thresholds: list[float], usual_row: Array, takes_nan: bool) -> Iterator[Array]:
     trees = attributes["nodes_treeids"]
-    takes_nan = usual_row.dtype.kind == "f" and "nodes_missing_value_tracks_true" in attributes
     position = {key: at for at, key in enumerate(zip(trees, attributes["nodes_nodeids"], strict=True))}
     roots = {tree: at for at, tree in reversed(list(enumerate(trees)))}
     pending = [(at, usual_row) for at in roots.values()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -69,6 +70,20 @@ def nan_tests(model: ProtoIndex) -> Iterator[Node]:
         compares_with_itself = node.type == "Equal" and node.reads[0] == node.reads[1]
         if (node.type in ("IsNaN", "IsInf") or compares_with_itself) and not model.is_constant(node.reads[0]):
             yield node
+
+
+def before_imputation(name: str, model: ProtoIndex) -> str | None:
+    """If the tensor is another with its NaN replaced, by an Imputer or by a Where on a NaN test, that other one."""
+    node = model.producer.get(name)
+    while node is not None and node.type in SAME_ELEMENTS:
+        node = model.producer.get(node.reads[0])
+    if node is not None and node.type == "ai.onnx.ml::Imputer":
+        replaced = attributes_of(node).get("replaced_value_float", 0)
+        return node.reads[0] if math.isnan(replaced) else None
+    if node is not None and node.type == "Where":
+        tested = {test.reads[0] for test in nan_tests(model) if test.type != "IsInf"}
+        return next((choice for choice in node.reads[1:] if choice in tested), None)
+    return None
 
 
 def caps(model: ProtoIndex) -> Iterator[tuple[Node, int]]:

@@ -18,7 +18,7 @@ from mo.measure.runtime import CannotRun
 from mo.measure.sample import Sample, describe
 from mo.ops.record import Trait, types_with
 from mo.verify.coverage import ml_inputs
-from mo.verify.coverage.obligations import caps, nan_tests, tables
+from mo.verify.coverage.obligations import before_imputation, caps, nan_tests, tables
 from mo.verify.coverage.piece import Piece, Subgraph, random_values
 from mo.verify.coverage.proto_index import SAME_ELEMENTS, attributes_of
 from mo.verify.coverage.runner import Runner, label_of
@@ -46,6 +46,8 @@ def cover_values(runner: Runner) -> None:
     for node in source.nodes:
         if node.type in ml_inputs.TREES and not (runner.is_kept(node, source) or coverage.reach_thresholds(node)):
             unmet.append(f"not every threshold of {label_of(node)} was reached")
+        if node.type in ml_inputs.TREES:
+            coverage.reach_missing_values(node)
         if node.type in ml_inputs.ENCODERS and not (runner.is_kept(node, source) or coverage.look_up_keys(node)):
             unmet.append(f"not every key of {label_of(node)} was looked up")
     unmet += [f"{label_of(node)} never got what it tests for" for node in nan_tests(source) if not coverage.trip(node)]
@@ -58,7 +60,7 @@ def cover_values(runner: Runner) -> None:
 
 
 class _ValueCoverage:
-    """Each public method returns whether it met the obligation."""
+    """A public method that returns a bool says whether it met the obligation."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner, self._source = runner, runner.source
@@ -77,12 +79,13 @@ class _ValueCoverage:
         return self._sweep_elements(node, node.reads[0], lambda usual: ml_inputs.keys(node, usual.dtype))
 
     def reach_thresholds(self, node: Node) -> bool:
-        place, picks_elements = self._place_of(node.reads[0])
-        usual = None if place is None or picks_elements else self._usual_values(place)
-        if place is None or usual is None or not usual.ndim:
-            return False
-        rows = ml_inputs.tree_rows(node, usual.reshape(-1, usual.shape[-1])[0])
-        return rows is not None and self._sweep(node, place, usual, rows)
+        return self._sweep_branches(node, node.reads[0], is_imputed=False)
+
+    def reach_missing_values(self, tree: Node) -> None:
+        """A replaced NaN shows only on a path that tests its feature. `trip` or `look_up_keys` has the obligation."""
+        features = before_imputation(tree.reads[0], self._source)
+        if features and not all(x.is_the_same_in_both for x in self._runner.pieces_after(tree, self._source)):
+            self._sweep_branches(tree, features, is_imputed=True)
 
     def trip(self, test: Node) -> bool:
         """Put NaN or infinities into the nearest inputs and layer outputs before the test."""
@@ -195,6 +198,14 @@ class _ValueCoverage:
         overrides = {place: Override(array, array) for place, array in values.items() if not isinstance(place, str)}
         sample = replace(self._sample, label=f"{describe(feed)}, {what}", feed=feed, is_extreme=True)
         return self._runner.judge_whole(Scenario(sample, overrides=overrides))
+
+    def _sweep_branches(self, tree: Node, features: str, is_imputed: bool) -> bool:
+        place, picks_elements = self._place_of(features)
+        usual = None if place is None or picks_elements else self._usual_values(place)
+        if place is None or usual is None or not usual.ndim:
+            return False
+        rows = ml_inputs.tree_rows(tree, usual.reshape(-1, usual.shape[-1])[0], is_imputed)
+        return rows is not None and self._sweep(tree, place, usual, rows)
 
     def _sweep_elements(self, node: Node, operand: str, make_elements: Callable[[Array], Array]) -> bool:
         place, picks_elements = self._place_of(operand)
