@@ -88,10 +88,12 @@ class GeneratedDataset(Dataset):
         ranges: InputRanges | None = None,
         boundary_values: BoundaryValues | None = None,
         fits_fp16: bool = True,
+        tests_facts: bool = True,
     ) -> None:
         """With `fits_fp16`, even the extreme values are small enough for 16-bit arithmetic."""
         self._model, self._flags, self._fits_fp16 = model, flags, fits_fp16
         self._ranges, self._boundary_values = ranges or InputRanges(), boundary_values or BoundaryValues()
+        self._tests_facts = tests_facts
         self._search: InputSearch | None = None
 
     @staticmethod
@@ -102,7 +104,7 @@ class GeneratedDataset(Dataset):
     def runs(self, run: Run) -> Runs:
         """The first sample is ordinary. CannotRun if the model accepts none."""
         self._search = self._new_search(run)
-        return self._search.planned()
+        return self._search.planned(self._tests_facts)
 
     def samples_to_time(self, run: Run, shapes: Mapping[str, tuple[int, ...]]) -> list[Sample]:
         """At the usual sizes, or at `shapes`, and then at each end of the open dims."""

@@ -112,7 +112,12 @@ class Check:
         config, models = self._config, self._models
         fits_fp16 = self.judge.comparator.coarsest.has_sixteen_bits
         return GeneratedDataset(
-            config.model, models.reference.adapter, self._input_ranges, config.boundary_values, fits_fp16
+            config.model,
+            models.reference.adapter,
+            self._input_ranges,
+            config.boundary_values,
+            fits_fp16,
+            config.tests_facts,
         )
 
     def _run_source_on(self, feed: Values) -> Values:

@@ -38,5 +38,6 @@ class VerifyConfig:
     paired_names: Mapping[str, str] = field(default_factory=dict)  # the source's for the result's, found by value
     boundary_values: BoundaryValues = field(default_factory=BoundaryValues)  # for the generated inputs to hit
     is_verified_in_fp32: bool = False  # the stage before this one, which is the same compile in float32, is verified
+    tests_facts: bool = True  # the source is also given sizes that contradict what mo inferred of its dims
     samples: SampleData | None = None  # --verify_inputs
     generates_inputs: bool = True  # beside those samples

@@ -30,3 +30,9 @@ def test_a_level_that_is_tipped_by_subtracting_the_mean_in_sixteen_bits_is_no_fa
     model, flags = random_case(324)
     assert {"mean_values", "precision"} <= flags.keys()
     assert ending_of(model, flags)[0] == "verified"
+
+
+def test_a_rebatched_result_need_not_take_a_size_that_only_the_unoptimized_graph_takes():
+    model, flags = random_case(2227)  # its first Reshape refuses a width of 0
+    assert "batch" in flags
+    assert ending_of(model, flags)[0] == "verified"

@@ -87,8 +87,11 @@ class InputSearch:
         self._prober = SourceProber(run_source, denormalize, self._feeds, self._costs)
         self.shortfalls: list[str] = []  # what could not be tried, each with how to cover it
 
-    def planned(self) -> Iterator[Accepted]:
-        """The first sample is ordinary. CannotRun if the source accepts nothing."""
+    def planned(self, tests_facts: bool = True) -> Iterator[Accepted]:
+        """The first sample is ordinary. CannotRun if the source accepts nothing.
+
+        With `tests_facts`, the last ones contradict what mo inferred of the dims.
+        """
         prober = self._prober
         self._constraints, sample = prober.find_first(ordinary_sizes(self._guesses, self._costs, variant=0))
         yield sample
@@ -113,7 +116,8 @@ class InputSearch:
         yield from prober.try_sizes(edges.empty())
         yield from self._upper_bounds(edges)
         yield from self._long_dims(edges)
-        yield from self._violations_of_facts(sizes)
+        if tests_facts:
+            yield from self._violations_of_facts(sizes)
 
     def further(self) -> Iterator[Accepted]:
         """A few more, for as long as an output has not varied or a subgraph has not run."""
