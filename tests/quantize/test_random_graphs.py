@@ -50,11 +50,16 @@ def random_network(seed):
 @pytest.mark.parametrize(("kind", "seed"), [*(("int8", x) for x in range(12)), *(("int4", x) for x in range(12, 16))])
 def test_a_random_graph_keeps_the_accuracy_that_was_asked_for(kind, seed):
     model, feeds = random_network(seed)
+    source = session(model)
+    for optimized, plain in zip(source.run(None, feeds[0]), run(model, feeds[0]), strict=True):
+        if np.linalg.norm(optimized - plain) > 0.01 * np.linalg.norm(plain):  # 1.23 folds a Pad of zeros into MaxPool
+            pytest.skip("this ONNX Runtime's optimizer changes the results of the float model itself")
+
     result = quantized(model, feeds, quantize=kind, min_snr=MIN_SNR, no_verify=False)
     assert set(forms(result).values()) != {"float"}, show(model)
     assert result.verification.status == "verified", result.verification.notes
 
-    source, compiled = session(model), session(result.to_proto())
+    compiled = session(result.to_proto())
     held_out = feeds[3::4]
     for output in model.graph.output:
         wanted = np.stack([source.run([output.name], feed)[0] for feed in held_out])
