@@ -13,7 +13,8 @@ from mo.graph import dims, dtypes
 from mo.graph.tensor import Array
 
 ABSOLUTE_TOLERANCE = 1e-6  # a smaller difference always passes, since a saturated Sigmoid yields only noise
-_FP32_TOLERANCE = 2e-4  # a tighter relative tolerance lowers the absolute one with it
+# The relative tolerance for arithmetic in each type. One tighter than float32's lowers the absolute tolerance with it.
+RELATIVE_TOLERANCES = {dtypes.FLOAT32: 2e-4, dtypes.FLOAT16: 2e-2, dtypes.BFLOAT16: 1e-1}
 # Values beyond these are taken for a mask's, and do not count toward a tensor's typical magnitude.
 _HUGE = 1e7
 _MASKED = -9000
@@ -122,7 +123,7 @@ def _compare_floats(actual: Array, expected: Array, tolerance: float, only_finit
     with np.errstate(all="ignore"):
         magnitudes, errors = _magnitudes_and_errors(actual, expected, only_finite)
         typical = _typical_magnitude(expected)
-        absolute_tolerance = ABSOLUTE_TOLERANCE * min(tolerance / _FP32_TOLERANCE, 1)
+        absolute_tolerance = ABSOLUTE_TOLERANCE * min(tolerance / RELATIVE_TOLERANCES[dtypes.FLOAT32], 1)
         scale = typical
         if by_slices and errors.max() > absolute_tolerance:
             scale = _scales_of_small_slices(typical, magnitudes)

@@ -18,7 +18,7 @@ import numpy as np
 
 from mo.graph import Data, DType, Graph, Op, dtypes
 from mo.measure.dataset import GeneratedDataset
-from mo.measure.difference import ABSOLUTE_TOLERANCE, compare_values, has_non_finite
+from mo.measure.difference import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCES, compare_values, has_non_finite
 from mo.measure.graph_copy import GraphCopy
 from mo.measure.instrumentation import Instrumentation
 from mo.measure.runtime import CannotRun, Values
@@ -30,7 +30,6 @@ from mo.transform import Context
 
 log = logging.getLogger("mo")
 
-_TOLERANCES = {dtypes.FLOAT16: 2e-2, dtypes.BFLOAT16: 1e-1}  # those that verification will hold the result to
 _SHARES_OF_TOLERANCE = (1 / 2, 1 / 4, 1 / 8)  # an op that causes this much alone is kept; each is tried in turn
 _SHARE_OF_OUTLIERS = 0.01  # of a tensor's elements; plain rounding puts a few just outside the tolerance
 _MAX_GENERATED_SAMPLES = 6
@@ -45,7 +44,7 @@ def find_lossy_ops(context: Context, candidates: Sequence[Op], dtype: DType, unr
     log.info("measuring what rounding to %s would spoil", dtype)
     with contextlib.closing(_SwitchedGraph(context, candidates, dtype, unrounded)) as graph:
         graph.load()
-        search = _Search(graph, candidates, _TOLERANCES[dtype])
+        search = _Search(graph, candidates, RELATIVE_TOLERANCES[dtype])
         users_datasets = given_datasets(context)
         for dataset in users_datasets:
             for sample, expected in dataset.ordinary_runs(graph.run):

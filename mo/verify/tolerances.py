@@ -11,6 +11,7 @@ import onnx
 from mo.graph import DType, dtypes
 from mo.graph.nesting import bodies
 from mo.measure.dataflow import Dataflow
+from mo.measure.difference import RELATIVE_TOLERANCES
 from mo.measure.weightless import WeightlessProto
 
 _QUANTIZING = {"QuantizeLinear", "DynamicQuantizeLinear"}
@@ -32,10 +33,10 @@ class Precision(NamedTuple):
         return Precision(max(self.tolerance, other.tolerance), max(self.perturbation, other.perturbation))
 
 
-FP32 = Precision(2e-4, 4e-6)
+FP32 = Precision(RELATIVE_TOLERANCES[dtypes.FLOAT32], 4e-6)
 TF32 = Precision(1e-2, 2e-3)  # a GPU multiplies float32 with 10 bits of mantissa
-FP16 = Precision(2e-2, 2e-3)
-BF16 = Precision(1e-1, 1.6e-2)
+FP16 = Precision(RELATIVE_TOLERANCES[dtypes.FLOAT16], 2e-3)
+BF16 = Precision(RELATIVE_TOLERANCES[dtypes.BFLOAT16], 1.6e-2)
 QUANTIZED = Precision(5e-2, 4e-6)
 _BY_TYPE: dict[DType | None, Precision] = {dtypes.FLOAT16: FP16, dtypes.BFLOAT16: BF16}
 _BY_CODE = {dtype.code: precision for dtype, precision in _BY_TYPE.items() if dtype}
