@@ -141,6 +141,6 @@ def _check_against_front_phase(
             reason = str(refusal).partition("\n")[0]
             return Verification("not verified", f"the unoptimized graph cannot be written: {reason}")
         # The baseline already has the result's inputs and outputs, so the flags that made them must not apply twice.
-        # It was written with the inferred dims, so it may accept sizes that the source refuses, and cannot test them.
+        # It also relies on what mo inferred of the dims, so only the source can show whether that is true.
         config = replace(config, interface=IntendedChanges(), tests_facts=False)
         return _verify_or_blame(file, compilation, config, forms)

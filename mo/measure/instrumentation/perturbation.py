@@ -25,7 +25,7 @@ _ROUNDING = {*_LAYERS, *_NORMALIZATIONS, "Add", "Sub", "Mul", "Div", "ReduceMean
 _ROUNDING |= {"AveragePool", "GlobalAveragePool", "Sigmoid"}
 _LEAST_NOISE_IN_FP16 = 2e-3
 _DISCONTINUOUS = types_with(Trait.STEPS | Trait.COMPARISON)
-# Noise on the output of these cannot stand for a rounded operand: they cancel, jump, or turn its size into an error.
+# These can magnify the rounding of an operand, so noise on their output alone would understate the error.
 _MAGNIFYING = {"Add", "Sub", "Exp", "Softmax", "LogSoftmax", "Sin", "Cos", *_DISCONTINUOUS}
 # A quantized op has no float output to perturb, so its output scale is perturbed. This is the index of that input.
 _OUTPUT_SCALE_INDEX = {
@@ -61,8 +61,8 @@ class _Perturber:
         # Floats that come from shapes or integers are exact, and noise in them would change sizes.
         self._inexact: set[str] = set()
         self._has_16_bits = amount >= _LEAST_NOISE_IN_FP16
-        # A 16-bit result rounds its float32 inputs too. These are the inputs, and what comes of them with no noise yet,
-        # as through a Transpose. Overrides have been rounded already, or come with their noise.
+        # A 16-bit result rounds its float32 inputs too. This set holds those inputs, and the tensors computed from
+        # them that have no noise yet, such as a Transpose of one. Overrides are already rounded or perturbed.
         self._rounded_inputs: set[str] = set()
         if self._has_16_bits:
             inputs = (x.name for x in model.proto.graph.input if not x.name.endswith(override_input_name("")))
@@ -99,7 +99,7 @@ class _Perturber:
 
     def _perturb_inputs(self, node: onnx.NodeProto) -> list[onnx.NodeProto]:
         nodes = []
-        # In 16 bits, a quantizer's scale is rounded too, which moves the edges between its levels.
+        # In 16 bits, a quantizer's scale is rounded too. Noise on its input moves values across levels in the same way.
         has_rounded_scale = self._has_16_bits and node.op_type == "QuantizeLinear"
         if (_rounds_inside(node) or has_rounded_scale) and node.input[0] in self._float_types:
             nodes += self._perturb_input(node, 0, self._float_types[node.input[0]])
