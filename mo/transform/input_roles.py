@@ -43,9 +43,6 @@ class InputRoles:
     def role(self, name: str) -> InputRole:
         return self._roles.get(name, InputRole.OTHER)
 
-    def inputs_with(self, role: InputRole) -> list[str]:
-        return [name for name, found in self._roles.items() if found is role]
-
     def axis_role(self, name: str, axis: int) -> AxisRole:
         if self.cache_axes.get(name) == axis:
             return AxisRole.CACHE
