@@ -24,7 +24,7 @@ def declare_input(info: onnx.ValueInfoProto, name: str, data: Data) -> None:
         for declared, size in zip(_with_rank(info, len(port.shape)), port.shape, strict=True):
             if isinstance(size, int):
                 declared.dim_value = size
-            elif label := _dim_param(size):
+            elif label := dims.symbol_name(size):
                 declared.dim_param = label
             elif declared.HasField("dim_value") and declared.dim_value >= 0:  # some exporters write -1, which stays
                 declared.ClearField("value")
@@ -57,9 +57,9 @@ def declare_output(info: onnx.ValueInfoProto, name: str, output: Output) -> None
         if isinstance(size, int):
             if not is_body or declared.HasField("dim_value"):
                 declared.dim_value = size
-        elif not declared.dim_param and (declared.dim_value >= 0 or _dim_param(size)):
+        elif not declared.dim_param and (declared.dim_value >= 0 or dims.symbol_name(size)):
             declared.ClearField("value")
-            if not is_body and (label := _dim_param(size)):
+            if not is_body and (label := dims.symbol_name(size)):
                 declared.dim_param = label
 
 
@@ -85,11 +85,6 @@ def _with_rank(info: onnx.ValueInfoProto, rank: int) -> Sequence[Dimension]:
         del shape.dim[:]
         shape.dim.extend(Dimension() for _ in range(rank))
     return shape.dim
-
-
-def _dim_param(size: Dim) -> str:
-    atom = None if isinstance(size, int) else size.atom
-    return atom.name if isinstance(atom, dims.Symbol) else ""
 
 
 def _may_be_misinferred(op: Op) -> bool:

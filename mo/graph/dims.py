@@ -184,6 +184,17 @@ def symbols(dim: Dim) -> list[Symbol]:
     return list(dict.fromkeys(atom for atom in atoms(dim) if isinstance(atom, Symbol)))
 
 
+def as_symbol(dim: Dim) -> Symbol | None:
+    """The symbol, if the dim is just one."""
+    return dim.atom if not isinstance(dim, int) and isinstance(dim.atom, Symbol) else None
+
+
+def symbol_name(dim: Dim) -> str:
+    """The name of a dim that is a single symbol, or else an empty string."""
+    found = as_symbol(dim)
+    return "" if found is None else found.name
+
+
 def size(dim: Dim) -> int:
     """How many atoms it takes to write `dim`."""
     return dim.size if isinstance(dim, Expr) else 0

@@ -8,7 +8,6 @@ from dataclasses import replace
 import onnx
 
 from mo.errors import UsageError
-from mo.front.interface import ports
 from mo.front.interface.cut_points import CutPoint, find_cut_point
 from mo.front.interface.freezing import frozen_constant
 from mo.graph import Data, Graph, Port, dims, dtypes
@@ -139,7 +138,7 @@ def _set_outputs(graph: Graph, names: list[str], known: SourceNames) -> dict[str
 
 def _port_like(data: Data, name: str) -> Port:
     """A declaration for an inner tensor. Dynamic dims become new symbols, since what related them is cut away."""
-    shape = data.shape and tuple(x if isinstance(x, int) else dims.symbol(ports.label(x)) for x in data.shape)
+    shape = data.shape and tuple(x if isinstance(x, int) else dims.symbol(dims.symbol_name(x)) for x in data.shape)
     proto = None if data.container is None else onnx.ValueInfoProto(type=data.container)
     return Port(name, data.dtype, shape, proto=proto)
 

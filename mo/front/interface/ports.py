@@ -13,12 +13,6 @@ from mo.ops.inference import infer_graph
 from mo.options.shapes import Size
 
 
-def label(size: Dim) -> str:
-    """The name of a dim that is a single symbol, or else an empty string."""
-    atom = None if isinstance(size, int) else size.atom
-    return atom.name if isinstance(atom, dims.Symbol) else ""
-
-
 def declared(data: Data) -> Shape:
     return (data.port and data.port.shape) or ()
 

@@ -107,7 +107,7 @@ def _declare(graph: Graph, requested: dict[Data, Sizes], flag: str) -> None:
     narrowed: dict[tuple[Dim, Size], Dim] = {}  # dims that were one stay one
 
     def dim(old: Dim, size: Size, name: str) -> Dim:
-        new = ports.dim_for(size, ports.label(old) or name)
+        new = ports.dim_for(size, dims.symbol_name(old) or name)
         return new if isinstance(old, int) else narrowed.setdefault((old, size), new)
 
     for data, sizes in requested.items():

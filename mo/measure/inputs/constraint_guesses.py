@@ -12,7 +12,7 @@ from typing import TypeAlias
 from mo.graph import Dim, Model, dims
 from mo.graph.dims import Symbol
 from mo.measure.inputs.cost_estimator import CostEstimator
-from mo.measure.inputs.dim_constraints import DimConstraints, InputRanges, as_symbol
+from mo.measure.inputs.dim_constraints import DimConstraints, InputRanges
 from mo.transform.input_roles import InputRoles
 from mo.transform.interface import fed_inputs
 
@@ -88,7 +88,7 @@ def _sums(constraints: DimConstraints, masks: set[str], costs: CostEstimator) ->
         return [], []
     inputs: defaultdict[Symbol | None, set[str]] = defaultdict(set)
     for symbol, dim in constraints.resolved.items():
-        inputs[as_symbol(dim)].update(at.input for at in constraints.axes[symbol])
+        inputs[dims.as_symbol(dim)].update(at.input for at in constraints.axes[symbol])
     totals = [symbol for symbol in lengths if inputs[symbol] <= masks]
     parts = [symbol for symbol in lengths if symbol not in totals]
     # The pairs that the graph itself adds come first.

@@ -69,10 +69,6 @@ class InputAxis(NamedTuple):
     rank: int  # of the input
 
 
-def as_symbol(dim: Dim) -> Symbol | None:
-    return dim.atom if not isinstance(dim, int) and isinstance(dim.atom, Symbol) else None
-
-
 class DimConstraints:
     """One guess at the equalities among the inputs' dims.
 
@@ -98,7 +94,7 @@ class DimConstraints:
                 for symbol in dims.symbols(dim):
                     self.axes.setdefault(symbol, []).append(InputAxis(name, axis, len(shape)))
                     self.allowed.setdefault(symbol, (symbol.given_low, symbol.high))
-                plain, corners = as_symbol(dim), ranges.shapes.get(name)
+                plain, corners = dims.as_symbol(dim), ranges.shapes.get(name)
                 if plain and corners:
                     self.allowed[plain] = _intersect(self.allowed[plain], (corners[0][axis], corners[-1][axis]))
         self._roles = {x: {roles.axis_role(at.input, at.axis) for at in axes} for x, axes in self.axes.items()}
@@ -123,9 +119,9 @@ class DimConstraints:
             a, b = self.resolve(a), self.resolve(b)
         except ZeroDivisionError:
             return
-        options = [(x, other) for one, other in ((a, b), (b, a)) if (x := as_symbol(one))]
+        options = [(x, other) for one, other in ((a, b), (b, a)) if (x := dims.as_symbol(one))]
         for symbol, other in sorted(options, key=lambda option: -option[0].age):
-            other_symbol = as_symbol(other)
+            other_symbol = dims.as_symbol(other)
             low, high = _intersect(
                 self._ranges[symbol], self._ranges[other_symbol] if other_symbol else dims.bounds(other)
             )
@@ -140,7 +136,7 @@ class DimConstraints:
 
     def is_cache(self, symbol: Symbol) -> bool:
         """Whether it is the length of a cache, or is equal to one."""
-        equal = (other for other, dim in self.resolved.items() if as_symbol(dim) is symbol)
+        equal = (other for other, dim in self.resolved.items() if dims.as_symbol(dim) is symbol)
         return any(AxisRole.CACHE in self._roles[other] for other in equal)
 
     def clamp(self, symbol: Symbol, wanted: int) -> int:

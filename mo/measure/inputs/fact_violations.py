@@ -10,7 +10,7 @@ from typing import TypeAlias
 from mo.graph import Dim, dims
 from mo.graph.dims import Atom, Symbol
 from mo.graph.facts import Facts
-from mo.measure.inputs.dim_constraints import DimConstraints, Sizes, SymbolValues, as_symbol
+from mo.measure.inputs.dim_constraints import DimConstraints, Sizes, SymbolValues
 
 Dependents: TypeAlias = Mapping[Symbol, list[tuple[Symbol, Dim]]]
 """For a symbol, those that are known to equal an expression of it, each with that expression."""
@@ -75,7 +75,7 @@ def _unequal(
                 return change
         return None
 
-    if as_symbol(left) and symbol.low <= 1 and (change := first_violation([1])):
+    if dims.as_symbol(left) and symbol.low <= 1 and (change := first_violation([1])):
         yield change
     nearby = [sizes.values[symbol] + sign * 2**power for power in range(8) for sign in (1, -1)]
     if change := first_violation(nearby):

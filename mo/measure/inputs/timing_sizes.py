@@ -8,7 +8,7 @@ from mo.errors import UsageError, did_you_mean
 from mo.graph import dims
 from mo.graph.dims import Symbol
 from mo.measure.inputs.cost_estimator import MILLISECOND, CostEstimator
-from mo.measure.inputs.dim_constraints import DimConstraints, Sizes, as_symbol
+from mo.measure.inputs.dim_constraints import DimConstraints, Sizes
 from mo.measure.inputs.edge_sizes import EdgeSizes
 
 _USUAL_LENGTH = 128
@@ -47,7 +47,7 @@ class TimingSizes:
         values = self._given_values(shapes)
         free_values = self._usual_values()
         for symbol, size in values.items():
-            if free := as_symbol(constraints.resolved[symbol]):
+            if free := dims.as_symbol(constraints.resolved[symbol]):
                 free_values[free] = size
         derived = constraints.sizes(free_values) or self._accepted
         sizes = Sizes(constraints.declared, {**derived.values, **values})
@@ -66,7 +66,7 @@ class TimingSizes:
             if name not in declared:
                 raise UsageError(f"--opt_shape names '{name}', which is no input.{did_you_mean(name, declared)}")
             for dim, size in zip(declared[name], shape, strict=False):
-                if symbol := as_symbol(dim):
+                if symbol := dims.as_symbol(dim):
                     values[symbol] = size
         return values
 

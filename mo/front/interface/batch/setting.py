@@ -38,7 +38,7 @@ def set_batch(graph: Graph, context: Context) -> None:
     old = {shape(data)[axis] for data, axis in inputs.items()}
     name = "batch"
     if len(old) == 1:
-        name = ports.label(next(iter(old))).strip("?") or name
+        name = dims.symbol_name(next(iter(old))).strip("?") or name
     ports.forget_output_sizes(graph)
     fixed = [each for each in old if isinstance(each, int) and each]
     if len(fixed) == 1 and fixed[0] not in (1, size):
