@@ -40,6 +40,7 @@ class WeightedLayer:
     bias: Data | None = None
     bias_op: Op | None = None  # the Add after a MatMul
     forms: list[QuantizedForm] = field(default_factory=list)  # those still open to it; it takes the first
+    calibrated_form: QuantizedForm | None = None  # the one whose rounded weights its fallback forms share
     reason: str = ""  # why it does not have the form that was asked for
     sensitivity: float = 0  # the noise that it alone adds to the outputs, in that form
 

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mo.measure.dataset import CalibrationDataset
 from mo.quantize.layers import WeightedLayer
 from mo.quantize.plan import QuantizationPlan
 from mo.quantize.selection import MeasuredAccuracy
+from mo.transform.capabilities import InputRange, QuantizedForm
+
+_RANGE_NAMES = {
+    InputRange.STATIC: "",
+    InputRange.DYNAMIC: ", run-time range",
+    InputRange.PER_TOKEN: ", range per token",
+}
 
 
 @dataclass(frozen=True)
@@ -51,10 +58,18 @@ def warn_of_no_quantized_layer(plan: QuantizationPlan) -> None:
 
 
 def _form_name(layer: WeightedLayer, plan: QuantizationPlan) -> str:
+    if layer.form and plan.is_dynamic(layer):
+        return form_name(replace(layer.form, input_range=InputRange.DYNAMIC))
+    return form_name(layer.form)
+
+
+def form_name(form: QuantizedForm | None) -> str:
     """These are values of the JSON report."""
-    if layer.form is None:
+    if form is None:
         return "float"
-    name = "fp8" if layer.form.weights.is_float else f"int{layer.form.weights.bits}"
-    if plan.is_dynamic(layer):
-        return f"{name}, run-time range"
-    return name if layer.quantizes_input else f"{name} weights"
+    name = f"{'fp' if form.weights.is_float else 'int'}{form.weights.bits}"
+    if form.is_storage_only:
+        return f"float, stored as {name}"
+    if form.activations is None:
+        return f"{name} weights"
+    return name + _RANGE_NAMES[form.input_range]

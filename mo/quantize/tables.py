@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import numpy as np
 
-from mo.graph import Data
+from mo.graph import Data, dtypes
 from mo.graph.dtypes import DTypeLike
 from mo.graph.tensor import Array
 from mo.quantize.layers import WeightedLayer
-from mo.quantize.plan import QuantizedWeights
-from mo.quantize.weights import codes_constant, dequantized_weights
+from mo.quantize.plan import QuantizationPlan
+from mo.quantize.weights import as_float16, dequantized_weights, weights_constant
 from mo.transform import Builder
 from mo.transform.capabilities import Feature
 
 
-def quantized_lookup(build: Builder, layer: WeightedLayer, weights: QuantizedWeights, indices: Data) -> Data:
+def quantized_lookup(build: Builder, plan: QuantizationPlan, layer: WeightedLayer, indices: Data) -> Data:
     """Unless the target fuses DequantizeLinear with Gather, gather first, so that only those rows are dequantized."""
+    assert layer.form is not None
+    float_type = layer.dtype.code
+    if layer.form.weights is dtypes.FLOAT16:
+        table = weights_constant(build, layer, as_float16(layer.matrix()))
+        return build.Cast(build.Gather(table, indices), to=float_type)
+    weights = plan.weights(layer, layer.form)
     codes = weights.codes.array
     parameters = weights.parameters
     block_size = parameters.form.block_size
-    float_type = layer.dtype.code
     if build.context.target.supports(Feature.GATHER_FROM_QUANTIZED):
         table = dequantized_weights(build, layer, codes, parameters.scales, parameters.zero_points)
         return build.Gather(table, indices)
@@ -28,7 +33,7 @@ def quantized_lookup(build: Builder, layer: WeightedLayer, weights: QuantizedWei
         return build.Gather(build.constant(np.ascontiguousarray(table), dtype), indices)
 
     if not block_size:
-        rows = build.Cast(build.Gather(codes_constant(build, layer, codes), indices), to=float_type)
+        rows = build.Cast(build.Gather(weights_constant(build, layer, codes), indices), to=float_type)
         return build.Mul(rows, gather(parameters.scales[0].T))
 
     # Gather takes no 4-bit type. So each byte holds a code of a block's first half, and one of its second half.

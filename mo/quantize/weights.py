@@ -8,13 +8,51 @@ from mo.graph import Data
 from mo.graph.tensor import Array
 from mo.quantize.layers import WeightedLayer
 from mo.transform import Builder
+from mo.transform.capabilities import QuantizedForm
 
 
-def codes_constant(build: Builder, layer: WeightedLayer, codes: Array) -> Data:
-    """The matrix of codes as the op takes it: a Conv's kernel, a MatMul's right operand, or a table by rows."""
-    data = build.constant(layer.as_kernel(codes) if layer.is_convolution else _as_2d_operand(layer, codes))
+def rounded_form(layer: WeightedLayer) -> QuantizedForm:
+    """The form under which the plan has the layer's codes. A fallback form takes those of GPTQ if they fit it."""
+    form = layer.form
+    assert form is not None
+    calibrated = layer.calibrated_form
+    if calibrated and (calibrated.weights, calibrated.block_size) == (form.weights, form.block_size):
+        return calibrated
+    return form
+
+
+def weights_constant(build: Builder, layer: WeightedLayer, matrix: Array) -> Data:
+    """The matrix as the op takes it: a Conv's kernel, a MatMul's right operand, or a table by rows."""
+    data = build.constant(layer.as_kernel(matrix) if layer.is_convolution else _as_2d_operand(layer, matrix))
     data.name = f"{layer.op.name}/weights"
     return data
+
+
+def as_float16(values: Array) -> Array:
+    largest = np.finfo(np.float16).max
+    return values.clip(-largest, largest).astype(np.float16)
+
+
+def expanded_at_load(
+    build: Builder, layer: WeightedLayer, codes: Array, scales: Array, smoothing_scale: Array | None
+) -> Data:
+    """Float weights from symmetric codes. Runtimes fold a Cast and a Mul, but run a DequantizeLinear every time.
+
+    `smoothing_scale` is what the weights of each input channel were multiplied by before they were rounded.
+    """
+    groups, _, columns = layer.shape
+    weights = build.Cast(weights_constant(build, layer, codes), to=layer.dtype.code)
+    kernel_axes = (1,) * (len(layer.weights.shape) - 2)
+    if layer.op.type == "Conv":
+        by_output, by_input = (-1, 1, *kernel_axes), (1, -1, *kernel_axes)
+    else:
+        by_output, by_input = (1, -1, *kernel_axes), (-1, 1, *kernel_axes)
+    if smoothing_scale is None:
+        return build.Mul(weights, scales.reshape(by_output))
+    if groups == 1:
+        return build.Div(build.Mul(weights, scales.reshape(by_output)), smoothing_scale.reshape(by_input))
+    factors = scales.reshape(groups, columns, 1) / smoothing_scale.reshape(groups, 1, -1)
+    return build.Mul(weights, factors.reshape(groups * columns, -1, *kernel_axes))
 
 
 def dequantized_weights(build: Builder, layer: WeightedLayer, codes: Array, scales: Array, zero_points: Array) -> Data:
@@ -34,7 +72,7 @@ def dequantized_weights(build: Builder, layer: WeightedLayer, codes: Array, scal
     if not block_size or layer.form.weights.kind == "uint":
         zero_point = build.constant(zero_points.astype(codes.dtype))
     scale = build.constant(scales, layer.dtype)
-    constant = codes_constant(build, layer, codes)
+    constant = weights_constant(build, layer, codes)
     return build.DequantizeLinear(constant, scale, zero_point, axis=axis, block_size=block_size or None)
 
 

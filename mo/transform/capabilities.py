@@ -54,6 +54,14 @@ class Obstacle:
     remedy: str
 
 
+class InputRange(enum.Enum):
+    """Where a quantized layer gets the range of its input."""
+
+    STATIC = enum.auto()  # from calibration
+    DYNAMIC = enum.auto()  # from the whole tensor, at run time
+    PER_TOKEN = enum.auto()  # from each row, at run time
+
+
 @dataclass(frozen=True)
 class QuantizedForm:
     """One way in which a target runs a layer with quantized weights. An unsigned type has zero points."""
@@ -61,12 +69,24 @@ class QuantizedForm:
     weights: DType
     block_size: int = 0  # the weights that share a scale; with 0, all those of an output channel
     activations: DType | None = None  # None if it computes in floats
-    may_be_dynamic: bool = False  # the range of its input may be found at run time
+    input_range: InputRange = InputRange.STATIC
+    may_be_dynamic: bool = False  # a static form that has a dynamic twin, and so needs no calibration
+    is_storage_only: bool = False  # the runtime expands the weights once, when it loads them, and runs the float layer
     quantizes_result: bool = False
     has_integer_bias: bool = False
     pair_limit: int = 0  # the most that two neighbouring weights may add up to, or 0 for no limit
-    relative_time: float = 1  # its time divided by that of the float layer
-    conversion_cost: float = 0  # for each element that goes between floats and integers, in multiplications
+
+
+@dataclass(frozen=True)
+class KernelCost:
+    """A linear model of a layer's time. The unit is the time of one multiplication in a large float MatMul."""
+
+    multiplication: float = 1
+    weight: float = 0  # for each weight, which must be read however few the rows are
+    input: float = 0  # for each element
+    output: float = 0
+    call: float = 0
+    conversion: float = 0  # for each element that goes between floats and integers outside the kernel
 
 
 class Capabilities(abc.ABC):
@@ -121,6 +141,14 @@ class Capabilities(abc.ABC):
     def quantized_forms(self, layer: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
         """For a `kind` of --quantize, and then wider ones. `shape` is the groups, and the terms and outputs of each."""
         return []
+
+    def fallback_forms(self, layer: Op, shape: tuple[int, int, int], form: QuantizedForm) -> list[QuantizedForm]:
+        """The ever more accurate forms for a layer that is too sensitive for `form`, or that gains no time from it."""
+        return []
+
+    def kernel_cost(self, layer: Op, shape: tuple[int, int, int], form: QuantizedForm | None) -> KernelCost:
+        """None is the float layer. The default is a guess: 8-bit arithmetic takes half the time."""
+        return KernelCost(multiplication=0.5 if form and form.activations else 1)
 
     def runs_on_integers(self, op: Op) -> bool:
         """Whether it has a kernel for this op, which has no weights, between DequantizeLinear and QuantizeLinear."""

@@ -1,6 +1,10 @@
 """Small networks with random weights, and data for them."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
+import onnx
 import onnxruntime as ort
 
 import mo
@@ -81,6 +85,14 @@ def session(model, saved_as=None):
     options.intra_op_num_threads, options.optimized_model_filepath = 1, str(saved_as or "")
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     return ort.InferenceSession(model.SerializeToString(), options)
+
+
+def kernels(result):
+    """The ops of the graph as ONNX Runtime runs it."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "optimized.onnx")
+        session(result.to_proto(), path)
+        return [node.op_type for node in nodes(onnx.load(path).graph)]
 
 
 def decibels(result, model, x, output=0):

@@ -10,6 +10,7 @@ from tests.quantize.networks import (
     decibels,
     forms,
     images,
+    kernels,
     normal,
     one_product,
     op_types,
@@ -22,21 +23,16 @@ from tests.quantize.networks import (
 )
 
 
-def kernels(result, folder):
-    session(result.to_proto(), folder / "optimized.onnx")
-    return [node.op_type for node in onnx.load(folder / "optimized.onnx").graph.node]
-
-
-def test_products_run_in_integer_kernels(tmp_path):
+def test_products_run_in_integer_kernels():
     result = quantized(perceptron(), rows(), min_snr=20)
     assert {node.domain for node in result.to_proto().graph.node} == {""}
-    assert not {"MatMul", "FusedMatMul", "Gemm"} & set(kernels(result, tmp_path))
+    assert not {"MatMul", "FusedMatMul", "Gemm"} & set(kernels(result))
     assert decibels(result, perceptron(), rows(seed=9)) > 30
 
 
-def test_a_residual_block_stays_in_integers(tmp_path):
+def test_a_residual_block_stays_in_integers():
     result = quantized(residual_network(), images(), min_snr=20, disable="merge_summed_branches")
-    found = kernels(result, tmp_path)
+    found = kernels(result)
     assert (found.count("QLinearConv"), found.count("QLinearAdd"), found.count("QuantizeLinear")) == (3, 1, 1)
     assert decibels(result, residual_network(), images(seed=9)) > 26
 
@@ -136,9 +132,9 @@ def test_a_tied_table_is_quantized_for_both_of_its_uses(kind, least, share):
     assert session(result.to_proto()).run(None, {"x": ids[:, :0]})[0].shape == (16, 0, 512)
 
 
-def test_four_bits_reach_the_runtimes_kernel_and_raise_the_opset(tmp_path):
+def test_four_bits_reach_the_runtimes_kernel_and_raise_the_opset():
     result = quantized(perceptron(), rows(), quantize="int4", min_snr=10)
-    assert kernels(result, tmp_path).count("MatMulNBits") == 2
+    assert kernels(result).count("MatMulNBits") == 2
     assert result.report["warnings"] == ["--quantize int4 needs opset 21, so that is written, not 17"]
     assert decibels(result, perceptron(), rows(seed=9)) > 17
 

@@ -46,7 +46,7 @@ def test_by_default_a_layer_with_over_a_fifth_of_the_saving_stays_quantized():
     assert 15 < decibels(result, beside_a_large_layer(400), rows(9), output=1) < 30
 
 
-@pytest.mark.parametrize(("channels", "form"), [(64, "float"), (80, "int8")])
+@pytest.mark.parametrize(("channels", "form"), [(64, "float, stored as int8"), (80, "int8")])
 def test_a_conv_is_quantized_only_where_its_arithmetic_pays_for_its_conversions(channels, form):
     """A lone 1x1 Conv saves 0.55 * channels² for each pixel, and pays 20 * 2 * channels. These meet at 73."""
     text = f"g (float[N,{channels},4,4] x) => (y) {{ [conv] y = Conv(x, w) }}"

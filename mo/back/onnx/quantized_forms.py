@@ -2,42 +2,81 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from mo.graph import Op, dtypes
-from mo.transform.capabilities import QuantizedForm
+from mo.middle.folding import MAX_GROWTH
+from mo.transform.capabilities import InputRange, KernelCost, QuantizedForm
 
 # Without VNNI, each two neighbouring products of a uint8 and an int8 are summed in 16 bits. 255 * 128 still fits.
-_INTEGER = QuantizedForm(
-    dtypes.INT8, activations=dtypes.UINT8, pair_limit=128, has_integer_bias=True, relative_time=0.45
-)
-_MATMUL = replace(_INTEGER, may_be_dynamic=True, conversion_cost=4)
-# Around a Conv the runtime also changes the layout, and can no longer fuse the activation.
-_CONVOLUTION = replace(_INTEGER, quantizes_result=True, conversion_cost=20)
+_INTEGER = QuantizedForm(dtypes.INT8, activations=dtypes.UINT8, pair_limit=128)
+STATIC = replace(_INTEGER, may_be_dynamic=True, has_integer_bias=True)
+DYNAMIC = replace(_INTEGER, input_range=InputRange.DYNAMIC)
+PER_TOKEN = replace(_INTEGER, input_range=InputRange.PER_TOKEN)
+CONVOLUTION = replace(_INTEGER, quantizes_result=True, has_integer_bias=True)
+DEPTHWISE = replace(CONVOLUTION, pair_limit=0)  # its kernel sums in 32 bits
+STORED_AS_INT8 = QuantizedForm(dtypes.INT8, is_storage_only=True)
+STORED_AS_FLOAT16 = QuantizedForm(dtypes.FLOAT16, is_storage_only=True)
+
+_INT8_BLOCKS = (128, 64, 32)
 _FEW_CHANNELS = 4  # the kernels take this many at once
 _INTEGER_OPS = ("Add", "Concat", "MaxPool", "AveragePool", "GlobalAveragePool")
 
 
 def quantized_forms(op: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
-    groups, depth, columns = shape
+    _, depth, _ = shape
     if op.type == "ConvTranspose" or op.output.dtype is dtypes.BFLOAT16:
         return []
     if kind == "int4":
         return [] if op.type == "Conv" else _weight_only_forms(depth, is_table=op.type == "Gather")
     if op.output.dtype is not dtypes.FLOAT32:
         return []
-    if op.type != "Conv":
-        return [QuantizedForm(dtypes.INT8) if op.type == "Gather" else _MATMUL]
-    channels = (op.inputs[1].shape or ())[1]
-    if groups > 1 and channels == columns == 1:  # depthwise: its kernel sums in 32 bits, and is bound by memory
-        return [replace(_CONVOLUTION, pair_limit=0, relative_time=1)]
-    return [replace(_CONVOLUTION, relative_time=0.6) if channels in range(_FEW_CHANNELS) else _CONVOLUTION]
+    if op.type == "Conv":
+        return [DEPTHWISE if _is_depthwise(op, shape) else CONVOLUTION]
+    return [QuantizedForm(dtypes.INT8) if op.type == "Gather" else STATIC]
+
+
+def fallback_forms(op: Op, shape: tuple[int, int, int], form: QuantizedForm, has_blocks: bool) -> list[QuantizedForm]:
+    """`has_blocks` tells whether the opset has a scale for each block of weights."""
+    if op.output.dtype is not dtypes.FLOAT32:
+        return []
+    forms = []
+    if form == STATIC:
+        forms += [DYNAMIC, PER_TOKEN]
+        if has_blocks and not op.graph.owner and (block_size := _block_size(shape[1], _INT8_BLOCKS)):
+            forms.append(QuantizedForm(dtypes.INT8, block_size=block_size))
+    stored = [STORED_AS_INT8, STORED_AS_FLOAT16] if form.activations else [STORED_AS_FLOAT16]
+    # Weights that save less than this would be folded back into float32.
+    return forms + [each for each in stored if math.prod(shape) * (32 - each.weights.bits) // 8 > MAX_GROWTH]
+
+
+def kernel_cost(op: Op, shape: tuple[int, int, int], form: QuantizedForm | None) -> KernelCost:
+    is_float = form is None or form.is_storage_only
+    if op.type.startswith("Conv"):
+        if is_float:
+            return KernelCost()
+        has_few_channels = (op.inputs[1].shape or ())[1] in range(_FEW_CHANNELS)
+        multiplication = 1 if _is_depthwise(op, shape) else 0.6 if has_few_channels else 0.45
+        return KernelCost(multiplication, conversion=20)
+    if form is None or is_float:
+        return KernelCost(weight=4, output=8)
+    if form.activations is None:
+        return KernelCost(1.1, weight=1.5, input=20, output=8)
+    if form.input_range is InputRange.PER_TOKEN:
+        return KernelCost(0.4, weight=1.5, input=40, output=26)
+    return KernelCost(0.4, weight=1.5, input=12, output=8)
+
+
+def _is_depthwise(op: Op, shape: tuple[int, int, int]) -> bool:
+    groups, _, columns = shape
+    return groups > 1 and (op.inputs[1].shape or ())[1] == columns == 1
 
 
 def _weight_only_forms(depth: int, is_table: bool) -> list[QuantizedForm]:
     """4 bits if the depth divides into blocks, and then 8 bits for the layers that turn out too sensitive."""
     int4_block = _block_size(depth, (32, 16))
-    int8_block = 0 if is_table else _block_size(depth, (128, 64, 32))
+    int8_block = 0 if is_table else _block_size(depth, _INT8_BLOCKS)
     int8 = QuantizedForm(dtypes.INT8, block_size=int8_block)
     if not int4_block:
         return [int8]

@@ -19,7 +19,7 @@ from mo.measure.runtime.blocked_layout import channel_block_size
 from mo.ops.orders import Order
 from mo.options import Options
 from mo.transform import Context, Transform
-from mo.transform.capabilities import QuantizedForm
+from mo.transform.capabilities import Feature, KernelCost, QuantizedForm
 from mo.verify.result_form import ResultForm
 
 _QUANTIZING_OPSETS = {"int8": 13, "int4": 21}  # for a scale per channel, and for blocks
@@ -55,6 +55,12 @@ class OnnxTarget(OpsetCapabilities, Target):
 
     def quantized_forms(self, layer: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
         return quantized_forms.quantized_forms(layer, shape, kind)
+
+    def fallback_forms(self, layer: Op, shape: tuple[int, int, int], form: QuantizedForm) -> list[QuantizedForm]:
+        return quantized_forms.fallback_forms(layer, shape, form, self.supports(Feature.BLOCK_DEQUANTIZATION))
+
+    def kernel_cost(self, layer: Op, shape: tuple[int, int, int], form: QuantizedForm | None) -> KernelCost:
+        return quantized_forms.kernel_cost(layer, shape, form)
 
     def runs_on_integers(self, op: Op) -> bool:
         return quantized_forms.runs_on_integers(op)

@@ -19,9 +19,9 @@ def quantized_forms(op: Op, shape: tuple[int, int, int], kind: str) -> list[Quan
     if op.type == "Gather":  # the builder would store the table as floats again
         return []
     if kind == "int8":
-        return [QuantizedForm(dtypes.INT8, activations=dtypes.INT8, relative_time=0.5)]
+        return [QuantizedForm(dtypes.INT8, activations=dtypes.INT8)]
     channels = (op.inputs[1].shape or ())[1] if is_convolution else depth
     is_aligned = channels % _FP8_CHANNELS == 0 and columns % _FP8_CHANNELS == 0
     if op.type == "ConvTranspose" or groups > 1 or not is_aligned:
         return []
-    return [QuantizedForm(dtypes.FLOAT8E4M3FN, activations=dtypes.FLOAT8E4M3FN, relative_time=0.5)]
+    return [QuantizedForm(dtypes.FLOAT8E4M3FN, activations=dtypes.FLOAT8E4M3FN)]

@@ -1,0 +1,38 @@
+"""The ladder of forms that a layer may fall back along, from the fastest to the most accurate. Float32 follows it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mo.graph import dtypes
+from mo.quantize.costs import estimate
+from mo.quantize.layers import WeightedLayer
+from mo.quantize.placement import QuantizerPlacement
+from mo.quantize.plan import QuantizationPlan
+from mo.transform.capabilities import QuantizedForm
+
+_FLOAT16_PEAKS = (2.0**-10, float(np.finfo(np.float16).max))  # under the first, most weights would be subnormal
+
+
+def add_fallback_forms(plan: QuantizationPlan) -> None:
+    """Extend each layer's `forms`. This comes after the weights are rounded, since the new forms share those."""
+    placement = plan.placement()
+    for layer in plan.quantized:
+        layer.calibrated_form = layer.form
+        fallbacks = plan.context.target.fallback_forms(layer.op, layer.shape, layer.forms[-1])
+        usable = [form for form in fallbacks if _is_usable(layer, form, plan, placement)]
+        if plan.is_dynamic(layer):
+            layer.forms = fallbacks[:1]  # the dynamic twin of its static form
+        layer.forms = list(dict.fromkeys([*layer.forms, *usable]))
+
+
+def _is_usable(
+    layer: WeightedLayer, form: QuantizedForm, plan: QuantizationPlan, placement: QuantizerPlacement
+) -> bool:
+    if form.weights is dtypes.FLOAT16:
+        least, most = _FLOAT16_PEAKS
+        matrix = layer.matrix()
+        return bool(least <= max(matrix.max(), -matrix.min()) <= most)
+    if form.is_storage_only:
+        return True
+    return estimate(layer, form, plan, placement).time < estimate(layer, None, plan, placement).time
