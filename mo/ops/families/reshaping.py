@@ -61,6 +61,8 @@ def _target_size(op: Op, x: Shape | None, target: list[Dim | None], axis: int) -
         require_positive(op, entry)  # there is no size to copy
         return entry
     others = [x[at] if size == 0 and at < len(x) else size for at, size in enumerate(target) if at != axis]
+    if _copies_into_empty_result(op, x, target, axis):
+        return None
     # If an axis that is split into blocks has no whole one, a copied size makes too many elements: the source fails.
     blocks = [size for size in others if isinstance(size, int) and size > 1]
     if None not in others and -1 not in others and any(size // block == entry for size in x for block in blocks):
@@ -74,6 +76,23 @@ def _target_size(op: Op, x: Shape | None, target: list[Dim | None], axis: int) -
         if not (copies_zero or fails):
             return None
     return entry
+
+
+def _copies_into_empty_result(op: Op, x: Shape, target: list[Dim | None], axis: int) -> bool:
+    """Whether this entry copies a size while another keeps the result empty, so that the source does not fail."""
+    zeros = [at for at, entry in enumerate(target[: len(x)]) if entry is not None and _is_zero_when_smallest(op, entry)]
+    stay_zero = [at for at in zeros if _is_zero_when_smallest(op, x[at])]
+    return axis in zeros and axis not in stay_zero and bool(stay_zero)
+
+
+def _is_zero_when_smallest(op: Op, size: Dim) -> bool:
+    """Whether a size is 0 although no input of the model is empty, as `n - 1` and `n // 2` are for an `n` of 1."""
+    if op.graph.model.facts.is_positive(size):
+        return False
+    try:
+        return dims.substitute(size, {symbol: max(symbol.low, 1) for symbol in dims.symbols(size)}) == 0
+    except ZeroDivisionError:
+        return False
 
 
 def _vanishes_with(dim: Dim, factor: Dim) -> bool:

@@ -2,15 +2,17 @@
 
 import dataclasses
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import mo
 from mo.ops.families.windows import explicit_pads
 from mo.ops.operands import Unknown
 from tests.ops.random_ops import FAMILIES, Case, floats, quickly
 from tests.ops.shapes.agreement import assert_agrees, inferred
-from tests.support import assert_same
+from tests.support import assert_same, parse, run
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -62,3 +64,26 @@ def test_explicit_pads_give_the_same_numbers(family):
 
     check()
     assert len(compared) >= 10
+
+
+@pytest.mark.parametrize("backend", ["onnx", "tensorrt"])
+def test_a_reshape_copies_a_size_where_two_derived_sizes_are_zero(backend):
+    if backend == "tensorrt":
+        pytest.importorskip("tensorrt_rtx")
+    model = parse(
+        """g (float[rows,columns] x) => (y) <int64[1] one = {1}, int64[1] two = {2}, int64[1] zero = {0},
+                int64[1] end = {999}> {
+            rest = Slice(x, one, end, zero)
+            height = Shape<end=1>(rest)
+            width = Shape<start=1>(rest)
+            pairs = Div(width, two)
+            target = Concat<axis=0>(height, pairs, two)
+            y = Reshape(rest, target)
+        }""",
+        17,
+    )
+    result = mo.convert_model(model, dims="rows=1..8,columns=1..8", backend=backend)
+    assert result.verification.status == "verified"
+    if backend == "onnx":
+        [y] = run(result.to_proto(), {"x": np.ones((1, 1), np.float32)})
+        assert y.shape == (0, 1, 2)
