@@ -16,10 +16,10 @@ from mo.verify.config import VerifyConfig
 from mo.verify.coverage import meet_obligations
 from mo.verify.deployed import AgreedRun, DeployedCheck
 from mo.verify.evidence import Evidence
-from mo.verify.judge import Finding, Judge
+from mo.verify.judge import Fault, Finding, Judge
 from mo.verify.model_pair import ModelPair, ResultCannotRun, Scenario
 from mo.verify.pairing import PairRole, TensorPair
-from mo.verify.pieces import PiecewiseRun
+from mo.verify.pieces import Observation, PiecewiseRun
 from mo.verify.result_form import ResultForm
 from mo.verify.samples import UserThenGenerated, with_user_samples
 
@@ -173,8 +173,21 @@ class Check:
                 self._record_pieces(piecewise, mismatches)
         agreeing = [pair for pair in whole.pairs if pair in diffs and not diffs[pair].wrong]
         self.evidence.has_inner_agreement |= any(pair.data.producer for pair in agreeing)
-        if scenario := pieces.with_random_layer_outputs(whole, agreeing):
+        self._check_with_random_layer_outputs(whole, agreeing)
+
+    def _check_with_random_layer_outputs(self, whole: Observation, agreeing: list[TensorPair]) -> None:
+        pieces = self.judge.pieces
+        scenario = pieces.with_random_layer_outputs(whole, agreeing)
+        if scenario is None:
+            return
+        try:
             self._judge_if_it_runs(scenario)
+        except Fault:
+            # Looking for merged layers takes another run, so only a compile that seems to differ pays for it.
+            merged = pieces.computed_twice(whole.scenario, scenario.overrides)
+            if not merged:
+                raise
+            self._check_with_random_layer_outputs(whole, [pair for pair in agreeing if pair not in merged])
 
     def _record_pieces(self, piecewise: PiecewiseRun, mismatches: list[TensorPair]) -> None:
         """Note the pieces that differ although the outputs agree, and the error that each layer adds."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -191,6 +192,26 @@ class PiecewiseChecker:
             overrides[pair] = override
         remark = ", and random outputs of the layers"
         return replace(whole.scenario, overrides=overrides, has_random_layer_outputs=True, remark=remark)
+
+    def computed_twice(self, scenario: Scenario, cuts: Iterable[TensorPair]) -> set[TensorPair]:
+        """The cuts whose values the source also computes under another name, which the result lacks.
+
+        The result has then merged two equal layers. Random values would reach the readers of both in the result, but
+        those of only one in the source.
+        """
+        pairing = self._models.pairing
+        by_op_type = defaultdict[str, list[TensorPair]](list)
+        for cut in cuts:
+            by_op_type[pairing.source.producer[cut.source].type].append(cut)
+        look_alikes = [
+            (cut, name)
+            for name, node in pairing.source.producer.items()
+            for cut in by_op_type[node.type]
+            if name not in pairing.result.producer and name != cut.source
+        ]
+        watched = {name: replace(cut, source=name) for cut, other in look_alikes for name in (cut.source, other)}
+        values = self._models.run_source(scenario, list(watched.values())) if watched else {}
+        return {cut for cut, name in look_alikes if name in values and np.array_equal(values[name], values[cut.source])}
 
     def _cuts_read_alike(self, cuts: list[TensorPair]) -> list[TensorPair]:
         """Drop cuts until each piece reads the same ones in both models, as it must to agree on random values."""

@@ -151,3 +151,28 @@ def test_a_body_may_use_the_name_of_its_owners_result():
         z = Abs(y)
     }"""
     assert verification(model.replace("float", "float16")).status == "verified"
+
+
+@pytest.mark.parametrize(
+    "twice",
+    [
+        "a = MatMul(x, w)  b = MatMul(x, w)",
+        "p = MatMul(x, w)  q = MatMul(x, w)  r = Tanh(p)  s = Tanh(q)  a = MatMul(r, w)  b = MatMul(s, w)",
+    ],
+)
+def test_a_layer_that_the_source_computes_twice_gets_no_random_output(twice):
+    model = f"""g (float[9,4] x) => (y) <float top = {{6}}> {{
+        {twice}  c = Relu(a)  d = Mul(c, b)  t = Tanh(d)  z = MatMul(t, w)  e = Clip(z, , top)  y = Sin(e)
+    }}"""
+    weights = {"w": rng.uniform(-0.5, 0.5, (4, 4)).astype(np.float32)}
+    assert verification(model, weights).status == "verified"
+    with pytest.raises(mo.MismatchError, match="--disable wrong avoids it"):  # the other layers still get one
+        verification(model, weights, extensions=wrong("Clip", lambda op, build: op.inputs[0]))
+
+
+def test_a_fixed_batch_that_is_merged_with_a_dynamic_dim_is_joined_when_all_samples_are_equal():
+    model = "g (float[1,length,4] x) => (y) <int64[1] first = {0}> { rows = Squeeze(x, first)  y = Softmax(rows) }"
+    result = mo.convert_model(parse(model, 17), batch=3)
+    assert result.verification.status == "verified"
+    [y] = run(result.to_proto(), {"x": np.zeros((3, 7, 4), np.float32)})
+    np.testing.assert_array_equal(y, np.full((21, 4), 0.25))

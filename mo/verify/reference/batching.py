@@ -13,11 +13,13 @@ from mo.measure.runtime import CannotRun, Values
 from mo.verify.config import VerifyConfig
 from mo.verify.reference.adapter import Adapter
 from mo.verify.reference.cutting import CutSource
+from mo.verify.tensor_sizes import symbol_sizes
 
 
 class BatchSplitter:
     def __init__(self, config: VerifyConfig, source: CutSource, adapter: Adapter) -> None:
         self.is_rebatched = config.interface.is_batched_by_sample
+        self._graph = config.model.graph
         self._shapes = {output.name: output.data.shape for output in config.model.graph.outputs}
         self._axes: dict[str, int] = {}  # the batch axis of each input that is split
         self._symbols: set[dims.Symbol] = set()  # those of an open batch
@@ -60,15 +62,21 @@ class BatchSplitter:
         parts = [feed | {name: np.take(feed[name], x, axis) for name, axis in self._axes.items()} for x in groups]
         return [] if count == self._source_batch == 1 else parts
 
-    def joined(self, parts: Sequence[Values]) -> Values:
+    def joined(self, parts: Sequence[Values], result_feed: Values) -> Values:
         """The outputs for the whole batch. Checkpoints are compared in any order, and so are simply concatenated."""
+        # A fixed batch that is merged with a dynamic dim, as in 3*length, shows only once that dim has a size.
+        sizes = symbol_sizes(result_feed, self._graph)
+        known = {symbol: size for symbol, size in sizes.items() if symbol not in self._symbols}
         joined = {}
         for key in parts[0]:
             values = [part[key] for part in parts]
             if not all(isinstance(value, np.ndarray) for value in values):
                 raise CannotRun(f"{key} is no tensor, so its samples cannot be joined")
             if key in self._shapes:
-                joined[key] = self._stacked(key, values, self._shapes[key])
+                shape = self._shapes[key]
+                if shape is not None and self.is_rebatched:
+                    shape = tuple(dims.substitute(size, known) for size in shape)
+                joined[key] = self._stacked(key, values, shape)
             elif (
                 self._source_batch > 1 and values[0].size % self._source_batch == 0
             ):  # each sample ran in that many groups

@@ -37,12 +37,12 @@ class Reference(Executable):
         self.foreign_ops = self._source.foreign_ops
 
     def run(self, feed: Values, outputs: Sequence[str] | None = None) -> Values:
-        return self._adapted(self.adapter.source_inputs(feed), lambda part: self._source.run(part, outputs))
+        return self._adapted(feed, self.adapter.source_inputs(feed), lambda part: self._source.run(part, outputs))
 
     def trace(self, feed: Values, instrumentation: Instrumentation) -> Values:
         """The inner tensors are as the source has them."""
-        feed = self.adapter.source_inputs(feed, instrumentation.in_float64, instrumentation.perturbation)
-        return self._adapted(feed, lambda part: self._source.trace(part, instrumentation))
+        source_feed = self.adapter.source_inputs(feed, instrumentation.in_float64, instrumentation.perturbation)
+        return self._adapted(feed, source_feed, lambda part: self._source.trace(part, instrumentation))
 
     def source_feeds(self, feed: Values) -> list[Values]:
         """What the source is run on for one feed of the result: one feed, or one for each sample of the batch."""
@@ -57,16 +57,16 @@ class Reference(Executable):
     def close(self) -> None:
         self._source.close()
 
-    def _adapted(self, feed: Values, run: Run) -> Values:
+    def _adapted(self, result_feed: Values, source_feed: Values, run: Run) -> Values:
         """The result's outputs for the source's inputs. CannotRun means that the source does not accept those."""
-        return self.adapter.indexed(self._whole_outputs(feed, run))
+        return self.adapter.indexed(self._whole_outputs(result_feed, source_feed, run))
 
-    def _whole_outputs(self, feed: Values, run: Run) -> Values:
-        if parts := self._batch.split(feed):
+    def _whole_outputs(self, result_feed: Values, source_feed: Values, run: Run) -> Values:
+        if parts := self._batch.split(source_feed):
             try:
-                return self._batch.joined([self.adapter.result_outputs(run(part)) for part in parts])
+                return self._batch.joined([self.adapter.result_outputs(run(part)) for part in parts], result_feed)
             except CannotRun:
                 # A source that takes a batch may pad its samples to one length, or need more than one.
                 if self._batch.is_rebatched:
                     raise
-        return self.adapter.result_outputs(run(feed))
+        return self.adapter.result_outputs(run(source_feed))
