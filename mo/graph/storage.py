@@ -8,8 +8,12 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mo.errors import MoError
 
@@ -26,13 +30,13 @@ class SourceFile:
         self._stamp, self.size = _stamp(status), status.st_size
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[IO[bytes]]:
-        self._require_unchanged()
+    def opened(self) -> Iterator[BufferedIOBase]:
+        self.require_unchanged()
         with self.path.open("rb") as file:
             yield file
-        self._require_unchanged()
+        self.require_unchanged()
 
-    def _require_unchanged(self) -> None:
+    def require_unchanged(self) -> None:
         with contextlib.suppress(OSError):
             if _stamp(self.path.stat()) == self._stamp:
                 return
@@ -55,7 +59,7 @@ class ScratchFile:
         weakref.finalize(self, self._file.close)
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[IO[bytes]]:
+    def opened(self) -> Iterator[BufferedIOBase]:
         with self._lock:
             self._file.seek(0, os.SEEK_END)  # a fork shares the position, and may have moved it under the buffer
             yield self._file
@@ -77,6 +81,15 @@ class Span(NamedTuple):
         with self.file.opened() as file:
             file.seek(self.offset + start)
             return file.read(self.length if count is None else min(count, self.length - start))
+
+    def as_array(self) -> NDArray[np.uint8]:
+        """Read-only. NumPy asks for huge pages, which fill far faster than those of `read`."""
+        array = np.empty(self.length, np.uint8)
+        with self.file.opened() as file:
+            file.seek(self.offset)
+            file.readinto(array.data)
+        array.flags.writeable = False
+        return array
 
     def chunks(self) -> Iterator[bytes]:
         # Plain reads: mapped pages would count in the peak memory, and copy_file_range is slower at odd offsets.

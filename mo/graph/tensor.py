@@ -75,10 +75,10 @@ class Tensor(_WeaklyReferable):
             return self._densified()
         if not isinstance(self._content, Span):
             return self._content
-        raw = self._content.read()
         if self.dtype.bits < 8:
+            raw = self._content.read()
             return numpy_helper.to_array(onnx.TensorProto(data_type=self.dtype.code, dims=self.shape, raw_data=raw))
-        return np.frombuffer(raw, self.dtype.numpy).reshape(self.shape)
+        return self._content.as_array().view(self.dtype.numpy).reshape(self.shape)
 
     def reshaped(self, shape: tuple[int, ...]) -> Tensor:
         """The same bytes in another shape, with nothing read."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 
 from mo.measure.graph_copy import GraphCopy
 from mo.measure.onnx_executables import GraphExecutable
 from mo.measure.runtime import CannotRun
+from mo.measure.weightless import WeightlessProto
 from mo.transform import Context
 
 
@@ -23,10 +23,10 @@ class AnyTargetExecutable(GraphExecutable):
         self._context = context
 
     @contextlib.contextmanager
-    def _open(self) -> Iterator[Path]:
+    def _open(self) -> Iterator[WeightlessProto]:
         with contextlib.ExitStack() as files:
             try:
-                path = files.enter_context(super()._open())
+                model = files.enter_context(super()._open())
             except CannotRun:
-                path = files.enter_context(GraphCopy(self._context).executable()._open())
-            yield path
+                model = files.enter_context(GraphCopy(self._context).executable()._open())
+            yield model

@@ -6,7 +6,7 @@ import abc
 import contextlib
 import copy
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,7 +18,7 @@ from mo.measure.executable import Executable
 from mo.measure.foreign_ops import ForeignOps
 from mo.measure.instrumentation import Instrumentation
 from mo.measure.runtime import CannotRun, Values
-from mo.measure.runtime.scratch import scratch_file
+from mo.measure.runtime.scratch import scratch_file, written_to_scratch
 from mo.measure.session import Session
 from mo.measure.weightless import WeightlessProto
 from mo.ops.record import OpRecord
@@ -188,23 +188,33 @@ class ProtoExecutable(OnnxExecutable):
 
 
 class GraphExecutable(OnnxExecutable):
-    """A model of the IR, which is written to a temporary file when it is loaded."""
+    """A model of the IR. The runtime maps its weights from the source's files, or else from a temporary file."""
 
     def __init__(self, model: Model, opset: int | None) -> None:
         super().__init__(model.definitions)
         self._ir, self._opset = model, opset
 
-    def _open(self) -> AbstractContextManager[Path]:
-        return temporary_onnx(self._ir, self._opset)
+    def _open(self) -> AbstractContextManager[WeightlessProto]:
+        def write(path: Path) -> WeightlessProto:
+            with _unwritable_cannot_run():
+                return WeightlessProto.of_graph(self._ir, self._opset, path)
+
+        return written_to_scratch("weights.data", write)
 
 
 def temporary_onnx(model: Model, opset: int | None) -> AbstractContextManager[Path]:
     """CannotRun if the model has an op that ONNX lacks at that opset."""
 
     def write(path: Path) -> None:
-        try:
+        with _unwritable_cannot_run():
             write_onnx(model, opset, path)
-        except MoError as error:
-            raise CannotRun.because_of(error) from error
 
     return scratch_file("model.onnx", write)
+
+
+@contextlib.contextmanager
+def _unwritable_cannot_run() -> Iterator[None]:
+    try:
+        yield
+    except MoError as error:
+        raise CannotRun.because_of(error) from error

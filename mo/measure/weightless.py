@@ -8,16 +8,30 @@ import os
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 import onnx.inliner
 
+from mo.export.protos import model_skeleton
 from mo.front.onnx.scanner import SPAN_KEY, scan
 from mo.front.onnx.tensors import TensorReader
+from mo.graph import Model, Tensor, dtypes
 from mo.graph.nesting import all_nodes, bodies
 from mo.graph.storage import SourceFile
+
+_ALIGNMENT = 64  # a cache line
+_MOST_SIZE_BYTES = 1 << 20  # a smaller int64 tensor may hold sizes, which the runtime cannot infer from external data
+
+
+class _Place(NamedTuple):
+    """Where a tensor's bytes lie."""
+
+    proto: onnx.TensorProto
+    path: Path
+    offset: int
+    length: int
 
 
 @dataclass
@@ -34,6 +48,27 @@ class WeightlessProto:
         proto = onnx.ModelProto()
         proto.CopyFrom(model)
         return WeightlessProto(proto)
+
+    @staticmethod
+    def of_graph(model: Model, opset: int | None, data_file: Path) -> WeightlessProto:
+        """Weights that are still in their source files stay there, and the rest go to `data_file`."""
+        skeleton, weights = model_skeleton(model, opset)
+        drive = data_file.resolve().drive
+        places = []
+        with data_file.open("wb") as file:
+            for name, tensor in weights:
+                proto = skeleton.graph.initializer.add(name=name, data_type=tensor.dtype.code, dims=tensor.shape)
+                if tensor.dtype is dtypes.INT64 and tensor.nbytes < _MOST_SIZE_BYTES:
+                    proto.raw_data = b"".join(tensor.chunks())
+                elif tensor.span and (path := _source_path(tensor, drive)):
+                    places.append(_Place(proto, path, tensor.span.offset, tensor.nbytes))
+                else:
+                    file.write(bytes(-file.tell() % _ALIGNMENT))
+                    places.append(_Place(proto, data_file, file.tell(), tensor.nbytes))
+                    file.writelines(tensor.chunks())
+        weightless = WeightlessProto(skeleton)
+        weightless._point_at(places)
+        return weightless
 
     def copy(self) -> WeightlessProto:
         copy = WeightlessProto(WeightlessProto.of(self.proto).proto, self.path, self.weights_folder)
@@ -88,26 +123,37 @@ class WeightlessProto:
     def point_at_weights(self) -> None:
         """Make external data of the tensors that are on disk, where they lie, so that a runtime can load the proto."""
         reader = TensorReader(self.path)
-        real_path = functools.cache(Path.resolve)
-        spans = []
+        places = []
         for proto in self.tensors():
             if proto.data_location == proto.EXTERNAL or any(x.key == SPAN_KEY for x in proto.external_data):
                 tensor = reader.read(proto)
                 del proto.external_data[:]
                 if tensor.span is not None and isinstance(file := tensor.span.file, SourceFile):
-                    spans.append((proto, real_path(file.path), tensor.span))
+                    places.append(_Place(proto, file.path, tensor.span.offset, tensor.span.length))
                 else:  # the runtime's shape inference cannot read external tensors
                     proto.CopyFrom(tensor.to_proto(proto.name))
-        if spans:
-            self.weights_folder = Path(os.path.commonpath({path.parent for _, path, _ in spans}))
-        for proto, path, span in spans:
+        self._point_at(places)
+
+    def _point_at(self, places: list[_Place]) -> None:
+        if not places:
+            return
+        real_paths = {path: path.resolve() for path in {place.path for place in places}}
+        self.weights_folder = Path(os.path.commonpath([path.parent for path in real_paths.values()]))
+        locations = {path: os.path.relpath(real, self.weights_folder) for path, real in real_paths.items()}
+        for proto, path, offset, length in places:
             proto.data_location = proto.EXTERNAL
-            place = {
-                "location": os.path.relpath(path, self.weights_folder),
-                "offset": span.offset,
-                "length": span.length,
-            }
-            proto.external_data.extend(onnx.StringStringEntryProto(key=x, value=str(place[x])) for x in place)
+            for key, value in (("location", locations[path]), ("offset", offset), ("length", length)):
+                proto.external_data.add(key=key, value=str(value))
+
+
+def _source_path(tensor: Tensor, drive: str) -> Path | None:
+    """The file that the tensor was read from, if ONNX can name it by a path from a folder on `drive`."""
+    file = tensor.span.file if tensor.span else None
+    if not isinstance(file, SourceFile):
+        return None
+    file.require_unchanged()
+    path = file.path.resolve()
+    return path if path.drive == drive and str(path).isprintable() else None
 
 
 def constant_node(name: str, value: Any) -> onnx.NodeProto:

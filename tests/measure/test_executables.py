@@ -7,9 +7,12 @@ import onnx
 import pytest
 
 from mo.back.tensorrt.executables import NetworkExecutable
+from mo.front.sources import load_source
+from mo.graph import Tensor
 from mo.measure.onnx_executables import FileExecutable, GraphExecutable, ProtoExecutable
 from mo.measure.runtime import CannotRun
 from mo.measure.weightless import WeightlessProto
+from mo.options import Options
 from tests.back.tensorrt.engines import network_of
 from tests.support import compiled, parse
 
@@ -65,3 +68,27 @@ def test_a_graph_leaves_no_temporary_file_even_if_it_does_not_load(tmp_path, mon
     with pytest.raises(CannotRun), GraphExecutable(compiled(unknown).context.model, None):
         pass
     assert not list(tmp_path.iterdir())
+
+
+def test_a_graph_runs_on_the_weights_in_its_source_file(tmp_path, monkeypatch):
+    weights = np.random.default_rng(0).normal(size=(2, 64, 64)).astype(np.float32)
+    model = parse("g (float[1,64] x) => (float[1,64] y) { a = MatMul(x, v)  b = Sin(a)  y = MatMul(b, w) }")
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, weights, "vw"))
+    onnx.save(model, tmp_path / "model.onnx")
+    graph = load_source(tmp_path / "model.onnx", Options())
+    graph.graph.ops[-1].inputs[1].tensor = Tensor.of(-weights[1])
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    x = np.ones((1, 64), np.float32)
+    with GraphExecutable(graph, None) as executable:
+        np.testing.assert_allclose(executable.run({"x": x})["y"], np.sin(x @ weights[0]) @ -weights[1], atol=1e-3)
+        assert sum(path.stat().st_size for path in scratch.glob("*/*")) == weights[1].nbytes
+
+
+def test_a_graph_loads_with_a_long_list_of_sizes():
+    parts = [f"p{index}" for index in range(600)]
+    model = parse(f"g (float[1199] x) => (float[1] p0) {{ {', '.join(parts)} = Split(x, sizes) }}")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.int64([1] + [2] * 599), "sizes"))
+    with GraphExecutable(load_source(model, Options()), None) as executable:
+        assert executable.run({"x": np.arange(5, 1204, dtype=np.float32)})["p0"].tolist() == [5]
