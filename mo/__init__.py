@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from mo.driver.compare import compare
     from mo.graph import Data, Dim, DType, Graph, Op, Shape
     from mo.ops.operands import Unknown, common_size
+    from mo.options.parser import read_recipe
     from mo.transform import (
         AttentionBlock,
         Builder,
@@ -30,11 +31,20 @@ if TYPE_CHECKING:
     )
     from mo.transform.builder import known_dtype
 else:
+    _HOMES = (
+        "options.parser",
+        "graph",
+        "ops.operands",
+        "transform",
+        "transform.builder",
+        "driver.api",
+        "driver.compare",
+    )
 
     def __getattr__(name: str) -> object:
         """The compiler is imported on first use, so that the command can answer --help and Ctrl-C at once."""
         if name in __all__:
-            for home in ("graph", "ops.operands", "transform", "transform.builder", "driver.api", "driver.compare"):
+            for home in _HOMES:
                 module = importlib.import_module(f"mo.{home}")
                 if hasattr(module, name):
                     return getattr(module, name)
@@ -74,6 +84,7 @@ __all__ = [
     "graph_transform",
     "known_dtype",
     "known_shape",
+    "read_recipe",
     "reduced_axes",
     "rule",
 ]

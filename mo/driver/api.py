@@ -32,6 +32,7 @@ from mo.measure.runtime.onnx_runtime import require_runtime, start_runtime
 from mo.measure.samples.reading import check_samples
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING, base_backend
+from mo.options.recording import record_in_metadata, recorded_flags
 from mo.report.costs import flops
 from mo.report.record import CompileRecord, record_of, write_report
 from mo.transform import Context, Transform
@@ -134,12 +135,14 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
     log.info("reading and transforming")
     as_read = _SourceNotes(options.verifies)
     context = _compiled(compilation, as_read.take)
+    record_in_metadata(context.model.header, options)
     if options.tune and options.timing_cache:
         _update_timing_cache(context, options.timing_cache)
     for name in options.ignored:
         context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine")
     skipped = Verification("not verified", f"{'--dry_run' if options.dry_run else '--no_verify'} was given")
     record = CompileRecord(source, context, skipped, output, source_flops=as_read.flops, hint=attention_hint(context))
+    record.flags = recorded_flags(options)
 
     with contextlib.ExitStack() as staging:
         # Both are staged before either moves, so that a failure of one leaves neither.

@@ -8,12 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from mo.options.lists import entries, is_sequence, items, require_all_named_or_none, split_suffix
+from mo.options.spelling import in_brackets
 
 
 @dataclass(frozen=True)
 class ChannelValues:
     name: str | None
     values: tuple[float, ...]
+
+    def __str__(self) -> str:
+        return (self.name or "") + in_brackets(self.values)
 
 
 def means(value: Any) -> tuple[ChannelValues, ...]:

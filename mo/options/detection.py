@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from mo.errors import did_you_mean
 from mo.options import shapes
 from mo.options.flag import choice, whole_number
+from mo.options.spelling import spelled
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,22 @@ class Suppression:
     activation: str | None = None  # by default, the scores must be probabilities already
     units: str | None = None  # of the boxes: by default, fractions if they cannot leave 0..1, and otherwise pixels
 
+    def __str__(self) -> str:
+        return ",".join(_spelled_settings(self))
+
 
 @dataclass(frozen=True)
 class Resizing:
     mode: str
     fill: float | None = None  # of a letterbox's bars
+
+    def __str__(self) -> str:
+        return ",".join([self.mode, *_spelled_settings(self)[1:]])
+
+
+def _spelled_settings(settings: Suppression | Resizing) -> list[str]:
+    values = {field.name: getattr(settings, field.name) for field in fields(settings)}
+    return [f"{name}={spelled(value)}" for name, value in values.items() if value is not None]
 
 
 def _settings(value: Any, grammars: Mapping[str, Callable[[Any], Any]]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from mo.errors import did_you_mean
+from mo.options.spelling import as_set, spelled
 
 Value = TypeVar("Value")
 
@@ -23,16 +24,38 @@ class Flag(NamedTuple):
     metavar: str | None
     aliases: tuple[str, ...]
     repeats: bool  # giving it again adds to it
+    stands_alone: bool  # each time that it is given is one entry, commas and all
+    spell: Callable[[Any], str]  # from the parsed value, or from one entry that stands alone, to its canonical text
+    shapes_result: Callable[[Any], bool]  # under these options; if so, the result records it
+
+
+def always(options: Any) -> bool:
+    return True
+
+
+def never(options: Any) -> bool:
+    return False
 
 
 class Group(NamedTuple):
     title: str
+    shapes_result: Callable[[Any], bool] = always  # unless one of its flags says otherwise
 
     def flag(
-        self, default: Value, parse: Callable[[Any], Value], help: str, metavar: str | None = None, *aliases: str
+        self,
+        default: Value,
+        parse: Callable[[Any], Value],
+        help: str,
+        metavar: str | None = None,
+        *aliases: str,
+        stands_alone: bool = False,
+        spell: Callable[[Any], str] | None = None,
+        shapes_result: Callable[[Any], bool] | None = None,
     ) -> Value:
         """A flag whose default is the empty tuple is a list, and may be given more than once."""
-        declared = Flag(parse, help, self.title, metavar, aliases, repeats=default == ())
+        spell = spell or (as_set if parse is names else spelled)
+        shapes_result = shapes_result or self.shapes_result
+        declared = Flag(parse, help, self.title, metavar, aliases, default == (), stands_alone, spell, shapes_result)
         return dataclasses.field(default=default, metadata={"flag": declared})
 
 

@@ -14,6 +14,7 @@ from mo.errors import UsageError, did_you_mean
 from mo.options import shapes
 from mo.options.flag import refuse_dict
 from mo.options.lists import entries, is_bracketed, is_sequence, items, require_distinct, split_suffix
+from mo.options.spelling import spelled
 
 _TYPES = {
     "boolean": "bool",
@@ -51,7 +52,7 @@ class InputSpec:
         text += f"{{{self.dtype}}}" if self.dtype else ""
         if self.value is None:
             return text
-        listed = ",".join(map(str, self.value.elements))
+        listed = spelled(self.value.elements)
         return f"{text}->[{listed}]" if self.value.shape else f"{text}->{listed}"
 
 

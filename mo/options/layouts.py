@@ -21,6 +21,10 @@ class LayoutSpec:
     source: Labels | None
     target: Labels | None = None
 
+    def __str__(self) -> str:
+        text = "->".join(_show(labels) for labels in (self.source, self.target) if labels)
+        return f"{self.name}({text})" if self.name else text
+
     def axis(self, label: str, rank: int) -> int | None:
         """The position of this axis in the source layout."""
         labels = self._expanded(self.source, rank) if self.source else ()

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from mo.errors import UsageError, did_you_mean
-from mo.options import channel_values, detection, inputs, layouts, named_dims, shapes, tensorrt
+from mo.options import channel_values, detection, inputs, layouts, named_dims, outputs, shapes, spelling, tensorrt
 from mo.options.flag import (
     Flag,
     Group,
     choice,
     file_ending_in,
     names,
+    never,
     not_negative,
     paths_or_objects,
     positive_whole_number,
@@ -52,6 +53,16 @@ def _backend(value: Any) -> str:
     return choice(*backend_names())(value)
 
 
+def _is_final(options: Options) -> bool:
+    """Going by way of a snapshot changes nothing in the model that is compiled from it."""
+    return options.backend != "ir"
+
+
+def _measures(options: Options) -> bool:
+    """Whether a pass decides by running the model, on the user's samples if there are any."""
+    return options.precision in NARROW_TYPES or options.quantize is not None or options.tune
+
+
 _output = Group("output")
 _interface = Group("interface")
 _preprocessing = Group("preprocessing")
@@ -59,8 +70,8 @@ _precision = Group("precision")
 _transforms = Group("transforms")
 _speed = Group("speed")
 _tensorrt = Group("tensorrt")
-_verification = Group("verification")
-_messages = Group("messages")
+_verification = Group("verification", shapes_result=never)
+_messages = Group("messages", shapes_result=never)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,12 +82,21 @@ class Options:
         "the folder to write to, or the file itself if it ends in .onnx, .engine, .plan, .trt or .xml",
         "PATH",
         "-o",
+        shapes_result=never,
     )
-    model_name: str | None = _output.flag(None, str, "the output's name, without its extension", "NAME", "-n")
+    model_name: str | None = _output.flag(
+        None, str, "the output's name, without its extension", "NAME", "-n", shapes_result=never
+    )
     backend: str = _output.flag(
-        "onnx", _backend, "what to write; by default it follows the extension of -o", "onnx|onnxruntime|tensorrt|ir"
+        "onnx",
+        _backend,
+        "what to write; by default it follows the extension of -o",
+        "onnx|onnxruntime|tensorrt|ir",
+        shapes_result=_is_final,
     )
-    dry_run: bool = _output.flag(False, switch, "say whether the model can be converted, and write nothing")
+    dry_run: bool = _output.flag(
+        False, switch, "say whether the model can be converted, and write nothing", shapes_result=never
+    )
     opset: int | None = _output.flag(None, whole_number, "the opset to write; by default the source's", "N")
     standard_ops: bool = _output.flag(False, switch, "expand ONNX Runtime's contrib ops into standard ops")
 
@@ -87,19 +107,25 @@ class Options:
         "NAME[SHAPE]{TYPE}->VALUE,...",
     )
     output: tuple[str, ...] = _interface.flag(
-        (), inputs.outputs, "the outputs, in order: tensors, nodes or node:port", "NAME[INDEX]{TYPE},..."
+        (),
+        inputs.outputs,
+        "the outputs, in order: tensors, nodes or node:port",
+        "NAME[INDEX]{TYPE},...",
+        spell=outputs.spelled_outputs,
     )
     input_shape: tuple[shapes.Sizes, ...] = _interface.flag(
         (),
         shapes.shapes,
         "a shape for each input, in the model's own layout; a size may be ? or a range such as 1..8",
         "[1,3,224,224],...",
+        spell=shapes.show_all,
     )
     dims: named_dims.NamedDims = _interface.flag(
         (),
         named_dims.named_dims,
         "sizes, ranges or sums for the inputs' named dims; also declares dims of the same name equal",
         "NAME=1..8,...",
+        spell=spelling.as_set,
     )
     batch: shapes.Size | None = _interface.flag(
         None,
@@ -117,12 +143,21 @@ class Options:
         layouts.layouts,
         "the model's layout and the one that callers will use, for inputs and outputs",
         "NAME(nhwc->nchw),...",
+        spell=spelling.by_name,
     )
     source_layout: tuple[layouts.LayoutSpec, ...] = _interface.flag(
-        (), layouts.source_layouts, "the model's own layout: the left half of --layout", "NAME(nhwc),..."
+        (),
+        layouts.source_layouts,
+        "the model's own layout: the left half of --layout",
+        "NAME(nhwc),...",
+        spell=spelling.by_name,
     )
     target_layout: tuple[layouts.LayoutSpec, ...] = _interface.flag(
-        (), layouts.target_layouts, "the layout that callers will use: the right half of --layout", "NAME(nchw),..."
+        (),
+        layouts.target_layouts,
+        "the layout that callers will use: the right half of --layout",
+        "NAME(nchw),...",
+        spell=spelling.by_name,
     )
     trust_dim_names: bool = _interface.flag(False, switch, "take input dims of the same name to be equal")
 
@@ -130,10 +165,18 @@ class Options:
         False, switch, "take BGR where the model takes RGB, or the reverse"
     )
     mean_values: tuple[channel_values.ChannelValues, ...] = _preprocessing.flag(
-        (), channel_values.means, "subtract these from the inputs, in the model's own channel order", "NAME[R,G,B],..."
+        (),
+        channel_values.means,
+        "subtract these from the inputs, in the model's own channel order",
+        "NAME[R,G,B],...",
+        spell=spelling.by_name,
     )
     scale_values: tuple[channel_values.ChannelValues, ...] = _preprocessing.flag(
-        (), channel_values.scales, "divide the inputs by these, after subtracting the means", "NAME[R,G,B],..."
+        (),
+        channel_values.scales,
+        "divide the inputs by these, after subtracting the means",
+        "NAME[R,G,B],...",
+        spell=spelling.by_name,
     )
     scale: float | None = _preprocessing.flag(
         None, channel_values.scale, "divide every float input by this one number", "X", "-s"
@@ -162,7 +205,11 @@ class Options:
         "fp32|fp16|bf16",
     )
     narrow_io: tuple[str, ...] = _precision.flag(
-        (), inputs.ports, 'give these float32 inputs and outputs the type of --precision; "*" is all', "NAME,..."
+        (),
+        inputs.ports,
+        'give these float32 inputs and outputs the type of --precision; "*" is all',
+        "NAME,...",
+        spell=spelling.as_set,
     )
     compress_to_fp16: bool = _precision.flag(False, switch, "store weights as fp16, and compute as before")
     keep_precision: tuple[str, ...] = _precision.flag(
@@ -185,7 +232,11 @@ class Options:
     )
 
     extensions: tuple[Any, ...] = _transforms.flag(
-        (), paths_or_objects, "Python files and folders that hold rules, graph transforms and op definitions", "PATH"
+        (),
+        paths_or_objects,
+        "Python files and folders that hold rules, graph transforms and op definitions",
+        "PATH",
+        spell=spelling.files_or_objects,
     )
     transformations_config: Path | None = _transforms.flag(
         None, Path, "replacements placed by node names, in Model Optimizer's JSON", "F.json"
@@ -195,36 +246,59 @@ class Options:
 
     tune: bool = _speed.flag(False, switch, "time the tunable rewrites on this CPU, and keep those that gain")
     tune_budget: int = _speed.flag(90, positive_whole_number, "the time that --tune may take; by default 90", "SECONDS")
-    benchmark: bool = _speed.flag(False, switch, "time the source and the result")
-    threads: int = _speed.flag(1, positive_whole_number, "the threads to tune and benchmark with; by default 1", "N")
+    benchmark: bool = _speed.flag(False, switch, "time the source and the result", shapes_result=never)
+    threads: int = _speed.flag(
+        1,
+        positive_whole_number,
+        "the threads to tune and benchmark with; by default 1",
+        "N",
+        shapes_result=lambda options: options.tune,
+    )
 
     profile: tuple[named_dims.NamedDims, ...] = _tensorrt.flag(
-        (), named_dims.profiles, "add an optimization profile, written as --dims is", "NAME=1..8,..."
+        (),
+        named_dims.profiles,
+        "add an optimization profile, written as --dims is",
+        "NAME=1..8,...",
+        stands_alone=True,
+        spell=spelling.as_set,
     )
     opt_shape: tensorrt.NamedShapes = _tensorrt.flag(
         (),
         tensorrt.named_shapes,
         "the shapes to tune and benchmark for; for an engine, by default the largest in range",
         "NAME[SHAPE]",
+        spell=tensorrt.spelled_shapes,
+        shapes_result=lambda options: options.tune or options.backend == "tensorrt",
     )
     minShapes: tensorrt.NamedShapes = _tensorrt.flag(
-        (), tensorrt.named_shapes, "the minimum shapes, as for trtexec", "NAME:1x3x8x8"
+        (), tensorrt.named_shapes, "the minimum shapes, as for trtexec", "NAME:1x3x8x8", spell=tensorrt.spelled_shapes
     )
     optShapes: tensorrt.NamedShapes = _tensorrt.flag(
-        (), tensorrt.named_shapes, "the shapes to optimize for, as for trtexec", "NAME:4x3x8x8"
+        (),
+        tensorrt.named_shapes,
+        "the shapes to optimize for, as for trtexec",
+        "NAME:4x3x8x8",
+        spell=tensorrt.spelled_shapes,
     )
     maxShapes: tensorrt.NamedShapes = _tensorrt.flag(
-        (), tensorrt.named_shapes, "the maximum shapes, as for trtexec", "NAME:8x3x8x8"
+        (), tensorrt.named_shapes, "the maximum shapes, as for trtexec", "NAME:8x3x8x8", spell=tensorrt.spelled_shapes
     )
     shape_values: tensorrt.NamedValues = _tensorrt.flag(
-        (), tensorrt.named_values, "the values of shape tensors: inputs that decide shapes", "NAME[3,64..512]"
+        (),
+        tensorrt.named_values,
+        "the values of shape tensors: inputs that decide shapes",
+        "NAME[3,64..512]",
+        spell=tensorrt.spelled_values,
     )
-    workspace: int | None = _tensorrt.flag(None, tensorrt.byte_count, "the builder's workspace limit, as in 2G", "SIZE")
+    workspace: int | None = _tensorrt.flag(
+        None, tensorrt.byte_count, "the builder's workspace limit, as in 2G", "SIZE", spell=tensorrt.spelled_bytes
+    )
     optimization_level: int | None = _tensorrt.flag(
         None, tensorrt.optimization_level, "the builder's optimization level: higher searches longer", "0..5"
     )
     compute_capability: tuple[str, ...] = _tensorrt.flag(
-        (), tensorrt.compute_capabilities, "the GPUs to build for with TensorRT-RTX", "8.6,8.9"
+        (), tensorrt.compute_capabilities, "the GPUs to build for with TensorRT-RTX", "8.6,8.9", spell=spelling.as_set
     )
     max_aux_streams: int | None = _tensorrt.flag(
         None, tensorrt.stream_count, "the most auxiliary CUDA streams, which run layers in parallel; by default 2", "N"
@@ -245,6 +319,7 @@ class Options:
         sample_data,
         "check on your own data too: an .npz or .npy, or a folder of those, of images or of ONNX test data",
         "PATH",
+        shapes_result=_measures,
     )
     no_generated_inputs: bool = _verification.flag(False, switch, "check on the data of --verify_inputs alone")
     pixels: Pixels | None = _verification.flag(
@@ -253,6 +328,7 @@ class Options:
         "how to normalize the images of --verify_inputs and --calibration_data: imagenet, a range such as "
         "0..1, or mean=[R,G,B],std=[R,G,B], and bgr if so; the model is not changed",
         "imagenet|0..1|...",
+        shapes_result=lambda options: _measures(options) or options.resize is not None,
     )
     tolerance: float | None = _verification.flag(
         None,

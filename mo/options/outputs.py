@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any, TypeAlias
@@ -38,6 +39,19 @@ def output_spec(entry: str, known: Any) -> OutputSpec:
         return OutputSpec(name, _index(brackets[1:-1]), dtype)
     except ValueError as error:
         raise UsageError(f"--output {entry}: {error}") from None
+
+
+def spelled_outputs(entries: tuple[str, ...]) -> str:
+    return ",".join(map(_spelled_entry, entries))
+
+
+def _spelled_entry(entry: str) -> str:
+    """Without spaces in its index, and with NumPy's name for its type."""
+    text, braces = split_suffix(entry, "{}")
+    name, brackets = split_suffix(text, "[]")
+    with contextlib.suppress(ValueError):  # the braces are part of a name
+        braces = braces and f"{{{type_name(braces[1:-1].strip())}}}"
+    return name + "".join((brackets or "").split()) + (braces or "")
 
 
 def _index(text: str) -> Index:

@@ -12,6 +12,7 @@ from mo.options import channel_values
 from mo.options.command_line import quoted
 from mo.options.flag import whole_number
 from mo.options.lists import entries, is_sequence
+from mo.options.spelling import in_brackets, spelled
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _WORDS = ("0..1", "-1..1", "0..255", "imagenet", "rgb", "bgr", "mean=", "std=", "bits=")
@@ -27,6 +28,14 @@ class Pixels:
     std: tuple[float, ...] = ()
     is_bgr: bool = False  # the source model's own channel order
     bits: int | None = None  # how many bits of a 16-bit picture are in use
+
+    def __str__(self) -> str:
+        words = ["..".join(map(spelled, self.range))] if self.range else []
+        words += [f"{name}={in_brackets(x)}" for name, x in (("mean", self.mean), ("std", self.std)) if x]
+        words.append("bgr" if self.is_bgr else "rgb")
+        if self.bits is not None:
+            words.append(f"bits={self.bits}")
+        return ",".join(words)
 
 
 def pixels(value: Any) -> Pixels:

@@ -13,6 +13,7 @@ import numpy as np
 
 from mo.errors import UsageError
 from mo.options.pixels import Pixels
+from mo.options.spelling import file_or_object
 
 SAMPLE_FLAGS = ("calibration_data", "verify_inputs")
 
@@ -32,6 +33,9 @@ class PictureOptions:
 class SampleData:
     source: Path | Iterable[Any]  # from Python it may be the feeds, which can be iterated more than once
     pictures: PictureOptions = field(default_factory=PictureOptions)
+
+    def __str__(self) -> str:
+        return file_or_object(self.source)
 
 
 def sample_data(value: Any) -> SampleData:

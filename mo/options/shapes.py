@@ -78,3 +78,7 @@ def batch(value: Any) -> Size:
 
 def show(sizes: Sizes) -> str:
     return f"[{','.join(map(str, sizes))}]"
+
+
+def show_all(shapes: tuple[Sizes, ...]) -> str:
+    return ",".join(map(show, shapes))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from mo.options.flag import names, refuse_dict, whole_number
+from mo.options.spelling import as_set, in_brackets
 
 Sizes: TypeAlias = tuple[int, ...]
 NamedShapes: TypeAlias = tuple[tuple[str, Sizes], ...]
@@ -54,6 +55,10 @@ def named_shapes(value: Any) -> NamedShapes:
     return tuple(found)
 
 
+def spelled_shapes(shapes: NamedShapes) -> str:
+    return as_set(name + in_brackets(sizes) for name, sizes in shapes)
+
+
 def named_values(value: Any) -> NamedValues:
     """`size[3,64..512]`. Each element is a number, `min..max` or `min..usual..max`."""
     found = []
@@ -70,12 +75,24 @@ def named_values(value: Any) -> NamedValues:
     return tuple(found)
 
 
+def spelled_values(values: NamedValues) -> str:
+    def element(least: int, usual: int, most: int) -> str:
+        return str(least) if least == most else f"{least}..{usual}..{most}"
+
+    return as_set(name + in_brackets(map(element, *ends)) for name, ends in values)
+
+
 def byte_count(value: Any) -> int:
     """A bare number counts MiB, as it does for trtexec."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmg])(?:i?b)?|(b))?", str(value).strip().lower())
     if match is None:
         raise ValueError("expected a size such as 512M or 2G")
     return int(float(match[1]) * 2 ** _UNITS[match[2] or match[3] or ""])
+
+
+def spelled_bytes(count: int) -> str:
+    unit = next(unit for unit in "gmkb" if count % 2 ** _UNITS[unit] == 0)
+    return f"{count >> _UNITS[unit]}{unit.upper()}"
 
 
 def optimization_level(value: Any) -> int:

@@ -43,6 +43,7 @@ class CompileRecord:
     source_flops: int | str | None = None
     hint: list[str] = dataclasses.field(default_factory=list)  # the lines on flags that would fuse more attention
     benchmark: Benchmark | None = None
+    flags: str = ""  # those that shaped the result
 
     def take_census(self, staged_file: Path) -> None:
         """It is alone in its folder, but for its companions."""
@@ -57,6 +58,7 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "mo": __version__,
+        "flags": run.flags,
         "source": str(run.source) if isinstance(run.source, Path) else None,
         "output": run.output and str(run.output),
         "backend": context.options.backend,

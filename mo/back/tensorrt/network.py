@@ -21,7 +21,9 @@ from mo.errors import MoError, UsageError
 from mo.graph import Data, Dim, Graph, dtypes
 from mo.graph.tensor import Array
 from mo.options import Options
+from mo.options.recording import recorded_flags
 from mo.transform import Context
+from mo.version import __version__
 
 
 @dataclass(repr=False)
@@ -76,6 +78,7 @@ def make_network(context: Context) -> Network:
         builder = edition.trt.Builder(logger(edition.trt))
         names = [*(data.name for data in graph.inputs), *output_names.values()]
         net = Layers(edition, edition.create_network(builder), names)
+        net.network.name = f"mo {__version__} {recorded_flags(context.options)}"  # an engine has no other metadata
         inputs = _add_inputs(graph, net)
         convert_scope(graph, net)
         # A model may list an output twice, and an engine has it once.
