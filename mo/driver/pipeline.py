@@ -45,6 +45,7 @@ from mo.options.options import base_backend
 from mo.precision import compress_weights, lower_precision
 from mo.quantize import quantize
 from mo.quantize.requantizing import remove_quantization
+from mo.quantize.trained_quantizers import store_quantized_weights
 from mo.transform import Transform
 from mo.transform.config import remove_dead_nodes
 from mo.transform.plan import Plan
@@ -146,6 +147,7 @@ BACK: list[Transform] = [
     crossing_pairs.put_pairs_back,
     runtime_ops.require_standard_ops,
     remove_quantization,
+    store_quantized_weights,
     quantize,
     lower_precision,
     compress_weights,

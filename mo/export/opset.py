@@ -43,8 +43,6 @@ _FIRST_OPSET = {
     Feature.NARROW_QUANTIZATION: NEVER,  # ONNX Runtime looks for a float32 op between them
     Feature.GATHER_FROM_QUANTIZED: NEVER,
     Feature.SUMS_QUANTIZED_RESIDUALS: NEVER,
-    # ONNX Runtime's optimizer looks for the weights in the body itself, and constants are written in the main graph.
-    Feature.QUANTIZED_WEIGHTS_IN_BODIES: NEVER,
 }
 
 

@@ -75,6 +75,17 @@ def _is_as_declared(tensor: Tensor, output: Output) -> bool:
     )
 
 
+def _needs_local_constants(op: Op) -> bool:
+    """Whether it dequantizes the weights of a float MatMul in a body.
+
+    ONNX Runtime fuses the two into a MatMulNBits, and fails to load the model if the weights are in an outer scope.
+    """
+    if op.type != "DequantizeLinear" or op.graph.owner is None or not op.inputs[0].is_constant:
+        return False
+    layers = (user for user in op.output.users if user.type in ("MatMul", "Gemm") and user.inputs[1] is op.output)
+    return any(not layer.inputs[0].made_by("DequantizeLinear") for layer in layers)
+
+
 class _Writer:
     """Fills a GraphProto from a graph.
 
@@ -155,7 +166,8 @@ class _Writer:
         node = self._spelled(op)
         domain, _, op_type = node.type.rpartition("::")
         self.domains[domain] = None
-        inputs = ["" if data is None else self._name(data, op.graph) for data in node.inputs]
+        name_of = self._local_name if _needs_local_constants(op) else self._name
+        inputs = ["" if data is None else name_of(data, op.graph) for data in node.inputs]
         outputs = [self._name(data, op.graph) if data.name or data.user_count else "" for data in node.outputs]
         proto = onnx.NodeProto(op_type=op_type, input=inputs, output=outputs, name=self.node_names.claim(op.name))
         if domain:
@@ -217,6 +229,14 @@ class _Writer:
                 is_private = all(user.graph is reader for user in data.users)
                 self._write_tensor(name, data.tensor, reader if is_private else self.root)
         return self.names[data]
+
+    def _local_name(self, data: Data, body: Graph) -> str:
+        """A constant becomes an initializer of the body itself, however large it is and whoever else reads it."""
+        if data.tensor is None:
+            return self._name(data, body)
+        name = self.tensor_names.claim(data.name)
+        self.protos[body].initializer.append(data.tensor.to_proto(name))
+        return name
 
     def _write_tensor(self, name: str, tensor: Tensor, scope: Graph, is_default: bool = False) -> None:
         can_move = scope is self.root or not is_default

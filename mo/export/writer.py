@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import onnx
 
 from mo.export.protos import Weights, model_skeleton
 from mo.graph import Model, Tensor
+from mo.graph.nesting import all_graphs
+from mo.graph.tensor import LARGE
 from mo.graph.wire import field_header
 
 PROTOBUF_LIMIT = 2**31 - 2**20
@@ -26,9 +28,18 @@ def write_onnx(
 ) -> None:
     """Weights go to `data_path(path)` if the file would otherwise pass `size_limit`."""
     skeleton, weights = model_skeleton(model, opset, for_viewing)
-    if skeleton.ByteSize() + sum(tensor.nbytes + len(name) + 128 for name, tensor in weights) > size_limit:
+    weight_bytes = sum(tensor.nbytes + len(name) + 128 for name, tensor in weights)
+    in_bodies = _large_initializers_of_bodies(skeleton)
+    body_bytes = sum(len(proto.raw_data) for proto in in_bodies)
+    # Protobuf cannot even tell the size of a message that is too large, so the bodies' share is tested first.
+    if weight_bytes + body_bytes > size_limit or weight_bytes + skeleton.ByteSize() > size_limit:
+        location = data_path(path).name
         with data_path(path).open("wb") as file:
-            skeleton.graph.initializer.extend(_write_external(weights, file, data_path(path).name))
+            for name, tensor in weights:
+                skeleton.graph.initializer.append(_bare(name, tensor))
+                _write_external(skeleton.graph.initializer[-1], tensor.chunks(), file, location)
+            for proto in in_bodies:
+                _write_external(proto, [proto.raw_data], file, location)
         weights = []
     with path.open("wb") as file:
         _write_inline(skeleton, weights, file)
@@ -59,12 +70,17 @@ def _write_inline(skeleton: onnx.ModelProto, weights: Weights, file: IO[bytes]) 
         file.writelines(tensor.chunks())
 
 
-def _write_external(weights: Weights, file: IO[bytes], location: str) -> Iterator[onnx.TensorProto]:
-    for name, tensor in weights:
-        file.write(bytes(-file.tell() % _ALIGNMENT))
-        proto = _bare(name, tensor)
-        proto.data_location = onnx.TensorProto.EXTERNAL
-        for key, value in (("location", location), ("offset", file.tell()), ("length", tensor.nbytes)):
-            proto.external_data.add(key=key, value=str(value))
-        file.writelines(tensor.chunks())
-        yield proto
+def _large_initializers_of_bodies(skeleton: onnx.ModelProto) -> list[onnx.TensorProto]:
+    _, *bodies = all_graphs(skeleton.graph)
+    return [proto for body in bodies for proto in body.initializer if len(proto.raw_data) > LARGE]
+
+
+def _write_external(proto: onnx.TensorProto, chunks: Iterable[Any], file: IO[bytes], location: str) -> None:
+    """Append a tensor's bytes to the data file, and have `proto` point at them."""
+    file.write(bytes(-file.tell() % _ALIGNMENT))
+    offset = file.tell()
+    file.writelines(chunks)
+    proto.ClearField("raw_data")
+    proto.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in (("location", location), ("offset", offset), ("length", file.tell() - offset)):
+        proto.external_data.add(key=key, value=str(value))

@@ -14,9 +14,10 @@ from mo.graph import Data, DType, Graph, Op, Tensor, dtypes
 from mo.graph.tensor import Array
 from mo.measure.error_stats import LEAST_MASK
 from mo.ops.families.windows import Window
-from mo.transform.capabilities import Capabilities, Feature, QuantizedForm
+from mo.transform.capabilities import Capabilities, QuantizedForm
 
 _FLOATS = (dtypes.FLOAT32, dtypes.FLOAT16, dtypes.BFLOAT16)
+_LAYER_TYPES = {"Conv", "ConvTranspose", "MatMul", "Gemm", "Gather"}
 _SMALLEST_TABLE = 1 << 14  # elements. Smaller ones hold positions, biases and the like, and weigh nothing.
 _SHORTEST_ROW = 16
 
@@ -41,6 +42,7 @@ class WeightedLayer:
     bias_op: Op | None = None  # the Add after a MatMul
     forms: list[QuantizedForm] = field(default_factory=list)  # those still open to it; it takes the first
     calibrated_form: QuantizedForm | None = None  # the one whose rounded weights its fallback forms share
+    name: str = ""  # that of the source's node, which an op loses when a BatchNormalization is folded into it
     reason: str = ""  # why it does not have the form that was asked for
     sensitivity: float = 0  # the noise that it alone adds to the outputs, in that form
 
@@ -116,9 +118,6 @@ class WeightedLayer:
         if not forms:
             in_type = "" if self.dtype is dtypes.FLOAT32 else f" in {self.dtype}"
             return OfferedForms([], f"the target has no quantized form of it{in_type}")
-        is_weight_only = not self.is_table and forms[0].activations is None
-        if is_weight_only and self.op.graph.owner and not target.supports(Feature.QUANTIZED_WEIGHTS_IN_BODIES):
-            return OfferedForms([], "ONNX Runtime cannot load its quantized weights in a body")
         return OfferedForms(forms)
 
     def matrix(self) -> Array:
@@ -176,8 +175,14 @@ def _subsample(count: int, most: int, random: np.random.Generator) -> Array:
 
 
 def find_layers(graph: Graph) -> list[WeightedLayer]:
-    candidates = (op for op in graph.walk() if op.type in ("Conv", "ConvTranspose", "MatMul", "Gemm", "Gather"))
-    return [layer for layer in map(_as_layer, candidates) if layer is not None]
+    candidates = (op for op in graph.walk() if op.type in _LAYER_TYPES)
+    layers = [layer for layer in map(_as_layer, candidates) if layer is not None]
+    source_types = dict(graph.model.source_nodes)
+    for layer in layers:
+        op = layer.op
+        kinds = ("Gather",) if layer.is_table else _LAYER_TYPES - {"Gather"}
+        layer.name = next((name for name in (op.name, *op.sources) if source_types.get(name) in kinds), op.name)
+    return layers
 
 
 def _as_layer(op: Op) -> WeightedLayer | None:

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mo.graph import Data, Graph, Op, dtypes
-from mo.graph.tensor import Array
 from mo.measure.graph_copy import GraphCopy
 from mo.middle.padding import is_never_negative
 from mo.middle.pairs import QdqParams, moved_operands, pair_before
-from mo.ops.families.quantization import is_per_tensor
+from mo.quantize.trained_quantizers import broadcast_parameters, codes_of_constant
 from mo.transform import Builder, Context, graph_transform
 from mo.transform.capabilities import Feature
 
@@ -115,28 +114,9 @@ def _float_weights(op: Op, build: Builder) -> Data | None:
         return None
     if codes.dtype is None or not codes.dtype.is_integer or op.output.dtype is None:
         return None
-    values = source.value.astype(np.float32)
-    if quantizer:
-        scale, zero_point = _broadcast_parameters(quantizer, values.shape)
-        lowest = -(2 ** (codes.dtype.bits - 1)) if codes.dtype.kind == "int" else 0
-        values = np.clip(np.rint(values / scale) + zero_point, lowest, lowest + 2**codes.dtype.bits - 1)
-    scale, zero_point = _broadcast_parameters(op, values.shape)
+    values = codes_of_constant(quantizer) if quantizer else source.value.astype(np.float32)
+    scale, zero_point = broadcast_parameters(op, values.shape)
     return build.constant((values - zero_point) * scale, op.output.dtype)
-
-
-def _broadcast_parameters(op: Op, sizes: tuple[int, ...]) -> list[Array]:
-    """The scale and the zero point, in shapes that broadcast against `sizes`."""
-
-    def broadcast(parameter: Data | None) -> Array:
-        values = np.asarray(parameter.value if parameter else 0).astype(np.float32)
-        if values.size == 1 or (is_per_tensor(op) and not op["block_size"]):
-            return values.reshape(())
-        axis = op["axis"] % len(sizes)
-        if op["block_size"]:
-            return values.take(np.arange(sizes[axis]) // op["block_size"], axis)
-        return values.reshape(-1, *[1] * (len(sizes) - axis - 1))
-
-    return [broadcast(op.inputs[1]), broadcast(op.input(2))]
 
 
 def _implied_clamp(data: Data, params: QdqParams) -> tuple[float, float] | None:

@@ -39,7 +39,7 @@ class QuantizationResult:
 
 def result_of(plan: QuantizationPlan, accuracy: MeasuredAccuracy) -> QuantizationResult:
     layers = [
-        LayerResult(layer.op.name, layer.op.type, _form_name(layer, plan), layer.reason, layer.sensitivity)
+        LayerResult(layer.name, layer.op.type, _form_name(layer, plan), layer.reason, layer.sensitivity)
         for layer in plan.layers
     ]
     changes_outputs = bool(plan.quantized) or plan.is_requantizing
@@ -47,6 +47,9 @@ def result_of(plan: QuantizationPlan, accuracy: MeasuredAccuracy) -> Quantizatio
 
 
 def warn_of_no_quantized_layer(plan: QuantizationPlan) -> None:
+    if not plan.layers and any(op.type == "DequantizeLinear" for op in plan.graph.walk()):
+        plan.context.warn(f"--quantize {plan.kind} found the model quantized already, and kept its scales")
+        return
     reasons = "; ".join(dict.fromkeys(layer.reason for layer in plan.layers)) or "it has none with float weights"
     message = f"--quantize {plan.kind} left every layer as it was: {reasons}"
     target = plan.context.target

@@ -37,7 +37,6 @@ class Feature(enum.Enum):
     MASK_BROADCAST_OVER_QUERIES = enum.auto()  # its Attention takes one row of a mask for all queries
     NARROW_QUANTIZATION = enum.auto()  # its 8-bit kernels also take over where Q/DQ ops are of 16-bit floats
     ONNX_RUNTIME_OPS = enum.auto()  # a rule may bring in ops of the domain com.microsoft
-    QUANTIZED_WEIGHTS_IN_BODIES = enum.auto()  # a float MatMul in an If or Loop may read a DequantizeLinear
     RESHAPE_ALLOWZERO = enum.auto()
     SHARED_QDQ_PAIRS = enum.auto()  # it picks an integer kernel for a layer whose Q/DQ pair has other readers
     SIZES_FROM_RATIOS = enum.auto()  # it can bound a size that is computed by dividing one open dim by another

@@ -177,12 +177,6 @@ def test_a_convolution_with_a_mask_in_its_bias_stays_in_float():
     assert decibels(result, model, images(seed=9)) > 28
 
 
-def test_under_four_bits_a_product_in_a_body_stays_in_float():
-    result = quantized(branch_before_a_layer(), rows(), quantize="int4", min_snr=10)
-    assert forms(result) == {"inner": "float", "outer": "int4 weights"}
-    assert decibels(result, branch_before_a_layer(), rows(seed=9)) > 17
-
-
 def test_a_float16_source_gets_no_int8_and_is_told_of_int4():
     text, x = f"g (float16[N,T,{WIDTH}] x) => (y) {{ [layer] y = MatMul(x, w) }}", np.float16(rows())
     model = parse(text, 17, {"w": np.float16(weights(WIDTH, WIDTH))})

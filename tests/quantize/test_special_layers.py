@@ -1,0 +1,103 @@
+"""Layers that need more than a Q/DQ pair: those in bodies, and those that arrive with quantizers."""
+
+import numpy as np
+import onnx
+import pytest
+
+import mo
+from mo.export.writer import write_onnx
+from mo.front.sources import load_source
+from mo.measure.onnx_executables import FileExecutable
+from mo.options import Options
+from mo.testing import parse
+from tests.quantize.networks import decibels, forms, normal, op_types, quantized, session, weights
+
+WIDTH = 128
+
+
+def rows(seed=0, count=4):
+    return normal(count, 24, WIDTH, seed=seed)
+
+
+def merged_decoder():
+    """Both branches read the same weights, one of them in a loop."""
+    text = f"""g (float[N,T,{WIDTH}] x, bool[1] is_later) => (float[N,T,{WIDTH}] y) <int64 trips = {{9}}> {{
+        y = If(is_later) <
+            then_branch = later () => (a) {{ [later] m = MatMul(x, w)  a = Tanh(m) }},
+            else_branch = first () => (b) {{
+                b = Loop(trips, , x) <body = step (int64 i, bool go, float[N,T,{WIDTH}] h) => (still, sum) {{
+                    still = Identity(go)  [first] n = MatMul(h, w)  t = Sigmoid(n)  sum = Add(t, x)
+                }}>
+            }}
+        >
+    }}"""
+    return parse(text, 17, {"w": weights(WIDTH, WIDTH)})
+
+
+def assert_close_in_both_branches(model):
+    for is_later in (False, True):
+        feed = {"x": rows(seed=9), "is_later": np.array([is_later])}
+        [got], [wanted] = (session(each).run(None, feed) for each in (model, merged_decoder()))
+        assert 0 < np.linalg.norm(got - wanted) < 0.12 * np.linalg.norm(wanted)
+
+
+def merged_decoder_in_four_bits():
+    feeds = [{"x": rows(seed, 1), "is_later": np.array([seed % 3 == 0])} for seed in range(16)]
+    return quantized(merged_decoder(), feeds, quantize="int4", min_snr=10, no_verify=False)
+
+
+def test_matmuls_in_bodies_get_four_bits_that_the_runtime_multiplies_by(tmp_path):
+    result = merged_decoder_in_four_bits()
+    assert forms(result) == {"later": "int4 weights", "first": "int4 weights"}
+    assert result.verification.status == "verified"
+    assert_close_in_both_branches(result.to_proto())
+    result.save(tmp_path / "model.onnx")
+    assert (tmp_path / "model.onnx").stat().st_size < 0.45 * merged_decoder().ByteSize()
+    with FileExecutable(tmp_path / "model.onnx").as_deployed() as deployed:
+        assert deployed.run({"x": rows(), "is_later": np.array([True])})["y"].shape == rows().shape
+
+
+def test_weights_of_a_body_go_to_the_data_file_of_a_large_model(tmp_path):
+    merged_decoder_in_four_bits().save(tmp_path / "whole.onnx")
+    model = load_source(tmp_path / "whole.onnx", Options())
+    write_onnx(model, None, tmp_path / "split.onnx", size_limit=0)
+    assert (tmp_path / "split.onnx.data").stat().st_size >= 2 * WIDTH * WIDTH // 2
+    assert_close_in_both_branches(onnx.load(tmp_path / "split.onnx"))
+
+
+def trained_with_quantizers(quantized_operand="w"):
+    text = f"""g (float[N,16,6,6] x, float[16,16,3,3] given) => (y) <float step = {{0.03}}, int8 zero = {{0}}> {{
+        q = QuantizeLinear(x, step, zero)  d = DequantizeLinear(q, step, zero)
+        codes = QuantizeLinear<axis=0>({quantized_operand}, scales, zeros)
+        kernel = DequantizeLinear<axis=0>(codes, scales, zeros)
+        y = Conv(d, kernel)
+    }}"""
+    scales = np.linspace(0.001, 0.004, 16, dtype=np.float32)  # the smaller ones saturate
+    return parse(text, 13, {"w": weights(16, 16, 3, 3), "scales": scales, "zeros": np.zeros(16, np.int8)})
+
+
+def test_weights_behind_a_trained_quantizer_are_stored_as_its_integers():
+    model = trained_with_quantizers()
+    result = mo.convert_model(model, quantize="int8")
+    assert op_types(result).count("QuantizeLinear") == 1
+    assert result.to_proto().ByteSize() < 0.35 * model.ByteSize()
+    assert result.verification.status == "verified"
+    assert result.report["warnings"] == ["--quantize int8 found the model quantized already, and kept its scales"]
+    feed = {"x": normal(2, 16, 6, 6), "given": weights(16, 16, 3, 3)}
+    np.testing.assert_array_equal(mo.testing.run(result.to_proto(), feed), mo.testing.run(model, feed))
+
+
+@pytest.mark.parametrize(("operand", "flags"), [("given", {"quantize": "int8"}), ("w", {})])
+def test_a_quantizer_stays_on_an_input_and_without_the_flag(operand, flags):
+    result = mo.convert_model(trained_with_quantizers(operand), no_verify=True, **flags)
+    assert op_types(result).count("QuantizeLinear") == 2
+
+
+def test_a_layer_goes_by_its_own_name_after_a_norm_is_folded_into_it():
+    text = """g (float[N,64,4,4] x) => (y) {
+        [stem] c = Conv<pads=[1,1,1,1]>(x, w)  [norm] y = BatchNormalization(c, gain, shift, shift, gain)
+    }"""
+    model = parse(text, 17, {"w": weights(64, 64, 3, 3), "gain": np.abs(normal(64)) + 1, "shift": normal(64)})
+    result = quantized(model, normal(16, 64, 4, 4))
+    assert list(forms(result)) == ["stem"]
+    assert decibels(result, model, normal(4, 64, 4, 4, seed=9)) > 25
