@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from mo.graph import Data, dims
@@ -15,10 +17,15 @@ from mo.measure.executable import Executable
 from mo.measure.graph_copy import GraphCopy
 from mo.measure.output_scale import Seams
 from mo.measure.runtime import Values
+from mo.measure.sample import Sample
 from mo.quantize.choices import chooses, downstream, results_to_pin, scores_of
 from mo.transform import Context
 
 ErrorsByOutput = dict[str, ErrorStats]
+ReferenceRun = tuple[Sample, Values]
+
+LEAST_NOISE = 1e-15  # stands for none, so that one noise can be divided by another
+WORST_NOISE = 1e3  # stands for a NaN, so that noises can be added
 
 
 class Counterparts(NamedTuple):
@@ -44,47 +51,30 @@ class ErrorMeter:
         after_pinned = downstream(self._pinned, graph)
         self.pinned_outputs = [output.name for output in graph.outputs if output.data in after_pinned]
         self._outputs = [output.name for output in graph.outputs if output.data not in self._pinned]
-        self._reference_names = self._watch_outputs(reference)
+        self.reference_names = self._watch_outputs(reference)
         self._reference_choices = [reference.watch(reference.twin(data)) for data in self._pinned]
         self._class_scores = {output.name for output in graph.outputs if _is_class_scores(output.name, output.data)}
 
         runs = dataset.reference_runs(dataset.held_out, "running the float model")
-        wanted = ({label: outputs[name] for label, name in self._reference_names.items()} for _, outputs in runs)
+        wanted = ({label: outputs[name] for label, name in self.reference_names.items()} for _, outputs in runs)
         seams = {output.name: _seams(output.data) for output in graph.outputs}
         # Generated inputs all look alike to a trained model, so how little its outputs vary on them means nothing.
         self._scales = output_scales(wanted, is_centred=not dataset.is_generated, seams=seams)
 
-    def measure(
-        self,
-        edit: Callable[[GraphCopy], Sequence[Values] | None],
-        samples: Collection[int],
-        activity: str,
-        as_deployed: bool = False,
-        with_divergence: bool = False,
-    ) -> list[ErrorsByOutput]:
-        """Copy the graph, `edit` the copy, and run it on these samples.
-
-        If `edit` adds inputs, it returns several settings of them, and the list has the errors under each.
-        """
+    @contextlib.contextmanager
+    def loaded(self, edit: Callable[[GraphCopy], None], as_deployed: bool = False) -> Iterator[MeasuredCopy]:
+        """Copy the graph, `edit` the copy, and load it."""
         copy = GraphCopy(self._context)
         choice_inputs = self._pin_choices(copy)
         names = self._watch_outputs(copy)
-        settings = edit(copy) or [{}]
-        class_scores = self._class_scores if with_divergence else set()
-        errors_by_setting = [
-            {label: ErrorStats(self._scales.get(label), label in class_scores) for label in names} for _ in settings
-        ]
+        edit(copy)
         executable: Executable = copy.executable()
-        if as_deployed:
-            executable = executable.as_deployed()
-        with executable:
-            for sample, wanted in self._dataset.reference_runs(samples, activity):
-                choices = {name: wanted[source] for name, source in choice_inputs.items()}
-                for setting, errors in zip(settings, errors_by_setting, strict=True):
-                    got = executable.run(sample.feed | choices | setting, list(names.values()))
-                    for label, stats in errors.items():
-                        stats.add(got[names[label]], wanted[self._reference_names[label]])
-        return errors_by_setting
+        with executable.as_deployed() if as_deployed else executable as executable:
+            yield MeasuredCopy(self, executable, names, choice_inputs)
+
+    def new_errors(self, with_divergence: bool) -> ErrorsByOutput:
+        class_scores = self._class_scores if with_divergence else set()
+        return {label: ErrorStats(self._scales.get(label), label in class_scores) for label in self.reference_names}
 
     def pins(self) -> tuple[Counterparts, ...]:
         """The pinned tensors, so that the written result can be given the same choices."""
@@ -95,7 +85,7 @@ class ErrorMeter:
         scores = self._scores_by_label()
         names = dict(zip(scores, self._own_names(list(scores.values())), strict=True))
         names |= {name: name for name in self.pinned_outputs if name in self._outputs}
-        return {label: Counterparts(name, self._reference_names[label]) for label, name in names.items()}
+        return {label: Counterparts(name, self.reference_names[label]) for label, name in names.items()}
 
     def _own_names(self, tensors: Sequence[Data]) -> list[str]:
         """The result is searched by name, so a tensor that has none, or shares it, is given one."""
@@ -125,6 +115,28 @@ class ErrorMeter:
         for label, data in self._scores_by_label().items():
             names[label] = copy.watch(copy.twin(data))
         return names
+
+
+@dataclass(frozen=True)
+class MeasuredCopy:
+    """An edited copy of the graph, loaded and ready to be compared with the reference."""
+
+    meter: ErrorMeter
+    executable: Executable
+    names: dict[str, str]  # of its outputs, by label
+    choice_inputs: dict[str, str]  # the reference's output that each is fed with
+
+    def errors(
+        self, runs: Iterable[ReferenceRun], setting: Values | None = None, with_divergence: bool = False
+    ) -> ErrorsByOutput:
+        """`setting` feeds the inputs that the edit added."""
+        errors = self.meter.new_errors(with_divergence)
+        for sample, wanted in runs:
+            choices = {name: wanted[source] for name, source in self.choice_inputs.items()}
+            got = self.executable.run(sample.feed | choices | (setting or {}), list(self.names.values()))
+            for label, stats in errors.items():
+                stats.add(got[self.names[label]], wanted[self.meter.reference_names[label]])
+        return errors
 
 
 def watch_before_choices(copy: GraphCopy) -> list[str]:

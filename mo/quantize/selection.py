@@ -1,39 +1,52 @@
-"""Mixed precision: widen the layers that add most noise for what they save, until the outputs are good enough.
+"""Mixed precision: choose a point on the curve of error against time and size, and measure it.
 
-To widen a layer is to move it to its next form: from int4 to int8, or back to float. Noise is the power of the error
-over that of the signal, so the SQNR in dB is -10 log10(noise). The noise of several layers roughly adds up.
+Noise is the power of the error over that of the signal, so the SQNR in dB is -10 log10(noise). The noise of several
+layers roughly adds up, which gives the curve. Each point that is measured corrects it.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from mo.errors import MismatchError
-from mo.quantize.costs import drop_slower_layers, multiplications, time_saved
-from mo.quantize.error_meter import Counterparts, ErrorMeter, ErrorsByOutput, worst_noise
-from mo.quantize.layers import WeightedLayer
+from mo.quantize.error_meter import LEAST_NOISE, WORST_NOISE, Counterparts, ErrorMeter, ErrorsByOutput, worst_noise
 from mo.quantize.plan import QuantizationPlan
-from mo.quantize.sensitivity import measure_sensitivities
+from mo.quantize.sensitivity import drop_unreached_layers, measure_sensitivities
+from mo.quantize.widening import Mix, widening_order
 from mo.quantize.writing import insert_quantizers
 
 
 class _AccuracyGoal(NamedTuple):
     min_sqnr: float  # in dB, whatever that costs
-    target_sqnr: float  # in dB, if it comes cheaply
-    allowance: float  # the share of the saving in time and size that may be given up to reach the target
+    target_sqnr: float  # in dB; more is worth nothing
+    error_worth: float  # in between, the percent of time that it is worth to take 1% off the relative error
+    size_worth: float  # the percent of time that 1% of size is worth
 
 
 _DEFAULT_GOALS = {
-    "int8": _AccuracyGoal(15, 30, 0.2),
-    "fp8": _AccuracyGoal(15, 30, 0.2),
-    "int4": _AccuracyGoal(8, 20, 0.02),
+    "int8": _AccuracyGoal(15, 30, 4, 0.25),
+    "fp8": _AccuracyGoal(15, 30, 4, 0.25),
+    "int4": _AccuracyGoal(8, 20, 1.5, 1),
 }
-_SIZE_WORTH = 0.25  # of saving every byte, where saving all the time is worth 1
-_LEAST_RETURN = 1.5  # above the minimum SQNR, each share of the saving that is given up must remove this much noise
 _SPARE_DECIBELS = 0.5  # where the result has other arithmetic than the graph that is measured
-_MARGIN = 0.9  # each round aims this much lower, since sensitivities do not quite add up and measuring takes time
+_MOST_MEASURED = 4  # mixes, once one has the minimum SQNR
+_LEAST_GAIN = 0.02  # in `Mix.cost`, for which another mix is worth measuring
+_MARGIN = 0.95  # each mix that is measured lowers the aim by this, so that near misses do not go on
+
+
+class CurvePoint(NamedTuple):
+    """A mix of forms that could have been chosen. Its time and size are estimates, over the float model's."""
+
+    noise: float
+    time: float
+    size: float
+    is_measured: bool  # or else its noise is an estimate too
+    is_chosen: bool
 
 
 @dataclass(frozen=True)
@@ -46,120 +59,132 @@ class MeasuredAccuracy:
     pinned_outputs: tuple[str, ...] = ()  # those that depend on such choices, or on random ops
     pins: tuple[Counterparts, ...] = ()  # the choices and random values themselves
     behind_choices: dict[str, Counterparts] = field(default_factory=dict)  # by their keys in `errors`
+    curve: tuple[CurvePoint, ...] = ()  # empty if the first plan was good enough, and no report asks for it
 
 
 def select_precisions(plan: QuantizationPlan) -> MeasuredAccuracy:
     """MismatchError if --min_snr cannot be met with any layer quantized."""
     if not plan.dataset.held_out or not (plan.quantized or plan.is_requantizing):
         return MeasuredAccuracy()
-    asked = plan.context.options.min_snr
-    goal = _DEFAULT_GOALS[plan.kind] if asked is None else _AccuracyGoal(asked, asked, 0)
+    options = plan.context.options
+    goal = _DEFAULT_GOALS[plan.kind]
+    if options.min_snr is not None:
+        goal = goal._replace(min_sqnr=options.min_snr, target_sqnr=options.min_snr)
     meter = ErrorMeter(plan.context, plan.dataset)
-    baseline_noise = measure_sensitivities(plan, meter)
-    widener = _Widener(plan, goal, baseline_noise)
-    while True:
-        errors = _measure_quantized_graph(plan, meter)
-        noise = worst_noise(errors)
-        if noise <= widener.target_noise or not widener.widen(noise):
-            return MeasuredAccuracy(
-                errors,
-                goal.min_sqnr,
-                choosers=tuple(map(str, meter.choosers)),
-                pinned_outputs=tuple(meter.pinned_outputs),
-                pins=meter.pins(),
-                behind_choices=meter.behind_choices(),
-            )
-        drop_slower_layers(plan)
-        if asked is not None and not plan.quantized:
-            raise MismatchError(
-                f"--min_snr {asked:g} cannot be met with any layer quantized: "
-                f"the best was {-10 * math.log10(noise):.1f} dB\n"
-                "  Ask for less, or leave out --min_snr to see what can be had."
-            )
+    branch_samples = drop_unreached_layers(plan, meter)
+    errors = _measure_quantized_graph(plan, meter)
+    curve: tuple[CurvePoint, ...] = ()
+
+    is_good_enough = worst_noise(errors) <= _noise_at(goal.target_sqnr, plan)
+    if plan.quantized and (options.report or not is_good_enough):
+        sensitivities = measure_sensitivities(plan, meter, errors, branch_samples)
+        mixes = widening_order(plan, sensitivities.by_form, goal.size_worth)
+        search = _Search(plan, goal, mixes, errors, sensitivities.baseline)
+        chosen = mixes[0] if is_good_enough else search.choose(meter)
+        chosen.apply()
+        errors = search.measured[chosen]
+        curve = search.curve(chosen)
+    return MeasuredAccuracy(
+        errors,
+        goal.min_sqnr,
+        choosers=tuple(map(str, meter.choosers)),
+        pinned_outputs=tuple(meter.pinned_outputs),
+        pins=meter.pins(),
+        behind_choices=meter.behind_choices(),
+        curve=curve,
+    )
 
 
 def _measure_quantized_graph(plan: QuantizationPlan, meter: ErrorMeter) -> ErrorsByOutput:
     """As it would be written. Where the target is ONNX Runtime, its integer kernels do the arithmetic."""
-    [errors] = meter.measure(
-        lambda copy: insert_quantizers(plan, copy),
-        plan.dataset.held_out,
-        "measuring the error",
-        as_deployed=plan.context.target.runs_on_onnx_runtime,
-        with_divergence=True,
-    )
-    return errors
+    runs = plan.dataset.reference_runs(plan.dataset.held_out, "measuring the error")
+    as_deployed = plan.context.target.runs_on_onnx_runtime
+    with meter.loaded(lambda copy: insert_quantizers(plan, copy), as_deployed) as model:
+        return model.errors(runs, with_divergence=True)
 
 
-@dataclass(frozen=True, eq=False)
-class _Widening:
-    """A layer's move to its next form."""
-
-    layer: WeightedLayer
-    noise_removed: float
-    cost: float  # the share of the whole saving that is given up
+def _noise_at(sqnr: float, plan: QuantizationPlan) -> float:
+    """The most that may be measured, for the result to keep this SQNR."""
+    is_measured_as_deployed = plan.context.target.runs_on_onnx_runtime and plan.context.options.precision == "fp32"
+    spare = 0 if is_measured_as_deployed else _SPARE_DECIBELS
+    return 10 ** (-(sqnr + spare) / 10)
 
 
-class _Widener:
-    def __init__(self, plan: QuantizationPlan, goal: _AccuracyGoal, baseline_noise: float) -> None:
-        options = plan.context.options
-        is_measured_as_deployed = plan.context.target.runs_on_onnx_runtime and options.precision == "fp32"
-        spare = 0 if is_measured_as_deployed else _SPARE_DECIBELS
-        self.target_noise = 10 ** (-(goal.target_sqnr + spare) / 10)
-        self._noise_limit = 10 ** (-(goal.min_sqnr + spare) / 10)
-        if options.min_snr is None:
-            # No widening removes the baseline.
-            self.target_noise += 2 * baseline_noise
-            self._noise_limit += 2 * baseline_noise
-        self._allowance = goal.allowance
-        self._margin = _MARGIN
-        self._candidates = _ranked_widenings(plan)
+class _Search:
+    """Measure the mix that looks best, correct the curve by it, and repeat. Only a measured mix is ever chosen."""
 
-    def widen(self, noise: float) -> bool:
-        """One round: widen as many layers as should bring this measured noise to the target. False if none may be."""
-        self._candidates = [each for each in self._candidates if each.layer.form]
-        # What the sensitivities add up to, and what that sum must fall to for the measured noise to fall far enough.
-        remaining = sum(each.noise_removed for each in self._candidates)
-        if math.isfinite(noise):
-            target = remaining * self._margin * self.target_noise / noise
-            limit = remaining * self._margin * self._noise_limit / noise
-        else:
-            target = limit = remaining / 2
+    def __init__(
+        self, plan: QuantizationPlan, goal: _AccuracyGoal, mixes: list[Mix], errors: ErrorsByOutput, baseline: float
+    ) -> None:
+        """`errors` are those of the first mix, and `baseline` is the noise of the last."""
+        self._plan = plan
+        self._goal = goal
+        self._mixes = mixes
+        self._baseline = baseline
+        self._is_asked = plan.context.options.min_snr is not None
+        unremovable = 0 if self._is_asked else 2 * baseline
+        self._noise_limit = _noise_at(goal.min_sqnr, plan) + unremovable
+        self._target_noise = _noise_at(goal.target_sqnr, plan) + unremovable
+        self.measured = {mixes[0]: errors}
 
-        has_widened = False
-        for candidate in list(self._candidates):
-            if candidate is not next(each for each in self._candidates if each.layer is candidate.layer):
-                continue  # a better widening of the same layer was passed over
-            is_needed = noise > self._noise_limit and (remaining > limit or not has_widened)
-            is_wanted = remaining > target or not has_widened
-            is_affordable = candidate.cost <= self._allowance
-            is_good_value = candidate.noise_removed >= _LEAST_RETURN * candidate.cost * remaining
-            if is_needed or (is_wanted and is_affordable and is_good_value):
-                candidate.layer.widen("it is among the most sensitive")
-                remaining -= candidate.noise_removed
-                self._allowance -= candidate.cost
-                self._candidates.remove(candidate)
-                has_widened = True
-        self._margin *= _MARGIN
-        return has_widened
+    def choose(self, meter: ErrorMeter) -> Mix:
+        while mix := self._worth_measuring():
+            mix.apply()
+            self.measured[mix] = _measure_quantized_graph(self._plan, meter)
+        if best := self._best_measured():
+            return best
+        if not self._is_asked:
+            return self._mixes[-1]
+        least_noise = min(map(self._measured_noise, self.measured))
+        raise MismatchError(
+            f"--min_snr {self._goal.min_sqnr:g} cannot be met with any layer quantized: "
+            f"the best was {-10 * math.log10(least_noise):.1f} dB\n"
+            "  Ask for less, or leave out --min_snr to see what can be had."
+        )
 
+    def curve(self, chosen: Mix) -> tuple[CurvePoint, ...]:
+        return tuple(
+            CurvePoint(noise, mix.time, mix.size, mix in self.measured, mix is chosen)
+            for mix, noise in self._expected_noises().items()
+        )
 
-def _ranked_widenings(plan: QuantizationPlan) -> list[_Widening]:
-    """Those that remove most noise for their cost come first. Each further bit is taken to quarter a layer's noise."""
-    placement = plan.placement()
-    all_multiplications = sum(multiplications(layer, plan) for layer in plan.layers) or 1
-    all_bits = sum(layer.weights.size * layer.dtype.bits for layer in plan.quantized)
-    widenings = []
-    for layer in plan.quantized:
-        # For each of its forms, and then for float.
-        bits = [form.weights.bits for form in layer.forms]
-        noises = [layer.sensitivity / 4 ** (each - bits[0]) for each in bits]
-        bits.append(layer.dtype.bits)
-        noises.append(0)
-        for index in range(len(layer.forms)):
-            cost = _SIZE_WORTH * layer.weights.size * (bits[index + 1] - bits[index]) / all_bits
-            if index == 0:
-                cost += max(time_saved(layer, plan, placement), 0) / all_multiplications
-            widenings.append(_Widening(layer, noises[index] - noises[index + 1], cost))
-    whole_saving = sum(each.cost for each in widenings)
-    shares = [_Widening(each.layer, each.noise_removed, each.cost / whole_saving) for each in widenings]
-    return sorted(shares, key=lambda each: -each.noise_removed / each.cost)
+    def _worth_measuring(self) -> Mix | None:
+        allowed = [mix for mix in self._mixes if mix.is_quantized or not self._is_asked]
+        limit = self._noise_limit * _MARGIN ** (len(self.measured) - 1)
+        expected = self._expected_noises()
+        hopeful = {mix: expected[mix] for mix in allowed if mix not in self.measured and expected[mix] <= limit}
+        candidate = self._best_of(hopeful)
+        best = self._best_measured()
+        if best is None:
+            last_resort = None if allowed[-1] in self.measured else allowed[-1]
+            return candidate or last_resort
+        if candidate is None or len(self.measured) >= _MOST_MEASURED:
+            return None
+        gain = self._loss(best, expected[best]) - self._loss(candidate, expected[candidate])
+        return candidate if gain >= _LEAST_GAIN else None
+
+    def _best_measured(self) -> Mix | None:
+        """Of those that have the minimum SQNR."""
+        noises = {mix: self._measured_noise(mix) for mix in self.measured}
+        return self._best_of({mix: noise for mix, noise in noises.items() if noise <= self._noise_limit})
+
+    def _best_of(self, noises: Mapping[Mix, float]) -> Mix | None:
+        return min(noises, key=lambda mix: self._loss(mix, noises[mix]), default=None)
+
+    def _loss(self, mix: Mix, noise: float) -> float:
+        """Its least is the knee of the curve: where less error stops being worth what it costs."""
+        return mix.cost + self._goal.error_worth * math.sqrt(max(noise, self._target_noise))
+
+    def _measured_noise(self, mix: Mix) -> float:
+        return min(worst_noise(self.measured[mix]), WORST_NOISE)
+
+    def _expected_noises(self) -> dict[Mix, float]:
+        """Each mix's sum of sensitivities, times what that sum was off by in the measured mixes on either side."""
+        sums = np.array([mix.noise for mix in self._mixes]) + self._baseline + LEAST_NOISE
+        known = [index for index, mix in enumerate(self._mixes) if mix in self.measured]
+        found = np.array([self._measured_noise(self._mixes[index]) for index in known])
+        log_factors = np.interp(range(len(sums)), known, np.log((found + LEAST_NOISE) / sums[known]))
+        expected = sums * np.exp(log_factors)
+        expected[-1] = self._baseline
+        expected[known] = found
+        return dict(zip(self._mixes, expected.tolist(), strict=True))

@@ -46,6 +46,8 @@ summary b { display: inline-block; width: 2.2rem } details div { overflow-x: aut
 svg { display: block; margin: auto } svg path { fill: none; stroke: #888; stroke-width: 1.3 }
 rect { stroke: var(--hue); fill: color-mix(in srgb, var(--hue) 16%, Canvas) }
 text { text-anchor: middle; font-size: 12px; font-weight: 600; fill: CanvasText }
+.curves { display: flex; flex-wrap: wrap } path.grid { stroke: var(--line) }
+circle { stroke: #3b82f6; fill: Canvas } .measured { fill: #3b82f6 } .chosen { stroke: #ef4444; fill: #ef4444 }
 text.shape { font: 10.5px monospace; fill: var(--quiet) }
 """
 

@@ -10,6 +10,8 @@ from xml.etree.ElementTree import Element
 from mo.measure.difference import decibels
 from mo.measure.error_stats import ErrorStats
 from mo.quantize.result import QuantizationResult
+from mo.quantize.selection import CurvePoint
+from mo.report.curve import curve_plots
 from mo.report.markup import table, tag
 
 _INSENSITIVE_DECIBELS = 70  # a layer with this SQNR or more has no bar
@@ -37,6 +39,17 @@ def quantization_record(result: QuantizationResult | None) -> dict[str, Any] | N
         "held_out_samples": len(result.dataset.held_out),
         "is_made_up": result.dataset.is_generated,
         "choosers": list(result.accuracy.choosers),
+        "curve": [_point_record(point) for point in result.accuracy.curve],
+    }
+
+
+def _point_record(point: CurvePoint) -> dict[str, Any]:
+    return {
+        "decibels": _sqnr(point.noise),
+        "time": round(point.time, 3),
+        "size": round(point.size, 3),
+        "is_measured": point.is_measured,
+        "is_chosen": point.is_chosen,
     }
 
 
@@ -62,6 +75,7 @@ def quantization_section(record: Mapping[str, Any] | None) -> Iterator[Element]:
             outputs += [(f"{name}, {part}", _cell(sqnr), "", "") for part, sqnr in output.get("parts", {}).items()]
         yield table(("output", "SQNR in dB", "same top answer", "KL divergence"), outputs, numbers=[1, 2, 3])
     yield tag("p", f"The error was {how_measured(record)}.", class_="quiet")
+    yield from curve_plots(record.get("curve", ()))
 
     layers = layers_by_sensitivity(record)
     worst = min([_INSENSITIVE_DECIBELS - 1, *(x["decibels"] for x in layers if x["decibels"] is not None)])

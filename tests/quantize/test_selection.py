@@ -18,10 +18,10 @@ def with_a_fragile_layer():
 
 def test_the_worst_layer_stays_in_float_until_the_target_is_met():
     result = quantized(with_a_fragile_layer(), rows(), min_snr=33)
-    assert forms(result) == {"sound": "int8", "fragile": "float"}
+    assert forms(result) == {"sound": "int8, run-time range", "fragile": "float, stored as fp16"}
     assert decibels(result, with_a_fragile_layer(), rows(seed=9)) > 33
     text = "\n".join(summary(result.report))
-    assert "in float, as it is among the most sensitive: 'fragile'" in text
+    assert "in float, stored as fp16, as it is among the most sensitive: 'fragile'" in text
     assert "the error was measured on 4 sample(s), after calibrating on 12" in text
 
 
@@ -36,7 +36,7 @@ def beside_a_large_layer(fragile_width):
 
 def test_by_default_a_cheap_layer_is_given_up_to_reach_30_db():
     result = quantized(beside_a_large_layer(128), rows())  # about a tenth of the saving
-    assert forms(result) == {"sound": "int8", "fragile": "float"}
+    assert forms(result) == {"sound": "int8, run-time range", "fragile": "float, stored as fp16"}
     assert decibels(result, beside_a_large_layer(128), rows(9), output=0) > 30
 
 
@@ -76,7 +76,7 @@ def test_a_target_out_of_reach_writes_nothing(tmp_path):
 def test_by_default_nonsense_is_never_written():
     text = f"g (float[N,T,{WIDTH}] x) => (y) {{ a = MatMul(x, w) y = Sin(a) }}"
     result = quantized(parse(text, 17, {"w": 300 * weights(WIDTH, WIDTH)}), rows())
-    assert list(forms(result).values()) == ["float"]
+    assert list(forms(result).values()) == ["float, stored as fp16"]
 
 
 @pytest.mark.parametrize("kept", ["first", "f*", "Add"])
@@ -105,7 +105,7 @@ def test_the_page_plots_layers_by_sensitivity(tmp_path):
 def test_the_same_data_gives_the_same_bytes_from_any_source(tmp_path):
     np.savez(tmp_path / "data.npz", x=rows())
     sources = [rows(), tmp_path / "data.npz", ({"x": row[None]} for row in rows())]
-    assert len({quantized(perceptron(), each).to_proto().SerializeToString() for each in sources}) == 1
+    assert len({quantized(perceptron(), each).to_proto().graph.SerializeToString() for each in sources}) == 1
 
 
 @pytest.mark.parametrize(

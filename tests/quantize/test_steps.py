@@ -16,7 +16,7 @@ def relu_to_max(name="relu_to_max", **placement):
 
 
 def content(**flags):
-    return quantized(perceptron(), rows(), **flags).to_proto().SerializeToString()
+    return quantized(perceptron(), rows(), **flags).to_proto().graph.SerializeToString()
 
 
 def test_the_pass_cannot_be_disabled_under_its_flag():

@@ -1,0 +1,78 @@
+"""A layer's local error: the noise in its own result when it is quantized, given the input that it has in float.
+
+One run of the model shows that of every layer in every form, where a sensitivity takes a run for each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mo.graph import Data, dtypes
+from mo.graph.tensor import Array
+from mo.measure.graph_copy import GraphCopy
+from mo.measure.runtime import Values
+from mo.quantize.error_meter import LEAST_NOISE, WORST_NOISE
+from mo.quantize.layers import WeightedLayer
+from mo.quantize.plan import QuantizationPlan
+from mo.quantize.writing import QdqWriter
+from mo.transform import Builder
+from mo.transform.capabilities import QuantizedForm
+
+
+class _Probe(NamedTuple):
+    """The names of two outputs, which have a sum of squares for each channel of a layer's result."""
+
+    signal: str
+    error: str
+
+
+def local_errors(
+    plan: QuantizationPlan, forms: Mapping[WeightedLayer, Sequence[QuantizedForm]], feeds: Sequence[Values]
+) -> dict[WeightedLayer, list[float]]:
+    """For each of these forms of each layer. Layers in bodies cannot be observed, and are left out."""
+    observable = [layer for layer in forms if layer.op.graph is plan.graph]
+    if not observable:
+        return {}
+    copy = GraphCopy(plan.context)
+    probes = {layer: [_add_probe(plan, copy, layer, form) for form in forms[layer]] for layer in observable}
+    names = [name for of_layer in probes.values() for probe in of_layer for name in probe]
+    with copy.executable() as executable:
+        runs = [executable.run(feed, names) for feed in feeds]
+    sums = {name: np.sum([run[name] for run in runs], 0, np.float64) for name in names}
+    return {layer: [_noise(sums[x.signal], sums[x.error]) for x in of_layer] for layer, of_layer in probes.items()}
+
+
+def write_alone(plan: QuantizationPlan, copy: GraphCopy, layer: WeightedLayer, build: Builder) -> tuple[Data, Data]:
+    """Build the layer as if no other were quantized. Return its float result in the copy, and the quantized one."""
+    return QdqWriter(plan, plan.placement([layer]), copy.twin).write_layer(layer, build)
+
+
+def _add_probe(plan: QuantizationPlan, copy: GraphCopy, layer: WeightedLayer, form: QuantizedForm) -> _Probe:
+    build = copy.context.builder(copy.twin(layer.op))
+    ladder = layer.forms
+    layer.forms = [form]
+    exact, quantized = (build.cast(each, dtypes.FLOAT32) for each in write_alone(plan, copy, layer, build))
+    layer.forms = ladder
+    signal, error = (_channel_power(build, layer, each) for each in (exact, build.Sub(quantized, exact)))
+    return _Probe(copy.watch(signal), copy.watch(error))
+
+
+def _channel_power(build: Builder, layer: WeightedLayer, result: Data) -> Data:
+    if layer.is_convolution:
+        return build.ReduceSumSquare(result, [0, *range(2, len(layer.weights.shape))], keepdims=0)
+    _, depth, columns = layer.shape
+    rows = build.Reshape(result, [-1, depth if layer.is_table else columns])
+    return build.ReduceSumSquare(rows, [0], keepdims=0)
+
+
+def _noise(signal: Array, error: Array) -> float:
+    """Each channel counts alike, so that a few outliers do not hide the rest. A weak one counts as a typical one."""
+    live = signal[signal > 0]
+    if not live.size:
+        return LEAST_NOISE
+    with np.errstate(all="ignore"):
+        noise = np.mean(error / np.maximum(signal, np.median(live)))
+    return float(np.clip(np.nan_to_num(noise, nan=WORST_NOISE), LEAST_NOISE, WORST_NOISE))
