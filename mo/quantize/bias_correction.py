@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from mo.quantize.parameters import column_chunks
 from mo.quantize.plan import QuantizationPlan
 
 
@@ -14,7 +15,11 @@ def correct_biases(plan: QuantizationPlan) -> None:
             continue
         channel_means = statistics.mean / plan.activations[layer.input].divisor
         row_means = channel_means[layer.row_channels][:, None]
-        for form in layer.forms:
-            weights = plan.weights(layer, form)
-            rounded = weights.parameters.dequantize(weights.codes.array.astype(np.float32))
-            plan.bias_corrections[layer, form] = (row_means @ (plan.smoothed_matrix(layer) - rounded)).ravel()
+        assert layer.form is not None
+        weights = plan.weights(layer, layer.form)
+        matrix, codes = plan.smoothed_matrix(layer), weights.codes.array
+        shifts = []
+        for columns in column_chunks(layer.shape):
+            rounded = weights.parameters.of_columns(columns).dequantize(codes[:, :, columns].astype(np.float32))
+            shifts.append(row_means @ (matrix[:, :, columns] - rounded))
+        plan.bias_corrections[layer, layer.form] = np.concatenate(shifts, 2).ravel()

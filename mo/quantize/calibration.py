@@ -6,6 +6,7 @@ import numpy as np
 
 from mo.errors import UsageError
 from mo.graph import Data
+from mo.quantize.hessian import empty_hessians
 from mo.quantize.layers import WeightedLayer, holds_mask
 from mo.quantize.placement import after_clamp
 from mo.quantize.plan import Activation, QuantizationPlan
@@ -27,7 +28,7 @@ def assign_forms(plan: QuantizationPlan) -> None:
 
 
 def calibrate(plan: QuantizationPlan) -> None:
-    """Fill in `plan.activations`: from the calibration samples, or else from the ranges that the source had."""
+    """Fill in `plan.activations` and `plan.hessians` from the samples, or else take the ranges that the source had."""
     layers = [layer for layer in plan.quantized if layer.op.graph is plan.graph]  # bodies cannot be observed
     placement = plan.placement(layers)
     # A layer with only its weights quantized has no quantizer on its input, but GPTQ needs to know that input too.
@@ -37,7 +38,10 @@ def calibrate(plan: QuantizationPlan) -> None:
     wanted = {TensorAxis(data, layer.channel_axis): layer for data, layer in uses}
 
     if plan.dataset.calibration:
-        statistics = collect_statistics(plan.context, plan.dataset, wanted)
+        if "round_weights" not in plan.context.skipped_steps:
+            rounded = [layer for _, layer in inputs if layer.op.type != "ConvTranspose"]
+            plan.hessians = empty_hessians(rounded, len(plan.dataset.calibration))
+        statistics = collect_statistics(plan.context, plan.dataset, wanted, dict.fromkeys(plan.hessians.values()))
     else:
         statistics = {
             key: ChannelStatistics.of_range(*plan.source_ranges[key.tensor], layer.input_channels)

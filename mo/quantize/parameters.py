@@ -18,15 +18,16 @@ _CODE_RANGES = {
     dtypes.UINT4: (0, 15),
     dtypes.FLOAT8E4M3FN: (-448, 448),
 }
-_RANGE_FRACTIONS = {8: (1, 0.92, 0.84), 4: (1, 0.93, 0.86, 0.79)}  # the clippings to try, by the bits of the codes
+_RANGE_FRACTIONS = (1, 0.93, 0.86, 0.79)  # the clippings to try for 4-bit weights
 _LEAST_SCALE = 1e-12
 _LEAST_FLOAT16 = 2.0**-24
-_CHUNK_SIZE = 1 << 23  # the weights that are worked on at once
+_FEWEST_COLUMNS = 256  # NumPy is slow on shorter rows
+CACHE_CHUNK_SIZE = 1 << 17  # so many weights stay in the processor's cache while they are worked on
 
 
 def nearest_code(scaled: Array, dtype: DType) -> Array:
     """The nearest values of `dtype`, as floats."""
-    clipped = np.clip(scaled, *_CODE_RANGES[dtype])
+    clipped = scaled.clip(*_CODE_RANGES[dtype])
     if dtype.is_float:
         return clipped.astype(dtype.numpy).astype(np.float32)
     return np.rint(clipped, out=clipped)
@@ -52,9 +53,13 @@ class QuantParams:
     scales: Array
     zero_points: Array
 
+    def of_columns(self, columns: slice) -> QuantParams:
+        return QuantParams(self.form, self.scales[:, :, columns], self.zero_points[:, :, columns])
+
     def quantize(self, matrix: Array) -> Array:
         """Round to nearest, and return the codes as floats."""
-        blocks = self._in_blocks(matrix) / self.scales[:, :, None] + self.zero_points[:, :, None]
+        blocks = self._in_blocks(matrix) / self.scales[:, :, None]
+        blocks += self.zero_points[:, :, None]
         codes = nearest_code(blocks, self.form.weights).reshape(matrix.shape)
         if limit := self.form.pair_limit:
             firsts, seconds = _row_pairs(codes)
@@ -65,15 +70,38 @@ class QuantParams:
         blocks = (self._in_blocks(codes) - self.zero_points[:, :, None]) * self.scales[:, :, None]
         return blocks.reshape(codes.shape)
 
+    def squared_errors(self, matrix: Array, importance: Array) -> Array:
+        """Of rounding to the nearest integer code, summed over each block with the `importance` of its rows."""
+        lowest_code, highest_code = _CODE_RANGES[self.form.weights]
+        zero_points = self.zero_points[:, :, None]
+        scaled = self._in_blocks(matrix) * (1 / self.scales[:, :, None])
+        errors = np.rint(scaled)
+        np.maximum(errors, lowest_code - zero_points, out=errors)
+        np.minimum(errors, highest_code - zero_points, out=errors)
+        errors -= scaled
+        errors *= errors
+        by_block = importance.reshape(*self.scales.shape[:2], 1, -1)
+        return (by_block @ errors)[:, :, 0] * np.square(self.scales)
+
     def _in_blocks(self, matrix: Array) -> Array:
         return matrix.reshape(*self.scales.shape[:2], -1, matrix.shape[2])
 
 
 def fit_parameters(matrix: Array, form: QuantizedForm, importance: Array, scale_type: DType) -> QuantParams:
-    """Try a few clipped ranges for each block, and take the one with the least squared error.
+    """With 4 bits, try a few clipped ranges for each block, and take the one with the least squared error.
 
-    `importance` is [groups, depth], and weighs the error of each row.
+    `importance` is [groups, depth], and weighs the error of each row. With 8 bits, clipping gains nothing.
     """
+    chunks = (np.ascontiguousarray(matrix[:, :, columns]) for columns in column_chunks(matrix.shape))
+    parts = [_fit_chunk(chunk, form, importance, scale_type) for chunk in chunks]
+    return QuantParams(
+        form,
+        scales=np.concatenate([part.scales for part in parts], 2),
+        zero_points=np.concatenate([part.zero_points for part in parts], 2),
+    )
+
+
+def _fit_chunk(matrix: Array, form: QuantizedForm, importance: Array, scale_type: DType) -> QuantParams:
     groups, depth, columns = matrix.shape
     blocks = matrix.reshape(groups, -1, form.block_size or depth, columns)
     low = blocks.min(2)
@@ -82,20 +110,14 @@ def fit_parameters(matrix: Array, form: QuantizedForm, importance: Array, scale_
         widest_pair = np.abs(np.add(*_row_pairs(matrix))).max(1, keepdims=True)
         high = np.maximum(high, widest_pair * np.float32(_CODE_RANGES[form.weights][1] / form.pair_limit))
 
-    fractions = (1,) if form.weights.is_float else _RANGE_FRACTIONS[form.weights.bits]
-    candidates, errors = [], []
-    for fraction in fractions:
+    def parameters_of(fraction: Array | float) -> QuantParams:
         scales, zero_points = scale_and_zero_point(low * fraction, high * fraction, form.weights)
-        candidate = QuantParams(form, representable(scales, scale_type), zero_points)
-        squares = np.square(candidate.dequantize(candidate.quantize(matrix)) - matrix).reshape(blocks.shape)
-        candidates.append(candidate)
-        errors.append((importance.reshape(groups, -1, 1, blocks.shape[2]) @ squares)[:, :, 0])
-    best = np.argmin(errors, 0)
-    return QuantParams(
-        form,
-        scales=np.choose(best, [each.scales for each in candidates]),
-        zero_points=np.choose(best, [each.zero_points for each in candidates]),
-    )
+        return QuantParams(form, representable(scales, scale_type), zero_points)
+
+    if form.weights.bits > 4:
+        return parameters_of(1)
+    errors = [parameters_of(fraction).squared_errors(matrix, importance) for fraction in _RANGE_FRACTIONS]
+    return parameters_of(np.float32(_RANGE_FRACTIONS)[np.argmin(errors, 0)])
 
 
 def representable(scales: Array, dtype: DType) -> Array:
@@ -104,11 +126,11 @@ def representable(scales: Array, dtype: DType) -> Array:
     return np.maximum(scales, np.float32(least)).astype(dtype.numpy).astype(np.float32)
 
 
-def column_chunks(matrix: Array) -> Iterator[Array]:
-    """Each column is quantized by itself, so a large matrix needs no large temporaries."""
-    width = max(_CHUNK_SIZE // matrix[:, :, 0].size, 1)
-    for start in range(0, matrix.shape[2], width):
-        yield np.ascontiguousarray(matrix[:, :, start : start + width])
+def column_chunks(shape: tuple[int, ...], size: int = CACHE_CHUNK_SIZE) -> Iterator[slice]:
+    """Parts of a matrix with about `size` weights. Each column is quantized by itself."""
+    groups, depth, columns = shape
+    width = max(size // (groups * depth), _FEWEST_COLUMNS)
+    return (slice(start, start + width) for start in range(0, columns, width))
 
 
 def _row_pairs(matrix: Array) -> tuple[Array, Array]:

@@ -11,8 +11,9 @@ from mo.graph import Data, DType, Tensor
 from mo.graph.tensor import Array
 from mo.measure.dataset import CalibrationDataset
 from mo.middle.keep_precision import kept_by_request
+from mo.quantize.hessian import Hessian
 from mo.quantize.layers import WeightedLayer, find_layers
-from mo.quantize.parameters import QuantParams, column_chunks, fit_parameters
+from mo.quantize.parameters import CACHE_CHUNK_SIZE, QuantParams, column_chunks, fit_parameters
 from mo.quantize.placement import QuantizerPlacement
 from mo.quantize.requantizing import RemovedQuantization
 from mo.quantize.statistics import ChannelStatistics
@@ -20,6 +21,7 @@ from mo.transform import Context
 from mo.transform.capabilities import QuantizedForm
 
 _LEAST_IMPORTANCE = 0.01  # a channel that was idle on the samples may not stay so
+_ROUNDING_CHUNK_SIZE = 1 << 22  # GPTQ goes row by row, and so needs long rows
 
 
 @dataclass(eq=False)
@@ -51,12 +53,6 @@ class Activation:
         """The smoothing scale, or else a 1 that broadcasts to any channels."""
         return np.ones(1, np.float32) if self.smoothing_scale is None else self.smoothing_scale
 
-    def smoothed(self, value: Array) -> Array:
-        value = value.astype(np.float32, copy=False)
-        if self.smoothing_scale is None:
-            return value
-        return value / self.along_channels(self.smoothing_scale, value.ndim)
-
     def along_channels(self, per_channel: Array, rank: int) -> Array:
         """Reshape a vector so that it broadcasts along the channel axis of a tensor of this rank."""
         trailing_axes = rank - 1 - self.axis % rank
@@ -83,6 +79,7 @@ class QuantizationPlan:
         self.layers = find_layers(self.graph)
         self.kept_ops = kept_by_request(self.graph, context)  # by --keep_precision
         self.activations: dict[Data, Activation] = {}
+        self.hessians: dict[WeightedLayer, Hessian] = {}  # from calibration until the weights are rounded
         self.bias_corrections: dict[tuple[WeightedLayer, QuantizedForm], Array] = {}
         self._weights: dict[Hashable, QuantizedWeights] = {}
 
@@ -122,16 +119,13 @@ class QuantizationPlan:
         """They are made once, also for layers that share them. The default `rounding` is to the nearest value."""
         key = layer.weights, layer.is_transposed, layer.shape, layer.op.get("alpha", 1), layer.dtype, form
         if key not in self._weights:
-            importance = self._row_importance(layer)
-            scales, zero_points, codes = [], [], []
-            for chunk in column_chunks(self.smoothed_matrix(layer)):
-                parameters = fit_parameters(chunk, form, importance, layer.dtype)
-                rounded = rounding(chunk, parameters) if rounding else parameters.quantize(chunk)
-                scales.append(parameters.scales)
-                zero_points.append(parameters.zero_points)
-                codes.append(rounded.astype(form.weights.numpy))
-            parameters = QuantParams(form, np.concatenate(scales, 2), np.concatenate(zero_points, 2))
-            self._weights[key] = QuantizedWeights(parameters, Tensor.of(np.concatenate(codes, 2)))
+            matrix = self.smoothed_matrix(layer)
+            parameters = fit_parameters(matrix, form, self._row_importance(layer), layer.dtype)
+            codes = np.empty(layer.shape, form.weights.numpy)
+            for columns in column_chunks(layer.shape, _ROUNDING_CHUNK_SIZE if rounding else CACHE_CHUNK_SIZE):
+                chunk, of_chunk = np.ascontiguousarray(matrix[:, :, columns]), parameters.of_columns(columns)
+                codes[:, :, columns] = rounding(chunk, of_chunk) if rounding else of_chunk.quantize(chunk)
+            self._weights[key] = QuantizedWeights(parameters, Tensor.of(codes))
         return self._weights[key]
 
     def _row_importance(self, layer: WeightedLayer) -> Array:

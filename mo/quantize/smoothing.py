@@ -47,7 +47,7 @@ def _smooth(plan: QuantizationPlan, placement: QuantizerPlacement, tensors: list
         if activation is None or activation.dtype.is_float or not data.rank or not placement.may_smooth(data):
             continue
         readers = readers_of[data]
-        if not all(layer.quantizes_input and uses_of_weights[layer.weights] == 1 for layer in readers):
+        if not all(_undoes_smoothing(layer) and uses_of_weights[layer.weights] == 1 for layer in readers):
             continue
         axes = {layer.channel_axis for layer in readers}
         if data in placement.producers:
@@ -59,6 +59,10 @@ def _smooth(plan: QuantizationPlan, placement: QuantizerPlacement, tensors: list
         if statistics is not None and statistics.mean_square.any():
             activation.axis = axis
             activation.smoothing_scale = _ScaleSearch(statistics, activation.dtype, readers).best_scale()
+
+
+def _undoes_smoothing(layer: WeightedLayer) -> bool:
+    return layer.quantizes_input or (layer.form is not None and layer.form.is_storage_only)
 
 
 class _ScaleSearch:

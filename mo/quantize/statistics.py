@@ -1,7 +1,8 @@
-"""The statistics of each channel of a tensor, and the one collector of them. Memory does not grow with the samples."""
+"""What calibration notes of each tensor, in one pass over the samples. Memory does not grow with their number."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,7 +13,11 @@ from mo.graph import Data
 from mo.graph.tensor import Array
 from mo.measure.dataset import CalibrationDataset
 from mo.measure.graph_copy import GraphCopy
+from mo.quantize.hessian import Hessian
 from mo.transform import Context
+
+_MOST_SKETCHES = 64  # of a tensor, from evenly spaced samples
+_SKETCH_SIZE = 2048  # the values that are drawn from one sample
 
 
 class TensorAxis(NamedTuple):
@@ -20,6 +25,20 @@ class TensorAxis(NamedTuple):
 
     tensor: Data
     axis: int
+
+
+class ValueSketch(NamedTuple):
+    """Stands for a tensor's values on one sample: a few positions drawn at random, and each channel's extremes.
+
+    Unlike a histogram, it keeps the channels apart, and so still serves after they are smoothed.
+    """
+
+    values: Array  # [positions, channels]
+    counts: Array  # how many of the tensor's positions each of these stands for
+    nonzero_count: int
+
+    def divided_by(self, per_channel: Array) -> ValueSketch:
+        return self._replace(values=self.values / per_channel)
 
 
 @dataclass(frozen=True)
@@ -32,17 +51,23 @@ class ChannelStatistics:
     sums: Array  # three rows: the sum of the values, the sum of their squares, and the number that are not zero
     count: int  # of the values in a channel
     samples: int
+    sketches: tuple[ValueSketch, ...] = ()
 
     @staticmethod
-    def of(value: Array, axis: int) -> ChannelStatistics:
-        """Of one sample, which is not empty."""
+    def of(value: Array, axis: int, random: np.random.Generator | None = None) -> ChannelStatistics:
+        """Of one sample, which is not empty. With `random`, it has a sketch."""
         if value.ndim < 2:
             value = np.atleast_1d(value)
             axis = 0
         rows = np.moveaxis(value.astype(np.float32, copy=False), axis, 0).reshape(value.shape[axis], -1)
+        channels, count = rows.shape
+        low, high = rows.min(1), rows.max(1)
         with np.errstate(all="ignore"):
-            sums = np.array([rows.sum(1), np.einsum("ij,ij->i", rows, rows), np.count_nonzero(rows, 1)], np.float64)
-        return ChannelStatistics(rows.min(1), rows.max(1), np.zeros(len(rows), np.float32), sums, rows.shape[1], 1)
+            ones = np.ones(count, np.float32)
+            is_nonzero = (rows != 0).astype(np.float32)
+            sums = np.array([rows @ ones, np.einsum("ij,ij->i", rows, rows), is_nonzero @ ones], np.float64)
+        sketches = () if random is None else (_sketch(rows, low, high, int(sums[2].sum()), random),)
+        return ChannelStatistics(low, high, np.zeros(channels, np.float32), sums, count, 1, sketches)
 
     @staticmethod
     def of_range(low: float, high: float, channels: int) -> ChannelStatistics:
@@ -60,6 +85,7 @@ class ChannelStatistics:
             sums=self.sums + other.sums,
             count=self.count + other.count,
             samples=self.samples + other.samples,
+            sketches=self.sketches + other.sketches,
         )
 
     @property
@@ -93,20 +119,36 @@ class ChannelStatistics:
             sums=self.sums.sum(1, keepdims=True),
             count=self.count * len(self.low),
             samples=self.samples,
+            sketches=self.sketches,
         )
 
 
+def _sketch(rows: Array, low: Array, high: Array, nonzero_count: int, random: np.random.Generator) -> ValueSketch:
+    channels, count = rows.shape
+    drawn = math.ceil(_SKETCH_SIZE / channels)
+    if count <= drawn + 2:
+        return ValueSketch(rows.T.copy(), np.ones(count), nonzero_count)
+    values = np.vstack([low, high, rows[:, random.integers(count, size=drawn)].T])
+    return ValueSketch(values, np.array([1, 1, *[(count - 2) / drawn] * drawn]), nonzero_count)
+
+
 def collect_statistics(
-    context: Context, dataset: CalibrationDataset, wanted: Collection[TensorAxis]
+    context: Context, dataset: CalibrationDataset, wanted: Collection[TensorAxis], hessians: Collection[Hessian]
 ) -> dict[TensorAxis, ChannelStatistics]:
-    """In one pass over the calibration samples. A tensor that is always empty, or is ever not finite, gets none."""
+    """It also fills `hessians`. A tensor that is always empty, or is ever not finite, gets no statistics."""
     totals: dict[TensorAxis, ChannelStatistics] = {}
-    for values in observe(context, dataset, (key.tensor for key in wanted), "calibrating"):
+    random = np.random.default_rng(0)
+    sketch_spacing = math.ceil(len(dataset.calibration) / _MOST_SKETCHES)
+    tensors = [key.tensor for key in wanted] + [hessian.layer.input for hessian in hessians]
+    for number, values in enumerate(observe(context, dataset, tensors, "calibrating")):
+        is_sketched = number % sketch_spacing == 0
         for key in wanted:
             value = values[key.tensor]
             if value.size:
-                new = ChannelStatistics.of(value, key.axis)
+                new = ChannelStatistics.of(value, key.axis, random if is_sketched else None)
                 totals[key] = totals[key] + new if key in totals else new
+        for hessian in hessians:
+            hessian.add(values[hessian.layer.input], random)
     return {key: total for key, total in totals.items() if np.isfinite(total.sums).all()}
 
 
