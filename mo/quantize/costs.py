@@ -93,6 +93,8 @@ def _stored_bytes(layer: WeightedLayer, form: QuantizedForm | None) -> float:
     groups, depth, columns = layer.shape
     if form is None:
         return layer.weights.size * layer.dtype.bits / 8
+    if form.is_tied and layer.tied_head and layer.tied_head.form:
+        return 0
     scales = 0 if form.weights.bits >= 16 else groups * columns * depth // (form.block_size or depth)
     return (layer.weights.size * form.weights.bits + scales * layer.dtype.bits) / 8
 

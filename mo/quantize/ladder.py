@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from mo.graph import dtypes
@@ -9,9 +11,10 @@ from mo.quantize.costs import estimate
 from mo.quantize.layers import WeightedLayer
 from mo.quantize.placement import QuantizerPlacement
 from mo.quantize.plan import QuantizationPlan
-from mo.transform.capabilities import QuantizedForm
+from mo.transform.capabilities import Feature, QuantizedForm
 
 _FLOAT16_PEAKS = (2.0**-10, float(np.finfo(np.float16).max))  # under the first, most weights would be subnormal
+_MOST_TIED_WEIGHTS = 1 << 29  # ONNX Runtime does not fold the Transpose of a much larger constant
 
 
 def add_fallback_forms(plan: QuantizationPlan) -> None:
@@ -24,6 +27,27 @@ def add_fallback_forms(plan: QuantizationPlan) -> None:
         if plan.is_dynamic(layer):
             layer.forms = fallbacks[:1]  # the dynamic twin of its static form
         layer.forms = list(dict.fromkeys([*layer.forms, *usable]))
+    if not plan.context.target.supports(Feature.GATHER_FROM_QUANTIZED):
+        _tie_tables(plan)
+
+
+def _tie_tables(plan: QuantizationPlan) -> None:
+    """A table's first form is to read the weights of a MatMul with the same matrix, as a language model's head has."""
+    heads = [layer for layer in plan.quantized if layer.op.type in ("MatMul", "Gemm")]
+    for table in plan.quantized:
+        if not table.is_table or table.weights.size > _MOST_TIED_WEIGHTS:
+            continue
+        table.tied_head = next((head for head in heads if _has_same_matrix(table, head)), None)
+        if table.tied_head:
+            table.forms.insert(0, replace(table.forms[0], is_tied=True))
+
+
+def _has_same_matrix(table: WeightedLayer, head: WeightedLayer) -> bool:
+    if (table.shape, table.dtype) != (head.shape, head.dtype) or head.op.get("alpha", 1) != 1:
+        return False
+    if table.weights is head.weights:
+        return head.is_transposed
+    return bool(np.array_equal(table.matrix(), head.matrix()))
 
 
 def _is_usable(

@@ -71,6 +71,8 @@ def form_name(form: QuantizedForm | None) -> str:
     if form is None:
         return "float"
     name = f"{'fp' if form.weights.is_float else 'int'}{form.weights.bits}"
+    if form.is_tied:
+        return "tied weights"
     if form.is_storage_only:
         return f"float, stored as {name}"
     if form.activations is None:

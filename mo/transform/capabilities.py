@@ -71,6 +71,7 @@ class QuantizedForm:
     input_range: InputRange = InputRange.STATIC
     may_be_dynamic: bool = False  # a static form that has a dynamic twin, and so needs no calibration
     is_storage_only: bool = False  # the runtime expands the weights once, when it loads them, and runs the float layer
+    is_tied: bool = False  # a table that reads the weights of the MatMul that it is tied to, and stores none
     quantizes_result: bool = False
     has_integer_bias: bool = False
     pair_limit: int = 0  # the most that two neighbouring weights may add up to, or 0 for no limit

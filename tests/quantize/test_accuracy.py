@@ -7,6 +7,7 @@ from tests.quantize.networks import (
     WIDTH,
     decibels,
     images,
+    kernels,
     normal,
     one_product,
     op_types,
@@ -28,7 +29,7 @@ def test_outliers_move_into_the_weights():
 
 
 def test_even_channels_get_no_mul():
-    assert "Mul" not in op_types(quantized(one_product(weights(WIDTH, WIDTH)), rows(), min_snr=0))
+    assert "Mul" not in kernels(quantized(one_product(weights(WIDTH, WIDTH)), rows(), min_snr=0))
 
 
 def test_channels_whose_peaks_are_chance_are_not_balanced():

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import mo.quantize
-from mo.quantize.ladder import add_fallback_forms
 from mo.quantize.result import form_name
 from mo.quantize.selection import MeasuredAccuracy
 from mo.testing import parse
@@ -16,19 +15,16 @@ def in_form(monkeypatch):
     """Quantize with each layer moved along its ladder to the form of this name, in place of the selection."""
 
     def run(name, model, data, **flags):
+        wanted = name.get if isinstance(name, dict) else lambda _: name
+
         def select(plan):
             for layer in plan.quantized:
-                layer.forms = [form for form in layer.forms if form_name(form) == name]
+                layer.forms = [form for form in layer.forms if form_name(form) == wanted(layer.op.name)]
             return MeasuredAccuracy()
 
-        def add_and_select(plan):
-            if not any(layer.calibrated_form for layer in plan.layers):
-                add_fallback_forms(plan)
-            return select(plan)
-
-        monkeypatch.setattr(mo.quantize, "select_precisions", add_and_select)
+        monkeypatch.setattr(mo.quantize, "select_precisions", select)
         result = quantized(model, data, **flags)
-        assert set(forms(result).values()) == {name}
+        assert forms(result) == {layer: wanted(layer) for layer in forms(result)}
         return result
 
     return run
@@ -80,3 +76,38 @@ def test_a_stored_convolution_undoes_the_smoothing_in_its_weights(in_form, name,
     result = in_form(name, model, normal(16, 64, 8, 8) * gain)
     assert kernels(result) == ["Conv"]
     assert decibels(result, model, normal(4, 64, 8, 8) * gain) > 38
+
+
+def language_model(head):
+    text = f"g (int64[N,T] x) => (y) {{ [table] e = Gather(w, x)  h = Tanh(e)  {head} }}"
+    table = normal(512, WIDTH) * np.float32([5] + [0.1] * (WIDTH - 1))
+    others = {"copy": table.T.copy()} if "copy" in head else {"other": normal(WIDTH, 512)} if "other" in head else {}
+    return parse(text, 21, {"w": table} | others)
+
+
+TRANSPOSED_HEAD = "t = Transpose(w)  [head] y = MatMul(h, t)"
+IDS = np.random.default_rng(0).integers(0, 512, (16, 24))
+
+
+@pytest.mark.parametrize(
+    ("kind", "head_form", "share", "least"),
+    [
+        ("int8", "int8, run-time range", 0.28, 30),
+        ("int8", "float, stored as int8", 0.28, 33),
+        ("int8", "float, stored as fp16", 0.52, 60),
+        ("int4", "int4 weights", 0.18, 14),
+        ("int4", "int8 weights", 0.28, 30),
+    ],
+)
+def test_a_tied_table_reads_the_weights_of_the_head_in_any_form(in_form, kind, head_form, share, least):
+    model = language_model(TRANSPOSED_HEAD)
+    result = in_form({"table": "tied weights", "head": head_form}, model, IDS, quantize=kind)
+    assert result.to_proto().ByteSize() < share * model.ByteSize()
+    assert decibels(result, model, IDS[::-1] // 2) > least
+    assert session(result.to_proto()).run(None, {"x": IDS[:, :0]})[0].shape == (16, 0, 512)
+    assert "Transpose" not in kernels(result)
+
+
+@pytest.mark.parametrize(("matrix", "form"), [("copy", "tied weights"), ("other", "int8 weights")])
+def test_a_transposed_copy_of_a_table_is_tied_and_another_matrix_is_not(matrix, form):
+    assert forms(quantized(language_model(f"y = MatMul(h, {matrix})"), IDS, min_snr=0))["table"] == form

@@ -37,7 +37,7 @@ def test_factors_along_the_matmuls_axis_stay_out_of_the_convs_weights():
     model = network("conv, then matmul", 64, v=weights(64, 64) / loudness[:, None])
     data = normal(12, 64, 64) * loudness
     on, off = (quantized(model, data, min_snr=0, disable=names) for names in ([], ["equalize_channels"]))
-    assert "Mul" not in op_types(on)
+    assert op_types(on) == op_types(off)
     assert decibels(on, model, data) == decibels(off, model, data)
 
 

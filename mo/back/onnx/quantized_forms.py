@@ -11,7 +11,7 @@ from mo.transform.capabilities import InputRange, KernelCost, QuantizedForm
 
 # Without VNNI, each two neighbouring products of a uint8 and an int8 are summed in 16 bits. 255 * 128 still fits.
 _INTEGER = QuantizedForm(dtypes.INT8, activations=dtypes.UINT8, pair_limit=128)
-STATIC = replace(_INTEGER, may_be_dynamic=True, has_integer_bias=True)
+STATIC = replace(_INTEGER, may_be_dynamic=True)
 DYNAMIC = replace(_INTEGER, input_range=InputRange.DYNAMIC)
 PER_TOKEN = replace(_INTEGER, input_range=InputRange.PER_TOKEN)
 CONVOLUTION = replace(_INTEGER, quantizes_result=True, has_integer_bias=True)
@@ -44,7 +44,7 @@ def fallback_forms(op: Op, shape: tuple[int, int, int], form: QuantizedForm, has
     forms = []
     if form == STATIC:
         forms += [DYNAMIC, PER_TOKEN]
-        if has_blocks and not op.graph.owner and (block_size := _block_size(shape[1], _INT8_BLOCKS)):
+        if has_blocks and (block_size := _block_size(shape[1], _INT8_BLOCKS)):
             forms.append(QuantizedForm(dtypes.INT8, block_size=block_size))
     stored = [STORED_AS_INT8, STORED_AS_FLOAT16] if form.activations else [STORED_AS_FLOAT16]
     # Weights that save less than this would be folded back into float32.

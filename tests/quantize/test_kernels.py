@@ -1,0 +1,67 @@
+"""What ONNX Runtime makes of the quantized graph."""
+
+import numpy as np
+import pytest
+
+from mo.testing import parse
+from tests.quantize.networks import decibels, forms, kernels, normal, quantized, weights
+
+WIDTH = 256
+FLOAT_KERNELS = {"MatMul", "FusedMatMul", "Gemm", "FusedGemm"}
+UNEVEN = np.float32([30] + [1] * 63)[np.arange(WIDTH) % 64]
+
+
+def dense(shape, body, opset=17, **others):
+    constants = {"w": weights(WIDTH, WIDTH), "b": normal(WIDTH)} | others
+    used = {name: value for name, value in constants.items() if f" {name}" in body}
+    return parse(f"g (float[{shape},{WIDTH}] x) => (y) {{ {body} }}", opset, used)
+
+
+@pytest.mark.parametrize("kind", ["int8", "int4"])
+@pytest.mark.parametrize("shape", ["N", "N,16", "1,16"])
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "r = Relu(a)  y = Mul(r, b)",
+        "low = Constant<value_float=-1.0>()  r = Clip(a, low)  y = Mul(r, b)",
+        "s = Add(a, b)  y = Relu(s)",
+        "y = Add(a, x)",
+    ],
+    ids=["relu", "clip", "bias", "sum"],
+)
+def test_a_quantized_kernel_runs_the_layer_whatever_follows(kind, shape, tail):
+    model = dense(shape, f"a = MatMul(x, w)  {tail}")
+    samples = [{"x": normal(*(1, 16)[: shape.count(",") + 1], WIDTH, seed=seed)} for seed in range(8)]
+    result = quantized(model, samples, quantize=kind, min_snr=5)
+    assert not FLOAT_KERNELS & set(kernels(result))
+    assert decibels(result, model, samples[3]["x"]) > (28 if kind == "int8" else 15)
+
+
+def test_a_static_layer_adds_its_bias_in_its_kernel():
+    result = quantized(dense("N,T", "a = MatMul(x, w)  y = Add(a, b)"), normal(16, 24, WIDTH), min_snr=20)
+    assert list(forms(result).values()) == ["int8"]
+    assert sorted(kernels(result)) == ["DequantizeLinear", "MatMulIntegerToFloat", "QuantizeLinear"]
+
+
+@pytest.mark.parametrize(
+    ("before", "multiplies"),
+    [
+        ("h = LayerNormalization(x, gain, b)", 0),
+        ("n = LayerNormalization(x, gain, b)  h = Relu(n)", 0),
+        ("t = Tanh(x)  m = Mul(t, gain)  a = Add(m, b)  h = Relu(a)", 1),
+        ("t = Mul(x, gain)  h = Abs(t)", 2),
+    ],
+)
+def test_smoothing_goes_into_the_constants_before_it(before, multiplies):
+    model = dense("N,T", f"{before}  y = MatMul(h, w)", gain=UNEVEN, w=weights(WIDTH, WIDTH) / UNEVEN[:, None])
+    result = quantized(model, normal(16, 24, WIDTH), min_snr=20)
+    assert kernels(result).count("Mul") == multiplies
+    assert decibels(result, model, normal(4, 24, WIDTH)) > 30
+
+
+def test_smoothing_stays_out_of_a_normalization_that_a_residual_reads():
+    body = "h = LayerNormalization(x, gain)  a = MatMul(h, w)  y = Add(a, h)"
+    model = dense("N,T", body, gain=UNEVEN, w=weights(WIDTH, WIDTH) / UNEVEN[:, None])
+    result = quantized(model, normal(16, 24, WIDTH), min_snr=20)
+    assert kernels(result).count("Mul") == 1
+    assert decibels(result, model, normal(4, 24, WIDTH)) > 40
