@@ -35,14 +35,17 @@ from mo.quantize.plan import QuantizationPlan
 from mo.quantize.widening import NoiseByForm
 from mo.transform.capabilities import QuantizedForm
 
-_MULTIPLICATION_BUDGET = 1.2e11  # these take a CPU core about five seconds
-_FEWEST_RUNS = 12
-_MOST_RUNS = 160
+_MULTIPLICATION_BUDGET = 7e10  # these take a CPU core about three seconds
+_FEWEST_RUNS = 10
+_MOST_RUNS = 100
 _MOST_SAMPLES = 8
 _SAMPLES_FOR_SMALL_OUTPUT = 3  # the error of a few values is large or small by chance
 _LEAST_REMAINDER = 0.3  # of a group's noise. A smaller difference is mostly chance, and is measured instead.
-_USUAL_RUNG = 0.7  # the noise of a form over that of the one before, with weights of as many bits
+_GUESSED_RATIO = 0.7  # the noise of a form over that of the one before, with weights of as many bits
+_PROBED_LAYERS = 40
 _PROBED_WEIGHTS = 8e7  # in all the forms whose local errors are measured
+
+_Rung = tuple[QuantizedForm, QuantizedForm]  # a form, and the next on a ladder
 
 
 @dataclass(frozen=True)
@@ -83,8 +86,7 @@ def measure_sensitivities(
     Held-out samples are used, since GPTQ makes a layer look better than it is on the calibration samples.
     """
     layers = plan.quantized
-    work = sum(multiplications(layer, plan) for layer in plan.layers)
-    runs = int(np.clip(_MULTIPLICATION_BUDGET / (work or 1), _FEWEST_RUNS, _MOST_RUNS))
+    runs = _affordable_runs(plan)
     samples = {*needed_samples, *_telling_samples(plan, errors, runs // len(layers))}
     reference_runs = list(plan.dataset.reference_runs(samples, "measuring the layers' sensitivity"))
     feeds = [sample.feed for sample, _ in reference_runs]
@@ -141,6 +143,13 @@ def _split(
     return ranked[:count], ranked[count:]
 
 
+def _affordable_runs(plan: QuantizationPlan) -> int:
+    """However large the model, half as many as calibration took."""
+    work = sum(multiplications(layer, plan) for layer in plan.layers)
+    runs = max(_MULTIPLICATION_BUDGET / (work or 1), len(plan.dataset.calibration) / 2, _FEWEST_RUNS)
+    return int(min(runs, _MOST_RUNS))
+
+
 def _telling_samples(plan: QuantizationPlan, errors: ErrorsByOutput, affordable: int) -> set[int]:
     """Evenly spaced among the noisier half of the held-out samples, since those set the stated SQNR."""
     held_out = sorted(plan.dataset.held_out)
@@ -163,30 +172,40 @@ def _first_form_errors(plan: QuantizationPlan, feeds: Sequence[Values]) -> dict[
 
 def _noise_by_form(plan: QuantizationPlan, feeds: Sequence[Values]) -> NoiseByForm:
     """A layer's noise at the outputs goes with its local error, which is measured for the most sensitive layers."""
-    probed = {}
-    room = _PROBED_WEIGHTS
-    for layer in sorted(plan.quantized, key=lambda layer: -layer.sensitivity):
-        forms = [form for form in layer.forms if form.weights.bits <= 8]  # the error of more bits is negligible
-        size = layer.weights.size * len(forms)
-        if len(forms) > 1 and size <= room:
-            probed[layer] = forms
-            room -= size
-    found = local_errors(plan, probed, feeds)
+    found = local_errors(plan, _forms_to_probe(plan), feeds)
+    ratios: dict[_Rung, list[float]] = {}
+    for layer, errors in found.items():
+        for rung, (before, after) in zip(itertools.pairwise(layer.forms), itertools.pairwise(errors), strict=False):
+            ratios.setdefault(rung, []).append(after / before)
+    usual_ratios = {rung: statistics.median(each) for rung, each in ratios.items()}
+
     by_form = {}
     for layer in plan.quantized:
-        errors = _with_usual_errors(found.get(layer, [1.0]), layer.forms)
+        errors = found.get(layer, [1.0])
+        for rung in itertools.pairwise(layer.forms[len(errors) - 1 :]):
+            errors.append(errors[-1] * usual_ratios.get(rung, _guessed_ratio(rung)))
         gain = max(layer.sensitivity, LEAST_NOISE) / errors[0]
         by_form[layer] = {form: gain * error for form, error in zip(layer.forms, errors, strict=True)}
     return by_form
 
 
-def _with_usual_errors(known: list[float], forms: Sequence[QuantizedForm]) -> list[float]:
-    """Guess the local errors of the forms after those that are known. Each further bit quarters the noise."""
-    errors = list(known)
-    for narrower, wider in itertools.pairwise(forms[len(known) - 1 :]):
-        more_bits = wider.weights.bits - narrower.weights.bits
-        errors.append(errors[-1] * (0.25**more_bits if more_bits else _USUAL_RUNG))
-    return errors
+def _forms_to_probe(plan: QuantizationPlan) -> dict[WeightedLayer, list[QuantizedForm]]:
+    probed: dict[WeightedLayer, list[QuantizedForm]] = {}
+    room = _PROBED_WEIGHTS
+    for layer in sorted(plan.quantized, key=lambda layer: -layer.sensitivity):
+        forms = [form for form in layer.forms if form.weights.bits <= 8]  # the error of more bits is negligible
+        size = layer.weights.size * len(forms)
+        if len(forms) > 1 and size <= room and len(probed) < _PROBED_LAYERS:
+            probed[layer] = forms
+            room -= size
+    return probed
+
+
+def _guessed_ratio(rung: _Rung) -> float:
+    """Of the wider form's noise to the narrower one's. Each further bit quarters it."""
+    narrower, wider = rung
+    more_bits = wider.weights.bits - narrower.weights.bits
+    return 0.25**more_bits if more_bits else _GUESSED_RATIO
 
 
 class _Switches:
