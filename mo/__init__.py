@@ -9,6 +9,7 @@ from mo.version import __version__
 if TYPE_CHECKING:
     from mo.driver.api import Result, convert_model
     from mo.driver.compare import compare
+    from mo.driver.inspection import inspect_model
     from mo.graph import Data, Dim, DType, Graph, Op, Shape
     from mo.ops.operands import Unknown, common_size
     from mo.options.parser import read_recipe
@@ -39,6 +40,7 @@ else:
         "transform.builder",
         "driver.api",
         "driver.compare",
+        "driver.inspection",
     )
 
     def __getattr__(name: str) -> object:
@@ -82,6 +84,7 @@ __all__ = [
     "convert_model",
     "fixed_size",
     "graph_transform",
+    "inspect_model",
     "known_dtype",
     "known_shape",
     "read_recipe",

@@ -39,12 +39,19 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of the `known` names, or nothing when there are none."""
     names = list(known)
     same_but_case = [other for other in names if other.lower() == name.lower()]
-    nearest = same_but_case or difflib.get_close_matches(name, names, n=3, cutoff=0.5)
+    nearest = same_but_case or _longer_names(name, names) or difflib.get_close_matches(name, names, n=3, cutoff=0.5)
     if nearest:
         return f" Did you mean {' or '.join(map(repr, nearest))}?"
     if 0 < len(names) <= 8:
         return f" The choices are {', '.join(map(repr, names))}."
     return ""
+
+
+def _longer_names(name: str, names: Sequence[str]) -> list[str]:
+    """The first three that have `name` as a part, such as one step of a path. A letter or two is part of too many."""
+    if len(name) < 3:
+        return []
+    return [other for other in names if name.lower() in other.lower()][:3]
 
 
 def missing_extra(purpose: str, package: str, extra: str) -> str:

@@ -8,7 +8,7 @@ To add one, subclass `Target` with a `name`, `has` and `write`, and enter it in 
 from __future__ import annotations
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -16,8 +16,13 @@ from typing import ClassVar
 import onnx
 
 from mo.errors import MoError
+from mo.export.input_ranges import with_renamed_inputs
 from mo.export.writer import to_model_proto
+from mo.front.interface.renaming import rename_ports
 from mo.graph import Model
+from mo.graph.copying import copied
+from mo.measure.executable import Executable
+from mo.measure.onnx_executables import OnnxExecutable, RenamedExecutable
 from mo.options import Options
 from mo.transform import Context, Transform
 from mo.transform.capabilities import Capabilities
@@ -64,6 +69,24 @@ class Target(Capabilities):
         With `may_fork` the process is mo's own, so native code may run in a child process.
         """
 
+    def as_written(self, context: Context) -> Context:
+        """The context to give `write` and `to_proto`: under --rename, its model is a copy with the new names."""
+        names = context.interface.new_names
+        if not names:
+            return context
+        model, _ = copied(context.model)
+        rename_ports(model.graph, names)
+        model.header = with_renamed_inputs(model.header, names)
+        return replace(context, model=model)
+
+    def forms_to_verify(self, context: Context, file: Path | None) -> list[ResultForm]:
+        """The `result_forms` of what is written, behind the names that the IR and the source have."""
+        written = self.as_written(context)
+        forms = self.result_forms(written, file)
+        if written is context:
+            return forms
+        return [replace(x, executable=_under_old_names(x.executable, context.interface.new_names)) for x in forms]
+
     def to_proto(self, context: Context) -> onnx.ModelProto:
         return to_model_proto(context.model, context.options.opset)
 
@@ -74,6 +97,11 @@ class Target(Capabilities):
         """
         caveat = f"what is written for {self.name} was not run"
         return [replace(optimized_graph(context), is_stand_in=True, caveat=caveat)]
+
+
+def _under_old_names(executable: Executable, new_names: Mapping[str, str]) -> Executable:
+    assert isinstance(executable, OnnxExecutable), "a target that runs other forms overrides as_written"
+    return RenamedExecutable(executable, new_names)
 
 
 def target_of(context: Context) -> Target:

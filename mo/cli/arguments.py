@@ -43,13 +43,14 @@ class _Parser(FlagParser):
         self.add_argument("--version", action="version", version=f"mo {__version__}")
         self.add_argument("--list_transforms", action="store_true", help="print the transforms in order, and stop")
         self.add_argument("--inspect", action="store_true", help="describe MODEL and what to try, and write nothing")
+        self.add_argument("--tensors", metavar="PATTERN", help="with --inspect, list these tensors and their shapes")
         self.add_argument(
             "--new_extension", metavar="NAME", help="write a folder with an extension and its test, and stop"
         )
         self.add_argument(
             "--compare", metavar="OTHER", help="compile nothing, and check that OTHER computes what MODEL does"
         )
-        self.flags_with_values.update(["--new_extension", "--compare"])
+        self.flags_with_values.update(["--tensors", "--new_extension", "--compare"])
 
     def _print_message(self, message: str, file: Any = None) -> None:
         """For --help and --version. The parser's own hides a failure to write."""

@@ -28,8 +28,8 @@ def run_command(command: argparse.Namespace, flags: dict[str, Any], options: Opt
         print_lines(listing(options))
     elif command.model is None:
         raise UsageError("no model was given\n  Try mo model.onnx, or see mo --help.")
-    elif command.inspect:
-        print_lines(inspection(Path(command.model), flags))
+    elif command.inspect or command.tensors is not None:
+        print_lines(inspection(Path(command.model), flags, command.tensors))
     elif command.compare is not None:
         _compare(command.model, command.compare, flags, options)
     else:

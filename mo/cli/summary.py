@@ -24,8 +24,8 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
     before, after = report["before"], report["after"]
     yield from _comparison_table(before, after)
     yield ""
-    yield from _ports("input ", before["inputs"], after["inputs"])
-    yield from _ports("output", before["outputs"], after["outputs"])
+    yield from _ports("input ", before["inputs"], after["inputs"], report["renamed"])
+    yield from _ports("output", before["outputs"], after["outputs"], report["renamed"])
     yield from reading_lines(report.get("nms"))
     yield ""
     if report["quantization"]:
@@ -84,7 +84,8 @@ def _with_old_value(new: str, old: str | None) -> str:
     return f"{new}  (was {old})" if old else f"{new}  (new)"
 
 
-def _ports(word: str, before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:
+def _ports(word: str, before: Mapping[str, str], after: Mapping[str, str], renamed: Mapping[str, str]) -> Iterator[str]:
+    before = {renamed.get(name, name): f"{name}  {kind}" if name in renamed else kind for name, kind in before.items()}
     names = list(dict.fromkeys([*after, *before]))
     for name in names[:_MOST_PORTS]:
         yield f"{word}  {name}  {_with_old_value(after.get(name, 'removed'), before.get(name))}"

@@ -10,6 +10,7 @@ from pathlib import Path
 from mo.driver.blame import blame
 from mo.driver.compilation import Compilation
 from mo.errors import MoError
+from mo.graph import Model
 from mo.measure.inputs import BoundaryValues
 from mo.measure.onnx_executables import temporary_onnx
 from mo.measure.runtime import CannotRun
@@ -26,9 +27,12 @@ from mo.verify.verdict import SOURCE_CANNOT_RUN, mismatch, verify
 def config_for(context: Context, boundary_values: BoundaryValues) -> VerifyConfig:
     model, options, interface = context.model, context.options, context.interface
     has_reduced_precision = options.precision != "fp32" or options.compress_to_fp16
+    flags = replace(options, output=interface.output_entries)
     return VerifyConfig(
         model,
-        IntendedChanges(options, model.new_outputs, interface.is_batched_by_sample, interface.frame),
+        IntendedChanges(
+            flags, model.new_outputs, interface.is_batched_by_sample, interface.frame, model.renamed_outputs
+        ),
         interface.retyped_ports,
         options.opset,
         is_cast_to_fp16=options.precision == "fp16",
@@ -134,7 +138,7 @@ def _check_against_front_phase(
     with contextlib.ExitStack() as files:
         try:
             baseline = plain.run(plain.unoptimized)
-            if baseline.model.new_outputs != config.model.new_outputs:
+            if _changes_to_outputs(baseline.model) != _changes_to_outputs(config.model):
                 return Verification("not verified", "a transform after the front phase changed the outputs")
             file = files.enter_context(temporary_onnx(baseline.model, baseline.options.opset))
         except (MoError, CannotRun) as refusal:
@@ -144,3 +148,7 @@ def _check_against_front_phase(
         # It also relies on what mo inferred of the dims, so only the source can show whether that is true.
         config = replace(config, interface=IntendedChanges(), tests_facts=False)
         return _verify_or_blame(file, compilation, config, forms)
+
+
+def _changes_to_outputs(model: Model) -> tuple[object, ...]:
+    return model.new_outputs, model.renamed_outputs

@@ -57,12 +57,12 @@ class Result:
             )
         output, context = Path(path), self._record.context
         with staged(output, context.model.files) as temporary:
-            self._target.write(context, temporary)
+            self._target.write(self._target.as_written(context), temporary)
             check_companion(temporary, output, context.model.files, log.warning)
 
     def to_proto(self) -> onnx.ModelProto:
         """The model in memory, weights and all."""
-        return self._target.to_proto(self._record.context)
+        return self._target.to_proto(self._target.as_written(self._record.context))
 
     @property
     def network(self) -> Any:
@@ -183,12 +183,12 @@ def _update_timing_cache(context: Context, path: Path) -> None:
 
 
 def _write(record: CompileRecord, staged_output: Path | None, may_fork: bool) -> None:
-    context = record.context
+    context, target = record.context, target_of(record.context)
     if record.output is None or staged_output is None:
-        target_of(context).prepare(context)
+        target.prepare(context)
         return
     log.info("writing %s", record.output)
-    target_of(context).write(context, staged_output, may_fork)
+    target.write(target.as_written(context), staged_output, may_fork)
     check_companion(staged_output, record.output, context.model.files, context.warn)
     record.take_census(staged_output)
 
@@ -212,6 +212,7 @@ def _verified(
 ) -> Verification:
     start = time.perf_counter()
     compilation = dataclasses.replace(compilation, choices=context.sites.choices)  # compiling again times nothing
+    compilation = compilation.with_options(rename=())  # an earlier stage may lack the outputs that it names
     try:
         outcome = verify_result(compilation, context, written, boundary_values)
     except OSError as error:  # which would be taken for a failure to write the result
@@ -220,7 +221,7 @@ def _verified(
         ) from error
     if context.options.strict:
         require_verified(outcome)
-    return dataclasses.replace(outcome, seconds=time.perf_counter() - start)
+    return dataclasses.replace(outcome.renamed(context.interface.new_names), seconds=time.perf_counter() - start)
 
 
 def _compiled(compilation: Compilation, after_reading: Callable[[Graph], None] | None) -> Context:

@@ -35,7 +35,7 @@ def benchmark_compile(record: CompileRecord, written: Path | None) -> Benchmark 
     """None, with a warning, if there is nothing that can be timed here."""
     context = record.context
     # Any other form only stands for what the user gets, and its time would mean nothing.
-    forms = [form for form in target_of(context).result_forms(context, written) if form.must_run]
+    forms = [form for form in target_of(context).forms_to_verify(context, written) if form.must_run]
     if not forms:
         context.warn("--benchmark timed nothing, as the result cannot be run here; an engine needs its GPU")
         return None
@@ -72,7 +72,13 @@ def benchmark(source: Path, context: Context, config: VerifyConfig, form: Result
 def _source_executable(source: Path, reference: Reference, context: Context) -> Executable:
     """The file itself, unless it has to be cut or given other input shapes first."""
     options = context.options
-    if options.cuts or options.input_shape or options.dims or options.batch is not None:
+    if (
+        options.cuts
+        or context.model.renamed_outputs
+        or options.input_shape
+        or options.dims
+        or options.batch is not None
+    ):
         return ProtoExecutable(reference.model, context.model.definitions)
     return FileExecutable(source, context.model.definitions)
 

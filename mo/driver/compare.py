@@ -23,7 +23,7 @@ from mo.errors import MoError, UsageError
 from mo.front.sources import load_source
 from mo.graph.snapshot_format import is_snapshot
 from mo.measure.inputs import BoundaryValues
-from mo.measure.onnx_executables import FileExecutable
+from mo.measure.onnx_executables import FileExecutable, OnnxExecutable, RenamedExecutable
 from mo.measure.runtime import CannotRun
 from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.measure.samples.reading import check_samples
@@ -44,6 +44,7 @@ log = logging.getLogger("mo")
 
 _FLAGS = (
     "input",
+    "rename",
     "input_shape",
     "dims",
     "trust_dim_names",
@@ -153,7 +154,9 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Comp
         generates_inputs=not options.no_generated_inputs,
         precision=allowed,
     )
-    executable = FileExecutable(result, context.model.definitions)
+    executable: OnnxExecutable = FileExecutable(result, context.model.definitions)
+    if new_names := context.interface.new_names:
+        executable = RenamedExecutable(executable, new_names)
     candidate = replace(candidate, paired_names=pair_by_value(source, candidate, executable))
     form = ResultForm(names[1], executable, must_run=True)
     try:
@@ -163,7 +166,9 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Comp
     found = with_doubts_of(
         Verification("partly verified", "", tuple(interface.doubts)) if interface.doubts else found, found
     )
-    found = replace(found, notes=(*found.notes, *interface.notes), seconds=time.perf_counter() - start)
+    found = replace(
+        found.renamed(new_names), notes=(*found.notes, *interface.notes), seconds=time.perf_counter() - start
+    )
     censuses = [
         census_of_proto(WeightlessProto.of(path).proto, total_size(model.files))
         for path, model in ((source, theirs), (result, context.model))

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import math
+import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import onnx
+
 from mo.back.target import target_of
 from mo.back.targets import target_named
+from mo.driver.api import one_call, source_of
 from mo.driver.compilation import Compilation
 from mo.driver.diagnosis import diagnosing_source
 from mo.driver.hints import attention_count, flags_for_attention, hint_lines
+from mo.driver.inspecting_tensors import folded_ports, split_point_lines, tensor_lines, with_shapes
 from mo.errors import MoError
 from mo.front.sources import load_source
 from mo.graph import Graph, Tensor, dims
@@ -27,12 +32,22 @@ from mo.transform.interface import fed_inputs
 _MAX_DENSE_BYTES = 64 << 20  # that sparse weights are expanded to
 
 
-def inspection(source: Path, flags: dict[str, Any]) -> list[str]:
+def inspect_model(
+    input_model: str | os.PathLike[str] | onnx.ModelProto, tensors: str | None = None, **flags: Any
+) -> str:
+    """What `--inspect` prints, or with patterns in `tensors` what `--tensors` does. `flags` are as for a compile."""
+    with one_call(flags, Options.parse(**flags)):
+        return "\n".join(inspection(source_of(input_model), flags, tensors))
+
+
+def inspection(source: Path | onnx.ModelProto, flags: dict[str, Any], tensors: str | None = None) -> list[str]:
     """The other flags apply too, so that one can see what they would change."""
     for_onnx = _in_memory(source, flags, "onnx")
     for_tensorrt = _in_memory(source, flags, "tensorrt")
     advice: list[str] = []
     with diagnosing_source(source):
+        if tensors is not None:
+            return tensor_lines(with_shapes(for_onnx), tensors)
         lines = list(_describe_source(load_source(source, for_onnx.options).graph))
         try:
             context = for_onnx.run()
@@ -40,6 +55,7 @@ def inspection(source: Path, flags: dict[str, Any]) -> list[str]:
             lines += ["", *_refusal("ONNX", error)]
         else:
             lines += _costs(context.model.graph)
+            lines += ["", *split_point_lines(with_shapes(for_onnx))]
             lines += ["", f"ONNX: nothing is in the way; {_count(context):,} ops are left"]
             for advise in (_advise_channels_first, _advise_batch, _advise_attention):
                 advice += advise(for_onnx, context)
@@ -49,7 +65,7 @@ def inspection(source: Path, flags: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _in_memory(source: Path, flags: dict[str, Any], backend: str) -> Compilation:
+def _in_memory(source: Path | onnx.ModelProto, flags: dict[str, Any], backend: str) -> Compilation:
     untimed = dict.fromkeys(("tune", "tune_budget", "benchmark", "threads"))
     return Compilation(
         source, Options.parse(**flags | untimed | {"output_dir": None, "no_verify": True, "backend": backend})
@@ -60,8 +76,8 @@ def _describe_source(graph: Graph) -> Iterator[str]:
     census = census_of_model(graph.model, None)
     declared = {end.name: end.port for end in graph.outputs if end.port.shape and end.port.dtype}
     outputs = census["outputs"] | {name: f"{x.dtype}{dims.show(x.shape)}" for name, x in declared.items()}
-    yield from (f"input   {name}  {kind}" for name, kind in census["inputs"].items())
-    yield from (f"output  {name}  {kind}" for name, kind in outputs.items())
+    yield from (f"input   {line}" for line in folded_ports(census["inputs"]))
+    yield from (f"output  {line}" for line in folded_ports(outputs))
     yield ""
     yield "opsets      " + ", ".join(f"{domain or 'ai.onnx'} {number}" for domain, number in graph.model.opsets.items())
     yield f"ops         {sum(census['ops'].values()):,}"

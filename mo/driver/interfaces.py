@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from mo.driver import pipeline
 from mo.errors import MismatchError, UsageError, some_names
-from mo.front.interface import cutting, named_dims, shapes
+from mo.front.interface.renaming import port_names, rename_ports
 from mo.graph import Data, DType, Graph
-from mo.middle.inference import infer_shapes
 from mo.options import Options
 from mo.options.inputs import expanded
+from mo.options.renames import new_names
 from mo.report.census import type_and_shape
 from mo.transform import Context, graph_transform
 from mo.transform.plan import Plan
-from mo.transform.transforms import PHASES
 
 
 class Interfaces:
@@ -29,10 +29,18 @@ class Interfaces:
 
         @graph_transform()
         def match_interfaces(graph: Graph, context: Context) -> None:
+            self._take_source_names(graph, context)
             self._match(graph, context.options)
 
-        front = [match_interfaces, cutting.cut_and_freeze, shapes.set_shapes, named_dims.set_dims]
-        return Plan({"front": front, "middle": [infer_shapes], "back": []}, {phase: [] for phase in PHASES})
+        return pipeline.shapes_only(match_interfaces)
+
+    def _take_source_names(self, result: Graph, context: Context) -> None:
+        names = context.interface.new_names = new_names(context.options.rename, port_names(self._source))
+        ports = port_names(result)
+        for old, new in names.items():
+            if old in ports and old not in names.values():
+                raise self._mismatch(f"it still has '{old}', which --rename calls '{new}'")
+        rename_ports(result, {new: old for old, new in names.items()})
 
     def _match(self, result: Graph, options: Options) -> None:
         theirs, ours = ({data.name: data for data in graph.inputs} for graph in (self._source, result))

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from mo.back.targets import TARGETS, target_named
 from mo.export import runtime_ops
-from mo.front.interface import cutting, detection, indexing, layouts, named_dims, resizing, shapes, types
+from mo.front.interface import cutting, detection, indexing, layouts, named_dims, renaming, resizing, shapes, types
 from mo.front.interface.batch import set_batch
 from mo.middle import (
     algebra,
@@ -49,6 +49,7 @@ from mo.quantize.trained_quantizers import store_quantized_weights
 from mo.transform import Transform
 from mo.transform.config import remove_dead_nodes
 from mo.transform.plan import Plan
+from mo.transform.transforms import PHASES
 from mo.tune import tune
 
 CANONICAL: list[Transform] = [
@@ -144,6 +145,7 @@ MIDDLE: list[Transform] = [
 ]
 
 BACK: list[Transform] = [
+    renaming.choose_port_names,
     crossing_pairs.put_pairs_back,
     runtime_ops.require_standard_ops,
     remove_quantization,
@@ -164,6 +166,12 @@ def built_in(backends: Iterable[str] = TARGETS) -> Plan:
         cleanup={"front": [], "middle": TIDY + CANONICAL, "back": TIDY},
     )
     return common.with_passes(_passes_of(backends))
+
+
+def shapes_only(*first: Transform) -> Plan:
+    """It only cuts the graph and finds its shapes, so that the ops and their names stay those of the file."""
+    front = [*first, cutting.cut_and_freeze, shapes.set_shapes, set_batch, named_dims.set_dims]
+    return Plan({"front": front, "middle": [inference.infer_shapes], "back": []}, {phase: [] for phase in PHASES})
 
 
 def essential(backend: str) -> list[Transform]:

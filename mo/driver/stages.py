@@ -56,7 +56,7 @@ def verify_result(
             source = Source(files.enter_context(source_file), boundary_values)
         except CannotRun as refusal:
             return Verification("not verified", f"the source snapshot cannot be run: {refusal}")
-        stages = stages_up_to(stage_for(compilation, context, target_of(context).result_forms(context, file)))
+        stages = stages_up_to(stage_for(compilation, context, target_of(context).forms_to_verify(context, file)))
         previous = None
         for stage in stages:
             stage.outcome = stage.check(source, previous)

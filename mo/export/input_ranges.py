@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Mapping
 from typing import TypeAlias
 
 import onnx
@@ -35,6 +36,17 @@ def record_ranges(proto: onnx.ModelProto, graph: Graph) -> None:
                 found.setdefault(info.name, {})[name] = [int(low), None if high == math.inf else int(high)]
     if found:
         proto.metadata_props.add(key=KEY, value=json.dumps(found))
+
+
+def with_renamed_inputs(header: onnx.ModelProto, names: Mapping[str, str]) -> onnx.ModelProto:
+    """A copy, whose record of an earlier compile goes by the inputs' new names."""
+    copy = onnx.ModelProto.FromString(header.SerializeToString())
+    found: dict[str, dict[str, list[float | None]]] = {}
+    for (name, dim), (low, high) in _take_recorded(copy).items():
+        found.setdefault(names.get(name, name), {})[dim] = [low, None if high == math.inf else high]
+    if found:
+        copy.metadata_props.add(key=KEY, value=json.dumps(found))
+    return copy
 
 
 def _take_recorded(proto: onnx.ModelProto) -> Ranges:

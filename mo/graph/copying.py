@@ -18,6 +18,7 @@ def copied(model: Model) -> tuple[Model, dict[Any, Any]]:
     twin.header, twin.files, twin.definitions = model.header, model.files, model.definitions
     twin.source_nodes, twin.facts.conclusions = model.source_nodes, {}
     twin.new_outputs, twin.lost_outputs = model.new_outputs.copy(), list(model.lost_outputs)
+    twin.renamed_outputs = dict(model.renamed_outputs)
     _fill(twin.graph, model.graph, twins)
     twin.touched.clear()
     return twin, twins
@@ -40,6 +41,7 @@ def _fill(new: Graph, old: Graph, twins: dict[Any, Any]) -> Graph:
     for op in old.ops:
         attrs = {k: _fill(Graph(new.model), x, twins) if isinstance(x, Graph) else x for k, x in op.attrs.items()}
         made = twins[op] = new.add_op(op.type, list(map(twin_of, op.inputs)), attrs, name=op.name, sources=op.sources)
+        made.schema, made.extras = op.schema, op.extras
         made.outputs = tuple(replace(data, graph=new, producer=made, _users={}) for data in op.outputs)
         twins.update(zip(op.outputs, made.outputs, strict=True))
     for end in old.outputs:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import onnx
@@ -214,7 +215,8 @@ class Graph:
     def set_outputs(self, outputs: Mapping[str, Data]) -> None:
         """Give the model these outputs, in this order, and remove what only the old ones needed.
 
-        One that is new, or has another tensor than before, is taken to differ from the source on purpose.
+        One that is new, or has another tensor than before, is taken to differ from the source on purpose. A new name
+        for the tensor of an output that goes is only that.
         """
         if self.parent is not None or not outputs or not all(isinstance(x, Data) and x for x in outputs.values()):
             raise MoError("set_outputs is for the main graph, and takes a dict from names to tensors, with one or more")
@@ -223,12 +225,18 @@ class Graph:
                 raise MoError(f"an output cannot be named '{data.name}', as an input is")
         old = list(self.outputs)
         ports = {(end.name, end.data): end.port for end in old}
+        leaving = {end.data: end for end in old if end.name not in outputs}
+        old_names = {end.name for end in old}
         for name, data in outputs.items():
+            if name not in old_names and (end := leaving.pop(data, None)):
+                ports[name, data] = replace(end.port, name=name)
+                old_names.discard(end.name)
+                self.model.note_renamed_output(end.name, name)
             self.add_output(data, ports.get((name, data)) or Port(name))
         for end in old:
             self.remove_output(end)
         self.model.new_outputs.update(name for name, data in outputs.items() if (name, data) not in ports)
-        self.model.lost_outputs += [end.name for end in old if end.name not in outputs]
+        self.model.lost_outputs += [end.name for end in old if end.name in old_names and end.name not in outputs]
 
     def adopt(self, op: Op) -> None:
         """Move an op here from another scope."""

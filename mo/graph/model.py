@@ -27,10 +27,17 @@ class Model:
         self.definitions: dict[str, Any] = {}  # the records of the ops that extensions define, by type
         self.new_outputs: Counter[str] = Counter()  # those that extensions added or redefined, and how often
         self.lost_outputs: list[str] = []  # those that an extension removed
+        self.renamed_outputs: dict[str, str] = {}  # those that an extension only renamed, each with its first name
         self.op_types: set[str] = set()  # every type that it has or has had, which spares searching for others
         self.touched: dict[Op, bool] = {}  # the ops that rules should look at, and whether to infer them first
         self.use_count = 0  # of values by ops, in every scope: the model's size, known without a walk
         self.edits = 0  # grows with every edit
+
+    def note_renamed_output(self, old: str, new: str) -> None:
+        if old in self.new_outputs:
+            self.new_outputs[new] = self.new_outputs.pop(old)
+        else:
+            self.renamed_outputs[new] = self.renamed_outputs.pop(old, old)
 
     def remove_dead_ops(self) -> None:
         """Bodies go first, since what they no longer capture may be dead too."""

@@ -20,7 +20,7 @@ from mo.measure.instrumentation import Instrumentation
 from mo.measure.runtime import CannotRun, Values
 from mo.measure.runtime.scratch import scratch_file, written_to_scratch
 from mo.measure.session import Session
-from mo.measure.weightless import WeightlessProto
+from mo.measure.weightless import WeightlessProto, rename_tensors
 from mo.ops.record import OpRecord
 
 if TYPE_CHECKING:
@@ -200,6 +200,27 @@ class GraphExecutable(OnnxExecutable):
                 return WeightlessProto.of_graph(self._ir, self._opset, path)
 
         return written_to_scratch("weights.data", write)
+
+
+class RenamedExecutable(OnnxExecutable):
+    """A model that --rename gave `new_names`, under the old ones again."""
+
+    def __init__(self, written: OnnxExecutable, new_names: Mapping[str, str]) -> None:
+        super().__init__(written._definitions)
+        self._written = written
+        self._old_names = {new: old for old, new in new_names.items()}
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[WeightlessProto]:
+        with contextlib.closing(copy.copy(self._written)) as written:
+            written._reset()
+            model = written.model.copy()
+            rename_tensors(model.proto.graph, self._old_names)
+            yield model
+
+    @property
+    def file(self) -> None:
+        return None
 
 
 def temporary_onnx(model: Model, opset: int | None) -> AbstractContextManager[Path]:

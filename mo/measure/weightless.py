@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,8 @@ from mo.export.protos import model_skeleton
 from mo.front.onnx.scanner import SPAN_KEY, scan
 from mo.front.onnx.tensors import TensorReader
 from mo.graph import Model, Tensor, dtypes
-from mo.graph.nesting import all_nodes, bodies
+from mo.graph.names import UniqueNames
+from mo.graph.nesting import all_graphs, all_nodes, bodies
 from mo.graph.storage import SourceFile
 
 _ALIGNMENT = 64  # a cache line
@@ -198,3 +199,27 @@ def set_nodes(scope: onnx.GraphProto | onnx.FunctionProto, nodes: Iterable[onnx.
     copies = onnx.GraphProto(node=nodes)
     del scope.node[:]
     scope.node.extend(copies.node)
+
+
+def tensor_names(graph: onnx.GraphProto) -> set[str]:
+    """Those that it and its bodies define."""
+    names = set()
+    for scope in all_graphs(graph):
+        names.update(name for node in scope.node for name in node.output)
+        names.update(each.name for each in (*scope.input, *scope.initializer))
+        names.update(each.values.name for each in scope.sparse_initializer)
+    return names - {""}
+
+
+def rename_tensors(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
+    """In its bodies too. Any other tensor that has one of the new names gives it up."""
+    present = tensor_names(graph)
+    unique = UniqueNames([*present, *names.values()])
+    names = {name: unique.claim(f"{name}/displaced") for name in names.values() if name in present} | dict(names)
+    for scope in all_graphs(graph):
+        for node in scope.node:
+            node.input[:] = [names.get(name, name) for name in node.input]
+            node.output[:] = [names.get(name, name) for name in node.output]
+        sparse = (each.values for each in scope.sparse_initializer)
+        for each in (*scope.input, *scope.output, *scope.value_info, *scope.initializer, *sparse):
+            each.name = names.get(each.name, each.name)

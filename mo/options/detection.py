@@ -32,6 +32,7 @@ class Suppression:
 class Resizing:
     mode: str
     fill: float | None = None  # of a letterbox's bars
+    shortest: int | None = None  # what the shorter side is scaled to before a crop; by default the model's size
 
     def __str__(self) -> str:
         return ",".join([self.mode, *_spelled_settings(self)[1:]])
@@ -74,6 +75,12 @@ def _candidates(value: Any) -> int:
     return count
 
 
+def _side(value: Any) -> int:
+    if (pixels := _count(value)) > 65536:
+        raise ValueError("expected at most 65536")
+    return pixels
+
+
 def _finite(value: Any) -> float:
     if not math.isfinite(number := float(value)):
         raise ValueError("expected a finite number")
@@ -105,7 +112,10 @@ def suppression(value: Any) -> Suppression | None:
 
 def resizing(value: Any) -> Resizing:
     mode, _, rest = str(value).partition(",")
-    found = Resizing(choice("linear", "letterbox")(mode.strip()), **_settings(rest, {"fill": _finite}))
+    settings = _settings(rest, {"fill": _finite, "shortest": _side})
+    found = Resizing(choice("linear", "letterbox", "crop")(mode.strip()), **settings)
+    if found.shortest is not None and found.mode != "crop":
+        raise ValueError("only a crop has a shortest side, as in crop,shortest=256")
     if found.fill is not None and found.mode != "letterbox":
         raise ValueError("only a letterbox has a fill")
     return found

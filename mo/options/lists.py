@@ -57,6 +57,27 @@ def is_sequence(value: Any) -> bool:
     )
 
 
+def name_pairs(value: Any, form: str) -> list[tuple[str, str]]:
+    """`a=b,c=d`, in which `->` may stand for `=`. From Python also a dict, or a list of such text and of pairs."""
+    if isinstance(value, str):
+        pairs = [_pair(entry) for entry in entries(value)]
+    elif isinstance(value, Mapping):
+        pairs = list(value.items())
+    else:
+        pairs = [pair for each in value for pair in (name_pairs(each, form) if isinstance(each, str) else [each])]
+    if not all(map(_is_two_names, pairs)):
+        raise ValueError(f"expected each entry to be two names, as in {form}")
+    return [(first, second) for first, second in pairs]
+
+
+def _is_two_names(pair: Any) -> bool:
+    return is_sequence(pair) and len(pair) == 2 and all(isinstance(name, str) and name for name in pair)
+
+
+def _pair(entry: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in re.split("->|=", entry))
+
+
 def require_distinct(names: Iterable[str | None]) -> None:
     seen = set()
     for name in filter(None, names):

@@ -9,7 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from mo.errors import UsageError, did_you_mean
-from mo.options import channel_values, detection, inputs, layouts, named_dims, outputs, shapes, spelling, tensorrt
+from mo.options import (
+    channel_values,
+    detection,
+    inputs,
+    layouts,
+    named_dims,
+    outputs,
+    renames,
+    shapes,
+    spelling,
+    tensorrt,
+)
 from mo.options.flag import (
     Flag,
     Group,
@@ -109,9 +120,16 @@ class Options:
     output: tuple[str, ...] = _interface.flag(
         (),
         inputs.outputs,
-        "the outputs, in order: tensors, nodes or node:port",
+        "the outputs, in order: tensors, nodes, node:port, or patterns with *",
         "NAME[INDEX]{TYPE},...",
         spell=outputs.spelled_outputs,
+    )
+    rename: tuple[renames.Rename, ...] = _interface.flag(
+        (),
+        renames.renames,
+        "new names for inputs and outputs; other flags use the old ones",
+        "OLD=NEW,...",
+        spell=spelling.as_set,
     )
     input_shape: tuple[shapes.Sizes, ...] = _interface.flag(
         (),
@@ -183,7 +201,7 @@ class Options:
     )
 
     resize: detection.Resizing | None = _preprocessing.flag(
-        None, detection.resizing, "take an image of any size, and scale it to the model's", "linear|letterbox"
+        None, detection.resizing, "take an image of any size, and scale it to the model's", "linear|letterbox|crop"
     )
     resize_from: shapes.Sizes | None = _preprocessing.flag(
         None,
@@ -453,7 +471,7 @@ def _check_combinations(values: Mapping[str, Any]) -> None:
         if values.get(one) and values.get(other):
             raise UsageError(f"--{one} and --{other} exclude each other: give one of them")
     if "resize_from" in values and "resize" not in values:
-        raise UsageError("--resize_from bounds the frames of --resize\n  Add --resize linear or --resize letterbox.")
+        raise UsageError("--resize_from bounds the frames of --resize\n  Add --resize linear, letterbox or crop.")
     if values.get("no_generated_inputs") and "verify_inputs" not in values:
         raise UsageError("--no_generated_inputs leaves nothing to check on\n  Add --verify_inputs, or leave it out.")
     if "min_snr" in values and "quantize" not in values:

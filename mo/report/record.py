@@ -54,6 +54,7 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
     """Only dicts, lists, strings, numbers and None."""
     context, verification = run.context, dataclasses.asdict(run.verification)
     benchmark = benchmark_record(run.benchmark)
+    quantization = quantization_record(context.results.get(QuantizationResult))
     latency = benchmark["sizes"][0] if benchmark else {}
     return {
         "format": FORMAT,
@@ -67,6 +68,7 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
         | {"flops": run.source_flops, "latency_ms": latency.get("before_ms")},
         "after": (run.written or _census_of_result(context, None))
         | {"flops": flops(context.model.graph), "latency_ms": latency.get("after_ms")},
+        "renamed": dict(context.interface.new_names),
         "transforms": [
             {"name": name, "summary": summary, "changes": tally.changes, "seconds": tally.seconds}
             for name, summary in context.summaries.items()
@@ -77,7 +79,7 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
         "hint": list(run.hint),
         "engine": context.engine,
         "nms": reading_of(context.interface.heads),
-        "quantization": quantization_record(context.results.get(QuantizationResult)),
+        "quantization": quantization and quantization | {"outputs": _by_new_names(quantization["outputs"], context)},
         "tuning": tuning_record(context),
         "benchmark": benchmark,
         "verification": {key: list(x) if isinstance(x, tuple) else x for key, x in verification.items()},
@@ -108,7 +110,13 @@ def _census_of_result(context: Context, path: Path | None) -> dict[str, Any]:
     """For ONNX, the nodes as they are written, which at an older opset are not quite the IR's."""
     size = None if path is None else total_size(path.parent.iterdir())
     if not target_of(context).writes_onnx:
-        return census_of_model(context.model, size)
-    if path is None:
-        return census_of_proto(model_skeleton(context.model, context.options.opset)[0], size)
-    return census_of_proto(WeightlessProto.of(path).proto, size)
+        census = census_of_model(context.model, size)
+    elif path is None:
+        census = census_of_proto(model_skeleton(context.model, context.options.opset)[0], size)
+    else:
+        return census_of_proto(WeightlessProto.of(path).proto, size)
+    return census | {ports: _by_new_names(census[ports], context) for ports in ("inputs", "outputs")}
+
+
+def _by_new_names(by_port: dict[str, Any], context: Context) -> dict[str, Any]:
+    return {context.interface.new_names.get(name, name): value for name, value in by_port.items()}

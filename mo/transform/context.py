@@ -37,6 +37,7 @@ class ResizedInput(NamedTuple):
     axes: tuple[int, int]  # of its height and its width, in the source's layout
     size: tuple[int, ...]  # the height and the width that the source takes
     fill: float | None  # the value of the padding, if it is letterboxed
+    shortest: int | None = None  # what its shorter side is scaled to, if its centre is then cropped
 
 
 class Heads(NamedTuple):
@@ -64,6 +65,8 @@ class InterfaceChanges:
     heads: Heads | None = None
     output_types: dict[str, DType] = field(default_factory=dict)  # those that flags ask for, by output
     output_indices: dict[str, Index] = field(default_factory=dict)  # the parts that --output asks for
+    output_entries: tuple[str, ...] = ()  # --output, with the tensors that each pattern stands for in its place
+    new_names: dict[str, str] = field(default_factory=dict)  # those that --rename gives inputs and outputs
     retyped_ports: dict[str, DType] = field(default_factory=dict)  # the source's types, where the target lacks them
 
 

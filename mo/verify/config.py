@@ -19,6 +19,7 @@ class IntendedChanges:
     new_outputs: Collection[str] = ()  # made or changed on purpose
     is_batched_by_sample: bool = False
     frame: ResizedInput | None = None
+    renamed_outputs: Mapping[str, str] = field(default_factory=dict)  # by an extension, each with the source's name
 
 
 @dataclass(frozen=True)

@@ -46,9 +46,10 @@ def predictions(values: Values, heads: Heads, frame: ResizedInput | None, size: 
     if frame is not None:
         if heads.is_normalized:
             boxes = boxes * np.tile(frame.size[::-1], 2)
-        scales = np.divide(size, frame.size)
+        scaled_size, bars = placement(frame, size)
+        scales = np.divide(size, scaled_size if frame.shortest else frame.size)
         scales = scales if frame.fill is None else np.full(2, scales.max())
-        boxes = (boxes - np.tile(placement(frame, size)[1][::-1], 2)) * np.tile(scales[::-1], 2)
+        boxes = (boxes - np.tile(bars[::-1], 2)) * np.tile(scales[::-1], 2)
     return [Predictions(*each) for each in zip(boxes, scores, strict=True)]
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from mo.errors import MismatchError
 from mo.verify.tensor_sizes import largest_of
@@ -39,6 +40,14 @@ class Verification:
 
     def __str__(self) -> str:
         return f"{self.status}: {self.detail}"
+
+    def renamed(self, new_names: Mapping[str, str]) -> Verification:
+        """With its figures under the names that the result's inputs and outputs are written with."""
+        changes: dict[str, Any] = {
+            figure: {new_names.get(name, name): value for name, value in getattr(self, figure).items()}
+            for figure in ("differences", "errors", "largest_sizes", "largest_sizes_in_pieces")
+        }
+        return replace(self, **changes)
 
 
 def require_verified(outcome: Verification) -> None:

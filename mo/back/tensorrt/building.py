@@ -70,10 +70,11 @@ def _built(network: Network, config: Any, explain: Callable[[str], str]) -> Any:
 
 def _profile(network: Network, shapes: Mapping[str, ShapeRange]) -> Any:
     profile = network.builder.create_optimization_profile()
+    shapes, values = network.by_engine_names(shapes), network.by_engine_names(network.shape_values)
     for index in range(network.network.num_inputs):
         tensor = network.network.get_input(index)
-        if tensor.name in network.shape_values:
-            profile.set_shape_input(tensor.name, *map(list, network.shape_values[tensor.name]))
+        if tensor.name in values:
+            profile.set_shape_input(tensor.name, *map(list, values[tensor.name]))
         elif -1 in tuple(tensor.shape):
             if tensor.name not in shapes:
                 raise MoError(f"input '{tensor.name}' has dynamic dims, but no entry in the network's `profile`")

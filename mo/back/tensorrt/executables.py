@@ -25,6 +25,7 @@ class NetworkExecutable(Executable):
 
     def run(self, feed: Values, outputs: Sequence[str] | None = None) -> Values:
         network, is_data_centre = self._network, not self._network.edition.is_rtx
+        feed = network.by_engine_names(feed)
         with _refusals(unsupported=True):
             results = evaluate_network(network.trt, network.network, feed, network.opaque_weights, is_data_centre)
         return _by_model_names(results, network, outputs)
@@ -57,15 +58,15 @@ class EngineExecutable(Executable):
         self._loaded()
 
     def run(self, feed: Values, outputs: Sequence[str] | None = None) -> Values:
-        engine = self._loaded()
+        engine, network = self._loaded(), self._serialized.network
         with _refusals(unsupported=False):
-            return _by_model_names(engine.run(feed), self._serialized.network, outputs)
+            return _by_model_names(engine.run(network.by_engine_names(feed)), network, outputs)
 
     def time(self, feed: Values, runs: int) -> list[float]:
         """With the inputs already on the GPU."""
         engine = self._loaded()
         with _refusals(unsupported=False):
-            return engine.time(feed, runs)
+            return engine.time(self._serialized.network.by_engine_names(feed), runs)
 
     def close(self) -> None:
         engine, self._engine = self._engine, None

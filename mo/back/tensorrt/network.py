@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import weakref
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from mo.back.tensorrt.capabilities import caveats_of
 from mo.back.tensorrt.conversion import convert_scope
@@ -25,6 +26,8 @@ from mo.options.recording import recorded_flags
 from mo.transform import Context
 from mo.version import __version__
 
+Value = TypeVar("Value")
+
 
 @dataclass(repr=False)
 class Network:
@@ -38,6 +41,7 @@ class Network:
     opaque_weights: dict[str, Array] = field(default_factory=dict)  # those that TensorRT does not hand back, by layer
     origins: dict[str, str] = field(default_factory=dict)  # by layer name, the op that it was made for
     output_names: dict[str, str] = field(default_factory=dict)  # by the model's name for an output, the engine's
+    input_names: dict[str, str] = field(default_factory=dict)  # likewise, where --rename changed them
     allows_tf32: bool = True
     statistics: EngineStatistics | None = None  # of the engine that was last built
 
@@ -45,6 +49,10 @@ class Network:
     def profile(self) -> dict[str, ShapeRange]:
         """The first, and most often the only one."""
         return self.profiles[0]
+
+    def by_engine_names(self, by_input: Mapping[str, Value]) -> dict[str, Value]:
+        """`profiles`, `shape_values` and the verifier's feeds go by the source's names for the inputs."""
+        return {self.input_names.get(name, name): value for name, value in by_input.items()}
 
     @property
     def trt(self) -> ModuleType:
@@ -73,33 +81,44 @@ def make_network(context: Context) -> Network:
     _preflight(context)
     if context.options.timing_cache and not edition.has_timing_cache:
         context.warn(f"--timing_cache does nothing here: {edition} times no kernels while it builds")
-    output_names = _output_names(context)
+    new_names = context.interface.new_names
+    input_names = {data.name: new_names.get(data.name, data.name) for data in graph.inputs}
+    output_names = _output_names(context, list(input_names.values()))
     with raising_logged_errors(edition.trt, lambda logged: f"{edition} cannot make the network:\n  {logged}"):
         builder = edition.trt.Builder(logger(edition.trt))
-        names = [*(data.name for data in graph.inputs), *output_names.values()]
+        names = [*input_names.values(), *output_names.values()]
         net = Layers(edition, edition.create_network(builder), names)
         net.network.name = f"mo {__version__} {recorded_flags(context.options)}"  # an engine has no other metadata
-        inputs = _add_inputs(graph, net)
+        inputs = _add_inputs(graph, input_names, net)
         convert_scope(graph, net)
         # A model may list an output twice, and an engine has it once.
         for name, data in {output.port.name: output.data for output in graph.outputs}.items():
             _mark_output(data, output_names[name], net)
-        counts = {x.name: math.prod(x.shape) for x in inputs if x.is_shape_tensor}
+        counts = {name: math.prod(x.shape) for name, x in zip(input_names, inputs, strict=True) if x.is_shape_tensor}
     # The network points into its weights, and may outlive all else that is made here.
     weakref.finalize(net.network, net.kept.clear)
     shapes = profiles(context, counts)
     values = value_ranges(context, counts)
     allows_tf32 = not (context.options.no_tf32 or caveats_of(context).needs_full_float32)
     return Network(
-        edition, builder, net.network, shapes, values, net.opaque_weights, net.origins, output_names, allows_tf32
+        edition,
+        builder,
+        net.network,
+        shapes,
+        values,
+        net.opaque_weights,
+        net.origins,
+        output_names,
+        input_names,
+        allows_tf32,
     )
 
 
-def _output_names(context: Context) -> dict[str, str]:
+def _output_names(context: Context, inputs: list[str]) -> dict[str, str]:
     """An engine needs a name for each of its tensors, while a model may give an input back under its own."""
-    graph = context.model.graph
-    names = {output.port.name: output.port.name for output in graph.outputs}
-    taken = {*names, *(data.name for data in graph.inputs)}
+    graph, new_names = context.model.graph, context.interface.new_names
+    names = {end.port.name: new_names.get(end.port.name, end.port.name) for end in graph.outputs}
+    taken = {*names.values(), *inputs}
     for name in (data.name for data in graph.inputs if data.name in names):
         while names[name] in taken:
             names[name] += "_out"
@@ -119,13 +138,13 @@ def _preflight(context: Context) -> None:
     raise MoError(f"{installed_edition()} cannot take this model:{listed}")
 
 
-def _add_inputs(graph: Graph, net: Layers) -> list[Any]:
+def _add_inputs(graph: Graph, input_names: dict[str, str], net: Layers) -> list[Any]:
     tensors = []
     names: dict[Dim, str] = {}
     for data in graph.inputs:
         assert data.shape is not None and data.dtype is not None
         shape = [size if isinstance(size, int) else -1 for size in data.shape]
-        tensor = net.network.add_input(data.name, net.edition.data_type(data.dtype), shape)
+        tensor = net.network.add_input(input_names[data.name], net.edition.data_type(data.dtype), shape)
         for axis, size in enumerate(data.shape):
             if not isinstance(size, int):
                 # TensorRT takes dims of one name to be equal, so only those that provably are may share one.

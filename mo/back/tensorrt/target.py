@@ -48,6 +48,10 @@ class TensorRTTarget(TensorRTCapabilities, Target):
             self._network = make_network(context)
         return self._network
 
+    def as_written(self, context: Context) -> Context:
+        """The network takes the new names as it is made."""
+        return context
+
     def prepare(self, context: Context) -> None:
         self.network(context)
 

@@ -64,7 +64,7 @@ def _with_bars(frame: ResizedInput, build: Builder, image: Data, rows: _Neighbou
 
 
 def gathered_bilinear(frame: ResizedInput, build: Builder, image: Data, scaled_size: Data, padding: Data) -> Data:
-    """A letterbox with no tensor of the scaled size: each output pixel gathers its neighbours in the frame."""
+    """A letterbox or crop with no tensor of the scaled size: each output pixel gathers its neighbours in the frame."""
     sides = _neighbours(frame, build, image, scaled_size, padding)
     for axis, side in zip(frame.axes, sides, strict=True):
         image = side.blend(

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mo.errors import UsageError, did_you_mean
+from mo.errors import UsageError, did_you_mean, some_names
 from mo.graph import Data, Op
 from mo.graph.source_names import SourceNames
 
@@ -42,8 +43,13 @@ def _not_found_message(names: SourceNames, name: str, is_input: bool) -> str:
     if owner := names.enclosing_op(name):
         return f"'{name}' is inside a body of {owner}, and only the main graph can be cut"
     interface = [x.name for x in names.graph.inputs] if is_input else [x.name for x in names.graph.outputs]
-    hint = did_you_mean(name, {**names.tensors, **names.nodes}) or did_you_mean(name, interface)
+    ports = f" Its {'inputs' if is_input else 'outputs'} are {some_names(interface)}."
+    hint = suggestion(name, {**names.tensors, **names.nodes}, ports)
     return f"the model has no tensor or node '{name}'.{hint}"
+
+
+def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str:
+    return f'{did_you_mean(name, known) or otherwise}\n  --inspect --tensors "*" lists the tensors.'
 
 
 def _port_of_node(op: Op, is_input: bool, index: int, flag: str) -> CutPoint:

@@ -10,6 +10,7 @@ import onnx
 from mo.errors import UsageError
 from mo.front.interface.cut_points import CutPoint, find_cut_point
 from mo.front.interface.freezing import frozen_constant
+from mo.front.interface.output_patterns import expanded_outputs
 from mo.graph import Data, Graph, Port, dims, dtypes
 from mo.graph.source_names import SourceNames
 from mo.options import Options
@@ -30,7 +31,9 @@ def cut_and_freeze(graph: Graph, context: Context) -> None:
     known = SourceNames(graph)
     interface.source_inputs = {data.name: dim_names(data) for data in fed_inputs(graph)}
     requests = _requests(options, known, list(interface.source_inputs), context.warn)
-    outputs = [output_spec(entry, known) for entry in options.output]
+    cuts = {point.data for point in requests if point.reader is None and point.data.producer}
+    interface.output_entries = expanded_outputs(options.output, known, cuts)
+    outputs = [output_spec(entry, known) for entry in interface.output_entries]
     output_names = _set_outputs(graph, [spec.name for spec in outputs], known)
     interface.output_types = {output_names[spec.name]: dtypes.from_numpy(spec.dtype) for spec in outputs if spec.dtype}
     interface.output_indices = {output_names[spec.name]: spec.index for spec in outputs if spec.index}

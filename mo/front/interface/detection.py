@@ -70,14 +70,14 @@ def _to_frame(frame: ResizedInput, build: Builder) -> tuple[Data, Data]:
     """The offsets to subtract from a box's corners, and the scales that then take them to the frame's pixels."""
     image = next(data for data in build.graph.inputs if data.name == frame.name)
     sizes = frame_size(frame, build, image)
-    padding = placement(frame, build, image)[1]
+    scaled_size, padding = placement(frame, build, image)
 
     def for_corners(height_and_width: Data) -> Data:
         return build.Cast(build.Gather(height_and_width, [1, 0, 1, 0]), to=dtypes.FLOAT32)
 
     frame_sizes = for_corners(sizes)
     offsets = for_corners(padding)
-    scales = build.Div(frame_sizes, frame.size[::-1] * 2)
+    scales = build.Div(frame_sizes, for_corners(scaled_size) if frame.shortest else frame.size[::-1] * 2)
     if frame.fill is not None:  # a letterbox scales both axes by one ratio
         scales = build.ReduceMax(scales)
     return offsets, scales

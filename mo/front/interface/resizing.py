@@ -26,7 +26,7 @@ _CHANNELS = (1, 3, 4)
 
 @graph_transform()
 def add_resizing(graph: Graph, context: Context) -> None:
-    """With --resize, let the image have any height and width, and stretch or letterbox it to the model's."""
+    """With --resize, let the image have any height and width, and stretch, letterbox or crop it to the model's."""
     options = context.options
     if options.resize is None:
         return
@@ -49,7 +49,8 @@ def add_resizing(graph: Graph, context: Context) -> None:
     sizes = list(data.port.shape or shape(data))
     for axis, given, name in zip(axes, options.resize_from or (Range(1),) * 2, ("height", "width"), strict=True):
         sizes[axis] = ports.dim_for(given, f"frame_{name}")
-    frame = context.interface.frame = ResizedInput(data.name, axes, size, _fill(options.resize, data, context))
+    frame = ResizedInput(data.name, axes, size, _fill(options.resize, data, context), _shortest(options.resize, size))
+    context.interface.frame = frame
     adapt_input(context, data, replace(data.port, shape=tuple(sizes), proto=None), partial(_resized, frame))
     infer_graph(graph)
 
@@ -69,6 +70,18 @@ def _image_axes(data: Data, layout: LayoutSpec | None) -> tuple[int, int] | None
     if channels_last:
         return data.rank - 3, data.rank - 2
     return data.rank - 2, data.rank - 1
+
+
+def _shortest(resizing: Resizing, size: tuple[int, ...]) -> int | None:
+    """Either side of a frame may be the shorter, so the scaled one must cover both of the model's."""
+    if resizing.mode != "crop":
+        return None
+    if resizing.shortest is not None and resizing.shortest < max(size):
+        raise UsageError(
+            f"--resize {resizing} leaves too little to crop {size[0]} by {size[1]} pixels from\n"
+            f"  Give shortest={max(size)} or more."
+        )
+    return resizing.shortest or max(size)
 
 
 def _fill(resizing: Resizing, data: Data, context: Context) -> float | None:
@@ -110,7 +123,7 @@ def _resized(frame: ResizedInput, build: Builder, data: Data) -> Data:
     scaled_size, padding = placement(frame, build, data)
     if is_large_frame_of_bytes(frame, data, build.context):
         image = bilinear_from_bytes(frame, build, data, scaled_size, padding)
-    elif frame.fill is not None and not build.context.target.supports(Feature.SIZES_FROM_RATIOS):
+    elif frame.shortest or (frame.fill is not None and not build.context.target.supports(Feature.SIZES_FROM_RATIOS)):
         image = gathered_bilinear(frame, build, build.Cast(data, to=dtypes.FLOAT32), scaled_size, padding)
     else:
         image = _scaled_and_padded(frame, build, build.Cast(data, to=dtypes.FLOAT32), scaled_size, padding)
@@ -136,7 +149,9 @@ def _scaled_and_padded(frame: ResizedInput, build: Builder, image: Data, scaled_
 
 
 def placement(frame: ResizedInput, build: Builder, data: Data) -> tuple[Data, Data]:
-    """The height and the width that the frame is scaled to, and the padding above and left of it."""
+    """The size that the frame is scaled to, and the padding above and left of it, which for a crop is negative."""
+    if frame.shortest:
+        return _cropped_placement(frame, frame.shortest, build, data)
     if frame.fill is None:
         return build.constant(frame.size), build.constant([0, 0])
     own = frame_size(frame, build, data)
@@ -147,3 +162,13 @@ def placement(frame: ResizedInput, build: Builder, data: Data) -> tuple[Data, Da
     rounded = build.Div(build.Add(build.Mul(scaled, 2), half), build.Mul(other, 2))
     scaled_size = build.Max(build.Min(rounded, frame.size), 1)
     return scaled_size, build.Div(build.Sub(frame.size, scaled_size), 2)
+
+
+def _cropped_placement(frame: ResizedInput, shortest: int, build: Builder, data: Data) -> tuple[Data, Data]:
+    """As in torchvision, the longer side is rounded down, and half the excess is rounded half to even."""
+    own = frame_size(frame, build, data)
+    other = build.Gather(build.Shape(data), frame.axes[::-1])
+    scaled_size = build.Max(build.Div(build.Mul(own, shortest), other), shortest)
+    excess = build.Sub(scaled_size, frame.size)
+    margin = build.Div(build.Add(excess, build.Mod(build.Div(excess, 2), 2)), 2)
+    return scaled_size, build.Sub(0, margin)

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx.helper import make_tensor_value_info, np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
+from onnx.helper import make_node, make_tensor_value_info, np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
 
 from mo.errors import MismatchError
 from mo.graph.nesting import all_graphs, all_nodes
 from mo.measure.runtime import CannotRun, Values
-from mo.measure.weightless import WeightlessProto, names_read, set_nodes, upstream
+from mo.measure.weightless import WeightlessProto, names_read, rename_tensors, set_nodes, upstream
 from mo.options.inputs import InputSpec, expanded, matching
 from mo.options.outputs import Index, output_spec
 from mo.verify.config import VerifyConfig
@@ -40,6 +40,8 @@ class CutSource:
             self._drop_dead_nodes_and_inputs()
         if options.cuts or options.input_shape or options.batch:
             self._open_shapes(model)
+        if config.interface.renamed_outputs:
+            self._rename_outputs({old: new for new, old in config.interface.renamed_outputs.items()})
         if options.narrow_type:
             self._narrow_outputs(model, options.narrow_io, np.dtype(options.narrow_type))
         if self.output_types:
@@ -79,6 +81,21 @@ class CutSource:
             if spec.value is not None:
                 self.frozen[name] = self._frozen_value(name, spec)
         self._prune()
+
+    def _rename_outputs(self, names: dict[str, str]) -> None:
+        """An input that is also an output keeps its name."""
+        graph = self._graph
+        inputs = {info.name for info in graph.input}
+        copies = {old: f"{old}/as output" for old in names if old in inputs}
+        graph.node.extend(make_node("Identity", [old], [copy]) for old, copy in copies.items())
+        for info in graph.output:
+            info.name = copies.get(info.name, info.name)
+        rename_tensors(graph, {copies.get(old, old): new for old, new in names.items()})
+        self.aliases = {old: new for old, new in names.items() if old not in inputs} | {
+            alias: name if name in inputs else names.get(name, name) for alias, name in self.aliases.items()
+        }
+        self.output_types = {names.get(name, name): dtype for name, dtype in self.output_types.items()}
+        self.output_indices = {names.get(name, name): index for name, index in self.output_indices.items()}
 
     def _narrow_outputs(self, model: WeightlessProto, patterns: tuple[str, ...], dtype: np.dtype[Any]) -> None:
         types = {info.name: info.type.tensor_type.elem_type for info in self._graph.output}
@@ -152,7 +169,7 @@ class CutSource:
         _remove(graph.input, self.declared.keys() - read)
         if lacking := (read & self.declared.keys()) - weights - fed - self.frozen.keys():
             raise MismatchError(f"the result differs from the source: it lacks the input '{min(lacking)}'")
-        is_redefined = result.model.new_outputs or result.model.lost_outputs
+        is_redefined = result.model.new_outputs or result.model.lost_outputs or result.model.renamed_outputs
         result_outputs = [output.name for output in result.outputs]
         if ends != result_outputs and not is_redefined:
             raise MismatchError(f"the result differs from the source: its outputs are {result_outputs}, not {ends}")

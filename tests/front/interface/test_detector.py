@@ -156,6 +156,38 @@ def detector():
 CAMERA = {"input": "x{u8}", "layout": "nchw->nhwc", "scale": 255, "batch": "1..3", "resize_from": "4..50,4..50"}
 
 
+def cropped(frame, shortest, height=16, width=24):
+    """As torchvision's Resize and CenterCrop place it."""
+    down, across = (int(shortest * side / min(frame.shape[:2])) for side in frame.shape[:2])
+    top, left = round((down - height) / 2), round((across - width) / 2)
+    factors = frame.shape[1] / across, frame.shape[0] / down
+    return scaled(frame, down, across)[top : top + height, left : left + width], factors, (left, top)
+
+
+@pytest.mark.parametrize(("resize", "shortest"), [("crop", 24), ("crop,shortest=27", 27)])
+@pytest.mark.parametrize("flags", [{}, {"input": "x{u8}"}])
+def test_the_shortest_side_is_scaled_and_the_centre_cropped(resize, shortest, flags):
+    proto = compiled("g (float[1,16,24,3] x) => (y) { y = Neg(x) }", resize=resize, **flags).proto
+    for size in [(24, 24), (40, 31), (20, 50), (1, 2), (24, 29)]:
+        frame = np.random.default_rng(0).integers(0, 256, (*size, 3)).astype(np.uint8 if flags else np.float32)
+        assert_same(run(proto, {"x": frame[None]}), [-np.float32(cropped(frame, shortest)[0][None])])
+
+
+def test_boxes_in_a_crop_come_back_in_the_frames_pixels():
+    frame = np.random.default_rng(0).integers(0, 256, (40, 31, 3), np.uint8)
+    fitted, factors, margins = cropped(frame, 27)
+    head = run(detector(), {"x": np.float32(fitted / 255).transpose(2, 0, 1)[None]})[0].swapaxes(1, 2)
+    wanted = greedy((corners(head[..., :4]) + np.tile(margins, 2)) * np.tile(factors, 2), head[..., 4:])
+    result = mo.convert_model(detector(), resize="crop,shortest=27", nms=NMS, rename="x=frame", **CAMERA)
+    assert result.verification.status == "verified"
+    assert_same(run(result.to_proto(), {"frame": frame[None]}), wanted, 1e-3)
+
+
+def test_a_crop_cannot_be_larger_than_the_scaled_frame():
+    with pytest.raises(mo.UsageError, match="Give shortest=24 or more"):
+        compiled(detector(), resize="crop,shortest=20")
+
+
 @pytest.mark.parametrize("size", [(16, 24), (40, 31), (7, 50), (25, 48), (27, 48)])
 @pytest.mark.parametrize("mode", ["linear", "letterbox"])
 def test_from_frame_to_boxes(mode, size):
