@@ -26,6 +26,9 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
     yield ""
     yield from _ports("input ", before["inputs"], after["inputs"], report["renamed"])
     yield from _ports("output", before["outputs"], after["outputs"], report["renamed"])
+    for each in report["appended"]:
+        pairs = [f"{port}->{name}" for name, port in each["connections"].items()]
+        yield f"joined  {each['model']}  {some_of(pairs)}"
     yield from reading_lines(report.get("nms"))
     yield ""
     if report["quantization"]:

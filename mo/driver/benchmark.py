@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mo.back.target import target_of
 from mo.driver.against_source import config_for
-from mo.driver.source import as_onnx_file
+from mo.driver.source import as_joined_file
 from mo.measure.executable import Executable
 from mo.measure.inputs import BoundaryValues
 from mo.measure.onnx_executables import FileExecutable, OnnxExecutable, ProtoExecutable
@@ -40,7 +40,9 @@ def benchmark_compile(record: CompileRecord, written: Path | None) -> Benchmark 
         context.warn("--benchmark timed nothing, as the result cannot be run here; an engine needs its GPU")
         return None
     try:
-        with as_onnx_file(record.source, context.model.definitions, context.options.opset) as source:
+        with as_joined_file(
+            record.source, context.interface.junctions, context.model.definitions, context.options.opset
+        ) as source:
             return benchmark(source, context, config_for(context, BoundaryValues()), forms[0])
     except CannotRun as refusal:
         context.warn(f"--benchmark timed nothing: {refusal}")

@@ -18,8 +18,9 @@ from mo.driver.api import one_call, source_of
 from mo.driver.compilation import compile_model
 from mo.driver.diagnosis import diagnosing_source
 from mo.driver.interfaces import Interfaces
-from mo.driver.source import as_onnx_file
+from mo.driver.source import as_joined_file, as_onnx_file
 from mo.errors import MoError, UsageError
+from mo.front.appending import load_joined
 from mo.front.sources import load_source
 from mo.graph.snapshot_format import is_snapshot
 from mo.measure.inputs import BoundaryValues
@@ -43,6 +44,7 @@ from mo.verify.verdict import mismatch, verify
 log = logging.getLogger("mo")
 
 _FLAGS = (
+    "append",
     "input",
     "rename",
     "input_shape",
@@ -72,12 +74,18 @@ def compare(
 
 def compared(source: object, result: object, flags: dict[str, Any]) -> CompileRecord:
     options, models = Options.parse(**flags), (source_of(source), source_of(result))
-    _check_flags(options, [model for model in models if isinstance(model, Path)])
+    _check_flags(options, [model for model in models if isinstance(model, Path)] + options.appended_paths)
     require_runtime("comparing")
     with one_call(flags, options), contextlib.ExitStack() as files:
-        definitions = load_extensions(options.extensions).definitions if any(map(is_snapshot, models)) else {}
+        definitions = (
+            load_extensions(options.extensions).definitions
+            if any(map(is_snapshot, [*models, *options.appended_paths]))
+            else {}
+        )
         try:
-            paths = [files.enter_context(as_onnx_file(model, definitions, None)) for model in models]
+            junctions = load_joined(models[0], options)[1] if options.append else []
+            forms = as_joined_file(models[0], junctions, definitions, None), as_onnx_file(models[1], definitions, None)
+            paths = list(map(files.enter_context, forms))
         except CannotRun as refusal:
             raise MoError(f"cannot compare the models: {refusal}") from None
         report = options.report and files.enter_context(staged(options.report, [], "--report"))
@@ -136,7 +144,8 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Comp
     log.info("reading both models")
     start, sides = time.perf_counter(), f"The source is {names[0]}, and the result is {names[1]}."
     allowed = BY_FLAG[options.precision]
-    options = replace(options, precision="fp32")  # here the flag sets a tolerance, and casts nothing
+    # Here --precision sets a tolerance and casts nothing, and `source` already holds the models of --append.
+    options = replace(options, precision="fp32", append=())
     with _naming(names[0]), diagnosing_source(source):
         theirs = load_source(source, options)
     interface = Interfaces(theirs.graph, sides)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,14 @@ import onnx
 from mo.back.targets import target_named
 from mo.driver import pipeline
 from mo.driver.planning import check_plan, function_of, plan_for
-from mo.front.sources import load_source
+from mo.front.appending import load_joined
 from mo.graph import Graph
 from mo.graph.names import UniqueNames
 from mo.graph.snapshot_format import is_snapshot
 from mo.options import Options
 from mo.report.census import census_of_model
 from mo.transform import Context, Transform
+from mo.transform.context import Junction
 from mo.transform.explanations import explain_rules
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
@@ -101,7 +102,7 @@ def compile_model(
 
 
 def _read(source: Path | onnx.ModelProto, options: Options, extensions: Extensions) -> Context:
-    model = load_source(source, options)
+    model, junctions = load_joined(source, options)
     target = target_named(options.backend)
     raised_opset = target.opset_to_quantize_at(model, options)
     if raised_opset:
@@ -112,10 +113,21 @@ def _read(source: Path | onnx.ModelProto, options: Options, extensions: Extensio
             f"--quantize {options.quantize} needs opset {raised_opset}, so that is written, not {model.opsets['']}"
         )
     context.source_path = source if isinstance(source, Path) else None
-    if is_snapshot(source):  # the report counts the ops of an ONNX source later, from its file
+    context.interface.junctions = junctions
+    for warning in _warnings_of(junctions, options):
+        context.warn(warning)
+    if junctions or is_snapshot(source):  # the report counts the ops of an ONNX source later, from its file
         context.source_census = census_of_model(model, None)
     model.definitions = extensions.definitions
     return context
+
+
+def _warnings_of(junctions: list[Junction], options: Options) -> Iterator[str]:
+    gives_sizes = options.batch or options.dims or options.input_shape or any(spec.shape for spec in options.input)
+    for junction in junctions:
+        yield from junction.warnings
+        if not gives_sizes:
+            yield from junction.size_warnings
 
 
 def _make_names_unique(graph: Graph) -> None:

@@ -19,7 +19,7 @@ from mo.driver.diagnosis import diagnosing_source
 from mo.driver.hints import attention_count, flags_for_attention, hint_lines
 from mo.driver.inspecting_tensors import folded_ports, split_point_lines, tensor_lines, with_shapes
 from mo.errors import MoError
-from mo.front.sources import load_source
+from mo.front.appending import load_joined
 from mo.graph import Graph, Tensor, dims
 from mo.options import Options
 from mo.options.command_line import flag_words
@@ -48,7 +48,7 @@ def inspection(source: Path | onnx.ModelProto, flags: dict[str, Any], tensors: s
     with diagnosing_source(source):
         if tensors is not None:
             return tensor_lines(with_shapes(for_onnx), tensors)
-        lines = list(_describe_source(load_source(source, for_onnx.options).graph))
+        lines = list(_describe_source(load_joined(source, for_onnx.options)[0].graph))
         try:
             context = for_onnx.run()
         except MoError as error:

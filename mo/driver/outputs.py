@@ -35,4 +35,8 @@ def checked_output(source: Path | onnx.ModelProto, options: Options) -> Path | N
 
 def _input_files(source: Path | onnx.ModelProto, options: Options) -> list[Path]:
     flag_values = [value for name, value in vars(options).items() if name not in ("output_dir", "report")]
-    return [each for each in (source, *options.sample_paths, *flag_values) if isinstance(each, Path)]
+    return [
+        each
+        for each in (source, *options.appended_paths, *options.sample_paths, *flag_values)
+        if isinstance(each, Path)
+    ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,12 +18,31 @@ from mo.measure.onnx_executables import temporary_onnx
 from mo.measure.runtime import CannotRun
 from mo.measure.runtime.scratch import scratch_file
 from mo.ops.record import OpRecord
+from mo.transform.context import Junction
+from mo.verify.reference.joining import write_joined
 
 
 @dataclass(frozen=True)
 class Source:
     file: Path  # ONNX
     boundary_values: BoundaryValues  # noted before any transform ran
+
+
+@contextlib.contextmanager
+def as_joined_file(
+    source: Path | onnx.ModelProto,
+    junctions: Sequence[Junction],
+    definitions: Mapping[str, OpRecord],
+    opset: int | None,
+) -> Iterator[Path]:
+    """`as_onnx_file`, with the models of --append joined to it by the verifier's own code."""
+    with contextlib.ExitStack() as files:
+        models = [source, *(junction.appended.model for junction in junctions)]
+        paths = [files.enter_context(as_onnx_file(model, definitions, opset)) for model in models]
+        if junctions:
+            yield files.enter_context(scratch_file("joined.onnx", lambda path: write_joined(paths, junctions, path)))
+        else:
+            yield paths[0]
 
 
 def as_onnx_file(

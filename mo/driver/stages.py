@@ -20,7 +20,7 @@ from typing import Any
 from mo.back.target import target_of
 from mo.driver.against_source import check_against_source, config_for
 from mo.driver.compilation import Compilation
-from mo.driver.source import Source, as_onnx_file
+from mo.driver.source import Source, as_joined_file
 from mo.errors import MoError
 from mo.measure.any_target import AnyTargetExecutable
 from mo.measure.inputs import BoundaryValues
@@ -52,10 +52,12 @@ def verify_result(
         return Verification("not verified", str(absence))
     with contextlib.ExitStack() as files:
         try:
-            source_file = as_onnx_file(compilation.source, context.model.definitions, context.options.opset)
+            source_file = as_joined_file(
+                compilation.source, context.interface.junctions, context.model.definitions, context.options.opset
+            )
             source = Source(files.enter_context(source_file), boundary_values)
         except CannotRun as refusal:
-            return Verification("not verified", f"the source snapshot cannot be run: {refusal}")
+            return Verification("not verified", f"the source cannot be run: {refusal}")
         stages = stages_up_to(stage_for(compilation, context, target_of(context).forms_to_verify(context, file)))
         previous = None
         for stage in stages:

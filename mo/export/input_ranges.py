@@ -10,8 +10,7 @@ from typing import TypeAlias
 import onnx
 
 from mo.graph import Graph, dims
-
-KEY = "mo.input_ranges"
+from mo.options.recording import RANGES_KEY
 
 Ranges: TypeAlias = dict[tuple[str, str], tuple[float, float]]
 """By the names of an input and of its dim, the least and the greatest size."""
@@ -35,7 +34,7 @@ def record_ranges(proto: onnx.ModelProto, graph: Graph) -> None:
             if low > 0 or high < math.inf:
                 found.setdefault(info.name, {})[name] = [int(low), None if high == math.inf else int(high)]
     if found:
-        proto.metadata_props.add(key=KEY, value=json.dumps(found))
+        proto.metadata_props.add(key=RANGES_KEY, value=json.dumps(found))
 
 
 def with_renamed_inputs(header: onnx.ModelProto, names: Mapping[str, str]) -> onnx.ModelProto:
@@ -45,12 +44,12 @@ def with_renamed_inputs(header: onnx.ModelProto, names: Mapping[str, str]) -> on
     for (name, dim), (low, high) in _take_recorded(copy).items():
         found.setdefault(names.get(name, name), {})[dim] = [low, None if high == math.inf else high]
     if found:
-        copy.metadata_props.add(key=KEY, value=json.dumps(found))
+        copy.metadata_props.add(key=RANGES_KEY, value=json.dumps(found))
     return copy
 
 
 def _take_recorded(proto: onnx.ModelProto) -> Ranges:
-    entry = next((entry for entry in proto.metadata_props if entry.key == KEY), None)
+    entry = next((entry for entry in proto.metadata_props if entry.key == RANGES_KEY), None)
     if entry is None:
         return {}
     proto.metadata_props.remove(entry)

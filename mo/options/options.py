@@ -10,6 +10,7 @@ from typing import Any
 
 from mo.errors import UsageError, did_you_mean
 from mo.options import (
+    appending,
     channel_values,
     detection,
     inputs,
@@ -111,6 +112,13 @@ class Options:
     opset: int | None = _output.flag(None, whole_number, "the opset to write; by default the source's", "N")
     standard_ops: bool = _output.flag(False, switch, "expand ONNX Runtime's contrib ops into standard ops")
 
+    append: tuple[appending.Appended, ...] = _interface.flag(
+        (),
+        appending.appended,
+        "a model to run on the outputs; the other flags apply to the whole",
+        "MODEL(OUTPUT->INPUT,...)",
+        stands_alone=True,
+    )
     input: tuple[inputs.InputSpec, ...] = _interface.flag(
         (),
         inputs.inputs,
@@ -415,6 +423,10 @@ class Options:
         """The files and folders of --calibration_data and --verify_inputs."""
         given = (self.calibration_data, self.verify_inputs)
         return [data.source for data in given if data and isinstance(data.source, Path)]
+
+    @property
+    def appended_paths(self) -> list[Path]:
+        return [each.model for each in self.append if isinstance(each.model, Path)]
 
     @property
     def cuts(self) -> bool:

@@ -9,6 +9,7 @@ from mo.options.options import Options
 from mo.version import __version__
 
 VERSION_KEY, FLAGS_KEY = "mo.version", "mo.flags"
+RANGES_KEY = "mo.input_ranges"  # the writer fills this in
 
 
 def recorded_flags(options: Options) -> str:

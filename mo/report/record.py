@@ -13,7 +13,6 @@ import onnx
 
 from mo.back.target import target_of
 from mo.export.protos import model_skeleton
-from mo.graph.snapshot_format import is_snapshot
 from mo.measure.weightless import WeightlessProto
 from mo.quantize.result import QuantizationResult
 from mo.report.census import census_of_model, census_of_proto
@@ -23,6 +22,7 @@ from mo.report.latency import Benchmark, benchmark_record, tuning_record
 from mo.report.page import page
 from mo.report.quantization import quantization_record
 from mo.transform import Context
+from mo.transform.context import Junction
 from mo.verify.outcome import Verification
 from mo.version import __version__
 
@@ -68,6 +68,7 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
         | {"flops": run.source_flops, "latency_ms": latency.get("before_ms")},
         "after": (run.written or _census_of_result(context, None))
         | {"flops": flops(context.model.graph), "latency_ms": latency.get("after_ms")},
+        "appended": list(map(_junction_record, context.interface.junctions)),
         "renamed": dict(context.interface.new_names),
         "transforms": [
             {"name": name, "summary": summary, "changes": tally.changes, "seconds": tally.seconds}
@@ -86,6 +87,11 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
     }
 
 
+def _junction_record(junction: Junction) -> dict[str, Any]:
+    model = junction.appended.model
+    return {"model": str(model) if isinstance(model, Path) else None, "connections": dict(junction.connections)}
+
+
 def write_report(run: CompileRecord, path: Path) -> None:
     """`--report`: the record as JSON or as a page."""
     record = record_of(run)
@@ -99,10 +105,10 @@ def total_size(files: Iterable[Path]) -> int:
 
 
 def _census_of_source(run: CompileRecord) -> dict[str, Any]:
+    if run.context.source_census:
+        return run.context.source_census | {"bytes": total_size(run.context.model.files) or None}
     if isinstance(run.source, onnx.ModelProto):
         return census_of_proto(run.source, None)
-    if is_snapshot(run.source):
-        return run.context.source_census | {"bytes": total_size(run.context.model.files)}
     return census_of_proto(WeightlessProto.of(run.source).proto, total_size(run.context.model.files))
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 from mo.graph import Data, Dim, DType, Graph, Model, Op
 from mo.ops.exactness import reaches_discontinuous_op
 from mo.options import Options
+from mo.options.appending import Appended
 from mo.options.inputs import InputSpec
 from mo.options.outputs import Index
 from mo.transform.builder import Builder
@@ -53,9 +54,23 @@ class Heads(NamedTuple):
 
 
 @dataclass
+class Junction:
+    """How a model of --append was joined to what came before it."""
+
+    appended: Appended
+    connections: dict[str, str]  # by its input, the earlier output or input that feeds it, each by its own name
+    own_names: dict[str, str] = field(default_factory=dict)  # the new ones, where its names gave way in a clash
+    earlier_names: dict[str, str] = field(default_factory=dict)  # likewise, where they gave way to its ports
+    fixed_sizes: dict[tuple[str, int], int] = field(default_factory=dict)  # by input and axis, those that it forces
+    warnings: list[str] = field(default_factory=list)
+    size_warnings: list[str] = field(default_factory=list)  # which hold unless a flag gives the inputs their sizes
+
+
+@dataclass
 class InterfaceChanges:
     """How the result's inputs and outputs came from the source's, for later flags and for the verifier."""
 
+    junctions: list[Junction] = field(default_factory=list)
     listed_inputs: dict[str, InputSpec] = field(default_factory=dict)  # what --input said of each input
     port_names: dict[str, str] = field(default_factory=dict)  # by what was typed, the tensor that it became
     source_inputs: dict[str, list[str]] = field(default_factory=dict)  # before a cut, with the names of their dims
@@ -126,7 +141,7 @@ class Context:
     sites: TunableSites = field(default_factory=TunableSites)
     skipped_steps: frozenset[str] = frozenset()  # the `optional_steps` of transforms that are disabled
     engine: dict[str, Any] | None = None  # what the report says of one that was built
-    source_census: dict[str, Any] = field(default_factory=dict)  # of a snapshot
+    source_census: dict[str, Any] = field(default_factory=dict)  # of a snapshot, or of joined models
 
     @property
     def target_opset(self) -> int | None:

@@ -1,0 +1,155 @@
+"""Moving the ops of an appended model, the head, into the model before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from mo.errors import MoError
+from mo.front.interface.ports import forget_output_sizes
+from mo.graph import Data, Graph, Model, dims, schemas
+from mo.graph.names import UniqueNames
+from mo.options.appending import Appended
+from mo.options.recording import RANGES_KEY
+from mo.transform.context import Junction
+from mo.transform.interface import infer_leniently
+
+
+def join(model: Model, head: Model, appended: Appended, connections: dict[str, str]) -> Junction:
+    """`head` is used up. The outputs that feed it stop being outputs, and its own follow the others."""
+    graph = model.graph
+    ports = {data.name: data for data in graph.inputs} | {end.name: end.data for end in graph.outputs}
+    feeds = {data: ports[connections[data.name]] for data in head.graph.inputs if data.name in connections}
+    used = [end for end in graph.outputs if end.name in connections.values()]
+    kept = {data.name for data in graph.inputs} | {end.name for end in graph.outputs if end not in used}
+    junction = Junction(appended, connections)
+    _fix_sizes(graph, feeds, junction)
+    _choose_names(model, head, kept, junction)
+    _rename(model, junction.earlier_names)
+    _rename(head, junction.own_names)
+    _merge_opsets(model, head, appended)
+    _merge_records(model, head, junction)
+    _move_ops(model, head, feeds)
+    for end in used:
+        graph.remove_output(end)
+    infer_leniently(graph)
+    return junction
+
+
+def _fix_sizes(graph: Graph, feeds: Mapping[Data, Data], junction: Junction) -> None:
+    """Where the head takes only one size, so does the whole: its ops may rely on that."""
+    label = junction.appended.label
+    for taker, given in feeds.items():
+        for axis, (size, needed) in enumerate(zip(given.shape or (), taker.shape or (), strict=False)):
+            if isinstance(size, int) or not isinstance(needed, int):
+                continue
+            origins = [(data, at) for data in graph.inputs for at, own in enumerate(data.shape or ()) if own == size]
+            start = f"{label} takes only {needed} on axis {axis} of '{taker.name}'"
+            for data, at in origins:
+                assert data.port is not None and data.shape is not None
+                graph.declare_input(data, replace(data.port, shape=(*data.shape[:at], needed, *data.shape[at + 1 :])))
+                junction.fixed_sizes[data.name, at] = needed
+                junction.size_warnings.append(f"{start}, so axis {at} of input '{data.name}' is now fixed at that")
+            if not origins and needed not in junction.fixed_sizes.values():
+                junction.size_warnings.append(
+                    f"{start}, but is fed {dims.show(given.shape)}: the result is right only where those agree"
+                )
+
+
+def _choose_names(model: Model, head: Model, kept: set[str], junction: Junction) -> None:
+    """Where both have a name, the ports of the whole come first, and then the earlier model."""
+    earlier, own = set(_names(model)), set(_names(head))
+    own_ports = {data.name for data in head.graph.inputs if data.name not in junction.connections}
+    own_ports.update(end.name for end in head.graph.outputs)
+    path = junction.appended.model
+    stem = path.stem if isinstance(path, Path) else "appended"
+    unique = UniqueNames(earlier | own)
+    for name in sorted((earlier & own) - {""}):
+        if name in own_ports and name not in kept:
+            junction.earlier_names[name] = unique.claim(f"{name}/before_{stem}")
+        else:
+            junction.own_names[name] = unique.claim(f"{stem}/{name}")
+
+
+def _tensors(model: Model) -> list[Data]:
+    found = [node for scope in model.graph.scopes() for node in scope.nodes() if isinstance(node, Data)]
+    return list(dict.fromkeys([*found, *model.named_constants.values()]))
+
+
+def _names(model: Model) -> Iterator[str]:
+    """Tensors' and nodes' alike, since flags take either."""
+    yield from (data.name for data in _tensors(model))
+    yield from (end.name for end in model.graph.outputs)
+    yield from (name for name, _ in model.source_nodes)
+    yield from model.named_constants
+
+
+def _rename(model: Model, names: Mapping[str, str]) -> None:
+    def new(name: str) -> str:
+        return names.get(name, name)
+
+    for data in _tensors(model):
+        data.name = new(data.name)
+        data.port = data.port and replace(data.port, name=data.name)
+    for op in (*model.graph.walk(), *model.graph.outputs):
+        op.name, op.sources = new(op.name), tuple(map(new, op.sources))
+    for end in model.graph.outputs:
+        end.port = replace(end.port, name=end.name)
+    model.named_constants = {new(name): data for name, data in model.named_constants.items()}
+    model.source_nodes = [(new(name), op_type) for name, op_type in model.source_nodes]
+    model.source_tensors = set(map(new, model.source_tensors))
+
+
+def _merge_opsets(model: Model, head: Model, appended: Appended) -> None:
+    """The newer of each. Standard ops were lifted as they were read, and any other must mean the same in both."""
+    merged = model.opsets | {domain: max(own, model.opsets.get(domain, 0)) for domain, own in head.opsets.items()}
+    for part in (model, head):
+        for op in part.graph.walk():
+            if not op.domain or part.opsets.get(op.domain) in (None, merged.get(op.domain)):
+                continue
+            newer = schemas.schema(op.type.rpartition("::")[2], merged[op.domain], op.domain)
+            if op.schema is None or newer is None or newer.since != op.schema.since:
+                raise MoError(
+                    f"{appended.label} imports version {head.opsets[op.domain]} of '{op.domain}' and the model before "
+                    f"it version {model.opsets[op.domain]}, in which {op} may differ\n  Export both with one version."
+                )
+    model.opsets = merged
+    model.read_at |= {op_type: max(own, model.read_at.get(op_type, 0)) for op_type, own in head.read_at.items()}
+
+
+def _merge_records(model: Model, head: Model, junction: Junction) -> None:
+    """The head's metadata, such as its labels, is kept unless the key is taken. What mo recorded of it is not."""
+    model.header.ir_version = max(model.header.ir_version, head.header.ir_version)
+    taken = {entry.key for entry in model.header.metadata_props}
+    for entry in head.header.metadata_props:
+        if entry.key == RANGES_KEY:
+            junction.warnings.append(f"{junction.appended.label} is right only for these sizes: {entry.value}")
+        elif entry.key not in taken and not str(entry.key).startswith("mo."):
+            model.header.metadata_props.append(entry)
+    model.files = [*model.files, *head.files]
+    model.named_constants |= head.named_constants
+    model.source_nodes += head.source_nodes
+    model.source_tensors |= head.source_tensors
+
+
+def _move_ops(model: Model, head: Model, feeds: Mapping[Data, Data]) -> None:
+    graph = model.graph
+    forget_output_sizes(head.graph, names_too=True)  # the names of its dims may mean others here
+    ops = head.graph.ops
+    for scope in list(head.graph.scopes()):
+        scope.model = model
+    model.op_types |= head.op_types
+    model.use_count += head.use_count
+    model.touched |= head.touched
+    for op in ops:
+        graph.adopt(op)
+    for data in head.graph.inputs:
+        if data in feeds:
+            graph.replace_uses(data, feeds[data])
+        else:
+            data.graph = graph
+            graph.inputs.append(data)
+    for end in head.graph.outputs:
+        end.graph = graph
+        graph.outputs.append(end)

@@ -1,0 +1,139 @@
+"""--append, on the models' protos. Where their opsets differ, onnx's own version converter brings them to one."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import onnx
+import onnx.inliner
+import onnx.version_converter
+
+from mo.graph.names import UniqueNames
+from mo.graph.nesting import all_graphs, all_nodes
+from mo.graph.storage import SourceFile, Span
+from mo.measure.runtime import CannotRun
+from mo.measure.weightless import WeightlessProto, is_standard, rename_tensors, tensor_names
+from mo.transform.context import Junction
+
+_ALIGNMENT = 64
+CONVERT_FIRST = "Compile the model of the older opset with --opset {} first, which is checked, and join that result."
+
+
+def write_joined(files: Sequence[Path], junctions: Sequence[Junction], path: Path) -> None:
+    """`files` are the source and the appended models. The weights of all go into one file beside `path`."""
+    models = [WeightlessProto.of(file) for file in files]
+    with path.with_suffix(".data").open("wb") as data_file:
+        for model in models:
+            _move_weights(model, data_file)
+    opset = max(model.opset for model in models)
+    whole, *heads = (_at_opset(model, opset) for model in models)
+    for head, junction in zip(heads, junctions, strict=True):
+        _append(whole, head, junction)
+    path.write_bytes(whole.SerializeToString())
+
+
+def _move_weights(model: WeightlessProto, data_file: IO[bytes]) -> None:
+    model.point_at_weights()
+    for tensor in model.tensors():
+        if model.weights_folder is None or tensor.data_location != tensor.EXTERNAL:
+            continue
+        place = {entry.key: entry for entry in tensor.external_data}
+        file = SourceFile(model.weights_folder / place["location"].value)
+        span = Span(file, int(place["offset"].value), int(place["length"].value))
+        data_file.write(bytes(-data_file.tell() % _ALIGNMENT))
+        place["location"].value, place["offset"].value = Path(data_file.name).name, str(data_file.tell())
+        data_file.writelines(span.chunks())
+
+
+def _at_opset(model: WeightlessProto, opset: int) -> onnx.ModelProto:
+    """Without local functions, whose names may clash too, and without inputs that are only weights."""
+    proto, own = model.proto, model.opset
+    try:
+        if proto.functions:
+            proto = onnx.inliner.inline_local_functions(proto, convert_version=True)
+        if own and any(_has_changed(node, own, opset) for node in all_nodes(proto.graph.node)):
+            proto = onnx.version_converter.convert_version(proto, opset)
+    except Exception as error:  # onnx raises many kinds from its C++
+        reason = str(error).strip().rpartition("\n")[2].rpartition("failed: ")[2]
+        raise CannotRun(
+            f"onnx cannot bring a model from opset {own} to {opset} ({reason}). {CONVERT_FIRST.format(opset)}",
+            unsupported=True,
+        ) from None
+    if model.proto.ir_version < 4:
+        weights = {tensor.name for tensor in proto.graph.initializer}
+        _keep_only(proto.graph.input, [info for info in proto.graph.input if info.name not in weights])
+    proto.ir_version = max(proto.ir_version, 4)
+    return proto
+
+
+def _has_changed(node: onnx.NodeProto, own: int, opset: int) -> bool:
+    if not is_standard(node) or not onnx.defs.has(node.op_type, opset):
+        return False
+    return onnx.defs.get_schema(node.op_type, opset).since_version > own
+
+
+def _append(whole: onnx.ModelProto, head: onnx.ModelProto, junction: Junction) -> None:
+    graph, added = whole.graph, head.graph
+    for info in graph.input:
+        for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+            if (info.name, axis) in junction.fixed_sizes:
+                dim.dim_value = junction.fixed_sizes[info.name, axis]
+    _rename(graph, junction.earlier_names)
+    _rename(added, junction.own_names)
+    feeds = {
+        junction.own_names.get(name, name): junction.earlier_names.get(port, port)
+        for name, port in junction.connections.items()
+    }
+    _separate_other_names(graph, added)
+    _forget_dim_names(added)
+
+    _keep_only(graph.output, [info for info in graph.output if info.name not in feeds.values()])
+    graph.node.extend(onnx.helper.make_node("Identity", [port], [name]) for name, port in feeds.items())
+    _keep_only(added.input, [info for info in added.input if info.name not in feeds])
+    _keep_only(added.initializer, [tensor for tensor in added.initializer if tensor.name not in feeds])
+    for field in ("node", "input", "output", "initializer", "sparse_initializer", "value_info"):
+        getattr(graph, field).extend(getattr(added, field))
+
+    versions: dict[str, int] = {}
+    for entry in (*whole.opset_import, *head.opset_import):
+        domain = "" if entry.domain == "ai.onnx" else entry.domain
+        versions[domain] = max(entry.version, versions.get(domain, 0))
+    _keep_only(whole.opset_import, [onnx.helper.make_opsetid(*entry) for entry in ({"": 13} | versions).items()])
+    whole.ir_version = max(whole.ir_version, head.ir_version)
+
+
+def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
+    rename_tensors(graph, names)
+    for node in all_nodes(graph.node):
+        node.name = names.get(node.name, node.name)
+
+
+def _separate_other_names(graph: onnx.GraphProto, added: onnx.GraphProto) -> None:
+    """The compiler saw no clash with what it dropped or inlined while reading, or what onnx's converter named."""
+    earlier, own = tensor_names(graph), tensor_names(added)
+    ports = {info.name for info in (*added.input, *added.output)}
+    unique = UniqueNames(earlier | own)
+    clashes = {name: unique.claim(f"{name}/apart") for name in sorted(earlier & own)}
+    rename_tensors(graph, {name: new for name, new in clashes.items() if name in ports})
+    rename_tensors(added, {name: new for name, new in clashes.items() if name not in ports})
+    node_names = {node.name for node in graph.node}
+    for node in added.node:
+        if node.name in node_names:
+            node.name = ""
+
+
+def _forget_dim_names(graph: onnx.GraphProto) -> None:
+    """The runtime takes dims of one name to be equal, and would share buffers between the models by that."""
+    for scope in all_graphs(graph):
+        for info in (*scope.value_info, *scope.output):
+            for dim in info.type.tensor_type.shape.dim:
+                dim.ClearField("dim_param")
+
+
+def _keep_only(field: Any, entries: Sequence[Any]) -> None:
+    copies = copy.deepcopy(entries)
+    del field[:]
+    field.extend(copies)
