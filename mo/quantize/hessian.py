@@ -13,12 +13,12 @@ import numpy as np
 
 from mo.graph.tensor import Array
 from mo.quantize.layers import WeightedLayer
+from mo.quantize.patches import random_patches
 
 _BLOCK_SIZES = {4: 1024, 8: 512}  # by the bits of the weights
 _SMALLEST_BLOCK = 32
 _MOST_BYTES = 1 << 29  # for all Hessians together. A model that would need more gets smaller blocks.
-_PATCHES_PER_ROW = 8  # of a block. More patches than this gain little.
-_FEWEST_PATCHES = 2048
+_PATCH_FACTOR = 192  # the patches for a block, over the square root of its rows. More gain little.
 _PATCHES_PER_UPDATE = 128  # a MatMul of fewer is bound by memory
 _LEAST_DAMPING = 0.01
 
@@ -38,12 +38,14 @@ class Hessian:
         self._blocks = _row_blocks(layer, block_size)
         self._totals = [np.zeros((layer.shape[0], len(rows), len(rows)), np.float32) for rows in self._blocks]
         self._pending: list[Array] = []
-        wanted = max(_PATCHES_PER_ROW * len(self._blocks[0]), _FEWEST_PATCHES)
+        wanted = _PATCH_FACTOR * math.sqrt(len(self._blocks[0]))
         self._patches_per_sample = math.ceil(wanted / samples)
 
     def add(self, value: Array, random: np.random.Generator) -> None:
         """The layer's input for one sample, before smoothing."""
-        patches = self.layer.patches(value, self._patches_per_sample, random)
+        if not value.size:
+            return
+        patches = random_patches(self.layer, value, self._patches_per_sample, random)
         self._pending.append(patches)
         self.patch_count += patches.shape[1]
         if sum(each.shape[1] for each in self._pending) >= _PATCHES_PER_UPDATE:
@@ -64,10 +66,10 @@ class Hessian:
     def _flush(self) -> None:
         if not self._pending:
             return
-        patches = np.concatenate(self._pending, 1, dtype=np.float32)
+        patches = np.ascontiguousarray(np.concatenate(self._pending, 1), np.float32)
         self._pending = []
         for rows, total in zip(self._blocks, self._totals, strict=True):
-            part = patches.take(rows, 2)
+            part = patches if len(self._blocks) == 1 else patches.take(rows, 2)
             with np.errstate(all="ignore"):  # a tensor that is not finite is found by its statistics
                 total += part.swapaxes(1, 2) @ part
 
