@@ -160,7 +160,10 @@ def observe(
     if not distinct or not dataset.calibration:
         return
     copy = GraphCopy(context)
+    own_outputs = list(copy.graph.outputs)
     names = {data: copy.watch(copy.twin(data)) for data in distinct}
+    for output in own_outputs:  # the runtime would compute them, and a language model's logits are half of its work
+        copy.graph.remove_output(output)
     outputs = list(names.values())
     with copy.executable() as executable:
         for _, values in dataset.runs(lambda feed: executable.run(feed, outputs), activity):
