@@ -37,6 +37,7 @@ class Compilation:
     options: Options
     trusts_front: bool = False  # what extensions and the config do in the front phase is part of what was asked for
     measures_precision: bool = True  # False if an earlier compile of it measured for --precision, and kept no op
+    rotated_for: str | None = None  # the --quantize for which an earlier compile of it made rotations
     choices: Choices | None = None  # the tunable transforms to apply, where --tune is not to time them
 
     def run(
@@ -46,7 +47,14 @@ class Compilation:
         after_reading: Callable[[Graph], None] | None = None,
     ) -> Context:
         return compile_model(
-            self.source, self.options, after_step, alter, after_reading, self.measures_precision, self.choices
+            self.source,
+            self.options,
+            after_step,
+            alter,
+            after_reading,
+            self.measures_precision,
+            self.choices,
+            self.rotated_for,
         )
 
     def with_options(self, **changes: Any) -> Compilation:
@@ -74,6 +82,7 @@ def compile_model(
     after_reading: Callable[[Graph], None] | None = None,
     measures_precision: bool = True,
     choices: Choices | None = None,
+    rotated_for: str | None = None,
 ) -> Context:
     """Read the source and run the transforms on it. The result is the context's `model`.
 
@@ -85,6 +94,7 @@ def compile_model(
     with garbage_collection_paused():
         context = _read(source, options, extensions)
         context.measures_precision = measures_precision
+        context.rotated_for = rotated_for
         if choices is not None:
             context.sites = TunableSites(choices, is_decided=True)
         context.skipped_steps = plan.skipped_steps

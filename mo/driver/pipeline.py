@@ -45,6 +45,7 @@ from mo.options.options import base_backend
 from mo.precision import compress_weights, lower_precision
 from mo.quantize import quantize
 from mo.quantize.requantizing import remove_quantization
+from mo.quantize.rotation import rotate_residual_stream, rotate_tied_tables
 from mo.quantize.trained_quantizers import store_quantized_weights
 from mo.transform import Transform
 from mo.transform.config import remove_dead_nodes
@@ -144,12 +145,16 @@ MIDDLE: list[Transform] = [
     folding.fold_tables,  # a last round of `fold_constants`, and known to flags and reports by that name
 ]
 
+ROTATIONS: list[Transform] = [rotate_tied_tables, rotate_residual_stream]
+"""They prepare a graph for --quantize. They are exact, and verified as any other optimization is."""
+
 BACK: list[Transform] = [
     renaming.choose_port_names,
     crossing_pairs.put_pairs_back,
     runtime_ops.require_standard_ops,
     remove_quantization,
     store_quantized_weights,
+    *ROTATIONS,
     quantize,
     lower_precision,
     compress_weights,
@@ -177,7 +182,8 @@ def shapes_only(*first: Transform) -> Plan:
 def essential(backend: str) -> list[Transform]:
     """Without these the result is not the one that was asked for, so the search for a fault leaves them on."""
     in_the_middle = [inference.infer_shapes, runtime_ops.write_out_runtime_ops, inference.canonicalize]
-    return [*FRONT, *in_the_middle, *BACK, *_passes_of([backend])]
+    at_the_back = [each for each in BACK if each not in ROTATIONS]
+    return [*FRONT, *in_the_middle, *at_the_back, *_passes_of([backend])]
 
 
 def _passes_of(backends: Iterable[str]) -> list[Transform]:

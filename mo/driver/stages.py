@@ -83,7 +83,7 @@ def stage_for(compilation: Compilation, context: Context, forms: list[ResultForm
     """The kind of stage follows from the last change that the compile made on purpose."""
     options = context.options
     quantization = context.results.get(QuantizationResult)
-    compilation = replace(compilation, measures_precision=context.measures_precision)
+    compilation = replace(compilation, measures_precision=context.measures_precision, rotated_for=context.rotated_for)
     if quantization is not None and quantization.changes_outputs:
         return QuantizedStage(compilation, context, forms)
     compilation = compilation.with_options(quantize=None)  # which changed nothing, and need not be repeated

@@ -16,6 +16,7 @@ from mo.quantize.layers import WeightedLayer, find_layers
 from mo.quantize.parameters import CACHE_CHUNK_SIZE, QuantParams, column_chunks, fit_parameters
 from mo.quantize.placement import QuantizerPlacement
 from mo.quantize.requantizing import RemovedQuantization
+from mo.quantize.rotation.run_time import RunTimeRotations
 from mo.quantize.statistics import ChannelStatistics
 from mo.transform import Context
 from mo.transform.capabilities import QuantizedForm
@@ -76,7 +77,7 @@ class QuantizationPlan:
         self.dataset = dataset
         self.is_requantizing = removed is not None
         self.source_ranges = removed.ranges if removed else {}
-        self.layers = find_layers(self.graph)
+        self.layers = [layer for layer in find_layers(self.graph) if layer.op not in RunTimeRotations.of(context)]
         self.kept_ops = kept_by_request(self.graph, context)  # by --keep_precision
         self.activations: dict[Data, Activation] = {}
         self.hessians: dict[WeightedLayer, Hessian] = {}  # from calibration until the weights are rounded

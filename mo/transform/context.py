@@ -136,6 +136,7 @@ class Context:
     approximations: list[str] = field(default_factory=list)  # the transforms that changed the numbers on purpose
     source_path: Path | None = None  # as it was typed
     measures_precision: bool = True  # False once --precision has measured and kept no op, so later compiles skip that
+    rotated_for: str | None = None  # the --quantize for which it was rotated, which a compile without that repeats
     results: PassResults = field(default_factory=PassResults)
     plan: Plan | None = None  # the one that is being run
     sites: TunableSites = field(default_factory=TunableSites)
