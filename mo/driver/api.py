@@ -33,6 +33,7 @@ from mo.measure.samples.reading import check_samples
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING, base_backend
 from mo.options.recording import record_in_metadata, recorded_flags
+from mo.options.sample_data import SAMPLE_FLAGS
 from mo.report.costs import flops
 from mo.report.record import CompileRecord, record_of, write_report
 from mo.transform import Context, Transform
@@ -213,6 +214,8 @@ def _verified(
     start = time.perf_counter()
     compilation = dataclasses.replace(compilation, choices=context.sites.choices)  # compiling again times nothing
     compilation = compilation.with_options(rename=())  # an earlier stage may lack the outputs that it names
+    # Nor does it fill in the inputs that the data lacks once more.
+    compilation = compilation.with_options(**{flag: getattr(context.options, flag) for flag in SAMPLE_FLAGS})
     try:
         outcome = verify_result(compilation, context, written, boundary_values)
     except OSError as error:  # which would be taken for a failure to write the result

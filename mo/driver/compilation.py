@@ -14,6 +14,7 @@ from mo.back.targets import target_named
 from mo.driver import pipeline
 from mo.driver.planning import check_plan, function_of, plan_for
 from mo.front.appending import load_joined
+from mo.front.sources import load_source
 from mo.graph import Graph
 from mo.graph.names import UniqueNames
 from mo.graph.snapshot_format import is_snapshot
@@ -129,6 +130,8 @@ def _read(source: Path | onnx.ModelProto, options: Options, extensions: Extensio
     if junctions or is_snapshot(source):  # the report counts the ops of an ONNX source later, from its file
         context.source_census = census_of_model(model, None)
     model.definitions = extensions.definitions
+    if options.quantize or options.calibration_data or options.verify_inputs:
+        _note_language_model(source, context)
     return context
 
 
@@ -138,6 +141,19 @@ def _warnings_of(junctions: list[Junction], options: Options) -> Iterator[str]:
         yield from junction.warnings
         if not gives_sizes:
             yield from junction.size_warnings
+
+
+def _note_language_model(source: Path | onnx.ModelProto, context: Context) -> None:
+    """A source that takes token ids can fill in the rest of its inputs, and sample its own data."""
+    from mo.measure.text.language_model import LanguageModel
+
+    model = context.model
+    if context.interface.junctions:  # it is the source alone that is run
+        model = load_source(source, context.options)
+        model.definitions = context.model.definitions
+    if language_model := LanguageModel.of(source, model, context.options):
+        context.results.put(language_model)
+        context.options = language_model.completing(context.options)
 
 
 def _make_names_unique(graph: Graph) -> None:

@@ -142,12 +142,17 @@ class CalibrationDataset(Dataset):
         calibration: Collection[int],
         held_out: Collection[int],
         is_generated: bool = False,
+        is_sampled: bool = False,
     ) -> None:
-        """Outputs may be added to `reference` until it is first run."""
+        """Outputs may be added to `reference` until it is first run.
+
+        Generated samples are random values. Sampled ones are text that the model wrote itself, and count as real.
+        """
         self.reference = reference
         self.calibration = calibration
         self.held_out = held_out
         self.is_generated = is_generated
+        self.is_sampled = is_sampled
         self._read = read
         self._executable: Executable | None = None
         self._cached_outputs: dict[int, Values] = {}
@@ -155,19 +160,27 @@ class CalibrationDataset(Dataset):
 
     @staticmethod
     def split(read: Callable[[], Iterable[Sample]], reference: GraphCopy) -> CalibrationDataset:
-        """Hold out every fourth sample, or the last of fewer. A lone sample has to serve both purposes."""
-        count = sum(1 for _ in read())
-        candidates = list(range(_HELD_OUT_EVERY - 1, count, _HELD_OUT_EVERY)) or [count - 1]
-        held_out = set(candidates[:: math.ceil(len(candidates) / _MOST_HELD_OUT)])
-        calibration = set(range(count)) - held_out
+        """Hold out every fourth sample, or the last of fewer. A lone sample has to serve both purposes.
+
+        The steps of one text stay together.
+        """
+        groups: list[list[int]] = []
+        for index, sample in enumerate(read()):
+            if not sample.is_continuation:
+                groups.append([])
+            groups[-1].append(index)
+        candidates = groups[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY] or groups[-1:]
+        stride = math.ceil(sum(map(len, candidates)) / _MOST_HELD_OUT)
+        held_out = {index for group in candidates[::stride] for index in group}
+        calibration = {index for group in groups for index in group} - held_out
         return CalibrationDataset(read, reference, calibration or held_out, held_out)
 
     @staticmethod
     def all_held_out(
-        read: Callable[[], Iterable[Sample]], reference: GraphCopy, is_generated: bool = False
+        read: Callable[[], Iterable[Sample]], reference: GraphCopy, is_generated: bool = False, is_sampled: bool = False
     ) -> CalibrationDataset:
         count = sum(1 for _ in read())
-        return CalibrationDataset(read, reference, (), range(min(count, _MOST_HELD_OUT)), is_generated)
+        return CalibrationDataset(read, reference, (), range(min(count, _MOST_HELD_OUT)), is_generated, is_sampled)
 
     def runs(self, run: Run, activity: str = "calibrating") -> Runs:
         """Each calibration sample, with what `run` gave for it. `activity` is for the progress bar."""

@@ -17,6 +17,7 @@ class Sample:
     label: str  # where it is from, or how it was generated
     feed: Values
     is_extreme: bool = False  # generated to find faults, so that the source may overflow or be ill-conditioned on it
+    is_continuation: bool = False  # a later step of the same text as the sample before, so not held out apart from it
 
 
 def describe(feed: Values) -> str:

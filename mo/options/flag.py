@@ -77,6 +77,15 @@ def positive_whole_number(value: Any) -> int:
     return int(value)
 
 
+def token_ids(value: Any) -> tuple[int, ...]:
+    """With commas between, and in brackets or not, as a tokenizer prints them."""
+    parts = str(value).strip("[]() ").split(",") if isinstance(value, str | int) else value
+    ids = tuple(map(whole_number, parts))
+    if not ids or min(ids) < 0:
+        raise ValueError("expected token ids, such as 50258,50259")
+    return ids
+
+
 def not_negative(value: Any) -> float:
     if not 0 <= float(value) < float("inf"):
         raise ValueError("expected a number that is finite and not negative")

@@ -33,6 +33,7 @@ from mo.options.flag import (
     paths_or_objects,
     positive_whole_number,
     switch,
+    token_ids,
     whole_number,
 )
 from mo.options.pixels import Pixels, pixels
@@ -252,6 +253,21 @@ class Options:
         sample_data,
         "real inputs for calibration and for measuring --precision, given as for --verify_inputs",
         "PATH",
+    )
+    encoder: Path | None = _precision.flag(
+        None,
+        Path,
+        "for a decoder: its encoder, whose inputs --calibration_data and --verify_inputs then hold",
+        "MODEL",
+    )
+    other_decoder: Path | None = _precision.flag(
+        None,
+        Path,
+        "the decoder for the steps that this one does not run; by default it is found by optimum's file names",
+        "MODEL",
+    )
+    start_ids: tuple[int, ...] = _precision.flag(
+        (), token_ids, "the token ids with which the texts that a decoder generates for mo start", "ID,..."
     )
     min_snr: float | None = _precision.flag(
         None, not_negative, "the minimum SQNR (signal-to-quantization-noise ratio) of every output, in dB", "DB"
@@ -493,6 +509,11 @@ def _check_combinations(values: Mapping[str, Any]) -> None:
             "--calibration_data is for quantizing, and for finding what must keep fp32 under --precision\n"
             "  Add --quantize int8 or --precision fp16, or leave it out."
         )
+    if "encoder" in values and values.keys().isdisjoint(SAMPLE_FLAGS):
+        raise UsageError("--encoder needs data to run on\n  Give the encoder's inputs in --calibration_data.")
+    for name in ("other_decoder", "start_ids"):
+        if name in values and values.keys().isdisjoint(("encoder", "quantize")):
+            raise UsageError(f"--{name} is for generating text\n  Add --quantize or --encoder, or leave it out.")
     if values.get("narrow_io") and values.get("precision") not in NARROW_TYPES:
         raise UsageError(
             "--narrow_io gives inputs and outputs the type of --precision\n"

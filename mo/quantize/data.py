@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from mo.errors import MORE_MEMORY, MoError, UsageError
 from mo.measure.dataset import CalibrationDataset, GeneratedDataset
@@ -30,10 +30,19 @@ def choose_dataset(context: Context, reference: GraphCopy) -> CalibrationDataset
     if options.verify_inputs is not None:
         read_given = functools.partial(read, options.verify_inputs, flag="--verify_inputs")
         return CalibrationDataset.all_held_out(read_given, reference)
+    if read_sampled := _sampled_text(context):
+        return CalibrationDataset.all_held_out(read_sampled, reference, is_sampled=True)
     if options.min_snr is not None:
         raise UsageError("--min_snr needs real inputs to measure on\n  Add --calibration_data.")
     generated = _generated_samples(context)
     return CalibrationDataset.all_held_out(lambda: generated, reference, is_generated=True)
+
+
+def _sampled_text(context: Context) -> Callable[[], Iterator[Sample]] | None:
+    from mo.measure.text.language_model import LanguageModel
+
+    language_model = context.results.get(LanguageModel)
+    return language_model.sampled_text(context.model.graph) if language_model else None
 
 
 def _generated_samples(context: Context) -> list[Sample]:

@@ -38,6 +38,7 @@ def quantization_record(result: QuantizationResult | None) -> dict[str, Any] | N
         "calibration_samples": len(result.dataset.calibration),
         "held_out_samples": len(result.dataset.held_out),
         "is_made_up": result.dataset.is_generated,
+        "is_sampled": result.dataset.is_sampled,
         "choosers": list(result.accuracy.choosers),
         "curve": [_point_record(point) for point in result.accuracy.curve],
     }
@@ -127,6 +128,8 @@ def how_measured(record: Mapping[str, Any]) -> str:
         return "not measured"
     samples = "generated sample(s)" if record["is_made_up"] else "sample(s)"
     text = f"measured on {record['held_out_samples']} {samples}"
+    if record.get("is_sampled"):
+        text += " of text that the float model wrote itself"
     if record["calibration_samples"]:
         text += f", after calibrating on {record['calibration_samples']}"
     return text

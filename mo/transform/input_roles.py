@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import re
 
 from mo.graph import Data, Dim, Graph, dims
 from mo.transform import input_uses
@@ -13,6 +14,7 @@ from mo.transform.interface import dim_names, fed_inputs
 class InputRole(enum.Enum):
     INDEX = "index"  # picks elements, as token ids do
     POSITION = "position"  # each token's place in its sequence
+    SEGMENT = "segment"  # which sentence each token is in; only its name tells it from an index
     MASK = "mask"  # zeros and ones that hide tokens from attention
     CACHE = "cache"  # the keys or values of earlier tokens, to which new ones are appended
     OTHER = "other"
@@ -54,8 +56,13 @@ class InputRoles:
 
     def likely_role(self, name: str) -> InputRole:
         role, lowered = self.role(name), name.lower()
-        if role is InputRole.INDEX and "position" in lowered:  # a table of positions is read like one of tokens
-            return InputRole.POSITION
+        dtype = self._inputs[name].dtype
+        # A table of positions or of segments is read like one of tokens.
+        if role in (InputRole.INDEX, InputRole.OTHER) and dtype is not None and dtype.is_integer:
+            if "position" in lowered:
+                return InputRole.POSITION
+            if re.search("type_id|segment", lowered):
+                return InputRole.SEGMENT
         if role is InputRole.OTHER and _names_a_cache(name):
             return InputRole.CACHE
         if role is InputRole.OTHER and "mask" in lowered:
@@ -82,6 +89,12 @@ class InputRoles:
         if "total" in label or (self.likely_role(name) is InputRole.MASK and "encoder" not in name.lower()):
             return AxisRole.TOTAL
         return AxisRole.SEQUENCE
+
+    def is_from_encoder(self, name: str) -> bool:
+        """Whether it is named as an encoder's, or has a dim that is so named and that the model's own ids lack."""
+        ids = [data for data in self._inputs.values() if self.role(data.name) is InputRole.INDEX]
+        labels = set(dim_names(self._inputs[name])).difference(*map(dim_names, ids))
+        return any(re.search("encoder|cross", each.lower()) for each in (name, *labels))
 
     def is_addend(self, size: Dim) -> bool:
         """Whether the graph adds this size to another open one, as it does the cached tokens and the new ones."""
@@ -159,6 +172,21 @@ def minuend(size: Dim) -> Dim | None:
     terms = {monomial: factor for monomial, factor in dims.terms(size).items() if monomial}
     added = [monomial for monomial, factor in terms.items() if factor > 0]
     return dims.from_terms({added[0]: 1}) if len(added) == 1 < len(terms) else None
+
+
+def cache_key(name: str) -> str:
+    """What the names of a cache's input and output share: `past_key_values.0.key` and `present.0.key` give `0.key`."""
+    words = re.findall(r"[a-z]+|\d+", name.lower().replace("key_values", ""))
+    return ".".join(word for word in words if word not in ("past", "present", "new", "in", "out", "input", "output"))
+
+
+def names_logits(name: str) -> bool:
+    return "logit" in name.lower()
+
+
+def names_padding(name: str) -> bool:
+    """PyTorch's `key_padding_mask` marks the tokens to hide, where an attention mask marks those to see."""
+    return "pad" in name.lower()
 
 
 def _names_a_cache(name: str) -> bool:

@@ -46,6 +46,15 @@ def is_index(data: Data) -> bool:
     )
 
 
+def table_size(data: Data) -> int | None:
+    """The number of rows in the constant table that it picks from, if there is one. It needs no inference."""
+    for op, position in _uses([data], _copies_or_offsets):
+        table = op.inputs[0].tensor if op.type == "Gather" and position == 1 else None
+        if table is not None and len(table.shape) == 2:
+            return table.shape[op["axis"]]
+    return None
+
+
 def is_rotary_position(data: Data) -> bool:
     """Whether an integer input gives the angles of a rotary or sinusoidal embedding."""
 

@@ -160,6 +160,8 @@ def _outcome_of(measured: ErrorsByOutput, quantization: QuantizationResult, subj
     kept = _sqnr_text(worst_noise(errors))
     if quantization.dataset.is_generated:
         kept += " on generated inputs, which do not tell what it keeps on real ones"
+    if quantization.dataset.is_sampled:
+        kept += " on the float model's own text"
     return Verification(
         "verified",
         f"with --quantize, {subject} keeps {kept}",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def _single_samples(batch: Sample, graph: Graph, is_batch: Callable[[Sample], bo
     if count > 1 and not all(map(declares_batch, inputs)) and not is_batch(batch):
         return [batch]
     rows = ({name: value[row : row + 1] for name, value in batch.feed.items()} for row in range(count))
-    return [Sample(batch.label, feed) for feed in rows]
+    return [replace(batch, feed=feed) for feed in rows]
 
 
 def _accepts_one_row(data: Data) -> bool:

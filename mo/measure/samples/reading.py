@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -20,9 +21,22 @@ from mo.options.pixels import are_for_bytes
 from mo.options.sample_data import SampleData
 
 
+class PartialData(SampleData, abc.ABC):
+    """Data that may lack inputs, and that knows how to fill those in. See `measure.text`."""
+
+    @abc.abstractmethod
+    def samples(self, graph: Graph, flag: str) -> Iterator[Sample]: ...
+
+
 def read_samples(data: SampleData, graph: Graph, flag: str = "--verify_inputs") -> Iterable[Sample]:
     """At least one feed for `graph`. Each pass reads the data anew, and raises UsageError where it is bad."""
     return _Samples(data, graph, flag)
+
+
+def array_names(data: SampleData, graph: Graph, flag: str) -> set[str]:
+    """Those of the first feed. Pictures have none."""
+    with _error_prefix(flag):
+        return _Samples(data, graph, flag).first_names()
 
 
 def check_samples(data: SampleData, flag: str = "--verify_inputs") -> None:
@@ -54,6 +68,9 @@ class _Samples:
     flag: str
 
     def __iter__(self) -> Iterator[Sample]:
+        if isinstance(self.data, PartialData):
+            yield from self.data.samples(self.graph, self.flag)
+            return
         source, is_empty = self.data.source, True
         with _error_prefix(self.flag):
             _refuse_unused_pixels(self.data)
@@ -62,6 +79,14 @@ class _Samples:
                 yield sample
         if is_empty:
             raise UsageError(f"{self.flag} holds no samples\n  Give real inputs. An iterator can be used only once.")
+
+    def first_names(self) -> set[str]:
+        source = self.data.source
+        if not isinstance(source, Path):
+            feed = next(iter(source), {})
+            return set(map(str, feed)) if isinstance(feed, Mapping) else {UNNAMED}
+        kind, files = sample_files(source)
+        return set() if kind == "pictures" else set(next(self._groups(source, kind, files))[1])
 
     def _from_python(self, feeds: Iterable[Any]) -> Iterator[Sample]:
         for number, feed in enumerate(feeds, 1):
@@ -78,10 +103,12 @@ class _Samples:
         if kind == "pictures":
             yield from self._pictures(files)
             return
-        groups = self._tensor_groups(files) if kind == "tensors" else self._array_groups(path, files)
-        for place, arrays in groups:
+        for place, arrays in self._groups(path, kind, files):
             with contextlib.nullcontext() if place == path else _error_prefix(f"in '{place}'"):
                 yield from self._split(str(place), arrays)
+
+    def _groups(self, path: Path, kind: str, files: list[Path]) -> Iterator[tuple[Path, Mapping[str, ArraySource]]]:
+        return self._tensor_groups(files) if kind == "tensors" else self._array_groups(path, files)
 
     def _split(self, label: str, arrays: Mapping[str, ArraySource]) -> Iterator[Sample]:
         count, feeds = split_into_feeds(arrays, self.graph)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ from mo.graph.tensor import Array
 from mo.measure.runtime.onnx_runtime import Values
 from mo.measure.samples.array_files import UNNAMED, ArraySource
 from mo.transform.input_roles import declares_batch
+from mo.transform.interface import switch_of, unread_inputs
 
 _DEFAULT_BATCH = 8  # the samples in a feed, where the input leaves that open
 _LARGE_ARRAY = 1 << 20  # from here on, an open first axis is taken for a batch whatever it is called
@@ -49,7 +51,25 @@ def split_into_feeds(arrays: Mapping[str, ArraySource], graph: Graph) -> tuple[i
             values[array.data.name] = array.parts(steps[array])
         else:
             values[array.data.name] = itertools.repeat(array.read_all(), count)
-    return count, (dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True))
+    feeds = (dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True))
+    return count, (_with_empty_arrays_checked(feed, input_arrays, graph) for feed in feeds)
+
+
+def _with_empty_arrays_checked(feed: Values, arrays: Sequence[_InputArray], graph: Graph) -> Values:
+    """An array may be empty against its input's range if the feed takes a branch that never reads it.
+
+    That is so for the caches in the first step of a merged decoder.
+    """
+    too_short = [array for array in arrays if array.is_too_short(feed[array.data.name])]
+    if not too_short:
+        return feed
+    switches = {op: feed.get(switch_of(op).name) for op in graph.ops if op.type == "If"}
+    given = {op: value for op, value in switches.items() if value is not None}
+    unread = unread_inputs(graph, [op["else_branch" if value.all() else "then_branch"] for op, value in given.items()])
+    for array in too_short:
+        if array.data not in unread:
+            raise array.mismatch_error()
+    return feed
 
 
 def match_inputs(arrays: Mapping[str, ArraySource], graph: Graph) -> dict[Data, ArraySource]:
@@ -97,12 +117,22 @@ class _InputArray:
             and self.stored.dtype != dtype.numpy
             and self.stored.dtype.kind not in _CONVERTIBLE_KINDS[dtype.kind]
         ):
-            raise self._mismatch_error()
+            raise self.mismatch_error()
 
     def accepts(self, sizes: Sequence[int]) -> bool:
         if self.shape is None:
             return True
-        return len(sizes) == len(self.shape) and False not in map(dims.equal, sizes, self.shape)
+        if len(sizes) != len(self.shape):
+            return False
+        pairs = zip(sizes, self.shape, strict=True)
+        return all(dims.equal(size, dim) is not False or (size == 0 and self._may_be_unread) for size, dim in pairs)
+
+    @functools.cached_property
+    def _may_be_unread(self) -> bool:
+        return all(op.graph is not self.data.graph for op in self.data.users)
+
+    def is_too_short(self, value: Any) -> bool:
+        return self.shape is not None and value.size == 0 and False in map(dims.equal, value.shape, self.shape)
 
     @property
     def is_one_sample(self) -> bool:
@@ -134,8 +164,8 @@ class _InputArray:
         if self.length and self.accepts((self.batch, *rest)):
             if self.accepts((self.length % self.batch or self.batch, *rest)):
                 return self.batch
-            raise self._mismatch_error(f"\n  Give a number of samples that {self.batch} divides.")
-        raise self._mismatch_error()
+            raise self.mismatch_error(f"\n  Give a number of samples that {self.batch} divides.")
+        raise self.mismatch_error()
 
     def read_all(self) -> Any:
         array = self.stored.read_all()
@@ -144,7 +174,7 @@ class _InputArray:
     def parts(self, step: int | None) -> Iterator[Any]:
         return (to_input_type(rows if step else rows[0, ...], self.data) for rows in self.stored.rows(step or 1))
 
-    def _mismatch_error(self, remedy: str = "") -> UsageError:
+    def mismatch_error(self, remedy: str = "") -> UsageError:
         return UsageError(
             f"'{self.data.name}' is a {self.stored.dtype}{dims.show(self.stored.shape)}, "
             f"but the input takes a {self.data.dtype}{dims.show(self.shape)}{remedy}"
