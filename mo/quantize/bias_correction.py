@@ -17,9 +17,9 @@ def correct_biases(plan: QuantizationPlan) -> None:
         row_means = channel_means[layer.row_channels][:, None]
         assert layer.form is not None
         weights = plan.weights(layer, layer.form)
-        matrix, codes = plan.smoothed_matrix(layer), weights.codes.array
+        matrix, codes, parameters = plan.smoothed_matrix(layer), weights.codes.array, weights.parameters
         shifts = []
         for columns in column_chunks(layer.shape):
-            rounded = weights.parameters.of_columns(columns).dequantize(codes[:, :, columns].astype(np.float32))
+            rounded = parameters.of_columns(columns).dequantize(codes[:, :, columns].astype(np.float32))
             shifts.append(row_means @ (matrix[:, :, columns] - rounded))
         plan.bias_corrections[layer, layer.form] = np.concatenate(shifts, 2).ravel()

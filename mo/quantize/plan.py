@@ -22,6 +22,7 @@ from mo.transform import Context
 from mo.transform.capabilities import QuantizedForm
 
 _LEAST_IMPORTANCE = 0.01  # a channel that was idle on the samples may not stay so
+_MOST_DEPLOYED_WEIGHTS = 300_000_000
 _ROUNDING_CHUNK_SIZE = 1 << 22  # GPTQ goes row by row, and so needs long rows
 
 
@@ -60,10 +61,18 @@ class Activation:
         return per_channel.reshape(-1, *(1,) * trailing_axes)
 
 
-@dataclass(eq=False)
 class QuantizedWeights:
-    parameters: QuantParams
-    codes: Tensor  # the quantized values, in the shape of the layer's matrix
+    """They are kept as Tensors, which go to disk when memory is short."""
+
+    def __init__(self, parameters: QuantParams, codes: Array) -> None:
+        self.codes = Tensor.of(codes)  # the quantized values, in the shape of the layer's matrix
+        self._form = parameters.form
+        self._scales = Tensor.of(parameters.scales)
+        self._zero_points = Tensor.of(parameters.zero_points)
+
+    @property
+    def parameters(self) -> QuantParams:
+        return QuantParams(self._form, self._scales.array, self._zero_points.array)
 
 
 class QuantizationPlan:
@@ -88,6 +97,18 @@ class QuantizationPlan:
     def quantized(self) -> list[WeightedLayer]:
         """The layers that, as things stand, will not stay in float."""
         return [layer for layer in self.layers if layer.form]
+
+    @property
+    def is_measured_as_deployed(self) -> bool:
+        """Whether the error is measured with ONNX Runtime's optimizer on, and so with its quantized kernels.
+
+        Those hold all their weights in memory. A large model with only its weights quantized is run op by op instead,
+        which computes nearly the same and holds one layer at a time.
+        """
+        if not self.context.target.runs_on_onnx_runtime:
+            return False
+        has_integer_arithmetic = any(layer.quantizes_input for layer in self.layers)
+        return has_integer_arithmetic or sum(layer.weights.size for layer in self.layers) <= _MOST_DEPLOYED_WEIGHTS
 
     def placement(self, layers: Iterable[WeightedLayer] | None = None) -> QuantizerPlacement:
         """Where the quantizers go as things stand, or if only these layers were quantized."""
@@ -126,7 +147,7 @@ class QuantizationPlan:
             for columns in column_chunks(layer.shape, _ROUNDING_CHUNK_SIZE if rounding else CACHE_CHUNK_SIZE):
                 chunk, of_chunk = np.ascontiguousarray(matrix[:, :, columns]), parameters.of_columns(columns)
                 codes[:, :, columns] = rounding(chunk, of_chunk) if rounding else of_chunk.quantize(chunk)
-            self._weights[key] = QuantizedWeights(parameters, Tensor.of(codes))
+            self._weights[key] = QuantizedWeights(parameters, codes)
         return self._weights[key]
 
     def _row_importance(self, layer: WeightedLayer) -> Array:
