@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from mo.driver.compare import compare
     from mo.driver.inspection import inspect_model
     from mo.graph import Data, Dim, DType, Graph, Op, Shape
+    from mo.graph.dims import at_least
     from mo.ops.operands import Unknown, common_size
     from mo.options.parser import read_recipe
     from mo.transform import (
@@ -35,6 +36,7 @@ else:
     _HOMES = (
         "options.parser",
         "graph",
+        "graph.dims",
         "ops.operands",
         "transform",
         "transform.builder",
@@ -78,6 +80,7 @@ __all__ = [
     "Unknown",
     "UsageError",
     "__version__",
+    "at_least",
     "common_size",
     "compare",
     "config_rule",

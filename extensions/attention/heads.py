@@ -20,14 +20,22 @@ def fuse_grouped_heads(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """Attention itself repeats the keys and values that a group of heads shares."""
     if not _is_plain(op):
         return None
-    heads = fixed(shape(op.inputs[1])[1])
+    shared = shared_heads(build, op.inputs[1], op.inputs[2])
+    if shared is None:
+        return None
+    return build.copy(op, [op.inputs[0], *shared, op.input(3)], q_num_heads=None, kv_num_heads=None)[0]
+
+
+def shared_heads(build: mo.Builder, key: mo.Data, value: mo.Data) -> tuple[mo.Data, mo.Data] | None:
+    """The keys and values before their heads were repeated, if they visibly were."""
+    heads = fixed(shape(key)[1])
     for group in range(heads, 1, -1):
         if heads % group:
             continue
-        k = without_repeats(build, op.inputs[1], 1, group)
-        v = without_repeats(build, op.inputs[2], 1, group)
+        k = without_repeats(build, key, 1, group)
+        v = without_repeats(build, value, 1, group)
         if k and v:
-            return build.copy(op, [op.inputs[0], k, v, op.input(3)], q_num_heads=None, kv_num_heads=None)[0]
+            return k, v
     return None
 
 
@@ -77,21 +85,21 @@ def fuse_splitting_of_heads(match: mo.Match, build: mo.Builder) -> mo.Data | Non
     sizes = shape(op.output)
     if match.root.type != "Transpose" and 1 not in sizes[1:3]:
         return None
-    operands = [_packed(build, data) for data in op.inputs[:3]]
+    operands = [packed(build, data) for data in op.inputs[:3]]
     heads = {"q_num_heads": fixed(sizes[1]), "kv_num_heads": fixed(shape(op.inputs[1])[1])}
-    packed, *present = build.copy(op, [*operands, *map(op.input, range(3, len(op.inputs)))], **heads)
-    joined = build.reshape(packed, shape(match.root.output))
+    result, *present = build.copy(op, [*operands, *map(op.input, range(3, len(op.inputs)))], **heads)
+    joined = build.reshape(result, shape(match.root.output))
     for old, new in zip(op.outputs[1:], present, strict=True):
         build.replace(old, new)
     return joined
 
 
-def _packed(build: mo.Builder, data: mo.Data) -> mo.Data:
+def packed(build: mo.Builder, data: mo.Data) -> mo.Data:
     """[batch, heads, tokens, size] as [batch, tokens, heads * size], where that spares a Transpose or needs none."""
     batch, heads, tokens, size = shape(data)
     has_one_reader = sum(user.type != "Shape" and user not in build.made for user in data.users) == 1
     if has_one_reader and (op := data.made_by("RotaryEmbedding")):
-        return build.copy(op, [_packed(build, op.inputs[0]), *op.inputs[1:]], num_heads=fixed(heads))[0]
+        return build.copy(op, [packed(build, op.inputs[0]), *op.inputs[1:]], num_heads=fixed(heads))[0]
     if (op := data.made_by("Transpose")) and op.get("perm") == SWAP_HEADS_AND_TOKENS:
         data = op.inputs[0]
     elif 1 not in (heads, tokens):

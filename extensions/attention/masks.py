@@ -78,7 +78,7 @@ def causal_past_length(condition: mo.Data, true_is_visible: bool, matrix: mo.Sha
             is_uncut = first_row == 0 and first_column == 0
             return first_query if shows_earlier_keys and is_uncut and first_key == 0 else None
         if op.type == "Slice":
-            if (starts := _slice_starts(op)) is None:
+            if (starts := slice_starts(op)) is None:
                 return None
             first_row += starts[0]
             first_column += starts[1]
@@ -95,15 +95,15 @@ def causal_past_length(condition: mo.Data, true_is_visible: bool, matrix: mo.Sha
     return first_row
 
 
-def _slice_starts(op: mo.Op) -> tuple[mo.Dim, mo.Dim] | None:
+def slice_starts(op: mo.Op) -> tuple[mo.Dim, mo.Dim] | None:
     """The first row and column that a Slice takes, if it cuts only the last two axes, in steps of 1."""
     axes = op.inputs[3].ints if op.input(3) else None
-    starts = _known_dims(op.inputs[1])
+    starts = known_dims(op.inputs[1])
     if axes is None or starts is None or (op.input(4) and op.inputs[4].uniform_value != 1):
         return None
     rank = len(shape(op.inputs[0]))
     by_axis = {axis % rank - rank: start for axis, start in zip(axes, starts, strict=True)}
-    if not by_axis.keys() <= {-2, -1} or not all(map(_is_non_negative, starts)):
+    if not by_axis.keys() <= {-2, -1} or not all(map(is_non_negative, starts)):
         return None
     return by_axis.get(-2, 0), by_axis.get(-1, 0)
 
@@ -112,15 +112,14 @@ def _is_lower_triangle(allowed: Array) -> bool:
     return allowed.ndim >= 2 and bool((allowed == np.tril(np.ones_like(allowed))).all())
 
 
-def _known_dims(data: mo.Data) -> mo.Shape | None:
+def known_dims(data: mo.Data) -> mo.Shape | None:
     found = data.ints or data.as_dims or ()
     known = tuple(each for each in found if each is not None)
     return known if known and len(known) == len(found) else None
 
 
-def _is_non_negative(start: mo.Dim) -> bool:
-    """Whether it is never negative, and so counts from the front. No size of an int32 reaches the divisor."""
-    return start // 2**31 == 0
+def is_non_negative(size: mo.Dim) -> bool:
+    return mo.at_least(size, 0) is True
 
 
 def _first_position(data: mo.Data, axis: int, matrix: mo.Shape) -> mo.Dim | None:
@@ -131,5 +130,5 @@ def _first_position(data: mo.Data, axis: int, matrix: mo.Shape) -> mo.Dim | None
     while op := data.made_by(*RESHAPES):
         data = op.inputs[0]
     count = data.made_by("Range")
-    start = _known_dims(count.inputs[0]) if count and count.inputs[2].uniform_value == 1 else None
+    start = known_dims(count.inputs[0]) if count and count.inputs[2].uniform_value == 1 else None
     return start[0] if start and data.dtype and data.dtype.is_integer else None

@@ -67,6 +67,8 @@ def fuse_rotation_of_pairs(match: mo.Match, build: mo.Builder) -> mo.Data | None
 
 
 def _require_op(build: mo.Builder) -> None:
+    if build.context.target_supports(mo.Feature.ONNX_RUNTIME_OPS):  # `use_runtime_rotary_embedding` then writes it
+        return
     needs = build.context.requirements()
     needs.require_op("RotaryEmbedding")
     needs.check()

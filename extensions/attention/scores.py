@@ -13,7 +13,7 @@ from .masks import causal_past_length, lowest
 from .operands import queries_and_keys
 from .shapes import by_head, transposed
 
-_SWAMPS_ANY_SCORE = -1e30
+SWAMPS_ANY_SCORE = -1e30
 _BELOW_ANY_SCORE = -1e9
 _MAX_TENSORS = 64  # between a projection and the attention
 
@@ -58,7 +58,7 @@ def scores_of(
             term = aligned(current.operand if op.type == "Add" else build.Neg(current.operand), op)
             scores.mask = build.Add(scores.mask, term) if scores.mask else term
         elif op.type == "Max":  # which keeps a sum of masks finite
-            if len(op.inputs) != 2 or not scores.mask or not _is_at_most(current.operand, _SWAMPS_ANY_SCORE):
+            if len(op.inputs) != 2 or not scores.mask or not _is_at_most(current.operand, SWAMPS_ANY_SCORE):
                 raise mo.Unknown("its scores are clamped, and not just where a mask hides them")
             scores.mask = build.Max(scores.mask, current.operand.uniform_value)
         elif op.type == "Where":
@@ -185,7 +185,7 @@ def _select(
         # No row of a causal mask is all hidden, which is where fp16's lowest number would not swamp the scores.
         is_causal = causal_past_length(condition, true_is_visible, padded_shape(condition, 2)[-2:]) == 0
         fill = -np.inf if is_causal and is_half(scores.query) else min(fill, floor)
-    if not fill <= _SWAMPS_ANY_SCORE:
+    if not fill <= SWAMPS_ANY_SCORE:
         raise mo.Unknown(f"a hidden score is replaced by {fill:g}, and adding that to it would give something else")
     visible = scores.mask or build.constant(0, scores.query.dtype)
     hidden = build.constant(fill, scores.query.dtype)

@@ -1,7 +1,8 @@
-"""The hint: the flags with which more attention would fuse.
+"""The hint: the flags with which more attention would fuse, or could keep its cache in one buffer.
 
 It needs no second compile. `fuse_attention` records the `Requirements` of each block that only an opset or unknown dims
-kept from fusing. This module chooses flags, and counts the blocks whose requirements those flags provably meet.
+kept from fusing, and `use_group_query_attention` does likewise. This module chooses flags, and counts the blocks whose
+requirements those flags provably meet.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from mo.transform.input_roles import AxisRole, InputRoles
 from mo.transform.interface import dim_names, fed_inputs
 
 _RULE = "fuse_attention"
+_SHARED_CACHE_RULE = "use_group_query_attention"
 _ATTENTION_OPSET = 23
 
 
@@ -33,19 +35,22 @@ class AttentionFlags:
     opset: int | None = None
     named_ranges: tuple[DimSpec, ...] = ()  # for --dims
     input_ranges: tuple[InputSpec, ...] = ()  # for --input
+    shares_cache: bool = False  # they are for GroupQueryAttention
+    single_token_steps: bool = False
 
     def as_typed(self) -> dict[str, object]:
         flags = {
             "opset": self.opset,
             "dims": ",".join(map(str, self.named_ranges)),
             "input": ",".join(map(str, self.input_ranges)),
+            "single_token_steps": self.single_token_steps,
         }
         return {name: value for name, value in flags.items() if value}
 
 
 def attention_hint(context: Context) -> list[str]:
     """The lines of the hint, or none."""
-    blocks = list(context.unmet_requirements.get(_RULE, {}).values())
+    blocks = _unmet(context, _SHARED_CACHE_RULE) or _unmet(context, _RULE)
     if not blocks:
         return []
     flags = flags_for_attention(context)
@@ -68,17 +73,28 @@ def attention_hint(context: Context) -> list[str]:
     return lines
 
 
+def _unmet(context: Context, rule: str) -> list[Requirements]:
+    """One for each block. A block that was written out may have been fused since, and so been offered twice."""
+    by_op = context.unmet_requirements.get(rule, {})
+    return [needs for op, needs in by_op.items() if op.is_alive] or list(by_op.values())
+
+
 def hint_lines(context: Context, flags: AttentionFlags, count: int, verb: str = "would") -> list[str]:
     typed = flags.as_typed()
     blocks = "attention block" if count == 1 else "attention blocks"
-    if _fused_count(context):
+    if _fused_count(context) and not flags.shares_cache:
         blocks = f"more {blocks}"
-    lines = [f"{count} {blocks} {verb} fuse with {' '.join(flag_words(typed))}"]
+    gain = "become GroupQueryAttention" if flags.shares_cache else "fuse"
+    lines = [f"{count} {blocks} {verb} {gain} with {' '.join(flag_words(typed))}"]
     if replaced := [f"--{name}" for name in typed if name in context.options.typed]:
         lines.append(f"Give that in place of your {' and '.join(replaced)}.")
     if flags.named_ranges:
         lines.append("That declares dims of one name to be equal, and within those ranges.")
-    if context.target.runs_on_onnx_runtime:
+    if flags.single_token_steps:
+        lines.append("--single_token_steps declares that a batch gets one token a run after its prompt.")
+    if flags.shares_cache:
+        lines.append("Past and present can then be bound to one buffer, which makes long generations faster.")
+    elif context.target.runs_on_onnx_runtime:
         lines.append("Time it where it will run: on several providers, Attention falls back to the CPU.")
     return lines
 
@@ -90,16 +106,21 @@ def _fused_count(context: Context) -> int:
 
 
 def attention_count(context: Context) -> int:
-    return sum(op.type == "Attention" for op in context.model.graph.walk())
+    """Where ONNX Runtime's own op is within reach, only that counts."""
+    op_types = [op.type for op in context.model.graph.walk()]
+    grouped = op_types.count("com.microsoft::GroupQueryAttention")
+    return grouped if grouped or _unmet(context, _SHARED_CACHE_RULE) else op_types.count("Attention")
 
 
 def flags_for_attention(context: Context) -> AttentionFlags:
     """All that could help. An opset that the user chose is not argued with."""
+    if _unmet(context, _SHARED_CACHE_RULE):
+        return _flags_for_shared_cache(context)
     options = context.options
     opset = None
     if not context.target_has("Attention") and options.opset is None:
         opset = _ATTENTION_OPSET
-    blocks = context.unmet_requirements.get(_RULE, {}).values()
+    blocks = _unmet(context, _RULE)
     if blocks and not any(needs.equal_dims or needs.nonempty_dims for needs in blocks):
         return AttentionFlags(opset)
     inputs = [data for data in fed_inputs(context.model.graph) if data.port and data.port.shape]
@@ -111,13 +132,42 @@ def flags_for_attention(context: Context) -> AttentionFlags:
     return AttentionFlags(opset, () if named_ranges == options.dims else named_ranges, tuple(input_ranges))
 
 
+def _flags_for_shared_cache(context: Context) -> AttentionFlags:
+    graph, options = context.model.graph, context.options
+    inputs = [data for data in fed_inputs(graph) if data.port and data.port.shape]
+    named_ranges = options.dims
+    if any(needs.equal_dims or needs.nonempty_dims for needs in _unmet(context, _SHARED_CACHE_RULE)):
+        named_ranges = _with_total_as_sum(graph, inputs, _named_ranges(context, inputs))
+    caches = InputRoles(graph).cache_axes
+    has_batch = any(declared(data)[0] != 1 for data in inputs if data.name in caches)
+    return AttentionFlags(
+        named_ranges=() if named_ranges == options.dims else named_ranges,
+        shares_cache=True,
+        single_token_steps=has_batch and not options.single_token_steps,
+    )
+
+
+def _with_total_as_sum(graph: Graph, inputs: list[Data], specs: tuple[DimSpec, ...]) -> tuple[DimSpec, ...]:
+    """The mask's length as that of the cache and the new tokens together, if it has a name of its own."""
+    total, past, tokens = (
+        _names_in_role(graph, inputs, role) for role in (AxisRole.TOTAL, AxisRole.CACHE, AxisRole.SEQUENCE)
+    )
+    if not len(total) == len(past) == len(tokens) == 1:
+        return specs
+    terms = tuple((1, dim_name(name)) for name in (*past, *tokens))
+    return tuple(DimSpec(spec.name, terms=terms) if spec.name in total else spec for spec in specs)
+
+
 def _assumed_dims(context: Context, flags: AttentionFlags) -> dict[dims.Atom, Dim]:
     """What the symbols of the inputs' dims would be under the flags: one for each name, with its new range."""
-    by_name = {
+    by_name: dict[str, Dim] = {
         dim_name(spec.name): dims.symbol(spec.name, spec.span.low, spec.span.high)
         for spec in flags.named_ranges
         if not spec.terms
     }
+    for spec in flags.named_ranges:
+        if spec.terms and all(name in by_name for _, name in spec.terms):
+            by_name[dim_name(spec.name)] = sum(factor * by_name[name] for factor, name in spec.terms)
     ranged_inputs = {spec.name for spec in flags.input_ranges}
     assumed: dict[dims.Atom, Dim] = {}
     for data in fed_inputs(context.model.graph):
@@ -131,7 +181,7 @@ def _assumed_dims(context: Context, flags: AttentionFlags) -> dict[dims.Atom, Di
     return assumed
 
 
-def _sum_of(name: str, by_name: dict[str, dims.Expr]) -> Dim | None:
+def _sum_of(name: str, by_name: dict[str, Dim]) -> Dim | None:
     """The size of a dim whose name is that of a known one, or a sum of such names."""
     try:
         terms = terms_of(name)
@@ -155,7 +205,7 @@ def _would_fuse(
         if not dims.equal(dims.substitute(a, assumed), dims.substitute(b, assumed)):
             unproved.append((a, b))
     if not unproved:
-        return True
+        return None if flags.shares_cache and flags.named_ranges else True  # its mask is studied only once dims agree
     for sizes in unproved:
         if all(input_symbols.issuperset(dims.symbols(size)) for size in sizes):
             return False
@@ -165,7 +215,7 @@ def _would_fuse(
 def _named_ranges(context: Context, inputs: list[Data]) -> tuple[DimSpec, ...]:
     """--dims as it was given, and with the names that it leaves out."""
     options = context.options
-    caches = _cache_names(context.model.graph, inputs)
+    caches = _names_in_role(context.model.graph, inputs, AxisRole.CACHE)
 
     def from_one(name: str, span: Range) -> Range:
         may_be_empty = context.target_supports(Feature.EMPTY_ATTENTION) or name in caches or not span.high
@@ -222,14 +272,14 @@ def _has_cache(graph: Graph) -> bool:
     )
 
 
-def _cache_names(graph: Graph, inputs: list[Data]) -> set[str]:
-    """The names of the dims that count a cache's tokens."""
+def _names_in_role(graph: Graph, inputs: list[Data], role: AxisRole) -> set[str]:
+    """The names of the dims that count such a thing, as a cache's tokens."""
     roles = InputRoles(graph)
     return {
         name
         for data in inputs
         for axis, name in enumerate(dim_names(data))
-        if roles.likely_axis_role(data.name, axis) is AxisRole.CACHE
+        if name and roles.likely_axis_role(data.name, axis) is role
     }
 
 

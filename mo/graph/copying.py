@@ -19,6 +19,7 @@ def copied(model: Model) -> tuple[Model, dict[Any, Any]]:
     twin.source_nodes, twin.facts.conclusions = model.source_nodes, {}
     twin.new_outputs, twin.lost_outputs = model.new_outputs.copy(), list(model.lost_outputs)
     twin.renamed_outputs = dict(model.renamed_outputs)
+    twin.single_token_steps = list(model.single_token_steps)
     _fill(twin.graph, model.graph, twins)
     twin.touched.clear()
     return twin, twins

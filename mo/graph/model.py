@@ -4,19 +4,29 @@ from __future__ import annotations
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 
+from mo.graph.dims import Dim
 from mo.graph.facts import Facts
 from mo.graph.graph import Graph
 from mo.graph.nodes import Data, Op
+
+
+class StepDims(NamedTuple):
+    """The sizes of one run of a decoder. Under --single_token_steps, batch and tokens exceed 1 only with no past."""
+
+    batch: Dim
+    tokens: Dim
+    past: Dim
 
 
 class Model:
     def __init__(self) -> None:
         self.graph = Graph(self)
         self.facts = Facts()
+        self.single_token_steps: list[StepDims] = []  # where a transform has relied on that flag
         self.opsets: dict[str, int] = {}  # each domain's version in the source, where "" is ONNX's own
         self.read_at: dict[str, int] = {}  # the source's standard op types, each with the newest opset it came in
         self.source_nodes: list[tuple[str, str]] = []  # the name and the type of each, as the source spells it

@@ -187,6 +187,9 @@ class Options:
         spell=spelling.by_name,
     )
     trust_dim_names: bool = _interface.flag(False, switch, "take input dims of the same name to be equal")
+    single_token_steps: bool = _interface.flag(
+        False, switch, "declare that a decoder's batch of several rows gets one token a run once its cache holds any"
+    )
 
     reverse_input_channels: bool = _preprocessing.flag(
         False, switch, "take BGR where the model takes RGB, or the reverse"

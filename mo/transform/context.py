@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from mo.graph import Data, Dim, DType, Graph, Model, Op
+from mo.graph.model import StepDims
 from mo.ops.exactness import reaches_discontinuous_op
 from mo.options import Options
 from mo.options.appending import Appended
@@ -149,6 +150,15 @@ class Context:
         """The opset that will be written, or None for an engine. A snapshot is kept fit for its source's."""
         return self.target.opset
 
+    @property
+    def main_graph(self) -> Graph:
+        return self.model.graph
+
+    @property
+    def precision(self) -> str:
+        """That of --precision, to which the back phase will lower the arithmetic."""
+        return self.options.precision
+
     def target_has(self, op_type: str) -> bool:
         """Whether the op can be written as it is, rather than in terms of others."""
         return self.target.has(op_type)
@@ -167,6 +177,14 @@ class Context:
     def requirements(self) -> Requirements:
         """An empty collection, for a rule to note what flags could provide."""
         return Requirements(self.target)
+
+    def assume_single_token_steps(self, batch: Dim, tokens: Dim, past: Dim) -> bool:
+        """Whether --single_token_steps was given. If so, generated inputs keep to it for these dims from now on."""
+        if not self.options.single_token_steps:
+            return False
+        if (steps := StepDims(batch, tokens, past)) not in self.model.single_token_steps:
+            self.model.single_token_steps.append(steps)
+        return True
 
     def must_be_exact(self, data: Data) -> bool:
         """Whether its last bit matters, as it reaches a discontinuous op: rounding, a comparison or a Cast to int."""

@@ -51,6 +51,9 @@ class Requirements:
             self.nonempty_dims += sizes
             self.reasons.setdefault("nonempty", f"{why}; ranges from 1, in --dims or --input, rule those out")
 
+    def require_single_token_steps(self, why: str) -> None:
+        self.reasons["steps"] = f"{why}; --single_token_steps rules that out, and so does a batch of 1 in --dims"
+
     def check(self) -> None:
         if self.reasons:
             raise UnmetRequirements(self)

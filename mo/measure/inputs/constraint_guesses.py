@@ -34,7 +34,8 @@ def guess_constraints(
             name: tuple(dims.symbol() for _ in range(rank)) if shape is None else shape
             for name, shape in shapes.items()
         }
-        for guess in _guesses(functools.partial(DimConstraints, declared, roles, ranges), inferred, masks, costs):
+        constrain = functools.partial(DimConstraints, declared, roles, ranges, model.single_token_steps)
+        for guess in _guesses(constrain, inferred, masks, costs):
             key = (*guess.resolved.items(), *guess.free.values())
             if key not in seen:
                 seen.add(key)

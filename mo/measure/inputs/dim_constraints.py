@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from mo.graph import Dim, Shape, dims
 from mo.graph.dims import Atom, Symbol
+from mo.graph.model import StepDims
 from mo.transform.input_roles import AxisRole, InputRoles
 
 SymbolValues: TypeAlias = MutableMapping[Symbol, int]
@@ -82,6 +83,7 @@ class DimConstraints:
         declared: Mapping[str, Shape],
         roles: InputRoles,
         ranges: InputRanges,
+        single_token_steps: Sequence[StepDims],
         equalities: Iterable[tuple[Dim, Dim]],
         trusts_lower_bounds: bool = True,
     ) -> None:
@@ -106,6 +108,7 @@ class DimConstraints:
             self._equate(a, b)
         self.resolved = {symbol: self.resolve(dims.from_atom(symbol)) for symbol in self.axes}
         self.free = {x: span for x, span in self._ranges.items() if x not in self._substitutions}
+        self.single_token_steps = [StepDims(*map(self.resolve, each)) for each in single_token_steps]
 
     def resolve(self, dim: Dim) -> Dim:
         while (simpler := dims.substitute(dim, self._substitutions)) != dim:
@@ -147,10 +150,35 @@ class DimConstraints:
         return int(max(low, min(wanted, high)))
 
     def sizes(self, free_values: SymbolValues) -> Sizes | None:
-        """The sizes that follow from those of the free symbols, or None if they leave the user's ranges."""
+        """The sizes that follow from those of the free symbols, or None if they leave the user's ranges.
+
+        Under --single_token_steps, a batch with several new tokens after a past loses the one or the other.
+        """
+        for steps in self.broken_steps(free_values):
+            free_values = self._as_prompt_or_step(steps, free_values)
+        if self.broken_steps(free_values):
+            return None
         free = Sizes({}, free_values)
         values = {x: -1 if (size := free.of(dim)) is None else size for x, dim in self.resolved.items()}
         return Sizes(self.declared, values) if self.allows(values) else None
+
+    def broken_steps(self, free_values: SymbolValues) -> list[StepDims]:
+        """Where these sizes are not what --single_token_steps declares."""
+        size = Sizes({}, free_values, unknown_size=0).of
+        return [
+            steps
+            for steps in self.single_token_steps
+            if size(steps.batch) not in (0, 1) and size(steps.tokens) not in (0, 1) and size(steps.past)
+        ]
+
+    def _as_prompt_or_step(self, steps: StepDims, free_values: SymbolValues) -> SymbolValues:
+        """The longer of the two lengths stays, if the range of the other allows that."""
+        tokens, past = dims.as_symbol(steps.tokens), dims.as_symbol(steps.past)
+        if tokens is None or past is None or not {tokens, past} <= self.free.keys():
+            return free_values
+        prefers_prompt = free_values[tokens] > free_values[past] or self.free[tokens][0] > 1
+        change = {past: 0} if prefers_prompt and self.free[past][0] == 0 else {tokens: 1}
+        return {**free_values, **change}
 
     def allows(self, values: SymbolValues) -> bool:
         return all(self.allowed[x][0] <= size <= self.allowed[x][1] for x, size in values.items())

@@ -53,6 +53,17 @@ class EdgeSizes:
         }
         return self._fitting([zeros] if zeros else [])
 
+    def prompts_and_steps(self) -> Iterator[Sizes]:
+        """The two kinds of run that --single_token_steps leaves to a batch of several rows."""
+        constraints = self._constraints
+        for steps in constraints.single_token_steps:
+            batch, tokens, past = (dims.as_symbol(dim) for dim in steps)
+            if tokens in constraints.free and past in constraints.free:
+                rows = {batch: constraints.clamp(batch, 3)} if batch in constraints.free else {}
+                prompt = {tokens: constraints.clamp(tokens, 7), past: 0}
+                step = {tokens: 1, past: constraints.clamp(past, 7)}
+                yield from self._fitting([rows | prompt, rows | step])
+
     def bounded_groups(self) -> list[list[Symbol]]:
         """The free symbols that have an upper bound: all together, and then each alone."""
         symbols = [symbol for symbol in self.batches_last() if self._upper[symbol] < math.inf]

@@ -113,7 +113,7 @@ def _candidates(constraints: DimConstraints, is_alternate: bool) -> Iterator[tup
         for (wanted, is_revealing), batch in itertools.product(options, batches):
             values = {symbol: constraints.clamp(symbol, wanted.get(symbol, batch)) for symbol in constraints.free}
             if sizes := constraints.sizes(values):
-                yield sizes, is_revealing
+                yield sizes, is_revealing and not constraints.broken_steps(values)
 
 
 def _starting_lengths(constraints: DimConstraints) -> tuple[int, int]:

@@ -114,6 +114,7 @@ class InputSearch:
         yield from self._values_as_large_as_thresholds(sizes)
         yield from self._values_by_kind_of_input(sizes)
         yield from prober.try_sizes(edges.empty())
+        yield from self._padded_batches(edges)
         yield from self._upper_bounds(edges)
         yield from self._long_dims(edges)
         if tests_facts:
@@ -278,6 +279,12 @@ class InputSearch:
             )
         settings = itertools.islice(mixed_settings(count), affordable)
         return [replace(self._prober.ordinary, switches=setting) for setting in settings]
+
+    def _padded_batches(self, edges: EdgeSizes) -> Iterator[Accepted]:
+        """Under --single_token_steps the other sets mostly have one row, as only that may have any lengths."""
+        for sizes in edges.prompts_and_steps():
+            yield from self._prober.try_exactly(sizes, replace(self._prober.ordinary, masks="left"))
+            yield from self._prober.try_exactly(sizes, replace(self._prober.ordinary, masks="right"))
 
     def _upper_bounds(self, edges: EdgeSizes) -> Iterator[Accepted]:
         """The upper end of every range: of all at once if that can be, and else of each."""
