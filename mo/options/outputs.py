@@ -11,13 +11,27 @@ from mo.errors import UsageError
 from mo.options.inputs import type_name
 from mo.options.lists import split_suffix
 
-Index: TypeAlias = tuple[int | slice | EllipsisType, ...]
+
+@dataclass(frozen=True)
+class Mean:
+    """`mean` or `mean(mask)` in an index: the axis is averaged and dropped."""
+
+    mask: str | None = None  # an input whose last axis is this one. Only the places where it is not 0 count.
+
+
+@dataclass(frozen=True)
+class Normalize:
+    """`normalize` in an index: the vectors along the axis are scaled to length 1."""
+
+
+IndexItem: TypeAlias = int | slice | Mean | Normalize
+Index: TypeAlias = tuple[IndexItem | EllipsisType, ...]
 
 
 @dataclass(frozen=True)
 class OutputSpec:
     name: str
-    index: Index = ()  # as NumPy reads it
+    index: Index = ()  # as NumPy reads it, but for pooling
     dtype: str | None = None  # as NumPy names it
 
 
