@@ -52,10 +52,10 @@ def inspection(source: Path | onnx.ModelProto, flags: dict[str, Any], tensors: s
         try:
             context = for_onnx.run()
         except MoError as error:
-            lines += ["", *_refusal("ONNX", error)]
+            lines += [*_split_points(for_onnx), "", *_refusal("ONNX", error)]
         else:
             lines += _costs(context.model.graph)
-            lines += ["", *split_point_lines(with_shapes(for_onnx))]
+            lines += _split_points(for_onnx)
             lines += ["", f"ONNX: nothing is in the way; {_count(context):,} ops are left"]
             for advise in (_advise_channels_first, _advise_batch, _advise_attention):
                 advice += advise(for_onnx, context)
@@ -97,6 +97,13 @@ def _costs(graph: Graph) -> Iterator[str]:
     yield f"FLOPs       {readable_flops(flops(graph))}"
     size = f"{peak} bytes" if peak.fixed is None else readable_size(peak.fixed)
     yield f"activations {size} at the peak"
+
+
+def _split_points(compilation: Compilation) -> list[str]:
+    try:
+        return ["", *split_point_lines(with_shapes(compilation))]
+    except MoError:  # the line on ONNX gives the reason
+        return []
 
 
 def _for_tensorrt(compilation: Compilation) -> Iterator[str]:

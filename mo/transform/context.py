@@ -41,6 +41,10 @@ class ResizedInput(NamedTuple):
     fill: float | None  # the value of the padding, if it is letterboxed
     shortest: int | None = None  # what its shorter side is scaled to, if its centre is then cropped
 
+    @property
+    def keeps_ratio(self) -> bool:
+        return self.fill is not None or self.shortest is not None
+
 
 class Heads(NamedTuple):
     """The outputs that --nms reads, each with whether its candidates are on its last axis. One may serve as both."""

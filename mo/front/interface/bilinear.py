@@ -128,4 +128,6 @@ def _columns(build: Builder, image: Data, columns: Data, axis: int) -> Data:
 
 
 def frame_size(frame: ResizedInput, build: Builder, data: Data) -> Data:
-    return build.Gather(build.Shape(data), frame.axes)
+    """Its height and width. All who ask share one Shape."""
+    measured = [op.output for op in data.users if op.type == "Shape" and op.graph is build.graph and not op.attrs]
+    return build.Gather(measured[0] if measured else build.Shape(data), frame.axes)

@@ -123,7 +123,7 @@ def _resized(frame: ResizedInput, build: Builder, data: Data) -> Data:
     scaled_size, padding = placement(frame, build, data)
     if is_large_frame_of_bytes(frame, data, build.context):
         image = bilinear_from_bytes(frame, build, data, scaled_size, padding)
-    elif frame.shortest or (frame.fill is not None and not build.context.target.supports(Feature.SIZES_FROM_RATIOS)):
+    elif frame.keeps_ratio and not build.context.target.supports(Feature.SIZES_FROM_RATIOS):
         image = gathered_bilinear(frame, build, build.Cast(data, to=dtypes.FLOAT32), scaled_size, padding)
     else:
         image = _scaled_and_padded(frame, build, build.Cast(data, to=dtypes.FLOAT32), scaled_size, padding)
@@ -139,11 +139,14 @@ def _scaled_and_padded(frame: ResizedInput, build: Builder, image: Data, scaled_
         return build.Gather(build.Concat(otherwise, pair, axis=0), places)
 
     image = build.Resize(image, None, None, on_axes(scaled_size, build.Shape(image)), mode="linear")
-    if frame.fill is None:
+    if not frame.keeps_ratio:
         return image
-    padding_after = build.Sub(build.Sub(frame.size, scaled_size), padding)
-    pads = build.Concat(on_axes(padding, [0] * rank), on_axes(padding_after, [0] * rank), axis=0)
-    image = build.Pad(image, pads, frame.fill)
+    if frame.shortest:
+        image = build.Slice(image, build.Sub(0, padding), build.Sub(frame.size, padding), frame.axes)
+    else:
+        padding_after = build.Sub(build.Sub(frame.size, scaled_size), padding)
+        pads = build.Concat(on_axes(padding, [0] * rank), on_axes(padding_after, [0] * rank), axis=0)
+        image = build.Pad(image, pads, frame.fill)
     sizes = dict(zip(frame.axes, frame.size, strict=True))
     return build.Reshape(image, [sizes.get(axis, 0) for axis in range(rank)])  # so that any runtime knows them
 
@@ -167,8 +170,7 @@ def placement(frame: ResizedInput, build: Builder, data: Data) -> tuple[Data, Da
 def _cropped_placement(frame: ResizedInput, shortest: int, build: Builder, data: Data) -> tuple[Data, Data]:
     """As in torchvision, the longer side is rounded down, and half the excess is rounded half to even."""
     own = frame_size(frame, build, data)
-    other = build.Gather(build.Shape(data), frame.axes[::-1])
-    scaled_size = build.Max(build.Div(build.Mul(own, shortest), other), shortest)
+    scaled_size = build.Max(build.Div(build.Mul(own, shortest), build.Gather(own, [1, 0])), shortest)
     excess = build.Sub(scaled_size, frame.size)
     margin = build.Div(build.Add(excess, build.Mod(build.Div(excess, 2), 2)), 2)
     return scaled_size, build.Sub(0, margin)

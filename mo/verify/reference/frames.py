@@ -29,10 +29,9 @@ def fitted(frame: ResizedInput, image: Array, in_float64: bool = False) -> Array
     """`image` is in the source's layout and type.
 
     Runtimes compute the places of the samples in float32. In a frame of 1,000 pixels that moves them by 0.0001 of a
-    pixel, which shows on noise. So they are float32 here too, except for the referee's run `in_float64`, and for a
-    crop, whose places the result computes exactly.
+    pixel, which shows on noise. So they are float32 here too, except for the referee's run `in_float64`.
     """
-    real = np.float64 if in_float64 or frame.shortest else np.float32
+    real = np.float64 if in_float64 else np.float32
     inner, bars = placement(frame, tuple(image.shape[axis] for axis in frame.axes))
     values, pads = image.astype(np.float64), [(0, 0)] * image.ndim
     for axis, outer, length, bar in zip(frame.axes, frame.size, inner, bars, strict=True):

@@ -173,6 +173,13 @@ def test_the_shortest_side_is_scaled_and_the_centre_cropped(resize, shortest, fl
         assert_same(run(proto, {"x": frame[None]}), [-np.float32(cropped(frame, shortest)[0][None])])
 
 
+def test_a_crop_of_a_cameras_bytes_verifies():
+    model = parse("g (float[1,3,6,6] x) => (y) { y = Neg(x) }")
+    result = mo.convert_model(model, resize="crop,shortest=8", **CAMERA)
+    assert "Resize" not in result.report["after"]["ops"]
+    assert result.verification.status == "verified"
+
+
 def test_boxes_in_a_crop_come_back_in_the_frames_pixels():
     frame = np.random.default_rng(0).integers(0, 256, (40, 31, 3), np.uint8)
     fitted, factors, margins = cropped(frame, 27)
