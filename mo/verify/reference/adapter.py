@@ -14,6 +14,7 @@ from mo.measure.runtime import CannotRun, Values
 from mo.verify.config import VerifyConfig
 from mo.verify.reference.cutting import CutSource
 from mo.verify.reference.frames import fitted
+from mo.verify.reference.indexing import indexed_output
 from mo.verify.reference.output_types import converted
 
 
@@ -43,11 +44,13 @@ class Adapter(InterfaceFlags):
         moved = self._outputs & self._target_layouts.keys() & values.keys()
         return values | {x: rearranged(values[x], self.source_layouts[x], self._target_layouts[x]) for x in moved}
 
-    def indexed(self, values: Values) -> Values:
-        """The outputs of a whole batch, cut down to the parts that --output asks for."""
+    def indexed(self, values: Values, feed: Values) -> Values:
+        """The outputs of a whole batch, cut down to the parts that --output asks for. `feed` is the result's."""
         indices = self._source.output_indices
         try:
-            return values | {name: np.asarray(values[name][indices[name]]) for name in indices if name in values}
+            return values | {
+                name: indexed_output(values[name], indices[name], feed) for name in indices if name in values
+            }
         except IndexError as error:
             raise CannotRun(f"--output: {error}") from None
 

@@ -59,7 +59,7 @@ class Reference(Executable):
 
     def _adapted(self, result_feed: Values, source_feed: Values, run: Run) -> Values:
         """The result's outputs for the source's inputs. CannotRun means that the source does not accept those."""
-        return self.adapter.indexed(self._whole_outputs(result_feed, source_feed, run))
+        return self.adapter.indexed(self._whole_outputs(result_feed, source_feed, run), result_feed)
 
     def _whole_outputs(self, result_feed: Values, source_feed: Values, run: Run) -> Values:
         if parts := self._batch.split(source_feed):
