@@ -16,6 +16,11 @@ TOPICS = ["rotate_tied_tables", "rotate_residual_stream"]
 IDS = np.random.default_rng(0).integers(0, WORDS, (16, 12))
 
 
+@pytest.fixture(autouse=True)
+def hadamard_in_narrow_streams(monkeypatch):
+    monkeypatch.setattr("mo.quantize.rotation.streams._LEAST_WIDTH_FOR_HADAMARD", WIDTH)
+
+
 def block(index, x, norm="LayerNormalization"):
     bias = f", b{index}" if norm == "LayerNormalization" else ""
     return f"""
@@ -104,6 +109,13 @@ def test_a_norm_that_is_written_out_keeps_the_mul_that_the_runtime_fuses_it_by(n
     result = rotated(language_model(norm, source_opset), opset=14)
     assert [op.output.sole_user.type for op in result.graph.ops if op.type == "Div"] == ["Mul"] * 4
     assert "Sub" not in result.op_types
+
+
+def test_a_narrow_stream_gets_no_hadamard_blocks(monkeypatch):
+    monkeypatch.undo()
+    result = rotated(language_model())
+    assert result.fired("rotate_residual_stream")
+    assert run_time_sizes(result) == []
 
 
 def test_the_hadamard_blocks_can_be_disabled():

@@ -16,6 +16,7 @@ from mo.quantize.rotation.matrices import HADAMARD_BLOCK
 
 NORMS = ("LayerNormalization", "RMSNormalization")
 LEAST_WIDTH = 64  # among fewer channels, an outlier is hardly spread
+_LEAST_WIDTH_FOR_HADAMARD = 16 * HADAMARD_BLOCK  # in a narrower stream, it takes too much of the layer's time
 _SUMS = ("Add", "Sub", "Sum", "Mean", "Neg")
 _SCALINGS = ("Mul", "Div")
 _MOST_RUN_TIME_SHARE = 0.1  # of the products in the stream's layers, which rotating at run time may add
@@ -157,7 +158,9 @@ class ResidualStream:
         )
 
     def down_projections(self) -> list[Op]:
-        """The writers that narrow an MLP's hidden activations to the stream's width."""
+        """The writers that narrow an MLP's hidden activations to the stream, if a Hadamard is cheap beside them."""
+        if self.width < _LEAST_WIDTH_FOR_HADAMARD:
+            return []
         depths = {op: self.layers[op].shape[1] for op in self.writers if op not in self.readers}
         return [
             op
