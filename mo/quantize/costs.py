@@ -1,16 +1,25 @@
-"""Estimates of a layer's time and size in each of its forms. The unit of time is one float multiplication."""
+"""Estimates of time and size, for a layer in each of its forms and for the whole model.
+
+The unit of time is one float multiplication. The constants are the target's, so no estimate depends on the clock.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
+from mo.errors import ShapeError
+from mo.graph import Op
+from mo.ops.operands import Unknown
+from mo.ops.record import Trait, has_trait, record_of
+from mo.quantize.conversions import Conversions, is_part_of_conv
 from mo.quantize.layers import WeightedLayer
-from mo.quantize.placement import QuantizerPlacement, after_clamp
+from mo.quantize.placement import QuantizerPlacement
 from mo.quantize.plan import QuantizationPlan
+from mo.quantize.sizes import UsualSizes
 from mo.transform.capabilities import QuantizedForm
-
-_USUAL_POSITIONS = 64  # the tokens or pixels that are assumed where neither samples nor the shape tell
 
 
 class LayerCost(NamedTuple):
@@ -18,75 +27,113 @@ class LayerCost(NamedTuple):
     bytes: float  # in the file
 
 
+class CostModel:
+    """For one plan, once it is calibrated."""
+
+    def __init__(self, plan: QuantizationPlan) -> None:
+        self.integer_slowdown = 1.0  # of the integer kernels, against the target's constants. Only --tune changes it.
+        self._target = plan.context.target
+        self.sizes = UsualSizes(plan)
+        self.conversions = Conversions(plan, self.sizes)
+        in_layers = {op for layer in plan.layers for op in (layer.op, layer.bias_op)}
+        self.other_ops_time = sum(self._time_of_other_op(op) for op in plan.graph.ops if op not in in_layers)
+        self._sides = WeakKeyDictionary[QuantizerPlacement, set[Op]]()
+
+    def kernel_time(self, layer: WeightedLayer, form: QuantizedForm | None) -> float:
+        """Without the conversions around a Conv."""
+        if layer.is_table:
+            return 0
+        cost = self._target.kernel_cost(layer.op, layer.shape, form)
+        groups, depth, columns = layer.shape
+        per_position = groups * (cost.multiplication * depth * columns + cost.input * depth + cost.output * columns)
+        time = cost.weight * layer.weights.size + per_position * self.positions(layer)
+        if form and form.activations:
+            time *= self.integer_slowdown
+        return self._target.conversion_cost().call + time
+
+    def positions(self, layer: WeightedLayer) -> float:
+        """How often the layer's matrix is applied to one sample."""
+        strides = layer.op.get("strides", ()) if layer.op.type == "Conv" else ()
+        return float(self.sizes.positions(layer.input, layer.input_channels) / math.prod(strides))
+
+    def quantized_side(self, placement: QuantizerPlacement) -> set[Op]:
+        if placement not in self._sides:
+            self._sides[placement] = self.conversions.quantized_side([x.op for x in placement.producers.values()])
+        return self._sides[placement]
+
+    def _time_of_other_op(self, op: Op) -> float:
+        if not op.outputs or has_trait(op, Trait.RESHAPE | Trait.READS_SHAPE) or is_part_of_conv(op):
+            return 0
+        if all(data.is_constant for data in op.reads) or op.outputs[0].symbolic is not None:
+            return 0
+        cost = self._target.conversion_cost()
+        time = cost.call + cost.other_op * (self.sizes.of(op.outputs[0]) or 0)
+        if count_products := record_of(op).products:
+            with contextlib.suppress(Unknown, ShapeError):
+                time += self.sizes.product(count_products(op))
+        return time
+
+
+_cost_models = WeakKeyDictionary[QuantizationPlan, CostModel]()
+
+
+def cost_model(plan: QuantizationPlan) -> CostModel:
+    if plan not in _cost_models:
+        _cost_models[plan] = CostModel(plan)
+    return _cost_models[plan]
+
+
 def estimate(
     layer: WeightedLayer, form: QuantizedForm | None, plan: QuantizationPlan, placement: QuantizerPlacement
 ) -> LayerCost:
-    """With the layer in `form`, or with None in float, and all other layers as they are in `placement`."""
-    return LayerCost(_time(layer, form, plan, placement), _stored_bytes(layer, form))
+    """With the layer in `form`, or with None in float, and all other layers as they are in `placement`.
 
-
-def time_saved(layer: WeightedLayer, plan: QuantizationPlan, placement: QuantizerPlacement) -> float:
-    """By its present form, compared with keeping just this layer in float."""
-    if not layer.quantizes_input:
-        return 0
-    return _time(layer, None, plan, placement) - _time(layer, layer.form, plan, placement)
-
-
-def drop_slower_layers(plan: QuantizationPlan) -> None:
-    """Have a layer compute in float where integers gain no time. Its weights may still be stored small.
-
-    That may leave its neighbours with more to convert, so this repeats.
+    The time includes the conversions that it adds or spares, so the layers' times do not add up to `model_time`.
     """
-    while True:
-        placement = plan.placement()
-        slower = [layer for layer in plan.quantized if time_saved(layer, plan, placement) < 0]
-        if not slower:
-            return
-        for layer in slower:
-            assert layer.form is not None
-            stored = [form for form in layer.forms if form.is_storage_only]
-            if layer.calibrated_form is None:  # its fallback forms come later, after its weights are rounded
-                fallbacks = plan.context.target.fallback_forms(layer.op, layer.shape, layer.form)
-                stored = [form for form in fallbacks if form.is_storage_only and form.weights.is_integer]
-            layer.forms = stored
-            layer.reason = "it would only get slower"
+    model = cost_model(plan)
+    time = model.kernel_time(layer, form)
+    if form and form.quantizes_result:
+        time += model.conversions.added_by(layer.op, model.quantized_side(placement))
+    return LayerCost(time, _stored_bytes(layer, form))
+
+
+def model_time(plan: QuantizationPlan, model: CostModel | None = None) -> float:
+    """Of the whole model for one sample, as the plan stands."""
+    model = model or cost_model(plan)
+    side = model.conversions.quantized_side([layer.op for layer in plan.layers if layer.quantizes_result])
+    kernels_time = sum(model.kernel_time(layer, layer.form) for layer in plan.layers)
+    return kernels_time + model.conversions.time(side) + model.other_ops_time
 
 
 def multiplications(layer: WeightedLayer, plan: QuantizationPlan) -> float:
     """For one sample."""
-    if layer.is_table:
-        return 0
-    return layer.weights.size * _output_positions(layer, plan)
+    return 0 if layer.is_table else layer.weights.size * cost_model(plan).positions(layer)
 
 
-def _time(
-    layer: WeightedLayer, form: QuantizedForm | None, plan: QuantizationPlan, placement: QuantizerPlacement
-) -> float:
-    if layer.is_table:
-        return 0
-    target = plan.context.target
-    cost = target.kernel_cost(layer.op, layer.shape, form)
-    groups, _, columns = layer.shape
-    input_size = _input_positions(layer, plan) * layer.input_channels
-    output_size = _output_positions(layer, plan) * groups * columns
-    time = (
-        cost.call
-        + cost.multiplication * multiplications(layer, plan)
-        + cost.weight * layer.weights.size
-        + cost.input * input_size
-        + cost.output * output_size
-    )
-    if form is None or form.activations is None:
-        return time
+def slower_layers(plan: QuantizationPlan) -> list[WeightedLayer]:
+    """The layers with quantized activations that the model is faster without."""
+    model = cost_model(plan)
+    layers = [layer for layer in plan.quantized if layer.quantizes_input]
+    savings = {layer: model.kernel_time(layer, None) - model.kernel_time(layer, layer.form) for layer in layers}
+    faster = model.conversions.worth_quantizing({x.op: savings[x] for x in layers if x.quantizes_result})
+    faster.update(layer.op for layer in layers if not layer.quantizes_result and savings[layer] > 0)
+    return [layer for layer in layers if layer.op not in faster]
 
-    # A tensor that is in integers on its other side spares a conversion, which this layer would need in float.
-    result = after_clamp(layer.result)
-    converted = -input_size if placement.is_integer(layer.input) else input_size
-    if result in placement.producers and placement.stays_integer(result):
-        converted -= output_size
-    else:
-        converted += output_size
-    return time + cost.conversion * converted
+
+def drop_slower_layers(plan: QuantizationPlan) -> None:
+    for layer in slower_layers(plan):
+        compute_in_float(layer, plan, "it would only get slower")
+
+
+def compute_in_float(layer: WeightedLayer, plan: QuantizationPlan, reason: str) -> None:
+    """Leave a layer only the forms that store its weights small."""
+    assert layer.form is not None
+    if layer.calibrated_form:
+        layer.forms = [form for form in layer.forms if form.is_storage_only]
+    else:  # its ladder comes later, after its weights are rounded
+        fallbacks = plan.context.target.fallback_forms(layer.op, layer.shape, layer.form)
+        layer.forms = [form for form in fallbacks if form.is_storage_only and form.weights.is_integer]
+    layer.reason = reason
 
 
 def _stored_bytes(layer: WeightedLayer, form: QuantizedForm | None) -> float:
@@ -97,23 +144,3 @@ def _stored_bytes(layer: WeightedLayer, form: QuantizedForm | None) -> float:
         return 0
     scales = 0 if form.weights.bits >= 16 else groups * columns * depth // (form.block_size or depth)
     return (layer.weights.size * form.weights.bits + scales * layer.dtype.bits) / 8
-
-
-def _input_positions(layer: WeightedLayer, plan: QuantizationPlan) -> float:
-    """In one sample: the rows of a MatMul's input, or the pixels of a Conv's."""
-    activation = plan.activations.get(layer.input)
-    if activation is not None and plan.dataset.calibration:
-        return activation.statistics.tensor_size / layer.input_channels
-    if layer.input.shape is None:
-        return _USUAL_POSITIONS
-    sizes = list(layer.input.shape)
-    del sizes[layer.channel_axis]
-    known = math.prod(size for size in sizes if isinstance(size, int))
-    has_open_length = not all(isinstance(size, int) for size in sizes[1:])  # an open batch counts as 1
-    return known * _USUAL_POSITIONS if has_open_length else known
-
-
-def _output_positions(layer: WeightedLayer, plan: QuantizationPlan) -> float:
-    """How often the matrix is applied to one sample."""
-    strides = layer.op.get("strides", ()) if layer.op.type == "Conv" else ()
-    return float(_input_positions(layer, plan) / math.prod(strides))

@@ -83,10 +83,19 @@ class KernelCost:
 
     multiplication: float = 1
     weight: float = 0  # for each weight, which must be read however few the rows are
-    input: float = 0  # for each element
+    input: float = 0  # for each element of the rows or patches that it multiplies
     output: float = 0
-    call: float = 0
-    conversion: float = 0  # for each element that goes between floats and integers outside the kernel
+
+
+@dataclass(frozen=True)
+class ConversionCost:
+    """The time for each element of a tensor between the layers, in the unit of `KernelCost`."""
+
+    layout: float = 0  # to go between the layouts of quantized and of float Convs
+    rounding: float = 0  # to go between floats and integers
+    activation: float = 0  # for one that a float Conv would have applied in its kernel
+    other_op: float = 0  # for the result of any op that is no layer
+    call: float = 0  # for each kernel, however small its tensors
 
 
 class Capabilities(abc.ABC):
@@ -149,6 +158,9 @@ class Capabilities(abc.ABC):
     def kernel_cost(self, layer: Op, shape: tuple[int, int, int], form: QuantizedForm | None) -> KernelCost:
         """None is the float layer. The default is a guess: 8-bit arithmetic takes half the time."""
         return KernelCost(multiplication=0.5 if form and form.activations else 1)
+
+    def conversion_cost(self) -> ConversionCost:
+        return ConversionCost()
 
     def runs_on_integers(self, op: Op) -> bool:
         """Whether it has a kernel for this op, which has no weights, between DequantizeLinear and QuantizeLinear."""

@@ -67,7 +67,7 @@ def test_gemm_keeps_its_factors_and_its_addend(call, constants, kind):
     [
         ("group=2, strides=[2,2], pads=[1,0,1,2]", (256, 16, 3, 3)),
         ("dilations=[2,1]", (64, 32, 3, 3)),
-        ('auto_pad="SAME_UPPER"', (64, 32, 2, 2)),
+        ('auto_pad="SAME_UPPER"', (256, 32, 2, 2)),
     ],
 )
 def test_windows_of_any_kind(attributes, shape):
@@ -120,7 +120,7 @@ def test_a_tensor_is_quantized_in_each_scope_that_reads_it():
 
 def tied_embedding():
     text = "g (int64[N,T] x) => (y) { e = Gather(table, x) h = Tanh(e) t = Transpose(table) y = MatMul(h, t) }"
-    return parse(text, 17, {"table": normal(512, WIDTH)})
+    return parse(text, 17, {"table": normal(2048, WIDTH)})
 
 
 @pytest.mark.parametrize(("kind", "least", "share"), [("int8", 30, 0.6), ("int4", 17, 0.4)])
@@ -129,7 +129,7 @@ def test_a_tied_table_is_quantized_for_both_of_its_uses(kind, least, share):
     result = quantized(model, ids, quantize=kind, min_snr=10)
     assert result.to_proto().ByteSize() < share * model.ByteSize()
     assert decibels(result, model, ids[::-1] // 2) > least
-    assert session(result.to_proto()).run(None, {"x": ids[:, :0]})[0].shape == (16, 0, 512)
+    assert session(result.to_proto()).run(None, {"x": ids[:, :0]})[0].shape == (16, 0, 2048)
 
 
 def test_four_bits_reach_the_runtimes_kernel_and_raise_the_opset():

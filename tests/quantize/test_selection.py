@@ -18,7 +18,7 @@ def with_a_fragile_layer():
 
 def test_the_worst_layer_stays_in_float_until_the_target_is_met():
     result = quantized(with_a_fragile_layer(), rows(), min_snr=33)
-    assert forms(result) == {"sound": "int8, run-time range", "fragile": "float, stored as fp16"}
+    assert forms(result) == {"sound": "int8", "fragile": "float, stored as fp16"}
     assert decibels(result, with_a_fragile_layer(), rows(seed=9)) > 33
     text = "\n".join(summary(result.report))
     assert "in float, stored as fp16, as it is among the most sensitive: 'fragile'" in text
@@ -36,7 +36,7 @@ def beside_a_large_layer(fragile_width):
 
 def test_by_default_a_cheap_layer_is_given_up_to_reach_30_db():
     result = quantized(beside_a_large_layer(128), rows())  # about a tenth of the saving
-    assert forms(result) == {"sound": "int8, run-time range", "fragile": "float, stored as fp16"}
+    assert forms(result) == {"sound": "int8", "fragile": "float, stored as fp16"}
     assert decibels(result, beside_a_large_layer(128), rows(9), output=0) > 30
 
 
@@ -44,15 +44,6 @@ def test_by_default_a_layer_with_over_a_fifth_of_the_saving_stays_quantized():
     result = quantized(beside_a_large_layer(400), rows())
     assert forms(result) == {"sound": "int8", "fragile": "int8"}
     assert 15 < decibels(result, beside_a_large_layer(400), rows(9), output=1) < 30
-
-
-@pytest.mark.parametrize(("channels", "form"), [(64, "float, stored as int8"), (80, "int8")])
-def test_a_conv_is_quantized_only_where_its_arithmetic_pays_for_its_conversions(channels, form):
-    """A lone 1x1 Conv saves 0.55 * channels² for each pixel, and pays 20 * 2 * channels. These meet at 73."""
-    text = f"g (float[N,{channels},4,4] x) => (y) {{ [conv] y = Conv(x, w) }}"
-    model = parse(text, 17, {"w": weights(channels, channels, 1, 1)})
-    result = quantized(model, normal(8, channels, 4, 4), min_snr=0)
-    assert forms(result) == {"conv": form}
 
 
 def test_a_modest_target_leaves_all_quantized():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from mo.back.onnx import kernel_costs
 from mo.graph import Op, dtypes
 from mo.middle.folding import MAX_GROWTH
 from mo.transform.capabilities import InputRange, KernelCost, QuantizedForm
@@ -19,6 +20,7 @@ DEPTHWISE = replace(CONVOLUTION, pair_limit=0)  # its kernel sums in 32 bits
 STORED_AS_INT8 = QuantizedForm(dtypes.INT8, is_storage_only=True)
 STORED_AS_FLOAT16 = QuantizedForm(dtypes.FLOAT16, is_storage_only=True)
 
+_RANGE_NAMES = {InputRange.STATIC: "static", InputRange.DYNAMIC: "dynamic", InputRange.PER_TOKEN: "per-token"}
 _INT8_BLOCKS = (128, 64, 32)
 _FEW_CHANNELS = 4  # the kernels take this many at once
 _INTEGER_OPS = ("Add", "Concat", "MaxPool", "AveragePool", "GlobalAveragePool")
@@ -26,12 +28,14 @@ _INTEGER_OPS = ("Add", "Concat", "MaxPool", "AveragePool", "GlobalAveragePool")
 
 def quantized_forms(op: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
     _, depth, _ = shape
-    if op.type == "ConvTranspose" or op.output.dtype is dtypes.BFLOAT16:
+    if op.output.dtype is dtypes.BFLOAT16:
         return []
     if kind == "int4":
-        return [] if op.type == "Conv" else _weight_only_forms(depth, is_table=op.type == "Gather")
+        return [] if op.type.startswith("Conv") else _weight_only_forms(depth, is_table=op.type == "Gather")
     if op.output.dtype is not dtypes.FLOAT32:
         return []
+    if op.type == "ConvTranspose":  # it has no integer kernel
+        return _worth_storing([STORED_AS_INT8], shape)
     if op.type == "Conv":
         return [DEPTHWISE if _is_depthwise(op, shape) else CONVOLUTION]
     return [QuantizedForm(dtypes.INT8) if op.type == "Gather" else STATIC]
@@ -47,25 +51,33 @@ def fallback_forms(op: Op, shape: tuple[int, int, int], form: QuantizedForm, has
         if has_blocks and (block_size := _block_size(shape[1], _INT8_BLOCKS)):
             forms.append(QuantizedForm(dtypes.INT8, block_size=block_size))
     stored = [STORED_AS_INT8, STORED_AS_FLOAT16] if form.activations else [STORED_AS_FLOAT16]
-    # Weights that save less than this would be folded back into float32.
-    return forms + [each for each in stored if math.prod(shape) * (32 - each.weights.bits) // 8 > MAX_GROWTH]
+    return forms + _worth_storing(stored, shape)
+
+
+def _worth_storing(forms: list[QuantizedForm], shape: tuple[int, int, int]) -> list[QuantizedForm]:
+    """Weights that save less would be folded back into float32."""
+    return [form for form in forms if math.prod(shape) * (32 - form.weights.bits) // 8 > MAX_GROWTH]
 
 
 def kernel_cost(op: Op, shape: tuple[int, int, int], form: QuantizedForm | None) -> KernelCost:
-    is_float = form is None or form.is_storage_only
     if op.type.startswith("Conv"):
-        if is_float:
-            return KernelCost()
-        has_few_channels = (op.inputs[1].shape or ())[1] in range(_FEW_CHANNELS)
-        multiplication = 1 if _is_depthwise(op, shape) else 0.6 if has_few_channels else 0.45
-        return KernelCost(multiplication, conversion=20)
-    if form is None or is_float:
-        return KernelCost(weight=4, output=8)
-    if form.activations is None:
-        return KernelCost(1.1, weight=1.5, input=20, output=8)
-    if form.input_range is InputRange.PER_TOKEN:
-        return KernelCost(0.4, weight=1.5, input=40, output=26)
-    return KernelCost(0.4, weight=1.5, input=12, output=8)
+        name = f"{'int8' if form and form.activations else 'float'} {_conv_kind(op, shape)}"
+    elif form is None or form.is_storage_only:
+        name = "float MatMul"
+    elif form.activations is None:
+        name = f"{form.weights.bits}-bit weights MatMul"
+    else:
+        name = f"{_RANGE_NAMES[form.input_range]} MatMul"
+    return kernel_costs.KERNELS[name]
+
+
+def _conv_kind(op: Op, shape: tuple[int, int, int]) -> str:
+    _, channels, *kernel = op.inputs[1].shape or (0, 0)
+    if _is_depthwise(op, shape):
+        return "depthwise Conv"
+    if channels in range(_FEW_CHANNELS):
+        return "thin Conv"
+    return "pointwise Conv" if all(size == 1 for size in kernel) else "Conv"
 
 
 def _is_depthwise(op: Op, shape: tuple[int, int, int]) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from mo.back import cpu_costs
-from mo.back.onnx import quantized_forms
+from mo.back.onnx import kernel_costs, quantized_forms
 from mo.back.target import Target
 from mo.errors import UsageError
 from mo.export.opset import OpsetCapabilities, opset_to_write
@@ -19,7 +19,7 @@ from mo.measure.runtime.blocked_layout import channel_block_size
 from mo.ops.orders import Order
 from mo.options import Options
 from mo.transform import Context, Transform
-from mo.transform.capabilities import Feature, KernelCost, QuantizedForm
+from mo.transform.capabilities import ConversionCost, Feature, KernelCost, QuantizedForm
 from mo.verify.result_form import ResultForm
 
 _QUANTIZING_OPSETS = {"int8": 13, "int4": 21}  # for a scale per channel, and for blocks
@@ -61,6 +61,9 @@ class OnnxTarget(OpsetCapabilities, Target):
 
     def kernel_cost(self, layer: Op, shape: tuple[int, int, int], form: QuantizedForm | None) -> KernelCost:
         return quantized_forms.kernel_cost(layer, shape, form)
+
+    def conversion_cost(self) -> ConversionCost:
+        return kernel_costs.CONVERSIONS
 
     def runs_on_integers(self, op: Op) -> bool:
         return quantized_forms.runs_on_integers(op)

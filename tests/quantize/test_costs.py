@@ -1,0 +1,45 @@
+"""Which layers the cost model lets compute in integers."""
+
+import pytest
+
+from mo.testing import parse
+from tests.quantize.networks import forms, kernels, normal, quantized, weights
+
+STORED = "float, stored as int8"
+
+
+def chain(channels, length, activation="Relu"):
+    steps = (f"[conv{at}] c{at} = Conv(x{at}, w{at})  x{at + 1} = {activation}(c{at})" for at in range(length))
+    constants = {f"w{at}": weights(channels, channels, 1, 1, seed=at) for at in range(length)}
+    model = parse(f"g (float[N,{channels},H,W] x0) => (x{length}) {{ {'  '.join(steps)} }}", 17, constants)
+    return set(forms(quantized(model, normal(4, channels, 16, 16), min_snr=0)).values())
+
+
+@pytest.mark.parametrize(("channels", "form"), [(48, STORED), (128, "int8")])
+def test_a_lone_conv_is_quantized_only_where_its_arithmetic_pays_for_its_conversions(channels, form):
+    assert chain(channels, 1) == {form}
+
+
+def test_a_chain_gains_where_none_of_its_convs_would_alone():
+    assert chain(48, 6) == {"int8"}
+
+
+def test_a_chain_that_loses_its_fused_activations_stays_in_float():
+    assert chain(48, 6, "HardSwish") == {STORED}
+
+
+def test_a_small_shortcut_is_quantized_to_keep_the_residual_in_integers():
+    text = """g (float[N,16,16,16] x) => (y) {
+        a = Conv<pads=[1,1,1,1]>(x, u)  [shortcut] b = Conv(x, v)  s = Add(a, b)  y = Conv<pads=[1,1,1,1]>(s, w)
+    }"""
+    model = parse(text, 17, {"u": weights(64, 16, 3, 3), "v": weights(64, 16, 1, 1), "w": weights(64, 64, 3, 3)})
+    result = quantized(model, normal(4, 16, 16, 16), min_snr=0, disable="merge_summed_branches")
+    assert forms(result)["shortcut"] == "int8"
+    assert kernels(result).count("QLinearAdd") == 1
+
+
+def test_a_transposed_convolution_is_stored_small():
+    model = parse("g (float[N,32,8,8] x) => (y) { [up] y = ConvTranspose(x, w) }", 17, {"w": weights(32, 48, 2, 2)})
+    result = quantized(model, normal(8, 32, 8, 8), min_snr=35)
+    assert forms(result) == {"up": STORED}
+    assert kernels(result) == ["ConvTranspose"]
