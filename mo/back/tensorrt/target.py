@@ -12,6 +12,7 @@ from mo.back.tensorrt import cuda
 from mo.back.tensorrt.building import build_with_progress
 from mo.back.tensorrt.capabilities import TensorRTCapabilities
 from mo.back.tensorrt.editions import installed_edition
+from mo.back.tensorrt.engine_size import warn_of_repeated_weights
 from mo.back.tensorrt.network import Network, make_network
 from mo.back.tensorrt.passes import PASSES
 from mo.back.tensorrt.result_forms import engine_forms
@@ -61,7 +62,8 @@ class TensorRTTarget(TensorRTCapabilities, Target):
             self._write_in_fork(context, path)
             return
         network = self.network(context)
-        path.write_bytes(build_with_progress(network, context.options))
+        size = path.write_bytes(build_with_progress(network, context.options))
+        warn_of_repeated_weights(context, size, len(network.profiles))
         context.engine = network.description(context.options)
 
     def result_forms(self, context: Context, file: Path | None) -> list[ResultForm]:
