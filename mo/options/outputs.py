@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any, TypeAlias
@@ -75,16 +76,21 @@ def _index(text: str) -> Index:
     return index
 
 
-def _index_item(text: str) -> int | slice | EllipsisType:
+def _index_item(text: str) -> IndexItem | EllipsisType:
     if text == "...":
         return ...
+    if text == "normalize":
+        return Normalize()
+    if mean := re.fullmatch(r"mean\s*(?:\(\s*(\S.*?)\s*\))?", text):
+        return Mean(mean[1])
     try:
         if ":" not in text:
             return int(text)
         item = slice(*(int(bound) if bound.strip() else None for bound in text.split(":")))
     except (TypeError, ValueError):
         raise ValueError(
-            f"the model has no such name, and '{text}' is not an integer, a slice such as 1:-1, or '...'"
+            f"the model has no such name, and '{text}' is not an integer, a slice such as 1:-1, '...', "
+            "mean, mean(MASK) or normalize"
         ) from None
     if item.step == 0:
         raise ValueError("a slice's step cannot be 0")
