@@ -162,7 +162,7 @@ class CalibrationDataset(Dataset):
     def split(read: Callable[[], Iterable[Sample]], reference: GraphCopy) -> CalibrationDataset:
         """Hold out every fourth sample, or the last of fewer. A lone sample has to serve both purposes.
 
-        The steps of one text stay together.
+        No text has steps on both sides. Where the held-out ones have too many steps, some go unused.
         """
         groups: list[list[int]] = []
         for index, sample in enumerate(read()):
@@ -170,9 +170,10 @@ class CalibrationDataset(Dataset):
                 groups.append([])
             groups[-1].append(index)
         candidates = groups[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY] or groups[-1:]
-        stride = math.ceil(sum(map(len, candidates)) / _MOST_HELD_OUT)
-        held_out = {index for group in candidates[::stride] for index in group}
-        calibration = {index for group in groups for index in group} - held_out
+        chosen = candidates[:: math.ceil(len(candidates) / _MOST_HELD_OUT)]
+        calibration = set().union(*groups).difference(*chosen)
+        share = _MOST_HELD_OUT // len(chosen)
+        held_out = {index for group in chosen for index in group[:: math.ceil(len(group) / share)]}
         return CalibrationDataset(read, reference, calibration or held_out, held_out)
 
     @staticmethod

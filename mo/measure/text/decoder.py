@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,10 +13,12 @@ from mo.graph.tensor import Array
 from mo.measure.executable import Executable
 from mo.measure.runtime import CannotRun
 from mo.measure.text.interface import TokenInterface
-from mo.measure.text.text import Text, joined
+from mo.measure.text.text import Text, in_groups, joined
 from mo.transform.input_roles import InputRole, cache_key
 
 _TOP_K = 50  # the default of Hugging Face's `generate`
+_LARGEST_BATCH = 8
+_BATCH_BYTES = 4 << 20  # of the encoder's states
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,10 @@ class Decoder:
             start += count
 
     def generate(self, prompt: Text, length: int, choose: Callable[[Array], Array], ends: Collection[int] = ()) -> Text:
-        """Append what `choose` picks from the logits of each row, until `length` or until all rows have ended."""
+        """Append what `choose` picks from the logits of each row, until `length` or until all rows have ended.
+
+        A row that has ended goes on meanwhile.
+        """
         text, start = prompt, 0
         limit = self.first.interface.bounds(1)[1] if not self.has_cache else math.inf
         while text.length < min(length, limit):
@@ -72,9 +78,23 @@ class Decoder:
             start = text.length if self.has_cache else 0
             new = choose(logits[:, -1] if logits.ndim == 3 else logits)
             text = Text.of(text.label, {InputRole.INDEX: np.column_stack([text.ids, new])}, text.state)
-            if set(new.tolist()) <= set(ends):
+            if np.isin(text.ids[:, prompt.length :], list(ends)).any(axis=1).all():
                 break
         return text
+
+    def decode(self, prompts: Iterable[Text], length: int, ends: Collection[int]) -> Iterator[Text]:
+        """The greedy continuation of each row, up to its first id among `ends`."""
+        rest = iter(prompts)
+        for first in rest:
+            # A batch shares the reading of the weights, which gains nothing where the encoder's states outweigh those.
+            affordable = _BATCH_BYTES // max(sum(value.nbytes for value in first.state.values()), 1)
+            batch = self.fixed_batch or min(max(affordable, 1), _LARGEST_BATCH)
+            for group in in_groups([first, *itertools.islice(rest, batch - 1)], batch):
+                text = self.generate(joined(group, self.fixed_batch or len(group)), length, _greedy, ends)
+                for index, prompt in enumerate(group):
+                    row = replace(text.row(index), label=prompt.label)
+                    end = np.flatnonzero(np.isin(row.ids[0, prompt.length :], list(ends)))
+                    yield row.cut_to(prompt.length + int(end[0]) + 1) if end.size else row
 
     def is_causal(self) -> bool:
         """Whether a token leaves the logits before it as they were, unlike in a masked language model."""
@@ -118,7 +138,7 @@ def _numpy_type(interface: TokenInterface, name: str) -> np.dtype[np.generic]:
     return dtype.numpy
 
 
-def greedy(logits: Array) -> Array:
+def _greedy(logits: Array) -> Array:
     return logits.argmax(-1)
 
 

@@ -19,12 +19,12 @@ from mo.measure.sample import Sample
 from mo.measure.samples.array_files import UNNAMED
 from mo.measure.samples.reading import PartialData, array_names, read_samples
 from mo.measure.samples.splitting import required_inputs
-from mo.measure.text.decoder import Decoder, DecoderPart, greedy, top_k_sampler
+from mo.measure.text.decoder import Decoder, DecoderPart, top_k_sampler
 from mo.measure.text.encoder import encoded_rows
 from mo.measure.text.interface import TokenInterface
 from mo.measure.text.parts import ModelFile, encoder_advice, other_decoder, read_graph, start_and_end_ids
 from mo.measure.text.steps import StepPlanner
-from mo.measure.text.text import Text, in_batches, joined
+from mo.measure.text.text import Text, in_groups, joined
 from mo.measure.text.token_ids import read_texts, without_trailing_padding
 from mo.options import Options
 from mo.options.sample_data import SAMPLE_FLAGS, SampleData
@@ -168,9 +168,8 @@ class LanguageModel:
         interface = TokenInterface.of(graph)
         if interface:
             data = LanguageModel(encoder, interface, Options(), 0).completed(data)
-        for label, state in encoded_rows(encoder, graph, data, decoder.first.interface, flag):
-            prompt = joined([Text.of(label, tokens, state)], decoder.fixed_batch or 1)
-            yield decoder.generate(prompt, length, greedy, end_ids).row(0)
+        rows = encoded_rows(encoder, graph, data, decoder.first.interface, flag)
+        return decoder.decode((Text.of(label, tokens, state) for label, state in rows), length, end_ids)
 
     def _checked(self, start_ids: tuple[int, ...]) -> np.ndarray:
         size = self.interface.vocabulary or math.inf
@@ -220,5 +219,5 @@ class _TokenData(PartialData):
 
 
 def _samples_of(texts: Iterable[Callable[[], Text]], planner: StepPlanner) -> Iterator[Sample]:
-    for text in in_batches((load() for load in texts), planner.batch):
-        yield from planner.samples(text)
+    for group in in_groups((load() for load in texts), planner.batch):
+        yield from planner.samples(joined(group, planner.batch))

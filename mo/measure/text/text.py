@@ -76,10 +76,11 @@ def joined(rows: Sequence[Text], batch: int) -> Text:
     return Text(rows[0].label, tokens, state)
 
 
-def in_batches(rows: Iterable[Text], batch: int) -> Iterator[Text]:
+def in_groups(rows: Iterable[Text], most: int) -> Iterator[list[Text]]:
+    """Runs of texts that can be joined."""
     for _, alike in itertools.groupby(rows, _shapes):
-        while group := list(itertools.islice(alike, batch)):
-            yield joined(group, batch)
+        while group := list(itertools.islice(alike, most)):
+            yield group
 
 
 def _shapes(text: Text) -> list[tuple[int, ...]]:

@@ -73,6 +73,14 @@ def test_the_advice_for_a_bare_export_works():
     assert_follow_greedy_decoding(LATER, samples, start=(3, 4))
 
 
+def test_texts_that_are_decoded_in_a_batch_end_where_they_do_alone():
+    Path("config.json").write_text(f'{{"eos_token_id": {list(range(0, 160, 8))}}}')
+    rows = token_ids(5, 6)
+    together = [each.feed["input_ids"].tolist() for each in samples_for(FIRST, rows, encoder=ENCODER)]
+    assert together == [samples_for(FIRST, row, encoder=ENCODER)[0].feed["input_ids"].tolist() for row in rows]
+    assert len({len(ids) for [ids] in together}) > 1
+
+
 def test_decoding_stops_at_the_end_of_the_text():
     ids, _ = greedy_decoding()
     Path("config.json").write_text(f'{{"eos_token_id": [{ids[5]}]}}')

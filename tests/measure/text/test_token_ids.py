@@ -7,6 +7,7 @@ import mo
 from mo.driver.compilation import compile_model
 from mo.errors import UsageError
 from mo.measure.dataset import CalibrationDataset
+from mo.measure.sample import Sample
 from mo.measure.samples.reading import read_samples
 from mo.options import Options
 from tests.measure.text.exports import VOCABULARY, decoder, encoder, token_ids
@@ -98,6 +99,14 @@ def test_the_steps_of_a_text_are_held_out_with_it():
     samples = samples_for(decoder(), token_ids(12, 6))
     dataset = CalibrationDataset.split(lambda: samples, reference=None)
     assert sorted(dataset.held_out) == [9, 10, 11, 21, 22, 23, 27]
+
+
+def test_every_held_out_text_keeps_some_steps_where_those_are_many():
+    samples = [Sample("", {}, is_continuation=step > 0) for _ in range(32) for step in range(12)]
+    dataset = CalibrationDataset.split(lambda: samples, reference=None)
+    assert len(dataset.held_out) <= 64
+    assert {index // 12 for index in dataset.held_out} == set(range(3, 32, 4))
+    assert {index // 12 % 4 for index in dataset.calibration} == {0, 1, 2}
 
 
 def test_an_encoder_gets_a_mask_and_token_types_for_texts_of_any_length():
