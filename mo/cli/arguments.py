@@ -63,7 +63,8 @@ def parse_arguments(words: Sequence[str]) -> tuple[argparse.Namespace, dict[str,
     models = [*command.models, *command.input_model]
     if len(models) > 1:
         raise UsageError(
-            f"mo compiles one model, but got {' and '.join(map(repr, models))}\n  Name the output with -o."
+            f"mo compiles one model, but got {' and '.join(map(repr, models))}\n"
+            "  Name the output with -o, a model to join with --append, and a recipe as @FILE."
         )
     command.model = models[0] if models else None
     return command, flags

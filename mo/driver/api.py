@@ -24,7 +24,7 @@ from mo.driver.dumps import Dumps
 from mo.driver.hints import attention_hint
 from mo.driver.outputs import checked_output, default_output
 from mo.driver.stages import verify_result
-from mo.errors import MORE_MEMORY, MoError, UsageError
+from mo.errors import MORE_MEMORY, MismatchError, MoError, UsageError
 from mo.graph import Graph
 from mo.measure.inputs import BoundaryValues
 from mo.measure.runtime.child import free_unloaded
@@ -39,6 +39,7 @@ from mo.report.record import CompileRecord, record_of, write_report
 from mo.transform import Context, Transform
 from mo.tune.result import TuningResult
 from mo.verify.outcome import Verification, require_verified
+from mo.verify.reference.joining import CONVERT_FIRST
 
 log = logging.getLogger("mo")
 
@@ -218,6 +219,11 @@ def _verified(
     compilation = compilation.with_options(**{flag: getattr(context.options, flag) for flag in SAMPLE_FLAGS})
     try:
         outcome = verify_result(compilation, context, written, boundary_values)
+    except MismatchError as error:
+        if opsets := [each.common_opset for each in context.interface.junctions if each.common_opset]:
+            doubt = "For this check, onnx's version converter brought the models to one opset, and it may be at fault."
+            raise MismatchError(f"{error}\n  {doubt}\n  {CONVERT_FIRST.format(max(opsets))}") from None
+        raise
     except OSError as error:  # which would be taken for a failure to write the result
         raise MoError(
             f"cannot verify the result: {error}\n  Temporary files go to TMPDIR. Free some space, or give --no_verify."

@@ -64,6 +64,7 @@ class Junction:
 
     appended: Appended
     connections: dict[str, str]  # by its input, the earlier output or input that feeds it, each by its own name
+    common_opset: int | None = None  # if the two had different ones
     own_names: dict[str, str] = field(default_factory=dict)  # the new ones, where its names gave way in a clash
     earlier_names: dict[str, str] = field(default_factory=dict)  # likewise, where they gave way to its ports
     fixed_sizes: dict[tuple[str, int], int] = field(default_factory=dict)  # by input and axis, those that it forces

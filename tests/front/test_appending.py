@@ -91,6 +91,17 @@ def test_ports_connect_by_name_and_else_in_order(head, connections, inputs, outp
     assert result.verification.status == "verified"
 
 
+def test_a_sequence_crosses_the_seam():
+    first = parse("g (float[4] x) => (seq(float[1]) y) { y = SplitToSequence(x) }", 13)
+    head = parse("g (seq(float[1]) x) => (float[4] y) { y = ConcatFromSequence<axis=0>(x) }", 13)
+    assert mo.convert_model(first, append=head).verification.status == "verified"
+
+
+def test_an_output_that_the_head_passes_on_stays():
+    result = mo.convert_model(dense(), append=parse("g (float[n,32] y) => (float[n,32] y, z) { z = Cos(y) }"))
+    assert list(result.verification.errors) == ["y", "z"]
+
+
 def test_types_may_tell_which_input_is_fed():
     head = parse("g (int64[1] k, float[n,32] features) => (y) { y = Gather(features, k) }")
     assert ports(compiled(dense(), append=head).graph) == (["x", "k"], ["y"])
@@ -151,5 +162,5 @@ def test_a_wrong_join_is_caught(monkeypatch):
 
     move = joining._move_ops
     monkeypatch.setattr(joining, "_move_ops", lambda a, b, feeds: move(a, b, dict.fromkeys(feeds, a.graph.inputs[0])))
-    with pytest.raises(mo.MismatchError):
+    with pytest.raises(mo.MismatchError, match="--opset 17 first"):
         mo.convert_model(dense(), append=dense(13, 1))

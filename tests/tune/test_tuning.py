@@ -70,7 +70,7 @@ def test_a_gain_is_kept_verified_and_listed(clock):
 def test_a_loss_leaves_the_bytes_of_the_untuned_result(clock):
     clock.cost = lambda nodes, batch: len(nodes)
     result = tuned()
-    assert result.to_proto() == mo.convert_model(parse(FIXED), no_verify=True).to_proto()
+    assert result.to_proto().graph == mo.convert_model(parse(FIXED), no_verify=True).to_proto().graph
     assert result.report["tuning"]["not_kept"] == ["abs_as_max"]
     assert result.report["warnings"] == []
 

@@ -23,7 +23,8 @@ def join(model: Model, head: Model, appended: Appended, connections: dict[str, s
     feeds = {data: ports[connections[data.name]] for data in head.graph.inputs if data.name in connections}
     used = [end for end in graph.outputs if end.name in connections.values()]
     kept = {data.name for data in graph.inputs} | {end.name for end in graph.outputs if end not in used}
-    junction = Junction(appended, connections)
+    opsets = {each.opsets[""] for each in (model, head) if "" in each.opsets}
+    junction = Junction(appended, connections, max(opsets) if len(opsets) > 1 else None)
     _fix_sizes(graph, feeds, junction)
     _choose_names(model, head, kept, junction)
     _rename(model, junction.earlier_names)
@@ -40,10 +41,12 @@ def join(model: Model, head: Model, appended: Appended, connections: dict[str, s
 def _fix_sizes(graph: Graph, feeds: Mapping[Data, Data], junction: Junction) -> None:
     """Where the head takes only one size, so does the whole: its ops may rely on that."""
     label = junction.appended.label
+    seen = set()
     for taker, given in feeds.items():
         for axis, (size, needed) in enumerate(zip(given.shape or (), taker.shape or (), strict=False)):
-            if isinstance(size, int) or not isinstance(needed, int):
+            if isinstance(size, int) or not isinstance(needed, int) or (size, needed) in seen:
                 continue
+            seen.add((size, needed))
             origins = [(data, at) for data in graph.inputs for at, own in enumerate(data.shape or ()) if own == size]
             start = f"{label} takes only {needed} on axis {axis} of '{taker.name}'"
             for data, at in origins:
@@ -51,7 +54,7 @@ def _fix_sizes(graph: Graph, feeds: Mapping[Data, Data], junction: Junction) -> 
                 graph.declare_input(data, replace(data.port, shape=(*data.shape[:at], needed, *data.shape[at + 1 :])))
                 junction.fixed_sizes[data.name, at] = needed
                 junction.size_warnings.append(f"{start}, so axis {at} of input '{data.name}' is now fixed at that")
-            if not origins and needed not in junction.fixed_sizes.values():
+            if not origins:
                 junction.size_warnings.append(
                     f"{start}, but is fed {dims.show(given.shape)}: the result is right only where those agree"
                 )

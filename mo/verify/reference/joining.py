@@ -91,9 +91,12 @@ def _append(whole: onnx.ModelProto, head: onnx.ModelProto, junction: Junction) -
     _forget_dim_names(added)
 
     _keep_only(graph.output, [info for info in graph.output if info.name not in feeds.values()])
-    graph.node.extend(onnx.helper.make_node("Identity", [port], [name]) for name, port in feeds.items())
     _keep_only(added.input, [info for info in added.input if info.name not in feeds])
     _keep_only(added.initializer, [tensor for tensor in added.initializer if tensor.name not in feeds])
+    _keep_only(added.value_info, [info for info in added.value_info if info.name not in feeds])
+    passed_on = [info.name for info in added.output if info.name in feeds]
+    graph.node.extend(onnx.helper.make_node("Identity", [feeds[name]], [name]) for name in dict.fromkeys(passed_on))
+    rename_tensors(added, {name: port for name, port in feeds.items() if name not in passed_on})
     for field in ("node", "input", "output", "initializer", "sparse_initializer", "value_info"):
         getattr(graph, field).extend(getattr(added, field))
 

@@ -61,6 +61,13 @@ def test_a_result_that_is_written_with_the_old_names_is_a_mismatch(monkeypatch):
         mo.convert_model(dense(), rename="x=image,y=scores")
 
 
+def test_an_input_that_is_also_an_output_and_a_constant_output():
+    model = parse("g (float[2] x) => (float[2] x, float[2] y, float[1] k) <float[1] k = {2}> { y = Sin(x) }")
+    result = mo.convert_model(model, rename="x=y,y=k,k=x")
+    assert (ports(result.to_proto()), result.verification.status) == (["y", "y", "k", "x"], "verified")
+    assert mo.convert_model(model, extensions=renaming("z")).verification.status == "verified"
+
+
 def test_a_pattern_keeps_what_it_matched():
     model = parse("g (float[2] past_0, float[2] past_1, float[2] past_2) => (y) { y = Sum(past_0, past_1, past_2) }")
     result = mo.convert_model(model, rename="past_*=kv.*,past_2=last", no_verify=True)

@@ -164,7 +164,7 @@ def test_a_custom_node_is_said_to_be_unchecked(config):
 
 
 @pytest.mark.parametrize("flags", [{}, {"output": "y", "batch": 3, "scale": 2, "precision": "fp16"}])
-@pytest.mark.parametrize("outputs", [{"y": "y", "more": "dead"}, {"y": "d"}, {"z": "y"}])
+@pytest.mark.parametrize("outputs", [{"y": "y", "more": "dead"}, {"y": "d"}, {"z": "d"}])
 def test_outputs_that_change_on_purpose_are_no_mismatch(config, outputs, flags):
     @mo.config_rule("it")
     def choose(match, build):
@@ -182,7 +182,7 @@ def test_outputs_that_change_on_purpose_are_no_mismatch(config, outputs, flags):
 def test_a_fault_behind_a_new_output_is_still_caught(config):
     @mo.config_rule("it")
     def rename(match, build):
-        build.graph.set_outputs({"z": match.tensor("y")})
+        build.graph.set_outputs({"y": match.tensor("y"), "z": match.tensor("y")})
 
     @mo.rule("Tanh")
     def wrong(op, build):
