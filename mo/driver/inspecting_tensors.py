@@ -39,12 +39,12 @@ def split_points(graph: Graph) -> list[Data]:
     """In order, the inner tensors that lie on every path from an input to an output: the dominators of the outputs."""
     import networkx as nx
 
-    flow = nx.DiGraph(graph.networkx.edges)
+    flow: nx.DiGraph[object] = nx.DiGraph(graph.networkx.edges)
     flow.add_nodes_from(["start", "end"])
     flow.add_edges_from(("start", data) for data in fed_inputs(graph))
     flow.add_edges_from((end, "end") for end in graph.outputs)
     dominator = nx.immediate_dominators(flow, "start")
-    chain = ["end"]
+    chain: list[object] = ["end"]
     while chain[-1] != "start":
         chain.append(dominator.get(chain[-1], "start"))
     inner = set(computed_tensors(graph).values()) - {end.data for end in graph.outputs}
