@@ -203,10 +203,11 @@ def set_nodes(scope: onnx.GraphProto | onnx.FunctionProto, nodes: Iterable[onnx.
 
 def tensor_names(graph: onnx.GraphProto) -> set[str]:
     """Those that it and its bodies define."""
-    names = set()
+    names: set[str] = set()
     for scope in all_graphs(graph):
         names.update(name for node in scope.node for name in node.output)
-        names.update(each.name for each in (*scope.input, *scope.initializer))
+        names.update(info.name for info in scope.input)
+        names.update(tensor.name for tensor in scope.initializer)
         names.update(each.values.name for each in scope.sparse_initializer)
     return names - {""}
 
@@ -220,6 +221,7 @@ def rename_tensors(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
         for node in scope.node:
             node.input[:] = [names.get(name, name) for name in node.input]
             node.output[:] = [names.get(name, name) for name in node.output]
-        sparse = (each.values for each in scope.sparse_initializer)
-        for each in (*scope.input, *scope.output, *scope.value_info, *scope.initializer, *sparse):
-            each.name = names.get(each.name, each.name)
+        for info in (*scope.input, *scope.output, *scope.value_info):
+            info.name = names.get(info.name, info.name)
+        for tensor in (*scope.initializer, *(each.values for each in scope.sparse_initializer)):
+            tensor.name = names.get(tensor.name, tensor.name)
