@@ -11,10 +11,10 @@ from .channelwise import channelwise_inputs, is_feature_map
 @mo.rule("ReduceMean", tunable=True, after="enlarge_gate")
 def pool_spatial_mean(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """A mean over height and width is GlobalAveragePool."""
-    return _as_pool(op, build)
+    return as_pool(op, build)
 
 
-def _as_pool(op: mo.Op, build: mo.Builder) -> mo.Data | None:
+def as_pool(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     data = op.inputs[0]
     if not is_feature_map(data) or mo.reduced_axes(op) != (2, 3) or data.may_be_empty_from(2):
         return None
@@ -33,7 +33,7 @@ def enlarge_gate(op: mo.Op, build: mo.Builder) -> mo.Data | None:
         return None
     pools = {}
     for mean in [user for user in data.users if user.type == "ReduceMean" and user.graph is op.graph]:
-        if pooled := _as_pool(mean, build):  # else the map would leave the blocked layout all the same
+        if pooled := as_pool(mean, build):  # else the map would leave the blocked layout all the same
             pools[mean.output] = pooled
     gate = pools.get(gate, gate)
     if not _comes_from_conv(gate):

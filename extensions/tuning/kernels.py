@@ -17,6 +17,10 @@ _LEAST_PADDING = 3
 @mo.rule("Add", tunable=True)
 def sum_before_normalization(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """Write a residual Add as Sum, which the runtime does not fuse into its slower SkipLayerNormalization."""
+    return as_sum(op, build)
+
+
+def as_sum(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     if not is_single(op.output) or not any(user.type in _NORMALIZATIONS for user in op.output.users):
         return None
     first, second = op.inputs
