@@ -13,7 +13,7 @@ from mo.report.coverage import size_lines
 from mo.report.detector import reading_lines
 from mo.report.engine import engine_lines
 from mo.report.latency import benchmark_lines, tuning_lines
-from mo.report.quantization import how_measured, layers_by_sensitivity, output_lines
+from mo.report.quantization import how_measured, layers_by_sensitivity, output_lines, speed_lines
 
 _MOST_KINDS = 10
 _MOST_PORTS = 6
@@ -57,6 +57,7 @@ def _quantization(found: Mapping[str, Any]) -> Iterator[str]:
     yield f"  the error was {how_measured(found)}"
     if found["choosers"]:
         yield f"  with the choices that {some_of(found['choosers'])} made in floats"
+    yield from (f"  {line}" for line in speed_lines(found))
 
 
 def _comparison_table(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:

@@ -34,6 +34,7 @@ from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING, base_backend
 from mo.options.recording import record_in_metadata, recorded_flags
 from mo.options.sample_data import SAMPLE_FLAGS
+from mo.quantize.result import TunedForms
 from mo.report.costs import flops
 from mo.report.record import CompileRecord, record_of, write_report
 from mo.transform import Context, Transform
@@ -157,6 +158,10 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
             record.seconds = time.perf_counter() - start
             if options.verifies:
                 record.verification = _verified(compilation, context, staged_output, as_read.boundary_values)
+            if options.verifies and options.quantize and context.target.runs_on_onnx_runtime:
+                from mo.driver.quantized_run import inspect_quantized_result
+
+                inspect_quantized_result(record, staged_output)
             if options.benchmark:
                 from mo.driver.benchmark import benchmark_compile
 
@@ -174,12 +179,11 @@ def _update_timing_cache(context: Context, path: Path) -> None:
     """It is read again, since another compile may have added to it meanwhile."""
     from mo.tune.cache import cache_text, read_cache
 
-    result = context.results.get(TuningResult)
-    if result is None or result.is_from_cache:
+    results = context.results.get(TuningResult), context.results.get(TunedForms)
+    timed = [each for each in results if each is not None and not each.is_from_cache]
+    if not timed:
         return
-    decisions = read_cache(path)
-    if result.cache_key is not None:
-        decisions[result.cache_key] = result.decision
+    decisions = read_cache(path) | {each.cache_key: each.decision for each in timed if each.cache_key is not None}
     with staged(path, context.model.files, "--timing_cache") as temporary:
         temporary.write_text(cache_text(decisions), encoding="utf-8")
 

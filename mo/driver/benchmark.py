@@ -40,9 +40,7 @@ def benchmark_compile(record: CompileRecord, written: Path | None) -> Benchmark 
         context.warn("--benchmark timed nothing, as the result cannot be run here; an engine needs its GPU")
         return None
     try:
-        with as_joined_file(
-            record.source, context.interface.junctions, context.model.definitions, context.options.opset
-        ) as source:
+        with _source_file(record) as source:
             return benchmark(source, context, config_for(context, BoundaryValues()), forms[0])
     except CannotRun as refusal:
         context.warn(f"--benchmark timed nothing: {refusal}")
@@ -69,6 +67,23 @@ def benchmark(source: Path, context: Context, config: VerifyConfig, form: Result
             with contextlib.suppress(CannotRun):  # the source need not take the ends of the result's ranges
                 sizes.append(timed(feed))
     return Benchmark(threads, sizes, kernel_seconds, is_on_gpu=not isinstance(result, OnnxExecutable))
+
+
+def time_against_source(record: CompileRecord, result: Executable, feed: Values) -> Comparison:
+    """A quick figure, from one feed and one load of each. It may raise CannotRun."""
+    context = record.context
+    threads = context.options.threads
+    config = config_for(context, BoundaryValues())
+    with _source_file(record) as source, contextlib.closing(Reference(source, config)) as reference:
+        original = Workload(
+            _source_executable(source, reference, context).for_timing(threads), reference.source_feeds(feed)
+        )
+        return next(comparisons(original, Workload(result.for_timing(threads), [feed])))
+
+
+def _source_file(record: CompileRecord) -> contextlib.AbstractContextManager[Path]:
+    context = record.context
+    return as_joined_file(record.source, context.interface.junctions, context.model.definitions, context.options.opset)
 
 
 def _source_executable(source: Path, reference: Reference, context: Context) -> Executable:

@@ -56,6 +56,10 @@ class Executable(abc.ABC):
         """The seconds of one run by the kind of kernel, if the runtime can tell."""
         return {}
 
+    def executed_nodes(self, feed: Values) -> set[str]:
+        """The names of the nodes that one run executes, if the runtime can tell."""
+        return set()
+
     def load(self) -> None:  # noqa: B027 - some forms have nothing to load
         """Load it now, so that a model that the runtime refuses is not taken for refused inputs."""
 

@@ -124,6 +124,10 @@ class OnnxExecutable(Executable):
         self.load()
         return self._sessions[None].session.kernel_times(feed)
 
+    def executed_nodes(self, feed: Values) -> set[str]:
+        self.load()
+        return self._sessions[None].session.executed_nodes(feed)
+
     def close(self) -> None:
         self._sessions.clear()
         self._files.close()

@@ -88,6 +88,9 @@ class Session:
     def kernel_times(self, feed: Values) -> dict[str, float]:
         return self._whole_runtime().kernel_times(self._widened(feed))
 
+    def executed_nodes(self, feed: Values) -> set[str]:
+        return self._whole_runtime().executed_nodes(self._widened(feed))
+
     def _whole_runtime(self) -> Runtime:
         if not self._runs_in_one_part:
             raise CannotRun("a model with ops that ONNX Runtime lacks cannot be timed", unsupported=True)

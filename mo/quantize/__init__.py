@@ -50,6 +50,10 @@ def _quantize(graph: Graph, context: Context) -> None:
         assign_forms(plan)
         calibrate(plan)
         drop_layers_without_ranges(plan)
+        if context.options.tune:
+            from mo.quantize.tuning import tune_cost_model  # which a plain compile need not import
+
+            tune_cost_model(plan)
         drop_slower_layers(plan)
 
         # Make them lose as little as they can, on the calibration samples.

@@ -31,7 +31,7 @@ class CostModel:
     """For one plan, once it is calibrated."""
 
     def __init__(self, plan: QuantizationPlan) -> None:
-        self.integer_slowdown = 1.0  # of the integer kernels, against the target's constants. Only --tune changes it.
+        self.integer_slowdown = 1.0  # against float, over what the target's constants say. Only --tune changes it.
         self._target = plan.context.target
         self.sizes = UsualSizes(plan)
         self.conversions = Conversions(plan, self.sizes)
@@ -47,8 +47,8 @@ class CostModel:
         groups, depth, columns = layer.shape
         per_position = groups * (cost.multiplication * depth * columns + cost.input * depth + cost.output * columns)
         time = cost.weight * layer.weights.size + per_position * self.positions(layer)
-        if form and form.activations:
-            time *= self.integer_slowdown
+        if form is None or form.activations is None:
+            time /= self.integer_slowdown  # so that it holds for the conversions too
         return self._target.conversion_cost().call + time
 
     def positions(self, layer: WeightedLayer) -> float:

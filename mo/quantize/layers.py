@@ -43,6 +43,7 @@ class WeightedLayer:
     forms: list[QuantizedForm] = field(default_factory=list)  # those still open to it; it takes the first
     calibrated_form: QuantizedForm | None = None  # the one whose rounded weights its fallback forms share
     name: str = ""  # that of the source's node, which an op loses when a BatchNormalization is folded into it
+    unpacking_node: str = ""  # once it is written, the name of the op that makes floats of its weights
     tied_head: WeightedLayer | None = None  # for a table, the MatMul that has the same matrix
     reason: str = ""  # why it does not have the form that was asked for
     sensitivity: float = 0  # the noise that it alone adds to the outputs, in that form

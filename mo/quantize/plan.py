@@ -150,6 +150,10 @@ class QuantizationPlan:
             self._weights[key] = QuantizedWeights(parameters, codes)
         return self._weights[key]
 
+    def forget_weights(self) -> None:
+        """After a trial, so that they are rounded again."""
+        self._weights.clear()
+
     def _row_importance(self, layer: WeightedLayer) -> Array:
         """[groups, depth]: the relative mean square of the input that each row of the matrix multiplies."""
         statistics = self.input_statistics(layer)

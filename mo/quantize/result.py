@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from mo.measure.dataset import CalibrationDataset
+from mo.measure.sample import Sample
 from mo.quantize.layers import WeightedLayer
 from mo.quantize.plan import QuantizationPlan
 from mo.quantize.selection import MeasuredAccuracy
 from mo.transform.capabilities import InputRange, QuantizedForm
+from mo.tune.result import Decision
 
+if TYPE_CHECKING:
+    from mo.measure.timing import Comparison
+
+_UNPACKED = "float, unpacked on each run"
 _RANGE_NAMES = {
     InputRange.STATIC: "",
     InputRange.DYNAMIC: ", run-time range",
@@ -24,6 +32,29 @@ class LayerResult:
     form: str  # such as "int8" or "float"
     reason: str  # why it does not have the form that was asked for
     sensitivity: float  # the noise that it alone adds to the outputs in the form that was asked for
+    unpacking_node: str = ""  # the name of the op that makes floats of its weights, which should never run
+
+    @property
+    def is_unpacked_on_each_run(self) -> bool:
+        return self.form == _UNPACKED
+
+    def unpacked_on_each_run(self) -> LayerResult:
+        return replace(self, form=_UNPACKED, reason=f"this ONNX Runtime has no kernel for it in {self.form}")
+
+
+@dataclass(frozen=True)
+class ResultLatency:
+    comparison: Comparison  # of the result with the source
+    inputs: str  # the shapes that were timed
+
+
+@dataclass(frozen=True)
+class TunedForms:
+    """What --tune found."""
+
+    decision: Decision  # its ratio is over the time of the cost model's own choice
+    cache_key: str
+    is_from_cache: bool
 
 
 @dataclass(frozen=True)
@@ -35,15 +66,29 @@ class QuantizationResult:
     accuracy: MeasuredAccuracy
     dataset: CalibrationDataset  # with the float graph as its reference
     changes_outputs: bool
+    weight_count: int  # in all layers
+    tuned: TunedForms | None = None
+    latency: ResultLatency | None = None
 
 
 def result_of(plan: QuantizationPlan, accuracy: MeasuredAccuracy) -> QuantizationResult:
     layers = [
-        LayerResult(layer.name, layer.op.type, _form_name(layer, plan), layer.reason, layer.sensitivity)
+        LayerResult(
+            layer.name, layer.op.type, _form_name(layer, plan), layer.reason, layer.sensitivity, layer.unpacking_node
+        )
         for layer in plan.layers
     ]
     changes_outputs = bool(plan.quantized) or plan.is_requantizing
-    return QuantizationResult(plan.kind, layers, accuracy, plan.dataset, changes_outputs)
+    weight_count = sum(layer.weights.size for layer in plan.layers)
+    tuned = plan.context.results.get(TunedForms)
+    return QuantizationResult(plan.kind, layers, accuracy, plan.dataset, changes_outputs, weight_count, tuned)
+
+
+def first_held_out(dataset: CalibrationDataset) -> Sample:
+    """The sample that models are timed on."""
+    with contextlib.closing(dataset):
+        [(sample, _)] = dataset.reference_runs([min(dataset.held_out)], "timing")
+    return sample
 
 
 def warn_of_no_quantized_layer(plan: QuantizationPlan) -> None:

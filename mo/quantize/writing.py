@@ -49,6 +49,9 @@ def insert_quantizers(plan: QuantizationPlan, copy: GraphCopy | None = None) -> 
             build.graph.set_input(twin(op), index, rounded)
     for build in builders:
         build.finish()
+    if copy is None:
+        for number, (layer, op) in enumerate(writer.unpacking_ops.items()):
+            layer.unpacking_node = op.name = f"{layer.op.name}/unpack_{number}"
 
     if context.target.runs_on_onnx_runtime:  # an engine fuses elementwise ops by itself
         for mul in activations.smoothing_ops:
@@ -66,6 +69,7 @@ class QdqWriter:
         self._store = WeightStore(plan)
         self.activations = ActivationWriter(plan, placement)
         self.weight_only_matmuls: list[Op] = []
+        self.unpacking_ops: dict[WeightedLayer, Op] = {}  # each makes floats of a layer's weights
 
     def write_layer(self, layer: WeightedLayer, build: Builder) -> tuple[Data, Data]:
         """Build the quantized layer. Return the tensor that it is to replace, and its own result."""
@@ -89,7 +93,7 @@ class QdqWriter:
         if bias is not None:
             bias = bias + self._plan.bias_corrections.get((layer, rounded_form(layer)), 0)
         if layer.form.is_storage_only:
-            return _layer_op(build, layer, x, self._store.expanded_at_load(build, layer), bias)
+            return _layer_op(build, layer, x, self._noted(layer, self._store.expanded_at_load(build, layer)), bias)
         if not layer.quantizes_input:
             return self._weight_only_layer(build, layer, x, bias)
         if layer.is_convolution or build.context.target.needs_qdq_form:
@@ -97,7 +101,8 @@ class QdqWriter:
         return self._integer_matmul(build, layer, x, bias)
 
     def _weight_only_layer(self, build: Builder, layer: WeightedLayer, x: Data, bias: Array | None) -> Data:
-        y = build.MatMul(self.activations.smoothed(layer.input, x, build), self._store.dequantized(build, layer))
+        weights = self._noted(layer, self._store.dequantized(build, layer))
+        y = build.MatMul(self.activations.smoothed(layer.input, x, build), weights)
         assert y.producer is not None
         self.weight_only_matmuls.append(y.producer)
         return _with_bias(build, y, bias)
@@ -137,7 +142,13 @@ class QdqWriter:
             addend = build.DequantizeLinear(np.rint(bias / bias_scales).astype(np.int32), bias_scales, axis=0)
         parameters = parameter_constants(build, layer, scales, np.zeros_like(scales))
         dequantized = dequantized_weights(build, layer, weights_constant(build, layer, codes), parameters)
-        return _layer_op(build, layer, self.activations.quantized_input(layer.input, x, build), dequantized, addend)
+        x = self.activations.quantized_input(layer.input, x, build)
+        return _layer_op(build, layer, x, self._noted(layer, dequantized), addend)
+
+    def _noted(self, layer: WeightedLayer, float_weights: Data) -> Data:
+        assert float_weights.producer is not None
+        self.unpacking_ops[layer] = float_weights.producer
+        return float_weights
 
 
 def _layer_op(build: Builder, layer: WeightedLayer, x: Data, weights: Data, bias: Data | Array | None) -> Data:

@@ -36,18 +36,24 @@ def benchmark_record(benchmark: Benchmark | None) -> dict[str, Any] | None:
     return {
         "device": "GPU" if benchmark.is_on_gpu else "CPU",
         "threads": benchmark.threads,
-        "sizes": [
-            {
-                "inputs": inputs,
-                "before_ms": 1000 * found.baseline_seconds,
-                "after_ms": 1000 * found.baseline_seconds * found.ratio,
-                "ratio": found.ratio,
-                "noise": found.noise,
-            }
-            for inputs, found in benchmark.sizes
-        ],
+        "sizes": [comparison_record(inputs, found) for inputs, found in benchmark.sizes],
         "kernels": [{"kernel": name, "ms": 1000 * x, "share": x / total} for name, x in kernels if x],
     }
+
+
+def comparison_record(inputs: str, found: Comparison) -> dict[str, Any]:
+    return {
+        "inputs": inputs,
+        "before_ms": 1000 * found.baseline_seconds,
+        "after_ms": 1000 * found.baseline_seconds * found.ratio,
+        "ratio": found.ratio,
+        "noise": found.noise,
+    }
+
+
+def comparison_line(size: Record) -> str:
+    times = f"{_milliseconds(size['before_ms'])} -> {_milliseconds(size['after_ms'])}"
+    return f"{times}, {_ratio(size)} of the source's time, at {size['inputs']}"
 
 
 def tuning_record(context: Context) -> dict[str, Any] | None:
@@ -85,9 +91,7 @@ def benchmark_lines(found: Record | None, most_kernels: int = _MOST_KERNELS) -> 
     if found["device"] == "GPU":
         where = f"of the source {where}, and of the engine on the GPU"
     yield f"latency {where}"
-    for size in found["sizes"]:
-        times = f"{_milliseconds(size['before_ms'])} -> {_milliseconds(size['after_ms'])}"
-        yield f"  {times}, {_ratio(size)} of the source's time, at {size['inputs']}"
+    yield from (f"  {comparison_line(size)}" for size in found["sizes"])
     if kernels := found["kernels"][:most_kernels]:
         yield "  by kernel: " + ", ".join(f"{each['kernel']} {each['share']:.0%}" for each in kernels)
 

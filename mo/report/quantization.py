@@ -12,6 +12,7 @@ from mo.measure.error_stats import ErrorStats
 from mo.quantize.result import QuantizationResult
 from mo.quantize.selection import CurvePoint
 from mo.report.curve import curve_plots
+from mo.report.latency import comparison_line, comparison_record
 from mo.report.markup import table, tag
 
 _INSENSITIVE_DECIBELS = 70  # a layer with this SQNR or more has no bar
@@ -41,7 +42,20 @@ def quantization_record(result: QuantizationResult | None) -> dict[str, Any] | N
         "is_sampled": result.dataset.is_sampled,
         "choosers": list(result.accuracy.choosers),
         "curve": [_point_record(point) for point in result.accuracy.curve],
+        "latency": result.latency and comparison_record(result.latency.inputs, result.latency.comparison),
+        "tuned": result.tuned and {"ratio": result.tuned.decision.ratio, "from_cache": result.tuned.is_from_cache},
     }
+
+
+def speed_lines(record: Mapping[str, Any]) -> Iterator[str]:
+    if latency := record.get("latency"):
+        yield comparison_line(latency)
+    if tuned := record.get("tuned"):
+        how = "--tune, from the timing cache," if tuned["from_cache"] else "--tune"
+        if tuned["ratio"] < 1:
+            yield f"{how} chose other layers to quantize, which saves {1 - tuned['ratio']:.1%}"
+        else:
+            yield f"{how} found no faster choice of layers to quantize"
 
 
 def _point_record(point: CurvePoint) -> dict[str, Any]:
@@ -76,6 +90,7 @@ def quantization_section(record: Mapping[str, Any] | None) -> Iterator[Element]:
             outputs += [(f"{name}, {part}", _cell(sqnr), "", "") for part, sqnr in output.get("parts", {}).items()]
         yield table(("output", "SQNR in dB", "same top answer", "KL divergence"), outputs, numbers=[1, 2, 3])
     yield tag("p", f"The error was {how_measured(record)}.", class_="quiet")
+    yield from (tag("p", line) for line in speed_lines(record))
     yield from curve_plots(record.get("curve", ()))
 
     layers = layers_by_sensitivity(record)

@@ -77,14 +77,18 @@ def _entry(decision: Decision) -> dict[str, Any]:
         name: {"except": sorted(groups), "ratio": decision.ratios.get(name)}
         for name, groups in decision.choices.items()
     }
-    return {"kept": kept, "ratio": decision.ratio, "noise": decision.noise, "complete": decision.is_complete}
+    entry = {"kept": kept, "ratio": decision.ratio, "noise": decision.noise, "complete": decision.is_complete}
+    if decision.integer_slowdown != 1:
+        entry["integer_slowdown"] = decision.integer_slowdown
+    return entry
 
 
 def _decision(entry: Mapping[str, Any]) -> Decision:
     kept = entry["kept"]
     choices = {name: frozenset(map(str, each["except"])) for name, each in kept.items()}
     ratios = {name: float(each["ratio"]) for name, each in kept.items() if each["ratio"] is not None}
-    return Decision(choices, ratios, float(entry["ratio"]), float(entry["noise"]), bool(entry["complete"]))
+    slowdown = float(entry.get("integer_slowdown", 1))
+    return Decision(choices, ratios, float(entry["ratio"]), float(entry["noise"]), bool(entry["complete"]), slowdown)
 
 
 def _structure(graph: Graph) -> Iterator[object]:

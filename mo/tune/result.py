@@ -16,6 +16,7 @@ class Decision:
     ratio: float = 1
     noise: float = 0
     is_complete: bool = True  # False if the budget ended the search
+    integer_slowdown: float = 1  # for --quantize: the factor on the cost model's time of integer kernels
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from mo.measure.timing import Comparison
+from mo.quantize import tuning
 from mo.testing import parse
 from tests.quantize.networks import forms, kernels, normal, quantized, weights
 
@@ -43,3 +45,17 @@ def test_a_transposed_convolution_is_stored_small():
     result = quantized(model, normal(8, 32, 8, 8), min_snr=35)
     assert forms(result) == {"up": STORED}
     assert kernels(result) == ["ConvTranspose"]
+
+
+@pytest.mark.parametrize(("ratio", "form"), [(0.5, "int8"), (1, STORED)])
+def test_under_tune_the_clock_decides_and_the_cache_repeats_it(monkeypatch, tmp_path, ratio, form):
+    """The cost model alone leaves this Conv in float. The one other choice is given as faster, or as no faster."""
+    timings = iter([Comparison(1, ratio, noise=0.01)])
+    monkeypatch.setattr(tuning, "_compared", lambda best, candidate: next(timings))
+    model = parse("g (float[N,64,16,16] x) => (y) { [conv] y = Conv(x, w) }", 17, {"w": weights(64, 64, 1, 1)})
+    flags = {"min_snr": 20, "tune": True, "timing_cache": tmp_path / "timings.json"}
+    first, second = (quantized(model, normal(8, 64, 16, 16), **flags) for _ in range(2))
+    assert forms(first) == {"conv": form}
+    assert first.report["quantization"]["tuned"] == {"ratio": ratio, "from_cache": False}
+    assert second.report["quantization"]["tuned"] == {"ratio": ratio, "from_cache": True}
+    assert first.to_proto().graph == second.to_proto().graph

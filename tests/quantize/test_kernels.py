@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from mo.cli.summary import summary
+from mo.quantize import writing
 from mo.testing import parse
-from tests.quantize.networks import decibels, forms, kernels, normal, quantized, weights
+from tests.quantize.networks import decibels, forms, kernels, normal, op_types, quantized, weights
 
 WIDTH = 256
 FLOAT_KERNELS = {"MatMul", "FusedMatMul", "Gemm", "FusedGemm"}
@@ -65,3 +67,40 @@ def test_smoothing_stays_out_of_a_normalization_that_a_residual_reads():
     result = quantized(model, normal(16, 24, WIDTH), min_snr=20)
     assert kernels(result).count("Mul") == 1
     assert decibels(result, model, normal(4, 24, WIDTH)) > 40
+
+
+def test_a_layer_without_its_kernel_is_not_claimed(monkeypatch):
+    monkeypatch.setattr(writing, "_respell_reader", lambda matmul, context: None)
+    body = "[merged] a = MatMul(x, w)  s = Add(a, x)  t = Tanh(s)  [sound] y = MatMul(t, v)"
+    model = dense("N", body, opset=21, v=weights(WIDTH, WIDTH, seed=2))
+    result = quantized(model, normal(16, WIDTH), quantize="int4", min_snr=5, no_verify=False)
+    assert forms(result) == {"merged": "float, unpacked on each run", "sound": "int4 weights"}
+    [warning] = result.report["warnings"]
+    assert warning.startswith("this ONNX Runtime unpacks the weights of 1 layer(s) on every run")
+
+
+def test_the_result_is_timed_against_its_source_and_stays_the_same():
+    model, data = dense("N,T", "y = MatMul(x, w)"), normal(16, 24, WIDTH)
+    timed, untimed = (quantized(model, data, no_verify=skips) for skips in (False, True))
+    assert timed.report["quantization"]["latency"]["ratio"] > 0
+    assert f"of the source's time, at x[1,24,{WIDTH}]" in "\n".join(summary(timed.report))
+    assert untimed.report["quantization"]["latency"] is None
+    assert timed.to_proto().graph == untimed.to_proto().graph
+
+
+def test_a_residual_add_is_not_fused_into_the_slow_skip_normalization():
+    model = dense("1,24", "a = MatMul(x, w)  s = Add(a, x)  y = LayerNormalization(s, b, b)")
+    data = [{"x": normal(1, 24, WIDTH, seed=seed)} for seed in range(8)]
+    result = quantized(model, data, min_snr=20)
+    assert {"Sum", "LayerNormalization"} <= set(kernels(result))
+    assert decibels(result, model, normal(1, 24, WIDTH, seed=9)) > 30
+    assert "Sum" not in op_types(quantized(model, None, quantize=None))
+
+
+@pytest.mark.parametrize(("channels", "mean"), [(48, "GlobalAveragePool"), (WIDTH, "ReduceMean")])
+def test_a_mean_becomes_a_pool_after_a_float_conv_only(channels, mean):
+    text = f"g (float[N,{channels},8,8] x) => (y) {{ a = Conv(x, w)  m = ReduceMean<axes=[2,3]>(a)  y = Mul(a, m) }}"
+    model = parse(text, 17, {"w": weights(channels, channels, 1, 1)})
+    result = quantized(model, normal(8, channels, 8, 8), min_snr=20)
+    assert mean in op_types(result)
+    assert decibels(result, model, normal(2, channels, 8, 8)) > 25

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 from mo.errors import MoError, missing_extra
 from mo.measure.runtime.bounds import Bounds, ChildDied
 from mo.measure.runtime.child import Child, the_child, unload
+from mo.measure.runtime.profile import executed_nodes, seconds_by_kernel
 
 Values: TypeAlias = dict[str, Any]
 """By name: an array, a list for a sequence, a dict for a map, or None for an empty optional."""
@@ -159,7 +160,14 @@ class Runtime:
 
     def kernel_times(self, feed: Values) -> dict[str, float]:
         """The seconds of one run by the kind of kernel, from the runtime's profiler."""
-        return self._call_with(feed, _PROFILED_RUNS, "profile", (_PROFILED_RUNS, self._loading))
+        return seconds_by_kernel(self._trace(feed, _PROFILED_RUNS), _PROFILED_RUNS)
+
+    def executed_nodes(self, feed: Values) -> set[str]:
+        """The names of the nodes that are left after the runtime's optimizer, as far as this run reaches them."""
+        return executed_nodes(self._trace(feed, 1))
+
+    def _trace(self, feed: Values, runs: int) -> str:
+        return self._call_with(feed, runs, "profile", (runs, self._loading))
 
     def _call_with(self, feed: Values, runs: int, action: str, argument: Any) -> Any:
         scale = 1 + (self._size + _bytes_in(list(feed.values()))) / _DOUBLING

@@ -16,7 +16,6 @@ from typing import Any
 
 from mo.measure.runtime.bounds import OUT_OF_MEMORY, become_expendable
 from mo.measure.runtime.messages import receive, send
-from mo.measure.runtime.profile import seconds_by_kernel
 
 _sessions: dict[int, Any] = {}
 
@@ -76,14 +75,14 @@ def _time(key: int, runs: int, feed: dict[str, Any]) -> list[float]:
     return timeit.repeat(lambda: session.run(None, feed), timer=clock, repeat=runs, number=1)
 
 
-def _profile(_: int, request: tuple[int, tuple[Any, ...]], feed: dict[str, Any]) -> dict[str, float]:
-    """The profiler has to be on from the start, so the model is loaded once more."""
+def _profile(_: int, request: tuple[int, tuple[Any, ...]], feed: dict[str, Any]) -> str:
+    """Its trace. The profiler has to be on from the start, so the model is loaded once more."""
     runs, loading = request
     with tempfile.TemporaryDirectory(prefix="mo-") as folder:
         session = new_session(*loading, profile_prefix=Path(folder, "profile"))  # type: ignore[misc]
         for _ in range(runs):
             session.run(None, feed)
-        return seconds_by_kernel(Path(session.end_profiling()).read_text(errors="replace"), runs)
+        return Path(session.end_profiling()).read_text(errors="replace")
 
 
 def _optimize(model: bytes) -> bytes:
