@@ -45,32 +45,45 @@ _FIRST_OPSET = {
     Feature.SUMS_QUANTIZED_RESIDUALS: NEVER,
 }
 
+_NEEDED_OPS = {
+    Feature.DYNAMIC_QUANTIZATION: ("DynamicQuantizeLinear", "MatMulInteger"),
+    Feature.INTEGER_MIN_MAX: ("Min", "Max"),
+}
+
 
 class OpsetCapabilities(Capabilities):
     opset: int
     runs_on_onnx_runtime = True
+    keeps_rank = True
 
     def __init__(self, opset: int, standard_ops: bool = False) -> None:
         self.opset = opset
         self._standard_ops = standard_ops
 
     def has(self, op_type: str) -> bool:
-        return schemas.exists(op_type, self.opset)
+        return schemas.exists(op_type, self.opset) and self.allows(op_type)
 
     def obstacle(self, op: Op) -> Obstacle | None:
         try:
-            spell(op, self.opset)
+            written_type = spell(op, self.opset).type
         except Inexpressible as reason:
             return Obstacle(str(reason), choose_opset(lowest_opset(op, self.opset)))
+        if not self.allows(written_type):
+            return Obstacle(f"{written_type} is not allowed", "Cut the model there with --input or --output.")
         return None
 
     def is_legal(self, op: Op) -> bool:
         record = record_of(op)
         is_written_out = self._standard_ops if record.in_onnx_runtime else record.decompose is not None
-        return not is_written_out and self.can_spell(op) and not _is_fused_group_normalization(op)
+        if is_written_out or _is_fused_group_normalization(op):
+            return False
+        try:
+            return self.allows(spell(op, self.opset).type)
+        except Inexpressible:
+            return False
 
     def supports(self, feature: Feature) -> bool:
-        return self.opset >= _FIRST_OPSET[feature]
+        return self.opset >= _FIRST_OPSET[feature] and all(map(self.allows, _NEEDED_OPS.get(feature, ())))
 
     def can_spell(self, op: Op) -> bool:
         return is_expressible(op, self.opset)

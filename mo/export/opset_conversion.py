@@ -11,9 +11,12 @@ import numpy as np
 from mo.errors import MoError, UsageError
 from mo.export.lowering.decomposition import legalize
 from mo.export.opset import NEVER, OLDEST_TARGET, choose_opset, lowest_opset
+from mo.export.rank import awaits_its_readers, in_fewer_axes
+from mo.export.substitutes import substituted
 from mo.export.widening import in_wider_type
 from mo.graph import Graph, Op, dims, dtypes, schemas
 from mo.ops import families
+from mo.ops.operands import Unknown
 from mo.transform import Builder, Context, graph_transform, rule
 from mo.transform.capabilities import Feature
 from mo.transform.context import Origin
@@ -41,11 +44,21 @@ def check_opset(graph: Graph, context: Context) -> None:
 @rule(phase="back", before="explain_layout")
 def lower_to_opset(op: Op, build: Builder) -> Replacement:
     """Write out, in simpler ops, each op that the target opset cannot spell as one node."""
-    replacement = legalize(op, build, _without_allowzero, in_wider_type)
+    replacement = _in_fewer_axes_if_possible(op, build)
+    if replacement is None and not awaits_its_readers(op, build):
+        replacement = legalize(op, build, substituted, _without_allowzero, in_wider_type)
     if build.made:
-        origin = _origin(op, build.context)
+        origin = origin_of(op, build.context)
         build.context.origins.update(dict.fromkeys(build.made, origin))
     return replacement
+
+
+def _in_fewer_axes_if_possible(op: Op, build: Builder) -> Replacement:
+    """An op that cannot be rewritten as it is may have a decomposition that can."""
+    try:
+        return in_fewer_axes(op, build)
+    except Unknown:
+        return None
 
 
 def _without_allowzero(op: Op, build: Builder) -> Replacement:
@@ -64,9 +77,9 @@ def _without_allowzero(op: Op, build: Builder) -> Replacement:
     return result
 
 
-def _origin(op: Op, context: Context) -> Origin:
-    earlier = context.origins.get(op) or Origin(f"{op.type.rpartition('::')[2]} '{op.name}'", NEVER)
-    return Origin(earlier.label, min(lowest_opset(op, _opset(context)), earlier.lowest))
+def origin_of(op: Op, context: Context) -> Origin:
+    earlier = context.origins.get(op) or Origin(op.type.rpartition("::")[2], op.name, NEVER)
+    return earlier._replace(lowest=min(lowest_opset(op, _opset(context)), earlier.lowest))
 
 
 def _opset(context: Context) -> int:
@@ -87,8 +100,8 @@ def require_opset(graph: Graph, context: Context) -> None:
                 f"To run it there, use --opset {since - 1} or lower."
             )
         if obstacle := context.target.obstacle(op):
-            failures.append((_origin(op, context), obstacle.cause))
+            failures.append((origin_of(op, context), obstacle.cause))
     if failures:
         origin, why = max(failures, key=lambda failure: failure[0].lowest)
         remedy = choose_opset(origin.lowest)
-        raise MoError(f"{origin.label} cannot be written at opset {opset}, because {why}\n  {remedy}")
+        raise MoError(f"{origin.op_type} '{origin.name}' cannot be written at opset {opset}, because {why}\n  {remedy}")

@@ -47,11 +47,7 @@ def _decompose_new_op(op: Op, build: Builder, results: Sequence[Data | None]) ->
     """Replace an op that `build` has just made, among `results` too."""
     decompose = decomposition_of.find(op)
     parts = decompose(op, build) if decompose else None
-    new = dict(zip(op.outputs, _as_list(parts), strict=False))
-    for old, part in new.items():
-        if part is not None:
-            op.graph.replace_uses(old, part)
-    return [data and new.get(data, data) for data in results]
+    return build.replace_made(op, _as_list(parts), results)
 
 
 @graph_transform()

@@ -5,12 +5,14 @@ from __future__ import annotations
 from mo.graph import Graph, Op
 from mo.ops.inference import infer_graph
 from mo.transform import Context, graph_transform
+from mo.transform.restrictions import greatest_rank
 
 
 @graph_transform()
 def infer_shapes(graph: Graph, context: Context) -> None:
     """Infer every shape, learning which dims the graph forces to be equal."""
     infer_graph(graph, learn=True)
+    context.source_rank = greatest_rank(graph.walk())
 
 
 @graph_transform()

@@ -151,10 +151,6 @@ def sole_producer(data: Data, *op_types: str) -> Op:
     return op
 
 
-def non_unit_axes(sizes: Shape) -> list[int]:
-    return [axis for axis, size in enumerate(sizes) if size != 1]
-
-
 def reshaped(build: Builder, data: Data, sizes: Shape) -> Data:
     """`data` reshaped in at most one op. Raises `Unknown` if the target would have to be computed."""
     if data.shape == sizes:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import TypeAlias, TypeVar
 
-from mo.graph import Shape
+from mo.graph import Shape, dims
 
 Order: TypeAlias = tuple[int, ...]
 Item = TypeVar("Item")
@@ -54,3 +54,21 @@ def widened(order: Order, axes: Sequence[int], rank: int) -> Order:
 def renumbered(axes: Sequence[int], order: Order) -> list[int]:
     """Where each of `axes`, which may count from the back, comes to stand."""
     return [order.index(axis % len(order)) for axis in axes]
+
+
+def non_unit_axes(sizes: Shape) -> list[int]:
+    return [axis for axis, size in enumerate(sizes) if size != 1]
+
+
+def coalesced(sizes: Shape, order: Order) -> tuple[Shape, Order]:
+    """The same Transpose with no axis of size 1, and with axes that stay together merged."""
+    kept = non_unit_axes(sizes)
+    runs: list[list[int]] = []
+    for axis in narrowed(in_memory(sizes, order), kept):
+        if runs and runs[-1][-1] == axis - 1:
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    ascending = sorted(runs)
+    merged_sizes = tuple(dims.product(sizes[kept[at]] for at in run) for run in ascending)
+    return merged_sizes, tuple(map(ascending.index, runs))

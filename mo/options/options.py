@@ -16,6 +16,7 @@ from mo.options import (
     inputs,
     layouts,
     named_dims,
+    op_lists,
     outputs,
     renames,
     shapes,
@@ -77,6 +78,7 @@ def _measures(options: Options) -> bool:
 
 
 _output = Group("output")
+_toolchain = Group("toolchain")
 _interface = Group("interface")
 _preprocessing = Group("preprocessing")
 _precision = Group("precision")
@@ -112,6 +114,25 @@ class Options:
     )
     opset: int | None = _output.flag(None, whole_number, "the opset to write; by default the source's", "N")
     standard_ops: bool = _output.flag(False, switch, "expand ONNX Runtime's contrib ops into standard ops")
+    strip_metadata: bool = _output.flag(False, switch, "drop the exporter's doc strings, stack traces and paths")
+
+    avoid_ops: tuple[str, ...] = _toolchain.flag(
+        (),
+        op_lists.op_types,
+        "op types that the result must not have; they are written in others",
+        "OP,...",
+        spell=spelling.as_set,
+    )
+    supported_ops: op_lists.SupportedOps | None = _toolchain.flag(
+        None,
+        op_lists.supported_ops,
+        "the only op types that the result may have: one a line, or a Markdown table such as ONNX Runtime's",
+        "FILE",
+        spell=str,
+    )
+    max_rank: int | None = _toolchain.flag(
+        None, positive_whole_number, "the most axes that a tensor may have; by default as many as in the source", "N"
+    )
 
     append: tuple[appending.Appended, ...] = _interface.flag(
         (),
@@ -231,7 +252,7 @@ class Options:
     precision: str = _precision.flag(
         "fp32",
         choice("fp32", "fp16", "bf16"),
-        "the type to compute in, wherever it does not overflow; inputs and outputs keep theirs",
+        "the type to compute in, where it does not overflow, by default the source's; inputs and outputs keep theirs",
         "fp32|fp16|bf16",
     )
     narrow_io: tuple[str, ...] = _precision.flag(
@@ -403,6 +424,8 @@ class Options:
     # The type that --narrow_io gives. It is kept apart from `precision`, so that compiling again in fp32 for
     # verification gives the same inputs and outputs.
     narrow_type: str | None = None
+    # Whether --precision fp32 was given, which converts other floats. Without the flag the source's types are kept.
+    converts_to_float32: bool = False
     # The flags as they were given, for advice that repeats the command.
     typed: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
@@ -429,6 +452,7 @@ class Options:
         _infer_backend(values)
         _check_combinations(values)
         narrow_type = NARROW_TYPES[values["precision"]] if values.get("narrow_io") else None
+        values["converts_to_float32"] = values.get("precision") == "fp32"
         values |= with_picture_options(values)
         typed = {name: value for name, value in given.items() if value is not None}
         return Options(**values, narrow_type=narrow_type, typed=typed)
@@ -535,6 +559,12 @@ def _check_combinations(values: Mapping[str, Any]) -> None:
             f"--tune times ONNX on the CPU, which says nothing of --backend {values['backend']}\n"
             "  Leave it out, or write ONNX."
         )
+    for name in ("avoid_ops", "supported_ops", "max_rank"):
+        if values.get(name) and base_backend(values.get("backend", "onnx")) != "onnx":
+            raise UsageError(
+                f"--{name} is for the tool that reads an ONNX result, and not for --backend {values['backend']}\n"
+                "  Leave it out, or write ONNX."
+            )
     if values.get("backend") == "ir" and "opset" in values:
         raise UsageError("a snapshot has no opset to choose\n  Give --opset when you compile the snapshot to ONNX.")
     if values.get("backend") == "tensorrt":

@@ -18,7 +18,8 @@ def recorded_flags(options: Options) -> str:
     values: dict[str, object] = {}
     for name, flag in Options.flags().items():
         value = getattr(options, name)
-        if value == getattr(defaults, name) or name in options.ignored or not flag.shapes_result(options):
+        is_default = value == getattr(defaults, name) and not (name == "precision" and options.converts_to_float32)
+        if is_default or name in options.ignored or not flag.shapes_result(options):
             continue
         if value is True:
             values[name] = True

@@ -153,6 +153,13 @@ class Builder:
         self.graph.replace_uses(old, new, sparing=self.made)
         self.replaced.append(old)
 
+    def replace_made(self, op: Op, parts: Sequence[Data | None], results: Sequence[Data | None]) -> list[Data | None]:
+        """Put `parts` in the place of the results of an op that was made here. Return `results` with them in it."""
+        new = {old: part for old, part in zip(op.outputs, parts, strict=False) if part is not None}
+        for old, part in new.items():
+            self.graph.replace_uses(old, part)
+        return [data and new.get(data, data) for data in results]
+
     def finish(self) -> None:
         """Remove what is no longer read, and credit the new ops with the source nodes of the old."""
         removed = self.graph.remove_unused([*self.made, *(data.producer for data in self.replaced)])

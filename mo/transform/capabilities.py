@@ -102,6 +102,8 @@ class Capabilities(abc.ABC):
     """What a target takes and prefers. It must say which ops it has; every other default gives right results."""
 
     opset: int | None = None  # that of the ONNX that is written, if any is
+    max_rank: int | None = None  # the most axes that the user allows a tensor
+    keeps_rank: bool = False  # what reads the result may take no more axes than the source has
     runs_on_onnx_runtime: bool = False  # so that a measurement there sees the very kernels that will run
     needs_input_ranges: bool = False  # it is built for a least and a greatest size of each open dim
     needs_fixed_loop_shapes: bool = False  # a tensor in a loop's body has one shape on all iterations
@@ -110,6 +112,10 @@ class Capabilities(abc.ABC):
     @abc.abstractmethod
     def has(self, op_type: str) -> bool:
         """Whether it takes some form of the op as it is, rather than in terms of others."""
+
+    def allows(self, op_type: str) -> bool:
+        """False if the user has ruled the op out. No optimization makes such an op, and `has` denies it too."""
+        return True
 
     def obstacle(self, op: Op) -> Obstacle | None:
         """What keeps it from taking this very op. The ops in its bodies answer for themselves."""

@@ -102,7 +102,8 @@ class QuantizedMoves:
 class Origin(NamedTuple):
     """The op that another was decomposed from, and the lowest opset that would have needed no decomposition."""
 
-    label: str
+    op_type: str
+    name: str
     lowest: int
 
 
@@ -137,6 +138,7 @@ class Context:
     # By rule, the refusals that flags might lift.
     unmet_requirements: dict[str, dict[Op, Requirements]] = field(default_factory=lambda: defaultdict(dict))
     origins: dict[Op, Origin] = field(default_factory=dict)  # of the ops that lowering made
+    source_rank: int | None = None  # the most axes that a tensor had before any optimization
     exact_casts: set[Op | None] = field(default_factory=set)  # those whose values are known to fit
     summaries: dict[str, str] = field(default_factory=dict)  # of the transforms that ran
     approximations: list[str] = field(default_factory=list)  # the transforms that changed the numbers on purpose
@@ -178,6 +180,11 @@ class Context:
         It is a fact about this machine, so only a tunable rule should ask.
         """
         return self.target.channel_block_size()
+
+    @property
+    def rank_limit(self) -> int | None:
+        """The most axes that an optimization may give a tensor, if there is a limit."""
+        return self.target.max_rank or (self.source_rank if self.target.keeps_rank else None)
 
     def requirements(self) -> Requirements:
         """An empty collection, for a rule to note what flags could provide."""

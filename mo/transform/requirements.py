@@ -28,7 +28,7 @@ class Requirements:
         target = self.target
         if target.has(op_type):
             return
-        if target.opset is None:
+        if target.opset is None or not target.allows(op_type):
             raise Unknown(f"the target has no {op_type}")
         newer = range(target.opset + 1, schemas.NEWEST_OPSET + 1)
         self.opset = next(opset for opset in newer if schemas.exists(op_type, opset))

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from mo.graph import Data, Dim, Shape, dims, dtypes
+from mo.graph import Data, Dim, Op, Shape, dims, dtypes
 from mo.ops.operands import Unknown
 from mo.transform.capabilities import Feature
 
 if TYPE_CHECKING:
     from mo.transform.builder import Builder
+
+_MAX_SIZE_OPS = 64  # how far back a target is searched for the tensors whose sizes it holds
 
 
 def constant_target(source: Shape | None, result: Shape) -> list[int] | None:
@@ -141,3 +144,15 @@ class DimMaterializer:
         if atom.kind in ("min", "max") and build.context.target.supports(Feature.INTEGER_MIN_MAX):
             return functools.reduce(build.Min if atom.kind == "min" else build.Max, map(one, atom.args))
         raise Unknown
+
+
+def shape_sources(op: Op) -> list[Data]:
+    """The tensors from whose shapes a Reshape's target is computed."""
+    found = []
+    pending = list(op.inputs[1:])
+    for data in itertools.islice(pending, _MAX_SIZE_OPS):
+        if data.made_by("Shape") and data.producer:
+            found.append(data.producer.inputs[0])
+        elif data.producer is not None and data.symbolic is not None:
+            pending += data.producer.inputs
+    return found

@@ -15,6 +15,7 @@ from mo.ops.operands import Unknown
 from mo.transform.builder import Builder
 from mo.transform.context import Context
 from mo.transform.requirements import UnmetRequirements
+from mo.transform.restrictions import require_permitted
 from mo.transform.transforms import Rule
 
 _FIRINGS_PER_USE = 100  # far more than rules that reach a fixed point need
@@ -125,7 +126,9 @@ class Worklist:
             unmet.pop(op, None)
         try:
             if (result := rule.function(op, build)) is not None:
-                for old, new in zip(op.outputs, [result] if isinstance(result, Data) else result, strict=False):
+                results = [result] if isinstance(result, Data) else result
+                self._check_restrictions(rule, op, results, build)
+                for old, new in zip(op.outputs, results, strict=False):
                     if new is not None:
                         build.replace(old, new, rule.changes_shape)
         except Unknown as reason:
@@ -155,6 +158,15 @@ class Worklist:
             build.infer_changes()
         self._count(rule, time.perf_counter() - start)
         return True
+
+    def _check_restrictions(self, rule: Rule, op: Op, results: Sequence[Data | None], build: Builder) -> None:
+        """Only an optimization may be turned down, and only while it has changed nothing."""
+        if not build.made or build.replaced or build.edited_in_place or rule.changes_shape:
+            return
+        if rule.tunable:
+            require_permitted(op, results, build, self.context.target.max_rank)
+        elif rule.phase == "middle":
+            require_permitted(op, results, build, self.context.rank_limit)
 
     def _count(self, rule: Rule, seconds: float) -> None:
         tally = self.context.tallies[rule.name]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -12,10 +13,12 @@ from mo.back.target import Target
 from mo.errors import UsageError
 from mo.export.opset import OpsetCapabilities, opset_to_write
 from mo.export.opset_conversion import check_opset, lower_to_opset, require_opset
+from mo.export.toolchain import fit_toolchain, require_toolchain_fit
 from mo.export.writer import write_onnx
-from mo.graph import Model, Op
+from mo.graph import Model, Op, schemas
 from mo.measure.onnx_executables import FileExecutable, GraphExecutable
 from mo.measure.runtime.blocked_layout import channel_block_size
+from mo.ops.history.changes import LEGACY
 from mo.ops.orders import Order
 from mo.options import Options
 from mo.transform import Context, Transform
@@ -27,11 +30,27 @@ _QUANTIZING_OPSETS = {"int8": 13, "int4": 21}  # for a scale per channel, and fo
 
 class OnnxTarget(OpsetCapabilities, Target):
     name = "onnx"
-    passes: ClassVar[Sequence[Transform]] = (check_opset, lower_to_opset, require_opset)
+    passes: ClassVar[Sequence[Transform]] = (
+        check_opset,
+        fit_toolchain,
+        lower_to_opset,
+        require_toolchain_fit,
+        require_opset,
+    )
     writes_onnx = True
 
     def __init__(self, model: Model, options: Options) -> None:
         OpsetCapabilities.__init__(self, opset_to_write(model, options), options.standard_ops)
+        self.max_rank = options.max_rank
+        self._avoided = options.avoid_ops
+        self._supported = options.supported_ops
+
+    def allows(self, op_type: str) -> bool:
+        if op_type in self._avoided:
+            return False
+        if self._supported is None or op_type in self._supported.types:
+            return True
+        return op_type.startswith((f"{schemas.INTERNAL}::", LEGACY))  # these are written under other names
 
     @classmethod
     def opset_to_quantize_at(cls, model: Model, options: Options) -> int | None:
@@ -48,6 +67,8 @@ class OnnxTarget(OpsetCapabilities, Target):
         return least if (options.opset or model.opsets.get("", least)) < least else None
 
     def slowdown(self, op: Op, order: Order, new_type: str) -> float:
+        if new_type != op.type and not self.allows(new_type):
+            return math.inf
         return cpu_costs.slowdown(op, order, new_type)
 
     def channel_block_size(self) -> int:

@@ -15,7 +15,10 @@ from mo.transform import Builder
 def _gelu(op: Op, build: Builder) -> Data:
     x = op.inputs[0]
     if op["approximate"] != "tanh":
-        return build.Mul(build.Mul(x, build.Add(build.Erf(build.Div(x, math.sqrt(2))), 1)), 0.5)
+        gate = build.Add(build.Erf(build.Div(x, math.sqrt(2))), 1)
+        if x.made_by("Mul"):  # ONNX Runtime would take that Mul for the halving, and not fuse the Gelu
+            return build.Mul(build.Mul(x, 0.5), gate)
+        return build.Mul(build.Mul(x, gate), 0.5)
     cubic = build.Add(x, build.Mul(build.Pow(x, build.constant(3, x.dtype)), 0.044715))
     return build.Mul(build.Mul(x, 0.5), build.Add(build.Tanh(build.Mul(cubic, math.sqrt(2 / math.pi))), 1))
 

@@ -38,7 +38,7 @@ def _arg_min_max_of_last_index(op: Op, build: Builder) -> Data | None:
 
 
 @decomposition_of("Clip")
-def _clip(op: Op, build: Builder) -> Data:
+def clip_as_max_and_min(op: Op, build: Builder) -> Data:
     x = op.inputs[0]
     low = op.input(1)
     high = op.input(2)

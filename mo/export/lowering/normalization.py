@@ -32,7 +32,7 @@ def _root_mean_square(build: Builder, x: Data, axes: Sequence[int], epsilon: flo
     return build.Sqrt(build.Add(build.ReduceMean(build.Pow(x, build.constant(2, x.dtype)), list(axes)), epsilon))
 
 
-def _standardized(build: Builder, x: Data, axes: Sequence[int], epsilon: float) -> tuple[Data, Data, Data]:
+def standardized(build: Builder, x: Data, axes: Sequence[int], epsilon: float) -> tuple[Data, Data, Data]:
     """The result, the mean and the standard deviation."""
     mean = build.ReduceMean(x, list(axes))
     centred = build.Sub(x, mean)
@@ -47,12 +47,12 @@ def _affine(build: Builder, x: Data, scale: Data, bias: Data | None) -> Data:
 @decomposition_of("mo::Standardize")
 def _standardize(op: Op, build: Builder) -> Data:
     x = op.inputs[0]
-    return _standardized(build, x, [axis - (x.rank or 0) for axis in op["axes"]], op["epsilon"])[0]
+    return standardized(build, x, [axis - (x.rank or 0) for axis in op["axes"]], op["epsilon"])[0]
 
 
 @decomposition_of("LayerNormalization")
 def _layer_normalization(op: Op, build: Builder) -> list[Data]:
-    normalized, mean, deviation = _standardized(build, _in_stash_type(op, build), _trailing_axes(op), op["epsilon"])
+    normalized, mean, deviation = standardized(build, _in_stash_type(op, build), _trailing_axes(op), op["epsilon"])
     result = _affine(build, build.cast(normalized, dtype(op.output)), op.inputs[1], op.input(2))
     if len(op.outputs) == 1:
         return [result]
@@ -88,12 +88,12 @@ def _group_normalization(op: Op, build: Builder) -> Data:
     neutral = [build.constant(np.full(groups, value), kind) for value in (1, 0)]
     inner = [build.cast(data, kind) for data in per_group] if per_group else neutral
     if kind is dtypes.FLOAT64:  # ONNX Runtime has no InstanceNormalization of doubles
-        normalized = _standardized(build, grouped, range(2, len(shape(grouped))), epsilon)[0]
-        normalized = _channel_affine(build, normalized, inner) if per_group else normalized
+        normalized = standardized(build, grouped, range(2, len(shape(grouped))), epsilon)[0]
+        normalized = channel_affine(build, normalized, inner) if per_group else normalized
     else:
         normalized = build.InstanceNormalization(grouped, *inner, epsilon=epsilon)
     restored = build.cast(_out_of_groups(build, normalized, x), dtype(x))
-    return restored if per_group else _channel_affine(build, restored, [scale, bias])
+    return restored if per_group else channel_affine(build, restored, [scale, bias])
 
 
 @decomposition_of(PER_ELEMENT_NORMALIZATION)
@@ -113,7 +113,7 @@ def _per_group(build: Builder, vectors: Sequence[Data], groups: int) -> list[Dat
     return [build.constant(table[:, 0]) for table in tables]
 
 
-def _channel_affine(build: Builder, x: Data, vectors: Sequence[Data]) -> Data:
+def channel_affine(build: Builder, x: Data, vectors: Sequence[Data]) -> Data:
     column = [-1] + [1] * (len(shape(x)) - 2)
     scale, bias = (build.Reshape(data, column) for data in vectors)
     return _affine(build, x, scale, bias)
@@ -122,7 +122,9 @@ def _channel_affine(build: Builder, x: Data, vectors: Sequence[Data]) -> Data:
 def _in_groups(build: Builder, x: Data, groups: int) -> Data:
     batch, channels, *spatial = shape(x)
     members = dims.product([channels // groups, *spatial])
-    if isinstance(members, int) or dims.at_least(batch, 1) or not isinstance(channels, int):
+    limit = build.context.rank_limit
+    may_add_axis = isinstance(channels, int) and (limit is None or len(shape(x)) < limit)
+    if isinstance(members, int) or dims.at_least(batch, 1) or not may_add_axis:
         return build.reshape(x, (batch, groups, members))
     # A -1 has no answer when the batch is empty. With one more axis, each dynamic size can be copied by a 0 instead.
     return build.reshape(build.Unsqueeze(x, [1]), (batch, groups, channels // groups, *spatial))

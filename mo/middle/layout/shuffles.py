@@ -7,30 +7,17 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from mo.graph import Data, Dim, Op, Shape, dims, dtypes
-from mo.middle.layout.special_moves import axis_groups, shape_sources
-from mo.middle.reshapes import non_unit_axes, reshaped, sole_producer
+from mo.middle.layout.special_moves import axis_groups
+from mo.middle.reshapes import reshaped, sole_producer
 from mo.ops import families
 from mo.ops.families.rearranging import permutation
 from mo.ops.operands import Unknown, shape
-from mo.ops.orders import Order, in_memory, inverse, narrowed, permuted
+from mo.ops.orders import coalesced, inverse, narrowed, non_unit_axes, permuted
 from mo.transform import Builder, rule
 from mo.transform.capabilities import Feature
+from mo.transform.sizes import shape_sources
 
 _MAX_RANK = 8  # TensorRT's limit
-
-
-def _coalesced(sizes: Shape, order: Order) -> tuple[Shape, Order]:
-    """The same Transpose with no axis of size 1, and with axes that stay together merged."""
-    kept = non_unit_axes(sizes)
-    runs: list[list[int]] = []
-    for axis in narrowed(in_memory(sizes, order), kept):
-        if runs and runs[-1][-1] == axis - 1:
-            runs[-1].append(axis)
-        else:
-            runs.append([axis])
-    ascending = sorted(runs)
-    merged_sizes = tuple(dims.product(sizes[kept[at]] for at in run) for run in ascending)
-    return merged_sizes, tuple(map(ascending.index, runs))
 
 
 def _common_factors(before: Shape, after: Shape) -> tuple[list[Dim], list[list[int]], list[list[int]]]:
@@ -69,7 +56,7 @@ def merge_transposes_across_reshape(outer: Op, build: Builder) -> Data | None:
     factors, before, after = _common_factors(shape(inner.output), shape(reshape.output))
     first = tuple(itertools.chain(*permuted(before, inverse(permutation(inner)))))
     last = itertools.chain(*permuted(after, permutation(outer)))
-    sizes, order = _coalesced(permuted(factors, first), tuple(map(first.index, last)))
+    sizes, order = coalesced(permuted(factors, first), tuple(map(first.index, last)))
     if len(sizes) > _MAX_RANK:
         return None
     x = inner.inputs[0]
@@ -121,21 +108,21 @@ def recognize_pixel_shuffle(op: Op, build: Builder) -> Data | None:
     x = sole_producer(transpose.inputs[0], "Reshape").inputs[0]
     if x.rank != 4 or op.output.rank != 4 or x.dtype is not dtypes.FLOAT32:
         return None
-    found = _coalesced(shape(transpose.inputs[0]), permutation(transpose))
+    found = coalesced(shape(transpose.inputs[0]), permutation(transpose))
     n, c, h, w = shape(x)
     out_n, out_c, out_h, out_w = shape(op.output)
     block = dims.exact_divide(out_h, h)
     if isinstance(block, int) and block > 1 and (out_n, out_w) == (n, w * block):
-        if found == _coalesced((n, block, block, out_c, h, w), (0, 3, 4, 1, 5, 2)):
+        if found == coalesced((n, block, block, out_c, h, w), (0, 3, 4, 1, 5, 2)):
             return build.DepthToSpace(x, blocksize=block)
         has_crd = build.context.target.supports(Feature.CRD_DEPTH_TO_SPACE)
-        if has_crd and found == _coalesced((n, out_c, block, block, h, w), (0, 1, 4, 2, 5, 3)):
+        if has_crd and found == coalesced((n, out_c, block, block, h, w), (0, 1, 4, 2, 5, 3)):
             return build.DepthToSpace(x, blocksize=block, mode="CRD")
         return None
     block = dims.exact_divide(h, out_h)
     if not isinstance(block, int) or block <= 1 or (out_n, out_c, out_w * block) != (n, c * block**2, w):
         return None
-    if found == _coalesced((n, c, out_h, block, out_w, block), (0, 3, 5, 1, 2, 4)):
+    if found == coalesced((n, c, out_h, block, out_w, block), (0, 3, 5, 1, 2, 4)):
         return build.SpaceToDepth(x, blocksize=block)
     return None
 

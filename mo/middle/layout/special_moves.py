@@ -12,13 +12,11 @@ import numpy as np
 from mo.graph import Data, Op, Shape, dims, dtypes
 from mo.middle.layout.moves import Endpoint, Move
 from mo.middle.layout.views import is_permutable_constant
-from mo.middle.reshapes import non_unit_axes
 from mo.middle.weight_order import channel_dependents, reorder_weights
 from mo.ops.operands import axis_of, shape
-from mo.ops.orders import Order, identity, in_memory, moves_elements, narrowed, permuted, widened
+from mo.ops.orders import Order, identity, in_memory, moves_elements, narrowed, non_unit_axes, permuted, widened
 from mo.transform import Builder
-
-_MAX_SIZE_OPS = 64  # how far back a target is searched for the tensors whose sizes it holds
+from mo.transform.sizes import shape_sources
 
 
 def axis_groups(given: Shape, other: Shape) -> list[tuple[list[int], list[int]]]:
@@ -118,18 +116,6 @@ def _into_dense_layers(op: Op, order: Order) -> Move | None:
 
 def _reshaped(build: Builder, op: Op, data: Data, sizes: Shape) -> Sequence[Data]:
     return [build.reshape(data, sizes, shape_sources(op))]
-
-
-def shape_sources(op: Op) -> list[Data]:
-    """The tensors from whose shapes a Reshape's target is computed."""
-    found = []
-    pending = list(op.inputs[1:])
-    for data in itertools.islice(pending, _MAX_SIZE_OPS):
-        if data.made_by("Shape") and data.producer:
-            found.append(data.producer.inputs[0])
-        elif data.producer is not None and data.symbolic is not None:
-            pending += data.producer.inputs
-    return found
 
 
 def through_gather(end: Endpoint, order: Order) -> Move | None:
