@@ -10,8 +10,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from mo.back.targets import TARGETS, target_named
-from mo.export import runtime_ops
-from mo.front.interface import cutting, detection, indexing, layouts, named_dims, renaming, resizing, shapes, types
+from mo.export import metadata, runtime_ops
+from mo.front.interface import (
+    cutting,
+    detection,
+    freezing,
+    indexing,
+    layouts,
+    named_dims,
+    renaming,
+    resizing,
+    shapes,
+    types,
+)
 from mo.front.interface.batch import set_batch
 from mo.middle import (
     algebra,
@@ -42,7 +53,7 @@ from mo.middle.layout import explanation, neighbours, shuffles
 from mo.middle.layout.choice import choose_layout
 from mo.middle.tidying import TIDY
 from mo.options.options import base_backend
-from mo.precision import compress_weights, lower_precision
+from mo.precision import compress_weights, convert_to_float32, lower_precision
 from mo.quantize import quantize
 from mo.quantize.requantizing import remove_quantization
 from mo.quantize.rotation import rotate_residual_stream, rotate_tied_tables
@@ -104,7 +115,9 @@ CANONICAL: list[Transform] = [
 
 FRONT: list[Transform] = [
     cutting.cut_and_freeze,
+    freezing.freeze_defaults,
     shapes.set_shapes,
+    freezing.warn_of_overridable_weights,
     set_batch,
     named_dims.set_dims,
     shapes.require_static_shapes,
@@ -120,6 +133,7 @@ FRONT: list[Transform] = [
 
 MIDDLE: list[Transform] = [
     inference.infer_shapes,
+    convert_to_float32,
     runtime_ops.write_out_runtime_ops,
     integer_layers.write_out_quantized_layer,
     integer_layers.write_out_scaled_sums,
@@ -159,6 +173,7 @@ BACK: list[Transform] = [
     lower_precision,
     compress_weights,
     tune,  # the tunable transforms come just after this
+    metadata.strip_metadata,
     explanation.explain_layout,
 ]
 """Precision and tuning. The target's passes then lower the graph to what it has, just ahead of `explain_layout`."""
@@ -181,7 +196,12 @@ def shapes_only(*first: Transform) -> Plan:
 
 def essential(backend: str) -> list[Transform]:
     """Without these the result is not the one that was asked for, so the search for a fault leaves them on."""
-    in_the_middle = [inference.infer_shapes, runtime_ops.write_out_runtime_ops, inference.canonicalize]
+    in_the_middle = [
+        inference.infer_shapes,
+        convert_to_float32,
+        runtime_ops.write_out_runtime_ops,
+        inference.canonicalize,
+    ]
     at_the_back = [each for each in BACK if each not in ROTATIONS]
     return [*FRONT, *in_the_middle, *at_the_back, *_passes_of([backend])]
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from mo.driver import pipeline
 from mo.errors import MoError, UsageError, did_you_mean
+from mo.export.metadata import strip_metadata
 from mo.options import Options
-from mo.precision import compress_weights, lower_precision
+from mo.precision import compress_weights, convert_to_float32, lower_precision
 from mo.quantize import quantize
 from mo.transform import Transform
 from mo.transform.config.steps import config_steps
@@ -43,6 +44,10 @@ def check_plan(plan: Plan, options: Options) -> None:
     # A result that stayed in float32 would agree with its source, so verification would not notice.
     if options.precision != "fp32":
         _require_transform(plan, lower_precision, "--precision")
+    if options.converts_to_float32:
+        _require_transform(plan, convert_to_float32, "--precision")
+    if options.strip_metadata:
+        _require_transform(plan, strip_metadata, "--strip_metadata")
     if options.compress_to_fp16:
         _require_transform(plan, compress_weights, "--compress_to_fp16")
     if options.quantize:

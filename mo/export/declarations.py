@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Container, Mapping, Sequence
 
 import onnx
 
-from mo.graph import Data, Dim, Model, Op, Output, Tensor, dims
+from mo.graph import Data, Dim, Graph, Model, Op, Output, Tensor, dims
 from mo.ops.record import Trait, has_trait
 
 Dimension = onnx.TensorShapeProto.Dimension
+
+_GENERATED_NAME = re.compile(r"unk__\d+|.*_dim_\d+|.*DynamicDimension\.\d+")  # by onnx, PyTorch and Paddle
 
 
 def declare_input(info: onnx.ValueInfoProto, name: str, data: Data) -> None:
@@ -53,14 +56,26 @@ def declare_output(info: onnx.ValueInfoProto, name: str, output: Output) -> None
     is_body = output.graph.parent is not None
     if is_body and not info.type.tensor_type.HasField("shape"):
         return
-    for declared, size in zip(_with_rank(info, len(data.shape)), data.shape, strict=True):
+    for axis, (declared, size) in enumerate(zip(_with_rank(info, len(data.shape)), data.shape, strict=True)):
         if isinstance(size, int):
             if not is_body or declared.HasField("dim_value"):
                 declared.dim_value = size
+        elif not is_body and _takes_name_of_input(declared, size, axis, output.graph):
+            declared.dim_param = dims.symbol_name(size)
         elif not declared.dim_param and (declared.dim_value >= 0 or dims.symbol_name(size)):
             declared.ClearField("value")
             if not is_body and (label := dims.symbol_name(size)):
                 declared.dim_param = label
+
+
+def _takes_name_of_input(declared: Dimension, size: Dim, axis: int, graph: Graph) -> bool:
+    """Whether it is an input's dim under a name of its own, and either the batch or named by an exporter's counter."""
+    name = declared.dim_param
+    if not isinstance(name, str) or dims.symbol_name(size) in ("", "?", name):
+        return False
+    if axis and not _GENERATED_NAME.fullmatch(name):
+        return False
+    return all(dims.symbol_name(each) != name for x in graph.inputs if x.port for each in x.port.shape or ())
 
 
 def describe(info: onnx.ValueInfoProto, data: Data) -> None:
@@ -97,16 +112,42 @@ def clear_misinferred_dims(proto: onnx.ModelProto, model: Model, weights: Sequen
     """Leave an output's dim open where onnx infers another size than runtimes compute, as its checker would object."""
     if not any(map(_may_be_misinferred, model.graph.walk())):
         return
+    inferred = _inferred_by_onnx(proto, weights, {info.name for info in proto.graph.output})
+    for info in proto.graph.output:
+        for dim in _differing_dims(info, inferred):
+            dim.ClearField("value")
+
+
+def contradicts_onnx(
+    proto: onnx.ModelProto, model: Model, weights: Sequence[tuple[str, Tensor]], names: Mapping[Data, str]
+) -> bool:
+    """Whether onnx infers another size for an inner tensor than the one that is declared, and that runtimes compute."""
+    doubtful: set[str] = set()
+    for op in model.graph.ops:
+        if _may_be_misinferred(op) or any(_may_be_misinferred(inner) for body in op.bodies for inner in body.walk()):
+            doubtful.update(names[data] for data in op.outputs if data in names)
+    if not doubtful:
+        return False
+    inferred = _inferred_by_onnx(proto, weights, doubtful)
+    return any(_differing_dims(info, inferred) for info in proto.graph.value_info if info.name in doubtful)
+
+
+def _inferred_by_onnx(
+    proto: onnx.ModelProto, weights: Sequence[tuple[str, Tensor]], names: Container[str]
+) -> dict[str, onnx.ValueInfoProto]:
+    """What onnx finds for these tensors, when their own declared shapes are taken away."""
     probe = onnx.ModelProto()
     probe.CopyFrom(proto)
     known = {info.name for info in probe.graph.input}
     declared = [onnx.helper.make_tensor_value_info(n, t.dtype.code, t.shape) for n, t in weights if n not in known]
     probe.graph.input.extend(declared)
-    for info in probe.graph.output:
-        if info.type.HasField("tensor_type"):
+    for info in (*probe.graph.value_info, *probe.graph.output):
+        if info.name in names and info.type.HasField("tensor_type"):
             info.type.tensor_type.ClearField("shape")
-    inferred = onnx.shape_inference.infer_shapes(probe).graph.output
-    for ours, theirs in zip(proto.graph.output, inferred, strict=True):
-        for mine, other in zip(ours.type.tensor_type.shape.dim, theirs.type.tensor_type.shape.dim, strict=False):
-            if mine.HasField("dim_value") and other.HasField("dim_value") and mine.dim_value != other.dim_value:
-                mine.ClearField("value")
+    graph = onnx.shape_inference.infer_shapes(probe).graph
+    return {info.name: info for info in (*graph.value_info, *graph.output) if info.name in names}
+
+
+def _differing_dims(info: onnx.ValueInfoProto, inferred: Mapping[str, onnx.ValueInfoProto]) -> list[Dimension]:
+    pairs = zip(info.type.tensor_type.shape.dim, inferred[info.name].type.tensor_type.shape.dim, strict=False)
+    return [a for a, b in pairs if a.HasField("dim_value") and b.HasField("dim_value") and a.dim_value != b.dim_value]

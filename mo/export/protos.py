@@ -8,7 +8,8 @@ from typing import TypeAlias
 import onnx
 
 from mo.errors import MoError
-from mo.export.declarations import clear_misinferred_dims, declare_input, declare_output, describe
+from mo.export.declarations import clear_misinferred_dims, contradicts_onnx, declare_input, declare_output, describe
+from mo.export.inner_shapes import add_value_info
 from mo.export.input_ranges import record_ranges
 from mo.graph import Data, Graph, Model, Op, Output, Tensor, dtypes, schemas
 from mo.graph.attributes import fill_proto
@@ -42,6 +43,11 @@ def model_skeleton(model: Model, opset: int | None, for_viewing: bool = False) -
     proto.opset_import.extend(onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items())
     proto.ir_version = _ir_version(proto, model, opset)
     record_ranges(proto, model.graph)
+    if model.declares_inner_shapes and not for_viewing:
+        declared_count = len(proto.graph.value_info)
+        add_value_info(proto.graph, model.graph, writer.names)
+        if contradicts_onnx(proto, model, writer.weights, writer.names):
+            del proto.graph.value_info[declared_count:]
     clear_misinferred_dims(proto, model, writer.weights)
     return proto, writer.weights
 

@@ -38,6 +38,7 @@ class Model:
         self.new_outputs: Counter[str] = Counter()  # those that extensions added or redefined, and how often
         self.lost_outputs: list[str] = []  # those that an extension removed
         self.renamed_outputs: dict[str, str] = {}  # those that an extension only renamed, each with its first name
+        self.declares_inner_shapes = False  # whether it is written as ONNX with `value_info`
         self.op_types: set[str] = set()  # every type that it has or has had, which spares searching for others
         self.touched: dict[Op, bool] = {}  # the ops that rules should look at, and whether to infer them first
         self.use_count = 0  # of values by ops, in every scope: the model's size, known without a walk

@@ -1,4 +1,5 @@
 """Sixteen-bit floats: `--precision` computes in them, and `--compress_to_fp16` only stores the weights so.
+`--precision fp32` goes the other way (`float32`).
 
 `mixed_precision` drives `--precision`. An op keeps float32 if the graph's structure calls for it (`float32_ops`), if a
 run shows that it overflows (`overflow`) or that its rounding spoils an output (`rounding_search`), or for the sake of
@@ -9,10 +10,27 @@ from __future__ import annotations
 
 from mo.graph import Graph
 from mo.options.options import NARROW_TYPES
+from mo.precision.float32 import widen_to_float32
+from mo.precision.float64 import narrow_float64
 from mo.precision.interface import narrow_interface
 from mo.precision.mixed_precision import convert_to_mixed_precision
 from mo.precision.weights import store_as_float16
 from mo.transform import Context, graph_transform
+
+
+@graph_transform()
+def convert_to_float32(graph: Graph, context: Context) -> None:
+    """With --precision fp32, compute a float16, bfloat16 or float64 model in float32.
+
+    That comes early, so that the other transforms work on what it makes.
+    """
+    if not context.options.converts_to_float32:
+        return
+    edits = graph.model.edits
+    widen_to_float32(graph, context)
+    narrow_float64(graph, context)
+    if graph.model.edits != edits:
+        context.warn("--precision fp32 converted the model's other floats to float32; without the flag they are kept")
 
 
 @graph_transform()
@@ -22,7 +40,7 @@ def lower_precision(graph: Graph, context: Context) -> None:
     narrow_interface(graph, context)
     if options.precision in NARROW_TYPES:
         convert_to_mixed_precision(graph, context)
-    elif options.keep_precision and not (options.compress_to_fp16 or options.quantize):
+    elif options.keep_precision and not (options.compress_to_fp16 or options.quantize or options.converts_to_float32):
         context.warn("--keep_precision does nothing here: it is for --precision, --compress_to_fp16 and --quantize")
 
 

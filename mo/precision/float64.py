@@ -31,12 +31,12 @@ def narrow_float64(graph: Graph, context: Context) -> None:
     retyper = Retyper(context, dtypes.FLOAT64, dtypes.FLOAT32)
     reached = {data for data in graph.inputs if data.dtype is dtypes.FLOAT64}
     for op in ops:
-        floats = [data for data in op.inputs if data.dtype is dtypes.FLOAT64 or data in retyper.lowered]
+        floats = [data for data in op.inputs if data.dtype is dtypes.FLOAT64 or data in retyper.retyped]
         is_reached = has_trait(op, Trait.WEIGHTED) or not reached.isdisjoint(floats)
         if floats and is_reached:
             reached.update(op.outputs)
         if op in allowed and is_reached and retyper.is_worth_lowering(op):
-            retyper.lower(op)
+            retyper.retype(op)
         else:
             retyper.restore_inputs(op)
     for scope in graph.scopes():

@@ -41,7 +41,7 @@ def convert_to_mixed_precision(graph: Graph, context: Context) -> None:
     retyper = Retyper(context, dtypes.FLOAT32, dtype)
     for op in ops:
         if op.type == "If":
-            retyper.lower_if_outputs(op, may_lower=op not in kept)
+            retyper.retype_if_outputs(op, may_retype=op not in kept)
         elif op in kept or not retyper.is_worth_lowering(op) or not _can_run_in(op, dtype, context):
             retyper.restore_inputs(op)
             for body in op.bodies:
@@ -50,7 +50,7 @@ def convert_to_mixed_precision(graph: Graph, context: Context) -> None:
         elif op in with_wide_mask:
             _lower_attention_with_wide_mask(op, retyper, context)
         else:
-            retyper.lower(op)
+            retyper.retype(op)
     for output in graph.outputs:
         retyper.restore_inputs(output)
 
@@ -58,10 +58,10 @@ def convert_to_mixed_precision(graph: Graph, context: Context) -> None:
 def _lower_attention_with_wide_mask(op: Op, retyper: Retyper, context: Context) -> None:
     """The mask stays float32 if the target takes it so. Otherwise it is shifted into range before its Cast."""
     if context.target.supports(Feature.FLOAT32_MASK):
-        retyper.lower(op, except_input=MASK_INPUT)
+        retyper.retype(op, except_input=MASK_INPUT)
     else:
         bring_mask_into_range(op, context.builder(op))
-        retyper.lower(op)
+        retyper.retype(op)
 
 
 def _reasons_to_keep_float32(

@@ -11,6 +11,7 @@ from mo.back import cpu_costs
 from mo.back.onnx import kernel_costs, quantized_forms
 from mo.back.target import Target
 from mo.errors import UsageError
+from mo.export.inner_shapes import declare_inner_shapes
 from mo.export.opset import OpsetCapabilities, opset_to_write
 from mo.export.opset_conversion import check_opset, lower_to_opset, require_opset
 from mo.export.toolchain import fit_toolchain, require_toolchain_fit
@@ -36,6 +37,7 @@ class OnnxTarget(OpsetCapabilities, Target):
         lower_to_opset,
         require_toolchain_fit,
         require_opset,
+        declare_inner_shapes,
     )
     writes_onnx = True
 

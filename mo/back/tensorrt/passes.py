@@ -7,8 +7,8 @@ from mo.back.tensorrt.lowering.fusible_attention import fusible
 from mo.back.tensorrt.lowering.kernel_forms import in_fewer_kernels
 from mo.back.tensorrt.lowering.legal_types import retype_interface
 from mo.back.tensorrt.merged_decoders import refuse_if_merged
+from mo.front.interface.freezing import make_defaults_constant
 from mo.graph import Graph, Op
-from mo.graph.graph import constant
 from mo.transform import Builder, Context, graph_transform, rule
 from mo.transform.transforms import Replacement
 
@@ -16,13 +16,9 @@ from mo.transform.transforms import Replacement
 @graph_transform(phase="front", before="set_shapes")
 def freeze_defaults(graph: Graph, context: Context) -> None:
     """Make constants of the inputs that have default values, with a warning."""
-    frozen = [(data, data.port.default) for data in graph.inputs if data.port and data.port.default]
-    for data, default in frozen:
-        graph.replace_uses(data, constant(default, data.name))
-        graph.remove_input(data)
-    if frozen:
+    if frozen := make_defaults_constant(graph):
         others = f" and {len(frozen) - 1} more are" if frozen[1:] else " is"
-        context.warn(f"an engine's inputs have no defaults, so '{frozen[0][0].name}'{others} fixed at the model's")
+        context.warn(f"an engine's inputs have no defaults, so '{frozen[0]}'{others} fixed at the model's")
 
 
 @graph_transform(phase="front")

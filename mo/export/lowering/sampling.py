@@ -1,13 +1,16 @@
-"""GridSample as Gathers, for any number of spatial axes."""
+"""GridSample as Gathers, for any number of spatial axes, and DeformConv as a GridSample."""
 
 from __future__ import annotations
 
 import functools
 import itertools
 
+import numpy as np
+
 from mo.export.lowering.decomposition import decomposition_of
-from mo.export.lowering.pieces import clamp, dtype, within
+from mo.export.lowering.pieces import clamp, dtype, fixed, in_float32, within
 from mo.graph import Data, Op, dims, dtypes
+from mo.ops.families.windows import Window
 from mo.ops.operands import require, shape
 from mo.transform import Builder
 
@@ -84,3 +87,31 @@ def _cubic_weight(build: Builder, distance: Data, is_near: bool) -> Data:
     for factor in factors[1:]:
         total = build.Add(build.Mul(total, distance), factor)
     return total
+
+
+@decomposition_of("DeformConv")
+def _deformable_convolution(op: Op, build: Builder) -> Data | None:
+    """Sample the input under every tap, and then convolve those samples as channels."""
+    x, weight, offsets = (in_float32(build, data) for data in op.inputs[:3])
+    bias, mask, window = op.input(3), op.input(4), Window.of(op)
+    if len(window.kernel) != 2:
+        return None
+    batch, groups = shape(x)[0], op["offset_group"]
+    channels, height, width = fixed(shape(x)[1:])
+    kernel, (filters, down, across) = fixed(window.kernel), fixed(shape(op.output)[1:])
+    taps, windows = kernel[0] * kernel[1], down * across
+    regular = (
+        np.indices(kernel).reshape(2, taps, 1).transpose(1, 2, 0) * window.dilations
+        + np.indices((down, across)).reshape(2, windows).T * window.strides
+        - window.pads[:2]
+    )
+    moves = build.Transpose(build.reshape(offsets, (batch * groups, taps, 2, windows), [x]), perm=[0, 1, 3, 2])
+    places = build.Gather(build.Add(moves, regular + 0.5), [1, 0], axis=3)  # GridSample takes x before y
+    grid = build.Sub(build.Mul(places, [2 / width, 2 / height]), 1)
+    samples = build.GridSample(build.reshape(x, (batch * groups, channels // groups, height, width)), grid)
+    if mask is not None:
+        samples = build.Mul(samples, build.reshape(in_float32(build, mask), (batch * groups, 1, taps, windows), [x]))
+    columns = build.reshape(samples, (batch, channels * taps, down, across), [x])
+    weight = build.reshape(weight, (filters, dims.product(shape(weight)[1:]), 1, 1))
+    result = build.Conv(columns, weight, bias and in_float32(build, bias), group=op["group"])
+    return build.cast(result, dtype(op.output))

@@ -1,17 +1,59 @@
-"""The constant that `name->value` stands for."""
+"""Inputs that become constants: by `name->value`, and those that have a default value."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 
 import numpy as np
 
-from mo.errors import UsageError
-from mo.graph import Data, DType, Tensor, dims, dtypes
+from mo.errors import UsageError, some_names
+from mo.graph import Data, DType, Graph, Tensor, dims, dtypes
 from mo.graph.graph import constant
 from mo.graph.tensor import Array
+from mo.ops.record import Trait, has_trait
 from mo.options.inputs import InputSpec, Value
 from mo.options.shapes import show
+from mo.transform import Context, graph_transform
+
+
+@graph_transform(enabled=False)
+def freeze_defaults(graph: Graph, context: Context) -> None:
+    """Make constants of the initializers that are also inputs, except those that --input lists."""
+    make_defaults_constant(graph, sparing=context.interface.listed_inputs)
+
+
+def make_defaults_constant(graph: Graph, sparing: Container[str] = ()) -> list[str]:
+    """Returns the names of the inputs that are gone."""
+    frozen = []
+    for data in list(graph.inputs):
+        if data.port and data.port.default and data.name not in sparing:
+            value = constant(data.port.default, data.name)
+            graph.replace_uses(data, value)
+            graph.remove_input(data)
+            frozen.append(data.name)
+    return frozen
+
+
+@graph_transform()
+def warn_of_overridable_weights(graph: Graph, context: Context) -> None:
+    """Warn if weights are also listed as inputs, which blocks folding and quantization."""
+    listed = context.interface.listed_inputs
+    weights = [x.name for x in graph.inputs if x.port and x.port.default and x.name not in listed and _is_weight(x)]
+    if weights:
+        context.warn(
+            f"these weights are also inputs that callers may override, so they cannot be folded, fused or quantized: "
+            f"{some_names(weights)}. To make constants of them, add --enable freeze_defaults."
+        )
+
+
+def _is_weight(data: Data) -> bool:
+    """As opposed to a default that is meant to be overridden, such as a threshold or an initial state."""
+    for op in data.users:
+        is_table = op.type in ("Gather", "Transpose") and op.inputs[0] is data and data.rank == 2
+        if is_table or (has_trait(op, Trait.WEIGHTED | Trait.NORMALIZATION) and op.input(1) is data):
+            return True
+    return False
 
 
 def frozen_constant(spec: InputSpec, replaced: Data) -> Data:

@@ -8,9 +8,8 @@ import itertools
 import numpy as np
 
 from mo.back.tensorrt.support import lowering_of
-from mo.export.lowering.pieces import cast, clamp, dtype, fixed, in_float32, padded_rank, part, scalar, within
-from mo.graph import Data, Op, dims, dtypes
-from mo.ops.families.windows import Window
+from mo.export.lowering.pieces import cast, clamp, dtype, in_float32, padded_rank, part, scalar, within
+from mo.graph import Data, Op, dtypes
 from mo.ops.operands import Unknown, shape
 from mo.transform import Builder
 
@@ -51,31 +50,3 @@ def _neighbours(op: Op, build: Builder, boxes: Data, side: int, bins: int, size:
     after, share = build.Min(build.Add(before, 1), last), build.Sub(places, before)
     pairs = (before, build.Sub(1, share)), (after, share)
     return [(cast(build, index, dtypes.INT64), build.Mul(weight, counts)) for index, weight in pairs]
-
-
-@lowering_of("DeformConv")
-def _deformable_convolution(op: Op, build: Builder) -> Data | None:
-    """Sample the input under every tap, and then convolve those samples as channels."""
-    x, weight, offsets = (in_float32(build, data) for data in op.inputs[:3])
-    bias, mask, window = op.input(3), op.input(4), Window.of(op)
-    if len(window.kernel) != 2:
-        return None
-    batch, groups = shape(x)[0], op["offset_group"]
-    channels, height, width = fixed(shape(x)[1:])
-    kernel, (filters, down, across) = fixed(window.kernel), fixed(shape(op.output)[1:])
-    taps, windows = kernel[0] * kernel[1], down * across
-    regular = (
-        np.indices(kernel).reshape(2, taps, 1).transpose(1, 2, 0) * window.dilations
-        + np.indices((down, across)).reshape(2, windows).T * window.strides
-        - window.pads[:2]
-    )
-    moves = build.Transpose(build.reshape(offsets, (batch * groups, taps, 2, windows), [x]), perm=[0, 1, 3, 2])
-    places = build.Gather(build.Add(moves, regular + 0.5), [1, 0], axis=3)  # GridSample takes x before y
-    grid = build.Sub(build.Mul(places, [2 / width, 2 / height]), 1)
-    samples = build.GridSample(build.reshape(x, (batch * groups, channels // groups, height, width)), grid)
-    if mask is not None:
-        samples = build.Mul(samples, build.reshape(in_float32(build, mask), (batch * groups, 1, taps, windows), [x]))
-    columns = build.reshape(samples, (batch, channels * taps, down, across), [x])
-    weight = build.reshape(weight, (filters, dims.product(shape(weight)[1:]), 1, 1))
-    result = build.Conv(columns, weight, bias and in_float32(build, bias), group=op["group"])
-    return cast(build, result, dtype(op.output))
