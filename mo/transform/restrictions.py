@@ -26,6 +26,8 @@ def require_permitted(root: Op, results: Sequence[Data | None], build: Builder, 
     if not target.is_legal(root):  # it has to be written out in any case
         return
     new_ops = _needed_ops(results, build)
+    if rank_limit is not None and target.max_rank is None and any(op.type == "Attention" for op in new_ops):
+        rank_limit = max(rank_limit, 4)  # it is fused with an axis for its heads, which a later rule takes away
     old_ops = _replaced_ops(root, {*results, *(data for op in new_ops for data in op.inputs)})
     if rank_limit is not None and (rank := greatest_rank(new_ops)) > max(rank_limit, greatest_rank(old_ops)):
         raise Unknown(f"it would make a tensor of {rank} axes, and the limit is {rank_limit}; see --max_rank")

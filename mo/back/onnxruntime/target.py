@@ -8,6 +8,7 @@ from mo.transform.capabilities import Feature
 
 class OnnxRuntimeTarget(OnnxTarget):
     name = "onnxruntime"
+    keeps_rank = False  # it is known to take any
     passes = ()  # none of its own: those of `onnx` run for it, as `BASE_BACKEND` says
 
     def supports(self, feature: Feature) -> bool:

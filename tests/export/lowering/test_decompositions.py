@@ -80,7 +80,9 @@ def test_half_precision_statistics_do_not_overflow():
 def test_group_normalization(x, count):
     kind = np.float64 if "double" in x else np.float32
     weights = {"s": np.arange(1, 7, dtype=kind), "b": np.arange(6, dtype=kind)}
-    result = compiled_and_compared(unary("GroupNormalization<num_groups=2>(x, s, b)", x), 21, weights, opset=18)
+    result = compiled_and_compared(
+        unary("GroupNormalization<num_groups=2>(x, s, b)", x), 21, weights, opset=18, max_rank=5
+    )
     assert len(result.op_types) <= count and "GroupNormalization" not in result.op_types
     empty = random_feed(result.source, {"n": 0, "h": 3, "w": 2})
     assert run(result.proto, empty)[0].shape == empty["x"].shape
