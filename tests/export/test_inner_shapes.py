@@ -47,6 +47,18 @@ def test_dims_that_only_share_a_name_do_not_share_a_buffer():
     np.testing.assert_allclose(session.run(None, feed)[0], np.exp(np.tanh(1 + 8 * np.cos(np.sin(1)))), rtol=1e-5)
 
 
+def test_onnx_runtime_is_not_led_to_its_slower_skip_layer_normalization(tmp_path):
+    model = """g (float[n,t,8] x) => (y) {
+        a = Sin(x)  b = MatMul(a, w)  c = Add(a, b)  y = LayerNormalization(c, s, z)
+    }"""
+    proto = compiled(model, weights={"w": (8, 8), "s": (8,), "z": (8,)}).proto
+    assert shapes(proto.graph.value_info) == {"a": ["n", "t", 8], "b": ["(n)", "(t)", 8], "c": ["n", "t", 8]}
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "loaded.onnx")
+    onnxruntime.InferenceSession(proto.SerializeToString(), options)
+    assert "SkipLayerNormalization" not in [node.op_type for node in onnx.load(tmp_path / "loaded.onnx").graph.node]
+
+
 def test_sizes_that_onnx_infers_otherwise_are_not_declared():
     pool = "MaxPool<kernel_shape=[2], strides=[2], pads=[1,1], ceil_mode=1>"
     model = f"g (float[1,1,SIZE] x) => (y) {{ a = {pool}(x)  b = Sin(a)  y = ReduceSum(b) }}"
