@@ -31,11 +31,16 @@ _FIRST_TYPES = {
 """The first element type that each IR version added."""
 
 
-def model_skeleton(model: Model, opset: int | None, for_viewing: bool = False) -> tuple[onnx.ModelProto, Weights]:
-    """The weights are to become initializers of the main graph. `opset` None keeps the source's."""
+def model_skeleton(
+    model: Model, opset: int | None, for_viewing: bool = False, for_optimizer: bool = True
+) -> tuple[onnx.ModelProto, Weights]:
+    """The weights are to become initializers of the main graph. `opset` None keeps the source's.
+
+    Without `for_optimizer`, even those that ONNX Runtime's optimizer needs inside a body are left out of the proto.
+    """
     proto = onnx.ModelProto()
     proto.CopyFrom(model.header)
-    writer = _Writer(model, opset or model.opsets.get("", 13), for_viewing)
+    writer = _Writer(model, opset or model.opsets.get("", 13), for_viewing, for_optimizer)
     writer.write_graph(model.graph, proto.graph)
     opsets = dict.fromkeys(writer.domains, 1) | model.opsets
     if "" in opsets or opset:
@@ -98,9 +103,10 @@ class _Writer:
     With `for_viewing`, every inferred shape is written, and an op that the opset lacks goes into mo's own domain.
     """
 
-    def __init__(self, model: Model, opset: int, for_viewing: bool) -> None:
+    def __init__(self, model: Model, opset: int, for_viewing: bool, for_optimizer: bool) -> None:
         self.opset = opset
         self.for_viewing = for_viewing
+        self.for_optimizer = for_optimizer
         self.weights: Weights = []
         self.domains: dict[str, None] = {}
         self.names: dict[Data, str] = {}
@@ -172,7 +178,7 @@ class _Writer:
         node = self._spelled(op)
         domain, _, op_type = node.type.rpartition("::")
         self.domains[domain] = None
-        name_of = self._local_name if _needs_local_constants(op) else self._name
+        name_of = self._local_name if self.for_optimizer and _needs_local_constants(op) else self._name
         inputs = ["" if data is None else name_of(data, op.graph) for data in node.inputs]
         outputs = [self._name(data, op.graph) if data.name or data.user_count else "" for data in node.outputs]
         proto = onnx.NodeProto(op_type=op_type, input=inputs, output=outputs, name=self.node_names.claim(op.name))

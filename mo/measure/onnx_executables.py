@@ -201,7 +201,7 @@ class GraphExecutable(OnnxExecutable):
     def _open(self) -> AbstractContextManager[WeightlessProto]:
         def write(path: Path) -> WeightlessProto:
             with _unwritable_cannot_run():
-                return WeightlessProto.of_graph(self._ir, self._opset, path)
+                return WeightlessProto.of_graph(self._ir, self._opset, path, self._is_optimized)
 
         return written_to_scratch("weights.data", write)
 

@@ -51,9 +51,9 @@ class WeightlessProto:
         return WeightlessProto(proto)
 
     @staticmethod
-    def of_graph(model: Model, opset: int | None, data_file: Path) -> WeightlessProto:
+    def of_graph(model: Model, opset: int | None, data_file: Path, for_optimizer: bool) -> WeightlessProto:
         """Weights that are still in their source files stay there, and the rest go to `data_file`."""
-        skeleton, weights = model_skeleton(model, opset)
+        skeleton, weights = model_skeleton(model, opset, for_optimizer=for_optimizer)
         drive = data_file.resolve().drive
         places = []
         with data_file.open("wb") as file:
