@@ -37,6 +37,8 @@ def read_shape_later(op: Op, build: Builder) -> Data | None:
     (reader,) = (user for user in x.users if user is not op)
     if not has_trait(reader, Trait.ELEMENTWISE) and reader.type != "BatchNormalization":
         return None
+    if all(has_trait(user, Trait.READS_SHAPE) for user in reader.output.users):  # the reader need not run at all
+        return None
     # With no other varying operand, the reader cannot itself depend on this shape.
     if not all(data is x or not data or data.is_constant for data in reader.inputs):
         return None

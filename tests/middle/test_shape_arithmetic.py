@@ -192,3 +192,8 @@ def test_resize_sizes_stay_where_a_scale_could_miss_them(length, is_constant):
 def test_no_cast_runs_only_to_be_measured(other, casts):
     model = f"g (float[n,m] x) => (y, z) {{ wide = Cast<to=11>(x) y = Shape(wide) z = {other} }}"
     assert compiled_and_compared(model).op_types.count("Cast") == casts
+
+
+def test_a_shape_does_not_move_behind_a_cast_that_is_only_measured():
+    model = "g (uint8[n,m] x) => (a, b) { t = NonZero(x)  a = Shape(t)  c = Cast<to=1>(t)  b = Shape(c) }"
+    assert "Cast" not in compiled_and_compared(model).op_types
