@@ -62,7 +62,7 @@ def test_a_large_offset_is_taken_off_in_float64(tmp_path):
     assert (types["Sub"], types["MatMul"]) == (TensorProto.DOUBLE, TensorProto.FLOAT16)
 
 
-@pytest.mark.parametrize("flags", [{"keep_precision": "MatMul"}, {"precision": "fp32"}])
+@pytest.mark.parametrize("flags", [{"keep_precision": "MatMul"}, {"precision": None}])
 def test_float64_stays_on_request_and_by_default(flags):
     assert (
         converted("g (double[n,32] x) => (y) { a = MatMul(x, w)  y = Tanh(a) }", **flags)["MatMul"]
