@@ -4,7 +4,7 @@ pip install numpy onnxruntime tokenizers
 mo decoder.onnx -o fast.onnx --backend onnxruntime --dims "batch_size=1,sequence_length=1..,past_sequence_length=?"
 python examples/generate.py fast.onnx tokenizer.json "Once upon a time"
 
-Every layer must be a GroupQueryAttention, which mo's summary shows. It has optimum's names for inputs and outputs.
+mo's summary must say that every cache can keep its past and present in one buffer. The names are optimum's.
 """
 
 import sys

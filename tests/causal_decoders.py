@@ -47,11 +47,15 @@ MASKS = {
         mask = Where(within, zero, lowest)""",
     "alibi": f"""{_SEEN}  hidden = Where(seen, zero, lowest)  distances = Cast<to=1>(keys)
         ramps = Mul(slopes, distances)  mask = Add(ramps, hidden)""",
+    "cut": """rows = Slice(triangle, past_, total_, a0)  earlier = Slice(rows, a0, total_, a1)
+        seen = And(earlier, kept)  mask = Where(seen, zero, lowest)""",
     # These let some query see a later key.
     "padding alone": "mask = Where(kept, zero, lowest)",
     "one ahead": """next = Add(queries, i1)  earlier = LessOrEqual(keys, next)  seen = And(earlier, kept)
         mask = Where(seen, zero, lowest)""",
     "prefix": f"{_SEEN}  is_prefix = Less(keys, i2)  either = Or(seen, is_prefix)  mask = Where(either, zero, lowest)",
+    "cut too low": """first = Add(past_, a1)  end = Add(total_, a1)  rows = Slice(triangle, first, end, a0)
+        earlier = Slice(rows, a0, total_, a1)  seen = And(earlier, kept)  mask = Where(seen, zero, lowest)""",
     "weak": f"{_SEEN}  mask = Where(seen, zero, minus_ten)",
     "reversed": "later = GreaterOrEqual(keys, queries)  seen = And(later, kept)  mask = Where(seen, zero, lowest)",
     "unmasked rows": f"""{_SEEN}  hidden = Where(seen, zero, lowest)  peak = ReduceMax(hidden, last)
@@ -81,7 +85,7 @@ def causal_decoder(mask="boolean", kv_heads=2, size=16, rotary=True, guarded=Non
     rng = np.random.default_rng(0)
     weights = {name: rng.normal(0, width**-0.5, shape).astype(np.float32) for name, shape in shapes.items()}
     weights["embedding"] *= width**0.5
-    weights |= _constants(kv_heads, size)
+    weights |= _constants(kv_heads, size) | {"triangle": np.tri(64, dtype=bool)}
     caches = [f"{n}.{kind}" for n in range(layers) for kind in ("key", "value")]
     inputs = [
         "int64[batch_size,sequence_length] input_ids",

@@ -108,7 +108,8 @@ def _within_type(found: _Interval | None, data: mo.Data) -> _Interval:
 
 def _range_of_constant(values: Array, diagonal: mo.Dim | None) -> _Interval | None:
     if isinstance(diagonal, int) and values.ndim >= 2:
-        values = values[..., ~np.tri(*values.shape[-2:], diagonal, dtype=bool)]
+        is_above = np.triu(np.ones(values.shape[-2:], bool), diagonal + 1)
+        values = values[np.broadcast_to(is_above, values.shape)]
     if not values.size or not (values.dtype == bool or np.issubdtype(values.dtype, np.number)):
         return None
     return _Interval(values.min().item(), values.max().item())

@@ -17,6 +17,7 @@ from mo.back.staging import refuse_overwriting, refuse_unwritable, staged, writi
 from mo.driver.api import one_call, source_of
 from mo.driver.compilation import compile_model
 from mo.driver.diagnosis import diagnosing_source
+from mo.driver.hints import grouped_attentions
 from mo.driver.interfaces import Interfaces
 from mo.driver.source import as_joined_file, as_onnx_file
 from mo.errors import MoError, UsageError
@@ -50,6 +51,7 @@ _FLAGS = (
     "input_shape",
     "dims",
     "trust_dim_names",
+    "single_token_steps",
     "extensions",
     "verify_inputs",
     "no_generated_inputs",
@@ -152,6 +154,10 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Comp
     with _naming(names[1]), diagnosing_source(result):
         context = compile_model(result, options, alter=lambda _: interface.plan())
     theirs.definitions = context.model.definitions  # which say what ranges the ops of extensions take
+    for op in grouped_attentions(context.model.graph):
+        match op.inputs[0].shape, op.inputs[3].shape:
+            case (batch, tokens, _), (_, _, past, _):
+                context.assume_single_token_steps(batch, tokens, past)
     candidate = VerifyConfig(
         context.model,
         retyped_ports=interface.retyped_ports(context.model.graph),

@@ -14,7 +14,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from mo.front.interface.ports import declared
-from mo.graph import Data, Dim, Graph, dims
+from mo.graph import Data, Dim, Graph, Op, dims
 from mo.options.command_line import flag_words
 from mo.options.inputs import InputSpec
 from mo.options.named_dims import DimSpec, dim_name, named_dims, terms_of
@@ -50,6 +50,31 @@ class AttentionFlags:
 
 def attention_hint(context: Context) -> list[str]:
     """The lines of the hint, or none."""
+    return _shared_cache_hint(context) + _flags_hint(context)
+
+
+def _shared_cache_hint(context: Context) -> list[str]:
+    """Which caches a caller may bind to one buffer. With any other, that would give wrong results."""
+    tally = context.tallies.get(_SHARED_CACHE_RULE)
+    if tally is None or not tally.changes or "measure_cache_by_mask" in context.options.disable:
+        return []
+    graph = context.model.graph
+    shared = {data.name for op in grouped_attentions(graph) for data in op.inputs[3:5]}
+    others = [name for name in InputRoles(graph).cache_axes if name not in shared]
+    if others:
+        return [
+            f"{len(shared)} of the caches can keep past and present in one buffer, but not {', '.join(others)}",
+            f"--explain {_SHARED_CACHE_RULE} says why.",
+        ]
+    return ["every cache can keep its past and present in one buffer, which makes long generations faster"]
+
+
+def grouped_attentions(graph: Graph) -> list[Op]:
+    """The GroupQueryAttention ops that have a past."""
+    return [op for op in graph.ops if op.type == "com.microsoft::GroupQueryAttention" and op.input(3)]
+
+
+def _flags_hint(context: Context) -> list[str]:
     blocks = _unmet(context, _SHARED_CACHE_RULE) or _unmet(context, _RULE)
     if not blocks:
         return []
@@ -68,7 +93,7 @@ def attention_hint(context: Context) -> list[str]:
     lines = hint_lines(context, flags, sure or undecided, verb="would" if sure else "might")
     if sure and undecided:
         lines.append(f"{undecided} more might.")
-    if undecided:
+    if undecided and not flags.shares_cache:
         lines.append("--inspect compiles with those flags, and gives the count.")
     return lines
 
@@ -106,10 +131,7 @@ def _fused_count(context: Context) -> int:
 
 
 def attention_count(context: Context) -> int:
-    """Where ONNX Runtime's own op is within reach, only that counts."""
-    op_types = [op.type for op in context.model.graph.walk()]
-    grouped = op_types.count("com.microsoft::GroupQueryAttention")
-    return grouped if grouped or _unmet(context, _SHARED_CACHE_RULE) else op_types.count("Attention")
+    return sum(op.type == "Attention" for op in context.model.graph.walk())
 
 
 def flags_for_attention(context: Context) -> AttentionFlags:

@@ -72,6 +72,12 @@ def test_other_forms_of_attention(form):
     checked(causal_decoder(**form), SINGLE + BATCHED, **BATCHES)
 
 
+def test_a_mask_that_is_cut_from_a_constant_triangle():
+    flags = ONE_ROW | {"dims": "batch_size=1,sequence_length=1..16,past_sequence_length=0..31"}
+    checked(causal_decoder("cut"), SINGLE, **flags)
+    assert "not known to hide every key" in refusal(causal_decoder("cut too low", layers=1), **flags)
+
+
 def test_one_row_needs_no_flag_and_is_rotated_inside_the_op():
     result = checked(causal_decoder(), [*SINGLE, (["0" * 300 + "1" * 300], 400)], **ONE_ROW)
     assert not {"RotaryEmbedding", "Softmax", "Neg"} & set(result.op_types)
@@ -173,8 +179,22 @@ def test_the_hint_names_flags_that_work(flags, tmp_path, capsys):
     advised = shlex.split(hint.partition("become GroupQueryAttention with ")[2])
     assert "--single_token_steps" in advised
     assert main([*command, "--no_verify", *flags, *advised]) == 0
-    assert "hint:" not in capsys.readouterr().out
+    assert "hint: every cache can keep" in capsys.readouterr().out
     assert [node.op_type for node in onnx.load(tmp_path / "fast.onnx").graph.node].count("GroupQueryAttention") == 2
+
+
+def test_the_hint_names_a_cache_that_cannot_be_shared():
+    model = causal_decoder(extra='extra = ReduceSum("present.1.key")')
+    result = mo.convert_model(model, **ONE_ROW)
+    assert result.verification.status == "verified"
+    assert result.report["hint"][0].endswith("but not past_key_values.1.key, past_key_values.1.value")
+
+
+def test_comparing_keeps_to_the_flag():
+    source = causal_decoder(layers=1)
+    dims = "batch_size=1..4,sequence_length=1..16,past_sequence_length=0..31"
+    result = compiled(source, **BATCHES | {"dims": dims}).proto
+    assert mo.compare(source, result, dims=dims, single_token_steps=True).status == "verified"
 
 
 @pytest.mark.parametrize("rotary", [True, False])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from mo.graph.tensor import Array
@@ -11,9 +13,9 @@ from mo.options.outputs import Index, Mean, Normalize
 
 def indexed_output(array: Array, index: Index, feed: Values) -> Array:
     """`feed` is the result's, and has the masks. IndexError if the index does not fit."""
-    if not any(isinstance(item, Mean | Normalize) for item in index):
-        return np.asarray(array[index])
-    items = list(index)
+    items: list[Any] = list(index)
+    if not any(isinstance(item, Mean | Normalize) for item in items):
+        return np.asarray(array[tuple(items)])
     if ... in items:
         at = items.index(...)
         items[at : at + 1] = [slice(None)] * (array.ndim - len(index) + 1)
