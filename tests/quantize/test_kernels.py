@@ -104,3 +104,15 @@ def test_a_mean_becomes_a_pool_after_a_float_conv_only(channels, mean):
     result = quantized(model, normal(8, channels, 8, 8), min_snr=20)
     assert mean in op_types(result)
     assert decibels(result, model, normal(2, channels, 8, 8)) > 25
+
+
+@pytest.mark.parametrize("disabled", [[], ["equalize_channels"]])
+def test_gelu_after_a_quantized_convolution_still_fuses(disabled):
+    text = f"g (float[N,{WIDTH},8,8] x) => (y) {{ a = Conv(x, u)  h = Gelu(a)  y = Conv(h, v) }}"
+    constants = {"u": weights(WIDTH, WIDTH, 1, 1) * UNEVEN[:, None, None, None], "v": weights(WIDTH, WIDTH, 1, 1)}
+    model = parse(text, 20, constants)
+    result = quantized(model, normal(8, WIDTH, 8, 8), min_snr=10, opset=17, disable=disabled)
+    assert "Erf" in op_types(result)
+    found = kernels(result)
+    assert (found.count("QLinearConv"), found.count("Gelu")) == (2, 1)
+    assert decibels(result, model, normal(2, WIDTH, 8, 8)) > 25
