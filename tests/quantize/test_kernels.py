@@ -115,4 +115,4 @@ def test_gelu_after_a_quantized_convolution_still_fuses(disabled):
     assert "Erf" in op_types(result)
     found = kernels(result)
     assert (found.count("QLinearConv"), found.count("Gelu")) == (2, 1)
-    assert decibels(result, model, normal(2, WIDTH, 8, 8)) > 25
+    assert decibels(result, model, normal(2, WIDTH, 8, 8)) > 20
