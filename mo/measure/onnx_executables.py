@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 _MAX_SESSIONS = 3  # of one model, each with other instrumentation
+_LARGE_WEIGHTS = 256 << 20  # bytes. Each session maps them anew, so from here on only one is kept.
 
 
 class _CachedSession(NamedTuple):
@@ -81,6 +82,7 @@ class OnnxExecutable(Executable):
 
     def load(self, instrumentation: Instrumentation | None = None) -> None:
         if instrumentation not in self._sessions:
+            self._evict_if_full()
             self._remember(instrumentation, _CachedSession(self._new_session(instrumentation), 0))
 
     def run(self, feed: Values, outputs: Sequence[str] | None = None) -> Values:
@@ -145,7 +147,7 @@ class OnnxExecutable(Executable):
         return None
 
     def _evict_if_full(self) -> None:
-        if len(self._sessions) == _MAX_SESSIONS:
+        if len(self._sessions) == (1 if self.model.weights_size > _LARGE_WEIGHTS else _MAX_SESSIONS):
             del self._sessions[next(iter(self._sessions))]
 
     def _remember(self, instrumentation: Instrumentation | None, cached: _CachedSession) -> None:

@@ -82,6 +82,12 @@ class WeightlessProto:
         """The types of its ops before any instrumentation. Testing these first saves most walks over the nodes."""
         return frozenset(map(full_type, self.nodes()))
 
+    @functools.cached_property
+    def weights_size(self) -> int:
+        """The bytes of the tensors that lie in files."""
+        entries = (entry for tensor in self.proto.graph.initializer for entry in tensor.external_data)
+        return sum(int(entry.value) for entry in entries if entry.key == "length")
+
     @property
     def opset(self) -> int:
         return max((x.version for x in self.proto.opset_import if x.domain in ("", "ai.onnx")), default=0)

@@ -18,6 +18,7 @@ from mo.quantize.costs import drop_slower_layers
 from mo.quantize.data import choose_dataset, explaining_runtime_failures
 from mo.quantize.gptq import round_weights
 from mo.quantize.ladder import add_fallback_forms
+from mo.quantize.language_models import find_ranges_at_run_time
 from mo.quantize.plan import QuantizationPlan
 from mo.quantize.requantizing import RemovedQuantization
 from mo.quantize.result import result_of, warn_of_no_quantized_layer
@@ -70,6 +71,7 @@ def _quantize(graph: Graph, context: Context) -> None:
 
         # Give the most sensitive layers more bits, until the outputs are good enough on the held-out samples.
         add_fallback_forms(plan)
+        find_ranges_at_run_time(plan)
         accuracy = select_precisions(plan)
 
     insert_quantizers(plan)

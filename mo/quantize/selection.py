@@ -15,6 +15,7 @@ import numpy as np
 
 from mo.errors import MismatchError
 from mo.quantize.error_meter import LEAST_NOISE, WORST_NOISE, Counterparts, ErrorMeter, ErrorsByOutput, worst_noise
+from mo.quantize.language_models import sqnr_for_target_divergence
 from mo.quantize.plan import QuantizationPlan
 from mo.quantize.sensitivity import drop_unreached_layers, measure_sensitivities
 from mo.quantize.widening import Mix, widening_order
@@ -74,6 +75,8 @@ def select_precisions(plan: QuantizationPlan) -> MeasuredAccuracy:
     branch_samples = drop_unreached_layers(plan, meter)
     errors = _measure_quantized_graph(plan, meter)
     curve: tuple[CurvePoint, ...] = ()
+    enough = min(goal.target_sqnr, sqnr_for_target_divergence(plan.context, errors))
+    goal = goal._replace(target_sqnr=max(enough, goal.min_sqnr))
 
     is_good_enough = worst_noise(errors) <= _noise_at(goal.target_sqnr, plan)
     if plan.quantized and (options.report or not is_good_enough):

@@ -253,6 +253,29 @@ def test_a_wrong_rotation_is_caught_and_blamed(monkeypatch):
         quantized(language_model(), {"ids": IDS}, no_verify=False)
 
 
+def deep_language_model():
+    blocks = " ".join(block(index, f"x{index}").replace(f"g{index}", "g0") for index in range(9))
+    constants_of_blocks = {
+        f"{name}{index}": constants()[f"{name}{index % 4}"] for name in ("b", "wu", "wd") for index in range(4, 9)
+    }
+    body = f"x0 = Gather(table, ids) {blocks} n = LayerNormalization(x9, g1) y = MatMul(n, head)"
+    return model(body, **constants_of_blocks)
+
+
+def test_one_wrong_row_of_a_rotated_table_is_caught(monkeypatch):
+    of_rows = matrices.Rotation.of_rows
+
+    def spoiled(self, rows, *arguments, **options):
+        result = of_rows(self, rows, *arguments, **options)
+        if rows.shape == (WORDS, WIDTH) and rows.flags.c_contiguous:
+            result[417, 5] += 1
+        return result
+
+    monkeypatch.setattr(matrices.Rotation, "of_rows", spoiled)
+    with pytest.raises(mo.MismatchError, match="values for every case"):
+        quantized(deep_language_model(), None, verify_inputs={"ids": IDS % 400}, min_snr=0, no_verify=False)
+
+
 def test_an_engine_is_rotated_too(tmp_path):
     pytest.importorskip("tensorrt_rtx")
     flags = {"output_dir": tmp_path / "a.engine", "input": "ids[1..4,4..16]", "min_snr": 10, "precision": "fp16"}

@@ -30,6 +30,7 @@ _PICKS_ELEMENTS = {*types_with(Trait.MOVES_DATA), "ai.onnx.ml::ArrayFeatureExtra
 _SOFTMAX = types_with(Trait.SOFTMAX)
 _SWEEP_BUDGET = 8000 * MILLISECOND
 _MAX_SWEEP_RUNS = 1000
+_MANY_ENDS = 8
 _MAX_WHOLE_RUNS = 8  # in one sweep
 _ELEMENTS_PER_RUN = 1 << 21
 
@@ -222,11 +223,36 @@ class _ValueCoverage:
     def _sweep(self, node: Node, place: Place, usual: Array, rows: Array) -> bool:
         """Feed all of `rows` to the pieces after the node, in arrays like `usual`."""
         cuts = [] if isinstance(place, str) else [place]
-        for piece in self._runner.pieces_after(node, self._source, cuts):
-            with contextlib.closing(piece):
+        for end in self._ends_to_sweep(node):
+            with contextlib.closing(self._runner.piece(end, cuts)) as piece:
                 if not self._sweep_piece(piece, place, usual, rows, f"values for every case of {label_of(node)}"):
                     return False
         return True
+
+    def _ends_to_sweep(self, node: Node) -> list[TensorPair]:
+        """Where the models share no tensor of a residual stream, as when it is rotated, a table reaches every layer.
+
+        So of many ends, those that follow another are left out, and one layer stands for all that read one tensor.
+        """
+        ends = self._runner.ends_after(node, self._source)
+        if len(ends) < _MANY_ENDS:
+            return ends
+        follows_an_end = self._source.flow.propagate({end.source: 1 for end in ends})
+        by_input: dict[str, TensorPair] = {}
+        for end in ends:
+            if not follows_an_end.get(end.source):
+                by_input.setdefault(self._layer_input(end) or end.source, end)
+        return list(by_input.values())
+
+    def _layer_input(self, end: TensorPair) -> str | None:
+        """What the layer that computes it reads, behind any Add of a bias."""
+        source = self._source
+        node = source.producer.get(end.source)
+        if end.role is not PairRole.AFTER_LAYER or node is None:
+            return None
+        if node.type == "Add":
+            node = next((source.producer.get(name) for name in node.reads if not source.is_constant(name)), None)
+        return node.reads[0] if node is not None and node.type in ("MatMul", "Gemm") else None
 
     def _sweep_piece(self, piece: Piece, place: Place, usual: Array, rows: Array, what: str) -> bool:
         """Many arrays are stacked into one run. One that differs is bisected, down to an array for the whole models."""
