@@ -64,7 +64,8 @@ def _op_failures(graph: Graph, context: Context) -> Iterator[str]:
         if obstacle := context.target.obstacle(op):
             origin = origin_of(op, context)
             names[origin.op_type][origin.name] = None
-            causes[origin.op_type][obstacle.cause] = None
+            is_part = origin.op_type != op.type.rpartition("::")[2]
+            causes[origin.op_type][f"written out, {obstacle.cause}" if is_part else obstacle.cause] = None
     for op_type in sorted(names):
         yield f"{op_type} {some_names(names[op_type])}: {'; '.join(causes[op_type])}"
 

@@ -70,8 +70,11 @@ def drop_layers_without_ranges(plan: QuantizationPlan) -> None:
         if layer.form.may_be_dynamic and (is_in_body or not is_calibrated):
             continue
         if not (is_calibrated or plan.source_ranges or plan.context.target.supports(Feature.DYNAMIC_QUANTIZATION)):
+            needs_data = (
+                "an engine" if plan.context.target.opset is None else "a toolchain without dynamic quantization"
+            )
             raise UsageError(
-                f"an engine needs calibration data for --quantize {plan.kind}\n"
+                f"{needs_data} needs calibration data for --quantize {plan.kind}\n"
                 "  Add --calibration_data with some dozens of real inputs: an .npz or .npy with samples along the "
                 "first axis, or a folder of arrays or pictures."
             )

@@ -95,6 +95,16 @@ def test_a_limit_of_three(case):
     fitted(body, limit=3, **weights)
 
 
+def test_heads_are_repeated_where_dims_may_broadcast():
+    model = """g (float[n,2,t,3] x, float[m] z) => (y)
+        <int64[1] k = {2}, int64[3] h = {1,1,2}, int64[1] d = {3}, int64[4] s = {0,4,-1,3}> {
+        a = Unsqueeze(x, k)  length = Shape(z)  sizes = Concat<axis=0>(h, length, d)
+        b = Expand(a, sizes)  y = Reshape(b, s)
+    }"""
+    sizes = [{"n": 2, "t": 5, "m": 5}, {"n": 3, "t": 1, "m": 4}, {"n": 1, "t": 4, "m": 1}]
+    assert rank_of(compiled_and_compared(model, sizes=sizes, max_rank=4)) == 4
+
+
 def test_a_model_within_the_limit_is_left_alone():
     model = "g (float[2,3,4,5] x) => (y) { t = Transpose<perm=[0,1,3,2]>(x)  y = Softmax<axis=1>(t) }"
     assert compiled(model, max_rank=4).proto.graph == compiled(model).proto.graph

@@ -64,6 +64,15 @@ SUBSTITUTED = [
     ("y = LayerNormalization(x, s)", "Add Div Mul ReduceMean Sqrt Sub", {"s": (6,)}),
     ("y = MatMul(x, w)", "Gemm Reshape", {"w": (6, 5)}),
     ("y = MatMul(x, w)", "Conv Reshape", {"w": (6, 5)}),
+    ("y = ConvTranspose<strides=[2,2]>(x, w, b)", "Conv DepthToSpace", {"w": (4, 3, 2, 2), "b": (3,)}),
+    ("y = ConvTranspose<pads=[1,0,1,1]>(x, w)", "Conv Slice", {"w": (4, 3, 3, 2)}),
+    (
+        "y = ConvTranspose<strides=[2,2], pads=[1,0,1,2], output_padding=[1,1]>(x, w, b)",
+        "Conv DepthToSpace Slice",
+        {"w": (4, 3, 3, 4), "b": (3,)},
+    ),
+    ('y = ConvTranspose<strides=[3,3], auto_pad="SAME_UPPER">(x, w)', "Conv DepthToSpace Slice", {"w": (4, 2, 4, 4)}),
+    ("k = ArgMax(x)  y = Gather(w, k)", "ArgMax GatherND Unsqueeze", {"w": (5, 2)}),
     ("y = Flatten(x)", "Reshape", {}),
     ("a, b = Split<axis=3>(x, k)  y = Concat<axis=3>(b, a)", "Concat Slice", {"k": [2, 4]}),
     ("y = Slice(x, s, e, k)", "Split", {"s": [1], "e": [3], "k": [3]}),
@@ -139,7 +148,7 @@ def test_one_error_lists_all_that_cannot_be_reached():
     assert str(refusal.value).splitlines()[:4] == [
         "the model cannot be fitted to --supported_ops:",
         "  Atan 'first', 'second': Atan is not allowed",
-        "  Gelu 'gate': Erf is not allowed",
+        "  Gelu 'gate': written out, Erf is not allowed",
         "  output 'same': it repeats another tensor, and Identity is not allowed",
     ]
 

@@ -12,7 +12,7 @@ from mo.ops import families
 from mo.ops.axes import Changes, Labelling, Picked, numbered
 from mo.ops.families.padding import pad_amounts
 from mo.ops.families.slicing import sliced_axes
-from mo.ops.operands import Unknown, axes_of, ints, require, shape
+from mo.ops.operands import Unknown, axes_of, elements, ints, require, shape
 from mo.ops.orders import inverse
 from mo.ops.record import Trait, has_trait, record_of
 from mo.transform import Builder
@@ -90,7 +90,7 @@ def _kinds(op: Op) -> dict[Hashable, Hashable]:
 def _changes(op: Op, views: OpViews, reshaper: Reshaper) -> Changes:
     """The attributes and operands that name axes, for the new ones."""
     if op.type in _FILLING:
-        return {len(op.inputs) - 1: reshaper.sizes(_filled_sizes(views))}
+        return {len(op.inputs) - 1: reshaper.sizes(_filled_sizes(op, views))}
     if op.type in _NAMING_NO_AXES or has_trait(op, Trait.ELEMENTWISE):
         return {}
     if op.type in _WITH_FIRST_FIXED_AXIS:
@@ -116,11 +116,25 @@ def _changes(op: Op, views: OpViews, reshaper: Reshaper) -> Changes:
     return shortened
 
 
-def _filled_sizes(views: OpViews) -> list[Dim]:
+def _filled_sizes(op: Op, views: OpViews) -> list[Dim]:
     """The target of an Expand, with 1 where its input has the size, so that it is constant more often."""
     result = views.outputs[0]
     given = views.inputs[0] if views.inputs else View([], [], [])
-    return [1 if given.size(label) == size else size for label, size in zip(result.labels, result.sizes, strict=True)]
+    old_sizes = shape(op.output)
+    target: list[Dim] = []
+    for label, size, axis in zip(result.labels, result.sizes, result.old_axes, strict=True):
+        if given.size(label) == size:
+            target.append(1)
+        else:
+            target.append(_asked_size(op, axis - len(old_sizes)) if size == old_sizes[axis] else size)
+    return target
+
+
+def _asked_size(op: Op, axis: int) -> Dim:
+    """What an axis, counted from the back, is broadcast to. An Expand's own target is easier to compute than that."""
+    asked = elements(op.inputs[1]) if op.type == "Expand" else []
+    size = asked[axis] if -axis <= len(asked) else None
+    return shape(op.output)[axis] if size is None else size
 
 
 def _in_simpler_ops(op: Op, reshaper: Reshaper) -> Sequence[Data]:
@@ -184,7 +198,7 @@ def _with_an_operand_expanded(op: Op, reshaper: Reshaper) -> Sequence[Data]:
         return size if isinstance(size, int) else math.inf
 
     at, axis = min(choices, key=expanded_size)
-    target = reshaper.sizes([result[axis], *[1] * (-axis - 1)])
+    target = reshaper.sizes([_asked_size(op, axis), *[1] * (-axis - 1)])
     expanded = reshaper.build.Expand(operands[at], target)
     require(shape(expanded)[axis] == result[axis])
     return reshaper.build.copy(op, [expanded if index == at else data for index, data in enumerate(op.inputs)])

@@ -1,13 +1,17 @@
-"""Reductions, pools, normalizations and matrix products."""
+"""Reductions, pools, normalizations and layers with weights."""
 
 from __future__ import annotations
+
+import numpy as np
 
 from mo.export.lowering.normalization import channel_affine, standardized
 from mo.export.lowering.pieces import dtype, fixed, fixed_dim, in_float32
 from mo.export.substitutes.search import substitute_for
 from mo.graph import Data, Op, dims
 from mo.ops.families.reduction import reduced_axes
-from mo.ops.operands import require, shape
+from mo.ops.families.slicing import FAR
+from mo.ops.families.windows import Window, explicit_pads
+from mo.ops.operands import Unknown, require, shape
 from mo.transform import Builder
 
 _REDUCTION_OF_POOL = {"GlobalAveragePool": "ReduceMean", "GlobalMaxPool": "ReduceMax"}
@@ -91,6 +95,32 @@ def _instance_normalization(op: Op, build: Builder) -> Data:
     x = op.inputs[0]
     normalized = standardized(build, in_float32(build, x), _spatial_axes(x), op["epsilon"])[0]
     return channel_affine(build, build.cast(normalized, dtype(x)), op.inputs[1:])
+
+
+@substitute_for("ConvTranspose")
+def _sub_pixel_convolution(op: Op, build: Builder) -> Data:
+    """One Conv computes each phase of the stride as channels of its own, and DepthToSpace interleaves them."""
+    x, weight = op.inputs[:2]
+    window = Window.of(op)
+    stride = window.strides[0]
+    require(op["group"] == 1 and window.strides == (stride, stride) and window.dilations == (1, 1))
+    pads = explicit_pads(op)
+    if weight.value is None or min(pads) < 0:
+        raise Unknown
+    channels, filters, *kernel = weight.value.shape
+    extents = np.add(kernel, op.get("output_padding", (0, 0)))
+    taps = -(-extents // stride)
+    padded = np.pad(weight.value, [(0, 0), (0, 0), *((0, more) for more in taps * stride - kernel)])
+    by_phase = padded.reshape(channels, filters, taps[0], stride, taps[1], stride)[:, :, ::-1, :, ::-1]
+    phases = by_phase.transpose(3, 5, 1, 0, 2, 4).reshape(-1, channels, *taps)
+    bias = build.Tile(op.inputs[2], [stride**2]) if op.input(2) else None
+    result = build.Conv(x, phases, bias, pads=(taps - 1).tolist() * 2)
+    if stride > 1:
+        result = build.DepthToSpace(result, blocksize=stride)
+    surplus = (taps * stride - extents + pads[2:]).tolist()
+    if not any(pads[:2]) and not any(surplus):
+        return result
+    return build.Slice(result, list(pads[:2]), [-count or FAR for count in surplus], [2, 3])
 
 
 @substitute_for("MatMul", floats_only=True)

@@ -9,10 +9,10 @@ import numpy as np
 
 from mo.export.lowering.pieces import dtype, fixed, fixed_dim, part
 from mo.export.substitutes.search import substitute_for
-from mo.graph import Data, Op, dims
+from mo.graph import Data, Op, dims, dtypes
 from mo.ops.families.padding import pad_amounts
 from mo.ops.families.resampling import resized_axes
-from mo.ops.families.slicing import slice_spans
+from mo.ops.families.slicing import FAR, slice_spans
 from mo.ops.operands import Unknown, axis_of, ints, require, shape
 from mo.transform import Builder
 
@@ -77,9 +77,15 @@ def _gather_as_slices(op: Op, build: Builder) -> Data:
         else:
             runs.append(range(index, index + 1))
     require(len(runs) <= _MOST_PIECES)
-    to_the_end = np.iinfo(np.int64).max  # where a run of negative indices stops at 0
-    pieces = [part(build, x, axis, run.start, run.stop or to_the_end) for run in runs]
+    pieces = [part(build, x, axis, run.start, run.stop or FAR) for run in runs]  # negative indices stop at 0
     return build.reshape(_joined(build, pieces, axis), shape(op.output), [x])
+
+
+@substitute_for("Gather")
+def _gather_rows(op: Op, build: Builder) -> Data:
+    x, indices = op.inputs
+    require(axis_of(op, op["axis"], len(shape(x))) == 0)
+    return build.GatherND(x, build.Unsqueeze(build.cast(indices, dtypes.INT64), [len(shape(indices))]))
 
 
 @substitute_for("Expand")
