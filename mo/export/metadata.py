@@ -26,8 +26,8 @@ def strip_metadata(graph: Graph, context: Context) -> None:
         return
     for scope in graph.scopes():
         _clear_notes(scope.header)
-        results = [data for op in scope.ops for data in op.outputs]
-        for port in (each.port for each in (*scope.inputs, *scope.outputs, *results)):
+        tensors = [*scope.inputs, *(data for op in scope.ops for data in op.outputs)]
+        for port in (*(data.port for data in tensors), *(output.port for output in scope.outputs)):
             if port is not None and port.proto is not None:
                 _clear_notes(port.proto)
         for op in scope.ops:

@@ -160,6 +160,18 @@ def test_the_flags_combine_with_precision_and_are_verified():
     assert {node.op_type for node in result.to_proto().graph.node} == {"Cast", "Conv", "Mul", "Add", "Clip"}
 
 
+def test_quantization_keeps_to_the_supported_ops():
+    rng = np.random.default_rng(0)
+    source = parse(model_of("y = MatMul(x, w)", "n,256"), weights={"w": rng.normal(size=(256, 256)).astype(np.float32)})
+    flags = {"quantize": "int8", "supported_ops": TABLES / "nnapi_supported_ops.md"}
+    data = rng.normal(size=(64, 256)).astype(np.float32)
+    result = mo.convert_model(source, calibration_data=data, min_snr=20, **flags)
+    assert result.verification.status == "verified"
+    assert {node.op_type for node in result.to_proto().graph.node} == {"QuantizeLinear", "DequantizeLinear", "MatMul"}
+    with pytest.raises(UsageError, match="a toolchain without dynamic quantization needs calibration data"):
+        mo.convert_model(source, **flags)
+
+
 def types_in(tmp_path, content):
     (tmp_path / "ops.txt").write_bytes(content)
     return Options.parse(supported_ops=tmp_path / "ops.txt").supported_ops.types

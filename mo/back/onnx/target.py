@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -23,7 +24,7 @@ from mo.ops.history.changes import LEGACY
 from mo.ops.orders import Order
 from mo.options import Options
 from mo.transform import Context, Transform
-from mo.transform.capabilities import ConversionCost, Feature, KernelCost, QuantizedForm
+from mo.transform.capabilities import ConversionCost, Feature, InputRange, KernelCost, QuantizedForm
 from mo.verify.result_form import ResultForm
 
 _QUANTIZING_OPSETS = {"int8": 13, "int4": 21}  # for a scale per channel, and for blocks
@@ -46,6 +47,8 @@ class OnnxTarget(OpsetCapabilities, Target):
         self.max_rank = options.max_rank
         self._avoided = options.avoid_ops
         self._supported = options.supported_ops
+        integer_layers = ["QLinearConv", "QLinearMatMul", *(["MatMulInteger"] if options.quantize else [])]
+        self.needs_qdq_form = not all(map(self.allows, integer_layers))
 
     def allows(self, op_type: str) -> bool:
         if op_type in self._avoided:
@@ -77,10 +80,17 @@ class OnnxTarget(OpsetCapabilities, Target):
         return channel_block_size()
 
     def quantized_forms(self, layer: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
-        return quantized_forms.quantized_forms(layer, shape, kind)
+        return self._allowed_forms(quantized_forms.quantized_forms(layer, shape, kind))
 
     def fallback_forms(self, layer: Op, shape: tuple[int, int, int], form: QuantizedForm) -> list[QuantizedForm]:
-        return quantized_forms.fallback_forms(layer, shape, form, self.supports(Feature.BLOCK_DEQUANTIZATION))
+        has_blocks = self.supports(Feature.BLOCK_DEQUANTIZATION)
+        return self._allowed_forms(quantized_forms.fallback_forms(layer, shape, form, has_blocks))
+
+    def _allowed_forms(self, forms: list[QuantizedForm]) -> list[QuantizedForm]:
+        """A toolchain may lack the ops that find a range at run time."""
+        if self.supports(Feature.DYNAMIC_QUANTIZATION) and not self.needs_qdq_form:
+            return forms
+        return [replace(form, may_be_dynamic=False) for form in forms if form.input_range is InputRange.STATIC]
 
     def kernel_cost(self, layer: Op, shape: tuple[int, int, int], form: QuantizedForm | None) -> KernelCost:
         return quantized_forms.kernel_cost(layer, shape, form)

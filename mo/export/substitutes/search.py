@@ -49,7 +49,7 @@ def _in_allowed_ops(op: Op, build: Builder, depth: int, pending: frozenset[str])
         with contextlib.suppress(Unknown):
             if (replacement := lower(op, build)) is None:
                 continue
-            results = [replacement] if isinstance(replacement, Data) else list(replacement)
+            results: list[Data | None] = [replacement] if isinstance(replacement, Data) else list(replacement)
             for new in list(build.made)[earlier:]:
                 if not _can_stay(new, build):
                     parts = _in_allowed_ops(new, build, depth - 1, pending | {op.type})
