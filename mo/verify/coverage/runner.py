@@ -55,9 +55,9 @@ class Runner:
         signature = model.signature(node)
         return other.count(node.type, signature) >= model.count(node.type, signature)
 
-    def pieces_after(self, node: Node, model: ProtoIndex, more_cuts: Collection[TensorPair] = ()) -> list[Piece]:
-        """One for each of the first shared tensors that the node's results reach."""
-        return [self.piece(end, more_cuts) for end in self.ends_after(node, model)]
+    def is_unchanged_after(self, node: Node) -> bool:
+        """Whether both models have the same pieces from a node of the source to the first shared tensors after it."""
+        return all(self.piece(end).is_the_same_in_both for end in self.ends_after(node, self.source))
 
     def piece(self, end: TensorPair, more_cuts: Collection[TensorPair] = ()) -> Piece:
         return Piece(self.models, self.source, self.result, end, [*self.cuts, *more_cuts])

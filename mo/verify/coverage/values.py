@@ -85,14 +85,14 @@ class _ValueCoverage:
     def reach_missing_values(self, tree: Node) -> None:
         """A replaced NaN shows only on a path that tests its feature. `trip` or `look_up_keys` has the obligation."""
         features = before_imputation(tree.reads[0], self._source)
-        if features and not all(x.is_the_same_in_both for x in self._runner.pieces_after(tree, self._source)):
+        if features and not self._runner.is_unchanged_after(tree):
             self._sweep_branches(tree, features, is_imputed=True)
 
     def trip(self, test: Node) -> bool:
         """Put NaN or infinities into the nearest inputs and layer outputs before the test."""
         runner, operand = self._runner, test.reads[0]
         is_from_inputs = operand not in self._source.after_layers
-        if not is_from_inputs and all(x.is_the_same_in_both for x in runner.pieces_after(test, self._source)):
+        if not is_from_inputs and runner.is_unchanged_after(test):
             return True
         producer = self._source.producer.get(operand)
         while producer is not None and producer.type in SAME_ELEMENTS:
