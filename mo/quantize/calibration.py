@@ -6,6 +6,7 @@ import numpy as np
 
 from mo.errors import UsageError
 from mo.graph import Data
+from mo.quantize.costs import compute_in_float
 from mo.quantize.hessian import empty_hessians
 from mo.quantize.layers import WeightedLayer, holds_mask
 from mo.quantize.placement import after_clamp
@@ -60,7 +61,7 @@ def calibrate(plan: QuantizationPlan) -> None:
 
 
 def drop_layers_without_ranges(plan: QuantizationPlan) -> None:
-    """A layer that lacks the range of an activation stays in float, unless it can be quantized dynamically."""
+    """A layer that lacks the range of an activation computes in float, unless it can be quantized dynamically."""
     is_calibrated = bool(plan.dataset.calibration)
     for layer in plan.quantized:
         assert layer.form is not None
@@ -79,11 +80,11 @@ def drop_layers_without_ranges(plan: QuantizationPlan) -> None:
                 "first axis, or a folder of arrays or pictures."
             )
         if is_in_body:
-            layer.keep_in_float("it is in a body, where no ranges are measured")
+            compute_in_float(layer, plan, "it is in a body, where no ranges are measured")
         elif is_calibrated:
-            layer.keep_in_float("its values are not all finite")
+            compute_in_float(layer, plan, "its values are not all finite")
         else:
-            layer.keep_in_float("it needs --calibration_data")
+            compute_in_float(layer, plan, "it needs --calibration_data")
 
 
 def _has_ranges(layer: WeightedLayer, plan: QuantizationPlan) -> bool:
