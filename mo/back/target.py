@@ -52,6 +52,11 @@ class Target(Capabilities):
         """The opset that --quantize needs, if that is newer than the one which would be written."""
         return None
 
+    @classmethod
+    def must_widen_to_quantize(cls, model: Model, options: Options) -> bool:
+        """Whether the model has layers of 16-bit floats that --quantize can take only in float32."""
+        return False
+
     def require_legal_ops(self, model: Model) -> None:
         """Refuse an op that the passes have left and that the target cannot take."""
         for op in model.graph.walk():

@@ -47,17 +47,22 @@ def _quantization(found: Mapping[str, Any]) -> Iterator[str]:
     layers = layers_by_sensitivity(found)
     forms = Counter(layer["form"] for layer in layers)
     yield f"quantized to {found['kind']}: " + (
-        "; ".join(f"{n} in {form}" for form, n in forms.most_common()) or "nothing"
+        "; ".join(f"{n} {_in_form(form)}" for form, n in forms.most_common()) or "nothing"
     )
     for form, reason in dict.fromkeys((x["form"], x["reason"]) for x in layers if x["reason"]):
         alike = (x for x in layers if (x["form"], x["reason"]) == (form, reason))
         names = [f"'{x['name']}'" + ("" if x["decibels"] is None else f" ({x['decibels']} dB)") for x in alike]
-        yield f"  in {form}, as {reason}: {some_of(names)}"
+        yield f"  {_in_form(form)}, as {reason}: {some_of(names)}"
     yield from (f"  {line}" for line in output_lines(found, _MOST_PORTS))
     yield f"  the error was {how_measured(found)}"
     if found["choosers"]:
         yield f"  with the choices that {some_of(found['choosers'])} made in floats"
     yield from (f"  {line}" for line in speed_lines(found))
+
+
+def _in_form(form: str) -> str:
+    _, _, stored_type = form.partition("float, stored as ")
+    return f"stored in {stored_type} and run in float" if stored_type else f"in {form}"
 
 
 def _comparison_table(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:

@@ -118,6 +118,8 @@ def _read(source: Path | onnx.ModelProto, options: Options, extensions: Extensio
     raised_opset = target.opset_to_quantize_at(model, options)
     if raised_opset:
         options = replace(options, opset=raised_opset)
+    if target.must_widen_to_quantize(model, options):
+        options = replace(options, widens_to_quantize=True)
     context = Context(model, options, target(model, options))
     if raised_opset:
         context.warn(

@@ -259,7 +259,8 @@ class QuantizedStage(MeasuredStage):
         return "--quantize"
 
     def options_without_change(self) -> dict[str, Any]:
-        return {"quantize": None, "opset": self.context.options.opset}  # which --quantize may have raised
+        options = self.context.options  # which has what --quantize needed of the float model
+        return {"quantize": None, "opset": options.opset, "widens_to_quantize": options.widens_to_quantize}
 
     def measure(self, source: Source, previous: Stage) -> Verification:
         quantization = self.context.results.get(QuantizationResult)

@@ -426,6 +426,8 @@ class Options:
     narrow_type: str | None = None
     # Whether --precision fp32 was given, which converts other floats. Without the flag the source's types are kept.
     converts_to_float32: bool = False
+    # Whether 16-bit floats become float32 for the sake of --quantize. It stays set in the compile without that flag.
+    widens_to_quantize: bool = False
     # The flags as they were given, for advice that repeats the command.
     typed: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 

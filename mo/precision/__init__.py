@@ -22,9 +22,11 @@ from mo.transform import Context, graph_transform
 def convert_to_float32(graph: Graph, context: Context) -> None:
     """With --precision fp32, compute a float16, bfloat16 or float64 model in float32.
 
-    That comes early, so that the other transforms work on what it makes.
+    That comes early, so that the other transforms work on what it makes. --quantize needs it for 16-bit floats too.
     """
     if not context.options.converts_to_float32:
+        if context.options.widens_to_quantize:
+            widen_to_float32(graph, context)
         return
     edits = graph.model.edits
     widen_to_float32(graph, context)

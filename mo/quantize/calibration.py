@@ -33,7 +33,7 @@ def calibrate(plan: QuantizationPlan) -> None:
     layers = [layer for layer in plan.quantized if layer.op.graph is plan.graph]  # bodies cannot be observed
     placement = plan.placement(layers)
     # A layer with only its weights quantized has no quantizer on its input, but GPTQ needs to know that input too.
-    inputs = [(layer.input, layer) for layer in layers if not layer.is_table]
+    inputs = [(layer.input, layer) for layer in layers if layer.has_observable_input]
     # Each tensor with each layer that tells a channel axis of it. The last layer also tells its quantized type.
     uses = [*inputs, *placement.producers.items(), *placement.tensors.items()]
     wanted = {TensorAxis(data, layer.channel_axis): layer for data, layer in uses}

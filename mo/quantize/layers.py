@@ -78,6 +78,16 @@ class WeightedLayer:
         return self.op.type == "Gather"
 
     @property
+    def has_observable_input(self) -> bool:
+        """Whether calibration can see what its matrix multiplies."""
+        return not self.is_table
+
+    @property
+    def result_channels(self) -> int:
+        groups, depth, columns = self.shape
+        return depth if self.is_table else groups * columns
+
+    @property
     def is_convolution(self) -> bool:
         return len(self.weights.shape) > 2
 

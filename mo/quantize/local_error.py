@@ -45,8 +45,8 @@ def local_errors(
     return {layer: [_noise(sums[x.signal], sums[x.error]) for x in of_layer] for layer, of_layer in probes.items()}
 
 
-def write_alone(plan: QuantizationPlan, copy: GraphCopy, layer: WeightedLayer, build: Builder) -> tuple[Data, Data]:
-    """Build the layer as if no other were quantized. Return its float result in the copy, and the quantized one."""
+def write_alone(plan: QuantizationPlan, copy: GraphCopy, layer: WeightedLayer, build: Builder) -> dict[Data, Data]:
+    """Build the layer as if no other were quantized. Return its quantized results, by the float ones in the copy."""
     return QdqWriter(plan, plan.placement([layer]), copy.twin).write_layer(layer, build)
 
 
@@ -54,7 +54,8 @@ def _add_probe(plan: QuantizationPlan, copy: GraphCopy, layer: WeightedLayer, fo
     build = copy.context.builder(copy.twin(layer.op))
     ladder = layer.forms
     layer.forms = [form]
-    exact, quantized = (build.cast(each, dtypes.FLOAT32) for each in write_alone(plan, copy, layer, build))
+    first_result, *_ = write_alone(plan, copy, layer, build).items()
+    exact, quantized = (build.cast(each, dtypes.FLOAT32) for each in first_result)
     layer.forms = ladder
     signal, error = (_channel_power(build, layer, each) for each in (exact, build.Sub(quantized, exact)))
     return _Probe(copy.watch(signal), copy.watch(error))
@@ -63,8 +64,7 @@ def _add_probe(plan: QuantizationPlan, copy: GraphCopy, layer: WeightedLayer, fo
 def _channel_power(build: Builder, layer: WeightedLayer, result: Data) -> Data:
     if layer.is_convolution:
         return build.ReduceSumSquare(result, [0, *range(2, len(layer.weights.shape))], keepdims=0)
-    _, depth, columns = layer.shape
-    rows = build.Reshape(result, [-1, depth if layer.is_table else columns])
+    rows = build.Reshape(result, [-1, layer.result_channels])
     return build.ReduceSumSquare(rows, [0], keepdims=0)
 
 

@@ -15,6 +15,7 @@ from mo.quantize.hessian import Hessian
 from mo.quantize.layers import WeightedLayer, find_layers
 from mo.quantize.parameters import CACHE_CHUNK_SIZE, QuantParams, column_chunks, fit_parameters
 from mo.quantize.placement import QuantizerPlacement
+from mo.quantize.recurrent import find_recurrent_layers
 from mo.quantize.requantizing import RemovedQuantization
 from mo.quantize.rotation.run_time import RunTimeRotations
 from mo.quantize.statistics import ChannelStatistics
@@ -87,6 +88,7 @@ class QuantizationPlan:
         self.is_requantizing = removed is not None
         self.source_ranges = removed.ranges if removed else {}
         self.layers = [layer for layer in find_layers(self.graph) if layer.op not in RunTimeRotations.of(context)]
+        self.layers += find_recurrent_layers(self.graph)
         self.kept_ops = kept_by_request(self.graph, context)  # by --keep_precision
         self.activations: dict[Data, Activation] = {}
         self.hessians: dict[WeightedLayer, Hessian] = {}  # from calibration until the weights are rounded

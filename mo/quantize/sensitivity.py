@@ -225,13 +225,18 @@ class _Switches:
             build = context.builder(op)
             quantized_branch = Graph(context.model, op.graph)
             float_branch = Graph(context.model, op.graph)
-            old, new = write_alone(self._plan, copy, layer, context.builder(op, quantized_branch))
-            readers = old.users
-            quantized_branch.add_output(new, Port("quantized"))
-            float_branch.add_output(old, Port("float"))
-            result = build.If(build.Gather(switches, number), then_branch=quantized_branch, else_branch=float_branch)
+            results = write_alone(self._plan, copy, layer, context.builder(op, quantized_branch))
+            readers = dict.fromkeys(reader for old in results for reader in old.users)
+            for old, new in results.items():
+                quantized_branch.add_output(new, Port("quantized"))
+                float_branch.add_output(old, Port("float"))
+            switch = build.Gather(switches, number)
+            chosen = build.op_with_outputs(
+                "If", len(results), switch, then_branch=quantized_branch, else_branch=float_branch
+            )
+            replacements = dict(zip(results, chosen, strict=True))
             for reader in readers:
-                reader.graph.set_inputs(reader, [result if data is old else data for data in reader.inputs])
+                reader.graph.set_inputs(reader, [replacements.get(data, data) for data in reader.inputs])
 
     def setting(self, quantized: Iterable[WeightedLayer]) -> Values:
         is_on = np.zeros(len(self._numbers), bool)

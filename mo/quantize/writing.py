@@ -15,6 +15,7 @@ from mo.quantize.activations import ActivationWriter
 from mo.quantize.layers import WeightedLayer
 from mo.quantize.placement import QuantizerPlacement, after_clamp
 from mo.quantize.plan import QuantizationPlan
+from mo.quantize.recurrent import RecurrentLayer, as_integer_lstm, with_stored_weights
 from mo.quantize.tables import quantized_lookup
 from mo.quantize.weights import WeightStore, dequantized_weights, parameter_constants, rounded_form, weights_constant
 from mo.transform import Builder, Context
@@ -38,8 +39,8 @@ def insert_quantizers(plan: QuantizationPlan, copy: GraphCopy | None = None) -> 
         build = context.builder(twin(op))
         builders.append(build)
         if op in layers:
-            old, new = writer.write_layer(layers[op], build)
-            build.replace(old, new)
+            for old, new in writer.write_layer(layers[op], build).items():
+                build.replace(old, new)
         elif op in integer_results:
             result = integer_results[op]
             build.replace(twin(result), activations.quantized_result(result, twin(result), build))
@@ -71,11 +72,14 @@ class QdqWriter:
         self.weight_only_matmuls: list[Op] = []
         self.unpacking_ops: dict[WeightedLayer, Op] = {}  # each makes floats of a layer's weights
 
-    def write_layer(self, layer: WeightedLayer, build: Builder) -> tuple[Data, Data]:
-        """Build the quantized layer. Return the tensor that it is to replace, and its own result."""
+    def write_layer(self, layer: WeightedLayer, build: Builder) -> dict[Data, Data]:
+        """Build the quantized layer. Return its results, by the tensors that they are to replace."""
         op = self._twin(layer.op)
         if layer.is_table:
-            return op.output, quantized_lookup(build, self._plan, self._store, layer, op.inputs[1])
+            return {op.output: quantized_lookup(build, self._plan, self._store, layer, op.inputs[1])}
+        if isinstance(layer, RecurrentLayer):
+            results = zip(op.outputs, self._recurrent_layer(build, layer, op), strict=True)
+            return {old: new for old, new in results if old.user_count}
 
         result = after_clamp(layer.result) if layer.quantizes_result else layer.result
         y = self._layer_with_bias(build, layer, op.inputs[0], result)
@@ -85,7 +89,15 @@ class QdqWriter:
             [y] = build.copy(clamp, [y, *self._twin(clamp).inputs[1:]])
         if layer.quantizes_result:
             y = self.activations.quantized_result(result, y, build)
-        return self._twin(result), y
+        return {self._twin(result): y}
+
+    def _recurrent_layer(self, build: Builder, layer: RecurrentLayer, op: Op) -> list[Data]:
+        form = rounded_form(layer)
+        if form.weights is dtypes.FLOAT16:
+            return with_stored_weights(build, op, layer, layer.matrix().astype(np.float16), None)
+        weights = self._plan.weights(layer, form)
+        write = as_integer_lstm if layer.form and layer.form.activations else with_stored_weights
+        return write(build, op, layer, weights.codes.array, weights.parameters.scales)
 
     def _layer_with_bias(self, build: Builder, layer: WeightedLayer, x: Data, result: Data) -> Data:
         assert layer.form is not None

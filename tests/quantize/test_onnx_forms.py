@@ -177,13 +177,9 @@ def test_a_convolution_with_a_mask_in_its_bias_stays_in_float():
     assert decibels(result, model, images(seed=9)) > 28
 
 
-def test_a_float16_source_gets_no_int8_and_is_told_of_int4():
+def test_a_float16_source_gets_four_bits_as_it_is():
     text, x = f"g (float16[N,T,{WIDTH}] x) => (y) {{ [layer] y = MatMul(x, w) }}", np.float16(rows())
     model = parse(text, 17, {"w": np.float16(weights(WIDTH, WIDTH))})
-    assert quantized(model, x, min_snr=30).report["warnings"] == [
-        "--quantize int8 left every layer as it was: the target has no quantized form of it in float16. "
-        "--quantize int4 can store the weights of 1 layer(s) in 4 bits"
-    ]
     result = quantized(model, x, quantize="int4", no_verify=False)
     assert forms(result) == {"layer": "int4 weights"}
     assert result.verification.status == "verified"

@@ -21,7 +21,7 @@ def test_the_worst_layer_stays_in_float_until_the_target_is_met():
     assert forms(result) == {"sound": "int8", "fragile": "float, stored as fp16"}
     assert decibels(result, with_a_fragile_layer(), rows(seed=9)) > 33
     text = "\n".join(summary(result.report))
-    assert "in float, stored as fp16, as it is among the most sensitive: 'fragile'" in text
+    assert "stored in fp16 and run in float, as it is among the most sensitive: 'fragile'" in text
     assert "the error was measured on 4 sample(s), after calibrating on 12" in text
 
 

@@ -1,4 +1,4 @@
-"""Layers that need more than a Q/DQ pair: those in bodies, and those that arrive with quantizers."""
+"""Layers that need more than a Q/DQ pair: in bodies, recurrent, of 16-bit floats, or with quantizers."""
 
 import numpy as np
 import onnx
@@ -101,3 +101,70 @@ def test_a_layer_goes_by_its_own_name_after_a_norm_is_folded_into_it():
     result = quantized(model, normal(16, 64, 4, 4))
     assert list(forms(result)) == ["stem"]
     assert decibels(result, model, normal(4, 64, 4, 4, seed=9)) > 25
+
+
+def recurrent(op_type, inputs=41, hidden=64, weights_of_input="w"):
+    """Bidirectional, with a bias, an initial state and an odd number of inputs. The last state is an output too."""
+    columns = {"LSTM": 4, "GRU": 3, "RNN": 1}[op_type] * hidden
+    given = f", float[2,{columns},{inputs}] given" if weights_of_input == "given" else ""
+    text = f"""g (float[12,1,{inputs}] x{given}) => (y, last) {{
+        [cell] y, last = {op_type}<hidden_size={hidden}, direction="bidirectional">(x, {weights_of_input}, r, b, , h)
+    }}"""
+    constants = {
+        "w": normal(2, columns, inputs) / 700,  # far smaller than R, as its inputs are large
+        "r": normal(2, columns, hidden) / 12,
+        "b": normal(2, 2 * columns) / 4,
+        "h": normal(2, 1, hidden),
+    }
+    return parse(text, 17, constants)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "backend", "form", "written"),
+    [
+        ("LSTM", "onnx", "float, stored as int8", "LSTM"),
+        ("GRU", "onnxruntime", "float, stored as int8", "GRU"),
+        ("RNN", "onnx", "float, stored as int8", "RNN"),
+        ("LSTM", "onnxruntime", "int8, run-time range", "DynamicQuantizeLSTM"),
+    ],
+)
+def test_a_recurrent_layer_gets_int8_weights(op_type, backend, form, written):
+    model = recurrent(op_type)
+    feeds = [{"x": 100 * normal(12, 1, 41, seed=seed)} for seed in range(17)]
+    result = quantized(model, feeds[:16], backend=backend, no_verify=False)
+    assert forms(result) == {"cell": form}
+    assert written in op_types(result)
+    assert result.verification.status == "verified"
+    assert result.to_proto().ByteSize() < 0.36 * model.ByteSize()
+    got, wanted = (session(each).run(None, feeds[16]) for each in (result.to_proto(), model))
+    for output, exact in zip(got, wanted, strict=True):
+        assert 0 < np.linalg.norm(output - exact) < 0.03 * np.linalg.norm(exact)
+
+
+def test_a_recurrent_layer_that_is_too_sensitive_is_stored_in_float16():
+    feeds = [{"x": 100 * normal(12, 1, 41, seed=seed)} for seed in range(16)]
+    model = recurrent("LSTM")
+    model.graph.node.append(onnx.helper.make_node("MatMul", ["x", "signs"], ["z"], "exact_in_int8"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.sign(normal(41, 128)), "signs"))
+    model.graph.output.add(name="z")
+    result = quantized(model, feeds, backend="onnxruntime", min_snr=50, disable=["round_weights", "migrate_outliers"])
+    assert forms(result)["cell"] == "float, stored as fp16"
+    got, wanted = (session(each).run(["y"], feeds[0])[0] for each in (result.to_proto(), model))
+    np.testing.assert_allclose(got, wanted, atol=3e-3)
+
+
+def test_a_recurrent_layer_whose_weights_are_an_input_is_left():
+    result = mo.convert_model(recurrent("GRU", weights_of_input="given"), quantize="int8", no_verify=True)
+    assert op_types(result) == ["GRU"]
+
+
+def test_a_float16_source_is_quantized_in_float32_and_keeps_its_interface():
+    text = f"g (float16[N,T,{WIDTH}] x) => (y) {{ [first] a = MatMul(x, u)  r = Tanh(a)  [second] y = MatMul(r, v) }}"
+    constants = {name: np.float16(weights(WIDTH, WIDTH, seed=seed)) for seed, name in enumerate("uv")}
+    model = parse(text, 17, constants)
+    result = quantized(model, np.float16(rows(count=16)), no_verify=False)
+    assert forms(result) == {"first": "int8", "second": "int8"}
+    assert result.verification.status == "verified"
+    [got], [wanted] = (session(each).run(None, {"x": np.float16(rows(9))}) for each in (result.to_proto(), model))
+    assert got.dtype == np.float16
+    assert np.linalg.norm(np.float32(got - wanted)) < 0.04 * np.linalg.norm(np.float32(wanted))

@@ -30,6 +30,8 @@ def quantized_forms(op: Op, shape: tuple[int, int, int], kind: str) -> list[Quan
     _, depth, _ = shape
     if op.output.dtype is dtypes.BFLOAT16:
         return []
+    if op.type in ("LSTM", "GRU", "RNN"):  # standard ONNX has no integer form of them
+        return _worth_storing([STORED_AS_INT8], shape)
     if kind == "int4":
         return [] if op.type.startswith("Conv") else _weight_only_forms(depth, is_table=op.type == "Gather")
     if op.output.dtype is not dtypes.FLOAT32:

@@ -17,11 +17,12 @@ from mo.export.opset import OpsetCapabilities, opset_to_write
 from mo.export.opset_conversion import check_opset, lower_to_opset, require_opset
 from mo.export.toolchain import fit_toolchain, require_toolchain_fit
 from mo.export.writer import write_onnx
-from mo.graph import Model, Op, schemas
+from mo.graph import Model, Op, dtypes, schemas
 from mo.measure.onnx_executables import FileExecutable, GraphExecutable
 from mo.measure.runtime.blocked_layout import channel_block_size
 from mo.ops.history.changes import LEGACY
 from mo.ops.orders import Order
+from mo.ops.record import Trait, has_trait
 from mo.options import Options
 from mo.transform import Context, Transform
 from mo.transform.capabilities import ConversionCost, Feature, InputRange, KernelCost, QuantizedForm
@@ -70,6 +71,17 @@ class OnnxTarget(OpsetCapabilities, Target):
         if options.opset is not None and options.opset < least:
             raise UsageError(f"--quantize {options.quantize} needs opset {least} or later\n  Leave out --opset.")
         return least if (options.opset or model.opsets.get("", least)) < least else None
+
+    @classmethod
+    def must_widen_to_quantize(cls, model: Model, options: Options) -> bool:
+        if options.quantize is None:
+            return False
+        narrow = (dtypes.BFLOAT16,) if options.quantize == "int4" else (dtypes.FLOAT16, dtypes.BFLOAT16)
+        layers = (op for op in model.graph.walk() if has_trait(op, Trait.WEIGHTED))
+        # Types are not inferred yet, so only the weights tell, which may reach their layer through a Transpose.
+        operands = (data for op in layers for data in op.inputs if data)
+        stored = (op.inputs[0] if (op := data.made_by("Transpose")) else data for data in operands)
+        return any(data.is_constant and data.dtype in narrow for data in stored)
 
     def slowdown(self, op: Op, order: Order, new_type: str) -> float:
         if new_type != op.type and not self.allows(new_type):

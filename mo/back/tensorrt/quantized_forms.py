@@ -12,6 +12,8 @@ _FP8_CHANNELS = 16  # its tensor cores want multiples of this
 def quantized_forms(op: Op, shape: tuple[int, int, int], kind: str) -> list[QuantizedForm]:
     groups, depth, columns = shape
     is_convolution = op.type.startswith("Conv")
+    if op.type in ("LSTM", "GRU", "RNN"):
+        return []
     if kind == "int4":
         size = next((size for size in _INT4_BLOCKS if depth % size == 0), 0)
         forms = [QuantizedForm(dtypes.INT4, block_size=size), QuantizedForm(dtypes.INT8)]
