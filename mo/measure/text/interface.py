@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from mo.transform.input_roles import AxisRole, InputRole, InputRoles, cache_key,
 from mo.transform.interface import fed_inputs
 
 _PER_TOKEN = (InputRole.INDEX, InputRole.MASK, InputRole.POSITION, InputRole.SEGMENT)
+
+
+class EncoderAxis(NamedTuple):
+    """Where an input counts the encoder's states."""
+
+    name: str
+    key: str  # of its value in a text's state
+    axis: int
 
 
 @dataclass
@@ -58,6 +67,10 @@ class TokenInterface:
     def can_start(self) -> bool:
         """Whether it can run the first step, before which there are no caches."""
         return bool(self.switch) or not self.cross_caches
+
+    def encoder_axes(self) -> list[EncoderAxis]:
+        direct = [EncoderAxis(name, key, 1) for key, name in self.encoder.items()]
+        return direct + [EncoderAxis(name, cache_key(name), -2) for name in self.cross_caches]
 
     def follows(self, first: TokenInterface) -> bool:
         """Whether this decoder can run the steps after those of `first`, which must give all of its caches."""

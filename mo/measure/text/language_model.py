@@ -27,7 +27,7 @@ from mo.measure.text.steps import StepPlanner
 from mo.measure.text.text import Text, in_groups, joined
 from mo.measure.text.token_ids import read_texts, without_trailing_padding
 from mo.options import Options
-from mo.options.sample_data import SAMPLE_FLAGS, SampleData
+from mo.options.sample_data import SampleData
 from mo.transform.input_roles import InputRole
 
 log = logging.getLogger("mo")
@@ -64,17 +64,20 @@ class LanguageModel:
             )
         if interface is None:
             return None
-        size = sum(path.stat().st_size for path in model.files)
+        size = sum(path.stat().st_size for path in model.files)  # a proto is in memory anyway
         return LanguageModel(ModelFile(source, model.definitions), interface, options, size)
 
     def completing(self, options: Options) -> Options:
         """These options, with data that may lack what this model can fill in."""
-        given = {flag: getattr(options, flag) for flag in SAMPLE_FLAGS}
-        completed = {data: self.completed(data) for data in given.values() if data}
-        return replace(options, **{flag: completed[data] for flag, data in given.items() if data})
+        calibration, checked = options.calibration_data, options.verify_inputs
+        return replace(
+            options,
+            calibration_data=calibration and self.completed(calibration),
+            verify_inputs=checked and self.completed(checked),
+        )
 
     def completed(self, data: SampleData) -> SampleData:
-        return data if isinstance(data, PartialData) else _TokenData(data.source, data.pictures, self)
+        return data if isinstance(data, PartialData) else _TokenData(data.source, data.pictures, model=self)
 
     def sampled_text(self, graph: Graph) -> Callable[[], Iterator[Sample]] | None:
         """A reader of feeds for `graph`, from seeded text. None for a model that cannot write text by itself."""
@@ -120,7 +123,7 @@ class LanguageModel:
             if refusal.unsupported:
                 raise
             raise UsageError(
-                f"{flag}: the source was run to fill in its other inputs, and failed: {refusal}\n"
+                f"{flag}: the run that fills in the other inputs failed: {refusal}\n"
                 "  Give shorter texts if the model has a limit, or else give an array for every input."
             ) from refusal
 
@@ -196,15 +199,14 @@ class LanguageModel:
         return Decoder(own, other) if self.interface.can_start else Decoder(other, own)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _TokenData(PartialData):
     """The source is run once, however often the data is read and the model is compiled."""
 
-    model: LanguageModel | None = None
-    _texts: list[StoredTexts | None] = field(default_factory=list)
+    model: LanguageModel
+    _texts: list[StoredTexts | None] = field(default_factory=list)  # empty until the data is first read
 
     def samples(self, graph: Graph, flag: str) -> Iterator[Sample]:
-        assert self.model is not None
         plain = SampleData(self.source, self.pictures)
         if not self._texts:
             self._texts.append(self.model.texts_for(plain, graph, flag))

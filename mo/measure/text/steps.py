@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from mo.graph import Graph, dims
 from mo.measure.sample import Sample
 from mo.measure.samples.splitting import declared_shape, required_inputs, to_input_type
 from mo.measure.text.interface import TokenInterface
-from mo.measure.text.text import Text
+from mo.measure.text.text import ENCODER_MASK, Text
+from mo.options.shapes import Range
 from mo.transform.input_roles import InputRole, cache_key
 
 _STEPS_AFTER_PREFILL = 2
@@ -66,11 +68,33 @@ class StepPlanner:
             raise UsageError(
                 f"{text.label} has {text.length} token(s), but the result needs {self.shortest_text} or more"
             )
+        text = self._without_encoder_padding(text)
         for number, (start, stop) in enumerate(runs):
             feed = self._interface.feed(text, start, stop)
             feed = {name: to_input_type(feed[name], data) for name, data in self._inputs.items()}
             label = f"{text.label}, after {start} token(s)" if start else text.label
             yield Sample(label, feed, is_continuation=number > 0)
+
+    def _without_encoder_padding(self, text: Text) -> Text:
+        """As far as the result's sizes allow. Nothing attends to it, yet it would set ranges and count in the error."""
+        places = [place for place in self._interface.encoder_axes() if place.key in text.state]
+        bounds = [self._bounds(name, axis) for name, _, axis in places if name in self._inputs]
+        if not bounds:
+            return text
+        length = text.state[places[0].key].shape[places[0].axis]
+        mask = text.state.get(ENCODER_MASK)
+        needed = length if mask is None else int(np.flatnonzero(mask.any(axis=0)).max(initial=0)) + 1
+        low, high = max(low for low, _ in bounds), min(high for _, high in bounds)
+        if length < low or needed > high:
+            raise UsageError(
+                f"the encoder gives {length} states for {text.label}, but the result takes "
+                f"{low if low == high else Range(int(low), high)}\n  Pad or truncate the encoder's inputs."
+            )
+        kept = max(needed, int(low))
+        if kept == length:
+            return text
+        cut = {key: np.take(text.state[key], range(kept), axis) for _, key, axis in places}
+        return replace(text, state={**text.state, **cut})
 
     def _runs(self, text: Text) -> list[tuple[int, int]]:
         """The first and the last token of each, as for a slice."""

@@ -50,6 +50,13 @@ def test_each_part_gets_the_feeds_of_greedy_decoding(part, count):
     assert_follow_greedy_decoding(part, samples)
 
 
+@pytest.mark.parametrize(("sizes", "length"), [("1..", 4), ("5..", 5), ("6", 6)])
+def test_the_encoders_padding_is_cut_as_far_as_the_result_allows(sizes, length):
+    samples = samples_for(MERGED, SOURCE, encoder=ENCODER, dims=f"encoder_sequence_length={sizes}")
+    assert {each.feed["past_key_values.0.encoder.key"].shape[2] for each in samples} == {length}
+    assert_follow_greedy_decoding(MERGED, samples)
+
+
 def test_the_first_decoder_can_do_without_the_other():
     LATER.unlink()
     assert_follow_greedy_decoding(FIRST, samples_for(FIRST, SOURCE, encoder=ENCODER))
@@ -98,6 +105,7 @@ def test_decoding_stops_at_the_end_of_the_text():
         (FIRST, SOURCE, {"encoder": ENCODER, "start_ids": "<s>"}, "--start_ids <s>: expected"),
         (LATER, SOURCE, {"encoder": ENCODER, "other_decoder": LATER}, "is not a decoder that gives the caches"),
         (LATER, SOURCE, {"encoder": ENCODER, "other_decoder": ENCODER}, "is not a decoder that gives the caches"),
+        (FIRST, SOURCE, {"encoder": ENCODER, "dims": "encoder_sequence_length=8.."}, "6 states .* takes 8..\n"),
         (FIRST, None, {"encoder": ENCODER}, "--encoder needs data"),
     ],
 )
