@@ -83,7 +83,7 @@ class _Samples:
     def first_names(self) -> set[str]:
         source = self.data.source
         if not isinstance(source, Path):
-            feed = next(iter(source), {})
+            feed: object = next(iter(source), {})
             return set(map(str, feed)) if isinstance(feed, Mapping) else {UNNAMED}
         kind, files = sample_files(source)
         return set() if kind == "pictures" else set(next(self._groups(source, kind, files))[1])

@@ -28,7 +28,7 @@ def encoded_rows(
         for sample in calibration_samples(data, graph, f"{flag}, for the encoder", is_batch=lambda _: True):
             states = _states_among(executable.run(sample.feed), decoder)
             # An encoder of audio shortens its input, and its mask then does not span the states.
-            fitting = [sample.feed[name] for name in masks if np.shape(sample.feed.get(name)) == states.shape[:2]]
+            fitting = [sample.feed[name] for name in masks if np.shape(sample.feed.get(name, ())) == states.shape[:2]]
             mask = fitting[0] if fitting else np.ones(states.shape[:2], np.int64)
             for row in range(len(states)):
                 yield sample.label, {ENCODER_STATES: states[row : row + 1], ENCODER_MASK: mask[row : row + 1]}

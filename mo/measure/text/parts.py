@@ -87,7 +87,7 @@ def _beside(source: ModelFile, own: str, other: str) -> Path | None:
 
 def start_and_end_ids(encoder: Path, options: Options) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """From --start_ids, and from the config that Hugging Face saves beside a model."""
-    config = {}
+    config: dict[str, object] = {}
     for path in filter(Path.is_file, map(encoder.with_name, reversed(_CONFIGS))):
         try:
             config |= {key: value for key, value in json.loads(path.read_bytes()).items() if value is not None}
