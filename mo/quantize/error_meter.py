@@ -7,7 +7,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mo.graph import Data, dims
 from mo.graph.names import UniqueNames
@@ -51,15 +51,17 @@ class ErrorMeter:
         after_pinned = downstream(self._pinned, graph)
         self.pinned_outputs = [output.name for output in graph.outputs if output.data in after_pinned]
         self._outputs = [output.name for output in graph.outputs if output.data not in self._pinned]
-        self.reference_names = self._watch_outputs(reference)
+        self._reference_names = self._watch_outputs(reference)
+        self.labels = list(self._reference_names)  # how the report calls the outputs and the scores
         self._reference_choices = [reference.watch(reference.twin(data)) for data in self._pinned]
         self._class_scores = {output.name for output in graph.outputs if _is_class_scores(output.name, output.data)}
+        self.probabilities = [output.name for output in graph.outputs if _is_probabilities(output.data)]
+        self.caches = _cache_outputs(context)
+        self.continuations: set[int] = set()  # the held-out samples that are one step of a decoder
 
-        runs = dataset.reference_runs(dataset.held_out, "running the float model")
-        wanted = ({label: outputs[name] for label, name in self.reference_names.items()} for _, outputs in runs)
         seams = {output.name: _seams(output.data) for output in graph.outputs}
         # Generated inputs all look alike to a trained model, so how little its outputs vary on them means nothing.
-        self._scales = output_scales(wanted, is_centred=not dataset.is_generated, seams=seams)
+        self.scales = output_scales(self._float_outputs(), is_centred=not dataset.is_generated, seams=seams)
 
     @contextlib.contextmanager
     def loaded(self, edit: Callable[[GraphCopy], None], as_deployed: bool = False) -> Iterator[MeasuredCopy]:
@@ -70,11 +72,20 @@ class ErrorMeter:
         edit(copy)
         executable: Executable = copy.executable()
         with executable.as_deployed() if as_deployed else executable as executable:
-            yield MeasuredCopy(self, executable, names, choice_inputs)
+            yield MeasuredCopy(executable, names, self._reference_names, choice_inputs)
 
-    def new_errors(self, with_divergence: bool) -> ErrorsByOutput:
-        class_scores = self._class_scores if with_divergence else set()
-        return {label: ErrorStats(self._scales.get(label), label in class_scores) for label in self.reference_names}
+    def measure(self, edit: Callable[[GraphCopy], None], as_deployed: bool) -> ErrorsByOutput:
+        """The errors of an edited copy on all held-out samples."""
+        errors = {label: ErrorStats(self.scales.get(label), label in self._class_scores) for label in self.labels}
+        runs = self._dataset.reference_runs(self._dataset.held_out, "measuring the error")
+        with self.loaded(edit, as_deployed) as model:
+            for label, got, wanted in model.compare(runs):
+                errors[label].add(got, wanted)
+        return errors
+
+    def visible(self, errors: ErrorsByOutput) -> ErrorsByOutput:
+        """Without a decoder's caches, which matter only through the logits."""
+        return {label: stats for label, stats in errors.items() if label not in self.caches} or errors
 
     def pins(self) -> tuple[Counterparts, ...]:
         """The pinned tensors, so that the written result can be given the same choices."""
@@ -85,7 +96,16 @@ class ErrorMeter:
         scores = self._scores_by_label()
         names = dict(zip(scores, self._own_names(list(scores.values())), strict=True))
         names |= {name: name for name in self.pinned_outputs if name in self._outputs}
-        return {label: Counterparts(name, self.reference_names[label]) for label, name in names.items()}
+        return {label: Counterparts(name, self._reference_names[label]) for label, name in names.items()}
+
+    def _float_outputs(self) -> Iterator[Values]:
+        """By label, for each held-out sample. It notes the `continuations` on the way."""
+        held_out = sorted(self._dataset.held_out)
+        runs = self._dataset.reference_runs(held_out, "running the float model")
+        for index, (sample, outputs) in zip(held_out, runs, strict=True):
+            if sample.is_continuation:
+                self.continuations.add(index)
+            yield {label: outputs[name] for label, name in self._reference_names.items()}
 
     def _own_names(self, tensors: Sequence[Data]) -> list[str]:
         """The result is searched by name, so a tensor that has none, or shares it, is given one."""
@@ -121,22 +141,18 @@ class ErrorMeter:
 class MeasuredCopy:
     """An edited copy of the graph, loaded and ready to be compared with the reference."""
 
-    meter: ErrorMeter
     executable: Executable
     names: dict[str, str]  # of its outputs, by label
+    reference_names: dict[str, str]  # likewise
     choice_inputs: dict[str, str]  # the reference's output that each is fed with
 
-    def errors(
-        self, runs: Iterable[ReferenceRun], setting: Values | None = None, with_divergence: bool = False
-    ) -> ErrorsByOutput:
-        """`setting` feeds the inputs that the edit added."""
-        errors = self.meter.new_errors(with_divergence)
+    def compare(self, runs: Iterable[ReferenceRun], setting: Values | None = None) -> Iterator[tuple[str, Any, Any]]:
+        """For each sample and output: its label, its value and the reference's. `setting` feeds the edit's inputs."""
         for sample, wanted in runs:
             choices = {name: wanted[source] for name, source in self.choice_inputs.items()}
             got = self.executable.run(sample.feed | choices | (setting or {}), list(self.names.values()))
-            for label, stats in errors.items():
-                stats.add(got[self.names[label]], wanted[self.meter.reference_names[label]])
-        return errors
+            for label, name in self.names.items():
+                yield label, got[name], wanted[self.reference_names[label]]
 
 
 def watch_before_choices(copy: GraphCopy) -> list[str]:
@@ -148,6 +164,13 @@ def watch_before_choices(copy: GraphCopy) -> list[str]:
     return outputs + [copy.watch(data) for data in scores]
 
 
+def _cache_outputs(context: Context) -> set[str]:
+    from mo.measure.text.language_model import LanguageModel
+
+    language_model = context.results.get(LanguageModel)
+    return set(language_model.interface.presents.values()) if language_model else set()
+
+
 def _is_class_scores(name: str, data: Data) -> bool:
     """Whether an output is named as logits, or comes from a Softmax or straight from a linear layer."""
     while producer := data.made_by("Add", "Cast", "Identity"):
@@ -156,6 +179,12 @@ def _is_class_scores(name: str, data: Data) -> bool:
             break
         [data] = computed
     return "logit" in name.lower() or data.made_by("Gemm", "MatMul", "Softmax", "LogSoftmax") is not None
+
+
+def _is_probabilities(data: Data) -> bool:
+    while producer := data.made_by("Cast", "Identity", "Reshape", "Squeeze", "Transpose"):
+        data = producer.inputs[0]
+    return data.made_by("Softmax", "Sigmoid") is not None
 
 
 def _seams(data: Data) -> Seams:

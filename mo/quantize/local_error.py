@@ -23,10 +23,11 @@ from mo.transform.capabilities import QuantizedForm
 
 
 class _Probe(NamedTuple):
-    """The names of two outputs, which have a sum of squares for each channel of a layer's result."""
+    """The names of two outputs, which have a sum of squares for each channel of a result and then each position."""
 
     signal: str
     error: str
+    channels: int
 
 
 def local_errors(
@@ -38,11 +39,10 @@ def local_errors(
         return {}
     copy = GraphCopy(plan.context)
     probes = {layer: [_add_probe(plan, copy, layer, form) for form in forms[layer]] for layer in observable}
-    names = [name for of_layer in probes.values() for probe in of_layer for name in probe]
+    names = [name for of_layer in probes.values() for probe in of_layer for name in (probe.signal, probe.error)]
     with copy.executable() as executable:
         runs = [executable.run(feed, names) for feed in feeds]
-    sums = {name: np.sum([run[name] for run in runs], 0, np.float64) for name in names}
-    return {layer: [_noise(sums[x.signal], sums[x.error]) for x in of_layer] for layer, of_layer in probes.items()}
+    return {layer: [_mean_noise(probe, runs) for probe in of_layer] for layer, of_layer in probes.items()}
 
 
 def write_alone(plan: QuantizationPlan, copy: GraphCopy, layer: WeightedLayer, build: Builder) -> dict[Data, Data]:
@@ -57,22 +57,32 @@ def _add_probe(plan: QuantizationPlan, copy: GraphCopy, layer: WeightedLayer, fo
     first_result, *_ = write_alone(plan, copy, layer, build).items()
     exact, quantized = (build.cast(each, dtypes.FLOAT32) for each in first_result)
     layer.forms = ladder
-    signal, error = (_channel_power(build, layer, each) for each in (exact, build.Sub(quantized, exact)))
-    return _Probe(copy.watch(signal), copy.watch(error))
+    signal, error = (_marginal_powers(build, layer, each) for each in (exact, build.Sub(quantized, exact)))
+    return _Probe(copy.watch(signal), copy.watch(error), layer.result_channels)
 
 
-def _channel_power(build: Builder, layer: WeightedLayer, result: Data) -> Data:
+def _marginal_powers(build: Builder, layer: WeightedLayer, result: Data) -> Data:
     if layer.is_convolution:
-        return build.ReduceSumSquare(result, [0, *range(2, len(layer.weights.shape))], keepdims=0)
-    rows = build.Reshape(result, [-1, layer.result_channels])
-    return build.ReduceSumSquare(rows, [0], keepdims=0)
+        other_axes = [0, *range(2, len(layer.weights.shape))]
+        by_position = build.Reshape(build.ReduceSumSquare(result, [1]), [-1])
+    else:
+        other_axes = [0]
+        result = build.Reshape(result, [-1, layer.result_channels])
+        by_position = build.ReduceSumSquare(result, [1], keepdims=0)
+    return build.Concat(build.ReduceSumSquare(result, other_axes, keepdims=0), by_position, axis=0)
+
+
+def _mean_noise(probe: _Probe, runs: Sequence[Values]) -> float:
+    """Each channel counts alike, and so does each token or pixel, so that a few outliers do not hide the rest."""
+    parts = slice(probe.channels), slice(probe.channels, None)
+    noise = np.mean([_noise(run[probe.signal][part], run[probe.error][part]) for run in runs for part in parts])
+    return float(np.clip(np.nan_to_num(noise, nan=WORST_NOISE), LEAST_NOISE, WORST_NOISE))
 
 
 def _noise(signal: Array, error: Array) -> float:
-    """Each channel counts alike, so that a few outliers do not hide the rest. A weak one counts as a typical one."""
+    """A weak signal counts as a typical one."""
     live = signal[signal > 0]
     if not live.size:
-        return LEAST_NOISE
+        return 0
     with np.errstate(all="ignore"):
-        noise = np.mean(error / np.maximum(signal, np.median(live)))
-    return float(np.clip(np.nan_to_num(noise, nan=WORST_NOISE), LEAST_NOISE, WORST_NOISE))
+        return float(np.mean(error / np.maximum(signal, np.median(live))))

@@ -7,7 +7,7 @@ layers roughly adds up, which gives the curve. Each point that is measured corre
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,16 +24,18 @@ from mo.quantize.writing import insert_quantizers
 
 class _AccuracyGoal(NamedTuple):
     min_sqnr: float  # in dB, whatever that costs
+    fair_sqnr: float  # in dB; each dB that is missing counts as `_SHORTFALL_COST`, beside the noise's own cost
     target_sqnr: float  # in dB; more is worth nothing
-    error_worth: float  # in between, the percent of time that it is worth to take 1% off the relative error
+    noise_cost: float  # the percent of time that a noise of 0.01, which is 20 dB, counts as
     size_worth: float  # the percent of time that 1% of size is worth
 
 
 _DEFAULT_GOALS = {
-    "int8": _AccuracyGoal(15, 30, 4, 0.25),
-    "fp8": _AccuracyGoal(15, 30, 4, 0.25),
-    "int4": _AccuracyGoal(8, 20, 1.5, 1),
+    "int8": _AccuracyGoal(15, 22, 30, 24, 0.25),
+    "fp8": _AccuracyGoal(15, 22, 30, 24, 0.25),
+    "int4": _AccuracyGoal(8, 8, 20, 4, 1),
 }
+_SHORTFALL_COST = 0.08  # in `Mix.cost`, so 8% of time
 _SPARE_DECIBELS = 0.5  # where the result has other arithmetic than the graph that is measured
 _MOST_MEASURED = 4  # mixes, once one has the minimum SQNR
 _LEAST_GAIN = 0.02  # in `Mix.cost`, for which another mix is worth measuring
@@ -75,15 +77,17 @@ def select_precisions(plan: QuantizationPlan) -> MeasuredAccuracy:
     branch_samples = drop_unreached_layers(plan, meter)
     errors = _measure_quantized_graph(plan, meter)
     curve: tuple[CurvePoint, ...] = ()
-    enough = min(goal.target_sqnr, sqnr_for_target_divergence(plan.context, errors))
+    enough = min(goal.target_sqnr, sqnr_for_target_divergence(plan.context, meter.visible(errors)))
     goal = goal._replace(target_sqnr=max(enough, goal.min_sqnr))
 
-    is_good_enough = worst_noise(errors) <= _noise_at(goal.target_sqnr, plan)
+    has_minimum = worst_noise(errors) <= _noise_at(goal.min_sqnr, plan)
+    is_good_enough = has_minimum and worst_noise(meter.visible(errors)) <= _noise_at(goal.target_sqnr, plan)
     if plan.quantized and (options.report or not is_good_enough):
         sensitivities = measure_sensitivities(plan, meter, errors, branch_samples)
         mixes = widening_order(plan, sensitivities.by_form, goal.size_worth)
-        search = _Search(plan, goal, mixes, errors, sensitivities.baseline)
-        chosen = mixes[0] if is_good_enough else search.choose(meter)
+        search = _Search(plan, meter, goal, mixes, sensitivities.baseline)
+        search.measured[mixes[0]] = errors
+        chosen = mixes[0] if is_good_enough else search.choose()
         chosen.apply()
         errors = search.measured[chosen]
         curve = search.curve(chosen)
@@ -100,45 +104,50 @@ def select_precisions(plan: QuantizationPlan) -> MeasuredAccuracy:
 
 def _measure_quantized_graph(plan: QuantizationPlan, meter: ErrorMeter) -> ErrorsByOutput:
     """As it would be written. Where the target is ONNX Runtime, its integer kernels do the arithmetic."""
-    runs = plan.dataset.reference_runs(plan.dataset.held_out, "measuring the error")
-    as_deployed = plan.context.target.runs_on_onnx_runtime
-    with meter.loaded(lambda copy: insert_quantizers(plan, copy), as_deployed) as model:
-        return model.errors(runs, with_divergence=True)
+    return meter.measure(lambda copy: insert_quantizers(plan, copy), plan.is_measured_as_deployed)
 
 
 def _noise_at(sqnr: float, plan: QuantizationPlan) -> float:
     """The most that may be measured, for the result to keep this SQNR."""
-    is_measured_as_deployed = plan.context.target.runs_on_onnx_runtime and plan.context.options.precision == "fp32"
+    is_measured_as_deployed = plan.is_measured_as_deployed and plan.context.options.precision == "fp32"
     spare = 0 if is_measured_as_deployed else _SPARE_DECIBELS
     return 10 ** (-(sqnr + spare) / 10)
+
+
+class _Noises(NamedTuple):
+    worst: float  # of all outputs, which the minimum goes by
+    visible: float  # of those that are no cache, which the knee goes by
 
 
 class _Search:
     """Measure the mix that looks best, correct the curve by it, and repeat. Only a measured mix is ever chosen."""
 
     def __init__(
-        self, plan: QuantizationPlan, goal: _AccuracyGoal, mixes: list[Mix], errors: ErrorsByOutput, baseline: float
+        self, plan: QuantizationPlan, meter: ErrorMeter, goal: _AccuracyGoal, mixes: list[Mix], baseline: float
     ) -> None:
-        """`errors` are those of the first mix, and `baseline` is the noise of the last."""
+        """`baseline` is the noise of the last mix. Enter the first in `measured`."""
         self._plan = plan
+        self._meter = meter
         self._goal = goal
         self._mixes = mixes
         self._baseline = baseline
         self._is_asked = plan.context.options.min_snr is not None
         unremovable = 0 if self._is_asked else 2 * baseline
         self._noise_limit = _noise_at(goal.min_sqnr, plan) + unremovable
+        self._fair_noise = _noise_at(min(goal.fair_sqnr, goal.target_sqnr), plan) + unremovable
         self._target_noise = _noise_at(goal.target_sqnr, plan) + unremovable
-        self.measured = {mixes[0]: errors}
+        self.measured: dict[Mix, ErrorsByOutput] = {}
 
-    def choose(self, meter: ErrorMeter) -> Mix:
+    def choose(self) -> Mix:
         while mix := self._worth_measuring():
             mix.apply()
-            self.measured[mix] = _measure_quantized_graph(self._plan, meter)
-        if best := self._best_measured():
+            self.measured[mix] = _measure_quantized_graph(self._plan, self._meter)
+        curve = self._corrected_curve()
+        if best := self._best_of(self.measured, curve, self._noise_limit):
             return best
         if not self._is_asked:
             return self._mixes[-1]
-        least_noise = min(map(self._measured_noise, self.measured))
+        least_noise = min(curve[mix].worst for mix in self.measured)
         raise MismatchError(
             f"--min_snr {self._goal.min_sqnr:g} cannot be met with any layer quantized: "
             f"the best was {-10 * math.log10(least_noise):.1f} dB\n"
@@ -147,47 +156,46 @@ class _Search:
 
     def curve(self, chosen: Mix) -> tuple[CurvePoint, ...]:
         return tuple(
-            CurvePoint(noise, mix.time, mix.size, mix in self.measured, mix is chosen)
-            for mix, noise in self._expected_noises().items()
+            CurvePoint(noises.worst, mix.time, mix.size, mix in self.measured, mix is chosen)
+            for mix, noises in self._corrected_curve().items()
         )
 
     def _worth_measuring(self) -> Mix | None:
+        curve = self._corrected_curve()
         allowed = [mix for mix in self._mixes if mix.is_quantized or not self._is_asked]
-        limit = self._noise_limit * _MARGIN ** (len(self.measured) - 1)
-        expected = self._expected_noises()
-        hopeful = {mix: expected[mix] for mix in allowed if mix not in self.measured and expected[mix] <= limit}
-        candidate = self._best_of(hopeful)
-        best = self._best_measured()
+        untried = [mix for mix in allowed if mix not in self.measured]
+        candidate = self._best_of(untried, curve, self._noise_limit * _MARGIN ** (len(self.measured) - 1))
+        best = self._best_of(self.measured, curve, self._noise_limit)
         if best is None:
-            last_resort = None if allowed[-1] in self.measured else allowed[-1]
-            return candidate or last_resort
+            widest = untried[-1] if untried and untried[-1] is allowed[-1] else None
+            return candidate or widest
         if candidate is None or len(self.measured) >= _MOST_MEASURED:
             return None
-        gain = self._loss(best, expected[best]) - self._loss(candidate, expected[candidate])
+        gain = self._loss(best, curve[best]) - self._loss(candidate, curve[candidate])
         return candidate if gain >= _LEAST_GAIN else None
 
-    def _best_measured(self) -> Mix | None:
-        """Of those that have the minimum SQNR."""
-        noises = {mix: self._measured_noise(mix) for mix in self.measured}
-        return self._best_of({mix: noise for mix, noise in noises.items() if noise <= self._noise_limit})
+    def _best_of(self, mixes: Iterable[Mix], curve: Mapping[Mix, _Noises], noise_limit: float) -> Mix | None:
+        within_limit = [mix for mix in mixes if curve[mix].worst <= noise_limit]
+        return min(within_limit, key=lambda mix: self._loss(mix, curve[mix]), default=None)
 
-    def _best_of(self, noises: Mapping[Mix, float]) -> Mix | None:
-        return min(noises, key=lambda mix: self._loss(mix, noises[mix]), default=None)
-
-    def _loss(self, mix: Mix, noise: float) -> float:
+    def _loss(self, mix: Mix, noises: _Noises) -> float:
         """Its least is the knee of the curve: where less error stops being worth what it costs."""
-        return mix.cost + self._goal.error_worth * math.sqrt(max(noise, self._target_noise))
+        noise = max(noises.visible, self._target_noise)
+        missing_decibels = max(10 * math.log10(noise / self._fair_noise), 0)
+        return mix.cost + self._goal.noise_cost * noise + _SHORTFALL_COST * missing_decibels
 
-    def _measured_noise(self, mix: Mix) -> float:
-        return min(worst_noise(self.measured[mix]), WORST_NOISE)
+    def _corrected_curve(self) -> dict[Mix, _Noises]:
+        worst = self._corrected({mix: worst_noise(errors) for mix, errors in self.measured.items()})
+        visible = self._corrected({mix: worst_noise(self._meter.visible(x)) for mix, x in self.measured.items()})
+        return dict(zip(self._mixes, map(_Noises, worst, visible), strict=True))
 
-    def _expected_noises(self) -> dict[Mix, float]:
+    def _corrected(self, measured: Mapping[Mix, float]) -> list[float]:
         """Each mix's sum of sensitivities, times what that sum was off by in the measured mixes on either side."""
         sums = np.array([mix.noise for mix in self._mixes]) + self._baseline + LEAST_NOISE
-        known = [index for index, mix in enumerate(self._mixes) if mix in self.measured]
-        found = np.array([self._measured_noise(self._mixes[index]) for index in known])
+        known = [index for index, mix in enumerate(self._mixes) if mix in measured]
+        found = np.array([min(measured[self._mixes[index]], WORST_NOISE) for index in known])
         log_factors = np.interp(range(len(sums)), known, np.log((found + LEAST_NOISE) / sums[known]))
         expected = sums * np.exp(log_factors)
         expected[-1] = self._baseline
         expected[known] = found
-        return dict(zip(self._mixes, expected.tolist(), strict=True))
+        return list(map(float, expected))

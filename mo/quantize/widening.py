@@ -11,19 +11,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mo.quantize.costs import LayerCost, drop_slower_layers, estimate
+from mo.quantize.costs import LayerCost, drop_slower_layers, estimate, model_time
+from mo.quantize.ladder_errors import NoiseByForm
 from mo.quantize.layers import WeightedLayer
 from mo.quantize.placement import QuantizerPlacement
 from mo.quantize.plan import QuantizationPlan
 from mo.transform.capabilities import QuantizedForm
 
-NoiseByForm = Mapping[WeightedLayer, Mapping[QuantizedForm, float]]
-
 # The moves of one step may together cost this much, and this share of what all before them cost. So the number of
 # steps does not grow with the layers, and they are finest where most choices fall.
 _FIRST_STEP = 0.01
 _STEP_GROWTH = 0.08
-_OTHER_OPS = 0.15  # their time, over that of the layers in float
 _LEAST_COST = 1e-6  # what a move that is free counts as
 
 
@@ -66,19 +64,18 @@ def widening_order(plan: QuantizationPlan, noises: NoiseByForm, size_worth: floa
     """
     steps: list[tuple[dict[WeightedLayer, tuple[Sequence[QuantizedForm], str]], float, LayerCost]] = []
     layers = plan.quantized
-    unplaced = plan.placement([])
-    other_time = 1 + _OTHER_OPS * sum(estimate(layer, None, plan, unplaced).time for layer in plan.layers)
     spent = 0.0
     while True:
-        total = _layers_cost(plan, other_time)
+        placement = plan.placement()
+        size = sum(estimate(layer, layer.form, plan, placement).bytes for layer in plan.layers)
+        total = LayerCost(model_time(plan), size)
         noise = sum(noises[layer][layer.form] for layer in layers if layer.form)
         steps.append(({layer: (tuple(layer.forms), layer.reason) for layer in layers}, noise, total))
         if not plan.quantized:
             break
-        placement = plan.placement()
         prices = LayerCost(1 / total.time, size_worth / total.bytes)
         moves = [_best_move(layer, noises[layer], plan, placement, prices) for layer in plan.quantized]
-        spent += _take_best(moves, _FIRST_STEP + _STEP_GROWTH * spent)
+        spent += _take_best(moves, _FIRST_STEP + _STEP_GROWTH * spent, noise / 2)
         drop_slower_layers(plan)
 
     in_float = total
@@ -89,13 +86,6 @@ def widening_order(plan: QuantizationPlan, noises: NoiseByForm, size_worth: floa
         mixes.append(Mix(ladders, noise, time, size, math.log(time) + size_worth * math.log(size)))
     mixes[0].apply()
     return mixes
-
-
-def _layers_cost(plan: QuantizationPlan, other_time: float) -> LayerCost:
-    """An estimate credits a layer with each conversion that it spares. Averaging with the lone layer undoes that."""
-    placements = plan.placement(), plan.placement([])
-    costs = [estimate(layer, layer.form, plan, each) for layer in plan.layers for each in placements]
-    return LayerCost(other_time + sum(cost.time for cost in costs) / 2, sum(cost.bytes for cost in costs) / 2)
 
 
 def _best_move(
@@ -117,13 +107,14 @@ def _best_move(
     return max(moves, key=lambda move: move.value)
 
 
-def _take_best(moves: list[_Move], allowance: float) -> float:
-    """At least one. Return what they cost."""
-    spent = 0.0
+def _take_best(moves: list[_Move], allowance: float, enough_noise: float) -> float:
+    """At least one, and then until the allowance is spent or enough noise is removed. Return what they cost."""
+    spent = removed = 0.0
     for move in sorted(moves, key=lambda each: -each.value):
-        if spent and spent + move.cost > allowance:
+        if spent and (spent + move.cost > allowance or removed >= enough_noise):
             break
         move.layer.forms = move.layer.forms[move.rungs :]
         move.layer.reason = "it loses less at no cost" if move.cost == _LEAST_COST else "it is among the most sensitive"
         spent += move.cost
+        removed += move.noise_removed
     return spent

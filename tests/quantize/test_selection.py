@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -35,15 +37,43 @@ def beside_a_large_layer(fragile_width):
 
 
 def test_by_default_a_cheap_layer_is_given_up_to_reach_30_db():
-    result = quantized(beside_a_large_layer(128), rows())  # about a tenth of the saving
+    result = quantized(beside_a_large_layer(48), rows())
     assert forms(result) == {"sound": "int8", "fragile": "float, stored as fp16"}
-    assert decibels(result, beside_a_large_layer(128), rows(9), output=0) > 30
+    assert decibels(result, beside_a_large_layer(48), rows(9), output=0) > 30
 
 
-def test_by_default_a_layer_with_over_a_fifth_of_the_saving_stays_quantized():
+def test_by_default_a_dear_layer_is_not_given_up_to_reach_30_db():
     result = quantized(beside_a_large_layer(400), rows())
     assert forms(result) == {"sound": "int8", "fragile": "int8"}
     assert 15 < decibels(result, beside_a_large_layer(400), rows(9), output=1) < 30
+
+
+def ever_more_fragile_layers():
+    blocks = " ".join(f"m{at} = MatMul(x, w{at})  s{at} = Sin(m{at})" for at in range(8))
+    text = f"g (float[N,T,{WIDTH}] x) => (y) {{ {blocks}  y = Sum({', '.join(f's{at}' for at in range(8))}) }}"
+    return parse(text, 17, {f"w{at}": 0.5 * 2**at * weights(WIDTH, 256, seed=at) for at in range(8)})
+
+
+def test_the_default_is_at_the_knee_and_min_snr_picks_any_other_point():
+    record = quantized(ever_more_fragile_layers(), rows()).report["quantization"]
+    [chosen] = (point for point in record["curve"] if point["is_chosen"])
+    assert chosen["is_measured"]
+    assert chosen["decibels"] == record["outputs"]["y"]["strict_decibels"]
+    assert record["curve"][0]["decibels"] < 15 < 22 < chosen["decibels"] < 30
+
+    wanted = next(point for point in record["curve"] if point["decibels"] > chosen["decibels"] + 8)
+    again = quantized(ever_more_fragile_layers(), rows(), min_snr=wanted["decibels"] - 1).report["quantization"]
+    [got] = (point for point in again["curve"] if point["is_chosen"])
+    assert got["decibels"] >= wanted["decibels"] - 1
+    assert got["time"] == pytest.approx(wanted["time"], abs=0.02)
+    assert got["time"] > chosen["time"]
+
+
+def test_the_page_plots_the_curve_against_time_and_size(tmp_path):
+    record = quantized(ever_more_fragile_layers(), rows(), report=tmp_path / "r.html").report["quantization"]
+    [chosen] = (point for point in record["curve"] if point["is_chosen"])
+    marks = re.findall(r'<circle[^>]* class="chosen"><title>([^<]*)', (tmp_path / "r.html").read_text())
+    assert marks == [f"{chosen['decibels']} dB, time {chosen['time']}, size {chosen['size']}"] * 2
 
 
 def test_a_modest_target_leaves_all_quantized():
