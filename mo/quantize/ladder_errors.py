@@ -18,6 +18,7 @@ NoiseByForm = Mapping[WeightedLayer, Mapping[QuantizedForm, float]]
 # Whole ladders are measured for the most sensitive layers, up to so many, and so many weights in all their forms.
 _PROBED_LAYERS = 40
 _PROBED_WEIGHTS = 8e7
+_FLOAT16_BITS = 13  # integers of so many bits would round weights about as finely
 _GUESSED_RATIO = 0.7  # the noise of a form over that of the one before, with weights of as many bits
 
 
@@ -76,7 +77,7 @@ class LadderErrors:
             narrower, form = layer.forms[index - 1 : index + 1]
             if form in usual:
                 errors.append(min(errors[-1], usual[form]))
-            elif more_bits := form.weights.bits - narrower.weights.bits:
+            elif more_bits := min(form.weights.bits, _FLOAT16_BITS) - narrower.weights.bits:
                 errors.append(errors[-1] / 4**more_bits)
             else:
                 errors.append(errors[-1] * _GUESSED_RATIO)

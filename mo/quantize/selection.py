@@ -194,7 +194,8 @@ class _Search:
         sums = np.array([mix.noise for mix in self._mixes]) + self._baseline + LEAST_NOISE
         known = [index for index, mix in enumerate(self._mixes) if mix in measured]
         found = np.array([min(measured[self._mixes[index]], WORST_NOISE) for index in known])
-        log_factors = np.interp(range(len(sums)), known, np.log((found + LEAST_NOISE) / sums[known]))
+        progress = -np.log(np.minimum.accumulate(sums))
+        log_factors = np.interp(progress, progress[known], np.log((found + LEAST_NOISE) / sums[known]))
         expected = sums * np.exp(log_factors)
         expected[-1] = self._baseline
         expected[known] = found

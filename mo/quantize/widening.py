@@ -6,15 +6,15 @@ remove most noise for the time and size that they cost. It is worked out from es
 
 from __future__ import annotations
 
+import heapq
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from mo.quantize.costs import LayerCost, drop_slower_layers, estimate, model_time
+from mo.quantize.costs import drop_slower_layers, estimate, model_time
 from mo.quantize.ladder_errors import NoiseByForm
 from mo.quantize.layers import WeightedLayer
-from mo.quantize.placement import QuantizerPlacement
 from mo.quantize.plan import QuantizationPlan
 from mo.transform.capabilities import QuantizedForm
 
@@ -47,7 +47,6 @@ class Mix:
 
 
 class _Move(NamedTuple):
-    layer: WeightedLayer
     rungs: int
     cost: float
     noise_removed: float
@@ -62,59 +61,65 @@ def widening_order(plan: QuantizationPlan, noises: NoiseByForm, size_worth: floa
 
     1% of size counts as much as `size_worth` percent of time.
     """
-    steps: list[tuple[dict[WeightedLayer, tuple[Sequence[QuantizedForm], str]], float, LayerCost]] = []
     layers = plan.quantized
+    placement = plan.placement()
+    float_size = sum(estimate(layer, None, plan, placement).bytes for layer in plan.layers)
+    mixes = []
     spent = 0.0
     while True:
-        placement = plan.placement()
-        size = sum(estimate(layer, layer.form, plan, placement).bytes for layer in plan.layers)
-        total = LayerCost(model_time(plan), size)
-        noise = sum(noises[layer][layer.form] for layer in layers if layer.form)
-        steps.append(({layer: (tuple(layer.forms), layer.reason) for layer in layers}, noise, total))
+        step = _Step(plan, noises, size_worth)
+        ladders = {layer: (tuple(layer.forms), layer.reason) for layer in layers}
+        size = step.size / float_size
+        mixes.append(Mix(ladders, step.noise, step.time, size, math.log(step.time) + size_worth * math.log(size)))
         if not plan.quantized:
             break
-        prices = LayerCost(1 / total.time, size_worth / total.bytes)
-        moves = [_best_move(layer, noises[layer], plan, placement, prices) for layer in plan.quantized]
-        spent += _take_best(moves, _FIRST_STEP + _STEP_GROWTH * spent, noise / 2)
+        spent += step.take(_FIRST_STEP + _STEP_GROWTH * spent)
         drop_slower_layers(plan)
-
-    in_float = total
-    mixes = []
-    for ladders, noise, total in steps:
-        time = total.time / in_float.time
-        size = total.bytes / in_float.bytes
-        mixes.append(Mix(ladders, noise, time, size, math.log(time) + size_worth * math.log(size)))
     mixes[0].apply()
-    return mixes
+    return [replace(mix, time=mix.time / mixes[-1].time) for mix in mixes]
 
 
-def _best_move(
-    layer: WeightedLayer,
-    noises: Mapping[QuantizedForm, float],
-    plan: QuantizationPlan,
-    placement: QuantizerPlacement,
-    prices: LayerCost,
-) -> _Move:
-    """It may skip rungs that gain little."""
-    assert layer.form is not None
-    now = estimate(layer, layer.form, plan, placement)
-    moves = []
-    for rungs, form in enumerate([*layer.forms[1:], None], 1):
-        then = estimate(layer, form, plan, placement)
-        cost = prices.time * (then.time - now.time) + prices.bytes * (then.bytes - now.bytes)
-        noise_removed = noises[layer.form] - (noises[form] if form else 0)
-        moves.append(_Move(layer, rungs, max(cost, _LEAST_COST), noise_removed))
-    return max(moves, key=lambda move: move.value)
+class _Step:
+    """From the plan as it stands to the next mix. Its moves are all priced beside the neighbours' present forms."""
 
+    def __init__(self, plan: QuantizationPlan, noises: NoiseByForm, size_worth: float) -> None:
+        self._plan = plan
+        self._noises = noises
+        self._size_worth = size_worth
+        self._placement = plan.placement()
+        self.noise = sum(noises[layer][layer.form] for layer in plan.layers if layer.form)
+        self.time = model_time(plan) or 1
+        self.size = sum(estimate(layer, layer.form, plan, self._placement).bytes for layer in plan.layers)
 
-def _take_best(moves: list[_Move], allowance: float, enough_noise: float) -> float:
-    """At least one, and then until the allowance is spent or enough noise is removed. Return what they cost."""
-    spent = removed = 0.0
-    for move in sorted(moves, key=lambda each: -each.value):
-        if spent and (spent + move.cost > allowance or removed >= enough_noise):
-            break
-        move.layer.forms = move.layer.forms[move.rungs :]
-        move.layer.reason = "it loses less at no cost" if move.cost == _LEAST_COST else "it is among the most sensitive"
-        spent += move.cost
-        removed += move.noise_removed
-    return spent
+    def take(self, allowance: float) -> float:
+        """Make the best moves, until the allowance is spent or the noise is halved. Return what they cost."""
+        layers = self._plan.quantized
+        queue = [self._entry(number, layer) for number, layer in enumerate(layers)]
+        heapq.heapify(queue)
+        spent = removed = 0.0
+        while queue and removed <= self.noise / 2:
+            _, number, move = heapq.heappop(queue)
+            if spent and spent + move.cost > allowance:
+                break
+            layer = layers[number]
+            layer.forms = layer.forms[move.rungs :]
+            layer.reason = "it loses less at no cost" if move.cost == _LEAST_COST else "it is among the most sensitive"
+            spent += move.cost
+            removed += move.noise_removed
+            if layer.form:
+                heapq.heappush(queue, self._entry(number, layer))
+        return spent
+
+    def _entry(self, number: int, layer: WeightedLayer) -> tuple[float, int, _Move]:
+        """For the queue: the layer's best move, which may skip rungs that gain little."""
+        assert layer.form is not None
+        noises = self._noises[layer]
+        now = estimate(layer, layer.form, self._plan, self._placement)
+        moves = []
+        for rungs, form in enumerate([*layer.forms[1:], None], 1):
+            then = estimate(layer, form, self._plan, self._placement)
+            cost = (then.time - now.time) / self.time + self._size_worth * (then.bytes - now.bytes) / self.size
+            noise_removed = noises[layer.form] - (noises[form] if form else 0)
+            moves.append(_Move(rungs, max(cost, _LEAST_COST), noise_removed))
+        best = max(moves, key=lambda move: move.value)
+        return -best.value, number, best

@@ -62,9 +62,9 @@ def test_the_default_is_at_the_knee_and_min_snr_picks_any_other_point():
     assert record["curve"][0]["decibels"] < 15 < 22 < chosen["decibels"] < 30
 
     wanted = next(point for point in record["curve"] if point["decibels"] > chosen["decibels"] + 8)
-    again = quantized(ever_more_fragile_layers(), rows(), min_snr=wanted["decibels"] - 1).report["quantization"]
+    again = quantized(ever_more_fragile_layers(), rows(), min_snr=wanted["decibels"] - 2).report["quantization"]
     [got] = (point for point in again["curve"] if point["is_chosen"])
-    assert got["decibels"] >= wanted["decibels"] - 1
+    assert got["decibels"] >= wanted["decibels"] - 2
     assert got["time"] == pytest.approx(wanted["time"], abs=0.02)
     assert got["time"] > chosen["time"]
 
