@@ -9,8 +9,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import onnx
-
 from mo.errors import did_you_mean
 from mo.options.flag import names
 
@@ -87,4 +85,6 @@ def _op_type(word: str) -> str:
 
 @functools.cache
 def _standard_types() -> dict[str, str]:
+    import onnx  # not for --help and --version
+
     return {schema.name.lower(): schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}

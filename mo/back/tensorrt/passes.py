@@ -14,8 +14,10 @@ from mo.transform.transforms import Replacement
 
 
 @graph_transform(phase="front", before="set_shapes")
-def freeze_defaults(graph: Graph, context: Context) -> None:
-    """Make constants of the inputs that have default values, with a warning."""
+def freeze_engine_defaults(graph: Graph, context: Context) -> None:
+    """Make constants of the inputs that have default values, with a warning, unless freeze_defaults is disabled."""
+    if "freeze_defaults" in context.options.disable:
+        return
     if frozen := make_defaults_constant(graph):
         others = f" and {len(frozen) - 1} more are" if frozen[1:] else " is"
         context.warn(f"an engine's inputs have no defaults, so '{frozen[0]}'{others} fixed at the model's")
@@ -62,7 +64,7 @@ def save_kernels(op: Op, build: Builder) -> Replacement:
 
 
 PASSES = (
-    freeze_defaults,
+    freeze_engine_defaults,
     refuse_merged_decoder,
     retype_for_tensorrt,
     lower_to_tensorrt,

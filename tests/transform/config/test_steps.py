@@ -123,7 +123,7 @@ def test_a_custom_node_keeps_the_type_and_shape_of_what_it_replaced(config, flag
     assert [x for x in result.op_types if x != "Cast"] == ["Abs", "Block", "Mul", "Tanh", "Sigmoid"]
     assert result.op(OP).attrs == {"gain": 0.5, "on": 1, "axes": (1, 2), "name": "n"}
     assert result.op("Tanh").output.shape == result.graph.inputs[0].shape
-    (info,) = result.proto.graph.value_info
+    (info,) = (info for info in result.proto.graph.value_info if info.name == result.op(OP).output.name)
     assert info.type == onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, sizes)
     onnx.checker.check_model(result.proto, full_check=True)
 
