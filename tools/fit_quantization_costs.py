@@ -1,4 +1,4 @@
-"""Fit the constants of mo/back/onnx/kernel_costs.py to this CPU, and print them. It takes about a minute.
+"""Fit the constants of mo/back/onnx/kernel_costs.py to this CPU, and print them. It takes a minute or two.
 
 Small networks are quantized in each form and timed on one thread. The estimate of a model's time is linear in the
 constants, so non-negative least squares finds those with the least relative error.
@@ -61,14 +61,18 @@ CONSTANTS = [
     *_constants("input output", "per-token MatMul"),
     *_constants("multiplication weight input output", "8-bit weights MatMul"),
     *_constants("multiplication weight input output", "4-bit weights MatMul"),
-    *_constants("multiplication weight", "float Conv"),
-    *_constants("multiplication weight", "float pointwise Conv"),
-    *_constants("multiplication weight output", "int8 Conv"),
-    *_constants("multiplication weight output", "int8 pointwise Conv"),
+    *_constants("multiplication", *(f"float {kind}Conv" for kind in ("", "pointwise ", "grouped ", "thin "))),
+    *_constants("multiplication", *(f"int8 {kind}Conv" for kind in ("", "pointwise ", "grouped ", "thin "))),
+    *_constants("weight", "float Conv", "float pointwise Conv", "float grouped Conv"),
+    *_constants("weight", "int8 Conv", "int8 pointwise Conv", "int8 grouped Conv"),
+    *_constants("output", "int8 Conv"),
+    *_constants("output", "int8 pointwise Conv"),
     *_constants("multiplication output", "float depthwise Conv"),
     *_constants("multiplication output", "int8 depthwise Conv"),
-    *_constants("multiplication output", "float thin Conv"),
-    *_constants("multiplication input output", "int8 thin Conv"),
+    *_constants("input", "float grouped Conv"),
+    *_constants("input", "int8 grouped Conv"),
+    *_constants("output", "float thin Conv"),
+    *_constants("input output", "int8 thin Conv"),
     *_constants("layout rounding activation other_op call"),
 ]
 
@@ -135,6 +139,9 @@ def networks() -> Iterator[Network]:
     for (size, narrow, wide, kernel), name in itertools.product(blocks, ("Relu", "HardSwish", "Swish")):
         network = Network(1, narrow, size, size).conv(wide).activation(name)
         yield network.conv(wide, kernel, groups=wide).activation(name).conv(narrow).add("Add", "t0").conv(narrow)
+    for (size, channels), group_width in itertools.product(((28, 96), (14, 192), (7, 384)), (8, 16, 48)):
+        network = Network(1, channels, size, size).conv(channels).activation("Relu")
+        yield network.conv(channels, 3, groups=channels // group_width).activation("Relu").conv(channels)
     for wide, narrow in (96, 24), (576, 144), (1024, 512):
         yield Network(1, wide, 1, 1).conv(narrow).activation("Relu").conv(wide)
 
@@ -235,7 +242,7 @@ def as_source(seconds: dict[Constant, float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=12, help="the turns that each model is timed in")
+    parser.add_argument("--rounds", type=int, default=40, help="the turns that each model is timed in")
     rounds = parser.parse_args().rounds
     seconds, errors = fit([each for network in networks() for each in time_forms(network, rounds)])
     print(as_source(seconds))

@@ -59,3 +59,10 @@ def test_under_tune_the_clock_decides_and_the_cache_repeats_it(monkeypatch, tmp_
     assert first.report["quantization"]["tuned"] == {"ratio": ratio, "from_cache": False}
     assert second.report["quantization"]["tuned"] == {"ratio": ratio, "from_cache": True}
     assert first.to_proto().graph == second.to_proto().graph
+
+
+@pytest.mark.parametrize(("groups", "form"), [(32, STORED), (2, "int8")])
+def test_narrow_groups_are_slower_in_integers(groups, form):
+    text = f"g (float[N,256,16,16] x) => (y) {{ [conv] y = Conv<group={groups}>(x, w) }}"
+    model = parse(text, 17, {"w": weights(256, 256 // groups, 3, 3)})
+    assert forms(quantized(model, normal(4, 256, 16, 16), min_snr=0)) == {"conv": form}

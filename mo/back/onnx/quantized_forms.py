@@ -79,6 +79,8 @@ def _conv_kind(op: Op, shape: tuple[int, int, int]) -> str:
         return "depthwise Conv"
     if channels in range(_FEW_CHANNELS):
         return "thin Conv"
+    if shape[0] > 1:
+        return "grouped Conv"
     return "pointwise Conv" if all(size == 1 for size in kernel) else "Conv"
 
 
