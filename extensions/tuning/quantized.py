@@ -11,7 +11,7 @@ from .kernels import as_sum
 @mo.rule("Add", phase="back", after="quantize")
 def sum_in_quantized_model(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """With --quantize, write a residual Add as Sum, as `sum_before_normalization` does under --tune."""
-    if not _is_wanted(build.context):
+    if not _is_wanted(build.context, "Sum"):
         return None
     return as_sum(op, build)
 
@@ -19,14 +19,16 @@ def sum_in_quantized_model(op: mo.Op, build: mo.Builder) -> mo.Data | None:
 @mo.rule("ReduceMean", phase="back", after="quantize")
 def pool_in_quantized_model(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     """With --quantize, average the result of a float Conv by GlobalAveragePool, as `pool_spatial_mean` does."""
-    if not _is_wanted(build.context) or not _comes_from_float_conv(op.inputs[0]):
+    if not _is_wanted(build.context, "GlobalAveragePool") or not _comes_from_float_conv(op.inputs[0]):
         return None
     return as_pool(op, build)
 
 
-def _is_wanted(context: mo.Context) -> bool:
+def _is_wanted(context: mo.Context, op_type: str) -> bool:
     """Under --tune the clock decides."""
-    return bool(context.options.quantize) and not context.options.tune and context.target.runs_on_onnx_runtime
+    if not context.options.quantize or context.options.tune:
+        return False
+    return context.target.runs_on_onnx_runtime and context.target_has(op_type)
 
 
 def _comes_from_float_conv(data: mo.Data) -> bool:

@@ -177,7 +177,7 @@ def _respell_reader(matmul: Op, context: Context) -> None:
     """Before some ops, ONNX Runtime does not make a MatMulNBits of it, and then unpacks the weights on each run."""
     y = matmul.output
     reader = y.sole_user
-    if reader is None:
+    if reader is None or not all(map(context.target.has, ("Sum", "Max", "Min"))):
         return
     build = context.builder(reader)
     becomes_gemm = y.rank is None or y.rank <= 2 or dims.static(y.shape) is not None

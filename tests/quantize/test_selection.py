@@ -20,7 +20,8 @@ def with_a_fragile_layer():
 
 def test_the_worst_layer_stays_in_float_until_the_target_is_met():
     result = quantized(with_a_fragile_layer(), rows(), min_snr=33)
-    assert forms(result) == {"sound": "int8", "fragile": "float, stored as fp16"}
+    assert forms(result)["sound"] in ("int8", "int8, run-time range")  # which cost the same
+    assert forms(result)["fragile"] == "float, stored as fp16"
     assert decibels(result, with_a_fragile_layer(), rows(seed=9)) > 33
     text = "\n".join(summary(result.report))
     assert "stored in fp16 and run in float, as it is among the most sensitive: 'fragile'" in text
@@ -38,7 +39,8 @@ def beside_a_large_layer(fragile_width):
 
 def test_by_default_a_cheap_layer_is_given_up_to_reach_30_db():
     result = quantized(beside_a_large_layer(48), rows())
-    assert forms(result) == {"sound": "int8", "fragile": "float, stored as fp16"}
+    assert forms(result)["sound"] in ("int8", "int8, run-time range")  # which cost the same
+    assert forms(result)["fragile"] == "float, stored as fp16"
     assert decibels(result, beside_a_large_layer(48), rows(9), output=0) > 30
 
 

@@ -6,7 +6,7 @@ import pytest
 from mo.testing import parse
 from tests.quantize.networks import decibels, forms, normal, op_types, quantized, weights
 
-CONV = "Conv<pads=[1,1]>"
+CONV = "Conv<pads=[3,3]>"
 BODIES = {
     "conv, then matmul": f"[conv] a = {CONV}(x, u, c)  r = Relu(a)  [matmul] y = MatMul(r, v)",
     "matmul, then conv": f"[matmul] a = MatMul(x, v)  r = Add(a, b)  [conv] y = {CONV}(r, u, c)",
@@ -16,7 +16,7 @@ BODIES = {
 
 
 def network(body, length, **others):
-    constants = {"u": weights(64, 64, 3), "c": normal(64) / 4, "v": weights(length, length), "b": normal(length) / 4}
+    constants = {"u": weights(64, 64, 7), "c": normal(64) / 4, "v": weights(length, length), "b": normal(length) / 4}
     return parse(f"g (float[N,64,{length}] x) => (y) {{ {BODIES[body]} }}", 17, constants | others)
 
 
@@ -45,7 +45,7 @@ def test_factors_along_the_matmuls_axis_stay_out_of_the_convs_weights():
 @pytest.mark.parametrize("layer", ["conv", "matmul"])
 def test_each_layer_has_its_bias_corrected_along_its_own_axis(body, layer):
     """The mean of the input is far from zero, so that the error of either layer's weights shifts its outputs."""
-    silent = {"v": weights(64, 64) / 1000} if layer == "conv" else {"u": weights(64, 64, 3) / 1000}
+    silent = {"v": weights(64, 64) / 1000} if layer == "conv" else {"u": weights(64, 64, 7) / 1000}
     model = network(body, 64, **silent)
     data = normal(12, 64, 64) / 4 + 5
 

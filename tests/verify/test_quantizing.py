@@ -34,9 +34,9 @@ def test_a_fault_far_smaller_than_the_error_of_quantizing_is_found():
 
 
 def test_a_fault_in_the_quantized_graph_alone_is_found():
-    @mo.rule("DequantizeLinear", phase="back", after="quantize")
+    @mo.rule("MatMulInteger", phase="back", after="quantize")
     def lose_the_sign(op, build):
-        return build.Abs(build.copy(op)[0]) if op.output.users[0].type == "MatMul" else None
+        return build.Abs(build.copy(op)[0]) if op.output.users[0].type == "Cast" else None
 
     with pytest.raises(mo.MismatchError, match="where quantizing alone left"):
         verdict(rows(), extensions=[lose_the_sign])
@@ -50,10 +50,9 @@ def test_too_little_data_leaves_a_doubt(data, doubt):
 
 
 def test_a_result_that_cannot_run_is_wrong():
-    @mo.rule("DequantizeLinear", phase="back", after="quantize")
+    @mo.rule("MatMulInteger", phase="back", after="quantize")
     def read_past_the_end(op, build):
-        is_activation = not op.inputs[0].is_constant and op.output.users[0].type == "MatMul"
-        return build.Gather(build.copy(op)[0], [1000]) if is_activation else None
+        return build.Gather(build.copy(op)[0], [1000]) if op.output.users[0].type == "Cast" else None
 
     with pytest.raises(mo.MismatchError, match="it cannot be run, although the source can"):
         verdict(rows(), extensions=[read_past_the_end])

@@ -58,7 +58,9 @@ def fallback_forms(op: Op, shape: tuple[int, int, int], form: QuantizedForm, has
 
 def _worth_storing(forms: list[QuantizedForm], shape: tuple[int, int, int]) -> list[QuantizedForm]:
     """Weights that save less would be folded back into float32."""
-    return [form for form in forms if math.prod(shape) * (32 - form.weights.bits) // 8 > MAX_GROWTH]
+    groups, _, columns = shape
+    scale_bytes = 4 * groups * columns
+    return [x for x in forms if math.prod(shape) * (32 - x.weights.bits) // 8 - scale_bytes > MAX_GROWTH]
 
 
 def kernel_cost(op: Op, shape: tuple[int, int, int], form: QuantizedForm | None) -> KernelCost:
