@@ -16,6 +16,9 @@ from typing import Any
 from mo.measure.runtime.bounds import Bounds, ChildDied, Lifeline, Watch
 from mo.measure.runtime.messages import receive, send, widen
 
+# With glibc's defaults, each run gives its tensors' memory back to the system, and the next faults it in again.
+_MALLOC_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+
 
 class Child:
     def __init__(self) -> None:
@@ -33,7 +36,7 @@ class Child:
                 stderr=subprocess.DEVNULL,
                 pass_fds=[self._lifeline.child_end] if os.name == "posix" else [],
                 cwd=os.sep,
-                env=os.environ | settings,
+                env=_MALLOC_SETTINGS | os.environ | settings,
             )
         except OSError:
             self._lifeline.close()
