@@ -18,7 +18,7 @@ from mo.quantize.costs import drop_slower_layers
 from mo.quantize.data import choose_dataset, explaining_runtime_failures
 from mo.quantize.gptq import round_weights
 from mo.quantize.ladder import add_fallback_forms
-from mo.quantize.language_models import find_ranges_at_run_time
+from mo.quantize.language_models import find_ranges_at_run_time, gains_from_smoothing
 from mo.quantize.plan import QuantizationPlan
 from mo.quantize.requantizing import RemovedQuantization
 from mo.quantize.result import result_of, warn_of_no_quantized_layer
@@ -60,7 +60,7 @@ def _quantize(graph: Graph, context: Context) -> None:
         # Make them lose as little as they can, on the calibration samples.
         if "equalize_channels" not in skipped:
             equalize_channels(plan)
-        if "migrate_outliers" not in skipped:
+        if "migrate_outliers" not in skipped and gains_from_smoothing(plan):
             migrate_outliers(plan)
         if "clip_ranges" not in skipped:
             clip_ranges(plan)

@@ -6,9 +6,10 @@ import math
 
 from mo.quantize.error_meter import ErrorsByOutput, worst_noise
 from mo.quantize.plan import QuantizationPlan
+from mo.quantize.rotation import rotate_residual_stream
 from mo.quantize.rotation.streams import norm_before
 from mo.transform import Context
-from mo.transform.capabilities import InputRange
+from mo.transform.capabilities import Feature, InputRange
 
 _TARGET_DIVERGENCE = 0.02  # in nats. It raises the perplexity by about 2%.
 
@@ -37,6 +38,15 @@ def find_ranges_at_run_time(plan: QuantizationPlan) -> None:
         wanted = InputRange.PER_TOKEN if is_down_projection and InputRange.PER_TOKEN in ranges else InputRange.DYNAMIC
         if wanted in ranges:
             del layer.forms[: ranges.index(wanted)]
+
+
+def gains_from_smoothing(plan: QuantizationPlan) -> bool:
+    """False where rotation and ranges per token leave no outliers. SmoothQuant would fit only the massive tokens."""
+    context = plan.context
+    tally = context.tallies.get(rotate_residual_stream.name)
+    if logits_of(context) is None or not (tally and tally.changes):
+        return True
+    return not context.target.supports(Feature.DYNAMIC_QUANTIZATION)
 
 
 def sqnr_for_target_divergence(context: Context, errors: ErrorsByOutput) -> float:
