@@ -11,6 +11,7 @@ from mo.quantize.costs import estimate
 from mo.quantize.layers import WeightedLayer
 from mo.quantize.placement import QuantizerPlacement
 from mo.quantize.plan import QuantizationPlan
+from mo.quantize.rotation.tied_tables import has_same_matrix
 from mo.transform.capabilities import Feature, QuantizedForm
 
 _FLOAT16_PEAKS = (2.0**-10, float(np.finfo(np.float16).max))  # under the first, most weights would be subnormal
@@ -37,17 +38,9 @@ def _tie_tables(plan: QuantizationPlan) -> None:
     for table in plan.quantized:
         if not table.is_table or table.weights.size > _MOST_TIED_WEIGHTS:
             continue
-        table.tied_head = next((head for head in heads if _has_same_matrix(table, head)), None)
+        table.tied_head = next((head for head in heads if has_same_matrix(table, head)), None)
         if table.tied_head:
             table.forms.insert(0, replace(table.forms[0], is_tied=True))
-
-
-def _has_same_matrix(table: WeightedLayer, head: WeightedLayer) -> bool:
-    if (table.shape, table.dtype) != (head.shape, head.dtype) or head.op.get("alpha", 1) != 1:
-        return False
-    if table.weights is head.weights:
-        return head.is_transposed
-    return bool(np.array_equal(table.matrix(), head.matrix()))
 
 
 def _is_usable(

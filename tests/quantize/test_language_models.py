@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mo.testing import parse
-from tests.quantize.networks import forms, normal, op_types, quantized, weights
+from tests.quantize.networks import forms, normal, quantized, weights
 
 WIDTH, HIDDEN, WORDS = 256, 512, 300
 IDS = np.random.default_rng(0).integers(0, WORDS, (16, 12))
@@ -15,7 +15,9 @@ def predictor(output="logits", sharpness=1, outlier=1):
         m = LayerNormalization(s, gain)  [head] {output} = MatMul(m, head)
     }}"""
     constants = {"table": normal(WORDS, WIDTH), "gain": 1 + normal(WIDTH) / 8, "wu": weights(WIDTH, HIDDEN)}
+    constants["gain"][:4] *= outlier
     constants["wu"][:, :4] *= outlier
+    constants["wu"][:4] /= outlier
     return parse(text, 17, constants | {"wd": weights(HIDDEN, WIDTH), "head": weights(WIDTH, WORDS) * sharpness})
 
 
@@ -26,13 +28,12 @@ def test_ranges_are_found_at_run_time_and_by_token_before_down_projections(flag)
     assert found["up"] == found["head"] == "int8, run-time range"
 
 
-def test_a_rotated_language_model_is_not_smoothed():
-    def multiplications(**flags):
-        return op_types(quantized(predictor(outlier=50), {"ids": IDS}, min_snr=0, **flags)).count("Mul")
+@pytest.mark.parametrize(("disabled", "is_smoothed"), [([], False), (["rotate_residual_stream"], True)])
+def test_only_a_language_model_that_is_not_rotated_is_smoothed(disabled, is_smoothed):
+    def graph_without(names):
+        return quantized(predictor(outlier=50), {"ids": IDS}, min_snr=0, disable=names).to_proto().graph
 
-    assert multiplications() == multiplications(disable="migrate_outliers")
-    unrotated = multiplications(disable="rotate_residual_stream")
-    assert unrotated > multiplications(disable="rotate_residual_stream,migrate_outliers")
+    assert (graph_without(disabled) != graph_without([*disabled, "migrate_outliers"])) == is_smoothed
 
 
 def test_a_model_that_predicts_no_tokens_is_not_started_so():

@@ -209,7 +209,11 @@ def test_a_head_that_only_resembles_the_table_is_not_tied():
     nearly = constants()["tied"]
     nearly[-1, -1] += 1
     result = rotated(language_model(end="y = MatMul(n, tied)", tied=nearly))
-    assert explanation(result, "rotate_tied_tables") == "no embedding table is also the weights of a MatMul"
+    assert explanation(result, "rotate_tied_tables") == "no large embedding table is also a head"
+
+
+def test_a_table_whose_matmul_follows_no_norm_is_left_alone():
+    assert not rotated(model("e = Gather(table, ids) t = Tanh(e) y = MatMul(t, tied)")).fired("rotate_tied_tables")
 
 
 def test_a_post_norm_model_is_left_alone():

@@ -48,7 +48,7 @@ def rotate_tied_tables(graph: Graph, context: Context) -> None:
             lines.append(f"{label} was rotated")
         else:
             lines.append(f"{label} was left alone: the head stays in float")
-    _explain(context, name, lines or ["no embedding table is also the weights of a MatMul"])
+    _explain(context, name, lines or ["no large embedding table is also a head"])
 
 
 def _rotate_residual_stream(graph: Graph, context: Context) -> None:

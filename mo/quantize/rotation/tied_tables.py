@@ -20,7 +20,7 @@ from mo.quantize.rotation.run_time import mark_as_changed, rotated_at_run_time
 from mo.quantize.rotation.streams import LEAST_WIDTH, norm_before
 from mo.transform import Context
 
-_LEAST_ROWS_PER_CHANNEL = 8  # so that the two square matrices are small beside the table
+_LEAST_ROWS_PER_CHANNEL = 8  # with fewer, the two float32 matrices are larger than a second table in int8
 
 
 class TiedTable(NamedTuple):
@@ -29,7 +29,7 @@ class TiedTable(NamedTuple):
 
 
 def find_tied_tables(graph: Graph) -> list[TiedTable]:
-    """Exporters often store the head as a transposed copy, so the weights are compared by value."""
+    """A head comes after a norm. Exporters often store it as a transposed copy, so weights are compared by value."""
     layers = [
         layer
         for layer in find_layers(graph)
@@ -43,19 +43,21 @@ def find_tied_tables(graph: Graph) -> list[TiedTable]:
     for layer in layers:
         if layer.is_table:
             lookups.setdefault(layer.weights, []).append(layer)
-    products = [layer for layer in layers if not layer.is_table and layer.op.get("alpha", 1) == 1]
+    products = [layer for layer in layers if not layer.is_table and norm_before(layer.input)]
     tables = []
     for same in lookups.values():
-        if heads := [layer for layer in products if _have_same_matrix(layer, same[0])]:
+        if heads := [layer for layer in products if has_same_matrix(same[0], layer)]:
             tables.append(TiedTable(same, heads))
             products = [layer for layer in products if layer not in heads]
     return tables
 
 
-def _have_same_matrix(a: WeightedLayer, b: WeightedLayer) -> bool:
-    if a.weights is b.weights and a.is_transposed == b.is_transposed:
-        return True
-    return a.shape == b.shape and np.array_equal(a.matrix(), b.matrix())
+def has_same_matrix(table: WeightedLayer, head: WeightedLayer) -> bool:
+    if (table.shape, table.dtype) != (head.shape, head.dtype) or head.op.get("alpha", 1) != 1:
+        return False
+    if table.weights is head.weights:
+        return head.is_transposed
+    return bool(np.array_equal(table.matrix(), head.matrix()))
 
 
 def rotate_table(table: TiedTable, context: Context) -> None:
@@ -91,6 +93,7 @@ def _smoothing_scale(head: WeightedLayer) -> Array:
     It takes none of a small gain, since undoing that would magnify the error of the rows that are looked up.
     """
     affine = norm_before(head.input)
-    gain = np.abs(affine.gain) if affine else np.ones(head.shape[1], np.float32)
+    assert affine is not None
+    gain = np.abs(affine.gain)
     typical = np.median(gain) or 1
     return np.asarray(np.sqrt(np.maximum(gain / typical, 1)), np.float32)
