@@ -1,0 +1,1 @@
+"""Time mo against its peers, or each of its features at two sizes. `python -m tools.benchmark --help` says how."""
