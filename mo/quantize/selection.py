@@ -60,6 +60,7 @@ class MeasuredAccuracy:
     min_sqnr: float = 0  # in dB: what every output must keep
     choosers: tuple[str, ...] = ()  # the ops, such as a TopK, whose choices were taken from the float graph
     pinned_outputs: tuple[str, ...] = ()  # those that depend on such choices, or on random ops
+    caches: frozenset[str] = frozenset()  # the outputs that a decoder's next step takes
     pins: tuple[Counterparts, ...] = ()  # the choices and random values themselves
     behind_choices: dict[str, Counterparts] = field(default_factory=dict)  # by their keys in `errors`
     curve: tuple[CurvePoint, ...] = ()  # empty if the first plan was good enough, and no report asks for it
@@ -96,6 +97,7 @@ def select_precisions(plan: QuantizationPlan) -> MeasuredAccuracy:
         goal.min_sqnr,
         choosers=tuple(map(str, meter.choosers)),
         pinned_outputs=tuple(meter.pinned_outputs),
+        caches=frozenset(meter.caches),
         pins=meter.pins(),
         behind_choices=meter.behind_choices(),
         curve=curve,

@@ -56,7 +56,9 @@ def verify_quantized(
                 subject = form.lineage[-1].description
             errors |= behind_choices
         doubts = [*_judge(errors, quantization, config, precision.coarser(form.precision)), *doubts]
-        doubts += doubts_about_samples(quantization.dataset, errors, graph)
+        # After a step, a cache is mostly the float past that it was given, so its error is far below a prefill's.
+        computed = {name: stats for name, stats in errors.items() if name not in quantization.accuracy.caches}
+        doubts += doubts_about_samples(quantization.dataset, computed, graph)
         return with_doubts(_outcome_of(errors, quantization, subject), doubts)
 
     # The quantizer's figures are for all the samples together, so the profiles are measured together too.

@@ -7,7 +7,7 @@ import onnx
 
 from tests.support import parse
 
-VOCABULARY, WIDTH, POSITIONS = 160, 128, 64
+VOCABULARY, WIDTH, POSITIONS = 160, 128, 320
 _CONSTANTS = """int64[4] heads = {0,0,2,64}, int64[3] joined = {0,0,128}, int64[2] middle = {1,2},
     int64[1] second = {1}, float scale = {0.125}, float lowest = {-1e9}, float zero = {0},
     int64 one = {1}, int64 two = {2}, int64 none = {0}"""

@@ -141,7 +141,7 @@ PADDED = np.pad(token_ids(4, 5), [(0, 0), (0, 3)])
         (decoder, np.array([[3, VOCABULARY]]), {}, "holds 160, but the model's ids are 0..159"),
         (decoder, np.array([[3, 0.5]]), {}, "holds 0.5"),
         (decoder, {"input_ids": PADDED, "attention_mask": PADDED[:, :2]}, {}, r"'attention_mask' is \[4,2\]"),
-        (decoder, token_ids(1, 80), {}, "fills in the other inputs failed.*\n  Give shorter texts"),
+        (decoder, token_ids(1, 400), {}, "fills in the other inputs failed.*\n  Give shorter texts"),
         (decoder, token_ids(1, 3), {"dims": "sequence_length=8.."}, "has 3 token.*needs 8 or more"),
     ],
 )
@@ -158,6 +158,11 @@ def test_a_decoder_is_calibrated_and_verified_on_ids(kind, tmp_path):
     record = result.report["quantization"]
     assert (record["calibration_samples"], record["held_out_samples"], record["is_sampled"]) == (24, 8, False)
     assert result.verification.status == "verified"
+
+
+def test_a_cache_that_a_step_hardly_changes_is_no_cause_for_doubt():
+    result = mo.convert_model(decoder(), quantize="int4", verify_inputs=token_ids(2, 300), no_generated_inputs=True)
+    assert (result.verification.status, result.verification.notes) == ("verified", ())
 
 
 def test_two_decoders_are_compared_on_ids():
