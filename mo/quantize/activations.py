@@ -15,6 +15,7 @@ from mo.transform import Builder
 from mo.transform.capabilities import InputRange
 
 _LEAST_PEAK = 1e-20  # what a row of zeros is divided by
+_FUSED_BY_RUNTIME = ("Gelu", "LayerNormalization", "RMSNormalization")
 
 
 class IntegerInput(NamedTuple):
@@ -58,8 +59,8 @@ class ActivationWriter:
         rounded = self._pair(data, smoothed, build)
         self._pairs[data, build.graph] = rounded
         restored = self._scaled(data, rounded, build, exponent=1)
-        if restored is rounded and _has_written_out_gelu(data, build):
-            # ONNX Runtime gives each reader of a DequantizeLinear its own, and then no longer sees one Gelu.
+        if restored is rounded and _has_written_out_reader(data, build):
+            # ONNX Runtime gives each reader of a DequantizeLinear its own, and then no longer sees the pattern.
             assert rounded.producer is not None
             codes, _, zero_point = rounded.producer.inputs
             scale, _ = self.scale_and_zero_point(data)
@@ -115,5 +116,11 @@ def _with_range_per_token(x: Data, build: Builder) -> IntegerInput:
     return _with_dynamic_range(build.Div(x, peaks), build)._replace(row_peaks=peaks)
 
 
-def _has_written_out_gelu(data: Data, build: Builder) -> bool:
-    return not build.context.target.has("Gelu") and any(user.type == "Gelu" for user in data.users)
+def _has_written_out_reader(data: Data, build: Builder) -> bool:
+    """Whether an op reads it, maybe transposed, that the opset lacks and that the runtime would fuse again."""
+    for user in data.users:
+        if user.type == "Transpose" and _has_written_out_reader(user.output, build):
+            return True
+        if user.type in _FUSED_BY_RUNTIME and not build.context.target.has(user.type):
+            return True
+    return False

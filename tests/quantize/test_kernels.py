@@ -116,3 +116,13 @@ def test_gelu_after_a_quantized_convolution_still_fuses(disabled):
     found = kernels(result)
     assert (found.count("QLinearConv"), found.count("Gelu")) == (2, 1)
     assert decibels(result, model, normal(2, WIDTH, 8, 8)) > 20
+
+
+def test_a_normalization_after_a_quantized_convolution_still_fuses():
+    body = "a = Conv(x, u)  t = Transpose<perm=[0,2,3,1]>(a)  y = RMSNormalization(t, gain)"
+    model = parse(
+        f"g (float[N,{WIDTH},8,8] x) => (y) {{ {body} }}", 23, {"u": weights(WIDTH, WIDTH, 1, 1), "gain": UNEVEN}
+    )
+    result = quantized(model, normal(8, WIDTH, 8, 8), min_snr=10, opset=15)
+    assert {"QLinearConv", "SimplifiedLayerNormalization"} <= set(kernels(result))
+    assert decibels(result, model, normal(2, WIDTH, 8, 8)) > 28
