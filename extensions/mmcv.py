@@ -40,6 +40,11 @@ def _shape(op: mo.Op) -> mo.Shape:
     return shape(x)[0], shape(weights)[0], *shape(offsets)[2:]
 
 
+def _multiply_adds(op: mo.Op) -> mo.Shape:
+    weights = _operands(op, op.inputs)[1]
+    return *_shape(op), *shape(weights)[1:]
+
+
 def _decompose(op: mo.Op, build: mo.Builder) -> mo.Data:
     return build.DeformConv(
         *(data or None for data in _operands(op, op.inputs)),
@@ -93,7 +98,9 @@ def _bilinear(images: Array, places: Array) -> Array:
 
 # MMDeploy's library adds them to ONNX Runtime, so like that runtime's own ops they stay where the target has no better.
 mmdeploy_plain, mmdeploy_modulated, mmcv_plain, mmcv_modulated = (
-    mo.OpDefinition(each, shape=_shape, evaluate=_evaluate, decompose=_decompose, in_onnx_runtime=True)
+    mo.OpDefinition(
+        each, shape=_shape, evaluate=_evaluate, decompose=_decompose, multiply_adds=_multiply_adds, in_onnx_runtime=True
+    )
     for each in _TYPES
 )
 

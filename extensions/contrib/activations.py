@@ -9,7 +9,7 @@ import numpy as np
 import mo
 
 from ..common import Array, fixed, shape
-from .helpers import HALF_PRECISIONS, contrib_op, input_shape, same_shape
+from .helpers import HALF_PRECISIONS, contrib_op, input_shape, matmul_multiply_adds, same_shape
 
 
 def _gelu(op: mo.Op, build: mo.Builder) -> mo.Data:
@@ -63,6 +63,7 @@ gemm_fast_gelu = contrib_op(
     "GemmFastGelu",
     shape=lambda op: (*input_shape(op, 0)[:-1], input_shape(op, 1, 2)[1]),
     evaluate=_evaluate_gemm_gelu,
+    multiply_adds=matmul_multiply_adds,
     decompose=lambda op, build: build.Gelu(
         build.add_bias(build.MatMul(*op.inputs[:2]), op.input(2)), approximate="tanh"
     ),

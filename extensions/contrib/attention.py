@@ -96,8 +96,16 @@ def _attention(op: mo.Op, build: mo.Builder) -> list[mo.Data | None]:
     return [result, build.Concat(build.Unsqueeze(keys, [0]), build.Unsqueeze(values, [0]), axis=0)]
 
 
+def _attention_multiply_adds(op: mo.Op, past: int) -> mo.Shape:
+    batch, tokens, hidden = input_shape(op, 0, 3)
+    queries, keys, values = _qkv_hidden_sizes(op)
+    total = tokens + (input_shape(op, past, 5)[3] if op.input(past) else 0)
+    return batch, tokens, hidden * (queries + keys + values) + total * (keys + values)
+
+
 attention = contrib_op(
     "Attention",
+    multiply_adds=lambda op: _attention_multiply_adds(op, past=4),
     shape=lambda op: _attention_shapes(op, mask=3, past=4, bias=5),
     decompose=_attention,
     index_operands={3: _key_lengths(3, 0)},
@@ -106,6 +114,7 @@ attention = contrib_op(
 )
 quantized_attention = contrib_op(
     "QAttention",
+    multiply_adds=lambda op: _attention_multiply_adds(op, past=8),
     shape=lambda op: _attention_shapes(op, mask=5, past=8, bias=None),
     dtype=lambda op: [op.inputs[2].dtype] * 2,
     index_operands={5: _key_lengths(5, 0)},
@@ -170,10 +179,17 @@ def _multi_head_attention(op: mo.Op, build: mo.Builder) -> list[mo.Data | None]:
     return _attend(op, build, projected, past, op.input(4), op.input(5))
 
 
+def _multi_head_multiply_adds(op: mo.Op) -> mo.Shape:
+    batch, keys, key_size, value_size = _key_and_value_sizes(op)
+    past = input_shape(op, 6, 4)[2] if op.input(6) else 0
+    return batch, op["num_heads"], input_dim(op, 0, 1), past + keys, key_size + value_size
+
+
 multi_head_attention = contrib_op(
     "MultiHeadAttention",
     shape=_multi_head_shapes,
     decompose=_multi_head_attention,
+    multiply_adds=_multi_head_multiply_adds,
     index_operands={4: _key_lengths(4, 1)},
     traits=["bounded"],
     precisions=HALF_PRECISIONS,

@@ -204,11 +204,17 @@ def _total_length(op: mo.Op) -> mo.Dim:
     return input_dim(op, QUERY, 1) + (input_dim(op, PAST_KEY, 2) if op.input(PAST_KEY) else 0)
 
 
+def _multiply_adds(op: mo.Op) -> mo.Shape:
+    """Of every query with every key, as for a standard Attention, though the kernel skips the later keys."""
+    return *input_shape(op, QUERY, 3)[:2], op["num_heads"], _total_length(op), 2 * _head_size(op)
+
+
 group_query_attention = contrib_op(
     "GroupQueryAttention",
     shape=_shapes,
     dtype=_types,
     decompose=_decompose,
+    multiply_adds=_multiply_adds,
     index_operands={
         LAST_POSITIONS: lambda op: (_total_length(op) - 1, _total_length(op) - 1),
         TOTAL: lambda op: (_total_length(op), _total_length(op)),

@@ -55,6 +55,15 @@ def gemm_shape(op: mo.Op, second: int) -> mo.Shape:
     return rows, columns
 
 
+def matmul_multiply_adds(op: mo.Op) -> mo.Shape:
+    """Of an op that sums over the last axis of its first input."""
+    return *shape(op.outputs[0]), input_dim(op, 0, -1)
+
+
+def gemm_multiply_adds(op: mo.Op) -> mo.Shape:
+    return *input_shape(op, 0, 2), shape(op.outputs[0])[1]
+
+
 def positive_attribute(op: mo.Op, attribute: str) -> int:
     """An attribute that must be given, and be 1 or more."""
     value = op.get(attribute)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import mo
 
 from ..common import shape
-from .helpers import contrib_op, gemm_shape, input_shape, refuse_if
+from .helpers import contrib_op, gemm_multiply_adds, gemm_shape, input_shape, refuse_if
 
 _ACTIVATIONS = {
     **dict.fromkeys(("HardSwish", "Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"), ()),
@@ -68,11 +68,17 @@ def _convolution(op: mo.Op, build: mo.Builder) -> mo.Data:
 
 
 fused_conv = contrib_op(
-    "FusedConv", shape=_convolution_shape, decompose=_convolution, traits=["weighted"], precisions=["fp16"]
+    "FusedConv",
+    shape=_convolution_shape,
+    decompose=_convolution,
+    multiply_adds=lambda op: (*shape(op.outputs[0]), *input_shape(op, 1)[1:]),
+    traits=["weighted"],
+    precisions=["fp16"],
 )
 fused_gemm = contrib_op(
     "FusedGemm",
     shape=lambda op: gemm_shape(op, second=1),
+    multiply_adds=gemm_multiply_adds,
     decompose=lambda op, build: _activated(op, build, build.Gemm(*op.inputs, **_without_activation(op))),
     traits=["weighted"],
     precisions=["fp16"],
@@ -102,6 +108,10 @@ def _matmul_shape(op: mo.Op) -> tuple[mo.Dim | None, ...]:
     return (*batch, *rows, *columns)
 
 
+def _matmul_multiply_adds(op: mo.Op) -> mo.Shape:
+    return *shape(op.outputs[0]), input_shape(op, 0)[_operand_perm(op, 0)[-1]]
+
+
 def _matmul(op: mo.Op, build: mo.Builder) -> mo.Data:
     operands = []
     for index, x in enumerate(op.inputs):
@@ -113,6 +123,13 @@ def _matmul(op: mo.Op, build: mo.Builder) -> mo.Data:
 
 
 fused_matmul, transpose_matmul = (
-    contrib_op(name, shape=_matmul_shape, decompose=_matmul, traits=["weighted"], precisions=["fp16", "bf16"])
+    contrib_op(
+        name,
+        shape=_matmul_shape,
+        decompose=_matmul,
+        multiply_adds=_matmul_multiply_adds,
+        traits=["weighted"],
+        precisions=["fp16", "bf16"],
+    )
     for name in ("FusedMatMul", "TransposeMatMul")
 )

@@ -10,7 +10,7 @@ import mo
 
 from ..common import Array, shape
 from .bit_packing import bits_of, constant_value, decoded, packed, padded, unpacked
-from .helpers import HALF_PRECISIONS, contrib_op, input_shape, positive_attribute, refuse_if
+from .helpers import HALF_PRECISIONS, contrib_op, input_shape, matmul_multiply_adds, positive_attribute, refuse_if
 
 _INT8_ACCURACY = 4  # the accuracy_level at which the op may round its input to int8
 
@@ -157,5 +157,10 @@ def _symmetric_matmul(build: mo.Builder, x: mo.Data, weights: _Weights) -> mo.Da
 
 
 matmul_n_bits = contrib_op(
-    "MatMulNBits", shape=_shape, decompose=_decompose, traits=["weighted"], precisions=HALF_PRECISIONS
+    "MatMulNBits",
+    shape=_shape,
+    decompose=_decompose,
+    multiply_adds=matmul_multiply_adds,
+    traits=["weighted"],
+    precisions=HALF_PRECISIONS,
 )

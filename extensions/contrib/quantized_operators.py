@@ -14,7 +14,16 @@ import numpy as np
 import mo
 
 from ..common import fixed, shape
-from .helpers import contrib_op, gemm_shape, input_dim, input_shape, refuse_if, same_shape
+from .helpers import (
+    contrib_op,
+    gemm_multiply_adds,
+    gemm_shape,
+    input_dim,
+    input_shape,
+    matmul_multiply_adds,
+    refuse_if,
+    same_shape,
+)
 from .layers import window_counts
 
 _TRAITS = ["exact_constants", "type_bound"]
@@ -125,6 +134,7 @@ def _spatial_op(
     sizes: Callable[[mo.Op, mo.Shape], Sequence[mo.Dim | None]],
     layer: Callable[..., mo.Data],
     quantizes_at: int | None,
+    **parts: Any,
 ) -> mo.OpDefinition:
     """Define an op that may have its channels last. `sizes` and `layer` always see them first."""
 
@@ -147,7 +157,7 @@ def _spatial_op(
             y = _quantized(op, build, layer(op, build, x, **attributes), quantizes_at)
         return build.Transpose(y, perm=(0, *range(2, rank), 1)) if is_last(op) else y
 
-    return contrib_op(name, shape=result_shape, decompose=decompose, traits=_TRAITS)
+    return contrib_op(name, shape=result_shape, decompose=decompose, traits=_TRAITS, **parts)
 
 
 def _pooled(op: mo.Op, image: mo.Shape) -> list[mo.Dim | None]:
@@ -180,6 +190,7 @@ convolution = _spatial_op(
     _convolved,
     lambda op, build, x, **given: build.Conv(x, _dequantized_input(op, build, 3, axis=0), _bias(op, build, 8), **given),
     6,
+    multiply_adds=lambda op: (*shape(op.outputs[0]), *input_shape(op, 3)[1:]),
 )
 
 
@@ -195,6 +206,7 @@ gemm = contrib_op(
     shape=lambda op: gemm_shape(op, second=3),
     dtype=lambda op: op.inputs[8].dtype if op.input(8) else np.float32,
     decompose=_gemm,
+    multiply_adds=gemm_multiply_adds,
     traits=_TRAITS,
 )
 
@@ -227,10 +239,15 @@ matmul_integer_to_float = contrib_op(
     shape=_matmul_shape,
     dtype=lambda op: op.inputs[2].dtype,
     decompose=_matmul_integer_to_float,
+    multiply_adds=matmul_multiply_adds,
     traits=_TRAITS,
 )
 dynamic_quantize_matmul = contrib_op(
-    "DynamicQuantizeMatMul", shape=_matmul_shape, decompose=_dynamic_quantize_matmul, traits=_TRAITS
+    "DynamicQuantizeMatMul",
+    shape=_matmul_shape,
+    decompose=_dynamic_quantize_matmul,
+    multiply_adds=matmul_multiply_adds,
+    traits=_TRAITS,
 )
 
 
@@ -241,8 +258,17 @@ def _lstm_shapes(op: mo.Op) -> list[tuple[mo.Dim | None, ...] | None]:
     return [(steps, *state), state, state][: len(op.outputs)]  # type: ignore[return-value]
 
 
+def _lstm_multiply_adds(op: mo.Op) -> mo.Shape:
+    directions, inputs, gates = input_shape(op, 1, 3)
+    return *input_shape(op, 0, 3)[:2], directions, gates, inputs + gates // 4
+
+
 dynamic_lstm = contrib_op(
-    "DynamicQuantizeLSTM", shape=_lstm_shapes, index_operands={4: lambda op: (1, input_dim(op, 0, 0))}, traits=_TRAITS
+    "DynamicQuantizeLSTM",
+    shape=_lstm_shapes,
+    multiply_adds=_lstm_multiply_adds,
+    index_operands={4: lambda op: (1, input_dim(op, 0, 0))},
+    traits=_TRAITS,
 )
 
 # These two brought 16-bit and 4-bit integers to opsets that lacked them.

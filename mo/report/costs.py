@@ -25,10 +25,12 @@ def readable_flops(count: int | str | None) -> str:
 
 
 def _multiply_adds(op: Op) -> Amount | None:
-    if (count := record_of(op).products) is None:
-        return None if op.domain not in ("", schemas.INTERNAL) else _ZERO
+    record = record_of(op)
+    if record.products is None:
+        is_known = op.domain in ("", schemas.INTERNAL) or record.in_onnx_runtime
+        return _ZERO if is_known else None
     try:
-        return Amount.product(count(op))
+        return Amount.product(record.products(op))
     except (Unknown, ShapeError):
         return None
 

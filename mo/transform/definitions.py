@@ -70,6 +70,7 @@ class OpDefinition:
         precisions: The values of --precision in which the op can compute, such as "fp16".
         float32_operands: The positions of the inputs that stay in float32 when it does.
         in_onnx_runtime: ONNX Runtime has the op, so ONNX keeps it, and `decompose` serves engines and --standard_ops.
+        multiply_adds: Sizes whose product is the number of its multiply-adds, for the count of FLOPs.
     """
 
     type: str
@@ -88,6 +89,7 @@ class OpDefinition:
     precisions: Sequence[str] = ()
     float32_operands: Sequence[int] = ()
     in_onnx_runtime: bool = False
+    multiply_adds: Callable[[Op], Sequence[Dim]] | None = None
 
     def __post_init__(self) -> None:
         domain, _, name = self.type.rpartition("::")
@@ -112,6 +114,7 @@ class OpDefinition:
         traits = functools.reduce(operator.or_, map(_TRAITS.__getitem__, self._trait_names()), Trait.NONE)
         parts: dict[str, Any] = vars(self) | {"traits": traits, "axes": self._described_axes()}
         parts["symbolic"] = self.symbolic and self._dims
+        parts["products"] = parts.pop("multiply_adds")
         return OpRecord(**parts)
 
     def _described_axes(self) -> Axes | None:

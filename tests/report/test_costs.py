@@ -4,6 +4,7 @@ import mo
 from mo.driver.compilation import compile_model
 from mo.options import Options
 from mo.report.costs import flops, peak_activations
+from tests.causal_decoders import causal_decoder
 from tests.support import parse
 
 
@@ -50,3 +51,11 @@ def test_the_report_has_them_before_and_after():
     model = parse("g (float[2,4] x) => (y) { a = MatMul(x, w) b = MatMul(x, w) y = Mul(a, b) }", weights={"w": (4, 5)})
     report = mo.convert_model(model, no_verify=True).report
     assert (report["before"]["flops"], report["after"]["flops"]) == (160, 80)
+
+
+def test_a_decoder_has_the_same_flops_with_the_runtimes_own_ops():
+    flags = {"dims": "batch_size=1,sequence_length=3,past_sequence_length=1..9", "no_verify": True}
+    standard = mo.convert_model(causal_decoder(layers=1), **flags).report["after"]
+    fused = mo.convert_model(causal_decoder(layers=1), backend="onnxruntime", **flags).report["after"]
+    assert "com.microsoft::GroupQueryAttention" in fused["ops"]
+    assert fused["flops"] == standard["flops"]

@@ -6,6 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import mo
+from mo.report.costs import flops
 from mo.testing import compiled, compiled_and_compared, nodes
 
 
@@ -65,6 +66,8 @@ class Node:
             result = compiled_and_compared(self.model, feeds=[self.feed], **flags)
             assert [entry.domain for entry in result.proto.opset_import] == [""]
             assert all(onnx.defs.has(node.op_type) and not node.domain for node in nodes(result.proto.graph))
+        if isinstance(standard_flops := flops(result.graph), int) and flops(kept.graph):
+            assert flops(kept.graph) == standard_flops
         return result
 
     def check_refused(self, variant):
