@@ -31,6 +31,8 @@ from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.measure.samples.reading import check_samples
 from mo.measure.weightless import WeightlessProto
 from mo.options import Options
+from mo.options.recording import recorded_flags
+from mo.options.spelling import FROM_PYTHON
 from mo.report.census import census_of_proto
 from mo.report.record import CompileRecord, total_size, write_report
 from mo.transform.extensions import load_extensions
@@ -96,6 +98,8 @@ def compared(source: object, result: object, flags: dict[str, Any]) -> CompileRe
         report = options.report and files.enter_context(staged(options.report, [], "--report"))
         run = _run(paths[0], paths[1], [_name_of(models[0], "first"), _name_of(models[1], "second")], options)
         run.source = models[0]
+        run.compared_with = str(models[1]) if isinstance(models[1], Path) else FROM_PYTHON
+        run.flags = recorded_flags(options)
         if options.strict:
             require_verified(run.verification)
         if report and options.report:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from mo.driver import pipeline
@@ -13,26 +11,17 @@ from mo.front.interface.output_patterns import computed_tensors, tensors_matchin
 from mo.graph import Data, Graph
 from mo.options.lists import entries
 from mo.report.census import type_and_shape
+from mo.report.ports import port_groups
 from mo.transform.interface import fed_inputs
 
-_LEAST_FOLDED = 4  # ports whose names differ only in a number
 _MOST_SPLIT_POINTS = 8
 _WIDEST_COLUMN = 70  # characters; a longer name pushes only its own line
 
 
 def folded_ports(ports: Mapping[str, str]) -> Iterator[str]:
-    """A line for each port and its type, but one for all that differ only in a number, as a KV cache's layers do."""
-    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for name, kind in ports.items():
-        pattern = re.sub(r"\d+", "*", name)
-        groups[pattern, kind.replace(name, pattern)].append(name)  # exporters name an output's dims after it
-    first_of = {names[0]: key for key, names in groups.items() if len(names) >= _LEAST_FOLDED}
-    folded = {name for key in first_of.values() for name in groups[key]}
-    for name, kind in ports.items():
-        if key := first_of.get(name):
-            yield f"{key[0]}  {key[1]}  ({len(groups[key])} of them, {name} to {groups[key][-1]})"
-        elif name not in folded:
-            yield f"{name}  {kind}"
+    for group in port_groups(ports):
+        line = f"{group.pattern}  {group.kind(ports)}"
+        yield f"{line}  ({group.members})" if len(group.names) > 1 else line
 
 
 def split_points(graph: Graph) -> list[Data]:

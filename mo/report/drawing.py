@@ -16,7 +16,7 @@ from mo.report.sections import operands, sections
 _MOST_SECTIONS = 150  # a browser slows down with more
 _BOX_HEIGHT = 50  # pixels, as are the next two
 _ROW_HEIGHT = 68
-_LETTER_WIDTH = 6.4
+_LETTER_WIDTH = 7
 _LONGEST_LABEL = 40  # characters
 KINDS = {
     "layer": {*types_with(Trait.WEIGHTED), "Attention"},

@@ -84,15 +84,12 @@ def tuning_record(context: Context) -> dict[str, Any] | None:
     }
 
 
-def benchmark_lines(found: Record | None, most_kernels: int = _MOST_KERNELS) -> Iterator[str]:
+def benchmark_lines(found: Record | None) -> Iterator[str]:
     if found is None:
         return
-    where = f"on ONNX Runtime's CPU with {_threads(found)}"
-    if found["device"] == "GPU":
-        where = f"of the source {where}, and of the engine on the GPU"
-    yield f"latency {where}"
+    yield f"latency {_where(found)}"
     yield from (f"  {comparison_line(size)}" for size in found["sizes"])
-    if kernels := found["kernels"][:most_kernels]:
+    if kernels := found["kernels"][:_MOST_KERNELS]:
         yield "  by kernel: " + ", ".join(f"{each['kernel']} {each['share']:.0%}" for each in kernels)
 
 
@@ -118,14 +115,53 @@ def tuning_lines(found: Record | None) -> Iterator[str]:
         yield f"  the time ran out before the search ended; to try more, {remedy}"
 
 
+def latency_figure(record: Record) -> str:
+    """For the top of the page."""
+    if sizes := _timed_sizes(record):
+        return f"{_milliseconds(sizes[0]['before_ms'])} → {_milliseconds(sizes[0]['after_ms'])}"
+    if _was_tuned(record):
+        return f"{record['tuning']['ratio']:.2f} of the untuned"
+    return "not measured"
+
+
 def latency_section(record: Record) -> Iterator[Element]:
-    benchmark = record.get("benchmark")
-    lines = [*tuning_lines(record.get("tuning")), *benchmark_lines(benchmark, most_kernels=0)]
-    if lines:
+    benchmark = record["benchmark"]
+    if sizes := _timed_sizes(record):
+        yield tag("p", f"Measured {_where(benchmark)}." if benchmark else "Measured on ONNX Runtime's CPU.")
+        rows = [(x["inputs"], _milliseconds(x["before_ms"]), _milliseconds(x["after_ms"]), _ratio(x)) for x in sizes]
+        yield table(("inputs", "source", "result", "ratio"), rows, numbers=[1, 2, 3])
+    else:
+        yield tag("p", _how_to_measure(record))
+    if lines := list(tuning_lines(record["tuning"])):
         yield tag("pre", "\n".join(lines), class_="lines")
     if benchmark and benchmark["kernels"]:
-        rows = [(each["kernel"], f"{each['ms']:.3f}", f"{each['share']:.1%}") for each in benchmark["kernels"]]
-        yield table(("the result's kernels", "ms", "share"), rows, numbers=[1, 2])
+        kernels = [(each["kernel"], f"{each['ms']:.3f}", f"{each['share']:.1%}") for each in benchmark["kernels"]]
+        yield table(("the result's kernels", "ms", "share"), kernels, numbers=[1, 2])
+
+
+def _timed_sizes(record: Record) -> list[Record]:
+    """The result against the source, from --benchmark or else from --quantize. The usual sizes come first."""
+    if record["benchmark"]:
+        return list(record["benchmark"]["sizes"])
+    latency = record["quantization"] and record["quantization"]["latency"]
+    return [latency] if latency else []
+
+
+def _was_tuned(record: Record) -> bool:
+    return bool(record["tuning"] and record["tuning"]["inputs"])
+
+
+def _how_to_measure(record: Record) -> str:
+    if record["backend"] == "tensorrt":
+        return "The engine was not timed. To time it, compile with --benchmark on a machine that has a GPU."
+    if record["backend"] == "ir":
+        return "A snapshot is not timed. To time the model, compile it to ONNX with --benchmark."
+    return "The result was not timed against the source. To time both on this CPU, add --benchmark."
+
+
+def _where(benchmark: Record) -> str:
+    where = f"on ONNX Runtime's CPU with {_threads(benchmark)}"
+    return f"for the source {where}, and for the engine on the GPU" if benchmark["device"] == "GPU" else where
 
 
 def _threads(found: Record) -> str:

@@ -44,6 +44,7 @@ class CompileRecord:
     hint: list[str] = dataclasses.field(default_factory=list)  # the lines on flags that would fuse more attention
     benchmark: Benchmark | None = None
     flags: str = ""  # those that shaped the result
+    compared_with: str | None = None  # the second model of --compare
 
     def take_census(self, staged_file: Path) -> None:
         """It is alone in its folder, but for its companions."""
@@ -62,6 +63,7 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
         "flags": run.flags,
         "source": str(run.source) if isinstance(run.source, Path) else None,
         "output": run.output and str(run.output),
+        "compared_with": run.compared_with,
         "backend": context.options.backend,
         "seconds": run.seconds,
         "before": (run.read or _census_of_source(run))

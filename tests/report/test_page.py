@@ -1,4 +1,5 @@
 import json
+import shlex
 from html.parser import HTMLParser
 
 import onnx
@@ -6,7 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mo
+from mo.cli.main import main
+from mo.report.latency import latency_figure
 from mo.report.layered_layout import Box, place
+from mo.report.markup import table
 from mo.report.sections import sections
 from tests.support import compiled, parse
 
@@ -60,6 +64,52 @@ def test_the_page_draws_bodies_and_names_stay_text(tmp_path):
     assert "svg" in page.tags
     assert not {"script", "img", "link"} & page.tags
     assert all(link.startswith("#") for link in page.links)
+
+
+def test_the_pages_command_gives_the_same_bytes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(parse(MODEL), "@my model.onnx")
+    flags = {"rename": {"x": "<b>"}, "dims": {"N": (1, 4)}, "no_verify": True}
+    mo.convert_model(tmp_path / "@my model.onnx", output_dir=tmp_path / "out/a.onnx", report="r.html", **flags)
+    page = Page(tmp_path / "r.html")
+    command = 'mo "./@my model.onnx" -o a.onnx --rename "x=<b>" --dims "N=1..4"'
+    assert command in "".join(page.texts)
+    assert main([*shlex.split(command)[1:], "--no_verify"]) == 0
+    assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "out/a.onnx").read_bytes()
+    assert {"<b>", " was x", "not measured"} <= set(page.texts)
+    assert "add --benchmark" in "".join(page.texts)
+
+
+def test_the_page_of_a_comparison_names_both_models(tmp_path):
+    for name in "ab":
+        onnx.save(parse("g (float[N] x) => (y) { y = Sin(x) }"), tmp_path / f"{name}.onnx")
+    mo.compare(tmp_path / "a.onnx", tmp_path / "b.onnx", dims="N=2", report=tmp_path / "r.html")
+    assert 'mo a.onnx --compare b.onnx --dims "N=2"' in "".join(Page(tmp_path / "r.html").texts)
+
+
+def test_the_latency_is_that_of_benchmark_or_else_of_quantize_or_tune():
+    record = {"benchmark": None, "quantization": None, "tuning": {"inputs": ["x[1]"], "ratio": 0.8}}
+    assert latency_figure(record) == "0.80 of the untuned"
+    record["quantization"] = {"latency": {"before_ms": 4, "after_ms": 3}}
+    assert latency_figure(record) == "4 ms → 3 ms"
+    record["benchmark"] = {"sizes": [{"before_ms": 2.5, "after_ms": 1.25}]}
+    assert latency_figure(record) == "2.5 ms → 1.25 ms"
+
+
+def test_ports_share_a_row_only_if_they_are_alike_before_and_after(tmp_path):
+    inputs = ", ".join(f"float[2] past{n}" for n in range(30))
+    model = parse(f"g ({inputs}) => (y) {{ y = Sum({', '.join(f'past{n}' for n in range(30))}) }}")
+    mo.convert_model(model, input="past7{f16}", report=tmp_path / "r.html", no_verify=True)
+    texts = Page(tmp_path / "r.html").texts
+    assert {"past*", " 29 of them, past0 to past29"} <= set(texts)
+    assert texts[texts.index("past7") :][:3] == ["past7", "float[2]", "float16[2]"]
+
+
+def test_a_long_table_keeps_every_row_and_only_long_words_may_break():
+    made = table(("name", "kind"), [("/a/long/name/of/a/layer", "Conv")] * 50)
+    assert [row.get("class") for row in made.iter("tr")] == [""] * 21 + ["more"] * 30
+    assert [cell.get("class") for cell in made.iter("td")][:2] == ["long", ""]
+    assert made.findtext("details/summary") == "All 50 rows"
 
 
 def test_a_long_graph_is_cut_between_its_blocks():
