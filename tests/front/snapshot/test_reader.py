@@ -8,6 +8,7 @@ import pytest
 
 from mo import MoError, convert_model
 from mo.graph import schemas
+from tests.manual.pages import Page
 from tests.snapshots import everything, feed, loaded, snapshot
 from tests.support import assert_same, parse, run
 
@@ -37,8 +38,7 @@ def test_version_1_opens():
 
 
 def test_the_manuals_example_opens(tmp_path):
-    page = (Path(__file__).parents[3] / "docs" / "snapshots.md").read_text(encoding="utf-8")
-    (tmp_path / "m.xml").write_text(re.search("```xml\n(.*?)```", page, re.DOTALL)[1])
+    (tmp_path / "m.xml").write_text(Page("snapshots").blocks("xml")[0])
     (tmp_path / "m.bin").touch()
     assert convert_model(tmp_path / "m.xml").verification.status == "verified"
 

@@ -16,10 +16,11 @@ from mo.driver.planning import plan_for
 from mo.options import Options
 from mo.transform.extensions import load_extensions
 from tests.extensions.test_detection import detections
+from tests.manual.pages import Page
+from tests.processes import ROOT
 from tests.support import assert_same, compiled, run
 
-ROOT = Path(__file__).parents[1]
-PAGE = (ROOT / "docs" / "extensions.md").read_text()
+PAGE = Page("extensions")
 MODEL = """g (float[N,4] x) => (y) {
     ["encoder/block1/a"] a = Neg(x)
     ["encoder/block2/a"] b = Abs(a)
@@ -27,13 +28,9 @@ MODEL = """g (float[N,4] x) => (y) {
 }"""
 
 
-def blocks(language, page=PAGE):
-    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
-
-
-def test_the_tutorial_runs():
+def test_every_block_and_its_tests_run():
     names = {}
-    for block in blocks("python"):
+    for block in PAGE.blocks("python"):
         exec(block, names)
         tests = re.findall(r"^def (test_\w+)", block, re.MULTILINE)
         assert tests
@@ -42,27 +39,27 @@ def test_the_tutorial_runs():
 
 
 def test_a_rule_with_its_test_takes_under_30_lines():
-    assert len(blocks("python")[0].splitlines()) < 30
+    assert len(PAGE.blocks("python")[0].splitlines()) < 30
 
 
 def test_the_page_on_configs_runs(tmp_path):
-    page, config, names = (ROOT / "docs" / "transformations-config.md").read_text(), tmp_path / "c.json", {}
-    config.write_text(blocks("json", page)[0])
+    page, config, names = Page("transformations-config"), tmp_path / "c.json", {}
+    config.write_text(page.blocks("json")[0])
     assert compiled(MODEL, transformations_config=config).op_types == ["Block", "Block", "Tanh"]
-    exec(blocks("python", page)[0], names)
+    exec(page.blocks("python")[0], names)
     entry = {"id": "Scaled", "match_kind": "scope", "instances": ["encoder/"], "custom_attributes": {"gain": 3}}
     config.write_text(json.dumps([entry]))
     assert compiled(MODEL, transformations_config=config, extensions=names["scaled"]).op_types == ["Mul", "Tanh"]
 
 
 def test_the_page_on_fusions_lists_the_bundled_rules():
-    table = re.findall(r"^\| (`.*?) \|", (ROOT / "docs" / "fusions.md").read_text(), re.MULTILINE)
+    table = re.findall(r"^\| (`.*?) \|", Page("fusions").text, re.MULTILINE)
     bundled = {each.name for each in load_extensions().transforms if not each.tunable}
     assert set(re.findall(r"\w+", " ".join(table))) == bundled <= {x.name for x in plan_for(Options()).transforms}
 
 
 def test_the_page_on_performance_lists_the_tunable_rules():
-    listed = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "performance.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"^\| `(\w+)` \|", Page("performance").text, re.MULTILINE)
     assert {each.name for each in load_extensions().transforms if each.tunable} <= set(listed)
 
 
@@ -75,7 +72,7 @@ def members(name):
 
 def public_members():
     public = {}
-    for name, listed in re.findall(r"^\| `(\w+)` \| (.*?) \|", PAGE.partition("## Reference")[2], re.MULTILINE):
+    for name, listed in re.findall(r"^\| `(\w+)` \| (.*?) \|", PAGE.text.partition("## Reference")[2], re.MULTILINE):
         public.setdefault(name, set()).update(re.findall(r"`(\w+)[^`]*`", listed))
     return public
 

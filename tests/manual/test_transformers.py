@@ -1,8 +1,6 @@
 """The commands of docs/transformers.md run, and print what it shows."""
 
-import re
 import runpy
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +8,13 @@ import onnx
 import onnxruntime as ort
 import pytest
 
-from mo.cli.main import main
 from tests.causal_decoders import causal_decoder, decoder_feed
 from tests.decoders import merged_decoder
+from tests.manual.pages import Page, run_as_shown, run_command
+from tests.processes import ROOT
 from tests.support import assert_same, parse, run
 
-ROOT = Path(__file__).parents[1]
-PAGE = (ROOT / "docs" / "transformers.md").read_text()
+PAGE = Page("transformers")
 ENCODER = """g (int64[batch_size,sequence_length] input_ids, int64[batch_size,sequence_length] attention_mask)
     => (last_hidden_state) <int64[1] rows = {1}, float zero = {0}, float hidden = {-1e30}> {
     x = Gather(embedding, input_ids)  keys = Transpose<perm=[0,2,1]>(x)  scores = MatMul(x, keys)
@@ -25,20 +23,9 @@ ENCODER = """g (int64[batch_size,sequence_length] input_ids, int64[batch_size,se
 }"""
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE.replace("\\\n", ""), re.DOTALL)
-
-
-def shows(shown, printed):
-    return re.match(".*".join(map(re.escape, shown.rstrip().split("..."))), printed, re.DOTALL)
-
-
-def run_as_shown(word, capsys):
-    """The one command whose output the page shows, and that has this word."""
-    (block,) = (block for block in blocks("console") if block.startswith("$ mo") and word in block)
-    command, _, shown = block.partition("\n")
-    assert main(shlex.split(command)[2:]) == 0
-    assert shows(shown, capsys.readouterr().out)
+def session_with(word):
+    (session,) = (each for each in PAGE.sessions() if each[0].startswith("mo") and word in each[0])
+    return session
 
 
 @pytest.fixture(autouse=True)
@@ -49,12 +36,9 @@ def models(tmp_path, monkeypatch):
     onnx.save(merged_decoder(), "merged.onnx")
 
 
-@pytest.mark.parametrize("command", "".join(blocks("sh")).splitlines())
-def test_commands(command, capsys):
-    if ".engine" in command:
-        pytest.importorskip("tensorrt_rtx")
-    assert main(shlex.split(command)[1:]) == 0
-    said = capsys.readouterr().out
+@pytest.mark.parametrize("command", PAGE.commands())
+def test_commands(command):
+    said = run_command(command)
     assert "agrees with the source" + " in each of 2 profiles" * ("--profile" in command) in said
     if "--single_token_steps" in command:
         assert "hint: every cache can keep" in said
@@ -63,16 +47,13 @@ def test_commands(command, capsys):
         assert (kinds.count("Attention"), kinds.count("Softmax")) == (2, 0)
 
 
-@pytest.mark.parametrize("block", [block for block in blocks("console") if "error:" in block])
-def test_errors(block, capsys):
-    pytest.importorskip("tensorrt_rtx")
-    command, _, shown = block.partition("\n")
-    assert main(shlex.split(command)[2:])
-    assert shows(shown, capsys.readouterr().err)
+@pytest.mark.parametrize(("command", "shown"), [each for each in PAGE.sessions() if each[1].startswith("error:")])
+def test_errors(command, shown):
+    run_as_shown(command, shown)
 
 
-def test_the_quantized_decoder_generates_from_a_shared_cache(capsys):
-    run_as_shown("--quantize", capsys)
+def test_the_quantized_decoder_generates_from_a_shared_cache():
+    run_as_shown(*session_with("--quantize"))
     generate = runpy.run_path(str(ROOT / "examples" / "generate.py"))["generate"]
     prompt = [3, 1, 4, 1, 5]
     (generated,) = generate(ort.InferenceSession("fast.onnx"), [prompt], 8)
@@ -84,8 +65,8 @@ def test_the_quantized_decoder_generates_from_a_shared_cache(capsys):
     assert shortfall.max() < 0.1 * logits.std()
 
 
-def test_the_embedder_gives_a_padded_text_what_it_gives_alone(capsys):
-    run_as_shown("encoder.onnx", capsys)
+def test_the_embedder_gives_a_padded_text_what_it_gives_alone():
+    run_as_shown(*session_with("encoder.onnx"))
     alone = {"input_ids": np.array([[7, 8, 9]]), "attention_mask": np.ones((1, 3), np.int64)}
     mean = run("encoder.onnx", alone)[0].mean(1)
     padded = {name: np.pad(value, ((0, 0), (0, 2))) for name, value in alone.items()}
@@ -94,7 +75,7 @@ def test_the_embedder_gives_a_padded_text_what_it_gives_alone(capsys):
 
 def test_python():
     pytest.importorskip("tensorrt_rtx")
-    (example,) = blocks("python")
+    (example,) = PAGE.blocks("python")
     exec(example, names := {})
     assert names["result"].verification.status == "verified"
     assert Path("decoder.engine").stat().st_size
