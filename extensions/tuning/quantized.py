@@ -26,9 +26,9 @@ def pool_in_quantized_model(op: mo.Op, build: mo.Builder) -> mo.Data | None:
 
 def _is_wanted(context: mo.Context, op_type: str) -> bool:
     """Under --tune the clock decides."""
-    if not context.options.quantize or context.options.tune:
+    if not context.quantization or context.is_tuning:
         return False
-    return context.target.runs_on_onnx_runtime and context.target_has(op_type)
+    return context.runs_on_onnx_runtime and context.target_has(op_type)
 
 
 def _comes_from_float_conv(data: mo.Data) -> bool:

@@ -166,6 +166,21 @@ class Context:
         """That of --precision, to which the back phase will lower the arithmetic."""
         return self.options.precision
 
+    @property
+    def quantization(self) -> str | None:
+        """The value of --quantize."""
+        return self.options.quantize
+
+    @property
+    def is_tuning(self) -> bool:
+        """Whether --tune was given, so that the tunable rules are offered their sites."""
+        return self.options.tune
+
+    @property
+    def runs_on_onnx_runtime(self) -> bool:
+        """Whether the result's speed is that of ONNX Runtime's kernels, as it is not for an engine."""
+        return self.target.runs_on_onnx_runtime
+
     def target_has(self, op_type: str) -> bool:
         """Whether the op can be written as it is, rather than in terms of others."""
         return self.target.has(op_type)
