@@ -70,7 +70,7 @@ def _comparison_table(before: Mapping[str, Any], after: Mapping[str, Any]) -> It
     kinds = changed_kinds(before["ops"], after["ops"])
     rows = [("", "before", "after"), ("ops", f"{sum(before['ops'].values()):,}", f"{sum(after['ops'].values()):,}")]
     rest = kinds[_MOST_KINDS:]
-    if rest:
+    if len(rest) > 1:
         kinds[_MOST_KINDS:] = [(f"{len(rest)} other kinds", sum(x[1] for x in rest), sum(x[2] for x in rest))]
     rows += [(f"  {kind}", f"{old:,}", f"{new:,}") for kind, old, new in kinds]
     rows.append(("size", readable_size(before["bytes"]), readable_size(after["bytes"])))

@@ -142,7 +142,8 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
     if options.tune and options.timing_cache:
         _update_timing_cache(context, options.timing_cache)
     for name in options.ignored:
-        context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine")
+        other_use = {"opt_shape": ", and for --tune and --benchmark", "timing_cache": ", and for --tune"}.get(name, "")
+        context.warn(f"--{name} does nothing here: it is for engines, as with -o NAME.engine{other_use}")
     skipped = Verification("not verified", f"{'--dry_run' if options.dry_run else '--no_verify'} was given")
     record = CompileRecord(source, context, skipped, output, source_flops=as_read.flops, hint=attention_hint(context))
     record.flags = recorded_flags(options)
