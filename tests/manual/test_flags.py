@@ -22,7 +22,7 @@ def test_every_flag_is_listed():
     assert [name for name in Options.flags() if f"`--{name}`" not in PAGE.text] == []
 
 
-@pytest.mark.parametrize(("command", "shown"), PAGE.sessions())
+@pytest.mark.parametrize(("command", "shown"), [*PAGE.sessions(), *Page("verification").sessions()])
 def test_sessions(command, shown, models):
     if "--inspect" in command:
         pytest.importorskip("tensorrt_rtx")

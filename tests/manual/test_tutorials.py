@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.manual.pages import Page, shows
+from tests.manual.pages import Page, run_as_shown, run_command, shows
 
 
 @pytest.mark.parametrize(
@@ -15,6 +15,15 @@ def test_a_tutorial(name, last_file, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Page(f"tutorial-{name}").follow()
     assert Path(last_file).exists()
+
+
+@pytest.mark.parametrize("name", ["layout", "tensorrt"])
+def test_the_reference_pages_that_use_the_tutorials_model(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_command("python examples/channels_last_model.py classifier.onnx")
+    for command, shown in Page(name).sessions():
+        if "kernels" not in shown:  # which depend on the release and the GPU
+            run_as_shown(command, shown)
 
 
 def test_output_may_differ_from_the_page_only_in_measurements():
