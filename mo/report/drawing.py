@@ -19,7 +19,7 @@ _ROW_HEIGHT = 68
 _LETTER_WIDTH = 7
 _LONGEST_LABEL = 40  # characters
 KINDS = {
-    "layer": {*types_with(Trait.WEIGHTED), "Attention"},
+    "layer": {*types_with(Trait.WEIGHTED), "Attention", "com.microsoft::GroupQueryAttention"},
     "transpose": {"Transpose"},
     "elementwise": set(types_with(Trait.ELEMENTWISE)),
     "movement": set(types_with(Trait.MOVES_DATA | Trait.READS_SHAPE)),
@@ -43,7 +43,7 @@ def drawing(graph: Graph) -> Iterator[Element]:
         else:
             about = f"the same ops as {first_with_same_ops}"
         strip = tag("span", *(tag("i", class_=_kind(op)) for op in ops), class_="strip")
-        heading = tag("summary", tag("b", str(number)), strip, about)
+        heading = tag("summary", tag("b", str(number)), strip, tag("span", about))
         shown = {"open": ""} if number == 1 else {}
         yield tag("details", heading, tag("div", _svg(ops, number_of), id=f"section{number}"), **shown)
     if rest := parts[_MOST_SECTIONS:]:
@@ -84,12 +84,16 @@ def _label(node: Op | Data, number_of: dict[Op, int]) -> tuple[str, ...]:
         return _described(f"from section {number_of[node.producer]}" if node.producer else "input", node.name, node)
     if isinstance(node, Output):
         return _described("output", node.name, node.data)
-    title = f"{node.type} {_shortened(node.name, _LONGEST_LABEL - len(node.type) - 1)}"
+    kind = node.type.rpartition("::")[2]  # the tooltip has the domain
+    title = f"{kind} {_shortened(node.name, _LONGEST_LABEL - len(kind) - 1)}"
     return _described(title, node.output.name, node.output) if node.outputs else (title, "", "")
 
 
 def _described(title: str, name: str, data: Data) -> tuple[str, ...]:
-    return tuple(_shortened(line, _LONGEST_LABEL) for line in (title, name, type_and_shape(data)))
+    shape = type_and_shape(data)
+    if len(shape) > _LONGEST_LABEL:  # the type and the last dims say most
+        shape = f"{shape[: _LONGEST_LABEL // 2 - 1]}…{shape[-_LONGEST_LABEL // 2 :]}"
+    return _shortened(title, _LONGEST_LABEL), _shortened(name, _LONGEST_LABEL), shape
 
 
 def _shortened(text: str, length: int) -> str:

@@ -48,7 +48,8 @@ code { font-size: 13px }
 .movement { --hue: #d9a420 } .port { --hue: #8b8b8b } .other { --hue: #a855f7 }
 .key { display: inline-block; border-left: .9rem solid var(--hue); padding: 0 1rem 0 .35rem; line-height: 1 }
 details { border-top: 1px solid var(--line) } summary { cursor: pointer; padding: .3rem 0; overflow-wrap: anywhere }
-summary b { display: inline-block; width: 2.2rem } details div { overflow-x: auto; padding: .6rem 0 }
+summary b, summary span { display: inline-block } summary b { width: 2.2rem }
+details div { overflow-x: auto; padding: .6rem 0 }
 .strip { display: inline-flex; gap: 1px; width: min(290px, 100% - 4rem); vertical-align: middle }
 .strip i { width: 6px; height: 14px; background: var(--hue) }
 svg { display: block; margin: auto } svg path { fill: none; stroke: #888; stroke-width: 1.3 }
