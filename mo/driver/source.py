@@ -12,6 +12,7 @@ import onnx
 
 from mo.errors import MoError
 from mo.graph.snapshot_format import is_snapshot
+from mo.graph.wire import write_in_pieces
 from mo.measure.inputs import BoundaryValues
 from mo.measure.lowering import lowered_snapshot
 from mo.measure.onnx_executables import temporary_onnx
@@ -53,7 +54,7 @@ def as_onnx_file(
     CannotRun for a snapshot that has no form in ONNX.
     """
     if isinstance(source, onnx.ModelProto):
-        return scratch_file("source.onnx", lambda path: path.write_bytes(source.SerializeToString()))
+        return scratch_file("source.onnx", lambda path: write_in_pieces(source, path))
     if not is_snapshot(source):
         return contextlib.nullcontext(source)
     with contextlib.suppress(MoError):

@@ -12,11 +12,11 @@ from mo.export.protos import Weights, model_skeleton
 from mo.graph import Model, Tensor
 from mo.graph.nesting import all_graphs
 from mo.graph.tensor import LARGE
-from mo.graph.wire import field_header
+from mo.graph.wire import GRAPH, INITIALIZER, field_header
 
 PROTOBUF_LIMIT = 2**31 - 2**20
 _ALIGNMENT = 4096  # lets a runtime map the data file
-_GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # field numbers
+_RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
 
 
 def data_path(path: Path) -> Path:
@@ -62,9 +62,9 @@ def _write_inline(skeleton: onnx.ModelProto, weights: Weights, file: IO[bytes]) 
     heads = []
     for name, tensor in weights:
         head = _bare(name, tensor).SerializeToString() + field_header(_RAW_DATA, tensor.nbytes)
-        heads.append(field_header(_INITIALIZER, len(head) + tensor.nbytes) + head)
+        heads.append(field_header(INITIALIZER, len(head) + tensor.nbytes) + head)
     length = len(graph) + sum(map(len, heads)) + sum(tensor.nbytes for _, tensor in weights)
-    file.writelines([skeleton.SerializeToString(), field_header(_GRAPH, length), graph])
+    file.writelines([skeleton.SerializeToString(), field_header(GRAPH, length), graph])
     for head, (_, tensor) in zip(heads, weights, strict=True):
         file.write(head)
         file.writelines(tensor.chunks())

@@ -45,7 +45,9 @@ class TensorReader:
         expected = dtype.bytes_for(math.prod(shape))
         if (span := self._span(proto, dtype, expected)) is None:
             if dtype.bits >= 8 and dtype is not dtypes.STRING and len(raw := proto.raw_data) == expected > 0:
-                return Tensor(dtype, shape, np.frombuffer(raw, dtype.numpy).reshape(shape))
+                array = np.frombuffer(raw, dtype.numpy).reshape(shape)
+                # A large one is a copy of the caller's bytes, and counts against the budget for tensors in memory.
+                return Tensor.of(array, dtype) if expected > LARGE else Tensor(dtype, shape, array)
             try:
                 array = numpy_helper.to_array(proto)
             except (ValueError, TypeError, OverflowError) as error:
