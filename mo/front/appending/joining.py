@@ -27,7 +27,8 @@ def join(model: Model, head: Model, appended: Appended, connections: dict[str, s
     junction = Junction(appended, connections, max(opsets) if len(opsets) > 1 else None)
     _fix_sizes(graph, feeds, junction)
     _choose_names(model, head, kept, junction)
-    _rename(model, junction.earlier_names)
+    if junction.earlier_names:
+        _rename(model, junction.earlier_names)
     _rename(head, junction.own_names)
     _merge_opsets(model, head, appended)
     _merge_records(model, head, junction)

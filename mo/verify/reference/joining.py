@@ -81,7 +81,8 @@ def _append(whole: onnx.ModelProto, head: onnx.ModelProto, junction: Junction) -
         for axis, dim in enumerate(info.type.tensor_type.shape.dim):
             if (info.name, axis) in junction.fixed_sizes:
                 dim.dim_value = junction.fixed_sizes[info.name, axis]
-    _rename(graph, junction.earlier_names)
+    if junction.earlier_names:
+        _rename(graph, junction.earlier_names)
     _rename(added, junction.own_names)
     feeds = {
         junction.own_names.get(name, name): junction.earlier_names.get(port, port)
@@ -120,7 +121,8 @@ def _separate_other_names(graph: onnx.GraphProto, added: onnx.GraphProto) -> Non
     ports = {info.name for info in (*added.input, *added.output)}
     unique = UniqueNames(earlier | own)
     clashes = {name: unique.claim(f"{name}/apart") for name in sorted(earlier & own)}
-    rename_tensors(graph, {name: new for name, new in clashes.items() if name in ports})
+    if displaced := {name: new for name, new in clashes.items() if name in ports}:
+        rename_tensors(graph, displaced)
     rename_tensors(added, {name: new for name, new in clashes.items() if name not in ports})
     node_names = {node.name for node in graph.node}
     for node in added.node:
