@@ -160,8 +160,16 @@ def _typical_magnitude(values: Array) -> float:
     for sample in (values.ravel()[:: 1 + 2 * (values.size >> 14)], values):
         magnitudes = np.abs(sample)
         if (kept := magnitudes[(magnitudes > 0) & (magnitudes < _HUGE) & (sample.real > _MASKED)]).size:
-            return float(np.median(kept))
+            return _median(kept)
     return 0
+
+
+def _median(values: Array) -> float:
+    """Of finite values, which it reorders. np.median partitions at three places, and takes several times as long."""
+    middle = values.size // 2
+    values.partition(middle)
+    lower = values[middle] if values.size % 2 else values[:middle].max()
+    return float((lower + values[middle]) / 2)
 
 
 def _slicings(array: Array) -> Iterator[tuple[int, ...]]:
