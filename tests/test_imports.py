@@ -2,12 +2,16 @@
 
 import ast
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import networkx
+import onnx
 
 import mo
 import mo.patterns
+from tests.support import parse
 
 ROOT = Path(__file__).parent.parent
 
@@ -102,3 +106,11 @@ def test_extensions_import_only_the_public_api():
                 private.add(f"{path.relative_to(ROOT)} imports {name or 'all'} from {module}")
     assert seen
     assert private == set()
+
+
+def test_a_compile_without_verifying_does_not_import_the_verifier(tmp_path):
+    onnx.save(parse("g (float[2] x) => (y) { y = Relu(x) }"), tmp_path / "m.onnx")
+    program = "import sys, mo.cli.main as command; command.main(['m.onnx', '--no_verify']); print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).split())
+    assert (tmp_path / "m.opt.onnx").exists()
+    assert modules.isdisjoint({"mo.verify.check", "mo.driver.compare", "mo.driver.inspection", "networkx"})

@@ -13,8 +13,6 @@ from mo.cli.new_extension import new_extension
 from mo.cli.summary import explanations, summary, verification_lines
 from mo.cli.terminal import print_lines, showing_messages
 from mo.driver.api import Result, convert
-from mo.driver.compare import compared
-from mo.driver.inspection import inspection
 from mo.errors import MoError, UsageError
 from mo.options import Options
 from mo.report.latency import benchmark_lines, benchmark_record
@@ -29,6 +27,8 @@ def run_command(command: argparse.Namespace, flags: dict[str, Any], options: Opt
     elif command.model is None:
         raise UsageError("no model was given\n  Try mo model.onnx, or see mo --help.")
     elif command.inspect or command.tensors is not None:
+        from mo.driver.inspection import inspection
+
         print_lines(inspection(Path(command.model), flags, command.tensors))
     elif command.compare is not None:
         _compare(command.model, command.compare, flags, options)
@@ -40,6 +40,8 @@ def run_command(command: argparse.Namespace, flags: dict[str, Any], options: Opt
 
 
 def _compare(source: str, result: str, flags: dict[str, Any], options: Options) -> None:
+    from mo.driver.compare import compared
+
     with showing_messages(options):
         record = compared(source, result, flags)
     found = record.verification

@@ -23,7 +23,6 @@ from mo.driver.diagnosis import diagnosing_source
 from mo.driver.dumps import Dumps
 from mo.driver.hints import attention_hint
 from mo.driver.outputs import checked_output, default_output
-from mo.driver.stages import verify_result
 from mo.errors import MORE_MEMORY, MismatchError, MoError, UsageError
 from mo.graph import Graph
 from mo.measure.inputs import BoundaryValues
@@ -40,7 +39,6 @@ from mo.report.record import CompileRecord, record_of, write_report
 from mo.transform import Context, Transform
 from mo.tune.result import TuningResult
 from mo.verify.outcome import Verification, require_verified
-from mo.verify.reference.joining import CONVERT_FIRST
 
 log = logging.getLogger("mo")
 
@@ -217,6 +215,9 @@ class _SourceNotes:
 def _verified(
     compilation: Compilation, context: Context, written: Path | None, boundary_values: BoundaryValues
 ) -> Verification:
+    from mo.driver.stages import verify_result  # the verifier is a tenth of the start-up, which --no_verify saves
+    from mo.verify.reference.joining import CONVERT_FIRST
+
     start = time.perf_counter()
     compilation = dataclasses.replace(compilation, choices=context.sites.choices)  # compiling again times nothing
     compilation = compilation.with_options(rename=())  # an earlier stage may lack the outputs that it names

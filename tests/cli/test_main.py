@@ -116,7 +116,7 @@ def test_an_unexpected_exception_is_short_unless_debugging(mo_command, monkeypat
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_nothing(mo_command, monkeypatch, number):
-    monkeypatch.setattr("mo.driver.api.verify_result", lambda *_: signal.raise_signal(number))
+    monkeypatch.setattr("mo.driver.stages.verify_result", lambda *_: signal.raise_signal(number))
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         assert mo_command("m.onnx") == (128 + number, "", "interrupted\n")
@@ -156,7 +156,7 @@ def fill_disk(*_, **__):
     ("function", "blamed", "remedy"),
     [
         ("mo.driver.api.write_report", f"cannot write '{Path('logs/r.json')}'", "another place with --report."),
-        ("mo.driver.api.verify_result", "cannot verify the result", "TMPDIR"),
+        ("mo.driver.stages.verify_result", "cannot verify the result", "TMPDIR"),
     ],
 )
 def test_a_full_disk_is_blamed_on_what_was_being_written(mo_command, monkeypatch, function, blamed, remedy):
