@@ -17,7 +17,7 @@ from mo.errors import MismatchError
 from mo.quantize.error_meter import LEAST_NOISE, WORST_NOISE, Counterparts, ErrorMeter, ErrorsByOutput, worst_noise
 from mo.quantize.language_models import sqnr_for_target_divergence
 from mo.quantize.plan import QuantizationPlan
-from mo.quantize.sensitivity import drop_unreached_layers, measure_sensitivities
+from mo.quantize.sensitivity import Sensitivities, drop_unreached_layers, measure_sensitivities
 from mo.quantize.widening import Mix, widening_order
 from mo.quantize.writing import insert_quantizers
 
@@ -31,11 +31,11 @@ class _AccuracyGoal(NamedTuple):
 
 
 _DEFAULT_GOALS = {
-    "int8": _AccuracyGoal(15, 22, 30, 24, 0.25),
-    "fp8": _AccuracyGoal(15, 22, 30, 24, 0.25),
+    "int8": _AccuracyGoal(15, 24, 30, 16, 0.25),
+    "fp8": _AccuracyGoal(15, 24, 30, 16, 0.25),
     "int4": _AccuracyGoal(8, 8, 20, 4, 1),
 }
-_SHORTFALL_COST = 0.08  # in `Mix.cost`, so 8% of time
+_SHORTFALL_COST = 0.1  # in `Mix.cost`, so 10% of time
 _SPARE_DECIBELS = 0.5  # where the result has other arithmetic than the graph that is measured
 _MOST_MEASURED = 4  # mixes, once one has the minimum SQNR
 _LEAST_GAIN = 0.02  # in `Mix.cost`, for which another mix is worth measuring
@@ -84,11 +84,8 @@ def select_precisions(plan: QuantizationPlan) -> MeasuredAccuracy:
     has_minimum = worst_noise(errors) <= _noise_at(goal.min_sqnr, plan)
     is_good_enough = has_minimum and worst_noise(meter.visible(errors)) <= _noise_at(goal.target_sqnr, plan)
     if plan.quantized and (options.report or not is_good_enough):
-        sensitivities = measure_sensitivities(plan, meter, errors, branch_samples)
-        mixes = widening_order(plan, sensitivities.by_form, goal.size_worth)
-        search = _Search(plan, meter, goal, mixes, sensitivities.baseline)
-        search.measured[mixes[0]] = errors
-        chosen = mixes[0] if is_good_enough else search.choose()
+        search = _Search(plan, meter, goal, errors, measure_sensitivities(plan, meter, errors, branch_samples))
+        chosen = search.mixes[0] if is_good_enough else search.choose()
         chosen.apply()
         errors = search.measured[chosen]
         curve = search.curve(chosen)
@@ -118,27 +115,35 @@ def _noise_at(sqnr: float, plan: QuantizationPlan) -> float:
 
 class _Noises(NamedTuple):
     worst: float  # of all outputs, which the minimum goes by
-    visible: float  # of those that are no cache, which the knee goes by
+    mean: float  # which the knee goes by: see `_Search._mean_noise`
 
 
 class _Search:
     """Measure the mix that looks best, correct the curve by it, and repeat. Only a measured mix is ever chosen."""
 
     def __init__(
-        self, plan: QuantizationPlan, meter: ErrorMeter, goal: _AccuracyGoal, mixes: list[Mix], baseline: float
+        self,
+        plan: QuantizationPlan,
+        meter: ErrorMeter,
+        goal: _AccuracyGoal,
+        errors: ErrorsByOutput,
+        sensitivities: Sensitivities,
     ) -> None:
-        """`baseline` is the noise of the last mix. Enter the first in `measured`."""
+        """`errors` are those of the plan as it stands, which is the first mix."""
         self._plan = plan
         self._meter = meter
         self._goal = goal
-        self._mixes = mixes
-        self._baseline = baseline
+        self._baseline = sensitivities.baseline
+        self.mixes = widening_order(plan, sensitivities.by_form, goal.size_worth)
+        self.measured = {self.mixes[0]: errors}
         self._is_asked = plan.context.options.min_snr is not None
-        unremovable = 0 if self._is_asked else 2 * baseline
+        unremovable = 0 if self._is_asked else 2 * self._baseline
         self._noise_limit = _noise_at(goal.min_sqnr, plan) + unremovable
-        self._fair_noise = _noise_at(min(goal.fair_sqnr, goal.target_sqnr), plan) + unremovable
-        self._target_noise = _noise_at(goal.target_sqnr, plan) + unremovable
-        self.measured: dict[Mix, ErrorsByOutput] = {}
+        self._fair_noise = _noise_at(goal.fair_sqnr, plan) + unremovable
+        # The target is a stated SQNR. In a mean, it is as much less noise as the first mix's mean is.
+        mean, stated = self._mean_noise(errors), worst_noise(meter.visible(errors))
+        mean_share = mean / stated if mean < stated < math.inf else 1
+        self._target_noise = mean_share * _noise_at(goal.target_sqnr, plan) + unremovable + LEAST_NOISE
 
     def choose(self) -> Mix:
         while mix := self._worth_measuring():
@@ -148,7 +153,7 @@ class _Search:
         if best := self._best_of(self.measured, curve, self._noise_limit):
             return best
         if not self._is_asked:
-            return self._mixes[-1]
+            return self.mixes[-1]
         least_noise = min(curve[mix].worst for mix in self.measured)
         raise MismatchError(
             f"--min_snr {self._goal.min_sqnr:g} cannot be met with any layer quantized: "
@@ -164,7 +169,7 @@ class _Search:
 
     def _worth_measuring(self) -> Mix | None:
         curve = self._corrected_curve()
-        allowed = [mix for mix in self._mixes if mix.is_quantized or not self._is_asked]
+        allowed = [mix for mix in self.mixes if mix.is_quantized or not self._is_asked]
         untried = [mix for mix in allowed if mix not in self.measured]
         candidate = self._best_of(untried, curve, self._noise_limit * _MARGIN ** (len(self.measured) - 1))
         best = self._best_of(self.measured, curve, self._noise_limit)
@@ -182,20 +187,26 @@ class _Search:
 
     def _loss(self, mix: Mix, noises: _Noises) -> float:
         """Its least is the knee of the curve: where less error stops being worth what it costs."""
-        noise = max(noises.visible, self._target_noise)
-        missing_decibels = max(10 * math.log10(noise / self._fair_noise), 0)
+        if self._is_asked:
+            return mix.cost
+        noise = max(noises.mean, self._target_noise)
+        missing_decibels = max(10 * math.log10(noise / max(self._fair_noise, self._target_noise)), 0)
         return mix.cost + self._goal.noise_cost * noise + _SHORTFALL_COST * missing_decibels
+
+    def _mean_noise(self, errors: ErrorsByOutput) -> float:
+        """Over the samples, in the worst output that is no cache. A high percentile of few samples is too erratic."""
+        return max((stats.mean_noise for stats in self._meter.visible(errors).values()), default=0)
 
     def _corrected_curve(self) -> dict[Mix, _Noises]:
         worst = self._corrected({mix: worst_noise(errors) for mix, errors in self.measured.items()})
-        visible = self._corrected({mix: worst_noise(self._meter.visible(x)) for mix, x in self.measured.items()})
-        return dict(zip(self._mixes, map(_Noises, worst, visible), strict=True))
+        mean = self._corrected({mix: self._mean_noise(errors) for mix, errors in self.measured.items()})
+        return dict(zip(self.mixes, map(_Noises, worst, mean), strict=True))
 
     def _corrected(self, measured: Mapping[Mix, float]) -> list[float]:
         """Each mix's sum of sensitivities, times what that sum was off by in the measured mixes on either side."""
-        sums = np.array([mix.noise for mix in self._mixes]) + self._baseline + LEAST_NOISE
-        known = [index for index, mix in enumerate(self._mixes) if mix in measured]
-        found = np.array([min(measured[self._mixes[index]], WORST_NOISE) for index in known])
+        sums = np.array([mix.noise for mix in self.mixes]) + self._baseline + LEAST_NOISE
+        known = [index for index, mix in enumerate(self.mixes) if mix in measured]
+        found = np.array([min(measured[self.mixes[index]], WORST_NOISE) for index in known])
         progress = -np.log(np.minimum.accumulate(sums))
         log_factors = np.interp(progress, progress[known], np.log((found + LEAST_NOISE) / sums[known]))
         expected = sums * np.exp(log_factors)
