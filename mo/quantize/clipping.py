@@ -13,7 +13,10 @@ from mo.quantize.plan import Activation, QuantizationPlan
 from mo.quantize.statistics import ValueSketch
 
 _RANGE_FRACTIONS = np.linspace(1, 0.3, 15)
-_CLIPPING_PENALTY = 4  # rare large values mean more than their squares tell, and unseen samples have more of them
+# Rare large values mean more than their squares tell, and unseen samples have more of them. So the error of clipping
+# counts several times, and most for a MatMul, since a transformer depends on its outliers.
+_CONV_CLIPPING_PENALTY = 3
+_MATMUL_CLIPPING_PENALTY = 12
 # Dynamic quantization must divide the squared error by this. A batch shares one range, and fewer runtimes fuse it.
 _LEAST_DYNAMIC_GAIN = 2
 
@@ -26,20 +29,21 @@ class _ClippedRange(NamedTuple):
 
 def clip_ranges(plan: QuantizationPlan) -> None:
     placement = plan.placement()
-    for data in placement.tensors:
+    for data, layer in placement.tensors.items():
         activation = plan.activations.get(data)
         if activation is None or activation.dtype.is_float:  # fp8 gains nothing from a narrower range
             continue
         sketches = [sketch.divided_by(activation.divisor) for sketch in activation.statistics.sketches]
         if not any(sketch.nonzero_count for sketch in sketches):
             continue
-        best = _best_range(activation, sketches)
+        penalty = _CONV_CLIPPING_PENALTY if layer.is_convolution else _MATMUL_CLIPPING_PENALTY
+        best = _best_range(activation, sketches, penalty)
         activation.clipped_range = best.low, best.high
         is_dynamic_better = _dynamic_error(sketches, activation.dtype) * _LEAST_DYNAMIC_GAIN < best.squared_error
         activation.is_dynamic = is_dynamic_better and not placement.is_integer(data)
 
 
-def _best_range(activation: Activation, sketches: list[ValueSketch]) -> _ClippedRange:
+def _best_range(activation: Activation, sketches: list[ValueSketch], penalty: float) -> _ClippedRange:
     values = np.concatenate([sketch.values.ravel() for sketch in sketches])
     counts = np.concatenate([sketch.counts.repeat(sketch.values.shape[1]) for sketch in sketches])
     low, high = activation.range
@@ -51,7 +55,7 @@ def _best_range(activation: Activation, sketches: list[ValueSketch]) -> _Clipped
         lows = -highs
     clipping_errors = _errors_above(highs, values, counts) + _errors_above(-lows, -values, counts)
     rounded_count = sum(sketch.nonzero_count for sketch in sketches)
-    errors = _rounding_error(lows, highs, activation.dtype) * rounded_count + _CLIPPING_PENALTY * clipping_errors
+    errors = _rounding_error(lows, highs, activation.dtype) * rounded_count + penalty * clipping_errors
     best = errors.argmin()
     return _ClippedRange(*(float(each.flat[best]) for each in np.broadcast_arrays(lows, highs, errors)))
 

@@ -19,6 +19,7 @@ _BLOCK_SIZES = {4: 1024, 8: 512}  # by the bits of the weights
 _SMALLEST_BLOCK = 32
 _MOST_BYTES = 1 << 29  # for all Hessians together. A model that would need more gets smaller blocks.
 _PATCH_FACTOR = 192  # the patches for a block, over the square root of its rows. More gain little.
+_SHARE_FOR_GROUPS = 0.33  # of those patches. A depthwise Conv has many tiny blocks, which are slow to fill.
 _PATCHES_PER_UPDATE = 128  # a MatMul of fewer is bound by memory
 _LEAST_DAMPING = 0.01
 
@@ -36,9 +37,12 @@ class Hessian:
         self.layer = layer
         self.patch_count = 0
         self._blocks = _row_blocks(layer, block_size)
-        self._totals = [np.zeros((layer.shape[0], len(rows), len(rows)), np.float32) for rows in self._blocks]
+        groups, _, _ = layer.shape
+        self._totals: list[Array] = [np.zeros((groups, len(rows), len(rows)), np.float32) for rows in self._blocks]
         self._pending: list[Array] = []
         wanted = _PATCH_FACTOR * math.sqrt(len(self._blocks[0]))
+        if groups > 1:
+            wanted *= _SHARE_FOR_GROUPS
         self._patches_per_sample = math.ceil(wanted / samples)
 
     def add(self, value: Array, random: np.random.Generator) -> None:
@@ -46,7 +50,7 @@ class Hessian:
         if not value.size:
             return
         patches = random_patches(self.layer, value, self._patches_per_sample, random)
-        self._pending.append(patches)
+        self._pending.append(np.ascontiguousarray(patches, np.float32))
         self.patch_count += patches.shape[1]
         if sum(each.shape[1] for each in self._pending) >= _PATCHES_PER_UPDATE:
             self._flush()
@@ -66,7 +70,7 @@ class Hessian:
     def _flush(self) -> None:
         if not self._pending:
             return
-        patches = np.ascontiguousarray(np.concatenate(self._pending, 1), np.float32)
+        patches = np.concatenate(self._pending, 1)
         self._pending = []
         for rows, total in zip(self._blocks, self._totals, strict=True):
             part = patches if len(self._blocks) == 1 else patches.take(rows, 2)

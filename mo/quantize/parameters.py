@@ -117,7 +117,7 @@ def _fit_chunk(matrix: Array, form: QuantizedForm, importance: Array, scale_type
     if form.weights.bits > 4:
         return parameters_of(1)
     errors = [parameters_of(fraction).squared_errors(matrix, importance) for fraction in _RANGE_FRACTIONS]
-    return parameters_of(np.float32(_RANGE_FRACTIONS)[np.argmin(errors, 0)])
+    return parameters_of(np.array(_RANGE_FRACTIONS, np.float32)[np.argmin(errors, 0)])
 
 
 def representable(scales: Array, dtype: DType) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -63,9 +64,7 @@ class ChannelStatistics:
         channels, count = rows.shape
         low, high = rows.min(1), rows.max(1)
         with np.errstate(all="ignore"):
-            ones = np.ones(count, np.float32)
-            is_nonzero = (rows != 0).astype(np.float32)
-            sums = np.array([rows @ ones, np.einsum("ij,ij->i", rows, rows), is_nonzero @ ones], np.float64)
+            sums = np.array([np.einsum("ij->i", rows), np.einsum("ij,ij->i", rows, rows), _nonzeros(rows)], np.float64)
         sketches = () if random is None else (_sketch(rows, low, high, int(sums[2].sum()), random),)
         return ChannelStatistics(low, high, np.zeros(channels, np.float32), sums, count, 1, sketches)
 
@@ -123,6 +122,14 @@ class ChannelStatistics:
         )
 
 
+def _nonzeros(rows: Array) -> Array:
+    """The count in each row. Most tensors have no zeros, and counting all at once is far faster."""
+    is_nonzero = rows != 0
+    if is_nonzero.all():
+        return np.full(len(rows), rows.shape[1])
+    return np.asarray(np.einsum("ij->i", is_nonzero.astype(np.float32)))
+
+
 def _sketch(rows: Array, low: Array, high: Array, nonzero_count: int, random: np.random.Generator) -> ValueSketch:
     channels, count = rows.shape
     drawn = math.ceil(_SKETCH_SIZE / channels)
@@ -139,8 +146,8 @@ def collect_statistics(
     totals: dict[TensorAxis, ChannelStatistics] = {}
     random = np.random.default_rng(0)
     sketch_spacing = math.ceil(len(dataset.calibration) / _MOST_SKETCHES)
-    tensors = [key.tensor for key in wanted] + [hessian.layer.input for hessian in hessians]
-    for number, values in enumerate(observe(context, dataset, tensors, "calibrating")):
+
+    def add_sample(number: int, values: dict[Data, Array]) -> None:
         is_sketched = number % sketch_spacing == 0
         for key in wanted:
             value = values[key.tensor]
@@ -149,6 +156,16 @@ def collect_statistics(
                 totals[key] = totals[key] + new if key in totals else new
         for hessian in hessians:
             hessian.add(values[hessian.layer.input], random)
+
+    tensors = [key.tensor for key in wanted] + [hessian.layer.input for hessian in hessians]
+    with ThreadPoolExecutor(1) as thread:  # it adds one sample while the runtime computes the next
+        adding: Future[None] | None = None
+        for number, values in enumerate(observe(context, dataset, tensors, "calibrating")):
+            if adding:
+                adding.result()
+            adding = thread.submit(add_sample, number, values)
+        if adding:
+            adding.result()
     return {key: total for key, total in totals.items() if np.isfinite(total.sums).all()}
 
 
