@@ -9,6 +9,7 @@ import pytest
 from mo.back.tensorrt.executables import NetworkExecutable
 from mo.front.sources import load_source
 from mo.graph import Tensor
+from mo.measure.instrumentation import Instrumentation
 from mo.measure.onnx_executables import FileExecutable, GraphExecutable, ProtoExecutable
 from mo.measure.runtime import CannotRun
 from mo.measure.weightless import WeightlessProto
@@ -92,3 +93,16 @@ def test_a_graph_loads_with_a_long_list_of_sizes():
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.int64([1] + [2] * 599), "sizes"))
     with GraphExecutable(load_source(model, Options()), None) as executable:
         assert executable.run({"x": np.arange(5, 1204, dtype=np.float32)})["p0"].tolist() == [5]
+
+
+@pytest.mark.parametrize(("large", "kept"), [(1 << 20, 2), (1 << 10, 1)])
+def test_a_large_model_keeps_one_session(large, kept, monkeypatch, tmp_path):
+    monkeypatch.setattr("mo.measure.onnx_executables._LARGE_WEIGHTS", large)
+    text = "g (float[3] x) => (y) { a = Neg(x)  y = MatMul(a, w) }"
+    onnx.save(parse(text, weights={"w": (3, 4096)}), tmp_path / "model.onnx")
+    with FileExecutable(tmp_path / "model.onnx") as executable:
+        plain = executable.run(FEED)
+        traced = executable.trace(FEED, Instrumentation(debug_outputs=("a",)))
+        assert len(executable._sessions) == kept
+        np.testing.assert_array_equal(traced["y"], plain["y"])
+        np.testing.assert_array_equal(executable.run(FEED)["y"], plain["y"])

@@ -257,7 +257,7 @@ class ResidualStream:
 
 def norm_before(data: Data) -> Affine | None:
     """The gain and bias of the norm whose result `data` is, but for moves and scalings."""
-    between = []
+    between: list[Op] = []
     while (op := data.producer) is not None:
         if affine := affine_of(op):
             return affine if all(carries_affine(each, affine) for each in between) else None
