@@ -39,7 +39,7 @@ def _index_output(output: Output, index: Index, build: Builder) -> None:
     items = _by_axis(index)
     _check_against_shape(output, items)
     part = data
-    for axis, item in items.items():
+    for axis, item in reversed(items.items()):  # a mask needs the axes before its own whole
         if isinstance(item, Mean):
             part = averaged(build, part, axis, item.mask, output.name)
     for axis, item in items.items():

@@ -21,7 +21,7 @@ def indexed_output(array: Array, index: Index, feed: Values) -> Array:
         items[at : at + 1] = [slice(None)] * (array.ndim - len(index) + 1)
     pooled = array.astype(np.float64)
     with np.errstate(all="ignore"):
-        for axis, item in enumerate(items):
+        for axis, item in reversed(list(enumerate(items))):
             if isinstance(item, Mean):
                 pooled = _mean(pooled, axis, feed[item.mask] if item.mask else None)
                 items[axis] = 0

@@ -29,6 +29,7 @@ def unit(array, axis=-1):
         ("...,normalize,0", unit(Y[..., 0])),
         (":,:,normalize", unit(Y)),
         ("mean,mean", Y.mean((0, 1))),
+        ("mean,mean(mask)", MASKED_MEAN.mean(0)),
     ],
 )
 def test_pooling_gives_what_numpy_does_and_is_verified(index, wanted, tmp_path):
