@@ -23,6 +23,7 @@ from mo.front.appending import load_joined
 from mo.graph import Graph, Tensor, dims
 from mo.options import Options
 from mo.options.command_line import flag_words
+from mo.options.options import TOOLCHAIN_FLAGS
 from mo.report.amounts import readable_count
 from mo.report.census import census_of_model, readable_size
 from mo.report.costs import flops, peak_activations, readable_flops
@@ -43,7 +44,7 @@ def inspect_model(
 def inspection(source: Path | onnx.ModelProto, flags: dict[str, Any], tensors: str | None = None) -> list[str]:
     """The other flags apply too, so that one can see what they would change."""
     for_onnx = _in_memory(source, flags, "onnx")
-    for_tensorrt = _in_memory(source, flags, "tensorrt")
+    for_tensorrt = _in_memory(source, flags | dict.fromkeys(TOOLCHAIN_FLAGS), "tensorrt")
     advice: list[str] = []
     with diagnosing_source(source):
         if tensors is not None:

@@ -15,6 +15,7 @@ from mo.export.opset_conversion import lower_to_opset, origin_of
 from mo.graph import Graph, Op, dims
 from mo.ops.record import Trait, has_trait
 from mo.options import Options
+from mo.options.options import TOOLCHAIN_FLAGS
 from mo.transform import Builder, Context, graph_transform, rule
 from mo.transform.interface import fed_inputs
 from mo.transform.restrictions import greatest_rank
@@ -53,7 +54,7 @@ def require_toolchain_fit(graph: Graph, context: Context) -> None:
 
 
 def _given_flags(options: Options) -> str:
-    return " and ".join(f"--{name}" for name in ("avoid_ops", "supported_ops", "max_rank") if getattr(options, name))
+    return " and ".join(f"--{name}" for name in TOOLCHAIN_FLAGS if getattr(options, name))
 
 
 def _op_failures(graph: Graph, context: Context) -> Iterator[str]:

@@ -43,6 +43,7 @@ from mo.options.sample_data import SAMPLE_FLAGS, SampleData, sample_data, with_p
 BACKEND_BY_ENDING = {".onnx": "onnx", ".engine": "tensorrt", ".plan": "tensorrt", ".trt": "tensorrt", ".xml": "ir"}
 BASE_BACKEND = {"onnxruntime": "onnx"}  # it writes the same kind of file, and the other's transforms run for it too
 NARROW_TYPES = {"fp16": "float16", "bf16": "bfloat16"}
+TOOLCHAIN_FLAGS = ("avoid_ops", "supported_ops", "max_rank")
 _EXCLUSIVE = (
     ("batch", "input_shape"),
     ("layout", "source_layout"),
@@ -561,7 +562,7 @@ def _check_combinations(values: Mapping[str, Any]) -> None:
             f"--tune times ONNX on the CPU, which says nothing of --backend {values['backend']}\n"
             "  Leave it out, or write ONNX."
         )
-    for name in ("avoid_ops", "supported_ops", "max_rank"):
+    for name in TOOLCHAIN_FLAGS:
         if values.get(name) and base_backend(values.get("backend", "onnx")) != "onnx":
             raise UsageError(
                 f"--{name} is for the tool that reads an ONNX result, and not for --backend {values['backend']}\n"

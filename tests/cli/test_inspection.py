@@ -81,3 +81,12 @@ def test_obstacles_are_named_beside_large_sparse_weights(mo_command):
 def test_small_sparse_weights_go_into_the_network(mo_command):
     save_sparse_model("y = MatMul(x, w)", 16)
     assert "TensorRT: nothing is in the way" in mo_command("m.onnx --inspect").out
+
+
+def test_it_says_whether_the_model_fits_a_toolchain(mo_command):
+    onnx.save(parse(CHANNELS_LAST, 17, {"w": (4, 3, 3, 3)}), "m.onnx")
+    status, out, _ = mo_command("m.onnx --inspect --avoid_ops Conv")
+    assert status == 0
+    assert "ONNX: the model cannot be fitted to --avoid_ops" in out
+    assert "ONNX: nothing is in the way" in mo_command("m.onnx --inspect --max_rank 4")[1]
+    assert "Transpose" in mo_command("m.onnx --tensors t --max_rank 4")[1]
