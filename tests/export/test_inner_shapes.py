@@ -77,3 +77,14 @@ def test_sizes_that_onnx_infers_otherwise_are_not_declared():
 def test_an_output_takes_the_inputs_name_for_its_batch(declared, body, expected):
     model = f"g (float[batch,time] x) => (float[{declared}] y) {{ {body} }}"
     assert shapes(compiled(model).proto.graph.output) == {"y": expected}
+
+
+@pytest.mark.parametrize(("other", "expected"), [("batch", "batch"), ("rows", "unk__996")])
+def test_the_batches_of_two_inputs_give_an_output_their_name_if_they_share_it(other, expected):
+    model = f"g (float[batch,3] x, float[{other},3] z) => (float[unk__996,3] y) {{ y = Add(x, z) }}"
+    assert shapes(compiled(model).proto.graph.output) == {"y": [expected, 3]}
+
+
+def test_a_pooled_output_keeps_the_name_of_its_batch():
+    model = "g (float[batch,n,3] x, float[batch,n,3] z) => (float[batch,n,3] y) { y = Add(x, z) }"
+    assert shapes(compiled(model, output="y[:,mean]").proto.graph.output) == {"y": ["batch", 3]}
