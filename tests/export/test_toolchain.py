@@ -62,6 +62,8 @@ SUBSTITUTED = [
     ("y = BatchNormalization(x, s, b, m, v)", "Add Mul", dict.fromkeys("sbmv", (4,))),
     ("y = InstanceNormalization(x, s, b)", "Add Div Mul ReduceMean Sqrt Sub", dict.fromkeys("sb", (4,))),
     ("y = LayerNormalization(x, s)", "Add Div Mul ReduceMean Sqrt Sub", {"s": (6,)}),
+    ("y = LpNormalization(x)", "Clip Div Mul ReduceSum Sqrt", {}),
+    ("a = Relu(x)  y = LpNormalization<p=1, axis=0>(a)", "Abs Div Max ReduceSum", {}),
     ("y = MatMul(x, w)", "Gemm Reshape", {"w": (6, 5)}),
     ("y = MatMul(x, w)", "Conv Reshape", {"w": (6, 5)}),
     ("y = ConvTranspose<strides=[2,2]>(x, w, b)", "Conv DepthToSpace", {"w": (4, 3, 2, 2), "b": (3,)}),

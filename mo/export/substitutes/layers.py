@@ -97,6 +97,15 @@ def _instance_normalization(op: Op, build: Builder) -> Data:
     return channel_affine(build, build.cast(normalized, dtype(x)), op.inputs[1:])
 
 
+@substitute_for("LpNormalization")
+def _lp_normalization(op: Op, build: Builder) -> Data:
+    """The sum is at least the smallest normal number, so that a vector of zeros stays one."""
+    x = in_float32(build, op.inputs[0])
+    powers = build.Abs(x) if op["p"] == 1 else build.Mul(x, x)
+    total = build.Max(build.ReduceSum(powers, [op["axis"]]), float(np.finfo(dtype(x).numpy).tiny))
+    return build.cast(build.Div(x, total if op["p"] == 1 else build.Sqrt(total)), dtype(op.output))
+
+
 @substitute_for("ConvTranspose")
 def _sub_pixel_convolution(op: Op, build: Builder) -> Data:
     """One Conv computes each phase of the stride as channels of its own, and DepthToSpace interleaves them."""
