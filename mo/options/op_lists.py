@@ -14,13 +14,19 @@ from mo.options.flag import names
 
 _QUALIFIED = re.compile(r"(?P<domain>[\w.]+?)::?(?P<name>\w+)")
 _COMMENTS = re.compile(r"<!--.*?-->|#[^\n]*", re.DOTALL)
-_TABLE_RULE = re.compile(r"\|[\s|:-]*-[\s|:-]*")
-_DENIAL = re.compile(r"no?|false|unsupported|not supported", re.IGNORECASE)
+_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:-]+")
+_MARKUP = re.compile(r"^\s*[-+] |(?<=\])\([^)\n]*\)", re.MULTILINE)  # a bullet, or the address of a link
+_WORD = re.compile(r"""[^\s,;"'`*\[\]]+""")
+_VERDICT_HEADING = re.compile(r"(is )?support(ed)?( status)?\??|status", re.IGNORECASE)
+_DENIAL = re.compile(
+    r"(no?|false|unsupported|not (yet )?(supported|implemented)|[\u00d7\u2715-\u2718\u274c\u274e])\W*(\(.*)?",  # crosses
+    re.IGNORECASE,
+)
 
 
 class SupportedOps(NamedTuple):
     types: frozenset[str]
-    file: Path | None = None  # None for a list from Python
+    file: Path | None = None  # None for a list of ops
 
     def __str__(self) -> str:
         return self.file.name if self.file else ",".join(sorted(self.types))
@@ -31,14 +37,19 @@ def op_types(value: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def supported_ops(value: Any) -> SupportedOps:
-    """The path of a file or, from Python, a list of op types."""
-    if isinstance(value, str | os.PathLike):
+    """The path of a file, or the op types themselves."""
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and not _lists_ops(value)):
         found = SupportedOps(frozenset(_read(Path(value))), Path(value))
     else:
         found = SupportedOps(frozenset(op_types(value)))
     if not found.types:
         raise ValueError("it lists no ops")
     return found
+
+
+def _lists_ops(text: str) -> bool:
+    starts_with_op = text.partition(",")[0].strip().lower() in _standard_types()
+    return starts_with_op and not os.path.exists(text)  # noqa: PTH110 - Path.exists raises for a long list
 
 
 def _read(path: Path) -> Iterator[str]:
@@ -48,33 +59,48 @@ def _read(path: Path) -> Iterator[str]:
         raise ValueError(f"cannot read it: {error.strerror}\n  Give a file that has one op a line.") from None
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text\n  Save it as UTF-8.") from None
-    without_comments = _COMMENTS.sub(lambda comment: "\n" * comment[0].count("\n"), text)
+    without_comments = _COMMENTS.sub(lambda comment: "\n" * comment[0].count("\n"), _MARKUP.sub("", text))
     lines = [line.strip() for line in without_comments.split("\n")]
+    verdict_column = None
     for number, (line, following) in enumerate(zip(lines, [*lines[1:], ""], strict=True), start=1):
-        if _TABLE_RULE.fullmatch(line) or _TABLE_RULE.fullmatch(following):  # a table's heading
+        if _TABLE_RULE.fullmatch(following):
+            headings = _cells(line)
+            verdict_column = next((at for at, text in enumerate(headings) if _VERDICT_HEADING.fullmatch(text)), None)
+            continue
+        if _TABLE_RULE.fullmatch(line) or _is_denied(_cells(line), verdict_column):
             continue
         try:
-            yield from map(_op_type, _words(line))
+            yield from (_op_type(word, may_be_newer=True) for word in _WORD.findall(_cells(line)[0]))
         except ValueError as error:
             raise ValueError(f"line {number}: {error}\n  List one op a line, and start a comment with #.") from None
 
 
-def _words(line: str) -> list[str]:
-    """A row of a Markdown table has its op in the first cell, and may say in the second that it is not supported."""
-    if line.startswith("|"):
-        line, _, notes = line[1:].partition("|")
-        if _DENIAL.fullmatch(notes.partition("|")[0].strip()):
-            return []
-    return re.findall(r"[^\s,;\"'`]+", line)
+def _cells(line: str) -> list[str]:
+    """Of a row of a Markdown table, without emphasis. Any other line is one cell."""
+    return [cell.strip(" \t*_`") for cell in line.removeprefix("|").split("|")]
 
 
-def _op_type(word: str) -> str:
-    """Spelling is lenient for a standard op, since ONNX Runtime's own tables have "Argmax" and "ai.onnx.ReduceSum"."""
+def _is_denied(cells: list[str], verdict_column: int | None) -> bool:
+    """By the column that is headed "Supported", where a blank is no yes, or else by the notes in the second."""
+    if verdict_column is None:
+        return len(cells) > 1 and bool(_DENIAL.fullmatch(cells[1]))
+    if verdict_column >= len(cells):
+        return False
+    return not cells[verdict_column].strip("-\u2013\u2014") or bool(_DENIAL.fullmatch(cells[verdict_column]))
+
+
+def _op_type(word: str, may_be_newer: bool = False) -> str:
+    """Spelling is lenient for a standard op, since ONNX Runtime's own tables have "Argmax" and "ai.onnx.ReduceSum".
+
+    A table `may_be_newer` than the installed onnx, so an op that it puts in the standard domain is taken on trust.
+    """
     standard = _standard_types()
     if qualified := _QUALIFIED.fullmatch(re.sub(r"^ai\.onnx\.(?=\w+$)", "ai.onnx:", word)):
-        if qualified["domain"] != "ai.onnx":
+        if qualified["domain"] not in ("ai.onnx", "onnx"):  # PyTorch writes onnx::Conv
             return f"{qualified['domain']}::{qualified['name']}"
-        return standard.get(qualified["name"].lower(), qualified["name"])  # it may be newer than the installed onnx
+        word = qualified["name"]
+        if may_be_newer:
+            return standard.get(word.lower(), word)
     if word.lower() not in standard:
         raise ValueError(
             f"ONNX has no op '{word}'.{did_you_mean(word, standard.values())} "

@@ -127,7 +127,7 @@ class Options:
     supported_ops: op_lists.SupportedOps | None = _toolchain.flag(
         None,
         op_lists.supported_ops,
-        "the only op types that the result may have: one a line, or a Markdown table such as ONNX Runtime's",
+        "the only op types that the result may have: OP,..., or a file with one a line or a Markdown table",
         "FILE",
         spell=str,
     )

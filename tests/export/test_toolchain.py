@@ -186,7 +186,12 @@ def types_in(tmp_path, content):
         b"\xef\xbb\xbf# the NPU\r\n\r\n add  # any type\r\nARGMAX\r\ncom.example:Mine",
         b'"Add", "ArgMax"; com.example::Mine,\n',
         b"<!--\nnote\n-->\n|Operator|Note|\n|---|---|\n|ai.onnx:Add||\n|ai.onnx:Argmax|Not Sin.|\n|com.example:Mine||",
-        b"| Op | Supported |\n| :-- | :-: |\n| `Add` | Yes |\n| Sin | No |\n| ArgMax | Yes |\n| com.example:Mine | |",
+        b"| Op | Supported |\n| :-- | :-: |\n| `Add` | Yes |\n| Sin | No |\n| ArgMax | Y |\n| com.example:Mine | Y |",
+        b"Op | Opset | **Supported**\n--|--|--\nAdd|7|Yes\nSin|7|**No**\nCos|7|-\nTan|7|\nArgMax|1|Y\ncom.example:Mine|1|Y",
+        "|Op|NPU|\n|-|-|\n|Add|\u2705|\n|Sin|\u274c|\n|Cos|No (planned)|\n|ArgMax|No limits|\n|com.example:Mine|".encode(),
+        b"|Op|Dynamic|Supported|\n|-|-|-|\n|[Add](ops.md#add)|No|Yes|\n|**ArgMax**|No|Yes|\n\ncom.example:Mine",
+        b"- onnx::Add\n* ArgMax\n- com.example:Mine",
+        b'["Add", "ArgMax", "com.example:Mine"]',
     ],
 )
 def test_forms_of_the_file(content, tmp_path):
@@ -215,7 +220,25 @@ def test_the_tables_of_onnx_runtime(table):
     )
 
 
-@pytest.mark.parametrize("flags", [{"avoid_ops": "Hardswsh"}, {"max_rank": 0}, {"max_rank": 4, "backend": "tensorrt"}])
+def test_a_standard_op_may_have_the_prefix_that_pytorch_prints():
+    assert compiled(model_of("y = Relu(x)"), avoid_ops="onnx::Relu").op_types == ["Max"]
+
+
+def test_a_list_of_supported_ops_is_recorded_as_it_can_be_typed(tmp_path):
+    result = mo.convert_model(parse(model_of("y = Relu(x)")), supported_ops=["Max", "Add"], no_verify=True)
+    (tmp_path / "recipe.txt").write_text(result.report["flags"])
+    assert Options.parse(**mo.read_recipe(tmp_path / "recipe.txt")).supported_ops.types == {"Add", "Max"}
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"avoid_ops": "Hardswsh"},
+        {"avoid_ops": "ai.onnx:Hardswsh"},
+        {"max_rank": 0},
+        {"max_rank": 4, "backend": "tensorrt"},
+    ],
+)
 def test_bad_flags(flags):
     with pytest.raises(UsageError):
         Options.parse(**flags)
