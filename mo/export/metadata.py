@@ -12,7 +12,12 @@ from mo.transform import Context, graph_transform
 
 _OWN_KEYS = "mo."
 _EXPORTERS_KEYS = "pkg."  # as in PyTorch's pkg.torch.onnx.stack_trace
-_ABSOLUTE_PATH = re.compile(r"""(?:^|[\s"'(\[=])(?:~?(?:/[\w.-]+){2}|[A-Za-z]:[\\/]+\w|\\\\\w+\\)""")
+_ABSOLUTE_PATH = re.compile(
+    r"""(?: ^ | [\s"'(\[=:,;] )
+    (?: ~? /[\w.-]{2,} /[\w.-]  # but not a label's id, such as /m/09x0r
+      | ~/\w | file:/ | [A-Za-z]:[\\/]+\w | \\\\\w+\\ )""",
+    re.VERBOSE,
+)
 
 
 @graph_transform()

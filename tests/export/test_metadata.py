@@ -19,8 +19,11 @@ def annotated():
     model.doc_string = "secret"
     entries = {
         "names": "{0: 'cat/dog'}",
+        "ids": "['/m/09x0r', '/m/05zppz']",
         "license": "see https://example.com/a/b",
         "description": "trained on C:\\secret\\data.yaml",
+        "origin": "file:///home/secret/model.pt",
+        "settings": "lr:0.1,data:/home/secret/images",
         "pkg.torch.export.graph_signature": "secret",
     }
     onnx.helper.set_model_props(model, entries)
@@ -32,7 +35,7 @@ def test_notes_and_paths_go_and_labels_stay():
     proto = result.to_proto()
     assert b"secret" not in proto.SerializeToString()
     kept = {entry.key: entry.value for entry in proto.metadata_props}
-    assert kept.keys() == {"names", "license", "mo.version", "mo.flags"}
+    assert kept.keys() == {"names", "ids", "license", "mo.version", "mo.flags"}
     assert "'description'" in result.report["warnings"][0]
     assert result.verification.status == "verified"
 
