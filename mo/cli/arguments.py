@@ -64,7 +64,8 @@ def parse_arguments(words: Sequence[str]) -> tuple[argparse.Namespace, dict[str,
     if len(models) > 1:
         raise UsageError(
             f"mo compiles one model, but got {' and '.join(map(repr, models))}\n"
-            "  Name the output with -o, a model to join with --append, and a recipe as @FILE."
+            "  Name the output with -o, a model to join with --append, and a recipe as @FILE.\n"
+            "  Put quotes around a value that has spaces, also in a recipe."
         )
     command.model = models[0] if models else None
     return command, flags

@@ -45,7 +45,8 @@ def require_toolchain_fit(graph: Graph, context: Context) -> None:
     if failures:
         remedies = ["Cut the model around those with --input and --output, or give an extension that rewrites them."]
         if any(dims.static(data.shape) is None for data in fed_inputs(graph)):
-            remedies.insert(0, "With fixed sizes, from --input or --batch, more can be rewritten or folded.")
+            sizing = "--resize_from, --input or --batch" if context.options.resize else "--input or --batch"
+            remedies.insert(0, f"With fixed sizes, from {sizing}, more can be rewritten or folded.")
         raise MoError("\n  ".join([f"the model cannot be fitted to {flags}:", *failures, *remedies]))
     if context.target.max_rank is not None:
         unknown = [x.name for op in graph.walk() for x in op.outputs if x.shape is None and x.user_count and x.dtype]

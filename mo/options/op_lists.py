@@ -18,10 +18,8 @@ _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:-]+")
 _MARKUP = re.compile(r"^\s*[-+] |(?<=\])\([^)\n]*\)", re.MULTILINE)  # a bullet, or the address of a link
 _WORD = re.compile(r"""[^\s,;"'`*\[\]]+""")
 _VERDICT_HEADING = re.compile(r"(is )?support(ed)?( status)?\??|status", re.IGNORECASE)
-_DENIAL = re.compile(
-    r"(no?|false|unsupported|not (yet )?(supported|implemented)|[\u00d7\u2715-\u2718\u274c\u274e])\W*(\(.*)?",  # crosses
-    re.IGNORECASE,
-)
+_CROSS = "[\u00d7\u2715-\u2718\u274c\u274e]"
+_DENIAL = re.compile(rf"(no?|false|unsupported|not (yet )?(supported|implemented)|{_CROSS})\W*(\(.*)?", re.IGNORECASE)
 
 
 class SupportedOps(NamedTuple):

@@ -187,8 +187,8 @@ def types_in(tmp_path, content):
         b'"Add", "ArgMax"; com.example::Mine,\n',
         b"<!--\nnote\n-->\n|Operator|Note|\n|---|---|\n|ai.onnx:Add||\n|ai.onnx:Argmax|Not Sin.|\n|com.example:Mine||",
         b"| Op | Supported |\n| :-- | :-: |\n| `Add` | Yes |\n| Sin | No |\n| ArgMax | Y |\n| com.example:Mine | Y |",
-        b"Op | Opset | **Supported**\n--|--|--\nAdd|7|Yes\nSin|7|**No**\nCos|7|-\nTan|7|\nArgMax|1|Y\ncom.example:Mine|1|Y",
-        "|Op|NPU|\n|-|-|\n|Add|\u2705|\n|Sin|\u274c|\n|Cos|No (planned)|\n|ArgMax|No limits|\n|com.example:Mine|".encode(),
+        b"Op|Opset|*Supported*\n--|--|--\nAdd|7|Yes\nSin|7|**No**\nCos|7|-\nTan|7|\nArgMax|1|Y\ncom.example:Mine|1|Y",
+        "|Op|NPU|\n|-|-|\n|Add|\u2705|\n|Sin|\u274c|\n|Cos|No (1)|\n|ArgMax|No limits|\n|com.example:Mine|".encode(),
         b"|Op|Dynamic|Supported|\n|-|-|-|\n|[Add](ops.md#add)|No|Yes|\n|**ArgMax**|No|Yes|\n\ncom.example:Mine",
         b"- onnx::Add\n* ArgMax\n- com.example:Mine",
         b'["Add", "ArgMax", "com.example:Mine"]',
@@ -242,3 +242,10 @@ def test_a_list_of_supported_ops_is_recorded_as_it_can_be_typed(tmp_path):
 def test_bad_flags(flags):
     with pytest.raises(UsageError):
         Options.parse(**flags)
+
+
+def test_the_advice_under_resize_names_the_flag_that_fixes_the_frame():
+    flags = {"resize": "crop", "supported_ops": "Resize,Slice,Relu"}
+    with pytest.raises(MoError, match="With fixed sizes, from --resize_from"):
+        compiled(model_of("y = Relu(x)", "1,3,8,8"), **flags)
+    assert "Resize" in compiled(model_of("y = Relu(x)", "1,3,8,8"), resize_from="20,30", **flags).op_types

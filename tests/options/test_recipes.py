@@ -150,3 +150,9 @@ def test_the_result_and_the_report_record_each_compile():
     mo.convert_model(first.to_proto(), batch=2, no_verify=True, output_dir="a.onnx", report="a.json")
     assert metadata(onnx.load("a.onnx"))["mo.flags"] == "--scale 0.5\n--batch 2"
     assert '"flags": "--batch 2"' in Path("a.json").read_text()
+
+
+def test_a_value_with_spaces_and_no_quotes_gets_that_advice():
+    Path("recipe.txt").write_text("--mean_values [1, 2, 3]")
+    with pytest.raises(mo.UsageError, match="Put quotes around a value that has spaces"):
+        parse_arguments(["model.onnx", "@recipe.txt"])
