@@ -13,6 +13,7 @@ import onnx
 from onnx import TensorProto
 from onnx.helper import make_node, make_tensor_value_info
 
+from mo.graph import schemas
 from mo.graph.nesting import bodies
 from mo.measure.weightless import WeightlessProto, is_standard, set_nodes
 from mo.ops.record import Trait, types_with
@@ -75,9 +76,9 @@ class _Rounder:
     def _should_widen(self, node: onnx.NodeProto, types: dict[str, int]) -> bool:
         """It also completes `types`, where shape inference stopped at an op that it does not know."""
         narrow = {types[name] for name in node.input if types.get(name) in _NARROW}
-        if not narrow or not is_standard(node) or bodies(node) or not onnx.defs.has(node.op_type, self._opset):
+        schema = schemas.schema(node.op_type, self._opset) if narrow and is_standard(node) else None
+        if schema is None or bodies(node):
             return False
-        schema = onnx.defs.get_schema(node.op_type, self._opset)
         variables = _type_variables(node.input, schema.inputs) + _type_variables(node.output, schema.outputs)
         bound = {variable: types[name] for name, variable in variables if types.get(name)}
         types.update((name, bound[variable]) for name, variable in variables if variable in bound)
@@ -96,9 +97,7 @@ class _Rounder:
         return f"{name}/rounding{next(self._numbers)}"
 
 
-def _type_variables(
-    names: Sequence[str], parameters: Sequence[onnx.defs.OpSchema.FormalParameter]
-) -> list[tuple[str, str]]:
-    """Each operand with its type variable. The last parameter may be variadic."""
-    last = len(parameters) - 1
-    return [(name, parameters[min(index, last)].type_str) for index, name in enumerate(names) if name]
+def _type_variables(names: Sequence[str], variables: Sequence[str]) -> list[tuple[str, str]]:
+    """Each operand with its type variable. The last variable may be variadic."""
+    last = len(variables) - 1
+    return [(name, variables[min(index, last)]) for index, name in enumerate(names) if name]
