@@ -16,7 +16,6 @@ class Workload(NamedTuple):
 
 
 CNN = Workload("cnn", 300, "nodes")
-SMALL_CNN = CNN._replace(usual_size=100)
 ENCODER = Workload("encoder", 3, "layers")
 WEIGHTS = Workload("dense", 20, "MB")
 PORTS = Workload("ports", 30, "inputs")
@@ -85,9 +84,9 @@ FEATURES = [
     Feature("fp16_encoder", ENCODER, {"precision": "fp16"}),
     Feature("fp16_weights", WEIGHTS, {"precision": "fp16"}),
     Feature("compress_to_fp16", WEIGHTS, {"compress_to_fp16": True}),
-    Feature("int8", SMALL_CNN, {"quantize": "int8", "calibration_data": "samples.npy"}),
+    Feature("int8", Workload("wide_cnn", 50, "nodes"), {"quantize": "int8", "calibration_data": "samples.npy"}),
     Feature("int4", WEIGHTS._replace(usual_size=4), {"quantize": "int4"}),
-    Feature("engine", SMALL_CNN, output="result.engine"),
+    Feature("engine", CNN, output="result.engine"),
     Feature("engine_encoder", ENCODER._replace(usual_size=2), {"dims": _TOKENS}, output="result.engine"),
     Feature("engine_weights", WEIGHTS._replace(usual_size=10), {"batch": "1..4"}, output="result.engine"),
     Feature("network", CNN, {"backend": "tensorrt", "dry_run": True}, output=None),

@@ -39,7 +39,9 @@ class Draft:
 
     def channels_last_conv(self, x: str, inputs: int, outputs: int, output: str = "") -> str:
         planes = self.op("Transpose", x, perm=[0, 3, 1, 2])
-        planes = self.op("Conv", planes, self.weight(outputs, inputs, 3, 3), pads=[1] * 4)
+        planes = self.op(
+            "Conv", planes, self.weight(outputs, inputs, 3, 3, deviation=(9 * inputs) ** -0.5), pads=[1] * 4
+        )
         return self.op("Transpose", planes, perm=[0, 2, 3, 1], output=output)
 
     def residual_blocks(self, count: int, channels: int) -> str:
@@ -67,15 +69,20 @@ def nodes(count: int, path: Path) -> None:
     draft.save({"x0": ["batch", 6, 10, 4]}, {y: ["batch", 6, 10, 4]}, path)
 
 
-def cnn(count: int, path: Path) -> None:
+def cnn(count: int, path: Path, channels: int = 8) -> None:
     """A classifier of about this many nodes, with its batch of 1 built in. Beside it go samples.npy and head.onnx."""
     draft = Draft()
-    draft.channels_last_conv("image", 3, 8, output="x0")
-    pooled = draft.op("ReduceMean", draft.residual_blocks(max(1, count // 10), 8), axes=[1, 2], output="pooled")
-    draft.linear(draft.op("Reshape", pooled, draft.constant([1, 8])), 8, 10, output="scores")
+    draft.channels_last_conv("image", 3, channels, output="x0")
+    pooled = draft.op("ReduceMean", draft.residual_blocks(max(1, count // 10), channels), axes=[1, 2], output="pooled")
+    draft.linear(draft.op("Reshape", pooled, draft.constant([1, channels])), channels, 10, output="scores")
     draft.save({"image": [1, 16, 16, 3]}, {"scores": [1, 10]}, path)
     np.save(path.with_name("samples.npy"), draft.rng.standard_normal((16, 16, 16, 3), np.float32))
     head(1, path.with_name("head.onnx"))
+
+
+def wide_cnn(count: int, path: Path) -> None:
+    """With enough channels that its layers gain from being quantized."""
+    cnn(count, path, channels=64)
 
 
 def head(_: int, path: Path) -> None:
