@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mo
+from mo.back.tensorrt.evaluator.reader import NetworkReader
 from mo.measure.runtime.child import Child
 from tests.support import parse
 
@@ -17,6 +18,7 @@ ATTENTION = """g (float[B,2,T,8] q, float[B,2,T,8] k, float[B,2,T,8] v) => (y) {
 }"""
 EXTENSION = """
 import mo
+from mo.back.tensorrt.evaluator.reader import NetworkReader
 
 with open({log!r}, "a") as log:
     log.write("loaded ")
@@ -83,3 +85,11 @@ def test_loads_and_runs_are_bounded(work_of, flags, compiles, most_loads, most_r
     assert counts["compiled"] == compiles
     assert 0 < counts["load"] <= most_loads
     assert 0 < counts["run"] <= most_runs
+
+
+def test_a_network_is_read_once_for_all_the_samples_that_it_is_evaluated_on(monkeypatch):
+    pytest.importorskip("tensorrt_rtx")
+    readings, read = [], NetworkReader.read
+    monkeypatch.setattr(NetworkReader, "read", lambda reader: readings.append(reader) or read(reader))
+    verification = mo.convert_model(layers(), backend="tensorrt", batch="1..4").verification
+    assert len(verification.inputs) > len(readings) == 1

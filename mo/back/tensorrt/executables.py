@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mo.back.tensorrt.building import build_with_progress
-from mo.back.tensorrt.evaluator import CannotEvaluate, evaluate_network
+from mo.back.tensorrt.evaluator import CannotEvaluate, NetworkDefinition, evaluate_definition, read_network
 from mo.back.tensorrt.network import Network
 from mo.back.tensorrt.runtime import Engine
 from mo.errors import MoError
@@ -22,13 +22,19 @@ class NetworkExecutable(Executable):
 
     def __init__(self, network: Network) -> None:
         self._network = network
+        self._definition: NetworkDefinition | None = None
 
     def run(self, feed: Values, outputs: Sequence[str] | None = None) -> Values:
         network, is_data_centre = self._network, not self._network.edition.is_rtx
         feed = network.by_engine_names(feed)
         with _refusals(unsupported=True):
-            results = evaluate_network(network.trt, network.network, feed, network.opaque_weights, is_data_centre)
+            if self._definition is None:
+                self._definition = read_network(network.trt, network.network, network.opaque_weights, is_data_centre)
+            results = evaluate_definition(self._definition, feed)
         return _by_model_names(results, network, outputs)
+
+    def close(self) -> None:
+        self._definition = None
 
 
 @dataclass

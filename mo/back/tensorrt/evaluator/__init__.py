@@ -4,7 +4,8 @@
 arithmetic, which follows NVIDIA's documentation. `tools/calibrate_evaluator.py` checks it on the parser's networks.
 """
 
-from mo.back.tensorrt.evaluator.engine import evaluate_network
+from mo.back.tensorrt.evaluator.engine import evaluate_definition, evaluate_network, read_network
 from mo.back.tensorrt.evaluator.layer import CannotEvaluate
+from mo.back.tensorrt.evaluator.reader import NetworkDefinition
 
-__all__ = ["CannotEvaluate", "evaluate_network"]
+__all__ = ["CannotEvaluate", "NetworkDefinition", "evaluate_definition", "evaluate_network", "read_network"]

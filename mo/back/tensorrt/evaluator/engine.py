@@ -13,7 +13,7 @@ from mo.back.tensorrt.evaluator.frame import Steps, ValueScope
 from mo.back.tensorrt.evaluator.layer import KERNELS, CannotEvaluate, NetworkLayer, NetworkTensor
 from mo.back.tensorrt.evaluator.limits import data_centre_objection
 from mo.back.tensorrt.evaluator.loops import iterate, run_loop
-from mo.back.tensorrt.evaluator.reader import NetworkReader
+from mo.back.tensorrt.evaluator.reader import NetworkDefinition, NetworkReader
 
 
 def evaluate_network(
@@ -23,7 +23,14 @@ def evaluate_network(
     opaque_weights: Mapping[str, Array] = MappingProxyType({}),
     is_data_centre: bool = False,
 ) -> dict[str, Array]:
-    """The outputs of an INetworkDefinition by name, or CannotEvaluate.
+    """The outputs of an INetworkDefinition by name, or CannotEvaluate."""
+    return evaluate_definition(read_network(trt, network, opaque_weights, is_data_centre), feeds)
+
+
+def read_network(
+    trt: ModuleType, network: Any, opaque_weights: Mapping[str, Array], is_data_centre: bool
+) -> NetworkDefinition:
+    """The network as it is now. Reading may take longer than evaluating, and one reading serves any number of feeds.
 
     `trt` is the module that made the network. `opaque_weights` has, by layer name, the arrays of the constant layers
     whose type TensorRT does not hand back: bf16, fp8, int4, fp4 and e8m0. With `is_data_centre`, the network is held
@@ -34,6 +41,10 @@ def evaluate_network(
         for layer in graph.layers:
             if objection := data_centre_objection(layer):
                 raise CannotEvaluate(f"{layer}: in the data-centre edition {objection}")
+    return graph
+
+
+def evaluate_definition(graph: NetworkDefinition, feeds: Mapping[str, Array]) -> dict[str, Array]:
     root = ValueScope()
     for tensor in graph.inputs:
         root.store(tensor, _fed(tensor, feeds))
