@@ -60,32 +60,23 @@ def declare_output(info: onnx.ValueInfoProto, name: str, output: Output) -> None
         if isinstance(size, int):
             if not is_body or declared.HasField("dim_value"):
                 declared.dim_value = size
-        elif not is_body and _takes_name_of_input(declared, size, axis, output.graph):
-            declared.dim_param = _shared_name(size)
+        elif not is_body and (label := _name_from_input(declared, size, axis, output.graph)):
+            declared.dim_param = label
         elif not declared.dim_param and (declared.dim_value >= 0 or dims.symbol_name(size)):
             declared.ClearField("value")
             if not is_body and (label := dims.symbol_name(size)):
                 declared.dim_param = label
 
 
-def _takes_name_of_input(declared: Dimension, size: Dim, axis: int, graph: Graph) -> bool:
-    """Whether it is an input's dim under a name of its own, and either the batch or named by an exporter's counter."""
-    name = declared.dim_param
-    if not isinstance(name, str) or _shared_name(size) in ("", "?", name):
-        return False
-    if not name:
-        return True
-    if axis and not _GENERATED_NAME.fullmatch(name):
-        return False
-    return all(dims.symbol_name(each) != name for x in graph.inputs if x.port for each in x.port.shape or ())
-
-
-def _shared_name(size: Dim) -> str:
-    """The name of a symbol, or of several of one name that broadcast together, as the batches of ids and mask do."""
-    symbols = dims.symbols(size)
-    if len({symbol.name for symbol in symbols}) != 1:
-        return ""
-    return dims.symbol_name(dims.substitute(size, dict.fromkeys(symbols, dims.from_atom(symbols[0]))))
+def _name_from_input(declared: Dimension, size: Dim, axis: int, graph: Graph) -> str | None:
+    """The inputs' name for the dim, if its own is missing, an exporter's counter, or another name for the batch."""
+    own, name = declared.dim_param, dims.symbol_name(dims.merged_by_name(size))
+    if not isinstance(own, str) or name in ("", "?"):
+        return None
+    if own and axis and not _GENERATED_NAME.fullmatch(own):
+        return None
+    input_names = {dims.symbol_name(each) for x in graph.inputs if x.port for each in x.port.shape or ()}
+    return None if own and own in input_names else name
 
 
 def describe(info: onnx.ValueInfoProto, data: Data) -> None:

@@ -340,6 +340,13 @@ def substitute(dim: Dim, known: Mapping[Atom, Dim]) -> Dim:
     return sum(factor * product(map(value, monomial)) for monomial, factor in dim.terms.items())
 
 
+def merged_by_name(dim: Dim) -> Dim:
+    """For people to read: as if symbols of one name were equal, so that broadcast(batch,batch) is batch."""
+    named = [each for each in symbols(dim) if each.name.strip("?")]
+    chosen = {each.name: from_atom(each) for each in named}
+    return substitute(dim, {each: chosen[each.name] for each in named})
+
+
 def bounds(dim: Dim) -> tuple[float, float]:
     """The least and the greatest value that `dim` can have, or wider."""
     return (dim, dim) if isinstance(dim, int) else (lower_bound(dim), -lower_bound(-dim))
