@@ -164,3 +164,12 @@ def test_a_wrong_join_is_caught(monkeypatch):
     monkeypatch.setattr(joining, "_move_ops", lambda a, b, feeds: move(a, b, dict.fromkeys(feeds, a.graph.inputs[0])))
     with pytest.raises(mo.MismatchError, match="--opset 17 first"):
         mo.convert_model(dense(), append=dense(13, 1))
+
+
+def test_an_inner_tensor_feeds_a_head_once_the_model_is_cut_there():
+    head = ("head.onnx", {"h": "x"})
+    onnx.save(dense(), "head.onnx")
+    with pytest.raises(mo.UsageError, match="with --output h first"):
+        compiled(dense(), append=head)
+    cut = compiled(dense(), output="h").proto
+    assert_same(run(compiled(cut, append=head).proto, {"x": X}), in_turn([cut, dense()], X))

@@ -20,6 +20,11 @@ def connections_for(graph: Graph, head: Graph, appended: Appended) -> dict[str, 
     ports = inputs | outputs
     takers = {data.name: data for data in head.inputs}
     for port, name in appended.connections:
+        if port not in ports and port in graph.model.source_tensors:
+            raise UsageError(
+                f"--append: '{port}' is an inner tensor, and only an output or an input can feed {appended.label}\n"
+                f"  Compile what comes before it with --output {quoted(port)} first, and append to that result."
+            )
         if port not in ports:
             raise UsageError(f"--append: nothing before {appended.label} gives '{port}'.{did_you_mean(port, ports)}")
         if name not in takers:
