@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +34,12 @@ _MAX_DENSE_BYTES = 64 << 20  # that sparse weights are expanded to
 
 
 def inspect_model(
-    input_model: str | os.PathLike[str] | onnx.ModelProto, tensors: str | None = None, **flags: Any
+    input_model: str | os.PathLike[str] | onnx.ModelProto, tensors: str | Iterable[str] | None = None, **flags: Any
 ) -> str:
     """What `--inspect` prints, or with patterns in `tensors` what `--tensors` does. `flags` are as for a compile."""
+    patterns = tensors if tensors is None or isinstance(tensors, str) else ",".join(tensors)
     with one_call(flags, Options.parse(**flags)):
-        return "\n".join(inspection(source_of(input_model), flags, tensors))
+        return "\n".join(inspection(source_of(input_model), flags, patterns))
 
 
 def inspection(source: Path | onnx.ModelProto, flags: dict[str, Any], tensors: str | None = None) -> list[str]:
@@ -68,9 +69,8 @@ def inspection(source: Path | onnx.ModelProto, flags: dict[str, Any], tensors: s
 
 def _in_memory(source: Path | onnx.ModelProto, flags: dict[str, Any], backend: str) -> Compilation:
     untimed = dict.fromkeys(("tune", "tune_budget", "benchmark", "threads"))
-    return Compilation(
-        source, Options.parse(**flags | untimed | {"output_dir": None, "no_verify": True, "backend": backend})
-    )
+    options = Options.parse(**flags | untimed | {"output_dir": None, "backend": backend})
+    return Compilation(source, options).with_options(no_verify=True)  # not as typed, or advised commands would have it
 
 
 def _describe_source(graph: Graph) -> Iterator[str]:

@@ -90,3 +90,9 @@ def test_it_says_whether_the_model_fits_a_toolchain(mo_command):
     assert "ONNX: the model cannot be fitted to --avoid_ops" in out
     assert "ONNX: nothing is in the way" in mo_command("m.onnx --inspect --max_rank 4")[1]
     assert "Transpose" in mo_command("m.onnx --tensors t --max_rank 4")[1]
+
+
+def test_it_takes_a_recipe_that_is_strict(mo_command):
+    onnx.save(parse(CHANNELS_LAST, 17, {"w": (4, 3, 3, 3)}), "m.onnx")
+    Path("recipe.txt").write_text("--strict")
+    assert "ONNX: nothing is in the way" in mo_command("m.onnx @recipe.txt --inspect")[1]

@@ -58,6 +58,7 @@ def test_tensors_are_listed_with_their_shapes_under_the_flags():
         "y        float[3,4]  Tanh   output",
     ]
     assert mo.inspect_model(parse(BLOCKS), tensors="k_b") == "block_b  float[n,4]  Mul"
+    assert mo.inspect_model(parse(BLOCKS), tensors=["block_b"]) == "block_b  float[n,4]  Mul"
 
 
 def test_a_tensor_that_another_input_or_a_capture_goes_around_is_no_split_point():
