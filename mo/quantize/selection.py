@@ -31,11 +31,11 @@ class _AccuracyGoal(NamedTuple):
 
 
 _DEFAULT_GOALS = {
-    "int8": _AccuracyGoal(15, 24, 30, 16, 0.25),
-    "fp8": _AccuracyGoal(15, 24, 30, 16, 0.25),
+    "int8": _AccuracyGoal(15, 25, 30, 16, 0.25),
+    "fp8": _AccuracyGoal(15, 25, 30, 16, 0.25),
     "int4": _AccuracyGoal(8, 8, 20, 4, 1),
 }
-_SHORTFALL_COST = 0.1  # in `Mix.cost`, so 10% of time
+_SHORTFALL_COST = 0.08  # in `Mix.cost`, so 8% of time
 _SPARE_DECIBELS = 0.5  # where the result has other arithmetic than the graph that is measured
 _MOST_MEASURED = 4  # mixes, once one has the minimum SQNR
 _LEAST_GAIN = 0.02  # in `Mix.cost`, for which another mix is worth measuring
