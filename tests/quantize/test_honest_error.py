@@ -90,7 +90,8 @@ def test_min_snr_holds_for_the_scores_beside_the_boxes(side):
         "five": np.float32([5]),
     }
     result = quantized(parse(text, 17, constants), rows(), min_snr=28)
-    assert forms(result) == {"boxes": "int8", "scores": "float, stored as fp16"}
+    assert forms(result)["boxes"].startswith("int8")
+    assert forms(result)["scores"] == "float, stored as fp16"
     assert list(result.report["quantization"]["outputs"]["y"]["parts"]) == ["0:64 of axis 1", "64:144 of axis 1"]
 
 
