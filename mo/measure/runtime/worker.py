@@ -6,7 +6,9 @@ The runtime's own optimizer is off unless it is asked for, so that what runs is 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
+import platform
 import sys
 import tempfile
 import time
@@ -102,10 +104,16 @@ def _op_types() -> set[str]:
     return {f"{x.domain}::{x.op_name}" if x.domain else x.op_name for x in kernels}
 
 
+def _unload(keys: list[int]) -> None:
+    for key in keys:
+        _sessions.pop(key, None)
+    if keys and platform.libc_ver()[0] == "glibc":  # it would keep hundreds of megabytes of a large model
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _answer(unloaded: list[int], action: str, arguments: tuple[Any, ...]) -> tuple[Any, str | None]:
     """The result, or the text of the error."""
-    for key in unloaded:
-        _sessions.pop(key, None)
+    _unload(unloaded)
     actions: dict[str, Any] = {
         "load": _load,
         "run": _run,
