@@ -7,11 +7,14 @@ each pair is only a suggestion, which the check then tests.
 
 from __future__ import annotations
 
+import bisect
 import contextlib
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +42,14 @@ _SAMPLED_ELEMENTS = 256
 class _Fingerprint(NamedTuple):
     shape: tuple[int, ...]
     values: Array | None  # some elements, the least and the greatest; None unless the tensor holds floats
+
+
+class _Candidate(NamedTuple):
+    """A tensor of the source."""
+
+    mean: float  # of its fingerprint
+    place: int  # in topological order
+    name: str
 
 
 @dataclass
@@ -95,9 +106,14 @@ def pair_by_value(source: Path, config: VerifyConfig, result: OnnxExecutable) ->
 def _fingerprint(value: Array) -> _Fingerprint:
     if value.dtype.kind != "f" or not value.size:
         return _Fingerprint(value.shape, None)
-    sampled = value.ravel()[np.random.default_rng(0).integers(value.size, size=_SAMPLED_ELEMENTS)]
+    sampled = value.ravel()[_sampled_indices(value.size)]
     values = np.append(sampled, [value.min(), value.max()]).astype(np.float64)
     return _Fingerprint(value.shape, np.nan_to_num(values, nan=0, posinf=0, neginf=0))
+
+
+@functools.lru_cache
+def _sampled_indices(size: int) -> Array:
+    return np.random.default_rng(0).integers(size, size=_SAMPLED_ELEMENTS)
 
 
 def _varying_floats(side: _Side) -> dict[str, Array]:
@@ -112,23 +128,28 @@ def _varying_floats(side: _Side) -> dict[str, Array]:
 
 def _with_equal_values(source: _Side, result: _Side, tolerance: float) -> dict[str, str]:
     """Of several equal tensors, as around an Identity, the first with the same name or op is taken, or the first."""
-    unpaired: dict[tuple[int, ...], dict[str, Array]] = defaultdict(dict)
-    for name, values in _varying_floats(source).items():
-        unpaired[source.fingerprints[name].shape][name] = values
+    unpaired = _varying_floats(source)
+    by_mean: defaultdict[tuple[int, ...], list[_Candidate]] = defaultdict(list)
+    for candidate in sorted(_Candidate(x.mean(), place, name) for place, (name, x) in enumerate(unpaired.items())):
+        by_mean[source.fingerprints[candidate.name].shape].append(candidate)
     names = {}
     for name, values in _varying_floats(result).items():
-        candidates = unpaired[result.fingerprints[name].shape]
-        if not candidates:
-            continue
-        magnitudes = np.abs(values)
-        is_close = np.abs(np.array(list(candidates.values())) - values) <= tolerance * (magnitudes + magnitudes.mean())
-        equal = [each for each, is_equal in zip(candidates, is_close.all(axis=1), strict=True) if is_equal]
+        allowed = tolerance * (np.abs(values) + np.abs(values).mean())
+        near = _with_mean_near(by_mean[result.fingerprints[name].shape], values.mean(), allowed.mean())
+        equal = [each for each in near if each in unpaired and (np.abs(unpaired[each] - values) <= allowed).all()]
         if equal:
             op_type = result.flow.producer[name].type
             of_same_op = [each for each in equal if source.flow.producer[each].type == op_type]
             names[name] = name if name in equal else (of_same_op or equal)[0]
-            del candidates[names[name]]
+            del unpaired[names[name]]
     return names
+
+
+def _with_mean_near(by_mean: list[_Candidate], mean: float, distance: float) -> list[str]:
+    """In topological order. Only these can be equal, so a deep model's tensors are not compared each with each."""
+    start = bisect.bisect_left(by_mean, mean - distance, key=attrgetter("mean"))
+    end = bisect.bisect_right(by_mean, mean + distance, key=attrgetter("mean"))
+    return [candidate.name for candidate in sorted(by_mean[start:end], key=attrgetter("place"))]
 
 
 def _in_equal_places(source: _Side, result: _Side, paired: Mapping[str, str]) -> dict[str, str]:
