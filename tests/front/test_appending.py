@@ -173,3 +173,15 @@ def test_an_inner_tensor_feeds_a_head_once_the_model_is_cut_there():
         compiled(dense(), append=head)
     cut = compiled(dense(), output="h").proto
     assert_same(run(compiled(cut, append=head).proto, {"x": X}), in_turn([cut, dense()], X))
+
+
+@pytest.mark.parametrize(("scores", "boxes"), [("Scores", "Boxes"), ("in_scores", "in_boxes"), ("rawScores", "b")])
+def test_order_does_not_decide_against_the_names(scores, boxes):
+    detector = "g (float[n,4] x) => (float[n,4] boxes, float[n,4] scores) { boxes = Sin(x) scores = Cos(x) }"
+
+    def head(first, second):
+        return parse(f"g (float[n,4] {first}, float[n,4] {second}) => (y) {{ y = Sub({scores}, {boxes}) }}")
+
+    with pytest.raises(mo.UsageError, match=f"scores->{scores},boxes->{boxes}"):
+        compiled(detector, append=head(scores, boxes))
+    assert compiled(detector, append=head(boxes, scores)).op("Sub").inputs[0].made_by("Cos")

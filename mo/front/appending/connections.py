@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from mo.options.appending import Appended
 from mo.options.command_line import quoted
 
 _MOST_PORTS = 8  # of each side, in a message
+_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 def connections_for(graph: Graph, head: Graph, appended: Appended) -> dict[str, str]:
@@ -56,9 +58,19 @@ def _without_names(
 
 
 def _in_order(outputs: Mapping[str, Data], takers: Mapping[str, Data]) -> dict[str, str]:
-    if len(outputs) == len(takers) and all(map(_fits, outputs.values(), takers.values())):
-        return dict(zip(takers, outputs, strict=True))
-    return {}
+    """Unless the names suggest another order, as `pred_scores, pred_boxes` after `boxes, scores` do."""
+    if len(outputs) != len(takers) or not all(map(_fits, outputs.values(), takers.values())):
+        return {}
+    found = dict(zip(takers, outputs, strict=True))
+    pairs = _fitting_pairs(outputs, takers)
+    if any(_shared_words(name, port) > _shared_words(name, found[name]) for name, port in pairs):
+        return {}
+    return found
+
+
+def _shared_words(first: str, second: str) -> int:
+    words = [{word.lower() for word in _WORD.findall(name)} for name in (first, second)]
+    return len(words[0] & words[1])
 
 
 def _by_type(outputs: Mapping[str, Data], takers: Mapping[str, Data]) -> dict[str, str]:
@@ -119,7 +131,7 @@ def _undecided(outputs: Mapping[str, Data], takers: Mapping[str, Data], appended
 
 def _example(pairs: Sequence[tuple[str, str]], appended: Appended) -> str:
     chosen: dict[str, str] = {}
-    for name, port in pairs:
+    for name, port in sorted(pairs, key=lambda pair: -_shared_words(*pair)):
         if name not in chosen and port not in chosen.values():
             chosen[name] = port
     path = appended.model if isinstance(appended.model, Path) else "head.onnx"
