@@ -36,7 +36,10 @@ def census_of_model(model: Model, size: int | None) -> dict[str, Any]:
 
 
 def type_and_shape(data: Data) -> str:
-    return _declared(data.container) if data.container else f"{data.dtype or '?'}{dims.show(data.shape)}"
+    if data.container:
+        return _declared(data.container)
+    shape = None if data.shape is None else map(dims.merged_by_name, data.shape)
+    return f"{data.dtype or '?'}{dims.show(shape)}"
 
 
 def _tally(kinds: Iterable[str]) -> dict[str, int]:

@@ -137,3 +137,8 @@ def test_boxes_never_overlap_and_edges_go_down_one_row(parents):
     assert all(upper.row + 1 == box.row for box in placed for upper in box.above)
     pairs = [(a, b) for a in placed for b in placed if a is not b and a.row == b.row]
     assert all(abs(a.x - b.x) > (a.width + b.width) / 2 for a, b in pairs)
+
+
+def test_dims_of_one_name_are_shown_as_one():
+    model = parse("g (float[n,3] a, float[n,3] b) => (y) { y = Add(a, b) }")
+    assert mo.inspect_model(model, tensors="y").split()[:2] == ["y", "float[n,3]"]
