@@ -46,15 +46,16 @@ class OnnxTarget(OpsetCapabilities, Target):
     def __init__(self, model: Model, options: Options) -> None:
         OpsetCapabilities.__init__(self, opset_to_write(model, options), options.standard_ops)
         self.max_rank = options.max_rank
-        self._avoided = options.avoid_ops
-        self._supported = options.supported_ops
+        # In lower case, since the flags cannot correct the spelling of another domain's op.
+        self._avoided = {op_type.lower() for op_type in options.avoid_ops}
+        self._supported = options.supported_ops and {op_type.lower() for op_type in options.supported_ops.types}
         integer_layers = ["QLinearConv", "QLinearMatMul", *(["MatMulInteger"] if options.quantize else [])]
         self.needs_qdq_form = not all(map(self.allows, integer_layers))
 
     def allows(self, op_type: str) -> bool:
-        if op_type in self._avoided:
+        if op_type.lower() in self._avoided:
             return False
-        if self._supported is None or op_type in self._supported.types:
+        if self._supported is None or op_type.lower() in self._supported:
             return True
         return op_type.startswith((f"{schemas.INTERNAL}::", LEGACY))  # these are written under other names
 
