@@ -34,6 +34,10 @@ def in_fewer_axes(op: Op, build: Builder) -> Data | Sequence[Data] | None:
         return build.Squeeze(reshaper.sizes([dims.product(shape(op.inputs[0]))]), [0])
     if op.type == "Transpose":
         return transposed_in_steps(op, reshaper)
+    if op.type == "mo::FlattenedSoftmax":
+        sizes, axis = shape(op.output), op["axis"]
+        rows = reshaper.reshaped(op.inputs[0], (dims.product(sizes[:axis]), dims.product(sizes[axis:])))
+        return reshaper.reshaped(build.op(op["function"], rows, axis=1), sizes)
     return on_fewer_axes(op, reshaper)
 
 
