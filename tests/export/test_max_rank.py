@@ -151,3 +151,16 @@ def test_explain_says_that_the_rank_stopped_a_rule():
 def test_group_normalization_of_any_batch_is_written_out_without_a_fifth_axis():
     model = "g (float[n,4,h,w] x) => (y) { y = GroupNormalization<num_groups=2>(x, s, b) }"
     assert rank_of(compiled_and_compared(model, 21, {"s": (4,), "b": (4,)}, opset=17)) == 4
+
+
+@pytest.mark.parametrize("body", ["b = Softmax<axis=2>(a)", "b = LogSoftmax<axis=-2>(a)"])
+def test_the_softmax_of_old_opsets_over_several_axes(body):
+    fitted(body, opset=11, batch="n")
+
+
+def test_an_einsum_of_five_axes_fits_once_it_is_avoided():
+    model = """g (float[2,72] x) => (y) {
+        a = Reshape(x, split)  b = Einsum<equation="bhwnd,hkd->bhwnk">(a, w)  y = Flatten(b)
+    }"""
+    weights = {"split": np.array([2, 3, 2, 4, 3]), "w": (3, 5, 3)}
+    assert rank_of(compiled_and_compared(model, 17, weights, max_rank=4, avoid_ops="Einsum")) <= 4

@@ -249,3 +249,39 @@ def test_the_advice_under_resize_names_the_flag_that_fixes_the_frame():
     with pytest.raises(MoError, match="With fixed sizes, from --resize_from"):
         compiled(model_of("y = Relu(x)", "1,3,8,8"), **flags)
     assert "Resize" in compiled(model_of("y = Relu(x)", "1,3,8,8"), resize_from="20,30", **flags).op_types
+
+
+@pytest.mark.parametrize(
+    ("equation", "other"),
+    [
+        ("bhid,bhjd->bhij", (1, 4, 5, 6)),
+        ("bchw,kc->bkhw", (5, 4)),
+        ("bihd,hde->bie", (3, 6, 2)),
+        ("...i,ij", (6, 2)),
+        ("abcd,ef->fca", (2, 3)),
+        ("abcd,bcd->", (4, 3, 6)),
+        ("abcd->dba", None),
+    ],
+)
+def test_einsum_is_written_with_a_matmul(equation, other):
+    body = f'y = Einsum<equation="{equation}">(x{", w" if other else ""})'
+    result = compiled_and_compared(model_of(body, "n,4,3,6"), 17, {"w": other} if other else {}, avoid_ops="Einsum")
+    assert "Einsum" not in result.op_types
+
+
+@pytest.mark.parametrize(("equation", "sizes"), [("ii,ij->j", "3,3"), ("ki,ij->kj", "3,1"), ("ki,ij->kj", "3,n")])
+def test_an_einsum_stays_where_a_matmul_would_differ(equation, sizes):
+    with pytest.raises(MoError, match="Einsum is not allowed"):
+        compiled(model_of(f'y = Einsum<equation="{equation}">(x, w)', sizes), 17, {"w": (3, 2)}, avoid_ops="Einsum")
+
+
+def test_case_does_not_count_in_another_domain_either():
+    model = parse(model_of('y = com.microsoft.FusedConv<activation="Relu">(x, w)'), 17, {"w": (2, 4, 1, 1)})
+    assert compiled(model, avoid_ops="com.microsoft:fusedconv").op_types == ["Conv", "Relu"]
+    assert compiled(model, supported_ops=["com.microsoft:fusedconv"]).op_types == ["FusedConv"]
+
+
+def test_a_reshape_of_open_sizes_serves_below_opset_14():
+    model = 'g (float[a,b,3] x, float[3,c,d] z) => (y) { y = Einsum<equation="abk,kcd->abcd">(x, z) }'
+    result = compiled_and_compared(model, 12, avoid_ops="Einsum")
+    assert "Einsum" not in result.op_types

@@ -4,7 +4,7 @@ Unlike a decomposition, a substitute need not be simpler: Relu is a Clip, and Cl
 form that the toolchain allows.
 """
 
-from mo.export.substitutes import elementwise, layers, rearranging  # noqa: F401  fill the table
+from mo.export.substitutes import einsum, elementwise, layers, rearranging  # noqa: F401  fill the table
 from mo.export.substitutes.search import substituted
 
 __all__ = ["substituted"]

@@ -12,6 +12,7 @@ from mo.ops.operands import Unknown, require
 from mo.transform import Builder
 
 _MAX_DEPTH = 4  # as from HardSigmoid over Clip, Min and Neg to Mul
+_RESHAPE_WITHOUT_ALLOWZERO = ("Reshape", "Cast", "Expand")  # what the legalizer writes for it below opset 14
 
 _SUBSTITUTES: defaultdict[str, list[Lowering]] = defaultdict(list)
 
@@ -59,7 +60,10 @@ def _in_allowed_ops(op: Op, build: Builder, depth: int, pending: frozenset[str])
 
 
 def _can_stay(op: Op, build: Builder) -> bool:
-    return _will_fold(op, build) or build.context.target.is_legal(op)
+    target = build.context.target
+    if op.type == "Reshape" and all(map(target.allows, _RESHAPE_WITHOUT_ALLOWZERO)):
+        return True
+    return _will_fold(op, build) or target.is_legal(op)
 
 
 def _will_fold(op: Op, build: Builder) -> bool:
