@@ -66,7 +66,7 @@ class BatchSplitter:
         """The outputs for the whole batch. Checkpoints are compared in any order, and so are simply concatenated."""
         # A fixed batch that is merged with a dynamic dim, as in 3*length, shows only once that dim has a size.
         sizes = symbol_sizes(result_feed, self._graph)
-        known = {symbol: size for symbol, size in sizes.items() if symbol not in self._symbols}
+        known: dict[dims.Atom, dims.Dim] = {x: size for x, size in sizes.items() if x not in self._symbols}
         joined = {}
         for key in parts[0]:
             values = [part[key] for part in parts]
