@@ -55,7 +55,7 @@ details div { overflow-x: auto; padding: .6rem 0 }
 svg { display: block; margin: auto } svg path { fill: none; stroke: #888; stroke-width: 1.3 }
 rect { stroke: var(--hue); fill: color-mix(in srgb, var(--hue) 16%, Canvas) }
 text { text-anchor: middle; font-size: 12px; font-weight: 600; fill: CanvasText }
-.curves { display: flex; flex-wrap: wrap } .curves svg { max-width: 100%; height: auto }
+.curves { display: flex; flex-wrap: wrap; overflow-x: auto } .curves svg { flex: none }
 path.grid { stroke: var(--line) }
 circle { stroke: #3b82f6; fill: Canvas } .measured { fill: #3b82f6 } .chosen { stroke: #ef4444; fill: #ef4444 }
 text.shape { font: 10.5px monospace; fill: var(--quiet) }
