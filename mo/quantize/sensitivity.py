@@ -117,7 +117,7 @@ def group_test(
             measurements -= 1
         groups.remove(group)
         groups += [_Group(suspects, noise), _Group(rest, remainder)]
-    noises = {}
+    noises: dict[WeightedLayer, float] = {}
     for group in groups:
         total = sum(suspicion[layer] for layer in group.layers)
         noises |= {layer: group.noise * suspicion[layer] / total for layer in group.layers}
