@@ -76,7 +76,7 @@ def _reasons_to_keep_float32(
         if can_lower_qdq:
             if quantized.is_fusable_qdq(op) and not quantized.scale_fits(op, dtype):
                 kept[op] = f"{dtype} cannot hold its scale"
-        elif quantized.is_beside_quantization(op):
+        elif quantized.is_beside_quantization(op) or quantized.scales_integer_sums(op):
             kept[op] = "it is beside quantization"
 
     def can_lower(op: Op) -> bool:

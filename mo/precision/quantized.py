@@ -22,6 +22,12 @@ def is_beside_quantization(op: Op) -> bool:
     )
 
 
+def scales_integer_sums(op: Op) -> bool:
+    """Whether it is the Mul that dequantizes the sums of an integer layer. These can be far beyond 16-bit floats."""
+    casts = [cast for data in op.inputs if (cast := data.made_by("Cast"))]
+    return op.type == "Mul" and any(cast.inputs[0].made_by("MatMulInteger", "ConvInteger") for cast in casts)
+
+
 def is_weight_only_dequantize(op: Op) -> bool:
     """Block-quantized weights only save space: the op that reads them computes in floats, of any width."""
     return op.type == "DequantizeLinear" and op["block_size"] > 0 and op.inputs[0].is_constant

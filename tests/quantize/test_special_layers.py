@@ -10,7 +10,17 @@ from mo.front.sources import load_source
 from mo.measure.onnx_executables import FileExecutable
 from mo.options import Options
 from mo.testing import parse
-from tests.quantize.networks import decibels, forms, normal, op_types, quantized, session, weights
+from tests.quantize.networks import (
+    decibels,
+    forms,
+    kernels,
+    normal,
+    op_types,
+    perceptron,
+    quantized,
+    session,
+    weights,
+)
 
 WIDTH = 128
 
@@ -168,3 +178,9 @@ def test_a_float16_source_is_quantized_in_float32_and_keeps_its_interface():
     [got], [wanted] = (session(each).run(None, {"x": np.float16(rows(9))}) for each in (result.to_proto(), model))
     assert got.dtype == np.float16
     assert np.linalg.norm(np.float32(got - wanted)) < 0.04 * np.linalg.norm(np.float32(wanted))
+
+
+def test_integer_sums_are_scaled_in_float32_without_being_measured():
+    result = quantized(perceptron(), normal(16, 24, 64), precision="fp16")
+    assert kernels(result).count("MatMulIntegerToFloat") == 2
+    assert not result.report["warnings"]
