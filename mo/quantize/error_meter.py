@@ -19,6 +19,7 @@ from mo.measure.output_scale import Seams
 from mo.measure.runtime import Values
 from mo.measure.sample import Sample
 from mo.quantize.choices import chooses, downstream, results_to_pin, scores_of
+from mo.quantize.rotation.run_time import RunTimeRotations
 from mo.transform import Context
 
 ErrorsByOutput = dict[str, ErrorStats]
@@ -54,7 +55,8 @@ class ErrorMeter:
         self._reference_names = self._watch_outputs(reference)
         self.labels = list(self._reference_names)  # how the report calls the outputs and the scores
         self._reference_choices = [reference.watch(reference.twin(data)) for data in self._pinned]
-        self._class_scores = {output.name for output in graph.outputs if _is_class_scores(output.name, output.data)}
+        rotations = RunTimeRotations.of(context)
+        self._class_scores = {each.name for each in graph.outputs if _is_class_scores(each.name, each.data, rotations)}
         self.probabilities = [output.name for output in graph.outputs if _is_probabilities(output.data)]
         self.caches = _cache_outputs(context)
         self.continuations: set[int] = set()  # the held-out samples that are one step of a decoder
@@ -171,14 +173,15 @@ def _cache_outputs(context: Context) -> set[str]:
     return set(language_model.interface.presents.values()) if language_model else set()
 
 
-def _is_class_scores(name: str, data: Data) -> bool:
+def _is_class_scores(name: str, data: Data, rotations: RunTimeRotations) -> bool:
     """Whether an output is named as logits, or comes from a Softmax or straight from a linear layer."""
     while producer := data.made_by("Add", "Cast", "Identity"):
         computed = [each for each in producer.inputs if not each.is_constant]
         if len(computed) != 1:
             break
         [data] = computed
-    return "logit" in name.lower() or data.made_by("Gemm", "MatMul", "Softmax", "LogSoftmax") is not None
+    producer = data.made_by("Gemm", "MatMul", "Softmax", "LogSoftmax")
+    return "logit" in name.lower() or (producer is not None and producer not in rotations)
 
 
 def _is_probabilities(data: Data) -> bool:

@@ -286,3 +286,19 @@ def test_an_engine_is_rotated_too(tmp_path):
     result = quantized(language_model(end="y = MatMul(n, tied)"), {"ids": IDS}, no_verify=False, **flags)
     assert len(RunTimeRotations.of(result._record.context)) == 5
     assert result.verification.status == "verified"
+
+
+@pytest.mark.parametrize("mask", [-np.inf, np.finfo(np.float32).min])
+def test_a_mask_is_filled_in_after_the_stream_is_rotated_back(mask):
+    end = """y = MatMul(n, head)  is_padding = Equal(ids, padding)  column = Unsqueeze(is_padding, last)
+        masked = Where(column, mask, x3)  pooled = ReduceMax<axes=[1]>(masked)"""
+    values = {"padding": np.array(IDS[0, 1]), "last": np.array([2]), "mask": np.array(mask, np.float32)}
+    result = rotated(language_model(end=end, outputs="y, pooled", **values))
+    assert "was rotated" in explanation(result)
+
+
+def test_a_stream_that_is_rotated_back_for_an_output_is_not_taken_for_logits():
+    source = language_model(end="y = MatMul(n, head)  states = Identity(n)", outputs="y, states")
+    outputs = quantized(source, {"ids": IDS}).report["quantization"]["outputs"]
+    assert outputs["y"]["kl_divergence"] > 0
+    assert outputs["states"]["kl_divergence"] is None

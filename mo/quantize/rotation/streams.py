@@ -11,7 +11,7 @@ from mo.graph import Data, Graph, Op, dtypes
 from mo.graph.tensor import Array
 from mo.ops.operands import Unknown, require, shape
 from mo.ops.record import Trait, has_trait, record_of
-from mo.quantize.layers import WeightedLayer, find_layers
+from mo.quantize.layers import WeightedLayer, find_layers, holds_mask
 from mo.quantize.rotation.matrices import HADAMARD_BLOCK
 
 NORMS = ("LayerNormalization", "RMSNormalization")
@@ -36,6 +36,7 @@ def linear_layers(graph: Graph) -> dict[Op, WeightedLayer]:
         for layer in find_layers(graph)
         if layer.op.type in ("MatMul", "Gemm")
         and layer.dtype is dtypes.FLOAT32
+        and not holds_mask(layer.op.input(2))
         and ((residual := residual_of(layer)) is None or (residual.shape or ())[-1:] == layer.shape[2:])
     }
 
@@ -63,7 +64,7 @@ def channel_operands(op: Op) -> list[int]:
     """If the op commutes with a rotation of its last axis, the operands that must be rotated for that. Else none.
 
     It commutes if it is linear and treats all channels alike. An operand with one value for all channels stays as it
-    is, since the rotation maps the vector of ones to itself.
+    is, since the rotation maps the vector of ones to itself. A mask, such as -inf, cannot be rotated back.
     """
     try:
         require(op.outputs)
@@ -78,6 +79,7 @@ def channel_operands(op: Op) -> list[int]:
         else:
             return []
         require(all(shape(op.inputs[at])[-1:] == width and op.inputs[at].dtype is op.output.dtype for at in varying))
+        require(op.type == "Gather" or not any(holds_mask(data) for data in op.inputs if data.dtype is op.output.dtype))
     except Unknown:
         return []
     if (op.type == "Mul" and len(varying) > 1) or (op.type == "Div" and varying != [0]):
