@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import functools
-import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from mo.graph import Data, DType, Graph, Op, Tensor, dtypes
 from mo.graph.tensor import Array
 from mo.measure.error_stats import LEAST_MASK
-from mo.ops.families.windows import Window
 from mo.transform.capabilities import Capabilities, QuantizedForm
 
 _FLOATS = (dtypes.FLOAT32, dtypes.FLOAT16, dtypes.BFLOAT16)
@@ -153,37 +150,6 @@ class WeightedLayer:
             return None
         values = self.bias.value.astype(np.float32).ravel() * np.float32(self.op.get("beta", 1))
         return np.broadcast_to(values, self.shape[0] * self.shape[2])
-
-    def patches(self, x: Array, most: int, random: np.random.Generator) -> Array:
-        """[groups, patches, depth]: what the matrix multiplies (im2col), at up to `most` positions of the input `x`."""
-        groups, depth, _ = self.shape
-        if not self.is_convolution:
-            rows = x.reshape(-1, depth)
-            return rows[None, _subsample(len(rows), most, random)]
-        windows = self._windows(x)
-        positions = windows.shape[: x.ndim - 1]
-        chosen = windows[np.unravel_index(_subsample(math.prod(positions), most, random), positions)]
-        by_group = chosen.reshape(len(chosen), groups, x.shape[1] // groups, math.prod(self.weights.shape[2:]))
-        return by_group.transpose(1, 0, 3, 2).reshape(groups, len(chosen), depth)
-
-    def _windows(self, x: Array) -> Array:
-        """A view of a convolution's input as [batch, output positions..., channels, kernel...]."""
-        window = Window.of(self.op)
-        spatial_rank = x.ndim - 2
-        extents = [(size - 1) * gap + 1 for size, gap in zip(self.weights.shape[2:], window.dilations, strict=True)]
-        if window.is_same:
-            pads = [(extent // 2, extent // 2) for extent in extents]
-        else:
-            pads = [(window.pads[axis], window.pads[axis + spatial_rank]) for axis in range(spatial_rank)]
-        image = np.pad(np.moveaxis(x, 1, -1), [(0, 0), *pads, (0, 0)])
-        views = sliding_window_view(image, tuple(extents), tuple(range(1, spatial_rank + 1)))
-        return views[tuple(slice(None, None, step) for step in (1, *window.strides, 1, *window.dilations))]
-
-
-def _subsample(count: int, most: int, random: np.random.Generator) -> Array:
-    if count <= most:
-        return np.arange(count)
-    return np.sort(random.choice(count, most, replace=False))
 
 
 def find_layers(graph: Graph) -> list[WeightedLayer]:
