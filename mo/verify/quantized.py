@@ -159,7 +159,10 @@ def _outcome_of(measured: ErrorsByOutput, quantization: QuantizationResult, subj
     errors = quantization.accuracy.errors | measured
     tolerance = 10 ** (-quantization.accuracy.min_sqnr / 20)
     relative = {name: _relative_error(stats.noise) for name, stats in errors.items()}
-    kept = _sqnr_text(worst_noise(errors))
+    visible = {name: stats for name, stats in errors.items() if name not in quantization.accuracy.caches} or errors
+    kept = _sqnr_text(worst_noise(visible))
+    if worst_noise(errors) > worst_noise(visible):
+        kept += f" (its caches {_sqnr_text(worst_noise(errors))})"
     if quantization.dataset.is_generated:
         kept += " on generated inputs, which do not tell what it keeps on real ones"
     if quantization.dataset.is_sampled:

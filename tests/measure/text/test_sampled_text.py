@@ -62,3 +62,13 @@ def test_the_summary_says_what_was_measured_and_the_bytes_repeat(tmp_path, capsy
     record = again.report["quantization"]
     assert (record["is_sampled"], record["is_made_up"]) == (True, False)
     assert record["outputs"]["logits"]["strict_decibels"] >= 20
+
+
+def test_the_verdict_quotes_the_logits_before_a_cache_that_keeps_less():
+    model = decoder()
+    model.graph.node[-1].name = "head"
+    verification = mo.convert_model(model, quantize="int4", keep_precision="head,Gather", min_snr=0).verification
+    logits = verification.errors["logits"].decibels
+    cache = min(error.decibels for name, error in verification.errors.items() if name != "logits")
+    assert cache < logits
+    assert f"keeps {logits} dB (its caches {cache} dB)" in verification.detail
