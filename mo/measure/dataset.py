@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import abc
+import hashlib
 import itertools
 import logging
 import math
+import pickle
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
@@ -164,11 +166,7 @@ class CalibrationDataset(Dataset):
 
         No text has steps on both sides. Where the held-out ones have too many steps, some go unused.
         """
-        groups: list[list[int]] = []
-        for index, sample in enumerate(read()):
-            if not sample.is_continuation:
-                groups.append([])
-            groups[-1].append(index)
+        groups = _distinct_groups(read())
         candidates = groups[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY] or groups[-1:]
         chosen = candidates[:: math.ceil(len(candidates) / _MOST_HELD_OUT)]
         calibration = set().union(*groups).difference(*chosen)
@@ -180,8 +178,8 @@ class CalibrationDataset(Dataset):
     def all_held_out(
         read: Callable[[], Iterable[Sample]], reference: GraphCopy, is_generated: bool = False, is_sampled: bool = False
     ) -> CalibrationDataset:
-        count = sum(1 for _ in read())
-        return CalibrationDataset(read, reference, (), range(min(count, _MOST_HELD_OUT)), is_generated, is_sampled)
+        indices = [index for group in _distinct_groups(read()) for index in group]
+        return CalibrationDataset(read, reference, (), set(indices[:_MOST_HELD_OUT]), is_generated, is_sampled)
 
     def runs(self, run: Run, activity: str = "calibrating") -> Runs:
         """Each calibration sample, with what `run` gave for it. `activity` is for the progress bar."""
@@ -205,6 +203,16 @@ class CalibrationDataset(Dataset):
         feeds = (sample.feed for sample in self._read())
         return [{name: x.shape for name, x in feed.items() if isinstance(x, np.ndarray)} for feed in feeds]
 
+    def all_zero_inputs(self) -> list[str]:
+        """The float inputs that hold nothing but zeros in every sample, and are not always empty."""
+        has_values: dict[str, bool] = {}
+        for sample in self._read():
+            floats = {name: x for name, x in sample.feed.items() if isinstance(x, np.ndarray) and x.dtype.kind == "f"}
+            has_values |= {name: bool(x.any()) for name, x in floats.items() if x.size and not has_values.get(name)}
+            if all(map(has_values.get, floats)):
+                break
+        return [name for name, is_set in has_values.items() if not is_set]
+
     def close(self) -> None:
         """Unload the reference. The cache stays, and a sample that is not in it loads the reference again."""
         if self._executable is not None:
@@ -224,6 +232,19 @@ class CalibrationDataset(Dataset):
             bar = "#" * (_BAR_WIDTH * done // len(indices))
             log.debug("[%-*s] %d/%d %s", _BAR_WIDTH, bar, done, len(indices), activity, extra={"is_stage": True})
             yield index, sample
+
+
+def _distinct_groups(samples: Iterable[Sample]) -> list[list[int]]:
+    """The indices of each sample and its continuations. A repeat is left out, or it could be held out in name only."""
+    groups: list[list[tuple[int, bytes]]] = []
+    for index, sample in enumerate(samples):
+        if not sample.is_continuation:
+            groups.append([])
+        groups[-1].append((index, hashlib.sha256(pickle.dumps(sample.feed)).digest()))
+    distinct: dict[tuple[bytes, ...], list[int]] = {}
+    for group in groups:
+        distinct.setdefault(tuple(digest for _, digest in group), [index for index, _ in group])
+    return list(distinct.values())
 
 
 def _run_on_users_sample(run: Run, sample: Sample) -> Values:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from mo.graph import Graph
 from mo.measure.graph_copy import GraphCopy
 from mo.quantize.bias_correction import correct_biases
-from mo.quantize.calibration import assign_forms, calibrate, drop_layers_without_ranges
+from mo.quantize.calibration import assign_forms, avoid_empty_ranges, calibrate, drop_layers_without_ranges
 from mo.quantize.clipping import clip_ranges
 from mo.quantize.costs import drop_slower_layers
 from mo.quantize.data import choose_dataset, explaining_runtime_failures
@@ -51,6 +51,7 @@ def _quantize(graph: Graph, context: Context) -> None:
         assign_forms(plan)
         calibrate(plan)
         drop_layers_without_ranges(plan)
+        avoid_empty_ranges(plan)
         if context.options.tune:
             from mo.quantize.tuning import tune_cost_model  # which a plain compile need not import
 

@@ -87,6 +87,19 @@ def drop_layers_without_ranges(plan: QuantizationPlan) -> None:
             compute_in_float(layer, plan, "it needs --calibration_data")
 
 
+def avoid_empty_ranges(plan: QuantizationPlan) -> None:
+    """An input that is zero in every sample, as a fresh state is, has a range that would make zeros of all values."""
+    for layer in plan.quantized:
+        assert layer.form is not None
+        activation = plan.activations.get(layer.input)
+        if not layer.quantizes_input or activation is None or activation.range != (0, 0):
+            continue
+        if layer.form.may_be_dynamic:
+            activation.is_dynamic = True
+        else:
+            compute_in_float(layer, plan, "its input is zero in every sample")
+
+
 def _has_ranges(layer: WeightedLayer, plan: QuantizationPlan) -> bool:
     if layer.quantizes_result and after_clamp(layer.result) not in plan.activations:
         return False

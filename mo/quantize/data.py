@@ -8,12 +8,14 @@ import itertools
 from collections.abc import Callable, Iterator
 
 from mo.errors import MORE_MEMORY, MoError, UsageError
+from mo.graph import Graph
 from mo.measure.dataset import CalibrationDataset, GeneratedDataset
 from mo.measure.graph_copy import GraphCopy
 from mo.measure.runtime import CannotRun, OutOfMemory
 from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.measure.sample import Sample
 from mo.measure.samples.calibration_data import calibration_samples
+from mo.measure.samples.splitting import required_inputs
 from mo.quantize.batches import BatchTest
 from mo.transform import Context
 
@@ -26,7 +28,9 @@ def choose_dataset(context: Context, reference: GraphCopy) -> CalibrationDataset
     read = functools.partial(calibration_samples, graph=context.model.graph, is_batch=BatchTest(context))
     if options.calibration_data is not None:
         require_runtime("calibrating")
-        return CalibrationDataset.split(functools.partial(read, options.calibration_data), reference)
+        dataset = CalibrationDataset.split(functools.partial(read, options.calibration_data), reference)
+        _refuse_all_zeros(dataset, context.model.graph)
+        return dataset
     if options.verify_inputs is not None:
         read_given = functools.partial(read, options.verify_inputs, flag="--verify_inputs")
         return CalibrationDataset.all_held_out(read_given, reference)
@@ -36,6 +40,15 @@ def choose_dataset(context: Context, reference: GraphCopy) -> CalibrationDataset
         raise UsageError("--min_snr needs real inputs to measure on\n  Add --calibration_data.")
     generated = _generated_samples(context)
     return CalibrationDataset.all_held_out(lambda: generated, reference, is_generated=True)
+
+
+def _refuse_all_zeros(dataset: CalibrationDataset, graph: Graph) -> None:
+    zeros = dataset.all_zero_inputs()
+    if zeros and all(data.name in zeros for data in required_inputs(graph)):
+        raise UsageError(
+            "--calibration_data holds nothing but zeros, and ranges from those would ruin the model\n"
+            "  Give some dozens of real inputs."
+        )
 
 
 def _sampled_text(context: Context) -> Callable[[], Iterator[Sample]] | None:

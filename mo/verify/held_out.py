@@ -6,11 +6,12 @@ import math
 import statistics
 from collections.abc import Iterator, Mapping
 
+from mo.errors import some_names
 from mo.graph import Graph, dims
 from mo.measure.dataset import CalibrationDataset
 from mo.measure.difference import decibels
 from mo.measure.error_stats import ErrorStats
-from mo.transform.input_roles import declares_batch
+from mo.transform.input_roles import InputRole, InputRoles, declares_batch
 
 GIVE_DATA = "give real inputs with --calibration_data"
 
@@ -26,7 +27,7 @@ _TIMES_SMALLER = 4
 def doubts_about_samples(dataset: CalibrationDataset, errors: Mapping[str, ErrorStats], graph: Graph) -> list[str]:
     if dataset.is_generated:
         return [f"the error of quantizing was measured on generated inputs only; {GIVE_DATA}"]
-    return [*_too_few(dataset), *_wide_spread(errors), *_far_sizes(dataset, graph)]
+    return [*_too_few(dataset), *_all_zero(dataset, graph), *_wide_spread(errors), *_far_sizes(dataset, graph)]
 
 
 def _too_few(dataset: CalibrationDataset) -> Iterator[str]:
@@ -37,9 +38,22 @@ def _too_few(dataset: CalibrationDataset) -> Iterator[str]:
     else:
         return
     yield (
-        f"the error of quantizing was measured on {measured_on}; give some dozens, "
+        f"the error of quantizing was measured on {measured_on}; give some dozens that differ, "
         "in separate feeds if the rows of a feed affect each other"
     )
+
+
+def _all_zero(dataset: CalibrationDataset, graph: Graph) -> Iterator[str]:
+    """Such as a recurrent state that each sample starts afresh. A bias of zeros is an ordinary attention mask."""
+    names = dataset.all_zero_inputs()
+    if not names:
+        return
+    roles = InputRoles(graph)
+    if names := [name for name in names if roles.role(name) is not InputRole.MASK]:
+        yield (
+            f"every sample has only zeros in {some_names(names)}, so the error of quantizing is not known for other "
+            "values; give the values that occur in use, such as the states of later steps"
+        )
 
 
 def _wide_spread(errors: Mapping[str, ErrorStats]) -> Iterator[str]:

@@ -42,3 +42,16 @@ def test_reference_outputs_are_kept_as_far_as_they_fit(monkeypatch):
     first, second = outputs(), outputs()
     assert [a is b for a, b in zip(first, second, strict=True)] == [True, True, False]
     assert [value[0] for value in second] == [-3, -7, -11]
+
+
+def test_a_repeat_is_neither_held_out_nor_calibrated_on():
+    samples = [Sample("", {"x": np.full(4, index % 3)}) for index in range(24)]
+    dataset = CalibrationDataset.split(lambda: samples, reference=None)
+    assert (dataset.calibration, dataset.held_out) == ({0, 1}, {2})
+    assert CalibrationDataset.all_held_out(lambda: samples, reference=None).held_out == {0, 1, 2}
+
+
+def test_texts_that_only_start_alike_are_no_repeats():
+    samples = [Sample("", {"x": np.array(text * step)}, is_continuation=step > 0) for text in (1, 2) for step in (0, 1)]
+    dataset = CalibrationDataset.split(lambda: samples, reference=None)
+    assert (dataset.calibration, dataset.held_out) == ({0, 1}, {2, 3})

@@ -102,7 +102,7 @@ def test_the_steps_of_a_text_are_held_out_with_it():
 
 
 def test_every_held_out_text_keeps_some_steps_where_those_are_many():
-    samples = [Sample("", {}, is_continuation=step > 0) for _ in range(32) for step in range(12)]
+    samples = [Sample("", {"ids": text}, is_continuation=step > 0) for text in range(32) for step in range(12)]
     dataset = CalibrationDataset.split(lambda: samples, reference=None)
     assert len(dataset.held_out) <= 64
     assert {index // 12 for index in dataset.held_out} == set(range(3, 32, 4))
