@@ -95,10 +95,10 @@ def test_an_extension_is_not_blamed_for_a_lack_of_memory():
 
 @pytest.mark.parametrize("flags", [{}, {"quantize": "int8"}], ids=str)
 def test_a_full_temporary_folder_is_called_that(monkeypatch, flags):
-    def fill_disk(*_):
+    def fill_disk(*_, **__):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr("mo.export.writer._write_inline", fill_disk)
+    monkeypatch.setattr("mo.measure.weightless.WeightlessProto.of_graph", fill_disk)
     with pytest.raises(mo.MoError, match=r"^cannot write a temporary copy of the model: .*\n.*TMPDIR") as caught:
         mo.convert_model(DENSE, **flags)
     assert caught.value.exit_status == 1

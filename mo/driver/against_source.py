@@ -27,7 +27,9 @@ from mo.verify.verdict import SOURCE_CANNOT_RUN, mismatch, verify
 def config_for(context: Context, boundary_values: BoundaryValues) -> VerifyConfig:
     model, options, interface = context.model, context.options, context.interface
     has_reduced_precision = options.precision != "fp32" or options.compress_to_fp16
-    flags = replace(options, output=interface.output_entries)
+    flags = options
+    if any("*" in entry for entry in options.output):  # only then is the compiler believed about what was asked for
+        flags = replace(options, output=interface.output_entries)
     return VerifyConfig(
         model,
         IntendedChanges(

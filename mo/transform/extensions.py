@@ -65,6 +65,7 @@ def load_extensions(given: Iterable[Any] = ()) -> Extensions:
             checked = with_ops_checked(checked)
         changes: dict[str, Any] = {"function": guarded(checked, f"the extension '{each.name}'", is_rule)}
         changes["is_bundled"] = each in installed and str(each.function.__module__).startswith(_BUNDLED)
+        changes["is_third_party"] = not changes["is_bundled"]
         if phase and not each.chose_phase:
             changes["phase"] = phase
         found.transforms.append(dataclasses.replace(each, **changes))

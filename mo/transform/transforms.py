@@ -61,6 +61,7 @@ class Transform:
     approximates: bool = False
     tunable: bool = False
     is_bundled: bool = False  # an extension that comes with mo
+    is_third_party: bool = False  # any other extension
     optional_steps: tuple[OptionalStep, ...] = ()
 
 

@@ -163,10 +163,11 @@ class Worklist:
         """Only an optimization may be turned down, and only while it has changed nothing."""
         if not build.made or build.replaced or build.edited_in_place or rule.changes_shape:
             return
-        if rule.tunable:
-            require_permitted(op, results, build, self.context.target.max_rank)
-        elif rule.phase == "middle":
-            require_permitted(op, results, build, self.context.rank_limit)
+        if rule.tunable or rule.phase == "middle":
+            # What the user asked for may raise the model's greatest rank, as far as --max_rank allows.
+            is_asked_for = rule.tunable or rule.is_third_party
+            rank_limit = self.context.target.max_rank if is_asked_for else self.context.rank_limit
+            require_permitted(op, results, build, rank_limit)
 
     def _count(self, rule: Rule, seconds: float) -> None:
         tally = self.context.tallies[rule.name]

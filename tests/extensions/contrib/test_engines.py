@@ -49,7 +49,7 @@ def test_the_network_agrees_with_the_kernel(name, tmp_path):
     [
         (test_quantized.product(2048, 1024), "fp32"),
         (test_quantized.product(2048, 1024, zeros="packed"), "fp16"),
-        (test_quantized.table(np.uint8, (2048, 1024), has_zeros=True, dtype=np.float16), "fp32"),
+        (test_quantized.table(np.uint8, (2048, 1024), has_zeros=True, dtype=np.float16), None),
         (test_quantized.table(ml_dtypes.int4, (2048, 1024)), "fp16"),
     ],
     ids=["product", "product with zero points", "table of bytes", "table of int4"],
