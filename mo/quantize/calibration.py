@@ -26,6 +26,16 @@ def assign_forms(plan: QuantizationPlan) -> None:
             layer.keep_in_float("its bias is huge or not finite")
         else:
             layer.forms, layer.reason = layer.forms_on(plan.context.target, plan.kind)
+            if layer.form and plan.would_unpack_on_each_run(layer, layer.form):
+                _store_in_int8(layer, plan, "it shares its weights, which ONNX Runtime would unpack on each run")
+
+
+def _store_in_int8(layer: WeightedLayer, plan: QuantizationPlan, reason: str) -> None:
+    layer.forms = layer.forms_on(plan.context.target, "int8").forms
+    if layer.form:
+        compute_in_float(layer, plan, reason)
+    else:
+        layer.keep_in_float(reason)
 
 
 def calibrate(plan: QuantizationPlan) -> None:

@@ -52,4 +52,6 @@ def _is_usable(
         return bool(least <= max(matrix.max(), -matrix.min()) <= most)
     if form.is_storage_only:
         return True
+    if plan.would_unpack_on_each_run(layer, form):
+        return False
     return estimate(layer, form, plan, placement).time < estimate(layer, None, plan, placement).time

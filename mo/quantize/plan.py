@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
@@ -111,6 +113,19 @@ class QuantizationPlan:
             return False
         has_integer_arithmetic = any(layer.quantizes_input for layer in self.layers)
         return has_integer_arithmetic or sum(layer.weights.size for layer in self.layers) <= _MOST_DEPLOYED_WEIGHTS
+
+    def would_unpack_on_each_run(self, layer: WeightedLayer, form: QuantizedForm) -> bool:
+        """ONNX Runtime has a kernel for a MatMul with only its weights quantized, unless another reads the same."""
+        is_weight_only = form.activations is None and not form.is_storage_only
+        return is_weight_only and self.context.target.runs_on_onnx_runtime and layer in self._sharing_weights
+
+    @functools.cached_property
+    def _sharing_weights(self) -> set[WeightedLayer]:
+        """Only those of one graph count, since each body is written with its own copy."""
+        products = [layer for layer in self.layers if layer.op.type in ("MatMul", "Gemm")]
+        keys = {layer: (layer.weights, layer.is_transposed, layer.op.graph) for layer in products}
+        counts = Counter(keys.values())
+        return {layer for layer, key in keys.items() if counts[key] > 1}
 
     def placement(self, layers: Iterable[WeightedLayer] | None = None) -> QuantizerPlacement:
         """Where the quantizers go as things stand, or if only these layers were quantized."""

@@ -302,3 +302,12 @@ def test_a_stream_that_is_rotated_back_for_an_output_is_not_taken_for_logits():
     outputs = quantized(source, {"ids": IDS}).report["quantization"]["outputs"]
     assert outputs["y"]["kl_divergence"] > 0
     assert outputs["states"]["kl_divergence"] is None
+
+
+@pytest.mark.parametrize(("second_gain", "is_rotated"), [("g0", True), ("g1", False)])
+def test_shared_weights_are_not_copied_for_each_norm(second_gain, is_rotated):
+    second = block(1, "x1").replace("wu1", "wu0").replace("wd1", "wd0").replace("g1", second_gain)
+    body = f"x0 = Gather(table, ids) {block(0, 'x0')} {second} n = LayerNormalization(x2, g3) y = MatMul(n, head)"
+    result = rotated(model(body))
+    assert ("was rotated" in explanation(result)) == is_rotated
+    assert len(large_constants(result)) == 4

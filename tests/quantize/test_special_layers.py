@@ -184,3 +184,22 @@ def test_integer_sums_are_scaled_in_float32_without_being_measured():
     result = quantized(perceptron(), normal(16, 24, 64), precision="fp16")
     assert kernels(result).count("MatMulIntegerToFloat") == 2
     assert not result.report["warnings"]
+
+
+def test_weights_that_layers_share_are_not_unpacked_on_each_run():
+    text = f"""g (float[N,T,{WIDTH}] x) => (y) {{
+        [first] a = MatMul(x, shared)  b = Tanh(a)  [again] c = MatMul(b, shared)  d = Tanh(c)
+        [last] y = MatMul(d, own)
+    }}"""
+    model = parse(text, 21, {"shared": weights(WIDTH, WIDTH), "own": weights(WIDTH, WIDTH, seed=2)})
+    result = quantized(model, rows(count=16), quantize="int4", min_snr=10)
+    assert forms(result) == {"first": "float, stored as int8", "again": "float, stored as int8", "last": "int4 weights"}
+    assert "DequantizeLinear" not in kernels(result)
+    assert result.to_proto().ByteSize() < model.ByteSize() / 4
+    assert decibels(result, model, rows(seed=1)) > 18
+
+
+def test_a_toolchain_without_cast_gets_quantize_and_dequantize_pairs():
+    result = quantized(perceptron(), normal(16, 24, 64), avoid_ops="Cast")
+    assert set(forms(result).values()) == {"int8"}
+    assert "Cast" not in op_types(result)

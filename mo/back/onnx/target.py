@@ -49,7 +49,7 @@ class OnnxTarget(OpsetCapabilities, Target):
         # In lower case, since the flags cannot correct the spelling of another domain's op.
         self._avoided = {op_type.lower() for op_type in options.avoid_ops}
         self._supported = options.supported_ops and {op_type.lower() for op_type in options.supported_ops.types}
-        integer_layers = ["QLinearConv", "QLinearMatMul", *(["MatMulInteger"] if options.quantize else [])]
+        integer_layers = ["QLinearConv", "QLinearMatMul", *(["MatMulInteger", "Cast"] if options.quantize else [])]
         self.needs_qdq_form = not all(map(self.allows, integer_layers))
 
     def allows(self, op_type: str) -> bool:

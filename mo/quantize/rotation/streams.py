@@ -20,6 +20,7 @@ _LEAST_WIDTH_FOR_HADAMARD = 16 * HADAMARD_BLOCK  # in a narrower stream, it take
 _SUMS = ("Add", "Sub", "Sum", "Mean", "Neg")
 _SCALINGS = ("Mul", "Div")
 _MOST_RUN_TIME_SHARE = 0.1  # of the products in the stream's layers, which rotating at run time may add
+_MOST_COPIED_SHARE = 0.1  # likewise, which copies of shared weights may add
 
 
 class Affine(NamedTuple):
@@ -142,6 +143,8 @@ class ResidualStream:
         if not self.readers or not self.writers:
             return "it does not both come from and go to MatMuls with constant weights"
         products = sum(self.layers[op].weights.size for op in (*self.readers, *self.writers))
+        if self._copied_weights() > _MOST_COPIED_SHARE * products:
+            return "layers that share their weights follow different norms, and each would need its own copy"
         if (len(self.entries) + len(self.exits)) * self.width**2 <= _MOST_RUN_TIME_SHARE * products:
             return None
         for data, users in self.exits.items():
@@ -188,6 +191,11 @@ class ResidualStream:
         if op in self.writers and residual_of(self.layers[op]):
             return [2]
         return channel_operands(op) if op in self.linear_ops else []
+
+    def _copied_weights(self) -> int:
+        """How many more there would be, as a shared matrix takes in each reader's gain."""
+        uses = {(self.layers[op].weights, affine and affine.gain.tobytes()) for op, affine in self.readers.items()}
+        return sum(weights.size for weights, _ in uses) - sum(weights.size for weights in dict(uses))
 
     def _add_norm(self, norm: Op, affine: Affine) -> None:
         self.norms[norm] = None
