@@ -94,3 +94,24 @@ def test_an_output_that_is_listed_twice_is_built_once():
     result = mo.convert_model(parse("g (float[4] x) => (a, b, a) { a = Sin(x) b = Neg(x) }"), backend="tensorrt")
     assert [result.network.get_output(at).name for at in range(result.network.num_outputs)] == ["a", "b"]
     assert result.verification.status == "verified"
+
+
+def test_a_float_input_ahead_of_a_clamped_index_is_not_drawn_as_one():
+    model = parse("g (float[1,4100] x) => (y) <int64[1] k = {3900}> { y, at = TopK(x, k) }")
+    assert mo.convert_model(model, backend="tensorrt").verification.status == "verified"
+
+
+def test_an_input_that_starts_a_slice_in_a_loop_keeps_to_the_stated_assumption():
+    model = parse("""g (float[4,3] x, int64[2] rows) => (float[2,1,3] y)
+            <int64[1] zero = {0}, int64[1] one = {1}, int64 trips = {2}, bool yes = {1}> {
+        y = Loop(trips, yes) <body = step (int64 i, bool go) => (bool on, float[1,3] row) {
+            on = Identity(go)
+            first = Gather(rows, i)
+            start = Unsqueeze(first, zero)
+            end = Add(start, one)
+            row = Slice(x, start, end, zero)
+        }>
+    }""")
+    result = mo.convert_model(model, backend="tensorrt")
+    assert any("is taken to start within its axis" in warning for warning in result.report["warnings"])
+    assert result.verification.status == "verified"

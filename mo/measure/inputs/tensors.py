@@ -129,7 +129,7 @@ def _of_kind(domain: ValueDomain, distribution: Distribution, rng: Generator) ->
         # The first set has one order for all inputs, so that they equal each other.
         shuffler = rng if distribution.seed else np.random.default_rng(0)
         return shuffler.permutation(values)
-    if distribution.kind == "out of range" and domain.usage.is_guarded_index:
+    if distribution.kind == "out of range" and domain.usage.is_guarded_index and domain.usage.is_index:
         return _past_the_end(domain, rng)
     if distribution.kind == "wide" and not domain.is_setting:
         return _wide(domain, rng)

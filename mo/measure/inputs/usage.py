@@ -33,6 +33,7 @@ class Usage:
     boundaries: set[float] = field(default_factory=set)  # the constants that it is compared with, or bounded by
     is_index: bool = False  # or a length, perhaps of a range that is unknown
     is_guarded_index: bool = False  # it is clamped or replaced on its way, so it may be out of range
+    starts_slice_in_body: bool = False  # an engine takes such a start to lie within its axis, and mo warns of that
     sets_sizes: bool = False  # large or negative values would be refused, or fill the memory
     is_divisor: bool = False  # an integer division by zero can kill the process
     is_16_bit: bool = False  # it reaches arithmetic in 16 bits
@@ -43,6 +44,7 @@ class Usage:
         """Add the usage of a tensor that this one's values flow into."""
         self.index_ranges |= other.index_ranges
         self.is_index |= other.is_index
+        self.starts_slice_in_body |= other.starts_slice_in_body
         self.sets_sizes |= other.sets_sizes
         self.is_divisor |= other.is_divisor
         self.merge_constants(other)
@@ -58,7 +60,7 @@ class Usage:
     def with_range_of(self, source: Usage) -> Usage:
         """This usage in a result, with the valid range that the source has. Its own ends become boundaries to pass."""
         own, theirs = _fixed_ranges(self), _fixed_ranges(source)
-        if own == theirs or (source.is_index and not theirs):
+        if own == theirs or ((source.is_index or source.starts_slice_in_body) and not theirs):
             return self
         # A range that follows from the inputs' sizes is in each model's own symbols, so only the result's can be used.
         ranges = theirs | (self.index_ranges - own)
@@ -223,6 +225,8 @@ def _record_direct_uses(op: Op, usages: defaultdict[Data, Usage]) -> None:
             usages[operand].is_index = True
             with contextlib.suppress(Unknown):
                 usages[operand].index_ranges.add(valid(op))
+    if op.type == "Slice" and op.graph.owner is not None:
+        usages[op.inputs[1]].starts_slice_in_body = True
     if op.type in ("Div", "Mod") and _is_integer(op.output):
         usages[op.inputs[1]].is_divisor = True
     elif op.type == "Cast" and op.output.dtype is dtypes.BOOL:
