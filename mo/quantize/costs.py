@@ -74,13 +74,10 @@ class CostModel:
         return time
 
 
-_cost_models = WeakKeyDictionary[QuantizationPlan, CostModel]()
-
-
 def cost_model(plan: QuantizationPlan) -> CostModel:
-    if plan not in _cost_models:
-        _cost_models[plan] = CostModel(plan)
-    return _cost_models[plan]
+    if plan.cost_model is None:
+        plan.cost_model = CostModel(plan)
+    return plan.cost_model
 
 
 def estimate(

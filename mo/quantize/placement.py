@@ -41,10 +41,6 @@ class QuantizerPlacement:
         """Whether it is computed as integers, so that all its readers get it rounded."""
         return data in self.producers or data in self.integer_ops
 
-    def stays_integer(self, data: Data) -> bool:
-        """Whether no reader needs it as floats."""
-        return all(map(self._reads_integers, data.users))
-
     def may_smooth(self, data: Data) -> bool:
         """Only weights can undo a smoothing scale for free, and a Clip does not commute with one."""
         if data in self.integer_ops:

@@ -6,6 +6,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,6 +24,9 @@ from mo.quantize.rotation.run_time import RunTimeRotations
 from mo.quantize.statistics import ChannelStatistics
 from mo.transform import Context
 from mo.transform.capabilities import QuantizedForm
+
+if TYPE_CHECKING:
+    from mo.quantize.costs import CostModel
 
 _LEAST_IMPORTANCE = 0.01  # a channel that was idle on the samples may not stay so
 _MOST_DEPLOYED_WEIGHTS = 300_000_000
@@ -95,6 +99,7 @@ class QuantizationPlan:
         self.activations: dict[Data, Activation] = {}
         self.hessians: dict[WeightedLayer, Hessian] = {}  # from calibration until the weights are rounded
         self.bias_corrections: dict[tuple[WeightedLayer, QuantizedForm], Array] = {}
+        self.cost_model: CostModel | None = None  # `costs.cost_model` makes it, after calibration
         self._weights: dict[Hashable, QuantizedWeights] = {}
 
     @property
