@@ -122,17 +122,20 @@ def _compare_floats(actual: Array, expected: Array, tolerance: float, only_finit
     actual, expected = np.atleast_1d(actual.astype(wide, copy=False), expected.astype(wide, copy=False))
     with np.errstate(all="ignore"):
         magnitudes, errors = _magnitudes_and_errors(actual, expected, only_finite)
+        largest = float(errors.max())
+        relative = _norm(errors) / max(_norm(magnitudes), ABSOLUTE_TOLERANCE)
         typical = _typical_magnitude(expected)
         absolute_tolerance = ABSOLUTE_TOLERANCE * min(tolerance / RELATIVE_TOLERANCES[dtypes.FLOAT32], 1)
         scale = typical
-        if by_slices and errors.max() > absolute_tolerance:
+        if by_slices and largest > absolute_tolerance:
             scale = _scales_of_small_slices(typical, magnitudes)
+        if largest <= tolerance * np.min(scale) + absolute_tolerance:  # what even an expected 0 is allowed
+            return TensorDiff(0, expected.size, largest, relative=relative)
         wrong = errors > tolerance * magnitudes + (tolerance * scale + absolute_tolerance)
         if by_slices and wrong.any():
             wrong &= errors > tolerance * (magnitudes + _scales_of_large_slices(typical, expected))
-        relative = _norm(errors) / max(_norm(magnitudes), ABSOLUTE_TOLERANCE)
     text = describe_worst(actual, expected, wrong, np.where(wrong, errors, 0)) if wrong.any() else ""
-    return TensorDiff(int(wrong.sum()), expected.size, float(errors.max()), text=text, relative=relative)
+    return TensorDiff(int(np.count_nonzero(wrong)), expected.size, largest, text=text, relative=relative)
 
 
 def _magnitudes_and_errors(actual: Array, expected: Array, only_finite: bool) -> tuple[Array, Array]:

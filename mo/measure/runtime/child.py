@@ -17,7 +17,12 @@ from mo.measure.runtime.bounds import Bounds, ChildDied, Lifeline, Watch
 from mo.measure.runtime.messages import receive, send, widen
 
 # With glibc's defaults, each run gives its tensors' memory back to the system, and the next faults it in again.
-_MALLOC_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": str(8 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+_MALLOC_SETTINGS = {
+    "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "MALLOC_TOP_PAD_": str(16 << 20),  # the heap grows in steps that huge pages can fill
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # transparent huge pages, which take far fewer faults
+}
 
 
 class Child:
