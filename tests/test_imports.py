@@ -108,9 +108,11 @@ def test_extensions_import_only_the_public_api():
     assert private == set()
 
 
-def test_a_compile_without_verifying_does_not_import_the_verifier(tmp_path):
+def test_a_compile_without_verifying_imports_neither_the_verifier_nor_the_quantizer(tmp_path):
     onnx.save(parse("g (float[2] x) => (y) { y = Relu(x) }"), tmp_path / "m.onnx")
     program = "import sys, mo.cli.main as command; command.main(['m.onnx', '--no_verify']); print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).split())
     assert (tmp_path / "m.opt.onnx").exists()
-    assert modules.isdisjoint({"mo.verify.check", "mo.driver.compare", "mo.driver.inspection", "networkx"})
+    assert modules.isdisjoint(
+        {"mo.verify.check", "mo.quantize.selection", "mo.driver.compare", "mo.driver.inspection", "networkx"}
+    )

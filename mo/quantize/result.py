@@ -6,16 +6,16 @@ import contextlib
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from mo.measure.dataset import CalibrationDataset
 from mo.measure.sample import Sample
 from mo.quantize.layers import WeightedLayer
-from mo.quantize.plan import QuantizationPlan
-from mo.quantize.selection import MeasuredAccuracy
 from mo.transform.capabilities import InputRange, QuantizedForm
 from mo.tune.result import Decision
 
 if TYPE_CHECKING:
+    from mo.measure.dataset import CalibrationDataset
     from mo.measure.timing import Comparison
+    from mo.quantize.plan import QuantizationPlan
+    from mo.quantize.selection import MeasuredAccuracy
 
 _UNPACKED = "float, unpacked on each run"
 _RANGE_NAMES = {

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from xml.etree.ElementTree import Element
 
 from mo.measure.difference import decibels
 from mo.measure.error_stats import ErrorStats
 from mo.quantize.result import QuantizationResult
-from mo.quantize.selection import CurvePoint
 from mo.report.curve import curve_plots
 from mo.report.latency import comparison_line, comparison_record
 from mo.report.markup import table, tag
+
+if TYPE_CHECKING:
+    from mo.quantize.selection import CurvePoint
 
 _INSENSITIVE_DECIBELS = 70  # a layer with this SQNR or more has no bar
 _WORST_NOISE = 1e10  # stands for a NaN, which JSON lacks

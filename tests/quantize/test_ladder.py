@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-import mo.quantize
+from mo.quantize import steps
 from mo.quantize.result import form_name
 from mo.quantize.selection import MeasuredAccuracy
 from mo.testing import parse
@@ -22,7 +22,7 @@ def in_form(monkeypatch):
                 layer.forms = [form for form in layer.forms if form_name(form) == wanted(layer.op.name)]
             return MeasuredAccuracy()
 
-        monkeypatch.setattr(mo.quantize, "select_precisions", select)
+        monkeypatch.setattr(steps, "select_precisions", select)
         result = quantized(model, data, **flags)
         assert forms(result) == {layer: wanted(layer) for layer in forms(result)}
         return result
