@@ -70,7 +70,10 @@ class Referee:
         accurate = {}
         for pair, of_result in self._comparator.diffs(suspects, exact, run.actual, run.scenario.is_extreme).items():
             of_source = self._between_sources(pair, run, exact[pair.source], run.expected[pair.source])
-            if _is_as_accurate(of_result, of_source):
+            # On extreme inputs ONNX Runtime may be far off, as its Sigmoid reaches 0 early. Where the models cannot be
+            # cut to show that, the float64 run decides alone.
+            trusts_float64 = run.scenario.is_extreme and not self._models.can_cut
+            if _is_as_accurate(of_result, of_source) or (trusts_float64 and not of_result.wrong):
                 accurate[pair] = of_result
         return accurate
 

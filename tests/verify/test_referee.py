@@ -217,3 +217,10 @@ def test_a_softmax_that_rounds_large_float32_logits_is_no_fault():
         "(float[2,2,37] x) => (float[2,2,37] y)", body, 18, w=np.float32([[[-0.96], [-0.88]], [[1.09], [-1.44]]])
     )
     assert mo.convert_model(model, precision="bf16").verification.status in ("verified", "partly verified")
+
+
+def test_an_engine_whose_sigmoid_stays_above_zero_where_the_runtimes_does_not():
+    pytest.importorskip("tensorrt_rtx")
+    body = "a = Mul(x, gain) s = Sigmoid(a) m = Sign(s) y = ReduceSum(m, last)"
+    model = parsed("(float[6,16] x) => (float[6,1] y)", body, gain=np.float32(0.9), last=np.int64([1]))
+    assert mo.convert_model(model, backend="tensorrt", precision="bf16").verification.status == "verified"
