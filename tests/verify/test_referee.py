@@ -221,6 +221,6 @@ def test_a_softmax_that_rounds_large_float32_logits_is_no_fault():
 
 def test_an_engine_whose_sigmoid_stays_above_zero_where_the_runtimes_does_not():
     pytest.importorskip("tensorrt_rtx")
-    body = "a = Mul(x, gain) s = Sigmoid(a) m = Sign(s) y = ReduceSum(m, last)"
-    model = parsed("(float[6,16] x) => (float[6,1] y)", body, gain=np.float32(0.9), last=np.int64([1]))
+    body = "s = Sigmoid(x) m = Sign(s) y = ReduceMin<axes=[1]>(m)"
+    model = parsed("(float[6,64] x) => (float[6,1] y)", body)
     assert mo.convert_model(model, backend="tensorrt", precision="bf16").verification.status == "verified"
