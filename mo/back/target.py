@@ -11,7 +11,7 @@ import abc
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import onnx
 
@@ -21,12 +21,13 @@ from mo.export.writer import to_model_proto
 from mo.front.interface.renaming import rename_ports
 from mo.graph import Model
 from mo.graph.copying import copied
-from mo.measure.executable import Executable
-from mo.measure.onnx_executables import OnnxExecutable, RenamedExecutable
 from mo.options import Options
 from mo.transform import Context, Transform
 from mo.transform.capabilities import Capabilities
-from mo.verify.result_form import ResultForm, optimized_graph
+
+if TYPE_CHECKING:  # what runs a model is imported only once one is run, since start-up is most of a small compile
+    from mo.measure.executable import Executable
+    from mo.verify.result_form import ResultForm
 
 
 class Target(Capabilities):
@@ -100,11 +101,15 @@ class Target(Capabilities):
 
         A target that cannot run its own files has the graph checked in their place, and is only partly verified.
         """
+        from mo.verify.result_form import optimized_graph
+
         caveat = f"what is written for {self.name} was not run"
         return [replace(optimized_graph(context), is_stand_in=True, caveat=caveat)]
 
 
 def _under_old_names(executable: Executable, new_names: Mapping[str, str]) -> Executable:
+    from mo.measure.onnx_executables import OnnxExecutable, RenamedExecutable
+
     assert isinstance(executable, OnnxExecutable), "a target that runs other forms overrides as_written"
     return RenamedExecutable(executable, new_names)
 

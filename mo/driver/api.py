@@ -10,7 +10,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnx
 
@@ -25,10 +25,8 @@ from mo.driver.hints import attention_hint
 from mo.driver.outputs import checked_output, default_output
 from mo.errors import MORE_MEMORY, MismatchError, MoError, UsageError
 from mo.graph import Graph
-from mo.measure.inputs import BoundaryValues
 from mo.measure.runtime.child import free_unloaded
 from mo.measure.runtime.onnx_runtime import require_runtime, start_runtime
-from mo.measure.samples.reading import check_samples
 from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING, base_backend
 from mo.options.recording import record_in_metadata, recorded_flags
@@ -39,6 +37,9 @@ from mo.report.record import CompileRecord, record_of, write_report
 from mo.transform import Context, Transform
 from mo.tune.result import TuningResult
 from mo.verify.outcome import Verification, require_verified
+
+if TYPE_CHECKING:
+    from mo.measure.inputs import BoundaryValues
 
 log = logging.getLogger("mo")
 
@@ -127,6 +128,8 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
     if options.verifies:
         start_runtime()
     if options.verify_inputs is not None:
+        from mo.measure.samples.reading import check_samples
+
         check_samples(options.verify_inputs)  # a bad file is refused before the long work
     if options.tune and options.timing_cache:
         from mo.tune.cache import read_cache
@@ -156,6 +159,7 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
             _write(record, staged_output, may_fork=owns_process)
             record.seconds = time.perf_counter() - start
             if options.verifies:
+                assert as_read.boundary_values is not None
                 record.verification = _verified(compilation, context, staged_output, as_read.boundary_values)
             if options.verifies and options.quantize and context.target.runs_on_onnx_runtime:
                 from mo.driver.quantized_run import inspect_quantized_result
@@ -204,11 +208,13 @@ class _SourceNotes:
     def __init__(self, verifies: bool) -> None:
         self._verifies = verifies
         self.flops: int | str | None = None
-        self.boundary_values = BoundaryValues()
+        self.boundary_values: BoundaryValues | None = None
 
     def take(self, graph: Graph) -> None:
         self.flops = flops(graph)
         if self._verifies:
+            from mo.measure.inputs import BoundaryValues
+
             self.boundary_values = BoundaryValues.of(graph)
 
 

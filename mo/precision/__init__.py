@@ -13,7 +13,6 @@ from mo.options.options import NARROW_TYPES
 from mo.precision.float32 import widen_to_float32
 from mo.precision.float64 import narrow_float64
 from mo.precision.interface import narrow_interface
-from mo.precision.mixed_precision import convert_to_mixed_precision
 from mo.precision.weights import store_as_float16
 from mo.transform import Context, graph_transform
 
@@ -41,6 +40,8 @@ def lower_precision(graph: Graph, context: Context) -> None:
     options = context.options
     narrow_interface(graph, context)
     if options.precision in NARROW_TYPES:
+        from mo.precision.mixed_precision import convert_to_mixed_precision  # which a plain compile need not import
+
         convert_to_mixed_precision(graph, context)
     elif options.keep_precision and not (options.compress_to_fp16 or options.quantize or options.converts_to_float32):
         context.warn("--keep_precision does nothing here: it is for --precision, --compress_to_fp16 and --quantize")

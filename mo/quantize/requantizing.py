@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mo.graph import Data, Graph, Op, dtypes
-from mo.measure.graph_copy import GraphCopy
 from mo.middle.padding import is_never_negative
 from mo.middle.pairs import QdqParams, moved_operands, pair_before
 from mo.quantize.trained_quantizers import broadcast_parameters, codes_of_constant
 from mo.transform import Builder, Context, graph_transform
 from mo.transform.capabilities import Feature
+
+if TYPE_CHECKING:
+    from mo.measure.graph_copy import GraphCopy
 
 _CLIPS = ((0.0, 6.0), (-1.0, 1.0))  # quantizers drop these, and a Relu, where the range of a pair does their work
 _AVERAGING = ("AveragePool", "GlobalAveragePool", "ReduceMean")
@@ -36,6 +39,8 @@ def remove_quantization(graph: Graph, context: Context) -> None:
     ops = [op for op in graph.walk() if op.type == "DequantizeLinear" and not _is_narrower(op, context)]
     if not ops or (context.options.quantize == "int8" and _is_all_symmetric(ops, context)):
         return
+    from mo.measure.graph_copy import GraphCopy  # which a plain compile need not import
+
     removed = RemovedQuantization(GraphCopy(context), {})
     context.results.put(removed)
     # These look at the quantizers around each op, so they come before any is removed.

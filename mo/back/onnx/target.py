@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from mo.back import cpu_costs
 from mo.back.onnx import kernel_costs, quantized_forms
@@ -18,7 +18,6 @@ from mo.export.opset_conversion import check_opset, lower_to_opset, require_opse
 from mo.export.toolchain import fit_toolchain, require_toolchain_fit
 from mo.export.writer import write_onnx
 from mo.graph import Model, Op, dtypes, schemas
-from mo.measure.onnx_executables import FileExecutable, GraphExecutable
 from mo.measure.runtime.blocked_layout import channel_block_size
 from mo.ops.history.changes import LEGACY
 from mo.ops.orders import Order
@@ -26,7 +25,9 @@ from mo.ops.record import Trait, has_trait
 from mo.options import Options
 from mo.transform import Context, Transform
 from mo.transform.capabilities import ConversionCost, Feature, InputRange, KernelCost, QuantizedForm
-from mo.verify.result_form import ResultForm
+
+if TYPE_CHECKING:
+    from mo.verify.result_form import ResultForm
 
 _QUANTIZING_OPSETS = {"int8": 13, "int4": 21}  # for a scale per channel, and for blocks
 
@@ -121,6 +122,9 @@ class OnnxTarget(OpsetCapabilities, Target):
         write_onnx(context.model, context.options.opset, path)
 
     def result_forms(self, context: Context, file: Path | None) -> list[ResultForm]:
+        from mo.measure.onnx_executables import FileExecutable, GraphExecutable  # not needed under --no_verify
+        from mo.verify.result_form import ResultForm
+
         if file is None:
             return [ResultForm("the result", GraphExecutable(context.model, context.options.opset), must_run=True)]
         return [ResultForm("the result", FileExecutable(file, context.model.definitions), must_run=True)]
