@@ -15,8 +15,6 @@ from google.protobuf.message import DecodeError
 from mo.back.staging import is_among, refuse_overwriting
 from mo.errors import MoError, UsageError
 from mo.export.writer import data_path
-from mo.front.snapshot.elements import Malformed, parse
-from mo.front.snapshot.tensors import Weights
 from mo.graph.snapshot_format import is_snapshot, weights_path
 from mo.measure.weightless import WeightlessProto
 
@@ -65,6 +63,9 @@ def _onnx_uses_companion(path: Path) -> bool:
 
 
 def _snapshot_uses_companion(path: Path) -> bool:
+    from mo.front.snapshot.elements import Malformed, parse  # which a compile to ONNX need not import
+    from mo.front.snapshot.tensors import Weights
+
     try:
         parse(path).one("weights", lambda element: Weights(weights_path(path), element))  # checks size and SHA-256
     except Malformed:

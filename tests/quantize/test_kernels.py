@@ -1,6 +1,7 @@
 """What ONNX Runtime makes of the quantized graph."""
 
 import numpy as np
+import onnxruntime as ort
 import pytest
 
 from mo.cli.summary import summary
@@ -118,6 +119,7 @@ def test_gelu_after_a_quantized_convolution_still_fuses(disabled):
     assert decibels(result, model, normal(2, WIDTH, 8, 8)) > 20
 
 
+@pytest.mark.skipif(ort.__version__.startswith("1.23."), reason="this ONNX Runtime has no QuantizeLinear at opset 23")
 def test_a_normalization_after_a_quantized_convolution_still_fuses():
     body = "a = Conv(x, u)  t = Transpose<perm=[0,2,3,1]>(a)  y = RMSNormalization(t, gain)"
     model = parse(

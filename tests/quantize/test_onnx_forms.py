@@ -180,6 +180,6 @@ def test_a_convolution_with_a_mask_in_its_bias_stays_in_float():
 def test_a_float16_source_gets_four_bits_as_it_is():
     text, x = f"g (float16[N,T,{WIDTH}] x) => (y) {{ [layer] y = MatMul(x, w) }}", np.float16(rows())
     model = parse(text, 17, {"w": np.float16(weights(WIDTH, WIDTH))})
-    result = quantized(model, x, quantize="int4", no_verify=False)
-    assert forms(result) == {"layer": "int4 weights"}
+    assert forms(quantized(model, x, quantize="int4")) == {"layer": "int4 weights"}
+    result = quantized(model, x, quantize="int4", no_verify=False)  # which warns if the runtime has no kernel for it
     assert result.verification.status == "verified"
