@@ -113,7 +113,7 @@ def test_a_compile_without_verifying_imports_neither_the_verifier_nor_the_quanti
     program = "import sys, mo.cli.main as command; command.main(['m.onnx', '--no_verify']); print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).split())
     assert (tmp_path / "m.opt.onnx").exists()
-    assert modules.isdisjoint({"mo.measure.inputs", "mo.measure.session"})
+    assert modules.isdisjoint({"mo.measure.inputs", "mo.measure.session", "mo.front.snapshot.reader"})
     assert modules.isdisjoint(
         {"mo.verify.check", "mo.quantize.selection", "mo.driver.compare", "mo.driver.inspection", "networkx"}
     )

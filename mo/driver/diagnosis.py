@@ -11,7 +11,6 @@ import onnx
 from mo.errors import MoError, broken
 from mo.export.protos import model_skeleton
 from mo.front.onnx.diagnosis import fault_in
-from mo.front.snapshot.reader import read_snapshot
 from mo.graph.schemas import INTERNAL
 from mo.graph.snapshot_format import is_snapshot
 from mo.measure.weightless import WeightlessProto
@@ -36,6 +35,8 @@ def diagnosing_source(source: Path | onnx.ModelProto) -> Iterator[None]:
 def _without_weights(source: Path | onnx.ModelProto) -> onnx.ModelProto:
     if not is_snapshot(source):
         return WeightlessProto.of(source).proto
+    from mo.front.snapshot.reader import read_snapshot  # which a compile of ONNX need not import
+
     model, opset = read_snapshot(source)
     proto, weights = model_skeleton(model, opset, for_viewing=True)
     for node in WeightlessProto(proto).nodes():

@@ -9,7 +9,6 @@ from mo.options import Options
 from mo.precision import compress_weights, convert_to_float32, lower_precision
 from mo.quantize import quantize
 from mo.transform import Transform
-from mo.transform.config.steps import config_steps
 from mo.transform.extensions import Extensions, load_extensions
 from mo.transform.plan import Plan
 from mo.tune import tune
@@ -19,6 +18,8 @@ def plan_for(options: Options, extensions: Extensions | None = None) -> Plan:
     extensions = extensions or load_extensions(options.extensions)
     added: list[Transform] = [*extensions.transforms]
     if options.transformations_config:
+        from mo.transform.config.steps import config_steps  # which a plain compile need not import
+
         added += config_steps(options.transformations_config, extensions.config_rules)
     try:
         return pipeline.built_in([options.backend]).extended(added).selected(options)

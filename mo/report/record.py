@@ -19,7 +19,6 @@ from mo.report.census import census_of_model, census_of_proto
 from mo.report.costs import flops
 from mo.report.detector import reading_of
 from mo.report.latency import Benchmark, benchmark_record, tuning_record
-from mo.report.page import page
 from mo.report.quantization import quantization_record
 from mo.transform import Context
 from mo.transform.context import Junction
@@ -98,6 +97,8 @@ def write_report(run: CompileRecord, path: Path) -> None:
     """`--report`: the record as JSON or as a page."""
     record = record_of(run)
     is_json = path.suffix.lower() == ".json"
+    from mo.report.page import page  # which a compile with no report need not import
+
     text = f"{json.dumps(record, indent=1)}\n" if is_json else page(record, run.context.model.graph)
     path.write_text(text, encoding="utf-8", errors="backslashreplace")
 
