@@ -32,9 +32,11 @@ def cheapest_subset(terms: Iterable[CostTerm]) -> set[int]:
     chosen = _presolve(undecided, min_saving=1)
     if len(undecided) > _MAX_ITEMS_FOR_TIES:
         chosen |= _presolve(undecided, min_saving=0)
-    if undecided:
-        chosen |= _minimum_cut(undecided)
-    return chosen
+    open_terms = list(dict.fromkeys(term for terms in undecided.values() for term in terms if term.items))
+    unopposed = _unopposed_choice(open_terms, undecided)
+    if unopposed is not None:
+        return chosen | unopposed
+    return chosen | _sink_side(tuple((tuple(sorted(term.items)), term.when_chosen, term.weight) for term in open_terms))
 
 
 def _presolve(undecided: dict[int, list[CostTerm]], min_saving: int) -> set[int]:
@@ -82,9 +84,27 @@ def _dominant_choice(terms: list[CostTerm], min_saving: int) -> bool | None:
     return None
 
 
-def _minimum_cut(undecided: dict[int, list[CostTerm]]) -> frozenset[int]:
-    open_terms = dict.fromkeys(term for terms in undecided.values() for term in terms if term.items)
-    return _sink_side(tuple((tuple(sorted(term.items)), term.when_chosen, term.weight) for term in open_terms))
+def _unopposed_choice(terms: list[CostTerm], terms_of: dict[int, list[CostTerm]]) -> set[int] | None:
+    """The items to choose where all terms pull one way, as between two Transposes that cancel. Otherwise None.
+
+    Of two opposite terms over the same items, one is always paid, so only the difference of their weights pulls.
+    """
+    savings: dict[frozenset[int], int] = defaultdict(int)  # of choosing all of these items, over choosing none
+    for term in terms:
+        savings[frozenset(term.items)] += -term.weight if term.when_chosen else term.weight
+    pending = [item for items, saving in savings.items() if saving > 0 for item in items]
+    if pending and min(savings.values()) < 0:
+        return None
+    # To part the items of a term would pay both it and its opposite, so the choice spreads to all that are connected.
+    chosen = set()
+    unvisited = set(terms)
+    while pending:
+        item = pending.pop()
+        chosen.add(item)
+        for term in unvisited.intersection(terms_of[item]):
+            unvisited.remove(term)
+            pending += term.items
+    return chosen
 
 
 @functools.lru_cache(maxsize=256)  # a large model repeats a few blocks, and so asks for the same cuts many times

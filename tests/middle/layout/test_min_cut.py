@@ -44,6 +44,13 @@ def test_a_long_chain_is_settled_without_a_cut(monkeypatch):
     assert cheapest_subset([CostTerm({0}, False, 1), *links, CostTerm({5000}, False, 1)]) == set(range(5001))
 
 
+@pytest.mark.parametrize(("when_chosen", "expected"), [(False, {0, 1, 2}), (True, set())])
+def test_terms_that_all_pull_one_way_need_no_cut(monkeypatch, when_chosen, expected):
+    monkeypatch.delattr("networkx.minimum_cut")
+    links = [CostTerm(items.copy(), side, 5) for items in ({0, 1}, {1, 2}, {3, 4}) for side in (False, True)]
+    assert cheapest_subset([CostTerm({0}, when_chosen, 1), *links]) == expected
+
+
 def test_a_cut_that_repeats_is_solved_once(monkeypatch):
     def terms(reward):
         together = [CostTerm({0, 1}, when_chosen, 1000) for when_chosen in (False, True)]
