@@ -114,6 +114,7 @@ def test_a_compile_without_verifying_imports_neither_the_verifier_nor_the_quanti
     modules = set(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).split())
     assert (tmp_path / "m.opt.onnx").exists()
     assert modules.isdisjoint({"mo.measure.inputs", "mo.measure.session", "mo.front.snapshot.reader"})
+    assert modules.isdisjoint({"mo.quantize.layers", "mo.quantize.result", "mo.tune.result", "mo.back.snapshot.writer"})
     assert modules.isdisjoint(
         {"mo.verify.check", "mo.quantize.selection", "mo.driver.compare", "mo.driver.inspection", "networkx"}
     )

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mo.cli.listing import listing
-from mo.cli.new_extension import new_extension
 from mo.cli.summary import explanations, summary, verification_lines
 from mo.cli.terminal import print_lines, showing_messages
 from mo.driver.api import Result, convert
@@ -21,8 +19,12 @@ from mo.report.latency import benchmark_lines, benchmark_record
 def run_command(command: argparse.Namespace, flags: dict[str, Any], options: Options, owns_process: bool) -> None:
     flags = {name: value for name, value in flags.items() if name != "log_level"}
     if command.new_extension is not None:
+        from mo.cli.new_extension import new_extension
+
         print_lines(new_extension(command.new_extension))
     elif command.list_transforms:
+        from mo.cli.listing import listing
+
         print_lines(listing(options))
     elif command.model is None:
         raise UsageError("no model was given\n  Try mo model.onnx, or see mo --help.")

@@ -13,7 +13,6 @@ from mo.report.coverage import size_lines
 from mo.report.detector import reading_lines
 from mo.report.engine import engine_lines
 from mo.report.latency import benchmark_lines, tuning_lines
-from mo.report.quantization import how_measured, layers_by_sensitivity, output_lines, speed_lines
 
 _MOST_KINDS = 10
 _MOST_PORTS = 6
@@ -44,6 +43,8 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _quantization(found: Mapping[str, Any]) -> Iterator[str]:
+    from mo.report.quantization import how_measured, layers_by_sensitivity, output_lines, speed_lines
+
     layers = layers_by_sensitivity(found)
     forms = Counter(layer["form"] for layer in layers)
     yield f"quantized to {found['kind']}: " + (

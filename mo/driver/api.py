@@ -20,7 +20,6 @@ from mo.back.target import target_of
 from mo.back.targets import target_named
 from mo.driver.compilation import Compilation
 from mo.driver.diagnosis import diagnosing_source
-from mo.driver.dumps import Dumps
 from mo.driver.hints import attention_hint
 from mo.driver.outputs import checked_output, default_output
 from mo.errors import MORE_MEMORY, MismatchError, MoError, UsageError
@@ -31,11 +30,9 @@ from mo.options import Options
 from mo.options.options import BACKEND_BY_ENDING, base_backend
 from mo.options.recording import record_in_metadata, recorded_flags
 from mo.options.sample_data import SAMPLE_FLAGS
-from mo.quantize.result import TunedForms
 from mo.report.costs import flops
 from mo.report.record import CompileRecord, record_of, write_report
 from mo.transform import Context, Transform
-from mo.tune.result import TuningResult
 from mo.verify.outcome import Verification, require_verified
 
 if TYPE_CHECKING:
@@ -180,7 +177,9 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
 
 def _update_timing_cache(context: Context, path: Path) -> None:
     """It is read again, since another compile may have added to it meanwhile."""
+    from mo.quantize.result import TunedForms
     from mo.tune.cache import cache_text, read_cache
+    from mo.tune.result import TuningResult
 
     results = context.results.get(TuningResult), context.results.get(TunedForms)
     timed = [each for each in results if each is not None and not each.is_from_cache]
@@ -248,6 +247,8 @@ def _verified(
 def _compiled(compilation: Compilation, after_reading: Callable[[Graph], None] | None) -> Context:
     if not compilation.options.dump_after:
         return compilation.run(after_step=_log_step, after_reading=after_reading)
+    from mo.driver.dumps import Dumps
+
     dumps = Dumps(default_output(compilation.source, compilation.options), compilation.options.dump_after)
 
     def after_step(step: Sequence[Transform], context: Context) -> None:

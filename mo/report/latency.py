@@ -10,7 +10,6 @@ from xml.etree.ElementTree import Element
 from mo.errors import some_names
 from mo.report.markup import table, tag
 from mo.transform import Context
-from mo.tune.result import TuningResult
 
 if TYPE_CHECKING:
     from mo.measure.timing import Comparison
@@ -57,6 +56,10 @@ def comparison_line(size: Record) -> str:
 
 
 def tuning_record(context: Context) -> dict[str, Any] | None:
+    if not context.options.tune:
+        return None
+    from mo.tune.result import TuningResult  # which a plain compile need not import
+
     result = context.results.get(TuningResult)
     if result is None:
         return None

@@ -14,12 +14,10 @@ import onnx
 from mo.back.target import target_of
 from mo.export.protos import model_skeleton
 from mo.measure.weightless import WeightlessProto
-from mo.quantize.result import QuantizationResult
 from mo.report.census import census_of_model, census_of_proto
 from mo.report.costs import flops
 from mo.report.detector import reading_of
 from mo.report.latency import Benchmark, benchmark_record, tuning_record
-from mo.report.quantization import quantization_record
 from mo.transform import Context
 from mo.transform.context import Junction
 from mo.verify.outcome import Verification
@@ -54,7 +52,6 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
     """Only dicts, lists, strings, numbers and None."""
     context, verification = run.context, dataclasses.asdict(run.verification)
     benchmark = benchmark_record(run.benchmark)
-    quantization = quantization_record(context.results.get(QuantizationResult))
     latency = benchmark["sizes"][0] if benchmark else {}
     return {
         "format": FORMAT,
@@ -81,11 +78,19 @@ def record_of(run: CompileRecord) -> dict[str, Any]:
         "hint": list(run.hint),
         "engine": context.engine,
         "nms": reading_of(context.interface.heads),
-        "quantization": quantization and quantization | {"outputs": _by_new_names(quantization["outputs"], context)},
+        "quantization": _quantization_record(context) if context.options.quantize else None,
         "tuning": tuning_record(context),
         "benchmark": benchmark,
         "verification": {key: list(x) if isinstance(x, tuple) else x for key, x in verification.items()},
     }
+
+
+def _quantization_record(context: Context) -> dict[str, Any] | None:
+    from mo.quantize.result import QuantizationResult  # which a plain compile need not import
+    from mo.report.quantization import quantization_record
+
+    record = quantization_record(context.results.get(QuantizationResult))
+    return record and record | {"outputs": _by_new_names(record["outputs"], context)}
 
 
 def _junction_record(junction: Junction) -> dict[str, Any]:
