@@ -92,6 +92,22 @@ CACHE = """g (float[T,1] x) => (float[1,1] y) <int64[1] end = {92233720368547758
     kept = Slice(x, start, end, axis)
     y = ReduceSum(kept)
 }"""
+CELLS = "g (float[B,4] x) => (float[B,4] y) <float stride = {0.03125}, float half = {0.5}> { a = Mul(x, stride) %s }"
+SIMILARITY = "g (float[B,32] x) => (float[B,10] y) { unit = LpNormalization(x) logits = MatMul(unit, w) %s }"
+PROTOTYPES = {"w": normal(32, 10) * 100, "last": np.array([1])}
+REGRESSION = "g (float[B,4] x) => (float[B,1] y) { logit = MatMul(x, w) y = Sigmoid(logit) }"
+COEFFICIENTS = np.float32([[0.03], [2e-5], [-0.4], [0.2]])
+DECODING = """g (float[1,8] first) => (int64[T,1] tokens) <int64 most = {12}, bool yes = {1}, int64 end = {%d}> {
+    last, tokens = Loop(most, yes, first) <body = step (int64 i, bool go, float[1,8] h)
+        => (bool more, float[1,8] next, int64[1] token) {
+        next = Tanh(h)
+        logits = MatMul(next, w)
+        token = ArgMax<axis=1, keepdims=0>(logits)
+        one = Squeeze(token)
+        done = Equal(one, end)
+        more = %s
+    }>
+}"""
 
 # The source and the damaged model, each as text and weights.
 DAMAGED = {
@@ -124,6 +140,15 @@ DAMAGED = {
         (FLOOR % "d = Max(c, floor) log = Log(d)", FLOOR_WEIGHTS),
         (FLOOR % "log = Log(c)", FLOOR_WEIGHTS),
     ),
+    "halves rounded up": ((CELLS % "y = Round(a)", None), (CELLS % "b = Add(a, half) y = Floor(b)", None)),
+    "a Softmax that overflows": (
+        (SIMILARITY % "y = Softmax(logits)", PROTOTYPES),
+        (SIMILARITY % "e = Exp(logits) sum = ReduceSum(e, last) y = Div(e, sum)", PROTOTYPES),
+    ),
+    "no tiny weight for a large feature": (
+        (REGRESSION, {"w": COEFFICIENTS}),
+        (REGRESSION, {"w": changed(COEFFICIENTS, 1)}),
+    ),
 }
 
 
@@ -143,6 +168,22 @@ def test_the_undamaged_model_is_verified(case):
     source, _ = DAMAGED[case]
     found = mo.compare(built(*source), renamed(built(*source)))
     assert (found.status, found.notes) == ("verified", ())
+
+
+def test_a_softmax_that_is_written_out_rightly_is_verified():
+    stable = "top = ReduceMax<axes=[1]>(logits) d = Sub(logits, top) e = Exp(d) s = ReduceSum(e, last) y = Div(e, s)"
+    source = built(SIMILARITY % "y = Softmax(logits)", PROTOTYPES)
+    assert mo.compare(source, built(SIMILARITY % stable, PROTOTYPES)).status == "verified"
+
+
+@pytest.mark.parametrize(("end", "condition"), [(2, "Identity(go)"), (3, "Not(done)")])
+def test_a_changed_exit_of_a_loop_that_no_input_takes_leaves_a_doubt(end, condition):
+    weights = {"w": changed(normal(8, 100), np.s_[:, 2:4])}  # so these two tokens never win
+    source = built(DECODING % (2, "Not(done)"), weights)
+    found = mo.compare(source, built(DECODING % (end, condition), weights))
+    assert found.status == "partly verified"
+    assert "the exit of a Loop at Equal 'done'" in found.notes[0]
+    assert mo.convert_model(source).verification.status == "verified"
 
 
 def test_a_table_that_is_rewritten_rightly_is_verified():

@@ -13,7 +13,7 @@ One that cannot be met leaves the result partly verified.
     obligations.py   finds the obligations in a model
     piece.py         cuts the piece around a node out of both models, and runs it
     sizes.py         meets those that need large sizes: limits on a length, and the ends of declared ranges
-    values.py        meets those that need particular values: tables, trees, keys, NaN tests and caps
+    values.py        meets those that need particular values: tables, trees, keys, NaN tests, caps and edge cases
     ml_inputs.py     the values that exercise the ops of ai.onnx.ml
     runner.py        what those two share
 """

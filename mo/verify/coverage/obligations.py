@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from mo.graph.nesting import bodies
 from mo.measure.dataflow import Node
 from mo.verify.coverage.proto_index import SAME_ELEMENTS, Depends, ProtoIndex, attributes_of, operand
 
-_COMPARISONS = {"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "Min", "Max"}
+_TESTS = {"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"}
+_COMPARISONS = {*_TESTS, "Min", "Max"}
 _KEEP_OFFSETS = {*SAME_ELEMENTS, "Add", "Sub", "Neg", "Expand"}
 _ORDINARY_SIZE = 4  # the ordinary and the smallest inputs lie on both sides of a limit up to this
 _INFINITE = 1e7  # a larger constant stands for no limit
+_ROUNDING_OPS = {"Round", "Floor", "Ceil"}
+_HALVES_AND_WHOLES = tuple(step / 2 for step in range(-7, 8))
+_HOLDS_EXP = {"Softmax", "LogSoftmax", "ReduceLogSumExp", "Softplus", "Sigmoid", "Tanh", "Mish", "Elu", "Selu", "Celu"}
+_PAST_EXP = (100.0, 0.0, -100.0, 99.0, -200.0, -201.0, 1.0)  # the exponential of a float32 overflows at 89
+_MOST_FEATURES = 256
 _EMBEDDING = "com.microsoft::EmbedLayerNormalization"
 # For the fused ops that look rows up: the position of each operand of indices, and that of its table.
 _LOOKUPS = {
@@ -84,6 +91,44 @@ def before_imputation(name: str, model: ProtoIndex) -> str | None:
         tested = {test.reads[0] for test in nan_tests(model) if test.type != "IsInf"}
         return next((choice for choice in node.reads[1:] if choice in tested), None)
     return None
+
+
+def edge_cases(source: ProtoIndex, result: ProtoIndex) -> Iterator[tuple[Node, Sequence[float]]]:
+    """The source's nodes that are easy to write out wrongly, each with the operands at which that would show."""
+    has_new_exp = sum(node.type == "Exp" for node in result.nodes) > sum(node.type == "Exp" for node in source.nodes)
+    for node in source.nodes:
+        if node.type in _ROUNDING_OPS and source.depends[node.reads[0]] is Depends.ON_VALUES:
+            yield node, _HALVES_AND_WHOLES
+        elif node.type in _HOLDS_EXP and has_new_exp:
+            yield node, _PAST_EXP
+
+
+def layers_on_raw_features(model: ProtoIndex) -> Iterator[Node]:
+    """The linear layers that come before any other, and take few enough values a row for those to be a table's."""
+    for node in model.nodes:
+        if node.type in ("MatMul", "Gemm") and node.reads[0] not in model.after_layers:
+            shape = model.shape_of_constant(node.reads[1]) or ()
+            if len(shape) == 2 and shape[attributes_of(node).get("transB", 0)] <= _MOST_FEATURES:
+                yield node
+        elif node.type in ("ai.onnx.ml::LinearClassifier", "ai.onnx.ml::LinearRegressor"):
+            yield node
+
+
+def loop_exits(model: ProtoIndex) -> Iterator[Node]:
+    """The comparisons of what layers compute by which a Loop may end early, as a decoder's does at its end token."""
+    loops = (node for node in model.nodes if node.type == "Loop")
+    pending = [body.output[0].name for loop in loops for body in bodies(loop.proto)]
+    seen = set()
+    while pending:
+        name = pending.pop()
+        node = model.producer.get(name)
+        if node is None or name in seen or name not in model.after_layers:
+            continue
+        seen.add(name)
+        if node.type in _TESTS:
+            yield node
+        else:
+            pending += node.reads
 
 
 def caps(model: ProtoIndex) -> Iterator[tuple[Node, int]]:

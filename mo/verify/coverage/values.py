@@ -1,4 +1,4 @@
-"""Feed each table, tree, encoder, NaN test and cap of the source the values that it needs, if the result changed it."""
+"""Feed each node of the source that has an obligation the values that it needs, if the result changed it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +18,15 @@ from mo.measure.runtime import CannotRun
 from mo.measure.sample import Sample, describe
 from mo.ops.record import Trait, types_with
 from mo.verify.coverage import ml_inputs
-from mo.verify.coverage.obligations import before_imputation, caps, nan_tests, tables
+from mo.verify.coverage.obligations import (
+    before_imputation,
+    caps,
+    edge_cases,
+    layers_on_raw_features,
+    loop_exits,
+    nan_tests,
+    tables,
+)
 from mo.verify.coverage.piece import Piece, Subgraph, random_values
 from mo.verify.coverage.proto_index import SAME_ELEMENTS, attributes_of
 from mo.verify.coverage.runner import Runner, label_of
@@ -33,6 +41,7 @@ _MAX_SWEEP_RUNS = 1000
 _MANY_ENDS = 8
 _MAX_WHOLE_RUNS = 8  # in one sweep
 _ELEMENTS_PER_RUN = 1 << 21
+_FEATURE_SCALES = (1e3, 1e5)
 
 Place = str | TensorPair
 """Where values can be put into both models: an input, or a tensor at which they are cut."""
@@ -56,6 +65,16 @@ def cover_values(runner: Runner) -> None:
     for node, cap in caps(source):
         if cap in lost_caps and not coverage.fill(node, cap):
             unmet.append(f"{label_of(node)} was never filled up to its cap of {cap}")
+    exits_of_result = {runner.result.signature(node) for node in loop_exits(runner.result)}
+    for node in loop_exits(source):
+        if source.signature(node) not in exits_of_result:
+            unmet.append(f"the result changed the exit of a Loop at {label_of(node)}, which no input was made to take")
+    # These two are tried where values can be put in. Elsewhere, the ordinary sets are all that is claimed.
+    for node, values in edge_cases(source, runner.result):
+        if not runner.is_kept(node, source):
+            coverage.reach_edge_cases(node, values)
+    for node in layers_on_raw_features(source):
+        coverage.enlarge_each_feature(node)
     # Whether the user's own inputs do so cannot be told, so with them it is a note and no doubt.
     runner.evidence.shortfalls += [f"{text}; give inputs that do so with --verify_inputs" for text in unmet]
 
@@ -87,6 +106,21 @@ class _ValueCoverage:
         features = before_imputation(tree.reads[0], self._source)
         if features and not self._runner.is_unchanged_after(tree):
             self._sweep_branches(tree, features, is_imputed=True)
+
+    def reach_edge_cases(self, node: Node, values: Sequence[float]) -> None:
+        self._sweep_elements(node, node.reads[0], lambda usual: np.array(values).astype(usual.dtype))
+
+    def enlarge_each_feature(self, layer: Node) -> None:
+        """The columns of a table have scales of their own, so a tiny weight may count for as much as any other."""
+        place, picks_elements = self._place_of(layer.reads[0])
+        if not isinstance(place, str) or picks_elements or self._runner.comparator.coarsest.has_sixteen_bits:
+            return
+        usual = self._usual_values(place)
+        if usual is None or usual.ndim != 2 or usual.dtype.kind != "f" or self._runner.is_kept(layer, self._source):
+            return
+        one_at_a_time = np.eye(usual.shape[1], dtype=bool)
+        rows = np.concatenate([np.where(one_at_a_time, scale, usual[0]) for scale in _FEATURE_SCALES])
+        self._sweep(layer, place, usual, rows.astype(usual.dtype))
 
     def trip(self, test: Node) -> bool:
         """Put NaN or infinities into the nearest inputs and layer outputs before the test."""
