@@ -28,7 +28,7 @@ from mo.verify.config import VerifyConfig
 from mo.verify.pairing import Pairing, PairRole, TensorPair
 from mo.verify.reference import Reference
 from mo.verify.stand_ins import StandIns
-from mo.verify.tolerances import BF16, FP32, coarsest_in
+from mo.verify.tolerances import BF16, FP16, FP32, coarsest_in
 
 _16_BIT_FLOATS = (dtypes.FLOAT16, dtypes.BFLOAT16)
 
@@ -140,6 +140,7 @@ class ModelPair:
             instrumentation = replace(
                 instrumentation,
                 perturbation=perturbation,
+                underflows=perturbation == FP16.perturbation and scenario.is_extreme,
                 scale_perturbation=scale_perturbation,
                 in_float64=in_float64,
                 coverage_probes=has_bodies,

@@ -210,6 +210,14 @@ def test_equal_values_that_sixteen_bits_tip_together_are_no_fault():
     assert mo.convert_model(model, verify_inputs=samples, **flags).verification.status == "verified"
 
 
+def test_a_choice_among_values_that_underflow_on_extreme_inputs_is_no_fault():
+    pytest.importorskip("tensorrt_rtx")
+    body = "p = Softmax<axis=1>(x) best = ArgMax<axis=0>(p) top = GatherElements<axis=0>(x, best) y = Floor(top)"
+    model = parsed("(float[a,b,c,3] x) => (float[1,b,c,3] y)", body)
+    flags = {"backend": "tensorrt", "precision": "fp16", "dims": "a=1..6,b=1..4,c=1..4"}
+    assert mo.convert_model(model, **flags).verification.status == "verified"
+
+
 def test_a_softmax_that_rounds_large_float32_logits_is_no_fault():
     """At this opset, ConvTranspose has no bfloat16, so the Cast comes after the tensor at which the models are cut."""
     body = "logits = ConvTranspose(x, w) y = Softmax<axis=2>(logits)"

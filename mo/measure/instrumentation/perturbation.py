@@ -37,9 +37,13 @@ _OUTPUT_SCALE_INDEX = {
 }
 
 
-def add_perturbation(model: WeightlessProto, amount: float) -> None:
-    """Multiply each value that an op rounds by a random factor within 1 ± `amount`."""
-    _Perturber(model, amount).perturb(model.proto.graph)
+def add_perturbation(model: WeightlessProto, amount: float, underflows: bool = False) -> None:
+    """Multiply each value that an op rounds by a random factor within 1 ± `amount`.
+
+    No factor makes two tiny values tie, as they do once both underflow. So with `underflows`, the operands of
+    discontinuous ops also pass through float16.
+    """
+    _Perturber(model, amount, underflows).perturb(model.proto.graph)
 
 
 def perturbed(values: Array, amount: float, rng: np.random.Generator) -> Array:
@@ -53,7 +57,7 @@ def perturb_scales(model: WeightlessProto, amount: float) -> None:
 
 
 class _Perturber:
-    def __init__(self, model: WeightlessProto, amount: float) -> None:
+    def __init__(self, model: WeightlessProto, amount: float, underflows: bool = False) -> None:
         types = model.inferred_types()
         self._float_types = {name: x.elem_type for name, x in types.items() if x.elem_type in _FLOATS}
         graphs = [scope for scope in model.scopes() if isinstance(scope, onnx.GraphProto)]
@@ -68,6 +72,7 @@ class _Perturber:
             inputs = (x.name for x in model.proto.graph.input if not x.name.endswith(override_input_name("")))
             self._rounded_inputs = {name for name in inputs if self._float_types.get(name) == TensorProto.FLOAT}
         self._amount = amount
+        self._underflows = underflows
         self._seeds = itertools.count(1)
         self._opset = model.opset
 
@@ -80,6 +85,8 @@ class _Perturber:
             operands = list(node.input)
             before = self._perturb_inputs(node)
             after = self._perturb_output(node)
+            if self._underflows and node.op_type in _DISCONTINUOUS:
+                before += self._through_float16(node, operands)
             if not after and node.op_type not in _DISCONTINUOUS and not self._rounded_inputs.isdisjoint(operands):
                 self._rounded_inputs.update(name for name in node.output if name in self._float_types)
             if before and node.op_type == "InstanceNormalization":
@@ -117,6 +124,20 @@ class _Perturber:
         exact = node.input[index]
         node.input[index] = f"{exact}/perturbed{next(self._seeds)}"
         return self._noisy(exact, node.input[index], code)
+
+    def _through_float16(self, node: onnx.NodeProto, operands: list[str]) -> list[onnx.NodeProto]:
+        """`operands` are the names that the node read before any noise."""
+        nodes = []
+        for position, name in enumerate(operands):
+            if name in self._inexact and self._float_types.get(name) == TensorProto.FLOAT:
+                narrow, kept, wide = (f"{node.output[0]}/underflow{position}_{step}" for step in range(3))
+                nodes += [
+                    make_node("Cast", [node.input[position]], [narrow], to=TensorProto.FLOAT16),
+                    make_node("Identity", [narrow], [kept]),  # or the runtime would remove the two Casts
+                    make_node("Cast", [kept], [wide], to=TensorProto.FLOAT),
+                ]
+                node.input[position] = wide
+        return nodes
 
     def _perturb_output(self, node: onnx.NodeProto) -> list[onnx.NodeProto]:
         is_lookup = node.op_type == "Gather" and node.input[0] in self._initializers
