@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from .steps import affine_step, cast_constant
 _SUMS = ("Add", "Sum")
 
 
-@dataclass(frozen=True)
-class _Branch:
+class _Branch(NamedTuple):
     """A term of a sum, read as a convolution of `x`. A scale for each channel is a depthwise one of size 1."""
 
     term: mo.Data

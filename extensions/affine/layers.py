@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ _NORMS = ("BatchNormalization", "InstanceNormalization", "GroupNormalization", "
 _SMALL_WEIGHT_BYTES = 4096  # bytes of a shared weight that may be copied
 
 
-@dataclass(frozen=True)
-class LinearLayer:
+class LinearLayer(NamedTuple):
     """A linear layer with constant, dense weights."""
 
     op: mo.Op
@@ -154,7 +153,7 @@ def fold_into_previous_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
         last = user.output
     layer.require_rounding_is_harmless(build, last)
     if not layer.may_rescale:
-        layer = replace(layer, has_twins=all(_is_twin(other, layer.op) for other in layer.op.inputs[1].users))
+        layer = layer._replace(has_twins=all(_is_twin(other, layer.op) for other in layer.op.inputs[1].users))
     weight = layer.scaled_weight(scale, of_outputs=True)
     build.replace(last, layer.rebuilt(build, layer.op.inputs[0], weight, layer.bias() * scale + shift))
     return None

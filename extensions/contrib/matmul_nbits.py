@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,7 @@ from .helpers import HALF_PRECISIONS, contrib_op, input_shape, matmul_multiply_a
 _INT8_ACCURACY = 4  # the accuracy_level at which the op may round its input to int8
 
 
-@dataclass(frozen=True)
-class _Weights:
+class _Weights(NamedTuple):
     """A weight is (code - zero) * scale."""
 
     codes: Array  # [N, blocks, block size], where the last block may be padded
@@ -79,7 +78,7 @@ def _in_block_order(build: mo.Builder, x: mo.Data, weights: _Weights, blocks: Ar
     if (order == np.arange(len(order))).all():
         return x, weights
     codes = padded(weights.codes.reshape(outputs, -1)[:, order], block).reshape(weights.codes.shape)
-    return build.Gather(x, order, axis=-1), replace(weights, codes=codes)
+    return build.Gather(x, order, axis=-1), weights._replace(codes=codes)
 
 
 def _dequantized(build: mo.Builder, weights: _Weights, may_round_input: bool) -> mo.Data:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import gc
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from mo.driver.api import Result, convert
 from mo.errors import MoError, UsageError
 from mo.options import Options
 from mo.report.latency import benchmark_lines, benchmark_record
+from mo.transform.extensions import are_only_bundled_installed
 
 
 def run_command(command: argparse.Namespace, flags: dict[str, Any], options: Options, owns_process: bool) -> None:
@@ -39,6 +41,9 @@ def run_command(command: argparse.Namespace, flags: dict[str, Any], options: Opt
             result = convert(command.model, {"output_dir": "."} | flags, owns_process)
         remark = "" if options.dry_run else "\n  The result was written, and only the summary is lost."
         print_lines(_closing_lines(result, options), remark)
+        # Collecting the graph at exit is up to a twentieth of a compile. But others' objects may have files to close.
+        if owns_process and not options.extensions and are_only_bundled_installed():
+            gc.freeze()
 
 
 def _compare(source: str, result: str, flags: dict[str, Any], options: Options) -> None:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from mo.back.targets import target_named
 from mo.driver.compilation import Compilation
@@ -28,8 +29,7 @@ from mo.verify.result_form import optimized_graph
 log = logging.getLogger("mo")
 
 
-@dataclass(frozen=True)
-class _Change:
+class _Change(NamedTuple):
     transform: Transform
     place: str = ""
     sources: tuple[str, ...] = ()  # those of the op that a rule was offered
@@ -51,7 +51,7 @@ class _ChangeLimit:
         essential = self.compilation.essential(plan)
         limited = {each: each if each in essential else self._limited(each) for each in plan.transforms}
         steps, cleanup = ({p: [limited[x] for x in lists[p]] for p in PHASES} for lists in (plan.steps, plan.cleanup))
-        return dataclasses.replace(plan, steps=steps, cleanup=cleanup)
+        return plan._replace(steps=steps, cleanup=cleanup)
 
     def _limited(self, transform: Transform) -> Transform:
         def is_allowed() -> bool:

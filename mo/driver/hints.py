@@ -11,7 +11,8 @@ import contextlib
 import itertools
 import math
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from mo.front.interface.ports import declared
 from mo.graph import Data, Dim, Graph, Op, dims
@@ -28,8 +29,7 @@ _SHARED_CACHE_RULE = "use_group_query_attention"
 _ATTENTION_OPSET = 23
 
 
-@dataclass(frozen=True)
-class AttentionFlags:
+class AttentionFlags(NamedTuple):
     """The values to suggest. One that is empty is left out."""
 
     opset: int | None = None

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 
@@ -23,8 +23,7 @@ from mo.transform.context import Junction
 from mo.verify.reference.joining import write_joined
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     file: Path  # ONNX
     boundary_values: BoundaryValues  # noted before any transform ran
 

@@ -5,7 +5,7 @@ the model is compiled again without them, one at a time, and each stage is check
 
     source ═ exact ≈ reduced precision ≈ approximated ≈ with --nms ≈ quantized
 
-A compile without such flags has the exact stage alone.
+A compile without such flags has the exact stage alone, so the others import their checks when they run.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import contextlib
 import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mo.back.target import target_of
 from mo.driver.against_source import check_against_source, config_for
@@ -29,15 +29,14 @@ from mo.measure.runtime.onnx_runtime import require_runtime
 from mo.measure.samples.reading import read_samples
 from mo.options.sample_data import SampleData
 from mo.precision.measuring import UnmeasuredPrecision
-from mo.quantize.result import QuantizationResult
 from mo.transform import Context
-from mo.verify.approximated import with_approximations
 from mo.verify.config import VerifyConfig
-from mo.verify.detector import with_suppression
 from mo.verify.outcome import Verification, with_doubts, with_doubts_of
-from mo.verify.quantized import verify_quantized
 from mo.verify.result_form import ResultForm
 from mo.verify.stage_check import allowed_precision
+
+if TYPE_CHECKING:
+    from mo.quantize.result import QuantizationResult
 
 _MOST_SAMPLES = 16  # of the calibration data, on which the error of 16-bit arithmetic is measured
 
@@ -82,9 +81,8 @@ def stages_up_to(last: Stage) -> list[Stage]:
 def stage_for(compilation: Compilation, context: Context, forms: list[ResultForm]) -> Stage:
     """The kind of stage follows from the last change that the compile made on purpose."""
     options = context.options
-    quantization = context.results.get(QuantizationResult)
     compilation = replace(compilation, measures_precision=context.measures_precision, rotated_for=context.rotated_for)
-    if quantization is not None and quantization.changes_outputs:
+    if options.quantize and (quantization := _quantization_of(context)) and quantization.changes_outputs:
         return QuantizedStage(compilation, context, forms)
     compilation = compilation.with_options(quantize=None)  # which changed nothing, and need not be repeated
     if options.nms is not None:
@@ -94,6 +92,12 @@ def stage_for(compilation: Compilation, context: Context, forms: list[ResultForm
     if options.precision != "fp32" or options.compress_to_fp16:
         return ReducedPrecisionStage(compilation, context, forms)
     return ExactStage(compilation, context, forms)
+
+
+def _quantization_of(context: Context) -> QuantizationResult | None:
+    from mo.quantize.result import QuantizationResult
+
+    return context.results.get(QuantizationResult)
 
 
 @dataclass
@@ -232,6 +236,8 @@ class ApproximatedStage(MeasuredStage):
         return {"disable": (*self.compilation.options.disable, *self.context.approximations)}
 
     def measure(self, source: Source, previous: Stage) -> Verification:
+        from mo.verify.approximated import with_approximations
+
         return with_approximations(previous.outcome, previous.context, previous.forms, self.context, self.forms)
 
 
@@ -246,6 +252,8 @@ class SuppressionStage(MeasuredStage):
         return {"nms": None, "narrow_io": (), "narrow_type": None}
 
     def measure(self, source: Source, previous: Stage) -> Verification:
+        from mo.verify.detector import with_suppression
+
         config = config_for(self.context, source.boundary_values)
         precision = allowed_precision(source.file, config, allows_for_quantizing=True)
         return with_suppression(previous.outcome, previous.context, previous.forms, self.context, self.forms, precision)
@@ -263,7 +271,9 @@ class QuantizedStage(MeasuredStage):
         return {"quantize": None, "opset": options.opset, "widens_to_quantize": options.widens_to_quantize}
 
     def measure(self, source: Source, previous: Stage) -> Verification:
-        quantization = self.context.results.get(QuantizationResult)
+        from mo.verify.quantized import verify_quantized
+
+        quantization = _quantization_of(self.context)
         assert quantization is not None
         config = config_for(self.context, source.boundary_values)
         precision = allowed_precision(source.file, config, allows_for_quantizing=False)

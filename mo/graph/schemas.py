@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import defs
@@ -15,8 +14,7 @@ NEWEST_OPSET = defs.onnx_opset_version()
 INTERNAL = "mo"  # the domain of ops that exist only between reading and writing
 
 
-@dataclass(frozen=True, eq=False)
-class Schema:
+class Schema(NamedTuple):
     native: defs.OpSchema
     since: int
     attribute_types: dict[str, int]

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +24,7 @@ _MAX_SLICES = 512
 _MIN_SLICE_SIZE = 8
 
 
-@dataclass(frozen=True)
-class TensorDiff:
+class TensorDiff(NamedTuple):
     """How a value differs from the expected one. Another type or shape is wrong throughout, by an infinite amount."""
 
     wrong: int = 0  # elements outside the tolerance

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mo.errors import MORE_MEMORY, MoError
 from mo.measure.dataset import Dataset, FixedDataset
@@ -16,8 +16,7 @@ from mo.options import Options
 from mo.transform import Context
 
 
-@dataclass(frozen=True)
-class UnmeasuredPrecision:
+class UnmeasuredPrecision(NamedTuple):
     """Ops were converted without a run to show that they may be, so the result is at most partly verified."""
 
     doubt: str

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from xml.etree.ElementTree import Element
 
 from mo.errors import some_names
@@ -19,8 +18,7 @@ Record: TypeAlias = Mapping[str, Any]
 _MOST_KERNELS = 4  # in the summary
 
 
-@dataclass(frozen=True)
-class Benchmark:
+class Benchmark(NamedTuple):
     threads: int
     sizes: list[tuple[str, Comparison]]  # the inputs' shapes, the usual ones first, and the result against the source
     kernel_seconds: dict[str, float]  # of one run of the result, by the runtime's kernel

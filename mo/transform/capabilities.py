@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import enum
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mo.graph import DType, Op, schemas
 from mo.ops.orders import Order
@@ -45,8 +46,7 @@ class Feature(enum.Enum):
     WIDE_MEANS = enum.auto()  # it sums 16-bit floats in float32
 
 
-@dataclass(frozen=True)
-class Obstacle:
+class Obstacle(NamedTuple):
     """Why a target cannot take an op as it is, and what its user can do about that."""
 
     cause: str
@@ -77,8 +77,7 @@ class QuantizedForm:
     pair_limit: int = 0  # the most that two neighbouring weights may add up to, or 0 for no limit
 
 
-@dataclass(frozen=True)
-class KernelCost:
+class KernelCost(NamedTuple):
     """A linear model of a layer's time. The unit is the time of one multiplication in a large float MatMul."""
 
     multiplication: float = 1
@@ -87,8 +86,7 @@ class KernelCost:
     output: float = 0
 
 
-@dataclass(frozen=True)
-class ConversionCost:
+class ConversionCost(NamedTuple):
     """The time for each element of a tensor between the layers, in the unit of `KernelCost`."""
 
     layout: float = 0  # to go between the layouts of quantized and of float Convs

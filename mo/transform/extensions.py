@@ -74,11 +74,20 @@ def load_extensions(given: Iterable[Any] = ()) -> Extensions:
     return found
 
 
+def are_only_bundled_installed() -> bool:
+    return all(f"{entry.module}." == _BUNDLED for entry in _entry_points(tuple(sys.path)))
+
+
+@functools.lru_cache(maxsize=1)
+def _entry_points(search_path: tuple[str, ...]) -> metadata.EntryPoints:
+    """Searching takes longer than compiling a small model, so it is done again only when the path changes."""
+    return metadata.entry_points(group=ENTRY_POINTS)
+
+
 @functools.lru_cache(maxsize=1)
 def _all_installed(search_path: tuple[str, ...]) -> _Found:
-    """Searching takes longer than compiling a small model, so it is done again only when the path changes."""
     found: _Found = {}
-    for entry in metadata.entry_points(group=ENTRY_POINTS):
+    for entry in _entry_points(search_path):
         with _loading(f"the installed extension '{entry.value}'"):
             found |= _extensions_in(entry.load())
     return found

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from mo.errors import MoError, UsageError, did_you_mean
 from mo.options import Options
@@ -16,8 +17,7 @@ _BUILT_IN_PREFIX = "mo:"
 TUNER = "tune"  # the built-in step that chooses among the tunable transforms
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     steps: Mapping[Phase, Sequence[Transform]]
     cleanup: Mapping[Phase, Sequence[Transform]]  # these follow every step of the phase that changes the graph
     skipped_steps: frozenset[str] = frozenset()  # the optional steps of transforms that are disabled

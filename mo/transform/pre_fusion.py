@@ -39,7 +39,7 @@ def with_pre_fusion_matches(plan: Plan, users: Set[str]) -> Plan:
                     middle.append(replace(rule, function=function, is_pre_fusion=True))
         middle += step
         del to_come[: len(step)]
-    return replace(plan, steps={**plan.steps, "middle": middle})
+    return plan._replace(steps={**plan.steps, "middle": middle})
 
 
 def _is_fusion(each: Transform) -> bool:

@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias, TypedDict, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeAlias, TypedDict, overload
 
 from mo.errors import MoError, did_you_mean
 from mo.graph import Data, Graph, Op
@@ -40,8 +40,7 @@ class TransformSettings(TypedDict, total=False):
     tunable: bool  # it proposes an equivalent form, which --tune keeps where it measures faster
 
 
-@dataclass(frozen=True)
-class OptionalStep:
+class OptionalStep(NamedTuple):
     """A part of a transform that --disable turns off by its own name. The transform asks `context.skipped_steps`."""
 
     name: str

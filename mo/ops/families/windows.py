@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,8 +25,7 @@ def weights_of(op: Op) -> Data:
     return op.inputs[at]
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     """An op's sliding window with every default filled in. `pads` has all the beginnings, then all the ends."""
 
     op: Op

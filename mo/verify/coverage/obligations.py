@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mo.graph.nesting import bodies
 from mo.measure.dataflow import Node
@@ -38,8 +38,7 @@ _POSITION_TABLES = {
 }
 
 
-@dataclass(frozen=True)
-class SizeLimit:
+class SizeLimit(NamedTuple):
     """A node that acts differently once `growing` passes `bound`. Which input sizes that takes is found by running."""
 
     node: Node
@@ -51,8 +50,7 @@ class SizeLimit:
     stands_alone: bool = False  # the node holds the limit, so an equal node in the other model has the same one
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """A constant whose rows are chosen by the values of the inputs."""
 
     node: Node

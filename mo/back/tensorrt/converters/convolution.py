@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -57,7 +56,7 @@ def _spread(kernel: Any, window: Window) -> tuple[Operand, Window]:
     sizes: Any = tuple(map(window.extent, range(len(window.kernel))))
     spread = np.zeros((*kernel.shape[:2], *sizes), kernel.dtype)
     spread[tuple(slice(None, None, step) for step in (1, 1, *window.dilations))] = kernel
-    return spread, dataclasses.replace(window, kernel=sizes, dilations=(1,) * len(sizes))
+    return spread, window._replace(kernel=sizes, dilations=(1,) * len(sizes))
 
 
 def _check_convolution(op: Op) -> Objection:
