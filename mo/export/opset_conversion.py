@@ -50,7 +50,17 @@ def lower_to_opset(op: Op, build: Builder) -> Replacement:
     if build.made:
         origin = origin_of(op, build.context)
         build.context.origins.update(dict.fromkeys(build.made, origin))
+        _name_after_result(op, build)
     return replacement
+
+
+def _name_after_result(op: Op, build: Builder) -> None:
+    """The verifier pairs tensors by name. An op keeps its name in another layout, and its result does not."""
+    result = op.output.name[:200]
+    for part in build.made:
+        if result and part.name != op.name:  # which the one that has taken its place has
+            for index, data in enumerate(part.outputs):
+                data.name = f"{result}/{part.type.rpartition('::')[2]}:{index}"
 
 
 def _in_fewer_axes_if_possible(op: Op, build: Builder) -> Replacement:

@@ -162,6 +162,13 @@ def test_the_flags_combine_with_precision_and_are_verified():
     assert {node.op_type for node in result.to_proto().graph.node} == {"Cast", "Conv", "Mul", "Add", "Clip"}
 
 
+@pytest.mark.parametrize("flags", [{"opset": 13}, {"avoid_ops": "Gelu"}, {"avoid_ops": "Gelu,Erf"}])
+def test_the_parts_of_an_op_that_changed_its_layout_are_no_false_alarm_under_batch(flags):
+    body = "t = Transpose<perm=[0,2,3,1]>(x)  [act] h = Gelu(t)  y = Transpose<perm=[0,3,1,2]>(h)"
+    result = mo.convert_model(parse(model_of(body, "n,6,6,6"), 20), batch="1..4", **flags)
+    assert result.verification.status == "verified"
+
+
 def test_quantization_keeps_to_the_supported_ops():
     rng = np.random.default_rng(0)
     source = parse(model_of("y = MatMul(x, w)", "n,256"), weights={"w": rng.normal(size=(256, 256)).astype(np.float32)})
