@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from mo.errors import MoError, some_names
+from mo.export.opset import NEVER
 from mo.export.opset_conversion import lower_to_opset, origin_of
 from mo.graph import Graph, Op, dims
 from mo.ops.record import Trait, has_trait
@@ -59,7 +60,7 @@ def _given_flags(options: Options) -> str:
 
 
 def _op_failures(graph: Graph, context: Context) -> Iterator[str]:
-    """A line for each type of op, as it was before lowering."""
+    """A line for each type of op, as it was before lowering. What the opset lacks is said with the one that has it."""
     names: defaultdict[str, dict[str, None]] = defaultdict(dict)
     causes: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for op in graph.walk():
@@ -67,7 +68,11 @@ def _op_failures(graph: Graph, context: Context) -> Iterator[str]:
             origin = origin_of(op, context)
             names[origin.op_type][origin.name] = None
             is_part = origin.op_type != op.type.rpartition("::")[2]
-            causes[origin.op_type][f"written out, {obstacle.cause}" if is_part else obstacle.cause] = None
+            cause = obstacle.cause
+            if not context.target.can_spell(op):
+                later = f". Give --opset {origin.lowest}" if origin.lowest < NEVER else ""
+                cause = f"opset {context.target.opset} will not do, because {cause}{later}"
+            causes[origin.op_type][f"written out, {cause}" if is_part else cause] = None
     for op_type in sorted(names):
         yield f"{op_type} {some_names(names[op_type])}: {'; '.join(causes[op_type])}"
 
