@@ -11,13 +11,17 @@ from typing import Any, NamedTuple
 
 from mo.errors import did_you_mean
 from mo.options.flag import names
+from mo.options.text_files import text_lines
 
 _QUALIFIED = re.compile(r"(?P<domain>[\w.]+?)::?(?P<name>\w+)")
 _COMMENTS = re.compile(r"<!--.*?-->|#[^\n]*", re.DOTALL)
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:-]+")
 _MARKUP = re.compile(r"^\s*[-+] |(?<=\])\([^)\n]*\)", re.MULTILINE)  # a bullet, or the address of a link
 _WORD = re.compile(r"""[^\s,;"'`*\[\]]+""")
-_VERDICT_HEADING = re.compile(r"(is )?support(ed)?( status)?\??|status", re.IGNORECASE)
+_VERDICT_HEADING = re.compile(r"(?!not )([\w-]+ )?support(ed)?( status| (on|by) .*)?\??|status", re.IGNORECASE)
+_DENIED_SECTION = re.compile(  # a heading, with more than comments under it
+    r"^#+ *(un|not (yet )?)supported( op\w*| layers)?:? *\n\s*[^#\s]", re.IGNORECASE | re.MULTILINE
+)
 _CROSS = "[\u00d7\u2715-\u2718\u274c\u274e]"
 _DENIAL = re.compile(rf"(no?|false|unsupported|not (yet )?(supported|implemented)|{_CROSS})\W*(\(.*)?", re.IGNORECASE)
 
@@ -46,24 +50,23 @@ def supported_ops(value: Any) -> SupportedOps:
 
 
 def _lists_ops(text: str) -> bool:
-    starts_with_op = text.partition(",")[0].strip().lower() in _standard_types()
-    return starts_with_op and not os.path.exists(text)  # noqa: PTH110 - Path.exists raises for a long list
+    has_op = any(word.lower() in _standard_types() for word in re.split(r"[\s,:]+", text))
+    return has_op and not os.path.exists(text)  # noqa: PTH110 - Path.exists raises for a long list
 
 
 def _read(path: Path) -> Iterator[str]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ValueError(f"cannot read it: {error.strerror}\n  Give a file that has one op a line.") from None
-    except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text\n  Save it as UTF-8.") from None
+    text = "\n".join(text_lines(path))
+    if section := _DENIED_SECTION.search(text):
+        number = text.count("\n", 0, section.start()) + 1
+        raise ValueError(
+            f"line {number} heads ops that are not supported\n  Delete that part, or start its lines with #."
+        )
     without_comments = _COMMENTS.sub(lambda comment: "\n" * comment[0].count("\n"), _MARKUP.sub("", text))
     lines = [line.strip() for line in without_comments.split("\n")]
     verdict_column = None
     for number, (line, following) in enumerate(zip(lines, [*lines[1:], ""], strict=True), start=1):
         if _TABLE_RULE.fullmatch(following):
-            headings = _cells(line)
-            verdict_column = next((at for at, text in enumerate(headings) if _VERDICT_HEADING.fullmatch(text)), None)
+            verdict_column = _verdict_column(_cells(line))
             continue
         if _TABLE_RULE.fullmatch(line) or _is_denied(_cells(line), verdict_column):
             continue
@@ -76,6 +79,12 @@ def _read(path: Path) -> Iterator[str]:
 def _cells(line: str) -> list[str]:
     """Of a row of a Markdown table, without emphasis. Any other line is one cell."""
     return [cell.strip(" \t*_`") for cell in line.removeprefix("|").split("|")]
+
+
+def _verdict_column(headings: list[str]) -> int | None:
+    """The shortest heading wins, as "Supported" over "INT8 support"."""
+    columns = [at for at, text in enumerate(headings) if at and _VERDICT_HEADING.fullmatch(text)]
+    return min(columns, key=lambda at: len(headings[at]), default=None)
 
 
 def _is_denied(cells: list[str], verdict_column: int | None) -> bool:

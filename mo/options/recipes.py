@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from pathlib import Path
 
 from mo.errors import UsageError
+from mo.options.text_files import text_lines
 
 _TYPOGRAPHY = str.maketrans("\u201c\u201d\u201e\u2018\u2019", '"""\'\'')  # word processors curl quotes
 _LONG_DASH = re.compile("^[\u2013\u2014]-?")  # and make one of these of two hyphens
@@ -22,9 +22,13 @@ _TOKEN = re.compile(
 
 def recipe_words(path: Path) -> list[str]:
     """The words, as a shell would pass them. A backslash escapes nothing, since Windows paths have them."""
+    try:
+        lines = text_lines(path)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
     words = []
-    for number, line in enumerate(_text(path).translate(_TYPOGRAPHY).splitlines(), 1):
-        for token in _TOKEN.finditer(line):
+    for number, line in enumerate(lines, 1):
+        for token in _TOKEN.finditer(line.translate(_TYPOGRAPHY)):
             if token["open_quote"]:
                 raise UsageError(f"line {number} opens a quote, {token[0]}, and does not close it")
             if token["word"]:
@@ -32,16 +36,3 @@ def recipe_words(path: Path) -> list[str]:
                 word = os.path.expanduser(word)  # noqa: PTH111 - a word need not be a path, and Path would respell it
                 words.append(_QUOTED.sub(r"\1\2", word))
     return words
-
-
-def _text(path: Path) -> str:
-    try:
-        content = path.read_bytes()
-        text = content.decode(json.detect_encoding(content))
-    except OSError as error:
-        raise UsageError(f"it cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UsageError("it is not text in UTF-8 or UTF-16\n  Save it as UTF-8.") from None
-    if "\0" in text:
-        raise UsageError("it is not text\n  A recipe holds flags, as they are typed.")
-    return text

@@ -155,6 +155,12 @@ def test_one_error_lists_all_that_cannot_be_reached():
     ]
 
 
+def test_what_only_the_opset_lacks_is_not_put_down_to_the_toolchain():
+    model = "g (int32[4] x) => (y) { [flip] y = BitwiseNot(x) }"
+    with pytest.raises(MoError, match=r"'flip': opset 11 will not do, because it has no BitwiseNot\. Give --opset 18"):
+        mo.convert_model(parse(model, 18), opset=11, max_rank=4)
+
+
 def test_the_flags_combine_with_precision_and_are_verified():
     source = parse(model_of("c = Conv(x, w)  y = HardSwish(c)"), weights={"w": (4, 4, 1, 1)})
     result = mo.convert_model(source, avoid_ops="HardSwish,HardSigmoid", precision="fp16", max_rank=4)
@@ -196,7 +202,10 @@ def types_in(tmp_path, content):
         b"| Op | Supported |\n| :-- | :-: |\n| `Add` | Yes |\n| Sin | No |\n| ArgMax | Y |\n| com.example:Mine | Y |",
         b"Op|Opset|*Supported*\n--|--|--\nAdd|7|Yes\nSin|7|**No**\nCos|7|-\nTan|7|\nArgMax|1|Y\ncom.example:Mine|1|Y",
         "|Op|NPU|\n|-|-|\n|Add|\u2705|\n|Sin|\u274c|\n|Cos|No (1)|\n|ArgMax|No limits|\n|com.example:Mine|".encode(),
-        b"|Op|Dynamic|Supported|\n|-|-|-|\n|[Add](ops.md#add)|No|Yes|\n|**ArgMax**|No|Yes|\n\ncom.example:Mine",
+        b"|Op|INT8 support|Supported|\n|-|-|-|\n|[Add](ops.md#add)|No|Yes|\n|**ArgMax**|No|Yes|\n\ncom.example:Mine",
+        "Add\r\nArgMax\r\ncom.example:Mine\r\n# not supported:\r\n# Erf\r\n".encode("utf-16"),
+        b"|Op|Opset|NPU support|\n|-|-|-|\n|Add|7|Yes|\n|Sin|7|No|\n|ArgMax|1|Yes|\n|com.example:Mine|1|Yes|",
+        b"|Op|Opset|Supported on NPU|\n|-|-|-|\n|Add|7|Y|\n|Sin|7|N|\n|ArgMax|1|Y|\n|com.example:Mine|1|Y|",
         b"- onnx::Add\n* ArgMax\n- com.example:Mine",
         b'["Add", "ArgMax", "com.example:Mine"]',
     ],
@@ -210,7 +219,8 @@ def test_forms_of_the_file(content, tmp_path):
     [
         (b"Add\n\nConvv\n", "line 3: ONNX has no op 'Convv'. Did you mean 'Conv'"),
         (b"# nothing\n", "it lists no ops"),
-        ("Add\n".encode("utf-16"), "Save it as UTF-8"),
+        (b"Add # caf\xe9\n", "Save it as UTF-8"),
+        (b"## Supported\n- Add\n\n## Unsupported operators\n\n- Erf\n", "line 4 heads ops that are not supported"),
     ],
 )
 def test_bad_files(content, message, tmp_path):
@@ -225,6 +235,15 @@ def test_the_tables_of_onnx_runtime(table):
     assert (
         len(types) == len({line.split("|")[1] for line in table.read_text().splitlines() if line.startswith("|")}) - 2
     )
+
+
+def test_a_list_is_told_from_a_file_by_any_of_its_ops():
+    assert Options.parse(supported_ops="com.example:Mine,Add").supported_ops.types == {"Add", "com.example::Mine"}
+    assert Options.parse(supported_ops="onnx::Add Relu").supported_ops.types == {"Add", "Relu"}
+    with pytest.raises(UsageError, match="Did you mean 'Conv'"):
+        Options.parse(supported_ops="Convv,Relu")
+    with pytest.raises(UsageError, match="cannot be read"):
+        Options.parse(supported_ops="conv.txt")
 
 
 def test_a_standard_op_may_have_the_prefix_that_pytorch_prints():
