@@ -91,6 +91,29 @@ def test_ports_connect_by_name_and_else_in_order(head, connections, inputs, outp
     assert result.verification.status == "verified"
 
 
+def test_a_name_that_two_models_give_an_output_does_not_connect():
+    second = parse("g (float[n,4] b) => (float[n,4] a) { a = Neg(b) }")
+    third = parse("g (float[n,4] a) => (y) { y = Abs(a) }")
+    with pytest.raises(mo.UsageError, match=r"(?s)do not tell.*'a' float\[n,4\], 'appended/a'"):
+        compiled(TWO, append=[second, third])
+    for port, op_type in (("a", "Sin"), ("appended/a", "Neg")):
+        assert compiled(TWO, append=[second, (third, {port: "a"})]).op("Abs").inputs[0].made_by(op_type)
+    (warning,) = mo.convert_model(parse(TWO), append=[second, (third, {"a": "a"})]).report["warnings"]
+    assert "The later one's is now called 'appended/a'" in warning
+
+
+def test_each_join_infers_only_the_model_that_it_adds(monkeypatch):
+    from mo.front.appending import joining
+
+    inferred = []
+    infer_op = joining.infer_op
+    monkeypatch.setattr(joining, "infer_op", lambda op, lenient: inferred.append(infer_op(op, lenient)))
+    models = [dense(seed=seed) for seed in range(6)]
+    result = mo.convert_model(models[0], append=models[1:], strict=True)
+    assert len(inferred) == 2 * 5
+    assert_same(run(result.to_proto(), {"x": X}), in_turn(models, X))
+
+
 def test_a_sequence_crosses_the_seam():
     first = parse("g (float[4] x) => (seq(float[1]) y) { y = SplitToSequence(x) }", 13)
     head = parse("g (seq(float[1]) x) => (float[4] y) { y = ConcatFromSequence<axis=0>(x) }", 13)

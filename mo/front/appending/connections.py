@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mo.errors import UsageError, did_you_mean
 from mo.graph import Data, Graph, dims
 from mo.options.appending import Appended
 from mo.options.command_line import quoted
+from mo.transform.context import Junction
 
 _MOST_PORTS = 8  # of each side, in a message
 _WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
-def connections_for(graph: Graph, head: Graph, appended: Appended) -> dict[str, str]:
+def connections_for(graph: Graph, head: Graph, appended: Appended, earlier: Sequence[Junction]) -> dict[str, str]:
     """By the head's input, the output that feeds it or the input that it shares. Any others stay inputs."""
     inputs = {data.name: data for data in graph.inputs}
     outputs = {end.name: end.data for end in graph.outputs}
@@ -36,12 +37,30 @@ def connections_for(graph: Graph, head: Graph, appended: Appended) -> dict[str, 
     required = {name: data for name, data in takers.items() if not (data.port and data.port.default)}
     shared = {name: name for name, data in required.items() if name in inputs and _fits(inputs[name], data)}
     found = {name: name for name in required if name in outputs} | typed
+    if any(_namesake(name, graph, earlier) for name in found if name not in typed):
+        raise _undecided(outputs, required, appended)
     if not found:
         found = _without_names(outputs, required, shared, appended)
     for name, port in found.items():
         if not _fits(ports[port], takers[name]):
             raise _misfit(_shown(port, ports[port]), _shown(name, takers[name]), appended)
     return shared | found
+
+
+def doubts_about(graph: Graph, appended: Appended, earlier: Sequence[Junction]) -> Iterator[str]:
+    """A warning for each port that the user named, and that an appended model's output was called too."""
+    for port, name in appended.connections:
+        if other := _namesake(port, graph, earlier):
+            yield (
+                f"--append: two models have a '{port}', and the earlier one's feeds '{name}' of {appended.label}. "
+                f"The later one's is now called '{other}'."
+            )
+
+
+def _namesake(name: str, graph: Graph, earlier: Sequence[Junction]) -> str | None:
+    """The output that had this name until it was appended."""
+    renamed = {junction.own_names.get(name) for junction in earlier}
+    return next((end.name for end in reversed(graph.outputs) if end.name in renamed), None)
 
 
 def _without_names(

@@ -2,41 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from mo.errors import MoError
+from mo.front.appending.naming import NameIndex
 from mo.front.interface.ports import forget_output_sizes
-from mo.graph import Data, Graph, Model, dims, schemas
-from mo.graph.names import UniqueNames
+from mo.graph import Data, Graph, Model, Op, dims, schemas
+from mo.ops.inference import infer_op
 from mo.options.appending import Appended
 from mo.options.recording import RANGES_KEY
 from mo.transform.context import Junction
-from mo.transform.interface import infer_leniently
 
 
-def join(model: Model, head: Model, appended: Appended, connections: dict[str, str]) -> Junction:
+def join(model: Model, names: NameIndex, head: Model, appended: Appended, connections: dict[str, str]) -> Junction:
     """`head` is used up. The outputs that feed it stop being outputs, and its own follow the others."""
     graph = model.graph
     ports = {data.name: data for data in graph.inputs} | {end.name: end.data for end in graph.outputs}
     feeds = {data: ports[connections[data.name]] for data in head.graph.inputs if data.name in connections}
     used = [end for end in graph.outputs if end.name in connections.values()]
-    kept = {data.name for data in graph.inputs} | {end.name for end in graph.outputs if end not in used}
     opsets = {each.opsets[""] for each in (model, head) if "" in each.opsets}
     junction = Junction(appended, connections, max(opsets) if len(opsets) > 1 else None)
     _fix_sizes(graph, feeds, junction)
-    _choose_names(model, head, kept, junction)
-    if junction.earlier_names:
-        _rename(model, junction.earlier_names)
-    _rename(head, junction.own_names)
+    names.take_in(head, junction)
     _merge_opsets(model, head, appended)
     _merge_records(model, head, junction)
+    moved = list(head.graph.walk())
     _move_ops(model, head, feeds)
     for end in used:
         graph.remove_output(end)
-    infer_leniently(graph)
+    _infer_again(list(graph.walk()) if junction.fixed_sizes else moved)
     return junction
+
+
+def _infer_again(ops: list[Op]) -> None:
+    for op in ops:
+        for data in op.outputs:
+            data.dtype = data.shape = data.symbolic = None
+        infer_op(op, lenient=True)
 
 
 def _fix_sizes(graph: Graph, feeds: Mapping[Data, Data], junction: Junction) -> None:
@@ -61,54 +64,12 @@ def _fix_sizes(graph: Graph, feeds: Mapping[Data, Data], junction: Junction) -> 
                 )
 
 
-def _choose_names(model: Model, head: Model, kept: set[str], junction: Junction) -> None:
-    """Where both have a name, the ports of the whole come first, and then the earlier model."""
-    earlier, own = set(_names(model)), set(_names(head))
-    own_ports = {data.name for data in head.graph.inputs if data.name not in junction.connections}
-    own_ports.update(end.name for end in head.graph.outputs)
-    path = junction.appended.model
-    stem = path.stem if isinstance(path, Path) else "appended"
-    unique = UniqueNames(earlier | own)
-    for name in sorted((earlier & own) - {""}):
-        if name in own_ports and name not in kept:
-            junction.earlier_names[name] = unique.claim(f"{name}/before_{stem}")
-        else:
-            junction.own_names[name] = unique.claim(f"{stem}/{name}")
-
-
-def _tensors(model: Model) -> list[Data]:
-    found = [node for scope in model.graph.scopes() for node in scope.nodes() if isinstance(node, Data)]
-    return list(dict.fromkeys([*found, *model.named_constants.values()]))
-
-
-def _names(model: Model) -> Iterator[str]:
-    """Tensors' and nodes' alike, since flags take either."""
-    yield from (data.name for data in _tensors(model))
-    yield from (end.name for end in model.graph.outputs)
-    yield from (name for name, _ in model.source_nodes)
-    yield from model.named_constants
-
-
-def _rename(model: Model, names: Mapping[str, str]) -> None:
-    def new(name: str) -> str:
-        return names.get(name, name)
-
-    for data in _tensors(model):
-        data.name = new(data.name)
-        data.port = data.port and replace(data.port, name=data.name)
-    for op in (*model.graph.walk(), *model.graph.outputs):
-        op.name, op.sources = new(op.name), tuple(map(new, op.sources))
-    for end in model.graph.outputs:
-        end.port = replace(end.port, name=end.name)
-    model.named_constants = {new(name): data for name, data in model.named_constants.items()}
-    model.source_nodes = [(new(name), op_type) for name, op_type in model.source_nodes]
-    model.source_tensors = set(map(new, model.source_tensors))
-
-
 def _merge_opsets(model: Model, head: Model, appended: Appended) -> None:
     """The newer of each. Standard ops were lifted as they were read, and any other must mean the same in both."""
     merged = model.opsets | {domain: max(own, model.opsets.get(domain, 0)) for domain, own in head.opsets.items()}
     for part in (model, head):
+        if all(version == merged[domain] for domain, version in part.opsets.items() if domain):
+            continue
         for op in part.graph.walk():
             if not op.domain or part.opsets.get(op.domain) in (None, merged.get(op.domain)):
                 continue

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -30,8 +30,12 @@ def write_joined(files: Sequence[Path], junctions: Sequence[Junction], path: Pat
             _move_weights(model, data_file)
     opset = max(model.opset for model in models)
     whole, *heads = (_at_opset(model, opset) for model in models)
-    for head, junction in zip(heads, junctions, strict=True):
-        _append(whole, head, junction)
+    feeds = _give_final_names(whole.graph, [head.graph for head in heads], junctions)
+    taken_tensors, taken_nodes = tensor_names(whole.graph), {node.name for node in whole.graph.node}
+    for head, junction, fed in zip(heads, junctions, feeds, strict=True):
+        _fix_sizes(whole.graph, junction)
+        _separate_other_names(whole.graph, head.graph, taken_tensors, taken_nodes)
+        _append(whole, head, fed)
     path.write_bytes(whole.SerializeToString())
 
 
@@ -75,22 +79,40 @@ def _has_changed(node: onnx.NodeProto, own: int, opset: int) -> bool:
     return onnx.defs.get_schema(node.op_type, opset).since_version > own
 
 
-def _append(whole: onnx.ModelProto, head: onnx.ModelProto, junction: Junction) -> None:
-    graph, added = whole.graph, head.graph
+def _give_final_names(
+    first: onnx.GraphProto, heads: Sequence[onnx.GraphProto], junctions: Sequence[Junction]
+) -> list[dict[str, str]]:
+    """From the last model back, so that each is renamed once. For each head, what feeds its inputs, in those names."""
+    later: dict[str, str] = {}  # what the joins that follow make of a name
+    feeds = []
+    for head, junction in zip(reversed(heads), reversed(junctions), strict=True):
+        own = _rename(head, junction.own_names, later)
+        later |= {old: later.get(new, new) for old, new in junction.earlier_names.items()}
+        feeds.append({own.get(name, name): later.get(port, port) for name, port in junction.connections.items()})
+    _rename(first, {}, later)
+    return feeds[::-1]
+
+
+def _rename(graph: onnx.GraphProto, now: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str]:
+    nodes = list(all_nodes(graph.node))
+    at_join = {name: now.get(name, name) for name in (*tensor_names(graph), *(node.name for node in nodes))}
+    names = {old: later.get(new, new) for old, new in at_join.items() if new != old or new in later}
+    rename_tensors(graph, names)
+    for node in nodes:
+        node.name = names.get(node.name, node.name)
+    return names
+
+
+def _fix_sizes(graph: onnx.GraphProto, junction: Junction) -> None:
     for info in graph.input:
         for axis, dim in enumerate(info.type.tensor_type.shape.dim):
             if (info.name, axis) in junction.fixed_sizes:
                 dim.dim_value = junction.fixed_sizes[info.name, axis]
-    if junction.earlier_names:
-        _rename(graph, junction.earlier_names)
-    _rename(added, junction.own_names)
-    feeds = {
-        junction.own_names.get(name, name): junction.earlier_names.get(port, port)
-        for name, port in junction.connections.items()
-    }
-    _separate_other_names(graph, added)
-    _forget_dim_names(added)
 
+
+def _append(whole: onnx.ModelProto, head: onnx.ModelProto, feeds: Mapping[str, str]) -> None:
+    graph, added = whole.graph, head.graph
+    _forget_dim_names(added)
     _keep_only(graph.output, [info for info in graph.output if info.name not in feeds.values()])
     _keep_only(added.input, [info for info in added.input if info.name not in feeds])
     _keep_only(added.initializer, [tensor for tensor in added.initializer if tensor.name not in feeds])
@@ -109,25 +131,25 @@ def _append(whole: onnx.ModelProto, head: onnx.ModelProto, junction: Junction) -
     whole.ir_version = max(whole.ir_version, head.ir_version)
 
 
-def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
-    rename_tensors(graph, names)
-    for node in all_nodes(graph.node):
-        node.name = names.get(node.name, node.name)
+def _separate_other_names(
+    graph: onnx.GraphProto, added: onnx.GraphProto, taken_tensors: set[str], taken_nodes: set[str]
+) -> None:
+    """The compiler saw no clash with what it dropped or inlined while reading, or what onnx's converter named.
 
-
-def _separate_other_names(graph: onnx.GraphProto, added: onnx.GraphProto) -> None:
-    """The compiler saw no clash with what it dropped or inlined while reading, or what onnx's converter named."""
-    earlier, own = tensor_names(graph), tensor_names(added)
+    The two sets have the names of `graph`, and gain those of `added`.
+    """
+    own = tensor_names(added)
     ports = {info.name for info in (*added.input, *added.output)}
-    unique = UniqueNames(earlier | own)
-    clashes = {name: unique.claim(f"{name}/apart") for name in sorted(earlier & own)}
+    unique = UniqueNames([*taken_tensors, *own])
+    clashes = {name: unique.claim(f"{name}/apart") for name in sorted(own & taken_tensors)}
     if displaced := {name: new for name, new in clashes.items() if name in ports}:
         rename_tensors(graph, displaced)
     rename_tensors(added, {name: new for name, new in clashes.items() if name not in ports})
-    node_names = {node.name for node in graph.node}
     for node in added.node:
-        if node.name in node_names:
+        if node.name in taken_nodes:
             node.name = ""
+    taken_tensors.update(own, clashes.values())
+    taken_nodes.update(node.name for node in added.node)
 
 
 def _forget_dim_names(graph: onnx.GraphProto) -> None:
