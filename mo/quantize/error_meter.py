@@ -7,7 +7,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mo.graph import Data, dims
 from mo.graph.names import UniqueNames
@@ -22,11 +22,16 @@ from mo.quantize.choices import chooses, downstream, results_to_pin, scores_of
 from mo.quantize.rotation.run_time import RunTimeRotations
 from mo.transform import Context
 
+if TYPE_CHECKING:
+    from mo.measure.text.interface import TokenInterface
+
 ErrorsByOutput = dict[str, ErrorStats]
 ReferenceRun = tuple[Sample, Values]
 
 LEAST_NOISE = 1e-15  # stands for none, so that one noise can be divided by another
 WORST_NOISE = 1e3  # stands for a NaN, so that noises can be added
+# A language model's logits usually have about this noise for each nat of KL divergence: 0.1 is 15 dB, and 0.5 is 8 dB.
+_NOISE_PER_NAT = 0.316
 
 
 class Counterparts(NamedTuple):
@@ -59,6 +64,7 @@ class ErrorMeter:
         self._class_scores = {each.name for each in graph.outputs if _is_class_scores(each.name, each.data, rotations)}
         self.probabilities = [output.name for output in graph.outputs if _is_probabilities(output.data)]
         self.caches = _cache_outputs(context)
+        self.logits = logits_of(context)
         self.continuations: set[int] = set()  # the held-out samples that are one step of a decoder
 
         seams = {output.name: _seams(output.data) for output in graph.outputs}
@@ -78,7 +84,8 @@ class ErrorMeter:
 
     def measure(self, edit: Callable[[GraphCopy], None], as_deployed: bool) -> ErrorsByOutput:
         """The errors of an edited copy on all held-out samples."""
-        errors = {label: ErrorStats(self.scales.get(label), label in self._class_scores) for label in self.labels}
+        class_scores = {*self._class_scores, self.logits}
+        errors = {label: ErrorStats(self.scales.get(label), label in class_scores) for label in self.labels}
         runs = self._dataset.reference_runs(self._dataset.held_out, "measuring the error")
         with self.loaded(edit, as_deployed) as model:
             for label, got, wanted in model.compare(runs):
@@ -88,6 +95,19 @@ class ErrorMeter:
     def visible(self, errors: ErrorsByOutput) -> ErrorsByOutput:
         """Without a decoder's caches, which matter only through the logits."""
         return {label: stats for label, stats in errors.items() if label not in self.caches} or errors
+
+    def divergence_noise(self, errors: ErrorsByOutput) -> float:
+        """The noise that a language model's KL divergence counts as, unless --min_snr asks for an SQNR.
+
+        Logits can be huge in ways that Softmax ignores, and then keep 27 dB while most top answers change.
+        """
+        if self.logits not in errors or self._context.options.min_snr is not None:
+            return 0
+        return _NOISE_PER_NAT * (errors[self.logits].kl_divergence or 0)
+
+    def visible_noise(self, errors: ErrorsByOutput) -> float:
+        """The worst in what a user reads, by its SQNR or by its KL divergence."""
+        return max(worst_noise(self.visible(errors)), self.divergence_noise(errors))
 
     def pins(self) -> tuple[Counterparts, ...]:
         """The pinned tensors, so that the written result can be given the same choices."""
@@ -166,22 +186,38 @@ def watch_before_choices(copy: GraphCopy) -> list[str]:
     return outputs + [copy.watch(data) for data in scores]
 
 
+def logits_of(context: Context) -> str | None:
+    """The name of that output, if the source is a language model."""
+    interface = _token_interface(context)
+    return interface.logits if interface else None
+
+
 def _cache_outputs(context: Context) -> set[str]:
+    interface = _token_interface(context)
+    return set(interface.presents.values()) if interface else set()
+
+
+def _token_interface(context: Context) -> TokenInterface | None:
     from mo.measure.text.language_model import LanguageModel
 
     language_model = context.results.get(LanguageModel)
-    return set(language_model.interface.presents.values()) if language_model else set()
+    return language_model.interface if language_model else None
 
 
 def _is_class_scores(name: str, data: Data, rotations: RunTimeRotations) -> bool:
     """Whether an output is named as logits, or comes from a Softmax or straight from a linear layer."""
     while producer := data.made_by("Add", "Cast", "Identity"):
-        computed = [each for each in producer.inputs if not each.is_constant]
+        computed = [each for each in producer.inputs if not each.is_constant and not _is_shared_by_classes(each, data)]
         if len(computed) != 1:
             break
         [data] = computed
     producer = data.made_by("Gemm", "MatMul", "Softmax", "LogSoftmax")
     return "logit" in name.lower() or (producer is not None and producer not in rotations)
+
+
+def _is_shared_by_classes(addend: Data, total: Data) -> bool:
+    """As the offset of a centred head is."""
+    return (addend.shape or ())[-1:] == (1,) != (total.shape or ())[-1:]
 
 
 def _is_probabilities(data: Data) -> bool:

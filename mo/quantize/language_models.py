@@ -4,22 +4,13 @@ from __future__ import annotations
 
 import math
 
-from mo.quantize.error_meter import ErrorsByOutput, worst_noise
+from mo.quantize.error_meter import ErrorMeter, ErrorsByOutput, logits_of
 from mo.quantize.plan import QuantizationPlan
 from mo.quantize.rotation import rotate_residual_stream
 from mo.quantize.rotation.streams import norm_before
-from mo.transform import Context
 from mo.transform.capabilities import Feature, InputRange
 
 _TARGET_DIVERGENCE = 0.02  # in nats. It raises the perplexity by about 2%.
-
-
-def logits_of(context: Context) -> str | None:
-    """The name of that output, if the source is a language model."""
-    from mo.measure.text.language_model import LanguageModel
-
-    language_model = context.results.get(LanguageModel)
-    return language_model.interface.logits if language_model else None
 
 
 def find_ranges_at_run_time(plan: QuantizationPlan) -> None:
@@ -49,11 +40,11 @@ def gains_from_smoothing(plan: QuantizationPlan) -> bool:
     return not context.target.supports(Feature.DYNAMIC_QUANTIZATION)
 
 
-def sqnr_for_target_divergence(context: Context, errors: ErrorsByOutput) -> float:
+def sqnr_for_target_divergence(meter: ErrorMeter, errors: ErrorsByOutput) -> float:
     """The SQNR at which a language model is good enough, as KL divergence goes with noise. For others, infinity."""
-    logits = errors.get(logits_of(context) or "")
+    logits = errors.get(meter.logits or "")
     divergence = logits.kl_divergence if logits else None
-    noise = worst_noise(errors)
+    noise = meter.visible_noise(errors)
     if not divergence or not 0 < noise / divergence < math.inf:
         return math.inf
     return -10 * math.log10(noise * _TARGET_DIVERGENCE / divergence)

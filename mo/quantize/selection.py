@@ -78,11 +78,11 @@ def select_precisions(plan: QuantizationPlan) -> MeasuredAccuracy:
     branch_samples = drop_unreached_layers(plan, meter)
     errors = _measure_quantized_graph(plan, meter)
     curve: tuple[CurvePoint, ...] = ()
-    enough = min(goal.target_sqnr, sqnr_for_target_divergence(plan.context, meter.visible(errors)))
+    enough = min(goal.target_sqnr, sqnr_for_target_divergence(meter, errors))
     goal = goal._replace(target_sqnr=max(enough, goal.min_sqnr))
 
     has_minimum = worst_noise(errors) <= _noise_at(goal.min_sqnr, plan)
-    is_good_enough = has_minimum and worst_noise(meter.visible(errors)) <= _noise_at(goal.target_sqnr, plan)
+    is_good_enough = has_minimum and meter.visible_noise(errors) <= _noise_at(goal.target_sqnr, plan)
     if plan.quantized and (options.report or not is_good_enough):
         search = _Search(plan, meter, goal, errors, measure_sensitivities(plan, meter, errors, branch_samples))
         chosen = search.mixes[0] if is_good_enough else search.choose()
@@ -114,8 +114,9 @@ def _noise_at(sqnr: float, plan: QuantizationPlan) -> float:
 
 
 class _Noises(NamedTuple):
-    worst: float  # of all outputs, which the minimum goes by
-    mean: float  # which the knee goes by: see `_Search._mean_noise`
+    stated: float  # of the worst output
+    worst: float  # that, or what a language model's KL divergence counts as. The minimum goes by it.
+    mean: float  # the knee goes by this, as a high percentile of few samples is too erratic
 
 
 class _Search:
@@ -141,7 +142,7 @@ class _Search:
         self._noise_limit = _noise_at(goal.min_sqnr, plan) + unremovable
         self._fair_noise = _noise_at(goal.fair_sqnr, plan) + unremovable
         # The target is a stated SQNR. In a mean, it is as much less noise as the first mix's mean is.
-        mean, stated = self._mean_noise(errors), worst_noise(meter.visible(errors))
+        mean, stated = self._noises(errors).mean, meter.visible_noise(errors)
         mean_share = mean / stated if mean < stated < math.inf else 1
         self._target_noise = mean_share * _noise_at(goal.target_sqnr, plan) + unremovable + LEAST_NOISE
 
@@ -163,7 +164,7 @@ class _Search:
 
     def curve(self, chosen: Mix) -> tuple[CurvePoint, ...]:
         return tuple(
-            CurvePoint(noises.worst, mix.time, mix.size, mix in self.measured, mix is chosen)
+            CurvePoint(noises.stated, mix.time, mix.size, mix in self.measured, mix is chosen)
             for mix, noises in self._corrected_curve().items()
         )
 
@@ -193,14 +194,15 @@ class _Search:
         missing_decibels = max(10 * math.log10(noise / max(self._fair_noise, self._target_noise)), 0)
         return mix.cost + self._goal.noise_cost * noise + _SHORTFALL_COST * missing_decibels
 
-    def _mean_noise(self, errors: ErrorsByOutput) -> float:
-        """Over the samples, in the worst output that is no cache. A high percentile of few samples is too erratic."""
-        return max((stats.mean_noise for stats in self._meter.visible(errors).values()), default=0)
+    def _noises(self, errors: ErrorsByOutput) -> _Noises:
+        stated, divergence = worst_noise(errors), self._meter.divergence_noise(errors)
+        means = [stats.mean_noise for stats in self._meter.visible(errors).values()]
+        return _Noises(stated, max(stated, divergence), max([*means, divergence]))
 
     def _corrected_curve(self) -> dict[Mix, _Noises]:
-        worst = self._corrected({mix: worst_noise(errors) for mix, errors in self.measured.items()})
-        mean = self._corrected({mix: self._mean_noise(errors) for mix, errors in self.measured.items()})
-        return dict(zip(self.mixes, map(_Noises, worst, mean), strict=True))
+        by_field = zip(*map(self._noises, self.measured.values()), strict=True)
+        curves = [self._corrected(dict(zip(self.measured, noises, strict=True))) for noises in by_field]
+        return dict(zip(self.mixes, map(_Noises, *curves), strict=True))
 
     def _corrected(self, measured: Mapping[Mix, float]) -> list[float]:
         """Each mix's sum of sensitivities, times what that sum was off by in the measured mixes on either side."""

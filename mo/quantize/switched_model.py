@@ -85,7 +85,7 @@ class NoiseGauge:
 
     def _errors(self, layers: Sequence[WeightedLayer]) -> ErrorsByOutput:
         scales = {label: scale for label, scale in self._meter.scales.items() if label not in self._log_weights}
-        errors = {label: ErrorStats(scales.get(label)) for label in self._meter.labels}
+        errors = {label: ErrorStats(scales.get(label), label == self._meter.logits) for label in self._meter.labels}
         for label, got, wanted in self._model.compare(self._runs, self._switches.setting(layers)):
             if label in self._log_weights:
                 got, wanted = (np.log(np.maximum(x, _LEAST_PROBABILITY, dtype=np.float32)) for x in (got, wanted))
@@ -96,5 +96,7 @@ class NoiseGauge:
         """A decoder's caches together count as one output."""
         caches = self._meter.caches
         weights = {label: 1 / len(caches) for label in caches} | self._log_weights
-        noises = (weights.get(label, 1) * min(stats.mean_noise, WORST_NOISE) for label, stats in errors.items())
-        return min(sum(noises), WORST_NOISE)
+        noises = {label: stats.mean_noise for label, stats in errors.items()}
+        if (logits := self._meter.logits) in noises:
+            noises[logits] = max(noises[logits], self._meter.divergence_noise(errors))
+        return min(sum(weights.get(label, 1) * min(noise, WORST_NOISE) for label, noise in noises.items()), WORST_NOISE)

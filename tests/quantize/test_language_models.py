@@ -45,3 +45,14 @@ def test_better_forms_are_looked_for_only_while_the_divergence_is_high(sharpness
     report = quantized(predictor(sharpness=sharpness), {"ids": IDS}, quantize="int4").report["quantization"]
     assert report["outputs"]["logits"]["strict_decibels"] < 20
     assert bool(report["curve"]) == is_searched
+
+
+@pytest.mark.parametrize(("kind", "sharpness", "most"), [("int4", 60, 0.5), ("int8", 300, 0.1)])
+def test_a_high_sqnr_does_not_excuse_a_high_divergence(kind, sharpness, most):
+    def logits(**flags):
+        result = quantized(predictor(sharpness=sharpness), {"ids": IDS}, quantize=kind, **flags)
+        return result.report["quantization"]["outputs"]["logits"]
+
+    by_sqnr_alone = logits(min_snr=0)
+    assert by_sqnr_alone["strict_decibels"] > 15
+    assert logits()["kl_divergence"] <= most < by_sqnr_alone["kl_divergence"]
