@@ -11,7 +11,7 @@ from mo.quantize.costs import estimate
 from mo.quantize.layers import WeightedLayer
 from mo.quantize.placement import QuantizerPlacement
 from mo.quantize.plan import QuantizationPlan
-from mo.quantize.rotation.tied_tables import has_same_matrix
+from mo.quantize.rotation.heads import tie_factor
 from mo.transform.capabilities import Feature, QuantizedForm
 
 _FLOAT16_PEAKS = (2.0**-10, float(np.finfo(np.float16).max))  # under the first, most weights would be subnormal
@@ -38,7 +38,7 @@ def _tie_tables(plan: QuantizationPlan) -> None:
     for table in plan.quantized:
         if not table.is_table or table.weights.size > _MOST_TIED_WEIGHTS:
             continue
-        table.tied_head = next((head for head in heads if has_same_matrix(table, head)), None)
+        table.tied_head = next((head for head in heads if tie_factor(table, head) == 1), None)
         if table.tied_head:
             table.forms.insert(0, replace(table.forms[0], is_tied=True))
 

@@ -33,7 +33,7 @@ def block(index, x, norm="LayerNormalization"):
 def constants():
     """Channel 3 is an outlier all along the stream, as in trained models."""
     table = normal(WORDS, WIDTH)
-    table[:, 3] += 12
+    table[:, 3] += np.resize([12, -12], WORDS)
     values = {"table": table, "head": weights(WIDTH, WORDS), "tied": table.T.copy()}
     values |= {"bu": normal(HIDDEN) / 4, "bd": normal(WIDTH) / 4, "bh": normal(WORDS)}
     for index in range(4):
@@ -203,6 +203,50 @@ def test_a_tied_table_is_rotated_and_stays_one_tensor(head, kind, sizes):
     assert run_time_sizes(result) == sizes
     [table] = [tensor for tensor in large_constants(result) if tensor.size == WORDS * WIDTH]
     assert np.abs(table.array).max() < 8
+
+
+@pytest.mark.parametrize("factor", [1 / 30, 16])
+def test_a_table_stays_tied_to_a_head_whose_logits_are_scaled(factor):
+    source = language_model(end="z = MatMul(n, tied)  y = Mul(z, factor)", factor=np.array(factor, np.float32))
+    assert sum(tensor.size == WORDS * WIDTH for tensor in large_constants(rotated(source))) == 1
+    assert forms(quantized(source, {"ids": IDS}, min_snr=0))["lookup"] == "tied weights"
+
+
+def with_offset(name, size):
+    """The weights of a head, or of a table and its head, with the same vector added for each word."""
+    matrix = constants()[name]
+    matrix = matrix + size * matrix.std() * normal(WIDTH, 1)
+    return {"head": matrix} if name == "head" else {"tied": matrix, "table": matrix.T.copy()}
+
+
+@pytest.mark.parametrize("kind", ["int8", "int4"])
+@pytest.mark.parametrize(
+    ("name", "end"),
+    [
+        ("head", "y = MatMul(n, head)"),
+        ("head", "z = MatMul(n, head)  y = Add(z, bh)"),
+        ("head", "f = Flatten<axis=2>(n)  y = Gemm<alpha=0.5>(f, head, bh)"),
+        ("tied", "y = MatMul(n, tied)"),
+        ("tied", "f = Flatten<axis=2>(n)  y = Gemm<alpha=0.5, transB=1>(f, table)"),
+    ],
+)
+def test_a_head_with_a_large_offset_is_centred(name, end, kind):
+    result = rotated(language_model(end=end, **with_offset(name, 4)), kind)
+    assert "was centred" in explanation(result, "rotate_tied_tables")
+    large = [tensor for tensor in large_constants(result) if tensor.size == WORDS * WIDTH]
+    assert len(large) == (1 if name == "tied" else 2)
+
+
+def test_a_head_with_a_small_offset_is_not():
+    assert "centred" not in explanation(rotated(language_model(**with_offset("head", 1))), "rotate_tied_tables")
+
+
+def test_centring_a_head_lowers_the_divergence():
+    def divergence(**flags):
+        result = quantized(language_model(**with_offset("head", 10)), None, verify_inputs={"ids": IDS}, **flags)
+        return result.report["quantization"]["outputs"]["y"]["kl_divergence"]
+
+    assert divergence(min_snr=0) < divergence(min_snr=0, disable="centre_heads") / 4
 
 
 def test_a_head_that_only_resembles_the_table_is_not_tied():

@@ -8,8 +8,11 @@ against the source, which has no --quantize, repeats them (see `Context.rotated_
     matrices.py     the orthogonal matrices
     streams.py      finds a residual stream, with all that writes to it and reads from it
     rewriting.py    rotates one, in the weights
+    heads.py        finds a language model's head, and the embedding table that it is tied to
+    centring.py     takes out of a head the offset that all tokens share
     tied_tables.py  rotates an embedding table that is also the head, so that the two stay one tensor
     run_time.py     the rotations that no weight can take in, as float MatMuls
+    editing.py      the edits in place that these share
 """
 
 from __future__ import annotations
@@ -24,15 +27,21 @@ from mo.transform.transforms import OptionalStep
 _HADAMARD = OptionalStep(
     "rotate_down_projections", "Put a blocked Hadamard transform before each down projection of a rotated stream."
 )
+_CENTRING = OptionalStep("centre_heads", "First take out of a head, tied or not, a large offset that all tokens share.")
 
 
-@graph_transform()
-def rotate_tied_tables(graph: Graph, context: Context) -> None:
+def _rotate_tied_tables(graph: Graph, context: Context) -> None:
     """With --quantize int8 or int4, rotate an embedding table that is also the head, and keep it one tensor."""
     if kind := _kind_to_rotate_for(context, rotate_tied_tables.name, ("int8", "int4")):
-        from mo.quantize.rotation.choosing import rotate_tables  # which a plain compile need not import
+        from mo.quantize.rotation.choosing import centre_heads, rotate_tables  # which a plain compile need not import
 
-        _explain(context, rotate_tied_tables.name, rotate_tables(graph, context, kind))
+        centred = [] if _CENTRING.name in context.skipped_steps else centre_heads(graph, context, kind)
+        _explain(context, rotate_tied_tables.name, centred + rotate_tables(graph, context, kind))
+
+
+rotate_tied_tables = replace(
+    graph_transform(name="rotate_tied_tables")(_rotate_tied_tables), optional_steps=(_CENTRING,)
+)
 
 
 def _rotate_residual_stream(graph: Graph, context: Context) -> None:

@@ -7,17 +7,33 @@ from collections import defaultdict
 from mo.graph import Graph, Op
 from mo.middle.keep_precision import kept_by_request
 from mo.quantize.layers import WeightedLayer
+from mo.quantize.rotation.centring import LEAST_OFFSET_SHARE, centre, offset_share
+from mo.quantize.rotation.heads import find_vocabularies
 from mo.quantize.rotation.rewriting import StreamRewriter
 from mo.quantize.rotation.streams import NORMS, ResidualStream, linear_layers
-from mo.quantize.rotation.tied_tables import find_tied_tables, rotate_table
+from mo.quantize.rotation.tied_tables import rotate_table
 from mo.transform import Context
+
+
+def centre_heads(graph: Graph, context: Context, kind: str) -> list[str]:
+    quantizable = _Quantizable(graph, context, kind)
+    lines = []
+    for vocabulary in find_vocabularies(graph):
+        share = offset_share(vocabulary)
+        if share >= LEAST_OFFSET_SHARE and all(head in quantizable for head in vocabulary.heads):
+            centre(vocabulary, context)
+            context.rotated_for = kind
+            lines.append(f"the head {vocabulary.head.op} was centred: its offset had {share:.0%} of its power")
+    return lines
 
 
 def rotate_tables(graph: Graph, context: Context, kind: str) -> list[str]:
     quantizable = _Quantizable(graph, context, kind)
     lines = []
-    for table in find_tied_tables(graph):
-        label = f"the table of {table.lookups[0].op} and {table.heads[0].op}"
+    for table in find_vocabularies(graph):
+        if not table.lookups:
+            continue
+        label = f"the table of {table.lookups[0].op} and {table.head.op}"
         if all(head in quantizable for head in table.heads):
             rotate_table(table, context)
             context.rotated_for = kind

@@ -1,7 +1,6 @@
 """Rotating a residual stream: its writers are multiplied by Q, and its readers by the transpose of Q.
 
-Ops are edited in place, so they keep their names, and flags that name them still find them. One weight is in memory at
-a time.
+One weight is in memory at a time.
 """
 
 from __future__ import annotations
@@ -15,8 +14,9 @@ from mo.graph import Data, Op, Tensor
 from mo.graph.graph import constant
 from mo.graph.tensor import Array
 from mo.quantize.layers import WeightedLayer
+from mo.quantize.rotation.editing import mark_as_changed, restore, set_matrix
 from mo.quantize.rotation.matrices import HADAMARD_BLOCK, Rotation, hadamard_block
-from mo.quantize.rotation.run_time import mark_as_changed, rotated_at_run_time
+from mo.quantize.rotation.run_time import rotated_at_run_time
 from mo.quantize.rotation.streams import Affine, ResidualStream, linear_layers, residual_of
 from mo.transform import Context
 
@@ -117,12 +117,8 @@ class StreamRewriter:
     def _set_weights(self, layer: WeightedLayer, change: Hashable, compute: Callable[[], Array]) -> None:
         """`compute` gives the layer's matrix, and `change` tells it from any other change of the same weights."""
         op = layer.op
-        old = op.inputs[1]
         key = layer.weights, layer.is_transposed, op.get("alpha", 1), change
-        op.graph.set_input(op, 1, self._shared(key, old, compute))
-        op.graph.set_attribute(op, "transB", None)
-        op.graph.set_attribute(op, "alpha", None)
-        op.graph.remove_unused([old.producer])
+        set_matrix(op, self._shared(key, op.inputs[1], compute))
 
     def _set_bias(self, layer: WeightedLayer, values: Array) -> None:
         op = layer.op
@@ -131,14 +127,11 @@ class StreamRewriter:
         if op.type == "Gemm" and not residual_of(layer):
             op.graph.set_input(op, 2, bias)
             op.graph.set_attribute(op, "beta", None)
-            return
-        name = mark_as_changed(op.output)
-        if layer.bias_op is not None:
+        elif layer.bias_op is not None:
+            mark_as_changed(op.output)
             op.graph.set_inputs(layer.bias_op, [op.output, bias])
-            return
-        result = build.Add(op.output, bias)
-        result.name = name
-        op.graph.replace_uses(op.output, result, sparing=build.made)
+        else:
+            restore(build, op.output, build.Add(op.output, bias))
 
     def _strip_norm(self, norm: Op, gain: Data, is_centred: bool) -> None:
         if not is_centred:

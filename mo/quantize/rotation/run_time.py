@@ -25,15 +25,13 @@ def rotated_at_run_time(build: Builder, x: Data, matrix: Array) -> Data:
     *leading, width = shape(x)
     block = len(matrix)
     blocks = x if width == block else build.reshape(x, (*leading, width // block, block))
-    product = build.MatMul(blocks, matrix)
+    return build.reshape(float_product(build, blocks, matrix, "rotation"), shape(x), near=[x])
+
+
+def float_product(build: Builder, x: Data, matrix: Array, name: str) -> Data:
+    """A MatMul that will not be quantized."""
+    product = build.MatMul(x, matrix)
     assert product.producer is not None
-    product.producer.name = f"{build.name}/rotation"
+    product.producer.name = f"{build.name}/{name}"
     RunTimeRotations.of(build.context).add(product.producer)
-    return build.reshape(product, shape(x), near=[x])
-
-
-def mark_as_changed(data: Data) -> str:
-    """Rename a tensor that no longer holds the source's values, so that it is not compared. Return its old name."""
-    name = data.name
-    data.name = f"{name}/rotated"
-    return name
+    return product
