@@ -11,12 +11,12 @@ import contextlib
 import itertools
 import logging
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
 
-from mo.graph import Data, DType, Graph, Op, dtypes
+from mo.graph import Data, DType, Graph, Op, Port, dtypes
 from mo.measure.dataset import GeneratedDataset
 from mo.measure.difference import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCES, compare_values, has_non_finite
 from mo.measure.graph_copy import GraphCopy
@@ -34,6 +34,7 @@ _SHARES_OF_TOLERANCE = (1 / 2, 1 / 4, 1 / 8)  # an op that causes this much alon
 _SHARE_OF_OUTLIERS = 0.01  # of a tensor's elements; plain rounding puts a few just outside the tolerance
 _MAX_GENERATED_SAMPLES = 6
 _MAX_TRIALS = 300
+_FEW_OPS = 12
 
 
 def find_lossy_ops(context: Context, candidates: Sequence[Op], dtype: DType, unrounded: Set[Data]) -> list[Op]:
@@ -140,15 +141,21 @@ def _rounded_operands(graph: Graph, may_round: Set[Op], unrounded: Set[Data]) ->
 
 
 def _add_switches(copy: GraphCopy, operands: Sequence[tuple[Op, int]], dtype: DType) -> str:
-    """Return the name of a new input, whose elements say which of these operands are rounded."""
+    """Return the name of a new input, whose elements say which of these operands are rounded.
+
+    Each switch is an If, since most are off in a trial, and a Where would round and select all the same.
+    """
     switches = copy.add_input(dtypes.BOOL, (len(operands),))
     for number, (op, index) in enumerate(operands):
         reader = copy.twin(op)
         exact = reader.inputs[index]
+        on, off = (Graph(copy.context.model, reader.graph) for _ in range(2))
+        inside = copy.context.builder(reader, on)
+        on.add_output(inside.Cast(inside.Cast(exact, to=dtype.code), to=dtypes.FLOAT32.code), Port("rounded"))
+        off.add_output(exact, Port("exact"))
         build = copy.context.builder(reader)
-        rounded = build.Cast(build.Cast(exact, to=dtype.code), to=dtypes.FLOAT32.code)
         is_on = build.Gather(switches, np.int64(number))
-        reader.graph.set_input(reader, index, build.Where(is_on, rounded, exact))
+        reader.graph.set_input(reader, index, build.If(is_on, then_branch=on, else_branch=off))
     return switches.name
 
 
@@ -191,7 +198,11 @@ class _Search:
             return
         found: set[Op] = set()
         for share in _SHARES_OF_TOLERANCE:
-            found.update(self._lossy_among(remaining, feed, expected, share * self._tolerance))
+            for count, op in enumerate(self._lossy_among(remaining, feed, expected, share * self._tolerance), 1):
+                # Where most ops cause a mild error each, it is the output that is sensitive, and no op is to blame.
+                if before <= self._tolerance and count > max(_FEW_OPS, remaining.index(op) / 2):
+                    return
+                found.add(op)
             remaining = [op for op in remaining if op not in found]
             after = self._graph.error(feed, expected, set(remaining), self._tolerance)
             if after < self._tolerance / 2:
@@ -199,15 +210,16 @@ class _Search:
         if after < self._tolerance / 2 or after < before / 2:
             self.kept |= found
 
-    def _lossy_among(self, ops: Sequence[Op], feed: Values, expected: Values, tolerance: float) -> list[Op]:
-        """The ops that put an output outside `tolerance` even if no other op is converted."""
+    def _lossy_among(self, ops: Sequence[Op], feed: Values, expected: Values, tolerance: float) -> Iterator[Op]:
+        """In their order, the ops that put an output outside `tolerance` even if no other op is converted."""
         if not ops or not self._trials_left:
-            return []
+            return
         self._trials_left -= 1
         if self._graph.error(feed, expected, set(ops), tolerance) < tolerance / 2:
-            return []
+            return
         if len(ops) == 1:
-            return list(ops)
+            yield ops[0]
+            return
         middle = len(ops) // 2
-        halves = (ops[:middle], ops[middle:])
-        return [op for half in halves for op in self._lossy_among(half, feed, expected, tolerance)]
+        for half in (ops[:middle], ops[middle:]):
+            yield from self._lossy_among(half, feed, expected, tolerance)

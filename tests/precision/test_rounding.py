@@ -1,5 +1,7 @@
 """Underflow and cancellation: what they keep in float32, and that verification sees them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
@@ -7,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 import mo
 from mo.graph import dtypes
 from mo.measure.runtime import CannotRun
-from mo.precision import mixed_precision
+from mo.precision import mixed_precision, rounding_search
 from tests.support import compiled, parse, run
 
 rng = np.random.default_rng(0)
@@ -128,3 +130,17 @@ def test_scores_that_are_ranked_for_suppression_are_not_rounded():
         [first] h = MatMul(x, w) p = Softmax(h) scores = Transpose<perm=[0,2,1]>(p)
         y = NonMaxSuppression(boxes, scores, most) }"""
     assert in_float32(compiled(text, weights={"w": matrix(0.25)}, precision="fp16")) == {"Softmax", "Transpose"}
+
+
+@pytest.mark.parametrize(("error", "kept", "most_trials"), [(0.02, 0, 40), (0.5, 100, 210)])
+def test_the_search_leaves_a_mild_error_that_every_op_causes_but_not_a_severe_one(error, kept, most_trials):
+    trials = []
+
+    def error_with(feed, expected, converted, tolerance):
+        trials.append(converted)
+        return error if converted else 0
+
+    search = rounding_search._Search(SimpleNamespace(error=error_with), range(100), tolerance=0.02)
+    search.fit({}, {})
+    assert len(search.kept) == kept
+    assert len(trials) <= most_trials
