@@ -170,6 +170,18 @@ def test_the_undamaged_model_is_verified(case):
     assert (found.status, found.notes) == ("verified", ())
 
 
+@pytest.mark.parametrize(
+    ("first", "source", "result"),
+    [
+        ("Round", "y = Round(a)", "y = Identity(a)"),
+        ("Tanh", "y = Softmax(a)", "e = Exp(a) s = ReduceSum(e, last) y = Div(e, s)"),
+    ],
+)
+def test_an_edge_case_that_the_op_before_rules_out_is_not_tried(first, source, result):
+    text = f"g (float[B,4] x) => (float[B,4] y) <int64[1] last = {{1}}> {{ a = {first}(x) %s }}"
+    assert mo.compare(built(text % source, None), built(text % result, None)).status == "verified"
+
+
 def test_a_softmax_that_is_written_out_rightly_is_verified():
     stable = "top = ReduceMax<axes=[1]>(logits) d = Sub(logits, top) e = Exp(d) s = ReduceSum(e, last) y = Div(e, s)"
     source = built(SIMILARITY % "y = Softmax(logits)", PROTOTYPES)

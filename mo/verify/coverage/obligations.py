@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mo.graph.nesting import bodies
 from mo.measure.dataflow import Node
+from mo.ops.record import Trait, types_with
 from mo.verify.coverage.proto_index import SAME_ELEMENTS, Depends, ProtoIndex, attributes_of, operand
 
 _TESTS = {"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"}
@@ -19,6 +20,8 @@ _ROUNDING_OPS = {"Round", "Floor", "Ceil"}
 _HALVES_AND_WHOLES = tuple(step / 2 for step in range(-7, 8))
 _HOLDS_EXP = {"Softmax", "LogSoftmax", "ReduceLogSumExp", "Softplus", "Sigmoid", "Tanh", "Mish", "Elu", "Selu", "Celu"}
 _PAST_EXP = (100.0, 0.0, -100.0, 99.0, -200.0, -201.0, 1.0)  # the exponential of a float32 overflows at 89
+_LAYERS = types_with(Trait.WEIGHTED)
+_KEEP_RANGE_OPEN = {*types_with(Trait.RESHAPE), "Identity", "Transpose", "Slice", "Add", "Sub", "Mul", "Div", "Neg"}
 _MOST_FEATURES = 256
 _EMBEDDING = "com.microsoft::EmbedLayerNormalization"
 # For the fused ops that look rows up: the position of each operand of indices, and that of its table.
@@ -95,10 +98,20 @@ def edge_cases(source: ProtoIndex, result: ProtoIndex) -> Iterator[tuple[Node, S
     """The source's nodes that are easy to write out wrongly, each with the operands at which that would show."""
     has_new_exp = sum(node.type == "Exp" for node in result.nodes) > sum(node.type == "Exp" for node in source.nodes)
     for node in source.nodes:
-        if node.type in _ROUNDING_OPS and source.depends[node.reads[0]] is Depends.ON_VALUES:
+        if node.type in _ROUNDING_OPS and _takes_any_value(node.reads[0], source):
             yield node, _HALVES_AND_WHOLES
-        elif node.type in _HOLDS_EXP and has_new_exp:
+        elif node.type in _HOLDS_EXP and has_new_exp and _takes_any_value(node.reads[0], source):
             yield node, _PAST_EXP
+
+
+def _takes_any_value(name: str, model: ProtoIndex) -> bool:
+    """Whether it is an input or a layer's output, perhaps scaled or moved. A rule may rely on any other's range."""
+    while (node := model.producer.get(name)) and node.type in _KEEP_RANGE_OPEN:
+        varying = [operand for operand in node.reads if model.depends[operand] is Depends.ON_VALUES]
+        if len(varying) != 1:
+            return False
+        name = varying[0]
+    return name in model.inputs if node is None else node.type in _LAYERS and not model.is_constant(name)
 
 
 def layers_on_raw_features(model: ProtoIndex) -> Iterator[Node]:
