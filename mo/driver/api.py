@@ -134,7 +134,7 @@ def _convert(compilation: Compilation, owns_process: bool) -> Result:
         read_cache(options.timing_cache)  # likewise, as tuning comes after quantizing
 
     log.info("reading and transforming")
-    as_read = _SourceNotes(options.verifies)
+    as_read = _SourceNotes(options)
     context = _compiled(compilation, as_read.take)
     record_in_metadata(context.model.header, options)
     if options.tune and options.timing_cache:
@@ -204,17 +204,20 @@ def _write(record: CompileRecord, staged_output: Path | None, may_fork: bool) ->
 class _SourceNotes:
     """What the report and the verifier must know of the graph before any transform changes it."""
 
-    def __init__(self, verifies: bool) -> None:
-        self._verifies = verifies
+    def __init__(self, options: Options) -> None:
+        self._options = options
         self.flops: int | str | None = None
         self.boundary_values: BoundaryValues | None = None
 
     def take(self, graph: Graph) -> None:
         self.flops = flops(graph)
-        if self._verifies:
+        options = self._options
+        if options.verifies:
             from mo.measure.inputs import BoundaryValues
 
-            self.boundary_values = BoundaryValues.of(graph)
+            is_retyped = options.precision != "fp32" or options.converts_to_float32
+            keeps_float64 = target_named(options.backend).writes_onnx and not is_retyped
+            self.boundary_values = BoundaryValues.of(graph, keeps_float64)
 
 
 def _verified(

@@ -172,7 +172,7 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Comp
         is_third_party=True,
         tolerance=options.tolerance,
         samples=context.options.verify_inputs,
-        boundary_values=BoundaryValues.of(theirs.graph),
+        boundary_values=BoundaryValues.of(theirs.graph, keeps_float64=not allowed.has_sixteen_bits),
         generates_inputs=not options.no_generated_inputs,
         precision=allowed,
     )

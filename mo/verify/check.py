@@ -91,7 +91,7 @@ class Check:
         return DeployedCheck(self._models, self.judge, self._config, self._result).run(self._agreed_runs)
 
     def repeat(self, scenario: Scenario) -> None:
-        """Judge only the scenario in which another compile of the same source went wrong. Blame uses this."""
+        """Judge the scenario in which another compile of the same source went wrong. Blame uses this."""
         self.judge.comparator.other_outputs = scenario.other_outputs
         if scenario.is_costly:
             self.judge.require_agreement(scenario, self._models.run_source(scenario))
@@ -100,17 +100,15 @@ class Check:
             self._agreed_runs = [AgreedRun.of(self._judge(scenario, self._run_source(scenario)), self._models.outputs)]
             self.run_as_deployed()
             return
-        if not scenario.has_random_layer_outputs:
+        if scenario.has_random_layer_outputs:
+            self.run()  # this compile has other layers, whose random values alone may well miss the same fault
+        else:
             self._judge(scenario, self._run_source(scenario))
-            return
-        # Its overrides are for the tensors of that compile, so they are made again from the sample.
-        finding = self._judge(Scenario(scenario.sample), self._run_source_on(scenario.sample.feed))
-        if self._compares_inner_tensors:
-            self._check_inner_tensors(finding)
 
     def _generated_dataset(self) -> GeneratedDataset:
         config, models = self._config, self._models
-        fits_fp16 = self.judge.comparator.coarsest.has_sixteen_bits
+        accepts_16_bits = config.tolerance is not None and models.has_16_bit_floats
+        fits_fp16 = self.judge.comparator.coarsest.has_sixteen_bits or accepts_16_bits
         return GeneratedDataset(
             config.model,
             models.reference.adapter,

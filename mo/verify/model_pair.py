@@ -99,8 +99,8 @@ class ModelPair:
         # The bodies that must be seen to run.
         self.bodies = [*bodies_of(result_model.proto.graph), *_input_dependent_bodies(source_model, self.graph)]
         self.shared_conditions = _shared_conditions(source_model, result_model)
-        self._has_16_bit_floats = _has_16_bit_floats(self.graph)
-        self.source_precision = coarsest_in(source_model) if self._has_16_bit_floats else FP32
+        self.has_16_bit_floats = _has_16_bit_floats(self.graph)
+        self.source_precision = coarsest_in(source_model) if self.has_16_bit_floats else FP32
         self.shared_random_outputs = _in_both_equally_often(
             _random_outputs(source_model), _random_outputs(result_model)
         )
@@ -157,7 +157,7 @@ class ModelPair:
         overrides |= self._stand_ins.for_result(scenario.sample.feed, expected)
         instrumentation = self._instrumentation(scenario, debug_outputs, overrides)
         instrumentation = replace(
-            instrumentation, coverage_probes=bool(self.bodies), rounds_to_16_bits=self._has_16_bit_floats
+            instrumentation, coverage_probes=bool(self.bodies), rounds_to_16_bits=self.has_16_bit_floats
         )
         feed = dict(scenario.sample.feed)
         for name in feed.keys() & self._retyped_ports.keys():  # feed only what the source's type can hold

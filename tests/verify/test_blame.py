@@ -67,3 +67,16 @@ def test_a_result_that_cannot_run_in_bf16_is_blamed_before_its_cast():
     source = parse("g (float[2,3] x) => (y) { a = MatMul(x, w) y = Softsign(a) }", weights={"w": [3, 3]})
     with pytest.raises(mo.MismatchError, match="--disable assume_positive avoids it"):
         mo.convert_model(source, extensions=assume_positive, precision="bf16")
+
+
+def test_a_fold_that_only_exposes_a_wrong_rule_to_random_layer_outputs_is_not_blamed():
+    @mo.rule("Min", phase="front")
+    def drop_the_cap(op, build):
+        return op.inputs[0]
+
+    text = """g (float[N,8] x) => (y) <float five = {5}, float cap = {4.135}> {
+        deltas = MatMul(x, w)  scaled = Div(deltas, five)  capped = Min(scaled, cap)  y = Exp(capped)
+    }"""
+    with pytest.raises(mo.MismatchError, match="random outputs of the layers") as refusal:
+        mo.convert_model(parse(text, weights={"w": (8, 2)}), extensions=[drop_the_cap])
+    assert "--disable drop_the_cap avoids it" in str(refusal.value)

@@ -60,6 +60,34 @@ CASES = {
         "ticks = Sub(end, begin)  seconds = Cast<to=1>(ticks)",
         "b = Cast<to=1>(begin)  e = Cast<to=1>(end)  seconds = Sub(e, b)",
     ),
+    "float64 timestamps that are rounded before they are subtracted": (
+        "g (double[B] begin, double[B] end) => (y) { span = Sub(end, begin)  y = Cast<to=1>(span) }",
+        "span = Sub(end, begin)  y = Cast<to=1>(span)",
+        "b = Cast<to=1>(begin)  e = Cast<to=1>(end)  y = Sub(e, b)",
+    ),
+    "a hash that passes through float32": (
+        """g (int64[B] ids) => (y) <int64 rows = {300}, float as_float = {300}> {
+            laps = Div(ids, rows)  whole = Mul(laps, rows)  bucket = Sub(ids, whole)  y = Gather(table, bucket)
+        }""",
+        "whole = Mul(laps, rows)",
+        "f = Cast<to=1>(laps)  product = Mul(f, as_float)  whole = Cast<to=7>(product)",
+    ),
+    "squares of samples that pass through fp16": (
+        """g (float[1,400] audio) => (y) <float eps = {1e-5}> {
+            squares = Mul(audio, audio)  power = ReduceMean(squares)  safe = Add(power, eps)  rms = Sqrt(safe)
+            y = Div(audio, rms)
+        }""",
+        "power = ReduceMean(squares)",
+        "narrow = Cast<to=10>(squares)  wide = Cast<to=1>(narrow)  power = ReduceMean(wide)",
+    ),
+    "no replacement for the sentinel of a missing value": (
+        """g (float[B,6] x) => (y) <float missing = {-999}, float median = {0.3}, float[6,1] w = {1,1,1,1,1,1}> {
+            is_missing = Equal(x, missing)  filled = Where(is_missing, median, x)  logit = MatMul(filled, w)
+            y = Sigmoid(logit)
+        }""",
+        "MatMul(filled, w)",
+        "MatMul(x, w)",
+    ),
     "no replacement for unknown ids": (
         """g (int64[B,T] ids) => (y) <int64 rows = {300}, int64 unknown = {3}> {
             is_known = Less(ids, rows)  safe = Where(is_known, ids, unknown)  y = Gather(table, safe)

@@ -24,7 +24,9 @@ Kind: TypeAlias = Literal[
     "offset",
     "padded",
     "out of range",
+    "far out of range",
     "integer bounds",
+    "sentinels",
 ]
 
 
@@ -44,7 +46,9 @@ class Distribution:
             "offset": little variation around a high level, as in air pressures or timestamps.
             "padded": uniform, but a matrix of integers that are no indices is drawn as a mask.
             "out of range": uniform, but indices that the source clamps or replaces pass the end of their table.
+            "far out of range": the same, with indices as large as hashes are.
             "integer bounds": special for integers, and uniform for floats.
+            "sentinels": uniform, but each row of floats has one boundary value, such as -999 for a missing one.
         within_result: Keep even extreme indices within the result's range, for a source that refused its own.
         seed: Seeds the generator. It also rotates the special values and alternates the switches.
         overrides: What to feed the inputs that have defaults. None leaves them out.

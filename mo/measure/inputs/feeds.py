@@ -27,7 +27,9 @@ _KIND_LABELS = {
     "offset": "little variation around a high level",
     "padded": "integers as padded masks",
     "out of range": "indices past the end",
+    "far out of range": "indices far past the end",
     "integer bounds": "integers at their bounds",
+    "sentinels": "ordinary floats, and one boundary value in each row",
 }
 # The endings of the ops whose variance is a difference of squares, in ONNX's own definition or in some runtimes.
 _ONE_PASS_VARIANCE = ("LayerNormalization", "GroupNormalization", "GroupNorm", "MeanVarianceNormalization")
@@ -49,6 +51,7 @@ class FeedGenerator:
         self._profile_values = ranges.values
         self._usages = find_usages(graph)
         for name in self._usages.keys() & source.by_input.keys():
+            self._usages[name].is_16_bit &= fits_fp16  # a result that narrows a type unasked gets no smaller values
             self._usages[name].merge_constants(source.by_input[name])
         self._extreme_usages = {
             name: usage.with_range_of(source.by_input[name]) if name in source.by_input else usage
@@ -73,7 +76,7 @@ class FeedGenerator:
         self._possible_masks = {
             data.name for data in plain if data.rank == 2 and not self._usages[data.name].is_divisor
         }
-        subtracted = [data for data in plain if data.name in source.timestamps]
+        subtracted = [data for data in required if data.name in source.timestamps]
         self._timestamps = source.timestamps if all(map(self._holds_timestamps, subtracted)) else set()
         self._floats_to_offset = {data.name for data in floats if self._is_full_signal(data)}
         if any(op.type.endswith(_ONE_PASS_VARIANCE) for op in graph.walk()):
@@ -84,6 +87,7 @@ class FeedGenerator:
         self.has_several_inputs = len(required) > 1
         self.has_floats = bool(floats)
         self.has_full_floats = not all(self._magnitudes.is_16_bit(self._usages[data.name]) for data in floats)
+        self.far_boundary_count = max((len(tensors.far_boundaries(self._usages[x.name])) for x in floats), default=0)
         self.has_floats_to_offset = bool(self._floats_to_offset)
         self.has_masks = bool(masks)
         self.has_float_masks = any(data.name in masks for data in floats)
@@ -190,8 +194,11 @@ class FeedGenerator:
 
     def _holds_timestamps(self, data: Data) -> bool:
         usage = self._usages[data.name]
-        is_wide_enough = data.dtype is not None and integer_range(data.dtype)[1] > tensors.TIMESTAMP
-        return is_wide_enough and not usage.sets_sizes
+        if data.dtype is None or usage.sets_sizes:
+            return False
+        if data.dtype.is_integer:
+            return integer_range(data.dtype)[1] > tensors.TIMESTAMP
+        return data.dtype is dtypes.FLOAT64
 
     def _safe_thresholds(self, data: Data, source: BoundaryValues) -> list[int]:
         """Those that the input may pass without overflow. The source decides, as a wrong rule may narrow a type."""

@@ -39,6 +39,7 @@ _SPIKES = Distribution("spikes", seed=12)
 _OFFSET = Distribution("offset", seed=13)
 _PADDED = Distribution("padded", seed=14, masks="right")
 _OUT_OF_RANGE = Distribution("out of range", seed=15)
+_FAR_OUT_OF_RANGE = Distribution("far out of range", seed=17)
 _FURTHER = (
     Distribution("patches", seed=6),
     Distribution(low=-1, high=-0.05, seed=2),
@@ -228,7 +229,7 @@ class InputSearch:
             yield from self._prober.try_values(sizes, Distribution("integer bounds", seed=seed))
 
     def _uneven_values(self, sizes: Sizes) -> Iterator[Accepted]:
-        """What real data has and noise lacks: pauses, outliers, an offset, padding and unknown ids."""
+        """What real data has and noise lacks: pauses, outliers, an offset, padding, unknown ids and sentinels."""
         feeds, prober, is_cheap = self._feeds, self._prober, self._is_cheap(sizes)
         if feeds.has_floats and is_cheap:
             yield from prober.try_values(sizes, _SPIKES)
@@ -242,7 +243,13 @@ class InputSearch:
         ):
             yield from prober.try_exactly(sizes, _PADDED)
         if feeds.has_guarded_indices and not prober.keeps_crashing():
-            yield from prober.try_exactly(sizes, _OUT_OF_RANGE)
+            found = prober.try_exactly(sizes, _OUT_OF_RANGE)
+            yield from found
+            if found and is_cheap:
+                yield from prober.try_exactly(sizes, _FAR_OUT_OF_RANGE)
+        if is_cheap:
+            for turn in range(min(feeds.far_boundary_count, _MAX_THRESHOLD_SETS)):
+                yield from prober.try_values(sizes, Distribution("sentinels", seed=turn))
 
     def _values_as_large_as_thresholds(self, sizes: Sizes) -> Iterator[Accepted]:
         """For a threshold on a norm, a mean or a distance, which no single boundary value in the input reaches."""

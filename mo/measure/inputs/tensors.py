@@ -20,6 +20,7 @@ WORDS = ("1", "2", "the", "Cat", "sat down", "3")
 LARGE_INTEGER_SPREAD = 1000  # how far past a threshold a large integer may lie
 TIMESTAMP = 1_700_000_000
 _MAX_DRAWN = 2**27  # elements in one input; more could exhaust the memory
+_LARGEST_HASH = 2**30
 _SPIKE = 30  # times the level of the noise; its square still fits fp16
 _SHARE_OF_SPIKES = 0.005
 _FLOAT_OFFSET = 100  # float32 keeps five digits of the variation around it, and a difference of squares only two
@@ -110,6 +111,8 @@ def _numbers(domain: ValueDomain, shape: tuple[int, ...], distribution: Distribu
     if distribution.kind == "spikes" and not domain.is_integral and not domain.is_setting:
         return _spikes(shape, rng)
     values = _of_kind(domain, distribution, rng)
+    if distribution.kind == "sentinels" and not domain.is_integral and values.size:
+        _plant_sentinels(values.reshape(-1, shape[-1] if shape else 1), domain, distribution.seed, rng)
     is_float_vector = not domain.is_integral and domain.count > MAX_SETTING_SIZE and len(shape) <= 2
     if distribution.keeps_outputs_short and usage.sets_sizes and is_float_vector:
         values /= 8
@@ -131,6 +134,8 @@ def _of_kind(domain: ValueDomain, distribution: Distribution, rng: Generator) ->
         return shuffler.permutation(values)
     if distribution.kind == "out of range" and domain.usage.is_guarded_index and domain.usage.is_index:
         return _past_the_end(domain, rng)
+    if distribution.kind == "far out of range" and domain.usage.is_guarded_index and domain.dtype.is_integer:
+        return rng.integers(min(_LARGEST_HASH, integer_range(domain.dtype)[1]), size=domain.count)
     if distribution.kind == "wide" and not domain.is_setting:
         return _wide(domain, rng)
     return _uniform(domain, distribution, rng)
@@ -157,6 +162,19 @@ def _past_the_end(domain: ValueDomain, rng: Generator) -> Array:
     values = rng.integers(last + 1, 2 * last + 2, domain.count, endpoint=True)
     values[:1] = last + 1
     return np.asarray(values.clip(max=integer_range(domain.dtype)[1])) if domain.dtype.is_integer else values
+
+
+def far_boundaries(usage: Usage) -> list[float]:
+    """Those that ordinary values do not reach."""
+    return sorted(x for x in usage.boundaries if abs(x) > Distribution.high)
+
+
+def _plant_sentinels(rows: Array, domain: ValueDomain, turn: int, rng: Generator) -> None:
+    """Among other boundary values, which are large too, the outputs would saturate with or without the right one."""
+    sentinels = [x for x in far_boundaries(domain.usage) if x in domain.boundary_values()]
+    if sentinels:
+        columns = rng.integers(rows.shape[1], size=len(rows))
+        rows[np.arange(len(rows)), columns] = np.take(sentinels, turn + np.arange(len(rows)), mode="wrap")
 
 
 def _spikes(shape: tuple[int, ...], rng: Generator) -> Array:

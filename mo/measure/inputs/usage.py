@@ -32,7 +32,7 @@ class Usage:
     index_ranges: set[tuple[Dim, Dim]] = field(default_factory=set)  # valid ones, for each op that it indexes
     boundaries: set[float] = field(default_factory=set)  # the constants that it is compared with, or bounded by
     is_index: bool = False  # or a length, perhaps of a range that is unknown
-    is_guarded_index: bool = False  # it is clamped or replaced on its way, so it may be out of range
+    is_guarded_index: bool = False  # it is clamped, replaced or wrapped on its way, so it may be out of range
     starts_slice_in_body: bool = False  # an engine takes such a start to lie within its axis, and mo warns of that
     sets_sizes: bool = False  # large or negative values would be refused, or fill the memory
     is_divisor: bool = False  # an integer division by zero can kill the process
@@ -86,18 +86,20 @@ class BoundaryValues:
     magnitudes: Set[float] = frozenset()
     integer_limits: Mapping[str, float] = field(default_factory=dict)  # of the integers that are no index or mask
     roles: Mapping[str, InputRole] = field(default_factory=dict)
-    timestamps: Set[str] = frozenset()  # those of the same integers that may all be large, if they are near each other
+    timestamps: Set[str] = frozenset()  # the inputs that may all be large, if they are near each other
     thresholds: Set[float] = frozenset()
 
     @staticmethod
-    def of(graph: Graph) -> BoundaryValues:
+    def of(graph: Graph, keeps_float64: bool = False) -> BoundaryValues:
+        """With `keeps_float64`, no flag or target allows the result to compute that type in a narrower one."""
         usages, input_roles = find_usages(graph), InputRoles(graph)
         roles = {data.name: input_roles.role(data.name) for data in graph.inputs}
         integers = [data.name for data in graph.inputs if _is_integer(data)]
         plain = [name for name in integers if roles[name] is not InputRole.MASK and not usages[name].is_index]
         limits = integer_limits(graph) if plain else {}
         limits = {name: limits[name] for name in plain}
-        timestamps = subtracted_from_each_other(graph, plain)
+        doubles = [data.name for data in graph.inputs if data.dtype is dtypes.FLOAT64 and keeps_float64]
+        timestamps = subtracted_from_each_other(graph, plain) | subtracted_from_each_other(graph, doubles)
         return BoundaryValues(usages, constant_magnitudes(graph), limits, roles, timestamps, float_thresholds(graph))
 
     def masks_among(self, result: Graph, result_roles: InputRoles) -> set[str]:
@@ -131,11 +133,16 @@ def _propagate_backward(graph: Graph, usages: defaultdict[Data, Usage]) -> None:
         for data in _forwarded_operands(op):
             for usage in results:
                 _merge_into(data, usage, usages)
-                usages[data].is_guarded_index |= usage.is_index and op.type in _GUARDS
+                usages[data].is_guarded_index |= usage.is_index and _may_wrap_or_guard(op)
         if any(usage.sets_sizes for usage in results) and not has_trait(op, Trait.READS_SHAPE):
             for data in op.inputs:
                 usages[data].sets_sizes = True
         _record_direct_uses(op, usages)
+
+
+def _may_wrap_or_guard(op: Op) -> bool:
+    """A Sub does where it takes a remainder, as in `id - id / n * n`."""
+    return op.type in _GUARDS or (op.type == "Sub" and op.inputs[1].made_by("Mul") is not None)
 
 
 def _mark_16_bit(op: Op, usages: defaultdict[Data, Usage]) -> None:
