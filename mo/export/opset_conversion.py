@@ -10,11 +10,12 @@ import numpy as np
 
 from mo.errors import MoError, UsageError
 from mo.export.lowering.decomposition import legalize
+from mo.export.lowering.pieces import reshape_with_zeros
 from mo.export.opset import NEVER, OLDEST_TARGET, choose_opset, lowest_opset
 from mo.export.rank import awaits_its_readers, in_fewer_axes
 from mo.export.substitutes import substituted
 from mo.export.widening import in_wider_type
-from mo.graph import Graph, Op, dims, dtypes, schemas
+from mo.graph import Graph, Op, dims, schemas
 from mo.ops import families
 from mo.ops.operands import Unknown
 from mo.transform import Builder, Context, graph_transform, rule
@@ -79,10 +80,7 @@ def _without_allowzero(op: Op, build: Builder) -> Replacement:
         return build.constant(np.empty(fixed), op.output.dtype)
     if not x.may_be_empty or (op.output.shape is not None and not zero_would_copy(x.shape, op.output.shape)):
         return build.copy(op, allowzero=None)
-    # Without allowzero, a 0 in the target copies the input's size. So the input is first given a size of 0 at those
-    # axes. That loses nothing, since it is empty whenever there is one.
-    zeros_and_ones = build.Cast(build.Cast(target, to=dtypes.BOOL), to=dtypes.INT64)
-    result = build.Reshape(build.Expand(build.Reshape(x, [-1]), zeros_and_ones), target)
+    result = reshape_with_zeros(build, x, target)
     result.shape = op.output.shape
     return result
 

@@ -141,6 +141,17 @@ def test_ops_in_bodies_are_replaced_too():
     assert "HardSwish" not in compiled_and_compared(model, avoid_ops=["HardSwish"]).op_types
 
 
+@pytest.mark.parametrize("opset", [13, 18])
+@pytest.mark.parametrize("body", ["y = Unsqueeze(x, one)", "y = Squeeze(x, one)", "y = Flatten<axis=3>(x)"])
+def test_axes_come_and_go_by_reshape_among_dynamic_dims(body, opset):
+    source = parse(model_of(body, "a,1,b,c"), opset, {"one": np.array([1])})
+    result = mo.convert_model(source, avoid_ops="Squeeze,Unsqueeze,Flatten", strict=True).to_proto()
+    assert result.graph.node[-1].op_type == "Reshape"
+    for sizes in ((2, 1, 3, 4), (2, 1, 0, 4), (0, 1, 3, 2)):
+        feed = {"x": np.arange(np.prod(sizes), dtype=np.float32).reshape(sizes)}
+        np.testing.assert_array_equal(run(result, feed)[0], run(source, feed)[0], strict=True)
+
+
 def test_one_error_lists_all_that_cannot_be_reached():
     model = """g (float[4] x) => (y, float[4] same) {
         ["first"] a = Atan(x)  ["second"] b = Atan(a)  ["gate"] y = Gelu(b)  same = Identity(x)

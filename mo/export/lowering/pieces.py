@@ -13,6 +13,7 @@ from mo.ops.operands import MOST_ELEMENTS, Unknown, shape
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder
 from mo.transform.builder import known_dtype
+from mo.transform.capabilities import Feature
 
 NEEDS_FIXED_SIZES = "it can be written in other ops only where its sizes are fixed"
 _DEEPEST = 8  # ops behind a mask that are searched for its values
@@ -121,3 +122,13 @@ def floor_divide(build: Builder, dividend: Data, divisor: Data) -> Data:
 
 def part(build: Builder, data: Data, axis: int, start: int, end: int) -> Data:
     return build.Slice(data, [start], [end], [axis])
+
+
+def reshape_with_zeros(build: Builder, x: Data, target: Data) -> Data:
+    """A Reshape for which a 0 in `target` is a size, at any opset."""
+    if build.context.target.supports(Feature.RESHAPE_ALLOWZERO):
+        return build.Reshape(x, target, allowzero=1)
+    # Without allowzero, a 0 in the target copies the input's size. So the input is first given a size of 0 at those
+    # axes. That loses nothing, since it is empty whenever there is one.
+    zeros_and_ones = build.Cast(build.Cast(target, to=dtypes.BOOL), to=dtypes.INT64)
+    return build.Reshape(build.Expand(build.Reshape(x, [-1]), zeros_and_ones), target)

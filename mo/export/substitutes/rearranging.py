@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mo.export.lowering.pieces import dtype, fixed, fixed_dim, part
+from mo.export.lowering.pieces import dtype, fixed, fixed_dim, part, reshape_with_zeros
 from mo.export.substitutes.search import substitute_for
 from mo.graph import Data, Op, dims, dtypes
 from mo.ops.families.padding import pad_amounts
@@ -15,6 +15,7 @@ from mo.ops.families.resampling import resized_axes
 from mo.ops.families.slicing import FAR, slice_spans
 from mo.ops.operands import Unknown, axis_of, ints, require, shape
 from mo.transform import Builder
+from mo.transform.sizes import zero_would_copy
 
 _MOST_PIECES = 64  # of one Concat
 
@@ -27,6 +28,16 @@ def _joined(build: Builder, pieces: Sequence[Data], axis: int) -> Data:
 @substitute_for("Squeeze", "Unsqueeze", "Flatten")
 def _as_reshape(op: Op, build: Builder) -> Data:
     return build.reshape(op.inputs[0], shape(op.output))
+
+
+@substitute_for("Squeeze", "Unsqueeze", "Flatten")
+def _as_reshape_to_computed_sizes(op: Op, build: Builder) -> Data:
+    """Where no constant target will do, `build.reshape` gives one of these very ops."""
+    x, sizes = op.inputs[0], shape(op.output)
+    target = build.sizes(sizes, [x])
+    result = reshape_with_zeros(build, x, target) if zero_would_copy(x.shape, sizes) else build.Reshape(x, target)
+    result.shape = sizes
+    return result
 
 
 @substitute_for("Split")
