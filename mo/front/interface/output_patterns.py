@@ -51,7 +51,8 @@ def computed_tensors(graph: Graph, cuts: Collection[Data] = ()) -> dict[str, Dat
     for op in reversed(graph.ops):
         if not needed.isdisjoint(op.outputs):
             needed.update(data for data in op.reads if data not in cuts)
-    results = [data for op in graph.ops for data in op.outputs if data in needed]
+    renamed = {end.data for end in graph.outputs if end.data.name != end.name}  # as in a snapshot
+    results = [data for op in graph.ops for data in op.outputs if data in needed and data not in renamed]
     if in_source := graph.model.source_tensors:  # which lacks those inside functions
         results = [data for data in results if data.name in in_source]
     return {data.name: data for data in results} | {end.name: end.data for end in graph.outputs if end.data in needed}

@@ -37,6 +37,12 @@ def test_each_match_gets_the_index_and_the_type():
     assert {(str(end.data.dtype), end.data.rank) for end in graph.outputs} == {("float16", 1)}
 
 
+def test_a_pattern_takes_a_snapshots_output_under_the_outputs_name(tmp_path):
+    source = parse("g (float[4] x) => (y, z) { h = Tanh(x)  y = Identity(h)  z = Neg(h) }")
+    mo.convert_model(source, output_dir=tmp_path / "m.xml")
+    assert set(mo.convert_model(tmp_path / "m.xml", output="*", strict=True).verification.errors) == {"y", "z"}
+
+
 def test_a_name_with_a_star_is_no_pattern():
     graph = compiled('g (float[2] x) => (y) { "a*" = Sin(x) ab = Cos("a*") y = Neg(ab) }', output="a*").graph
     assert [end.name for end in graph.outputs] == ["a*"]
