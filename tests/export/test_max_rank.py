@@ -164,3 +164,9 @@ def test_an_einsum_of_five_axes_fits_once_it_is_avoided():
     }"""
     weights = {"split": np.array([2, 3, 2, 4, 3]), "w": (3, 5, 3)}
     assert rank_of(compiled_and_compared(model, 17, weights, max_rank=4, avoid_ops="Einsum")) <= 4
+
+
+def test_an_input_of_too_many_dynamic_axes_is_named_in_the_error():
+    model = "g (float[n,2,d,h,w] x) => (y) { t = Transpose<perm=[0,3,2,1,4]>(x)  y = Relu(t) }"
+    with pytest.raises(MoError, match="input 'x': it has 5 axes"):
+        compiled(model, max_rank=4)

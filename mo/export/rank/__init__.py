@@ -13,7 +13,7 @@ from mo.export.rank.operations import on_fewer_axes
 from mo.export.rank.transposes import transposed_in_steps
 from mo.export.rank.views import Reshaper
 from mo.graph import Data, Op, dims
-from mo.ops.operands import shape
+from mo.ops.operands import require, shape
 from mo.ops.record import Trait, has_trait
 from mo.transform import Builder
 from mo.transform.restrictions import greatest_rank
@@ -28,10 +28,8 @@ def in_fewer_axes(op: Op, build: Builder) -> Data | Sequence[Data] | None:
         x = op.inputs[0]
         is_last = len(shape(op.output)) <= limit and reshaper.behind_reshapes(x) is not x
         return reshaper.reshaped(x, shape(op.output)) if is_last else None
-    if op.type == "Shape":
-        return reshaper.sizes(shape(op.inputs[0])[op["start"] : op.get("end")])
-    if op.type == "Size":
-        return build.Squeeze(reshaper.sizes([dims.product(shape(op.inputs[0]))]), [0])
+    if op.type in ("Shape", "Size"):
+        return _from_other_shapes(op, reshaper)
     if op.type == "Transpose":
         return transposed_in_steps(op, reshaper)
     if op.type == "mo::FlattenedSoftmax":
@@ -39,6 +37,16 @@ def in_fewer_axes(op: Op, build: Builder) -> Data | Sequence[Data] | None:
         rows = reshaper.reshaped(op.inputs[0], (dims.product(sizes[:axis]), dims.product(sizes[axis:])))
         return reshaper.reshaped(build.op(op["function"], rows, axis=1), sizes)
     return on_fewer_axes(op, reshaper)
+
+
+def _from_other_shapes(op: Op, reshaper: Reshaper) -> Data:
+    build, sizes = reshaper.build, shape(op.inputs[0])
+    if op.type == "Shape":
+        result = reshaper.sizes(sizes[op["start"] : op.get("end")])
+    else:
+        result = build.Squeeze(reshaper.sizes([dims.product(sizes)]), [0])
+    require(greatest_rank(build.made) <= reshaper.limit)  # it fails where only tensors of too many axes have a size
+    return result
 
 
 def awaits_its_readers(op: Op, build: Builder) -> bool:
