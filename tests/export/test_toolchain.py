@@ -116,6 +116,13 @@ def test_a_substitute_that_would_differ_is_not_taken(body, allowed, weights):
         compiled(model_of(body), 20, weights, supported_ops=allowed.split())
 
 
+def test_an_axis_that_may_be_empty_is_not_reduced_by_a_pool():
+    model, weights = model_of("y = ReduceMax(x, k)", "n,4"), {"k": np.array([0])}
+    assert "GlobalMaxPool" in compiled(model, 18, weights, avoid_ops="ReduceMax,ReduceMin", dims="n=1..8").op_types
+    with pytest.raises(MoError, match="ReduceMax is not allowed"):
+        compiled(model, 18, weights, avoid_ops="ReduceMax,ReduceMin")
+
+
 SPELLED_OUT = model_of("a = Add(x, three)  b = Clip(a, zero, six)  c = Div(b, six)  y = Mul(x, c)")
 NUMBERS = {"three": f32(3), "zero": f32(0), "six": f32(6)}
 

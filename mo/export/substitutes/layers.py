@@ -52,7 +52,7 @@ def _reduction_as_global_pool(op: Op, build: Builder) -> Data:
     x = op.inputs[0]
     sizes = shape(x)
     axes = reduced_axes(op)
-    require(axes and dtype(x).bits <= 32 and not x.may_be_empty_from(1))
+    require(axes and dtype(x).bits <= 32)
     if len(sizes) == 4 and axes == (2, 3):
         image = x
     else:
@@ -62,6 +62,7 @@ def _reduction_as_global_pool(op: Op, build: Builder) -> Data:
         kept = [sizes[axis] for axis in others]
         pixels = dims.product(sizes[axis] for axis in axes)
         image = build.reshape(x, (dims.product(kept[:1]), dims.product(kept[1:]), pixels, 1))
+    require(not image.may_be_empty_from(1))  # a pool takes only an empty batch
     return build.reshape(build.op(_POOL_OF_REDUCTION[op.type], image), shape(op.output), [x])
 
 
