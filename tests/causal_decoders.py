@@ -31,6 +31,15 @@ _GRID = """
 
 _SEEN = "earlier = LessOrEqual(keys, queries)  seen = And(earlier, kept)"
 
+# Each makes the heads `$c` of the queries, the keys or the values.
+_PLAIN = "$a = MatMul(x#, $w)  $b = Reshape($a, split)  $c = Transpose<perm=[0,2,1,3]>($b)"
+BIASED = _PLAIN.replace(
+    "$a = MatMul(x#, $w)", "$m = MatMul(x#, $w)  $s = ReduceMax<keepdims=0>($w, a0)  $a = Add($m, $s)"
+)
+NORMALIZED = (
+    _PLAIN.replace("$c =", "$t =") + "  $g = Concat<axis=0>(frequencies, frequencies)  $c = LayerNormalization($t, $g)"
+)
+
 # Each makes `mask`, which is added to the scores.
 MASKS = {
     "boolean": f"{_SEEN}  mask = Where(seen, zero, minus_infinity)",
@@ -63,7 +72,9 @@ MASKS = {
 }
 
 
-def causal_decoder(mask="boolean", kv_heads=2, size=16, rotary=True, guarded=None, softcap=False, layers=2, extra=""):
+def causal_decoder(
+    mask="boolean", kv_heads=2, size=16, rotary=True, guarded=None, softcap=False, layers=2, extra="", projection=_PLAIN
+):
     """Without `rotary`, it adds a row of a table for each position, as GPT-2 does."""
     width = HEADS * size
     guarded = mask == "boolean" if guarded is None else guarded
@@ -77,8 +88,9 @@ def causal_decoder(mask="boolean", kv_heads=2, size=16, rotary=True, guarded=Non
     else:
         lines.append("places = Gather(positions, position_ids)  x0 = Add(words, places)")
     shapes = {"embedding": (VOCABULARY, width), "positions": (2048, width), "head": (width, VOCABULARY)}
+    layer = _layer(rotary, kv_heads < HEADS, guarded, softcap, projection)
     for n in range(layers):
-        lines.append(_layer(rotary, kv_heads < HEADS, guarded, softcap).replace("#", str(n)).replace("@", str(n + 1)))
+        lines.append(layer.replace("#", str(n)).replace("@", str(n + 1)))
         shapes |= {f"q{n}w": (width, width), f"o{n}w": (width, width)}
         shapes |= {f"{kind}{n}w": (width, kv_heads * size) for kind in "kv"}
     lines += [f"logits = MatMul(x{layers}, head)", extra]
@@ -97,10 +109,10 @@ def causal_decoder(mask="boolean", kv_heads=2, size=16, rotary=True, guarded=Non
     return parse(f"g ({', '.join(inputs)}) => ({', '.join(outputs)}) {{ {' '.join(lines)} }}", 18, weights)
 
 
-def _layer(rotary, repeats, guarded, softcap):
+def _layer(rotary, repeats, guarded, softcap, projection):
     lines = []
     for kind in "qkv":
-        text = "$a = MatMul(x#, $w)  $b = Reshape($a, split)  $c = Transpose<perm=[0,2,1,3]>($b)"
+        text = projection
         if rotary and kind != "v":
             text += """  $lo, $hi = Split<axis=3, num_outputs=2>($c)  $neg = Neg($hi)
                 $turned = Concat<axis=-1>($neg, $lo)

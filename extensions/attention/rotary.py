@@ -66,6 +66,24 @@ def fuse_rotation_of_pairs(match: mo.Match, build: mo.Builder) -> mo.Data | None
     return _replace_rotation(build, match.root.output, head, tables, interleaved)
 
 
+@mo.rule("RotaryEmbedding", before="use_group_query_attention")
+def fuse_partial_rotation(op: mo.Op, build: mo.Builder) -> None:
+    """RotaryEmbedding itself passes on the end of a head that it does not rotate."""
+    if op.output.rank != 4 or op["rotary_embedding_dim"]:
+        return
+    head = _columns_of(op.inputs[0])
+    if head.columns.step == 1 and (rejoined := _with_the_rest(op.output, head)):
+        result, columns = rejoined
+        wider = build.copy(
+            op, [_cut(build, head.whole, columns), *op.inputs[1:]], rotary_embedding_dim=len(head.columns)
+        )
+        build.replace(result, wider[0])
+
+
+def _cut(build: mo.Builder, whole: mo.Data, columns: range) -> mo.Data:
+    return whole if len(columns) == shape(whole)[3] else build.Slice(whole, [columns.start], [columns.stop], [3])
+
+
 def _require_op(build: mo.Builder) -> None:
     if build.context.target_supports(mo.Feature.ONNX_RUNTIME_OPS):  # `use_runtime_rotary_embedding` then writes it
         return
@@ -160,7 +178,7 @@ def _replace_rotation(
     tables = [expanded(build, table, (batch, 1, 1), [whole]) for table in tables]
     if rejoined := _with_the_rest(result, head):
         result, columns = rejoined
-    data = whole if len(columns) == shape(whole)[3] else build.Slice(whole, [columns.start], [columns.stop], [3])
+    data = _cut(build, whole, columns)
     if is_tokens_first:
         data = build.Transpose(data, perm=SWAP_HEADS_AND_TOKENS)
     part = rotary_dim if len(columns) > rotary_dim else None

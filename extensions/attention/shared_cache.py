@@ -183,4 +183,7 @@ def _joined_heads(build: mo.Builder, data: mo.Data) -> mo.Data:
     try:
         return packed(build, data)
     except mo.Unknown:  # the Transpose that this takes may yet cancel with an earlier one
-        return merge_heads(build, data)
+        if (rotary := data.made_by("RotaryEmbedding")) is None or rotary.inputs[0].rank != 4:
+            return merge_heads(build, data)
+    joined = merge_heads(build, rotary.inputs[0])  # before the rotation, so that the op can take that in
+    return build.copy(rotary, [joined, *rotary.inputs[1:]], num_heads=fixed(shape(data)[1]))[0]

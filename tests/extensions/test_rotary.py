@@ -64,6 +64,13 @@ def test_the_rest_of_a_head_passes_through_the_op(rest, is_whole):
     assert "RotaryEmbedding" in op_types and (len(op_types) == 1) == is_whole
 
 
+@pytest.mark.parametrize(("rest", "is_whole"), [("[8], [11]", True), ("[7], [10]", False)])
+def test_so_it_does_where_the_source_has_the_op(rest, is_whole):
+    formula = f"y = Concat(RotaryEmbedding(Slice(z, [0], [8], [3]), cos, sin), Slice(z, {rest}, [3]), axis=-1)"
+    op_types = result_of(formula, np.stack([ANGLES, 2 * ANGLES]), "float[2,3,5,11] z").op_types
+    assert (op_types == ["RotaryEmbedding"]) == is_whole
+
+
 @pytest.mark.parametrize(
     ("doubled", "rotation"),
     [

@@ -11,7 +11,7 @@ import pytest
 
 import mo
 from mo.cli.main import main
-from tests.causal_decoders import DIMS, causal_decoder, decoder_feed
+from tests.causal_decoders import BIASED, DIMS, NORMALIZED, causal_decoder, decoder_feed
 from tests.support import assert_same, compiled, compiled_and_compared, run, session_for
 
 RULE = "use_group_query_attention"
@@ -89,6 +89,45 @@ def test_a_head_too_small_for_that_is_rotated_before_the_op():
     assert [node.domain for node in result.proto.graph.node if node.op_type == "RotaryEmbedding"] == 4 * [
         "com.microsoft"
     ]
+
+
+def test_heads_that_are_normalized_once_they_are_split_are_rotated_inside_the_op_too():
+    assert "RotaryEmbedding" not in checked(causal_decoder(projection=NORMALIZED), SINGLE, **ONE_ROW).op_types
+
+
+@pytest.mark.parametrize(
+    ("form", "flags", "layers_saved"),
+    [
+        ({}, {}, 4),
+        ({"projection": BIASED}, {}, 4),
+        ({"projection": NORMALIZED}, {}, 0),
+        ({"extra": "extra = Neg(v1a)"}, {}, 2),
+        ({}, {"keep_precision": "keys"}, 2),
+    ],
+)
+def test_int8_projections_are_packed_and_give_the_same_numbers(form, flags, layers_saved):
+    model = causal_decoder(kv_heads=4, size=32, **form)
+    next(node for node in model.graph.node if "k0w" in node.input).name = "keys"
+    flags = ONE_ROW | {"quantize": "int8", "no_verify": True, "min_snr": 0} | flags
+    flags["verify_inputs"] = decoder_feed(model, ["1" * 32], 32)
+    packed, apart = (mo.convert_model(model, disable=off, **flags).to_proto() for off in ([], ["pack_projections"]))
+    counts = [sum(node.op_type == "MatMulInteger" for node in each.graph.node) for each in (packed, apart)]
+    assert counts[1] - counts[0] == layers_saved
+    for feed in (decoder_feed(model, *each) for each in SINGLE):
+        assert_same(run(packed, feed), run(apart, feed))
+
+
+@pytest.mark.parametrize(("order", "splits"), [("q0a, k0a, v0a", 0), ("q0a, v0a, k0a", 1)])
+def test_one_projection_is_not_split_for_the_op(order, splits):
+    model = causal_decoder(kv_heads=4, layers=1)
+    nodes = [node for node in model.graph.node if node.output[0] not in ("q0a", "k0a", "v0a")]
+    fused = ["w = Concat<axis=1>(q0w, k0w, v0w)", "qkv = MatMul(x0, w)", f"{order} = Split<axis=2, num_outputs=3>(qkv)"]
+    at = next(index for index, node in enumerate(nodes) if node.output == ["q0b"])
+    nodes[at:at] = map(onnx.parser.parse_node, fused)
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    feeds = [decoder_feed(model, *each) for each in SINGLE]
+    assert compiled_and_compared(model, feeds=feeds, **ONE_ROW).op_types.count("Split") == splits
 
 
 def test_steps_of_one_token_need_no_flag():
