@@ -90,8 +90,15 @@ class Judge:
         if in_16_bits and self._overflow_explains(finding, in_16_bits):
             finding.is_spoiled_by_overflow = True
             suspects = [pair for pair in suspects if pair not in in_16_bits]
-        if suspects:
+        if not suspects:
+            return finding
+        try:
             self._explain_or_raise(suspects, finding)
+        except Fault:
+            # An infinity in a body or an engine shows nowhere once a Sigmoid has taken it in. Looking costs a run.
+            if not (self._has_float32_stage and self._may_overflow(scenario) and self._models.exceeds_fp16(scenario)):
+                raise
+            finding.is_spoiled_by_overflow = True
         return finding
 
     def require_agreement(self, scenario: Scenario, expected: Values) -> None:
@@ -115,12 +122,16 @@ class Judge:
         diffs = self.comparator.diffs([*models.outputs, *inner], expected, actual, only_finite=scenario.is_extreme)
         return Finding(scenario, expected, actual, diffs)
 
+    def _may_overflow(self, scenario: Scenario) -> bool:
+        """The compile promised to fit ordinary samples, unless the user's data set its ranges."""
+        return scenario.is_extreme or self._is_fitted_to_samples
+
     def _overflow_explains(self, finding: Finding, suspects: list[TensorPair]) -> bool:
-        """On an ordinary sample, the result may overflow only if the source does or the user's data set its ranges."""
+        """The result shows an overflow where it may have one, or a 16-bit source is ruined as much."""
         run = finding.whole or finding
         # With no float32 stage to rule out other causes of NaN, such as 0 / 0, there must be values that can overflow.
         may_be_overflow = self._has_float32_stage or any(map(_has_large_floats, run.expected.values()))
-        if may_be_overflow and (finding.scenario.is_extreme or self._is_fitted_to_samples):
+        if may_be_overflow and self._may_overflow(finding.scenario):
             diffs = run.diffs | finding.diffs
             actual = run.actual | finding.actual
             if any(math.isinf(diffs[pair].largest) and has_non_finite(actual.get(pair.result)) for pair in diffs):

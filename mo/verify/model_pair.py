@@ -18,7 +18,7 @@ from mo.measure.executable import Executable
 from mo.measure.instrumentation import Instrumentation
 from mo.measure.instrumentation.overrides import override_input_name
 from mo.measure.instrumentation.perturbation import perturbed
-from mo.measure.instrumentation.probes import Body, bodies_of
+from mo.measure.instrumentation.probes import Body, bodies_of, peak_key
 from mo.measure.instrumentation.random_ops import MAY_BE_RANDOM, is_random
 from mo.measure.onnx_executables import OnnxExecutable, ProtoExecutable
 from mo.measure.runtime import CannotRun, Values
@@ -30,6 +30,7 @@ from mo.verify.reference import Reference
 from mo.verify.stand_ins import StandIns
 from mo.verify.tolerances import BF16, FP16, FP32, coarsest_in
 
+_LARGEST_FP16 = 65504
 _16_BIT_FLOATS = (dtypes.FLOAT16, dtypes.BFLOAT16)
 
 
@@ -121,6 +122,7 @@ class ModelPair:
         rounds_float16: bool = False,
         in_float64: bool = False,
         scale_perturbation: float = 0,
+        range_probes: tuple[str, ...] = (),
     ) -> Values:
         """Return the outputs, the checkpoints and `pairs` under the source's names, and the probes.
 
@@ -143,6 +145,7 @@ class ModelPair:
                 underflows=perturbation == FP16.perturbation and scenario.is_extreme,
                 scale_perturbation=scale_perturbation,
                 in_float64=in_float64,
+                range_probes=range_probes,
                 coverage_probes=has_bodies,
                 rounds_to_16_bits=rounds,
             )
@@ -166,6 +169,17 @@ class ModelPair:
             return self._result.trace(feed | _as_inputs(overrides), instrumentation)
         except CannotRun as refusal:
             raise ResultCannotRun(f"on {scenario.label}: {refusal}", refusal.unsupported) from refusal
+
+    def exceeds_fp16(self, scenario: Scenario) -> bool:
+        """Whether the source has a value that is too large for float16, in a tensor that the result holds in it."""
+        halves = tuple(data.name for op in self.graph.walk() for data in op.outputs if data.dtype is dtypes.FLOAT16)
+        if not halves:
+            return False
+        try:
+            found = self.run_source(scenario, range_probes=halves)
+        except CannotRun:
+            return False
+        return any(_LARGEST_FP16 < np.max(found.get(peak_key(name), 0)) < np.inf for name in halves)
 
     def close(self) -> None:
         self.reference.close()

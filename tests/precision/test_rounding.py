@@ -144,3 +144,18 @@ def test_the_search_leaves_a_mild_error_that_every_op_causes_but_not_a_severe_on
     search.fit({}, {})
     assert len(search.kept) == kept
     assert len(trials) <= most_trials
+
+
+@pytest.mark.parametrize("backend", ["onnx", "tensorrt"])
+def test_an_overflow_on_extreme_inputs_that_a_gate_in_a_body_hides_is_no_fault(backend):
+    if backend == "tensorrt":
+        pytest.importorskip("tensorrt_rtx")
+    text = """g (float[4,16] x, bool on) => (float[4,16] y) {
+        y = If(on) <then_branch = gated () => (float[4,16] gate) {
+            large = MatMul(x, up)  size = Abs(large)  small = Mul(size, down)  logits = Sub(small, six)
+            gate = Sigmoid(logits)
+        }, else_branch = plain () => (float[4,16] same) { same = Identity(x) }>
+    }"""
+    weights = {"up": np.eye(16, dtype=np.float32) * 2400, "down": np.float32([2**-14]), "six": np.float32([6])}
+    source = parse(text, 17, weights)
+    assert mo.convert_model(source, precision="fp16", backend=backend).verification.status == "verified"
