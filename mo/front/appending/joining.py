@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from mo.errors import MoError
+from mo.errors import MoError, UsageError
 from mo.front.appending.naming import NameIndex
 from mo.front.interface.ports import forget_output_sizes
-from mo.graph import Data, Graph, Model, Op, dims, schemas
+from mo.graph import Data, Dim, Graph, Model, Op, dims, schemas
 from mo.ops.inference import infer_op
 from mo.options.appending import Appended
 from mo.options.recording import RANGES_KEY
@@ -44,24 +44,36 @@ def _infer_again(ops: list[Op]) -> None:
 
 def _fix_sizes(graph: Graph, feeds: Mapping[Data, Data], junction: Junction) -> None:
     """Where the head takes only one size, so does the whole: its ops may rely on that."""
-    label = junction.appended.label
-    seen = set()
+    needs: dict[tuple[Dim, int], tuple[Data, int]] = {}
     for taker, given in feeds.items():
         for axis, (size, needed) in enumerate(zip(given.shape or (), taker.shape or (), strict=False)):
-            if isinstance(size, int) or not isinstance(needed, int) or (size, needed) in seen:
-                continue
-            seen.add((size, needed))
-            origins = [(data, at) for data in graph.inputs for at, own in enumerate(data.shape or ()) if own == size]
-            start = f"{label} takes only {needed} on axis {axis} of '{taker.name}'"
-            for data, at in origins:
-                assert data.port is not None and data.shape is not None
+            if isinstance(needed, int) and not isinstance(size, int):
+                needs.setdefault((size, needed), (taker, axis))
+    origins = {size: _origins(graph, size) for size, _ in needs}
+    for (size, needed), (taker, axis) in needs.items():
+        start = f"{junction.appended.label} takes only {needed} on axis {axis} of '{taker.name}'"
+        if not origins[size]:
+            fed = dims.show(feeds[taker].shape)
+            junction.size_warnings.append(f"{start}, but is fed {fed}: the result is right only where those agree")
+        for data, at in origins[size]:
+            assert data.port is not None and data.shape is not None
+            if (data.name, at) not in junction.fixed_sizes:
                 graph.declare_input(data, replace(data.port, shape=(*data.shape[:at], needed, *data.shape[at + 1 :])))
                 junction.fixed_sizes[data.name, at] = needed
                 junction.size_warnings.append(f"{start}, so axis {at} of input '{data.name}' is now fixed at that")
-            if not origins:
-                junction.size_warnings.append(
-                    f"{start}, but is fed {dims.show(given.shape)}: the result is right only where those agree"
+            elif data.shape[at] != needed:
+                raise UsageError(
+                    f"--append: {start}, but another of its inputs fixes that size at {data.shape[at]}\n"
+                    "  First compile one of the two models to suit the other, with --input."
                 )
+
+
+def _origins(graph: Graph, size: Dim) -> list[tuple[Data, int]]:
+    """The inputs' axes that have this size, or whose dims of one name broadcast to it, as ids and their mask do."""
+    sizes = {size}
+    if dims.as_symbol(dims.merged_by_name(size)):
+        sizes.update(map(dims.from_atom, dims.symbols(size)))
+    return [(data, at) for data in graph.inputs for at, own in enumerate(data.shape or ()) if own in sizes]
 
 
 def _merge_opsets(model: Model, head: Model, appended: Appended) -> None:
