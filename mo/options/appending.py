@@ -46,10 +46,17 @@ def _entry(value: Any) -> Appended:
 
     model, pairs = value if _is_pair(value) else (value, ())
     if isinstance(model, str) and model.rstrip().endswith(")"):
-        model, _, pairs = model.rstrip()[:-1].rpartition("(")
-        model = model.rstrip()
+        model, pairs = _split_connections(model.rstrip())
     if not isinstance(model, str | os.PathLike | onnx.ModelProto) or model == "":
         raise ValueError(f"expected a model, as in head.onnx or {_FORM}")
     connections = tuple(name_pairs(pairs, _FORM))
     require_distinct(name for _, name in connections)
     return Appended(model if isinstance(model, onnx.ModelProto) else Path(model), connections)
+
+
+def _split_connections(text: str) -> tuple[str, str]:
+    """At the bracket that pairs with the last, since paths and the names of ports may have brackets too."""
+    for at in reversed(range(len(text))):
+        if text[at] == "(" and text.count("(", at) == text.count(")", at):
+            return text[:at].rstrip(), text[at + 1 : -1]
+    raise ValueError("its brackets do not pair up")

@@ -75,7 +75,7 @@ def _is_two_names(pair: Any) -> bool:
 
 
 def _pair(entry: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in re.split("->|=", entry))
+    return tuple(name.strip() for name in entry.split("->" if "->" in entry else "="))
 
 
 def require_distinct(names: Iterable[str | None]) -> None:

@@ -450,8 +450,7 @@ class Options:
                 try:
                     values[name] = flags[name].parse(value)
                 except (ValueError, TypeError) as error:
-                    shown = value if isinstance(value, str) else textwrap.shorten(str(value), 80, placeholder=" ...")
-                    raise UsageError(f"--{name} {shown}: {error}") from None
+                    raise UsageError(f"--{name} {_shown(value)}: {error}") from None
         _infer_backend(values)
         _check_combinations(values)
         narrow_type = NARROW_TYPES[values["precision"]] if values.get("narrow_io") else None
@@ -510,6 +509,13 @@ class Options:
         ending = next(suffix for suffix, backend in BACKEND_BY_ENDING.items() if backend == base_backend(self.backend))
         default = f"{source_name}.opt" if ending == ".onnx" else source_name
         return folder / f"{self.model_name or default}{ending}"
+
+
+def _shown(value: Any) -> str:
+    """The command line gives a list for a flag that is repeated."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str):
+        value = value[0]
+    return value if isinstance(value, str) else textwrap.shorten(str(value), 80, placeholder=" ...")
 
 
 def _infer_backend(values: dict[str, Any]) -> None:

@@ -17,7 +17,8 @@ class Rename:
     new: str
 
     def __str__(self) -> str:
-        return f"{self.old}={self.new}"
+        sign = "->" if "=" in self.old + self.new else "="
+        return f"{self.old}{sign}{self.new}"
 
 
 def renames(value: Any) -> tuple[Rename, ...]:

@@ -157,6 +157,27 @@ def test_a_head_for_one_sample_fixes_the_batch_until_a_flag_sets_it():
     assert_same(run(batched.to_proto(), {"x": X}), [wanted])
 
 
+def test_a_head_for_one_sample_fixes_the_batch_of_each_input_that_broadcasts_to_it():
+    encoder = parse("g (float[n,4] text, float[n,1] mask) => (y) { y = Mul(text, mask) }")
+    result = mo.convert_model(encoder, append=parse("g (float[1,4] x) => (y) { y = Neg(x) }"), strict=True)
+    assert result.report["after"]["inputs"] == {"text": "float[1,4]", "mask": "float[1,1]"}
+
+
+def test_a_head_that_needs_two_sizes_of_one_dim_is_refused():
+    with pytest.raises(mo.UsageError, match="only 3 on axis 0 of 'b', but another of its inputs fixes that size at 2"):
+        compiled(TWO, append=parse("g (float[2,4] a, float[3,4] b) => (y) { y = Concat<axis=0>(a, b) }"))
+
+
+@pytest.mark.parametrize("name", ["f(x)", "k=v", "t[0]"])
+def test_the_advised_mapping_works_for_odd_names(name):
+    first = f'g (float[n,4] x) => (float[n,4] "{name}", float[n,4] b) {{ "{name}" = Sin(x) b = Cos(x) }}'
+    onnx.save(parse("g (float[n,4] p) => (y) { y = Neg(p) }"), "head (1).onnx")
+    with pytest.raises(mo.UsageError) as refusal:
+        compiled(first, append="head (1).onnx")
+    (advised,) = shlex.split(re.search("as in --append (.*)", str(refusal.value))[1])
+    assert compiled(first, append=advised).op("Neg").inputs[0].made_by("Sin")
+
+
 def test_flags_reach_into_both_models():
     flags = {"output": "y/before_appended,appended/layer,y", "rename": "y=scores", "precision": "fp16"}
     result = mo.convert_model(dense(), append=dense(13, 1), **flags)

@@ -9,13 +9,16 @@ from mo.graph import Graph
 from mo.graph.names import UniqueNames
 from mo.options.renames import new_names
 from mo.transform import Context, graph_transform
+from mo.transform.interface import port_name
 
 
 @graph_transform()
 def choose_port_names(graph: Graph, context: Context) -> None:
     """With --rename, choose the names under which the inputs and outputs will be written."""
     if context.options.rename:
-        context.interface.new_names = new_names(context.options.rename, port_names(graph))
+        ports = port_names(graph)
+        entries = [x if x.old in ports else replace(x, old=port_name(x.old, context)) for x in context.options.rename]
+        context.interface.new_names = new_names(entries, ports)
 
 
 def port_names(graph: Graph) -> list[str]:

@@ -68,6 +68,12 @@ def test_an_input_that_is_also_an_output_and_a_constant_output():
     assert mo.convert_model(model, extensions=renaming("z")).verification.status == "verified"
 
 
+def test_the_node_of_a_cut_stands_for_its_port():
+    model = parse("g (float[2] x) => (y) { [first] h = Sin(x) [second] k = Cos(h) y = Neg(k) }")
+    result = mo.convert_model(model, output="second", rename="second=out", strict=True)
+    assert list(result.report["after"]["outputs"]) == ["out"]
+
+
 def test_a_pattern_keeps_what_it_matched():
     model = parse("g (float[2] past_0, float[2] past_1, float[2] past_2) => (y) { y = Sum(past_0, past_1, past_2) }")
     result = mo.convert_model(model, rename="past_*=kv.*,past_2=last", no_verify=True)
