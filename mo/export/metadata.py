@@ -37,8 +37,8 @@ def strip_metadata(graph: Graph, context: Context) -> None:
                 _clear_notes(port.proto)
         for op in scope.ops:
             op.extras = None
-    if _ABSOLUTE_PATH.search(str(graph.header.name)):
-        graph.header.ClearField("name")
+        if _ABSOLUTE_PATH.search(str(scope.header.name)):
+            scope.header.ClearField("name")
     _strip_model(graph.model.header, context)
 
 

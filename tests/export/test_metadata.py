@@ -43,3 +43,12 @@ def test_notes_and_paths_go_and_labels_stay():
 def test_without_the_flag_they_all_stay():
     proto = mo.convert_model(annotated(), no_verify=True).to_proto()
     assert proto.SerializeToString().count(b"secret") == annotated().SerializeToString().count(b"secret")
+
+
+def test_a_path_in_the_name_of_a_body_goes():
+    model = parse("""g (float[2] x, bool c) => (float[2] y) { y = If(c) <
+        then_branch = t () => (float[2] a) { a = Sin(x) }, else_branch = e () => (float[2] b) { b = Neg(x) }> }""")
+    model.graph.node[0].attribute[0].g.name = "/home/me/model.py"
+    result = mo.convert_model(model, strip_metadata=True, strict=True).to_proto()
+    onnx.checker.check_model(result)
+    assert b"/home/me" not in result.SerializeToString()
