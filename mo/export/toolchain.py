@@ -16,7 +16,7 @@ from mo.export.opset_conversion import lower_to_opset, origin_of
 from mo.graph import Graph, Op, dims
 from mo.ops.record import Trait, has_trait
 from mo.options import Options
-from mo.options.options import TOOLCHAIN_FLAGS
+from mo.options.options import NARROW_TYPES, TOOLCHAIN_FLAGS
 from mo.transform import Builder, Context, graph_transform, rule
 from mo.transform.interface import fed_inputs
 from mo.transform.restrictions import greatest_rank
@@ -44,11 +44,7 @@ def require_toolchain_fit(graph: Graph, context: Context) -> None:
         return
     failures = [*_op_failures(graph, context), *_copy_failures(graph, context), *_rank_failures(graph, context)]
     if failures:
-        remedies = ["Cut the model around those with --input and --output, or give an extension that rewrites them."]
-        if any(dims.static(data.shape) is None for data in fed_inputs(graph)):
-            sizing = "--resize_from, --input or --batch" if context.options.resize else "--input or --batch"
-            remedies.insert(0, f"With fixed sizes, from {sizing}, more can be rewritten or folded.")
-        raise MoError("\n  ".join([f"the model cannot be fitted to {flags}:", *failures, *remedies]))
+        raise MoError("\n  ".join([f"the model cannot be fitted to {flags}:", *failures, *_remedies(graph, context)]))
     if context.target.max_rank is not None:
         unknown = [x.name for op in graph.walk() for x in op.outputs if x.shape is None and x.user_count and x.dtype]
         if unknown:
@@ -57,6 +53,17 @@ def require_toolchain_fit(graph: Graph, context: Context) -> None:
 
 def _given_flags(options: Options) -> str:
     return " and ".join(f"--{name}" for name in TOOLCHAIN_FLAGS if getattr(options, name))
+
+
+def _remedies(graph: Graph, context: Context) -> Iterator[str]:
+    options = context.options
+    lacks_cast = not context.target.allows("Cast") and any(op.type == "Cast" for op in graph.ops)
+    if lacks_cast and options.precision in NARROW_TYPES and not options.narrow_io:
+        yield f'With --narrow_io "*", the inputs and outputs are {options.precision} too, and need no Casts.'
+    if any(dims.static(data.shape) is None for data in fed_inputs(graph)):
+        sizing = "--resize_from, --input or --batch" if options.resize else "--input or --batch"
+        yield f"With fixed sizes, from {sizing}, more can be rewritten or folded."
+    yield "Cut the model around those with --input and --output, or give an extension that rewrites them."
 
 
 def _op_failures(graph: Graph, context: Context) -> Iterator[str]:

@@ -186,6 +186,13 @@ def test_the_flags_combine_with_precision_and_are_verified():
     assert {node.op_type for node in result.to_proto().graph.node} == {"Cast", "Conv", "Mul", "Add", "Clip"}
 
 
+def test_the_casts_of_precision_get_advice_that_works():
+    source = parse(model_of("y = Conv(x, w)"), weights={"w": (4, 4, 1, 1)})
+    with pytest.raises(MoError, match='With --narrow_io "\\*"'):
+        mo.convert_model(source, supported_ops="Conv", precision="fp16")
+    mo.convert_model(source, supported_ops="Conv", precision="fp16", narrow_io="*", strict=True)
+
+
 @pytest.mark.parametrize("flags", [{"opset": 13}, {"avoid_ops": "Gelu"}, {"avoid_ops": "Gelu,Erf"}])
 def test_the_parts_of_an_op_that_changed_its_layout_are_no_false_alarm_under_batch(flags):
     body = "t = Transpose<perm=[0,2,3,1]>(x)  [act] h = Gelu(t)  y = Transpose<perm=[0,3,1,2]>(h)"
