@@ -9,7 +9,7 @@ import numpy as np
 import mo
 
 from ..common import MOST_GROWTH, RESHAPES, Array, element_count, fixed, shape
-from .steps import AFFINE_OPS, affine_chain, affine_step, cast_constant, is_small_shift
+from .steps import AFFINE_OPS, affine_chain, affine_step, cast_constant, is_small_shift, would_round_away_input
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _MOVES = ("Transpose", *RESHAPES)
@@ -203,7 +203,11 @@ def fold_into_next_layer(op: mo.Op, build: mo.Builder) -> mo.Data | None:
     layer.require_rounding_is_harmless(build, op.output)
     if not step.shifts:
         return layer.rebuilt(build, step.x, layer.scaled_weight(scale, of_outputs=False), layer.bias())
-    if _is_unpadded(op) and is_small_shift(response := layer.response_to(shift), step.x):
+    if (
+        _is_unpadded(op)
+        and is_small_shift(response := layer.response_to(shift), step.x)
+        and not would_round_away_input(response, step.x, build.context.precision)
+    ):
         return layer.rebuilt(build, step.x, layer.scaled_weight(scale, of_outputs=False), layer.bias() + response)
     # x * scale + shift is (x + shift / scale) * scale, and that scale can be folded.
     if not step.scales or not scale.all() or not is_small_shift(shift / scale, step.x):

@@ -87,6 +87,14 @@ def is_small_shift(shift: Array, x: mo.Data) -> bool:
     return x.dtype is not None and bool((np.abs(shift) <= _LARGEST_SHIFT[x.dtype.name]).all())
 
 
+def would_round_away_input(response: Array, x: mo.Data, precision: str) -> bool:
+    """Whether a layer in that --precision would lose the digits of a model's input, if its bias took in the mean."""
+    while move := x.made_by("Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Concat", "Slice", "Gather"):
+        x = move.inputs[0]
+    limit = _LARGEST_SHIFT[{"fp16": "float16", "bf16": "bfloat16"}.get(precision, "double")]
+    return x.producer is None and bool((np.abs(response) > limit).any())
+
+
 def _coefficients(op: mo.Op, x: mo.Data, constants: list[Array]) -> tuple[Any, Any] | None:
     is_first = op.inputs[0] is x
     match op.type:

@@ -15,6 +15,7 @@ from mo.precision.weights import fits
 from mo.transform.capabilities import Capabilities, Feature
 
 _CHEAP = Trait.MOVES_DATA | Trait.ELEMENTWISE | Trait.SELECTS | Trait.REDUCTION  # cheap enough to keep in float32
+_SMALL_MEAN = 2  # generated inputs reach this far
 
 
 class ValueKind(enum.Enum):
@@ -42,7 +43,27 @@ def find_float32_ops(graph: Graph, dtype: DType, target: Capabilities) -> tuple[
         reads_wide_range = any(kinds.get(data) in (ValueKind.WIDE_RANGE, ValueKind.RECIPROCAL) for data in floats)
         if kind is not None or reads_wide_range or _is_sensitive_mean(op, target) or _subtracts_mean(op):
             kept.add(op)
-    return kept | rounding_sensitive_ops(ops, dtypes.FLOAT32) | _logs_of_probabilities(ops), kinds
+    centring = _ops_that_centre_inputs(graph, ops)
+    uncentred = [data for op in centring for data in op.inputs]
+    return kept | centring | rounding_sensitive_ops(ops, dtypes.FLOAT32, uncentred) | _logs_of_probabilities(ops), kinds
+
+
+def _ops_that_centre_inputs(graph: Graph, ops: list[Op]) -> set[Op]:
+    """Those that take a constant mean from an input. Its digits that matter, as of a latitude, may be the last ones.
+
+    No run shows that, since generated inputs are far from such a mean.
+    """
+    raw = {data for data in graph.inputs if data.dtype is dtypes.FLOAT32}  # and what only moves or scales them
+    found = set()
+    for op in ops:
+        if raw.isdisjoint(op.inputs):
+            continue
+        constants = [data.value for data in op.inputs if data.value is not None]
+        if op.type in ("Add", "Sub") and constants and abs(constants[0]).max(initial=0) > _SMALL_MEAN:
+            found.add(op)
+        elif has_trait(op, Trait.MOVES_DATA | Trait.SELECTS) or (op.type in ("Mul", "Div") and constants):
+            raw.update(op.outputs)
+    return found
 
 
 def _logs_of_probabilities(ops: list[Op]) -> set[Op]:

@@ -61,7 +61,10 @@ class Builder:
 
     def copy(self, op: Op, inputs: Sequence[Any] | None = None, /, **changes: Any) -> tuple[Data, ...]:
         """The results of an op like `op`, with other inputs or attributes. An attribute set to None is left out."""
-        assert not op.bodies, "an op with bodies is changed in place"
+        if op.bodies:
+            raise TypeError(
+                f"build.copy takes no op with bodies, such as this {op.type}. Rewrite the ops in its bodies."
+            )
         operands = op.inputs if inputs is None else inputs
         return self.op_with_outputs(op.type, len(op.outputs), *operands, **(op.attrs | changes))
 

@@ -159,3 +159,21 @@ def test_an_overflow_on_extreme_inputs_that_a_gate_in_a_body_hides_is_no_fault(b
     weights = {"up": np.eye(16, dtype=np.float32) * 2400, "down": np.float32([2**-14]), "six": np.float32([6])}
     source = parse(text, 17, weights)
     assert mo.convert_model(source, precision="fp16", backend=backend).verification.status == "verified"
+
+
+def standardizing(mean, deviation):
+    body = "centred = Sub(x, mean)  standard = Div(centred, deviation)  h = MatMul(standard, w)  y = Tanh(h)"
+    return model(body, mean=np.float32([mean] * 16), deviation=np.float32([deviation] * 16), w=matrix(0.25))
+
+
+@pytest.mark.parametrize(("mean", "deviation"), [(37.77, 0.03), (100, 1)])
+def test_an_input_is_rounded_only_after_its_mean_is_taken_from_it(mean, deviation):
+    result = compiled(standardizing(mean, deviation), precision="fp16")
+    assert in_float32(result) in ({"Sub"}, {"Add"})
+    assert_right_in_true_fp16(result, mean + deviation * X)
+
+
+def test_a_mean_of_a_few_deviations_is_still_folded_in_fp16():
+    result = compiled(standardizing(120, 58), precision="fp16")
+    assert not in_float32(result)
+    assert_right_in_true_fp16(result, 120 + 58 * X)
