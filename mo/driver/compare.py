@@ -139,13 +139,16 @@ def _naming(model: str) -> Iterator[None]:
         raise MoError(f"in {model}: {error}") from error
 
 
-def _advice(fault: Fault, result: Path) -> Iterator[str]:
+def _advice(fault: Fault, source: Path, result: Path, config: VerifyConfig, form: ResultForm) -> Iterator[str]:
     """The result's types never widen the tolerance, so the user has to say that a copy in 16 bits is meant."""
     in_result = coarsest_in(WeightlessProto.of(result))
     if fault.tolerance is not None and fault.tolerance < in_result.tolerance and in_result.has_sixteen_bits:
         flag = next(name for name, precision in BY_FLAG.items() if precision.tolerance == in_result.tolerance)
-        yield f"The result has {flag} tensors. To allow for their rounding, give --precision {flag}."
-    elif fault.some_tolerance_accepts:
+        with contextlib.suppress(Fault):
+            verify(source, replace(config, precision=BY_FLAG[flag]), [form])
+            yield f"The result has {flag} tensors. To allow for their rounding, give --precision {flag}."
+            return
+    if fault.some_tolerance_accepts:
         yield "If that is acceptable, give a --tolerance."
 
 
@@ -184,7 +187,7 @@ def _run(source: Path, result: Path, names: list[str], options: Options) -> Comp
     try:
         found = verify(source, candidate, [form])
     except Fault as fault:
-        raise mismatch(fault, [sides, *_advice(fault, result)]) from None
+        raise mismatch(fault, [sides, *_advice(fault, source, result, candidate, form)]) from None
     found = with_doubts_of(
         Verification("partly verified", "", tuple(interface.doubts)) if interface.doubts else found, found
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -115,4 +116,5 @@ def _describe(fault: Fault) -> Iterator[str]:
         yield f"Inputs: {fault.scenario.label}.{tolerance}"
     if fault.first is not None:
         pair, diff = fault.first
-        yield f"The first tensor that differs is {pair.label.removeprefix('the tensor ')}, by up to {diff.largest:.3g}."
+        how = f", by up to {diff.largest:.3g}" if math.isfinite(diff.largest) else f": it {diff.text}"
+        yield f"The first tensor that differs is {pair.label.removeprefix('the tensor ')}{how}."

@@ -167,6 +167,20 @@ CASES = {
         "{-40}",
         "{-20}",
     ),
+    "coordinates that are rounded before a far mean is taken from them": (
+        """g (float[B,4] x) => (y) <float[4] mean = {37.77,-122.42,90,500}, float[4] deviation = {0.03,0.04,1,2}> {
+            centred = Sub(x, mean)  standard = Div(centred, deviation)  mixed = MatMul(standard, mix)  y = Tanh(mixed)
+        }""",
+        "centred = Sub(x, mean)",
+        "half = Cast<to=10>(x)  back = Cast<to=1>(half)  centred = Sub(back, mean)",
+    ),
+    "a mean that is folded into a layer, where it cancels": (
+        """g (float[B,4] x) => (y) <float[4] mean = {5e6,2e6,9e6,7e6}> {
+            centred = Sub(x, mean)  mixed = MatMul(centred, mix)  y = Tanh(mixed)
+        }""",
+        "centred = Sub(x, mean)  mixed = MatMul(centred, mix)",
+        "raw = MatMul(x, mix)  bias = MatMul(mean, mix)  mixed = Sub(raw, bias)",
+    ),
 }
 
 
@@ -200,3 +214,32 @@ def test_a_temperature_is_also_tried_away_from_its_floor():
 def test_a_fused_normalization_gets_no_offset_since_some_runtimes_take_its_variance_in_one_pass():
     text = "g (float[B,4] x) => (y) <float[4] scale = {1,2,3,4}> { y = LayerNormalization(x, scale) }"
     assert not any("high level" in label for label in mo.convert_model(built(text)).verification.inputs)
+
+
+POSITIONS = """g (int64[L,1] positions) => (y) <float[4] frequencies = {1,0.1,0.01,0.001}> {
+    floats = Cast<to=1>(positions)  angles = Mul(floats, frequencies)  y = Cos(angles)
+}"""
+ROUNDED_POSITIONS = POSITIONS.replace(
+    "floats = Cast<to=1>(positions)", "h = Cast<to=10>(positions) floats = Cast<to=1>(h)"
+)
+
+
+def test_a_cast_to_fp16_that_no_input_shows_leaves_a_doubt():
+    outcome = mo.compare(built(POSITIONS), built(ROUNDED_POSITIONS))
+    assert outcome.status == "partly verified"
+    assert any("rounds 'positions' to float16" in note for note in outcome.notes)
+
+
+def test_a_cast_to_fp16_that_was_asked_for_or_is_the_sources_own_leaves_none():
+    assert mo.compare(built(POSITIONS), built(ROUNDED_POSITIONS), precision="fp16").status == "verified"
+    assert mo.convert_model(built(ROUNDED_POSITIONS)).verification.status == "verified"
+
+
+def test_fp16_is_advised_only_where_it_helps():
+    text = "g (float[B,4] x) => (y) <float gain = {2}> { z = Identity(x)  y = Mul(z, gain) }"
+    rounded = text.replace("z = Identity(x)", "h = Cast<to=10>(x)  z = Cast<to=1>(h)")
+    with pytest.raises(MismatchError, match="give --precision fp16"):
+        mo.compare(built(text), built(rounded))
+    with pytest.raises(MismatchError) as refusal:
+        mo.compare(built(text), built(rounded.replace("{2}", "{3}")))
+    assert "--precision" not in str(refusal.value)

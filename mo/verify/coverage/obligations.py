@@ -6,7 +6,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from mo.graph import dtypes
 from mo.graph.nesting import bodies
+from mo.graph.tensor import Array
 from mo.measure.dataflow import Node
 from mo.ops.record import Trait, types_with
 from mo.verify.coverage.proto_index import SAME_ELEMENTS, Depends, ProtoIndex, attributes_of, operand
@@ -23,6 +27,8 @@ _PAST_EXP = (100.0, 0.0, -100.0, 99.0, -200.0, -201.0, 1.0)  # the exponential o
 _LAYERS = types_with(Trait.WEIGHTED)
 _KEEP_RANGE_OPEN = {*types_with(Trait.RESHAPE), "Identity", "Transpose", "Slice", "Add", "Sub", "Mul", "Div", "Neg"}
 _MOST_FEATURES = 256
+_SIXTEEN_BIT_FLOATS = {dtype.code: dtype for dtype in (dtypes.FLOAT16, dtypes.BFLOAT16)}
+_SHIFTS_AND_SCALES = {"Add", "Sub", "Mul", "Div"}
 _EMBEDDING = "com.microsoft::EmbedLayerNormalization"
 # For the fused ops that look rows up: the position of each operand of indices, and that of its table.
 _LOOKUPS = {
@@ -60,6 +66,14 @@ class Table(NamedTuple):
     name: str
     indices: str
     rows: int
+
+
+class Standardization(NamedTuple):
+    """The ops by which a model brings an input near zero. Real values lie around `mean`, about `deviation` apart."""
+
+    node: Node  # the first of them
+    mean: Array
+    deviation: Array
 
 
 def tables(model: ProtoIndex) -> Iterator[Table]:
@@ -123,6 +137,49 @@ def layers_on_raw_features(model: ProtoIndex) -> Iterator[Node]:
                 yield node
         elif node.type in ("ai.onnx.ml::LinearClassifier", "ai.onnx.ml::LinearRegressor"):
             yield node
+
+
+def standardizations(model: ProtoIndex) -> Iterator[Standardization]:
+    """Each chain of shifts and scales by constants that starts before any layer, and moves zero."""
+    continued = set()
+    for first in model.nodes:
+        if first.results[0] in continued or first.results[0] in model.after_layers:
+            continue
+        node, factor, shift = first, np.ones(()), np.zeros(())
+        while step := _factor_and_shift(node, model):
+            factor, shift = factor * step[0], shift * step[0] + step[1]
+            continued.add(node.results[0])
+            if len(readers := model.readers[node.results[0]]) != 1:
+                break
+            node = readers[0]
+        if np.any(shift) and np.all(factor) and np.isfinite(factor * shift).all():
+            yield Standardization(first, -shift / factor, 1 / np.abs(factor))
+
+
+def _factor_and_shift(node: Node, model: ProtoIndex) -> tuple[Array, Array] | None:
+    """If the node multiplies a tensor that depends on the inputs' values by constants, and adds constants."""
+    one, zero = np.ones(()), np.zeros(())
+    if node.type == "ai.onnx.ml::Scaler":
+        attributes = attributes_of(node)
+        scale = np.array(attributes.get("scale", one))
+        return scale, -np.array(attributes.get("offset", zero)) * scale
+    if node.type not in _SHIFTS_AND_SCALES or model.depends[node.reads[0]] is not Depends.ON_VALUES:
+        return None
+    constant = model.small_constant(operand(node, 1), _MOST_FEATURES)
+    if constant is None or constant.dtype.kind != "f" or not (np.isfinite(constant).all() and constant.any()):
+        return None
+    constant = constant.astype(float)
+    if node.type in ("Add", "Sub"):
+        return one, constant if node.type == "Add" else -constant
+    return (constant if node.type == "Mul" else 1 / constant, zero) if constant.all() else None
+
+
+def casts_to_sixteen_bits(model: ProtoIndex) -> Iterator[tuple[Node, dtypes.DType]]:
+    """Those of tensors that vary, each with its type."""
+    for node in model.nodes:
+        is_cast = node.type == "Cast" and not model.is_constant(node.reads[0])
+        if is_cast and (dtype := _SIXTEEN_BIT_FLOATS.get(attributes_of(node)["to"])):
+            yield node, dtype
 
 
 def loop_exits(model: ProtoIndex) -> Iterator[Node]:

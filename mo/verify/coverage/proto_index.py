@@ -97,10 +97,14 @@ class ProtoIndex:
 
     def setting(self, name: str) -> list[Any]:
         """The elements of a small constant. For any other tensor, none."""
-        tensor = self._stored(name, SAME_ELEMENTS)
-        if tensor is None or math.prod(tensor.dims) > _SMALL or tensor.data_location == tensor.EXTERNAL:
-            return []
-        return list(onnx.numpy_helper.to_array(tensor).ravel().tolist())
+        array = self.small_constant(name, _SMALL, SAME_ELEMENTS)
+        return [] if array is None else list(array.ravel().tolist())
+
+    def small_constant(self, name: str, most_elements: int, through: Iterable[str] = ("Identity",)) -> Array | None:
+        tensor = self._stored(name, through)
+        if tensor is None or math.prod(tensor.dims) > most_elements or tensor.data_location == tensor.EXTERNAL:
+            return None
+        return onnx.numpy_helper.to_array(tensor)
 
     def _stored(self, name: str, through: Iterable[str]) -> onnx.TensorProto | None:
         """The stored tensor that a constant is made from, by ops of these types."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -19,12 +20,15 @@ from mo.measure.sample import Sample, describe
 from mo.ops.record import Trait, types_with
 from mo.verify.coverage import ml_inputs
 from mo.verify.coverage.obligations import (
+    Standardization,
     before_imputation,
     caps,
+    casts_to_sixteen_bits,
     edge_cases,
     layers_on_raw_features,
     loop_exits,
     nan_tests,
+    standardizations,
     tables,
 )
 from mo.verify.coverage.piece import Piece, Subgraph, random_values
@@ -33,6 +37,7 @@ from mo.verify.coverage.runner import Runner, label_of
 from mo.verify.model_pair import Override, Scenario
 from mo.verify.pairing import PairRole, TensorPair
 from mo.verify.tensor_sizes import estimated_elements
+from mo.verify.tolerances import FP32
 
 _PICKS_ELEMENTS = {*types_with(Trait.MOVES_DATA), "ai.onnx.ml::ArrayFeatureExtractor"} - SAME_ELEMENTS - {"Concat"}
 _SOFTMAX = types_with(Trait.SOFTMAX)
@@ -42,6 +47,7 @@ _MANY_ENDS = 8
 _MAX_WHOLE_RUNS = 8  # in one sweep
 _ELEMENTS_PER_RUN = 1 << 21
 _FEATURE_SCALES = (1e3, 1e5)
+_NEAR_MEAN = 4  # in deviations: ordinary floats then serve, as they do for the usual means of pictures
 
 Place = str | TensorPair
 """Where values can be put into both models: an input, or a tensor at which they are cut."""
@@ -69,14 +75,29 @@ def cover_values(runner: Runner) -> None:
     for node in loop_exits(source):
         if source.signature(node) not in exits_of_result:
             unmet.append(f"the result changed the exit of a Loop at {label_of(node)}, which no input was made to take")
-    # These two are tried where values can be put in. Elsewhere, the ordinary sets are all that is claimed.
+    # These three are tried where values can be put in. Elsewhere, the ordinary sets are all that is claimed.
     for node, values in edge_cases(source, runner.result):
         if not runner.is_kept(node, source):
             coverage.reach_edge_cases(node, values)
     for node in layers_on_raw_features(source):
         coverage.enlarge_each_feature(node)
+    for standardization in standardizations(source):
+        coverage.spread_around_mean(standardization)
+    runner.evidence.unmet += _unasked_rounding(runner)
     # Whether the user's own inputs do so cannot be told, so with them it is a note and no doubt.
     runner.evidence.shortfalls += [f"{text}; give inputs that do so with --verify_inputs" for text in unmet]
+
+
+def _unasked_rounding(runner: Runner) -> list[str]:
+    """No inputs can show that such a Cast is harmless. That of a position, for one, is exact up to 2048."""
+    is_allowed = runner.comparator.coarsest.has_sixteen_bits or (runner.config.tolerance or 0) > FP32.tolerance
+    if is_allowed or any(casts_to_sixteen_bits(runner.source)):
+        return []
+    return [
+        f"the result rounds '{node.reads[0]}' to {dtype.name} in {label_of(node)}, and the source has no such step; "
+        "values that were not tried may lose digits there"
+        for node, dtype in itertools.islice(casts_to_sixteen_bits(runner.result), 1)
+    ]
 
 
 class _ValueCoverage:
@@ -121,6 +142,22 @@ class _ValueCoverage:
         one_at_a_time = np.eye(usual.shape[1], dtype=bool)
         rows = np.concatenate([np.where(one_at_a_time, scale, usual[0]) for scale in _FEATURE_SCALES])
         self._sweep(layer, place, usual, rows.astype(usual.dtype))
+
+    def spread_around_mean(self, standardization: Standardization) -> None:
+        """Ordinary floats are far from such a mean, and saturate the layers that follow."""
+        node, mean, deviation = standardization
+        place, picks_elements = self._place_of(node.reads[0])
+        if not isinstance(place, str) or picks_elements or self._runner.comparator.coarsest.has_sixteen_bits:
+            return
+        usual = self._usual_values(place)
+        if usual is None or usual.dtype.kind != "f" or np.all(np.abs(mean) <= _NEAR_MEAN * deviation):
+            return
+        try:
+            mean, deviation = (np.broadcast_to(array, usual.shape) for array in (mean, deviation))
+        except ValueError:  # the constants fit the input only after it is reshaped
+            return
+        values = np.asarray(mean + deviation * usual, usual.dtype)
+        self._judge({place: values}, f"floats around the mean that {label_of(node)} removes")
 
     def trip(self, test: Node) -> bool:
         """Put NaN or infinities into the nearest inputs and layer outputs before the test."""
