@@ -181,6 +181,29 @@ CASES = {
         "centred = Sub(x, mean)  mixed = MatMul(centred, mix)",
         "raw = MatMul(x, mix)  bias = MatMul(mean, mix)  mixed = Sub(raw, bias)",
     ),
+    "a lower cap on the pyramid level of a box": (
+        """g (float[N,2] sides) => (y) <int64[1] axis = {1}, float unit = {14}, float ln2 = {0.693147},
+            float low = {2}, float high = {5}> {
+            area = ReduceProd(sides, axis)  size = Sqrt(area)  ratio = Div(size, unit)  ln = Log(ratio)
+            octaves = Div(ln, ln2)  level = Floor(octaves)  y = Clip(level, low, high)
+        }""",
+        "{5}",
+        "{4}",
+    ),
+    "the magnitude of clipped audio, taken before it is widened": (
+        """g (int16[1,T] audio) => (y) <float full_scale = {32768}> {
+            wide = Cast<to=1>(audio)  size = Abs(wide)  y = Div(size, full_scale)
+        }""",
+        "wide = Cast<to=1>(audio)  size = Abs(wide)",
+        "narrow = Abs(audio)  size = Cast<to=1>(narrow)",
+    ),
+    "a forgotten stop token, which rows that are done already hide": (
+        """g (int64[B] token, bool[B] done) => (y) <int64 end = {128001}, int64 turn = {128009}> {
+            is_end = Equal(token, end)  is_turn = Equal(token, turn)  stops = Or(is_end, is_turn)  y = Or(stops, done)
+        }""",
+        "Or(is_end, is_turn)",
+        "Identity(is_end)",
+    ),
 }
 
 
@@ -214,6 +237,12 @@ def test_a_temperature_is_also_tried_away_from_its_floor():
 def test_a_fused_normalization_gets_no_offset_since_some_runtimes_take_its_variance_in_one_pass():
     text = "g (float[B,4] x) => (y) <float[4] scale = {1,2,3,4}> { y = LayerNormalization(x, scale) }"
     assert not any("high level" in label for label in mo.convert_model(built(text)).verification.inputs)
+
+
+def test_the_lowest_integer_is_not_fed_where_the_source_itself_overflows_on_it():
+    narrow = "g (int16[1,T] audio) => (y) { size = Abs(audio)  y = Cast<to=1>(size) }"
+    wide = "g (int16[1,T] audio) => (y) { wide = Cast<to=1>(audio)  y = Abs(wide) }"
+    assert mo.compare(built(narrow), built(wide)).status == "verified"
 
 
 POSITIONS = """g (int64[L,1] positions) => (y) <float[4] frequencies = {1,0.1,0.01,0.001}> {

@@ -53,6 +53,7 @@ class FeedGenerator:
         for name in self._usages.keys() & source.by_input.keys():
             self._usages[name].is_16_bit &= fits_fp16  # a result that narrows a type unasked gets no smaller values
             self._usages[name].merge_constants(source.by_input[name])
+            self._usages[name].is_only_widened = name in source.only_widened
         self._extreme_usages = {
             name: usage.with_range_of(source.by_input[name]) if name in source.by_input else usage
             for name, usage in self._usages.items()
@@ -89,6 +90,7 @@ class FeedGenerator:
         self.has_full_floats = not all(self._magnitudes.is_16_bit(self._usages[data.name]) for data in floats)
         self.far_boundary_count = max((len(tensors.far_boundaries(self._usages[x.name])) for x in floats), default=0)
         self.has_floats_to_offset = bool(self._floats_to_offset)
+        self.has_bools = any(data.name not in masks for data in self._bools)
         self.has_masks = bool(masks)
         self.has_float_masks = any(data.name in masks for data in floats)
         self.has_integers = bool(masks or integers) or any(self._usages[data.name].is_index for data in required)

@@ -44,6 +44,26 @@ def subtracted_from_each_other(graph: Graph, candidates: Collection[str]) -> set
     return subtracted if subtracted.isdisjoint(used_otherwise) else set()
 
 
+def is_only_widened(data: Data) -> bool:
+    """Whether integers become a type of more bits before anything is computed from them, as audio samples do."""
+    pending = [data]
+    while pending:
+        narrow = pending.pop()
+        for op in narrow.users:
+            if has_trait(op, Trait.MOVES_DATA) and narrow not in op.inputs[1:]:
+                pending += op.outputs
+            elif not (has_trait(op, Trait.READS_SHAPE) or _widens(op)):
+                return False
+    return True
+
+
+def _widens(op: Op) -> bool:
+    if op.type not in ("Cast", "DequantizeLinear"):
+        return False
+    before, after = op.inputs[0].dtype, op.output.dtype
+    return before is not None and after is not None and after.bits > before.bits
+
+
 def _propagate_backward(graph: Graph, limits: defaultdict[Data, float]) -> None:
     for op in reversed(list(graph.ops)):
         result_limit = min((min(limits[data], _type_limit(data.dtype)) for data in op.outputs), default=0)

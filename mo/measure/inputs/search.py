@@ -40,6 +40,7 @@ _OFFSET = Distribution("offset", seed=13)
 _PADDED = Distribution("padded", seed=14, masks="right")
 _OUT_OF_RANGE = Distribution("out of range", seed=15)
 _FAR_OUT_OF_RANGE = Distribution("far out of range", seed=17)
+_ALL_LARGE = Distribution(low=500, high=1000, seed=18)  # as a box's sides are in pixels
 _FURTHER = (
     Distribution("patches", seed=6),
     Distribution(low=-1, high=-0.05, seed=2),
@@ -111,6 +112,7 @@ class InputSearch:
         yield from prober.try_values(sizes if self._is_cheap(sizes) else self._cheapest(prober.accepted), _ZEROS)
         yield from self._special_values(sizes)
         yield from self._integer_bounds(sizes)
+        yield from self._bounds_beside_bools(sizes)
         yield from self._uneven_values(sizes)
         yield from self._values_as_large_as_thresholds(sizes)
         yield from self._values_by_kind_of_input(sizes)
@@ -228,6 +230,17 @@ class InputSearch:
         for seed in range(min(needed, self._runs_within(_SPECIAL_BUDGET, sizes), _MAX_SPECIAL_SETS)):
             yield from self._prober.try_values(sizes, Distribution("integer bounds", seed=seed))
 
+    def _bounds_beside_bools(self, sizes: Sizes) -> Iterator[Accepted]:
+        """The boundary values again, with all bools false and all true, as an Or or an And can hide a comparison."""
+        if not self._feeds.has_bools:
+            return
+        needed = self._feeds.sets_for_boundary_values(sizes)
+        count = min(needed, self._runs_within(_SPECIAL_BUDGET / 2, sizes), _MAX_SPECIAL_SETS // 2)
+        switch_count = len(self._feeds.switches(sizes))
+        for seed, is_on in itertools.product(range(count), (False, True)):
+            special = Distribution("special", seed=seed, masks="on" if is_on else "off")
+            yield from self._prober.try_values(sizes, replace(special, switches=(is_on,) * switch_count))
+
     def _uneven_values(self, sizes: Sizes) -> Iterator[Accepted]:
         """What real data has and noise lacks: pauses, outliers, an offset, padding, unknown ids and sentinels."""
         feeds, prober, is_cheap = self._feeds, self._prober, self._is_cheap(sizes)
@@ -258,6 +271,8 @@ class InputSearch:
         thresholds = sorted(x for x in self._feeds.float_thresholds if _MEDIUM.high < x < _LARGEST_THRESHOLD)
         for threshold in thresholds[:_MAX_THRESHOLD_SETS]:
             yield from self._prober.try_values(sizes, Distribution(low=-threshold, high=threshold, seed=16))
+        if self._feeds.float_thresholds:  # behind a Log or a Sqrt, even a small one needs several large values at once
+            yield from self._prober.try_values(sizes, _ALL_LARGE)
 
     def _values_by_kind_of_input(self, sizes: Sizes) -> Iterator[Accepted]:
         """Each set is for one kind of input. Merged into another set, it would weaken that one."""

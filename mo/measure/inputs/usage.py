@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mo.graph import Data, Dim, Graph, Op, dtypes
-from mo.measure.inputs.integer_limits import integer_limits, subtracted_from_each_other
+from mo.measure.inputs.integer_limits import integer_limits, is_only_widened, subtracted_from_each_other
 from mo.ops.operands import Unknown
 from mo.ops.record import Trait, has_trait, record_of
 from mo.transform.input_roles import InputRole, InputRoles
@@ -37,6 +37,7 @@ class Usage:
     sets_sizes: bool = False  # large or negative values would be refused, or fill the memory
     is_divisor: bool = False  # an integer division by zero can kill the process
     is_16_bit: bool = False  # it reaches arithmetic in 16 bits
+    is_only_widened: bool = False  # the source only casts it to a larger type, so none of its values overflows
     downscale: float = 1  # what constants divide it by before anything else is computed from it
     trip_count: int = 0  # as a Loop's trip count, the value that takes the counter past every boundary
 
@@ -88,6 +89,7 @@ class BoundaryValues:
     roles: Mapping[str, InputRole] = field(default_factory=dict)
     timestamps: Set[str] = frozenset()  # the inputs that may all be large, if they are near each other
     thresholds: Set[float] = frozenset()
+    only_widened: Set[str] = frozenset()
 
     @staticmethod
     def of(graph: Graph, keeps_float64: bool = False) -> BoundaryValues:
@@ -100,7 +102,9 @@ class BoundaryValues:
         limits = {name: limits[name] for name in plain}
         doubles = [data.name for data in graph.inputs if data.dtype is dtypes.FLOAT64 and keeps_float64]
         timestamps = subtracted_from_each_other(graph, plain) | subtracted_from_each_other(graph, doubles)
-        return BoundaryValues(usages, constant_magnitudes(graph), limits, roles, timestamps, float_thresholds(graph))
+        only_widened = {data.name for data in graph.inputs if data.name in limits and is_only_widened(data)}
+        magnitudes, thresholds = constant_magnitudes(graph), float_thresholds(graph)
+        return BoundaryValues(usages, magnitudes, limits, roles, timestamps, thresholds, only_widened)
 
     def masks_among(self, result: Graph, result_roles: InputRoles) -> set[str]:
         """The result's inputs that are attention masks. The result counts only where the source shows no role."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mo.graph import DType
+from mo.graph import DType, dtypes
 from mo.graph.tensor import Array
 from mo.measure.inputs.dim_constraints import Sizes
 from mo.measure.inputs.usage import Usage
@@ -67,6 +67,12 @@ class ValueDomain:
     def max_magnitude(self) -> float:
         return self.magnitudes.largest(self.usage, self.dtype)
 
+    @property
+    def _is_narrow_signal(self) -> bool:
+        """A signal that clips has its type's lowest value, which cannot be negated in that type."""
+        is_narrow = self.dtype in (dtypes.INT8, dtypes.INT16)
+        return is_narrow and self.usage.is_only_widened and not (self.usage.sets_sizes or self.is_16_bit)
+
     def valid_range(self) -> tuple[Any, Any]:
         """The lowest and highest value that the type holds, and that the ops which read the input take."""
         if not self.is_integral:
@@ -92,7 +98,9 @@ class ValueDomain:
     def special_values(self) -> Array:
         """The boundary values, then zero, the ends of the range and some round numbers."""
         low, high = self.valid_range()
-        if self.usage.is_index or self.dtype.bits <= 8:
+        if self._is_narrow_signal:
+            low = -high - 1
+        if self.usage.is_index or self.dtype.bits <= 8 or self._is_narrow_signal:
             ends = high, low
         else:
             ends = min(high, self.max_magnitude), max(low, -self.max_magnitude)
