@@ -16,6 +16,7 @@ LEAST_MASK = 1e7  # a value of this size may be a mask, which would pass for sig
 _SURE_MASK = 1e30
 _MASK_GAP = 100  # between masks and the other values
 _SHARE_OF_SAMPLES = 0.9  # the stated SQNR holds for this many
+_OUTLIER_FACTOR = 2  # a sample is an outlier with this many times the noise of that share
 _LEAST_PROBABILITY = 1e-30
 # Nearly all the error of a small output, such as two logits, may come from the rare samples that a model is unsure of.
 # Fewer samples than this may well miss those, so the worst one counts, with a margin of 3 dB.
@@ -89,6 +90,19 @@ class ErrorStats:
         if not self.part_noises:
             return self.pooled_noise
         return max(self.pooled_noise, float(np.mean(self.part_noises, axis=0).max()))
+
+    @property
+    def steady_noise(self) -> float:
+        """`mean_noise`, winsorized. A sample that lies at a tipping point of the model is ruined or not by chance.
+
+        A small output is left as it is, since its rare samples are the ones that count.
+        """
+        noises = self.sample_noises
+        total = sum(noises)
+        if self.most_values < FEW_VALUES or not 0 < total < math.inf:
+            return self.mean_noise
+        cap = _OUTLIER_FACTOR * _high_percentile(noises)
+        return self.mean_noise * sum(min(noise, cap) for noise in noises) / total
 
     @property
     def sample_noises(self) -> list[float]:

@@ -153,6 +153,16 @@ def test_a_sample_far_worse_than_the_others_leaves_a_doubt():
     assert "disagree widely" in notes(data, disable="clip_ranges")
 
 
+@pytest.mark.parametrize(("width", "expected"), [(400, 29.7), (2, 11.9)], ids=["large output", "small output"])
+def test_one_ruined_sample_does_not_decide_the_knee_unless_the_output_is_small(width, expected):
+    wanted = np.float32([[1, -1] * (width // 2), [-1, 1] * (width // 2)] * 8)
+    errors = wanted * np.float32(10**-1.5)
+    errors[5] = wanted[5]
+    stats = measured(wanted, errors)
+    assert sqnr(stats.mean_noise) == pytest.approx(11.9, abs=0.2)
+    assert sqnr(stats.steady_noise) == pytest.approx(expected, abs=0.2)
+
+
 def test_an_output_with_no_axes_is_centred():
     wanted = [np.asarray(each + 100) for each in normal(64)]
     stats = ErrorStats(output_scales(({"y": each} for each in wanted), is_centred=True, seams={})["y"])
