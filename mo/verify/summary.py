@@ -142,7 +142,7 @@ def _doubts(evidence: Evidence, config: VerifyConfig, agreed: Mapping[TensorPair
         yield f"{some_of(unreached)} never ran; {_GIVE_INPUTS} that lead there"
     if evidence.hidden_mismatches:
         pair, diff = evidence.hidden_mismatches[0]
-        yield f"{pair.label} differs by {diff.relative:.1%}, although no output showed it; {_GIVE_INPUTS}"
+        yield f"{pair.label} differs by {100 * diff.relative:.3g}%, although no output showed it; {_GIVE_INPUTS}"
     if unrunnable := evidence.models.unrunnable_in_result:
         yield f"only what is around {lacking_ops(unrunnable.values())}, was checked; define the op in an extension"
     if evidence.has_lost_ordinary_samples and config.is_fitted_to_samples:

@@ -44,6 +44,12 @@ def test_the_transform_the_node_and_the_tensor_are_named():
     assert len(text.splitlines()) <= 6
 
 
+def test_an_output_that_is_the_first_tensor_to_differ_is_described_once():
+    with pytest.raises(mo.MismatchError) as refusal:
+        mo.compare(parse("g (float[4] x) => (y) { y = Abs(x) }"), parse("g (float[4] x) => (y) { y = Sqrt(x) }"))
+    assert str(refusal.value).count("output 'y'") == 1
+
+
 def test_the_advice_works():
     result = mo.convert_model(parse(MODEL), extensions=[assume_positive, innocent], disable="assume_positive")
     assert result.verification.status == "verified"

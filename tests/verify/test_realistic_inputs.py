@@ -204,6 +204,38 @@ CASES = {
         "Or(is_end, is_turn)",
         "Identity(is_end)",
     ),
+    "no clamp on the cosine of a duplicate pair": (
+        """g (float[N,4] a, float[N,4] b) => (y) <int64[1] axis = {1}, float low = {-1}, float high = {1}> {
+            p = MatMul(a, mix)  q = MatMul(b, mix)  u = LpNormalization(p)  v = LpNormalization(q)  w = Mul(u, v)
+            cosine = ReduceSum(w, axis)  safe = Clip(cosine, low, high)  y = Acos(safe)
+        }""",
+        "Acos(safe)",
+        "Acos(cosine)",
+    ),
+    "a mistyped threshold for one column": (
+        """g (float[N,3] x) => (y) <int64[4] columns = {0,1,1,2}, float[4] limits = {35,20000,85000,1.5}> {
+            picked = Gather<axis=1>(x, columns)  is_under = Less(picked, limits)  ones = Cast<to=1>(is_under)
+            y = MatMul(ones, mix)
+        }""",
+        "85000",
+        "58000",
+    ),
+    "a difference of longitudes that is not wrapped": (
+        """g (float[N,1] a, float[N,1] b) => (y) <float turn = {360}> {
+            apart = Sub(a, b)  turns = Div(apart, turn)  whole = Round(turns)  excess = Mul(whole, turn)
+            y = Sub(apart, excess)
+        }""",
+        "Sub(apart, excess)",
+        "Identity(apart)",
+    ),
+    "another weight for one of 200 one-hot keys": (
+        f"""g (int64[N,1] code) => (y) <int64[200] keys = {{{",".join(map(str, range(10_000, 30_000, 100)))}}},
+            float[200,1] prices = {{{",".join(map(str, range(500, 700)))}}}> {{
+            is_key = Equal(code, keys)  one_hot = Cast<to=1>(is_key)  y = MatMul(one_hot, prices)
+        }}""",
+        ",690,",
+        ",0,",
+    ),
 }
 
 

@@ -61,6 +61,8 @@ _CHEAP_RUN = 30 * MILLISECOND
 
 _MAX_TRIES = 6
 _MAX_LONG_DIMS = 4
+_MANY_ROWS = 32
+_SHORT_ROW = 256  # elements
 _MAX_SPECIAL_SETS = 24
 _MAX_SWITCH_SETS = 30
 _MAX_THRESHOLD_SETS = 4
@@ -87,6 +89,7 @@ class InputSearch:
         self._costs = CostEstimator(model, self._feeds.has_settings)
         self._guesses = guess_constraints(model, roles, masks, ranges, self._costs)
         self._prober = SourceProber(run_source, denormalize, self._feeds, self._costs)
+        self._has_fed_all_boundaries = False
         self.shortfalls: list[str] = []  # what could not be tried, each with how to cover it
 
     def planned(self, tests_facts: bool = True) -> Iterator[Accepted]:
@@ -120,6 +123,11 @@ class InputSearch:
         yield from self._padded_batches(edges)
         yield from self._upper_bounds(edges)
         yield from self._long_dims(edges)
+        if not self._has_fed_all_boundaries:
+            self.shortfalls.append(
+                "not every constant that an input is compared with was fed to it; give those that matter with "
+                "--verify_inputs"
+            )
         if tests_facts:
             yield from self._violations_of_facts(sizes)
 
@@ -211,11 +219,7 @@ class InputSearch:
         needed = self._feeds.sets_for_boundary_values(sizes)
         if needed > 1:
             count = max(count, min(needed, self._runs_within(_BOUNDARY_BUDGET, sizes), _MAX_SPECIAL_SETS))
-        if needed > max(count, 1):
-            self.shortfalls.append(
-                "not every constant that an input is compared with was fed to it; give those that matter with "
-                "--verify_inputs"
-            )
+        self._has_fed_all_boundaries = needed <= max(count, 1)
         distributions = [Distribution("special", seed=seed, frees_masks=True) for seed in range(count)]
         extras = [_TIES, _MEDIUM] if self._feeds.has_floats else [_TIES]
         distributions += extras[: max(affordable - count, 0)]
@@ -334,9 +338,24 @@ class InputSearch:
             yield from found
             if found and self._feeds.has_floats and symbol in lengths[:1]:  # a pause must be longer than a window
                 yield from prober.try_values(prober.accepted[-1], _SPIKES)
+            if found and self._has_many_short_rows(symbol, prober.accepted[-1]):
+                yield from self._extremes_in_many_rows(prober.accepted[-1])
         if len(lengths) > 1:  # a count or a sum over an image grows with their product
             positive = replace(POSITIVE, integers=prober.ordinary.integers)
             yield from prober.try_sizes(long_in(lengths), positive, tries=2)
+
+    def _has_many_short_rows(self, symbol: Symbol, sizes: Sizes) -> bool:
+        shapes = (sizes.shapes[place.input] for place in self._constraints.axes[symbol] if place.axis == 0)
+        return any(rows >= _MANY_ROWS and math.prod(row) <= _SHORT_ROW for rows, *row in shapes)
+
+    def _extremes_in_many_rows(self, sizes: Sizes) -> Iterator[Accepted]:
+        """Two rows of a few features are too few draws for each feature to get each extreme value."""
+        yield from self._prober.try_values(sizes, _WIDE)
+        needed = max(self._feeds.sets_for_boundary_values(sizes), 1)
+        is_affordable = needed <= min(self._runs_within(_BOUNDARY_BUDGET, sizes), _MAX_SPECIAL_SETS)
+        for seed in range(needed if is_affordable else 1):
+            yield from self._prober.try_values(sizes, Distribution("special", seed=seed, frees_masks=True))
+        self._has_fed_all_boundaries |= is_affordable
 
     def _violations_of_facts(self, usual: Sizes) -> Iterator[Accepted]:
         """Sizes that contradict what the compiler inferred. The source should refuse them; any other is a sample."""

@@ -256,7 +256,8 @@ def _boundaries_of(op: Op) -> list[float]:
     if has_trait(op, Trait.UNARY):
         return [sign * x for x in op.attrs.values() if isinstance(x, float) and np.isfinite(x) for sign in (1, -1)]
     if has_trait(op, Trait.ELEMENTWISE) and has_trait(op, Trait.COMPARISON | Trait.SELECTS) and op.type != "Where":
-        return [x for data in op.inputs for x in constant_values(data, _MAX_CONSTANT_SIZE)]
+        max_size = _MAX_BOUNDARIES if op.type == "Equal" else _MAX_CONSTANT_SIZE  # the keys of a one-hot encoding
+        return [x for data in op.inputs for x in constant_values(data, max_size)]
     return []
 
 

@@ -95,7 +95,7 @@ def _unasked_rounding(runner: Runner) -> list[str]:
         return []
     return [
         f"the result rounds '{node.reads[0]}' to {dtype.name} in {label_of(node)}, and the source has no such step; "
-        "values that were not tried may lose digits there"
+        "values that were not tried may lose digits or overflow there"
         for node, dtype in itertools.islice(casts_to_sixteen_bits(runner.result), 1)
     ]
 
