@@ -176,3 +176,11 @@ def test_a_fixed_batch_that_is_merged_with_a_dynamic_dim_is_joined_when_all_samp
     assert result.verification.status == "verified"
     [y] = run(result.to_proto(), {"x": np.zeros((3, 7, 4), np.float32)})
     np.testing.assert_array_equal(y, np.full((21, 4), 0.25))
+
+
+def test_a_batch_whose_size_inference_lost_is_joined_when_all_samples_are_equal():
+    text = """g (float[1,4,H,W] x) => (y) <int64[1] rest = {-1}, int64[1] same = {0}, int64[1] two = {2}> {
+        whole = Round(x)  height = Shape<start=2, end=3>(x)  width = Shape<start=3>(x)  pairs = Div(width, two)
+        sizes = Concat<axis=0>(rest, same, height, pairs, two)  y = Reshape(whole, sizes)
+    }"""
+    assert mo.convert_model(parse(text), batch="1..4").verification.status == "verified"

@@ -232,3 +232,11 @@ def test_an_engine_whose_sigmoid_stays_above_zero_where_the_runtimes_does_not():
     body = "s = Sigmoid(x) m = Sign(s) y = ReduceMin<axes=[1]>(m)"
     model = parsed("(float[6,64] x) => (float[6,1] y)", body)
     assert mo.convert_model(model, backend="tensorrt", precision="bf16").verification.status == "verified"
+
+
+def test_a_choice_among_nearly_equal_probabilities_is_no_fault():
+    """The Softmax of tiny values rounds away their differences, so the ArgMax meets ties."""
+    pytest.importorskip("tensorrt_rtx")
+    body = "s = Mul(x, x) p = Softmax<axis=1>(s) best = ArgMax<axis=2>(p) y = GatherElements<axis=2>(s, best)"
+    model = parsed("(float[200,6,26] x) => (float[200,6,1] y)", body)
+    assert mo.convert_model(model, backend="tensorrt").verification.status == "verified"

@@ -22,7 +22,9 @@ _LAYERS = types_with(Trait.WEIGHTED)
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _NORMALIZATIONS = types_with(Trait.NORMALIZATION)
 _ROUNDING = {*_LAYERS, *_NORMALIZATIONS, "Add", "Sub", "Mul", "Div", "ReduceMean", "ReduceSum"}
-_ROUNDING |= {"AveragePool", "GlobalAveragePool", "Sigmoid"}
+_ROUNDING |= {"AveragePool", "GlobalAveragePool"}
+# Where these are flat, their own rounding is far above what noise in the operand brings, and makes near values tie.
+_ROUNDING |= {"Sigmoid", "Tanh", "Softmax", "LogSoftmax", "Softplus", "Exp", "Cos"}
 _LEAST_NOISE_IN_FP16 = 2e-3
 _DISCONTINUOUS = types_with(Trait.STEPS | Trait.COMPARISON)
 # These can magnify the rounding of an operand, so noise on their output alone would understate the error.

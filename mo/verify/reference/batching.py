@@ -23,6 +23,7 @@ class BatchSplitter:
         self._shapes = {output.name: output.data.shape for output in config.model.graph.outputs}
         self._axes: dict[str, int] = {}  # the batch axis of each input that is split
         self._symbols: set[dims.Symbol] = set()  # those of an open batch
+        self._per_sample_outputs: set[str] = set()  # those that have differed between the samples of some batch
         self._source_batch = 1  # how many samples the source takes at once
         if self.is_rebatched or config.interface.flags.batch:
             self._find_batch_axes(source, adapter, has_batch_flag=bool(config.interface.flags.batch))
@@ -98,7 +99,9 @@ class BatchSplitter:
         if batch_axes:
             return self._own_samples(name, values, batch_axes[0])
         open_axes = [axis for axis, (size, _) in enumerate(sizes) if not isinstance(size, int)]
-        is_shared = all(np.array_equal(value, first) for value in values)
+        if not all(np.array_equal(value, first) for value in values):
+            self._per_sample_outputs.add(name)
+        is_shared = name not in self._per_sample_outputs  # tiny values, say, can make all samples give the same
         if is_shared and (self.is_rebatched or not (open_axes or shape is None)):
             return first  # it does not depend on the samples
         if not self.is_rebatched and (shape is None or len(open_axes) > 1):
