@@ -31,6 +31,7 @@ from mo.verify.stand_ins import StandIns
 from mo.verify.tolerances import BF16, FP16, FP32, coarsest_in
 
 _LARGEST_FP16 = 65504
+_SMALLEST_SUBNORMALS = {FP16.perturbation: 2.0**-24, BF16.perturbation: 2.0**-133}
 _16_BIT_FLOATS = (dtypes.FLOAT16, dtypes.BFLOAT16)
 
 
@@ -142,7 +143,7 @@ class ModelPair:
             instrumentation = replace(
                 instrumentation,
                 perturbation=perturbation,
-                underflows=perturbation == FP16.perturbation and scenario.is_extreme,
+                least_magnitude=_SMALLEST_SUBNORMALS.get(perturbation, 0) if scenario.is_extreme else 0,
                 scale_perturbation=scale_perturbation,
                 in_float64=in_float64,
                 range_probes=range_probes,

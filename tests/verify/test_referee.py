@@ -240,3 +240,9 @@ def test_a_choice_among_nearly_equal_probabilities_is_no_fault():
     body = "s = Mul(x, x) p = Softmax<axis=1>(s) best = ArgMax<axis=2>(p) y = GatherElements<axis=2>(s, best)"
     model = parsed("(float[200,6,26] x) => (float[200,6,1] y)", body)
     assert mo.convert_model(model, backend="tensorrt").verification.status == "verified"
+
+
+def test_a_probability_that_underflows_in_bf16_alone_on_extreme_inputs_is_no_fault():
+    body = "p = Softmax<axis=0>(x) y = Sign(p)"
+    model = parsed("(float[2,400] x) => (float[2,400] y)", body)
+    assert mo.convert_model(model, precision="bf16").verification.status in ("verified", "partly verified")
