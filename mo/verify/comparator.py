@@ -35,6 +35,7 @@ class Comparator:
         self._finest = finest.coarser(config.precision)
         self._config = config
         self._axis_orders: dict[TensorPair, Order] = {}
+        self.ambiguous_layouts: set[TensorPair] = set()  # whose values fit several orders alike, as zeros do
         self.coarsest = coarsest_of([self._finest, *map(self.precision, models.outputs)])
         self.other_outputs: Sequence[Values] = ()  # the source's on a few ordinary samples, to show how much they vary
 
@@ -51,7 +52,11 @@ class Comparator:
         for pair in pairs:
             in_source, in_result = expected.get(pair.source), actual.get(pair.result)
             if pair.may_be_transposed and isinstance(in_source, np.ndarray) and isinstance(in_result, np.ndarray):
-                self._axis_orders[pair] = _likeliest_order(in_source, in_result)
+                self._axis_orders[pair], *others = _likeliest_orders(in_source, in_result)
+                if others:
+                    self.ambiguous_layouts.add(pair)
+                else:
+                    self.ambiguous_layouts.discard(pair)
 
     def diffs(
         self, pairs: Iterable[TensorPair], expected: Values, actual: Values, only_finite: bool
@@ -138,16 +143,16 @@ def _in_one_type(expected: Array, actual: Array, allowed: Precision) -> tuple[Ar
         return expected.astype(actual.dtype), actual
 
 
-def _likeliest_order(expected: Array, actual: Array) -> Order:
-    """The permutation of `expected` that has the shape of `actual` and, of several such, is nearest to its values."""
+def _likeliest_orders(expected: Array, actual: Array) -> list[Order]:
+    """The permutations of `expected` that have the shape of `actual`, and are nearest to its values. At least one."""
     if expected.ndim > _MAX_RANK_TO_PERMUTE:
-        return identity(expected.ndim)
+        return [identity(expected.ndim)]
     orders = itertools.permutations(range(expected.ndim))
     fitting = [order for order in orders if permuted(expected.shape, order) == actual.shape]
     if not fitting:
-        return identity(expected.ndim)
+        return [identity(expected.ndim)]
     if len(fitting) == 1 or not actual.size:
-        return fitting[0]
+        return fitting[:1]
     flat_indices = np.random.default_rng(0).integers(actual.size, size=_ELEMENTS_TO_TELL_LAYOUT)
     indices = np.unravel_index(flat_indices, actual.shape)
 
@@ -156,4 +161,9 @@ def _likeliest_order(expected: Array, actual: Array) -> Order:
             errors = np.abs(expected.transpose(order)[indices] - actual[indices].astype(float))
             return float(np.nansum(np.minimum(errors, 1e30)))
 
-    return min(fitting, key=distance)
+    distinct: dict[Order, Order] = {}  # to move an axis of size 1 moves no value
+    for order in fitting:
+        distinct.setdefault(tuple(axis for axis in order if expected.shape[axis] > 1), order)
+    distances = {order: distance(order) for order in distinct.values()}
+    least = min(distances.values())
+    return [order for order in distances if distances[order] == least]

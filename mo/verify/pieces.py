@@ -176,7 +176,7 @@ class PiecewiseChecker:
         """
         layers = [pair for pair in agreeing if pair.role is PairRole.AFTER_LAYER and whole.actual[pair.result].size]
         cuts = self._cuts_read_alike(layers)
-        kept_as_computed = self._models.pairing.cuts_that_decide_sizes(cuts)
+        kept_as_computed = self._models.pairing.cuts_that_decide_sizes(cuts) | self._comparator.ambiguous_layouts
         if kept_as_computed.issuperset(cuts):
             return None
         rng = np.random.default_rng(0)

@@ -184,3 +184,14 @@ def test_a_batch_whose_size_inference_lost_is_joined_when_all_samples_are_equal(
         sizes = Concat<axis=0>(rest, same, height, pairs, two)  y = Reshape(whole, sizes)
     }"""
     assert mo.convert_model(parse(text), batch="1..4").verification.status == "verified"
+
+
+def test_a_transposed_layer_output_that_fits_any_layout_gets_no_random_values():
+    text = """g (float[1,4,3,4] x) => (y) {
+        first = MatMul(x, w)  bent = Tanh(first)  silent = MatMul(bent, zeros)  both = Concat<axis=0>(silent, first)
+        shares = Softmax<axis=2>(both)  moved = Transpose<perm=[0,3,2,1]>(shares)
+        y = MaxPool<kernel_shape=[1,3]>(moved)
+    }"""
+    weights = {"zeros": np.zeros((3, 3), np.float32), "w": (4, 3)}
+    pytest.importorskip("tensorrt_rtx")
+    assert mo.convert_model(parse(text, weights=weights), backend="tensorrt").verification.status == "verified"
