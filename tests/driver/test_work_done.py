@@ -87,6 +87,14 @@ def test_loads_and_runs_are_bounded(work_of, flags, compiles, most_loads, most_r
     assert 0 < counts["run"] <= most_runs
 
 
+def test_the_edge_cases_of_many_layers_are_observed_in_one_run(work_of):
+    blocks = " ".join(f"s{i} = MatMul(p{i}, w)  p{i + 1} = Softmax(s{i})" for i in range(10))
+    model = parse(f"g (float[N,8] p0) => (p10) {{ {blocks} }}", weights={"w": (8, 8)})
+    counts, _ = work_of(model, avoid_ops="Softmax")
+    loads_for_pieces = 2 * 10
+    assert loads_for_pieces < counts["load"] <= loads_for_pieces + 10
+
+
 def test_a_network_is_read_once_for_all_the_samples_that_it_is_evaluated_on(monkeypatch):
     pytest.importorskip("tensorrt_rtx")
     readings, read = [], NetworkReader.read

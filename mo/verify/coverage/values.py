@@ -76,9 +76,8 @@ def cover_values(runner: Runner) -> None:
         if source.signature(node) not in exits_of_result:
             unmet.append(f"the result changed the exit of a Loop at {label_of(node)}, which no input was made to take")
     # These three are tried where values can be put in. Elsewhere, the ordinary sets are all that is claimed.
-    for node, values in edge_cases(source, runner.result):
-        if not runner.is_kept(node, source):
-            coverage.reach_edge_cases(node, values)
+    changed = [(node, values) for node, values in edge_cases(source, runner.result) if not runner.is_kept(node, source)]
+    coverage.reach_edge_cases(changed)
     for node in layers_on_raw_features(source):
         coverage.enlarge_each_feature(node)
     for standardization in standardizations(source):
@@ -107,6 +106,7 @@ class _ValueCoverage:
         self._runner, self._source = runner, runner.source
         self._sizes = runner.samples.usual_sizes
         self._pairs = {pair.source: pair for pair in runner.shared}
+        self._observed: dict[TensorPair, Array | None] = {}  # usual values that were found ahead, in one run
         self._tripped: dict[tuple[bool, frozenset[Place]], bool] = {}
 
     @functools.cached_property
@@ -114,10 +114,10 @@ class _ValueCoverage:
         return self._runner.samples.sample_at(self._sizes)
 
     def read_all_rows(self, node: Node, indices: str, rows: int) -> bool:
-        return self._sweep_elements(node, indices, lambda usual: np.arange(rows).astype(usual.dtype))
+        return self._sweep_elements(node, indices, np.arange(rows).astype)
 
     def look_up_keys(self, node: Node) -> bool:
-        return self._sweep_elements(node, node.reads[0], lambda usual: ml_inputs.keys(node, usual.dtype))
+        return self._sweep_elements(node, node.reads[0], functools.partial(ml_inputs.keys, node))
 
     def reach_thresholds(self, node: Node) -> bool:
         return self._sweep_branches(node, node.reads[0], is_imputed=False)
@@ -128,8 +128,14 @@ class _ValueCoverage:
         if features and not self._runner.is_unchanged_after(tree):
             self._sweep_branches(tree, features, is_imputed=True)
 
-    def reach_edge_cases(self, node: Node, values: Sequence[float]) -> None:
-        self._sweep_elements(node, node.reads[0], lambda usual: np.array(values).astype(usual.dtype))
+    def reach_edge_cases(self, cases: Sequence[tuple[Node, Sequence[float]]]) -> None:
+        """Every layer may have one, and each new set of tensors to observe loads both models. So one run serves all."""
+        places = dict.fromkeys(self._place_of(node.reads[0])[0] for node, _ in cases)
+        pairs = [place for place in places if isinstance(place, TensorPair)]
+        if affordable := self._runner.models.pairing.within_budget(pairs, self._sizes.values):
+            self._observed = self._observe(affordable)
+        for node, values in cases:
+            self._sweep_elements(node, node.reads[0], np.array(values).astype)
 
     def enlarge_each_feature(self, layer: Node) -> None:
         """The columns of a table have scales of their own, so a tiny weight may count for as much as any other."""
@@ -253,17 +259,20 @@ class _ValueCoverage:
         if isinstance(place, str):
             values = self._sample.feed[place]
             return values if isinstance(values, np.ndarray) and values.size else None
+        return self._observed[place] if place in self._observed else self._observe([place])[place]
+
+    def _observe(self, pairs: list[TensorPair]) -> dict[TensorPair, Array | None]:
+        observed: dict[TensorPair, Array | None] = dict.fromkeys(pairs)
         models, scenario = self._runner.models, Scenario(self._sample)
         with contextlib.suppress(CannotRun):
-            expected = models.run_source(scenario, [place])
-            actual = models.run_result(scenario, expected, [place])
-            diff = self._runner.comparator.diffs([place], expected, actual, only_finite=True).get(place)
-            if diff is None or diff.wrong:
-                return None
-            in_source, in_result = expected[place.source], actual[place.result]
-            if in_source.dtype == in_result.dtype and in_source.shape == in_result.shape and in_result.size:
-                return np.asarray(in_result)
-        return None
+            expected = models.run_source(scenario, pairs)
+            actual = models.run_result(scenario, expected, pairs)
+            for pair, diff in self._runner.comparator.diffs(pairs, expected, actual, only_finite=True).items():
+                in_source, in_result = expected[pair.source], actual[pair.result]
+                is_alike = not diff.wrong and in_source.dtype == in_result.dtype and in_source.shape == in_result.shape
+                if is_alike and in_result.size:
+                    observed[pair] = np.asarray(in_result)
+        return observed
 
     def _judge(self, values: Mapping[Place, Array], what: str) -> bool:
         feed = self._sample.feed | {place: array for place, array in values.items() if isinstance(place, str)}
@@ -279,12 +288,12 @@ class _ValueCoverage:
         rows = ml_inputs.tree_rows(tree, usual.reshape(-1, usual.shape[-1])[0], is_imputed)
         return rows is not None and self._sweep(tree, place, usual, rows)
 
-    def _sweep_elements(self, node: Node, operand: str, make_elements: Callable[[Array], Array]) -> bool:
+    def _sweep_elements(self, node: Node, operand: str, make_elements: Callable[[np.dtype], Array]) -> bool:
         place, picks_elements = self._place_of(operand)
         usual = None if place is None else self._usual_values(place)
         if place is None or usual is None:
             return False
-        elements = make_elements(usual)
+        elements = make_elements(usual.dtype)
         # If only some elements reach the node, such as one column, each value fills a whole sample.
         width = math.prod(usual.shape[1:]) if picks_elements and usual.ndim > 1 else 1
         if picks_elements and usual.ndim == 1:
