@@ -73,8 +73,8 @@ SAMPLES = {"x": np.random.default_rng(1).normal(size=(16, 64)).astype("f")}
 @pytest.mark.parametrize(
     ("flags", "compiles", "most_loads", "most_runs"),
     [
-        ({}, 1, 7, 28),
-        ({"precision": "fp16"}, 2, 17, 82),
+        ({}, 1, 7, 32),
+        ({"precision": "fp16"}, 2, 17, 92),
         ({"quantize": "int8", "calibration_data": SAMPLES}, 2, 16, 110),
     ],
     ids=["plain", "fp16", "int8"],

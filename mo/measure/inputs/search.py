@@ -275,7 +275,8 @@ class InputSearch:
         thresholds = sorted(x for x in self._feeds.float_thresholds if _MEDIUM.high < x < _LARGEST_THRESHOLD)
         for threshold in thresholds[:_MAX_THRESHOLD_SETS]:
             yield from self._prober.try_values(sizes, Distribution(low=-threshold, high=threshold, seed=16))
-        if self._feeds.float_thresholds:  # behind a Log or a Sqrt, even a small one needs several large values at once
+        # Behind a Log or a Sqrt, even a small threshold may need several large values at once.
+        if self._feeds.float_thresholds and any(op.type in ("Log", "Sqrt") for op in self._model.graph.walk()):
             yield from self._prober.try_values(sizes, _ALL_LARGE)
 
     def _values_by_kind_of_input(self, sizes: Sizes) -> Iterator[Accepted]:
