@@ -1,7 +1,7 @@
 """What a target is. Each has a folder beside this file.
 
 To add one, subclass `Target` with a `name`, `has` and `write`, and enter it in `targets.TARGETS` and its file ending in
-`mo.options.options.BACKEND_BY_ENDING`. A pass that returns `legalize(op, build)` decomposes the ops that it lacks.
+`mo.options.backends.BACKEND_BY_ENDING`. A pass that returns `legalize(op, build)` decomposes the ops that it lacks.
 `tests/back/test_new_target.py` has a whole example.
 """
 

@@ -1,4 +1,4 @@
-"""The targets that --backend chooses from. Their file endings are in `mo.options.options.BACKEND_BY_ENDING`."""
+"""The targets that --backend chooses from. Their file endings are in `mo.options.backends.BACKEND_BY_ENDING`."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ from mo.graph import Graph
 from mo.measure.runtime.child import free_unloaded
 from mo.measure.runtime.onnx_runtime import require_runtime, start_runtime
 from mo.options import Options
-from mo.options.options import BACKEND_BY_ENDING, base_backend
+from mo.options.backends import BACKEND_BY_ENDING, base_backend
 from mo.options.recording import record_in_metadata, recorded_flags
 from mo.options.sample_data import SAMPLE_FLAGS
 from mo.report.costs import flops

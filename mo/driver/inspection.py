@@ -22,8 +22,8 @@ from mo.errors import MoError
 from mo.front.appending import load_joined
 from mo.graph import Graph, Tensor, dims
 from mo.options import Options
+from mo.options.combinations import TOOLCHAIN_FLAGS
 from mo.options.command_line import flag_words
-from mo.options.options import TOOLCHAIN_FLAGS
 from mo.report.amounts import readable_count
 from mo.report.census import census_of_model, readable_size
 from mo.report.costs import flops, peak_activations, readable_flops

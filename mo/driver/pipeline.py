@@ -52,7 +52,7 @@ from mo.middle import (
 from mo.middle.layout import explanation, neighbours, shuffles
 from mo.middle.layout.choice import choose_layout
 from mo.middle.tidying import TIDY
-from mo.options.options import base_backend
+from mo.options.backends import base_backend
 from mo.precision import compress_weights, convert_to_float32, lower_precision
 from mo.quantize import quantize
 from mo.quantize.requantizing import remove_quantization

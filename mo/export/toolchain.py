@@ -16,7 +16,7 @@ from mo.export.opset_conversion import lower_to_opset, origin_of
 from mo.graph import Graph, Op, dims
 from mo.ops.record import Trait, has_trait
 from mo.options import Options
-from mo.options.options import NARROW_TYPES, TOOLCHAIN_FLAGS
+from mo.options.combinations import NARROW_TYPES, TOOLCHAIN_FLAGS
 from mo.transform import Builder, Context, graph_transform, rule
 from mo.transform.interface import fed_inputs
 from mo.transform.restrictions import greatest_rank

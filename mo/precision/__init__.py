@@ -9,7 +9,7 @@ Q/DQ ops (`quantized`). `retyping` adds the Casts.
 from __future__ import annotations
 
 from mo.graph import Graph
-from mo.options.options import NARROW_TYPES
+from mo.options.combinations import NARROW_TYPES
 from mo.precision.float32 import widen_to_float32
 from mo.precision.float64 import narrow_float64
 from mo.precision.interface import narrow_interface

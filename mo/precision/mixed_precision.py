@@ -7,7 +7,7 @@ from mo.graph import Data, DType, Graph, Op, dtypes
 from mo.graph.schemas import Schema
 from mo.middle.keep_precision import kept_by_request
 from mo.ops.record import Trait, has_trait, record_of
-from mo.options.options import NARROW_TYPES
+from mo.options.combinations import NARROW_TYPES
 from mo.precision import quantized
 from mo.precision.attention_masks import MASK_INPUT, bring_mask_into_range
 from mo.precision.float32_ops import ValueKind, find_float32_ops

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from mo.errors import MoError, UsageError, did_you_mean
 from mo.options import Options
+from mo.options.backends import backend_names, base_backend
 from mo.options.flag import names
-from mo.options.options import backend_names, base_backend
 from mo.transform.transforms import PHASES, OptionalStep, Phase, Transform
 
 _BUILT_IN_PREFIX = "mo:"

@@ -14,7 +14,7 @@ from mo.back.target import Target
 from mo.back.targets import TARGETS
 from mo.export.lowering.decomposition import legalize
 from mo.measure.executable import Executable
-from mo.options.options import BACKEND_BY_ENDING
+from mo.options.backends import BACKEND_BY_ENDING
 from mo.verify.result_form import ResultForm
 from tests.support import parse
 
