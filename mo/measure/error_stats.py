@@ -16,7 +16,7 @@ LEAST_MASK = 1e7  # a value of this size may be a mask, which would pass for sig
 _SURE_MASK = 1e30
 _MASK_GAP = 100  # between masks and the other values
 _SHARE_OF_SAMPLES = 0.9  # the stated SQNR holds for this many
-_OUTLIER_FACTOR = 2  # a sample is an outlier with this many times the noise of that share
+_OUTLIER_FACTOR = 2  # times the noise at that percentile; a noisier sample is an outlier
 _LEAST_PROBABILITY = 1e-30
 # Nearly all the error of a small output, such as two logits, may come from the rare samples that a model is unsure of.
 # Fewer samples than this may well miss those, so the worst one counts, with a margin of 3 dB.
@@ -92,8 +92,8 @@ class ErrorStats:
         return max(self.pooled_noise, float(np.mean(self.part_noises, axis=0).max()))
 
     @property
-    def steady_noise(self) -> float:
-        """`mean_noise`, winsorized. A sample that lies at a tipping point of the model is ruined or not by chance.
+    def winsorized_noise(self) -> float:
+        """`mean_noise` with outliers capped, since one sample on which the model is unstable would dominate it.
 
         A small output is left as it is, since its rare samples are the ones that count.
         """

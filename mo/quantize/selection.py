@@ -196,7 +196,7 @@ class _Search:
 
     def _noises(self, errors: ErrorsByOutput) -> _Noises:
         stated, divergence = worst_noise(errors), self._meter.divergence_noise(errors)
-        means = [stats.steady_noise for stats in self._meter.visible(errors).values()]
+        means = [stats.winsorized_noise for stats in self._meter.visible(errors).values()]
         return _Noises(stated, max(stated, divergence), max([*means, divergence]))
 
     def _corrected_curve(self) -> dict[Mix, _Noises]:

@@ -161,7 +161,7 @@ def _likeliest_orders(expected: Array, actual: Array) -> list[Order]:
             errors = np.abs(expected.transpose(order)[indices] - actual[indices].astype(float))
             return float(np.nansum(np.minimum(errors, 1e30)))
 
-    distinct: dict[Order, Order] = {}  # to move an axis of size 1 moves no value
+    distinct: dict[Order, Order] = {}  # orders that differ only in axes of size 1 count as one
     for order in fitting:
         distinct.setdefault(tuple(axis for axis in order if expected.shape[axis] > 1), order)
     distances = {order: distance(order) for order in distinct.values()}

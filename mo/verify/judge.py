@@ -41,7 +41,7 @@ class Fault(Exception):
     text: str
     scenario: Scenario | None = None
     tolerance: float | None = None
-    first: tuple[TensorPair, TensorDiff] | None = None  # the first tensor that differs
+    first: tuple[TensorPair, TensorDiff] | None = None  # the first tensor that differs, unless `text` describes it
     piece: frozenset[str] = frozenset()  # the result's tensors between the last that agree and that one
     some_tolerance_accepts: bool = False  # so a wider --tolerance is worth suggesting
 
@@ -232,14 +232,17 @@ class Judge:
     def _fault(self, wrong: list[TensorPair], finding: Finding, run: Observation, first: TensorPair) -> Fault:
         """The message is about `wrong[0]`, and `first` is where the difference begins in `run`."""
         reported = wrong[0]
+        diff = finding.diffs[reported]
+        first_diff = run.diffs.get(first, diff)
+        is_described = first == reported and first_diff.text == diff.text
         agreeing = {pair.result for pair, diff in run.diffs.items() if not diff.wrong}
         piece = self._models.pairing.result.ancestors([first.result], stop_at=agreeing) - agreeing
         output_diffs = [finding.diffs[pair] for pair in wrong if pair.role is PairRole.OUTPUT]
         return Fault(
-            f"{reported.label} {finding.diffs[reported].text}",
+            f"{reported.label} {diff.text}",
             finding.scenario,
             self.comparator.tolerance(reported),
-            first=(first, run.diffs.get(first, finding.diffs[reported])),
+            first=None if is_described else (first, first_diff),
             piece=frozenset(piece),
             some_tolerance_accepts=all(diff.some_tolerance_accepts for diff in output_diffs),
         )

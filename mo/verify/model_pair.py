@@ -143,7 +143,7 @@ class ModelPair:
             instrumentation = replace(
                 instrumentation,
                 perturbation=perturbation,
-                least_magnitude=_SMALLEST_SUBNORMALS.get(perturbation, 0) if scenario.is_extreme else 0,
+                smallest_subnormal=_SMALLEST_SUBNORMALS.get(perturbation, 0) if scenario.is_extreme else 0,
                 scale_perturbation=scale_perturbation,
                 in_float64=in_float64,
                 range_probes=range_probes,

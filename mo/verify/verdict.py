@@ -116,7 +116,5 @@ def _describe(fault: Fault) -> Iterator[str]:
         yield f"Inputs: {fault.scenario.label}.{tolerance}"
     if fault.first is not None:
         pair, diff = fault.first
-        if f"{pair.label} {diff.text}" in fault.text:  # the first line has said it all
-            return
         how = f", by up to {diff.largest:.3g}" if math.isfinite(diff.largest) else f": it {diff.text}"
         yield f"The first tensor that differs is {pair.label.removeprefix('the tensor ')}{how}."

@@ -160,7 +160,7 @@ def test_one_ruined_sample_does_not_decide_the_knee_unless_the_output_is_small(w
     errors[5] = wanted[5]
     stats = measured(wanted, errors)
     assert sqnr(stats.mean_noise) == pytest.approx(11.9, abs=0.2)
-    assert sqnr(stats.steady_noise) == pytest.approx(expected, abs=0.2)
+    assert sqnr(stats.winsorized_noise) == pytest.approx(expected, abs=0.2)
 
 
 def test_an_output_with_no_axes_is_centred():

@@ -53,7 +53,6 @@ class FeedGenerator:
         for name in self._usages.keys() & source.by_input.keys():
             self._usages[name].is_16_bit &= fits_fp16  # a result that narrows a type unasked gets no smaller values
             self._usages[name].merge_constants(source.by_input[name])
-            self._usages[name].is_only_widened = name in source.only_widened
         self._extreme_usages = {
             name: usage.with_range_of(source.by_input[name]) if name in source.by_input else usage
             for name, usage in self._usages.items()

@@ -350,7 +350,7 @@ class InputSearch:
         return any(rows >= _MANY_ROWS and math.prod(row) <= _SHORT_ROW for rows, *row in shapes)
 
     def _extremes_in_many_rows(self, sizes: Sizes) -> Iterator[Accepted]:
-        """Two rows of a few features are too few draws for each feature to get each extreme value."""
+        """The wide and special values again. At the usual batch of 2, a given column misses most of them."""
         yield from self._prober.try_values(sizes, _WIDE)
         needed = max(self._feeds.sets_for_boundary_values(sizes), 1)
         is_affordable = needed <= min(self._runs_within(_BOUNDARY_BUDGET, sizes), _MAX_SPECIAL_SETS)

@@ -55,6 +55,7 @@ class Usage:
         if len(self.boundaries) < _MAX_BOUNDARIES:
             self.boundaries |= other.boundaries
         self.is_16_bit |= other.is_16_bit
+        self.is_only_widened |= other.is_only_widened
         self.is_guarded_index |= other.is_guarded_index
         self.downscale, self.trip_count = max(self.downscale, other.downscale), max(self.trip_count, other.trip_count)
 
@@ -89,7 +90,6 @@ class BoundaryValues:
     roles: Mapping[str, InputRole] = field(default_factory=dict)
     timestamps: Set[str] = frozenset()  # the inputs that may all be large, if they are near each other
     thresholds: Set[float] = frozenset()
-    only_widened: Set[str] = frozenset()
 
     @staticmethod
     def of(graph: Graph, keeps_float64: bool = False) -> BoundaryValues:
@@ -102,9 +102,9 @@ class BoundaryValues:
         limits = {name: limits[name] for name in plain}
         doubles = [data.name for data in graph.inputs if data.dtype is dtypes.FLOAT64 and keeps_float64]
         timestamps = subtracted_from_each_other(graph, plain) | subtracted_from_each_other(graph, doubles)
-        only_widened = {data.name for data in graph.inputs if data.name in limits and is_only_widened(data)}
-        magnitudes, thresholds = constant_magnitudes(graph), float_thresholds(graph)
-        return BoundaryValues(usages, magnitudes, limits, roles, timestamps, thresholds, only_widened)
+        for data in graph.inputs:  # not in `find_usages`, as a result that widens says nothing of the source
+            usages[data.name].is_only_widened = data.name in limits and is_only_widened(data)
+        return BoundaryValues(usages, constant_magnitudes(graph), limits, roles, timestamps, float_thresholds(graph))
 
     def masks_among(self, result: Graph, result_roles: InputRoles) -> set[str]:
         """The result's inputs that are attention masks. The result counts only where the source shows no role."""

@@ -68,8 +68,8 @@ class ValueDomain:
         return self.magnitudes.largest(self.usage, self.dtype)
 
     @property
-    def _is_narrow_signal(self) -> bool:
-        """A signal that clips has its type's lowest value, which cannot be negated in that type."""
+    def _takes_type_minimum(self) -> bool:
+        """Clipped audio holds -32768, which `integer_range` leaves out because Abs and Neg overflow on it."""
         is_narrow = self.dtype in (dtypes.INT8, dtypes.INT16)
         return is_narrow and self.usage.is_only_widened and not (self.usage.sets_sizes or self.is_16_bit)
 
@@ -98,9 +98,10 @@ class ValueDomain:
     def special_values(self) -> Array:
         """The boundary values, then zero, the ends of the range and some round numbers."""
         low, high = self.valid_range()
-        if self._is_narrow_signal:
+        if self._takes_type_minimum:
             low = -high - 1
-        if self.usage.is_index or self.dtype.bits <= 8 or self._is_narrow_signal:
+            ends = high, low
+        elif self.usage.is_index or self.dtype.bits <= 8:
             ends = high, low
         else:
             ends = min(high, self.max_magnitude), max(low, -self.max_magnitude)

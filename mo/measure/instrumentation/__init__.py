@@ -30,8 +30,8 @@ class Instrumentation:
     coverage_probes: bool = False  # return, under `Body.key`, whether each body ran
     distinct_random_outputs: frozenset[str] = frozenset()  # outputs of random ops that each get their own constant
     perturbation: float = 0  # the relative noise to add wherever a result is rounded
-    least_magnitude: float = 0  # beside that noise, smaller operands of discontinuous ops underflow, as in 16 bits
-    scale_perturbation: float = 0  # the same for the scales of quantizers alone
+    smallest_subnormal: float = 0  # beside that noise, smaller operands of discontinuous ops underflow, as in 16 bits
+    scale_perturbation: float = 0  # the relative noise to add to the scales of quantizers alone
     in_float64: bool = False  # do the float32 arithmetic in float64, where the runtime can
     avoids_int8_saturation: bool = False  # give int8 weights as uint8; see saturation.py
     rounds_to_16_bits: bool = False  # round each float16 or bfloat16 result, as a GPU does; see rounding.py
@@ -48,7 +48,7 @@ class Instrumentation:
         if self.in_float64:
             compute_in_float64(model)
         if self.perturbation:
-            add_perturbation(model, self.perturbation, self.least_magnitude)
+            add_perturbation(model, self.perturbation, self.smallest_subnormal)
         if self.scale_perturbation:
             perturb_scales(model, self.scale_perturbation)
         if self.rounds_to_16_bits:

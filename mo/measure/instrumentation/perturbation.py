@@ -39,13 +39,13 @@ _OUTPUT_SCALE_INDEX = {
 }
 
 
-def add_perturbation(model: WeightlessProto, amount: float, least_magnitude: float = 0) -> None:
+def add_perturbation(model: WeightlessProto, amount: float, smallest_subnormal: float = 0) -> None:
     """Multiply each value that an op rounds by a random factor within 1 ± `amount`.
 
     No factor makes two tiny values tie, as they do once both underflow. So the operands of discontinuous ops are also
-    rounded to multiples of `least_magnitude`, which is a narrower type's smallest subnormal.
+    rounded to multiples of `smallest_subnormal`, which is a narrower type's smallest subnormal.
     """
-    _Perturber(model, amount, least_magnitude).perturb(model.proto.graph)
+    _Perturber(model, amount, smallest_subnormal).perturb(model.proto.graph)
 
 
 def perturbed(values: Array, amount: float, rng: np.random.Generator) -> Array:
@@ -59,7 +59,7 @@ def perturb_scales(model: WeightlessProto, amount: float) -> None:
 
 
 class _Perturber:
-    def __init__(self, model: WeightlessProto, amount: float, least_magnitude: float = 0) -> None:
+    def __init__(self, model: WeightlessProto, amount: float, smallest_subnormal: float = 0) -> None:
         types = model.inferred_types()
         self._float_types = {name: x.elem_type for name, x in types.items() if x.elem_type in _FLOATS}
         graphs = [scope for scope in model.scopes() if isinstance(scope, onnx.GraphProto)]
@@ -74,7 +74,7 @@ class _Perturber:
             inputs = (x.name for x in model.proto.graph.input if not x.name.endswith(override_input_name("")))
             self._rounded_inputs = {name for name in inputs if self._float_types.get(name) == TensorProto.FLOAT}
         self._amount = amount
-        self._least_magnitude = least_magnitude
+        self._smallest_subnormal = smallest_subnormal
         self._seeds = itertools.count(1)
         self._opset = model.opset
 
@@ -87,7 +87,7 @@ class _Perturber:
             operands = list(node.input)
             before = self._perturb_inputs(node)
             after = self._perturb_output(node)
-            if self._least_magnitude and node.op_type in _DISCONTINUOUS:
+            if self._smallest_subnormal and node.op_type in _DISCONTINUOUS:
                 before += self._underflowing(node, operands)
             if not after and node.op_type not in _DISCONTINUOUS and not self._rounded_inputs.isdisjoint(operands):
                 self._rounded_inputs.update(name for name in node.output if name in self._float_types)
@@ -129,7 +129,7 @@ class _Perturber:
 
     def _underflowing(self, node: onnx.NodeProto, operands: list[str]) -> list[onnx.NodeProto]:
         """Scale down into float32's own subnormals, and back. `operands` are what the node read before any noise."""
-        factor = np.float32(float(np.finfo(np.float32).smallest_subnormal) / self._least_magnitude)
+        factor = np.float32(float(np.finfo(np.float32).smallest_subnormal) / self._smallest_subnormal)
         nodes = []
         for position, name in enumerate(operands):
             if name in self._inexact and self._float_types.get(name) == TensorProto.FLOAT:

@@ -106,7 +106,7 @@ class _ValueCoverage:
         self._runner, self._source = runner, runner.source
         self._sizes = runner.samples.usual_sizes
         self._pairs = {pair.source: pair for pair in runner.shared}
-        self._observed: dict[TensorPair, Array | None] = {}  # usual values that were found ahead, in one run
+        self._observed: dict[TensorPair, Array | None] = {}  # the usual values of the edge cases' operands
         self._tripped: dict[tuple[bool, frozenset[Place]], bool] = {}
 
     @functools.cached_property
@@ -114,10 +114,10 @@ class _ValueCoverage:
         return self._runner.samples.sample_at(self._sizes)
 
     def read_all_rows(self, node: Node, indices: str, rows: int) -> bool:
-        return self._sweep_elements(node, indices, np.arange(rows).astype)
+        return self._sweep_elements(node, indices, lambda dtype: np.arange(rows).astype(dtype))
 
     def look_up_keys(self, node: Node) -> bool:
-        return self._sweep_elements(node, node.reads[0], functools.partial(ml_inputs.keys, node))
+        return self._sweep_elements(node, node.reads[0], lambda dtype: ml_inputs.keys(node, dtype))
 
     def reach_thresholds(self, node: Node) -> bool:
         return self._sweep_branches(node, node.reads[0], is_imputed=False)
@@ -129,13 +129,13 @@ class _ValueCoverage:
             self._sweep_branches(tree, features, is_imputed=True)
 
     def reach_edge_cases(self, cases: Sequence[tuple[Node, Sequence[float]]]) -> None:
-        """Every layer may have one, and each new set of tensors to observe loads both models. So one run serves all."""
+        """The operands' usual values come from one run, since asking for other tensors loads both models again."""
         places = dict.fromkeys(self._place_of(node.reads[0])[0] for node, _ in cases)
         pairs = [place for place in places if isinstance(place, TensorPair)]
         if affordable := self._runner.models.pairing.within_budget(pairs, self._sizes.values):
             self._observed = self._observe(affordable)
         for node, values in cases:
-            self._sweep_elements(node, node.reads[0], np.array(values).astype)
+            self._sweep_elements(node, node.reads[0], functools.partial(np.array, values))
 
     def enlarge_each_feature(self, layer: Node) -> None:
         """The columns of a table have scales of their own, so a tiny weight may count for as much as any other."""

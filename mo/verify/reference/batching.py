@@ -101,7 +101,7 @@ class BatchSplitter:
         open_axes = [axis for axis, (size, _) in enumerate(sizes) if not isinstance(size, int)]
         if not all(np.array_equal(value, first) for value in values):
             self._per_sample_outputs.add(name)
-        is_shared = name not in self._per_sample_outputs  # tiny values, say, can make all samples give the same
+        is_shared = name not in self._per_sample_outputs  # one batch cannot tell, as its samples may agree by chance
         if is_shared and (self.is_rebatched or not (open_axes or shape is None)):
             return first  # it does not depend on the samples
         if not self.is_rebatched and (shape is None or len(open_axes) > 1):
