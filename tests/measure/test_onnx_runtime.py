@@ -12,6 +12,7 @@ import pytest
 from mo.measure.runtime import CannotRun, Runtime
 from mo.measure.runtime.child import free_unloaded, the_child
 from mo.measure.runtime.onnx_runtime import _size_of
+from mo.measure.runtime.profile import _kernel_events
 from tests.processes import ENDLESS, ROOT, linux_only
 from tests.support import parse, run
 
@@ -143,3 +144,12 @@ print(mo.convert_model(mo.testing.parse({NEGATE!r})).verification.status, "onnxr
 def test_the_helper_for_tests_gives_the_runtimes_own_reason():
     with pytest.raises(CannotRun, match="Got invalid dimensions for input: x"):
         run(parse(NEGATE), {"x": X[:1]})
+
+
+def test_each_weight_is_dequantized_only_when_its_layer_is_next():
+    """Otherwise the float weights of all layers are in memory at once."""
+    text = """g (float[2] x) => (y) <int8[2] codes = {1, 2}, float scale = {0.5}> {
+        v = DequantizeLinear(codes, scale)  a = Mul(x, v)  w = DequantizeLinear(codes, scale)  y = Mul(a, w)
+    }"""
+    order = [event["args"]["op_name"] for event in _kernel_events(runtime(text)._trace({"x": X}, 1))]
+    assert order == ["DequantizeLinear", "Mul", "DequantizeLinear", "Mul"]

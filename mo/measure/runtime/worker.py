@@ -42,6 +42,8 @@ def new_session(
     if not optimized:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry("session.disable_prepacking", "1")
+        # Run the nodes in the file's order. The default order may dequantize all weights before the first layer runs.
+        options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
     options.log_severity_level, options.intra_op_num_threads = 4, threads
     if is_timed:
         # Its threads spin within a run, as they do by default, but not while another session has its turn.
